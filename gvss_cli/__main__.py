@@ -1,0 +1,3 @@
+from gvss_cli.commands.support.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per command, named after it: parse options, call, return a reply."""

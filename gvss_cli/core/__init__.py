@@ -1,0 +1,1 @@
+"""Errors, settings, names and results, shared by every layer."""

@@ -1,0 +1,57 @@
+"""The parts of a question that many commands share: which records, which reward, how sure."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from gvss_cli.core.names import Versioned
+
+
+class Method(StrEnum):
+    ANYTIME = "anytime"
+    ONE_LOOK = "one-look"
+    HOEFFDING = "hoeffding"
+
+
+class Traffic(StrEnum):
+    LIVE = "live"
+    PRODUCTION = "production"
+    CALIBRATION = "calibration"
+    SUITE = "suite"
+
+
+class Missing(StrEnum):
+    WORST_CASE = "worst-case"
+    RANDOM = "random"
+
+
+@dataclass(frozen=True)
+class Filters:
+    """`since` is inclusive and `until` exclusive. Several values for one field mean any of them."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    where: tuple[tuple[str, str], ...] = ()
+    pool_versions: bool = False
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Which routing records count, and what their reward is."""
+
+    metric: str | None = None
+    range: tuple[float, float] | None = None
+    evaluator: Versioned | None = None
+    settled_before: datetime | None = None
+    missing: Missing = Missing.WORST_CASE
+    traffic: Traffic | None = None
+
+
+@dataclass(frozen=True)
+class Confidence:
+    alpha: float = 0.05
+    method: Method | None = None
+
+    def method_for(self, *, fixed_size: bool) -> Method:
+        """Suites and injections have a size chosen in advance; live traffic is looked at again and again."""
+        return self.method or (Method.ONE_LOOK if fixed_size else Method.ANYTIME)

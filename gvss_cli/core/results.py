@@ -1,0 +1,64 @@
+"""What every result carries, and its form as JSON values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import datetime
+from enum import Enum, StrEnum
+from typing import Any
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.times import iso
+
+Json = dict[str, Any]
+Interval = tuple[float, float]
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+@dataclass
+class Notes:
+    """The warnings raised, and the records left out, on the way to a result."""
+
+    warnings: list[Notice] = field(default_factory=list)
+    excluded: dict[str, int] = field(default_factory=dict)
+
+    def warn(self, code: str, message: str) -> None:
+        if Notice(code, message) not in self.warnings:
+            self.warnings.append(Notice(code, message))
+
+    def exclude(self, reason: str, count: int) -> None:
+        if count:
+            self.excluded[reason] = self.excluded.get(reason, 0) + count
+
+
+def plain(value: Any, *, exact: bool = False) -> Any:
+    """A result as JSON values. Floats keep 10 digits, since threads sum them in varying order."""
+    if isinstance(value, Enum):
+        return value.value
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if exact else float(f"{value:.10g}") + 0.0
+    if isinstance(value, Versioned):
+        return str(value)
+    if isinstance(value, datetime):
+        return iso(value)
+    if is_dataclass(value):
+        value = {item.name: getattr(value, item.name) for item in fields(value) if item.repr}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, exact=exact) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, exact=exact) for item in value]
+    if hasattr(value, "tolist"):  # numpy scalars and arrays
+        return plain(value.tolist(), exact=exact)
+    return str(value)

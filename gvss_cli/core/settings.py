@@ -1,0 +1,138 @@
+"""gvss.toml: one dataclass per table."""
+
+import tomllib
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from pathlib import Path
+
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.typed_tables import TableError, read_table
+
+DEFAULT_FILE = Path("gvss.toml")
+LARGEST_ALPHA = 0.5
+SMALLEST_ALPHA = 1e-9
+
+
+def _require(holds: bool, message: str) -> None:
+    if not holds:
+        raise TableError(message)
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    margin: float = 0.05
+    tv_margin: float = 0.1
+    critical: list[str] = field(default_factory=list)
+    mix: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.margin < 1, "'gate.margin' must be at least 0 and below 1; 0.05 is five points.")
+        _require(0 <= self.tv_margin < 1, "'gate.tv_margin' must be at least 0 and below 1.")
+        shares = self.mix.values()
+        _require(
+            not shares or (min(shares) >= 0 and abs(sum(shares) - 1) <= 0.02),
+            "'gate.mix' must give each cell's share of traffic, and sum to 1.",
+        )
+
+
+@dataclass(frozen=True)
+class RoutingSettings:
+    floor: float | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.floor is None or 0 < self.floor <= 1, "'routing.floor' must be in (0, 1].")
+
+
+@dataclass(frozen=True)
+class LatencyLimit:
+    seconds: float
+    share: float = 0.95
+
+    def __post_init__(self) -> None:
+        _require(self.seconds > 0, "'max_latency.seconds' must be above 0.")
+        _require(0 < self.share <= 1, "'max_latency.share' must be in (0, 1].")
+
+
+@dataclass(frozen=True)
+class Utility:
+    version: str | None = None
+    weights: dict[str, float] = field(default_factory=lambda: {"reward": 1.0})
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    max_cost: float | None = None
+    max_latency: LatencyLimit | None = None
+
+    def __post_init__(self) -> None:
+        _require(any(self.weights.values()), "'utility.weights' needs a weight that is not 0.")
+        _require(self.max_cost is None or self.max_cost >= 0, "'utility.max_cost' must be at least 0.")
+        for name, (low, high) in self.ranges.items():
+            _require(low < high, f"'utility.ranges.{name}' must be [low, high], with low below high.")
+        for name in ("cost", "latency"):
+            _require(
+                not self.weights.get(name) or name in self.ranges,
+                f"'utility.ranges.{name}' is required. Add ranges = {{ {name} = [0, HIGH] }}.",
+            )
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    from_: str | None = None
+    kind: str | None = None
+    map: dict[str, str] = field(default_factory=dict)
+    set: dict[str, str] = field(default_factory=dict)
+    reward_scale: tuple[float, float] | None = None
+    drop: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class DiagnosticSettings:
+    states: list[str] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+    reports: list[str] = field(default_factory=list)
+    probes: list[str] = field(default_factory=list)
+    correct: dict[str, str] = field(default_factory=dict)
+    version_fields: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ControlSettings:
+    action_costs: dict[str, float] = field(default_factory=dict)
+    stop_costs: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    store: str = ".gvss"
+    alpha: float = 0.05
+    current: dict[str, str] = field(default_factory=dict)
+    gate: GateSettings = field(default_factory=GateSettings)
+    routing: RoutingSettings = field(default_factory=RoutingSettings)
+    utility: Utility | None = None
+    sources: dict[str, SourceSettings] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    diagnostic: DiagnosticSettings = field(default_factory=DiagnosticSettings)
+    control: ControlSettings = field(default_factory=ControlSettings)
+
+    def __post_init__(self) -> None:
+        _require(
+            SMALLEST_ALPHA <= self.alpha <= LARGEST_ALPHA,
+            f"'alpha' is the error level, above 0 and at most {LARGEST_ALPHA}; 0.05 gives 95% intervals.",
+        )
+
+
+def load_settings(path: Path | None) -> Settings:
+    """Read `path`, or gvss.toml if it is there. A relative `store` is relative to the file."""
+    if path is None and not DEFAULT_FILE.exists():
+        return Settings()
+    path = path or DEFAULT_FILE
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+        settings = read_table(Settings, table)
+    except OSError as error:
+        raise UsageError("bad_config", f"{path}: {error.strerror}. Check --config and GVSS_CONFIG.") from None
+    except UnicodeDecodeError:
+        raise UsageError("bad_config", f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, TableError) as error:
+        raise UsageError("bad_config", f"{path}: {error}") from None
+    if "store" not in table:
+        return settings
+    return replace(settings, store=str(path.parent / Path(settings.store).expanduser()))

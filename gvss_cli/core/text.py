@@ -1,0 +1,15 @@
+"""Small pieces of English for messages."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """Names joined by commas; a long list is cut, with a count of the rest."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most:,} more"
+    return ", ".join(words)

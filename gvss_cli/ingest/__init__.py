@@ -1,0 +1,1 @@
+"""Readers, field mapping and validation."""

@@ -1,0 +1,1 @@
+"""Fitting, lineage and staleness, for every kind of model."""

@@ -1,0 +1,62 @@
+"""Numbers, intervals and interval bars as text."""
+
+from collections.abc import Iterable, Sequence
+
+from gvss_cli.core.results import Verdict
+from gvss_cli.render.page import Tone
+
+NOT_IDENTIFIED = "-"
+BAR_WIDTH = 15
+VERDICT_TONES = {Verdict.PASS: Tone.GOOD, Verdict.FAIL: Tone.BAD, Verdict.INCONCLUSIVE: Tone.UNSURE}
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Three decimals, or more where a small value would otherwise read as zero."""
+    if value is None:
+        return NOT_IDENTIFIED
+    size = abs(value)
+    decimals = 3 if size >= 0.01 or size < 5e-6 else 4 if size >= 0.001 else 5
+    return f"{value:{'+' if signed else ''}z,.{decimals}f}"
+
+
+def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
+    if bounds is None:
+        return NOT_IDENTIFIED
+    return f"[{number(bounds[0], signed=signed)}, {number(bounds[1], signed=signed)}]"
+
+
+def count(value: float | None) -> str:
+    return NOT_IDENTIFIED if value is None else f"{value:,.0f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 or share == 0 else f"{100 * share:.2g}%"
+
+
+def level(alpha: float) -> str:
+    return f"{100 * (1 - alpha):.10g}%"
+
+
+def span(intervals: Iterable[Sequence[float]], *marks: float) -> tuple[float, float]:
+    """The axis that a column of bars shares."""
+    ends = [end for bounds in intervals for end in bounds] + list(marks)
+    return min(ends, default=0.0), max(ends, default=1.0)
+
+
+def bar(
+    bounds: Sequence[float], estimate: float | None, axis: tuple[float, float], mark: float | None = None
+) -> str:
+    """An interval on an axis: `o` is the estimate, `|` the mark, and dots are bounds with no estimate."""
+
+    def place(value: float) -> int:
+        share = (value - axis[0]) / ((axis[1] - axis[0]) or 1)
+        return round(min(max(share, 0), 1) * (BAR_WIDTH - 1))
+
+    line = [" "] * BAR_WIDTH
+    for position in range(place(bounds[0]), place(bounds[1]) + 1):
+        line[position] = "." if estimate is None else "-"
+    if mark is not None:
+        line[place(mark)] = "|"
+    if estimate is not None:
+        line[place(estimate)] = "o"
+    return "".join(line)

@@ -1,0 +1,1 @@
+"""How each result reads: its sentence, tables and next step."""

@@ -1,0 +1,1 @@
+"""Confidence bounds as pure functions of histograms."""

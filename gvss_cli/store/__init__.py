@@ -1,0 +1,1 @@
+"""The append-only Parquet store, and the selection of records from it."""

@@ -1,0 +1,78 @@
+"""Fixtures shared by all tests: the real command, run in an empty folder."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from gvss_cli.commands.support.main import run
+
+REAL_DATA = Path(__file__).parents[2] / "shared" / "real"
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not strict JSON")
+
+
+@dataclass
+class Run:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out, parse_constant=_refuse)
+
+    @property
+    def warnings(self):
+        return [warning["code"] for warning in self.json["warnings"]]
+
+
+class Gvss:
+    def __init__(self, capsys):
+        self._capsys = capsys
+        self._files = 0
+
+    def __call__(self, *arguments, code=None):
+        """Run a command line. It must not crash, and must exit with `code` if that is given."""
+        self._capsys.readouterr()
+        result = Run(run([str(argument) for argument in arguments]), *self._capsys.readouterr())
+        assert result.code != 5, result.err
+        assert code is None or result.code == code, result.out + result.err
+        return result
+
+    def json(self, *arguments, code=0):
+        return self(*arguments, "--format", "json", code=code).json
+
+    def write(self, records, name=None):
+        """Save records as JSON Lines."""
+        self._files += 1
+        path = Path(name or f"records-{self._files}.jsonl")
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+
+    def ingest(self, records, *options):
+        return self.json("ingest", self.write(records), *options)
+
+    def configure(self, text):
+        Path("gvss.toml").write_text(text)
+
+
+@pytest.fixture
+def gvss(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in [*(name for name in os.environ if name.startswith("GVSS_")), "FORCE_COLOR", "NO_COLOR"]:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("COLUMNS", "80")
+    return Gvss(capsys)
+
+
+@pytest.fixture
+def real():
+    """The folder of public data sets, which is not part of the project."""
+    if not REAL_DATA.is_dir():
+        pytest.skip("the public data sets are not here")
+    return REAL_DATA
