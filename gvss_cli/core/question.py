@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Json
 
 
 class Method(StrEnum):
@@ -33,6 +34,10 @@ class Filters:
     until: datetime | None = None
     where: tuple[tuple[str, str], ...] = ()
     pool_versions: bool = False
+
+    def parameters(self) -> Json:
+        where = [f"{name}={value}" for name, value in self.where]
+        return {"since": self.since, "until": self.until, "where": where, "pool_versions": self.pool_versions}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,43 @@
+"""What a scenario is: a seeded function from a size to logs and the truth behind them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.core.results import Json
+
+# Field name to one value per record: an array, or a list (of dicts, for an object field).
+Log = Mapping[str, Any]
+
+START = np.datetime64("2026-01-05T00:00:00", "s")
+
+
+@dataclass(frozen=True)
+class World:
+    """`logs` are by file stem, in the order to ingest them. `config` is a gvss.toml, where one helps."""
+
+    logs: Mapping[str, Log]
+    truth: Json
+    config: str = ""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    summary: str
+    default_records: int
+    build: Callable[[np.random.Generator, int], World]
+
+
+def times(records: int, first_day: float, days: float) -> NDArray[np.datetime64]:
+    """Evenly spaced times, counted in days from the start of every simulated world."""
+    seconds = 86_400 * (first_day + days * np.arange(records) / max(records, 1))
+    return START + seconds.astype("timedelta64[s]")
+
+
+def draw(rng: np.random.Generator, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
+    """One index from each row of probabilities."""
+    passed = rng.random((len(probabilities), 1)) >= probabilities.cumsum(axis=1)[:, :-1]
+    return np.asarray(passed.sum(axis=1))
