@@ -33,3 +33,12 @@ def all_of(conditions: Iterable[str]) -> str:
 
 def any_of(conditions: Iterable[str]) -> str:
     return "(" + (" OR ".join(f"({condition})" for condition in conditions) or "false") + ")"
+
+
+def one_of(column: str, values: Iterable[str]) -> str:
+    return f"{column} IN ({', '.join(map(literal, values))})"
+
+
+def json_pointer(path: Iterable[str]) -> str:
+    """A path into a JSON document, in which any key is taken as it is."""
+    return literal("".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path))

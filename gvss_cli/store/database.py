@@ -1,0 +1,98 @@
+"""The one place where a DuckDB connection is made, and where its failures become messages."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.store.sql_text import literal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# Beyond the limit DuckDB spills to disk. Each thread needs some memory that cannot be spilled.
+_MOST_THREADS = 8
+_MEMORY_MB = 256
+_MEMORY_MB_PER_THREAD = 96
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_THREADS)
+
+
+class Database:
+    """A private in-memory database, with a scratch folder that goes when it does."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        threads = threads or usable_cores()
+        self.scratch = Path(tempfile.mkdtemp(prefix="gvss-"))
+        self.connection = duckdb.connect(
+            config={
+                "threads": threads,
+                "temp_directory": str(self.scratch / "spill"),
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "enable_external_file_cache": False,
+            }
+        )
+        self.close = weakref.finalize(self, _release, self.connection, self.scratch)
+        self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._limit_memory(
+            os.environ.get("GVSS_MEMORY_LIMIT") or f"{_MEMORY_MB + _MEMORY_MB_PER_THREAD * threads}MB"
+        )
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with self.explained():
+            return self.connection.execute(sql).fetchall()
+
+    def arrays(self, sql: str) -> "dict[str, np.ndarray]":
+        """A column that has a NULL comes as a masked array."""
+        with self.explained():
+            columns: dict[str, Any] = self.connection.execute(sql).fetchnumpy()
+            return columns
+
+    def execute(self, sql: str) -> None:
+        with self.explained():
+            self.connection.execute(sql)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the failures that are not bugs into messages."""
+        try:
+            yield
+        except duckdb.OutOfMemoryException:
+            raise InputError(
+                "out_of_memory",
+                "The query ran out of memory, or of temporary space. Raise the limit, as with "
+                "GVSS_MEMORY_LIMIT=4GB, or set TMPDIR to a larger disk.",
+            ) from None
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            self._blame_files(error)
+            if isinstance(error, duckdb.IOException):
+                raise InputError("file_error", str(error)) from None
+            raise
+
+    def _blame_files(self, error: Exception) -> None:
+        """Raise an InputError if a damaged file is the cause of `error`."""
+
+    def _limit_memory(self, limit: str) -> None:
+        try:
+            self.connection.execute(f"SET memory_limit = {literal(limit)}")
+        except duckdb.Error:
+            raise UsageError(
+                "bad_option", f"GVSS_MEMORY_LIMIT: '{limit}' is not a size. Write one like 2GB."
+            ) from None
+
+
+def _release(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+    connection.close()
+    shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,72 @@
+"""The store's records, open for queries."""
+
+from pathlib import Path
+
+import duckdb
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Filters
+from gvss_cli.store import fields
+from gvss_cli.store.data_files import check_fully, check_quickly
+from gvss_cli.store.database import Database
+from gvss_cli.store.scans import stored_sql
+from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES
+from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.views import present_columns, stored_view, view_sql
+
+
+class StoreDatabase(Database):
+    """A database that reads a snapshot's files, and names the one that is damaged."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        check_quickly(snapshot.path, snapshot.files.values())
+        super().__init__()
+        self.snapshot = snapshot
+
+    def _blame_files(self, error: Exception) -> None:
+        if not isinstance(error, duckdb.ParserException | duckdb.CatalogException):
+            for file in self.snapshot.files.values():
+                check_fully(self.snapshot.path, file)
+
+
+class Records(StoreDatabase):
+    """The views `routing`, `injection`, `outcome` and `quarantine`.
+
+    Besides its fields, each has `_commit`, which added the row; `_seq`, the row's place in ingest order; and
+    `_draw`, a pseudo-random number from the id, or from `_seq` where there is none.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.commit: int | None = snapshot.commit
+        views = {stored_view(kind): f"FROM {stored_sql(snapshot, kind)}" for kind in TABLES}
+        views |= {kind: view_sql(snapshot, kind) for kind in TABLES}
+        self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
+
+    def count(self, kind: str) -> int:
+        return self.snapshot.contents[kind].rows
+
+    def has(self, kind: str, column: str) -> bool:
+        """False only if the view's column is NULL in every record."""
+        return column in present_columns(self.snapshot, kind)
+
+    def metric_names(self) -> list[str]:
+        return fields.keys_of(self.snapshot, ROUTING, "quality_metrics")
+
+    def field_sql(self, kind: str, name: str) -> str:
+        """A column, its alias, an extra field (always text), `task_context.KEY` or `quality_metrics.KEY`."""
+        return fields.find_field(self.snapshot, kind, name).sql
+
+    def filter_sql(self, kind: str, filters: Filters) -> str:
+        """A condition that is never NULL."""
+        return fields.filter_sql(self.snapshot, kind, filters)
+
+    def routing_sql(self, evaluator: Versioned | None = None) -> str:
+        """The `routing` view, with this evaluator's scores for every request that it scored."""
+        if evaluator is None or not self.count(OUTCOME):
+            return ROUTING
+        return f"({view_sql(self.snapshot, ROUTING, evaluator)})"
+
+
+def open_records(path: Path, as_of: int | None = None) -> Records:
+    return Records(read_snapshot(path, as_of))
