@@ -1,0 +1,105 @@
+"""What staged rows add to one snapshot of the store, once repeated ids are taken out."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from gvss_cli.core.results import Json
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.drafts import Draft, quarantined
+from gvss_cli.ingest.repeats import Span, conflicts, find_repeats
+from gvss_cli.ingest.staging import Staging
+from gvss_cli.ingest.tally import FAULTS_SHOWN
+from gvss_cli.store.contents import Contents, survey
+from gvss_cli.store.data_files import DataFile, Fingerprint
+from gvss_cli.store.records import StoreDatabase
+from gvss_cli.store.scans import stored_sql
+from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING
+from gvss_cli.store.snapshot import Snapshot
+
+
+class Addition:
+    def __init__(self, staging: Staging, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tallies = [replace(tally) for tally in staging.tallies]
+        self.drafts: list[Draft] = []
+        self.duplicates = Counter[int]()
+        self.contents: dict[str, Contents] = defaultdict(Contents)
+        self._staging = staging
+        # The rows that each source brought, new or not, by kind.
+        self._spans: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
+        self._first_seqs: list[int] = []
+        self._database = StoreDatabase(snapshot)
+        self._add(staging.drafts[QUARANTINE])
+        for kind in RECORD_KINDS:
+            if staging.drafts[kind].rows:
+                self._add(self._without_repeats(staging.drafts[kind]))
+        self._check_limits()
+        self._database.close()
+
+    def files(self, fingerprints: list[Fingerprint], commit: int) -> list[DataFile]:
+        return [
+            DataFile(*fingerprint, draft.kind, draft.rows, first_seq, commit, commit)
+            for fingerprint, draft, first_seq in zip(fingerprints, self.drafts, self._first_seqs, strict=True)
+        ]
+
+    def change(self, fingerprints: list[Fingerprint]) -> Json:
+        """The commit, given the drafts' copies in the store."""
+        sources = [
+            {name: value for name, value in tally.source._asdict().items() if name != "commit"}
+            | {"number": number, "extends": tally.earlier and tally.earlier.id, "rows": self._spans[number]}
+            for number, tally in enumerate(self.tallies)
+            if tally.source
+        ]
+        return {
+            "operation": "ingest",
+            "added": [file._asdict() for file in self.files(fingerprints, self.snapshot.commit + 1)],
+            "contents": {kind: contents.as_json() for kind, contents in self.contents.items()},
+            "sources": sources,
+            "repeated": [tally.earlier.id for tally in self.tallies if tally.earlier and not tally.source],
+        }
+
+    def _add(self, draft: Draft) -> None:
+        if not draft.rows:
+            return
+        start = self.snapshot.next_seq[draft.kind] + self.contents[draft.kind].rows
+        self.drafts.append(draft)
+        self._first_seqs.append(start)
+        self.contents[draft.kind].add(survey(self._database, draft.kind, draft.sql).as_json())
+        for source, rows in sorted(draft.rows_by_source.items()):
+            self._spans[source][draft.kind].append((start, start + rows))
+            start += rows
+
+    def _without_repeats(self, draft: Draft) -> Draft:
+        kind, next_seq = draft.kind, self.snapshot.next_seq[draft.kind]
+        has_ids = "id" in self.snapshot.contents[kind].columns
+        stored = stored_sql(self.snapshot, kind) if has_ids else None
+        repeats = find_repeats(self._database, draft, stored, next_seq)
+        if repeats is None:
+            return draft
+        keeps_bad = self._staging.reading.quarantine
+        set_aside = Draft(QUARANTINE, draft.path.parent)
+        for source in np.unique(repeats.source).tolist():
+            is_same = repeats.is_same[repeats.source == source]
+            self.duplicates[source] += int(is_same.sum())
+            self._spans[source][kind] += repeats.spans(source)
+            if count := int((~is_same).sum()):
+                bad = conflicts(
+                    self._database, draft, stored, next_seq, source, None if keeps_bad else FAULTS_SHOWN
+                )
+                self.tallies[source].turn_bad(bad, count)
+                set_aside.add(quarantined(self.tallies[source].file.name, bad), source)
+        self._add(set_aside.close())
+        return draft.without(repeats.place)
+
+    def _check_limits(self) -> None:
+        for kind, added in self.contents.items():
+            stored, name = self.snapshot.contents[kind], "This ingest"
+            keys = {
+                (column, key) for part in (stored, added) for column in part.keys for key in part.keys[column]
+            }
+            limits.check_columns(name, len(keys))
+            if kind == ROUTING:
+                limits.check_distinct(name, "task_cell", len(stored.cells | added.cells))
+                limits.check_distinct(name, "provider", len(stored.providers | added.providers))

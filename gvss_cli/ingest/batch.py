@@ -1,0 +1,53 @@
+"""What readers hand on: a run of a file's rows, as named columns."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gvss_cli.store.database import Database
+
+
+class BadRow(NamedTuple):
+    line: int
+    field: str | None
+    reason: str
+    text: str | None = None
+
+
+@dataclass
+class Batch:
+    """`table` has the column `line`, then one column for each of `names`: `c0`, `c1` and so on.
+
+    Objects and lists are JSON text. Only Parquet gives columns that are not text.
+    """
+
+    table: pa.Table
+    names: list[str]
+    # The rows at these places in the table, as they were written.
+    texts: Callable[[Sequence[int]], list[str]] | None = None
+    unreadable: list[BadRow] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    # Set for CSV, whose numbers and dates follow a spreadsheet's locale.
+    delimiter: str | None = None
+    has_fixed_columns: bool = True
+
+
+# Readers cut a file into pieces in order; the pieces are then parsed side by side.
+Piece = Callable[[Database], Batch]
+
+
+def numbered(lines: pa.Array, columns: Sequence[pa.Array]) -> pa.Table:
+    return pa.table([lines, *columns], ["line", *(f"c{index}" for index in range(len(columns)))])
+
+
+def query(database: Database, table: pa.Table, sql: str) -> pa.Table:
+    """Run SQL in which `table` is called `batch`."""
+    with database.explained():
+        database.connection.register("batch", table)
+        try:
+            return database.connection.sql(sql).to_arrow_table()
+        finally:
+            database.connection.unregister("batch")

@@ -1,0 +1,185 @@
+"""Matches a batch's columns to the fields of a kind of record."""
+
+import difflib
+import json
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.text import listed
+from gvss_cli.ingest.batch import Batch
+from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.store.schema import (
+    FIELDS,
+    INJECTION,
+    NUMBER,
+    OUTCOME,
+    RECORD_KINDS,
+    ROUTING,
+    TEXT,
+    TIME,
+    field_named,
+    loose,
+)
+from gvss_cli.store.sql_text import json_pointer, literal
+
+OBJECT_FIELDS = ("task_context", "probabilities", "quality_metrics")
+# What other logs call a field. These are only ever suggested.
+_USUAL_NAMES = {
+    "provider": ("model", "modelname", "modelid", "engine", "vendor", "backend", "generator"),
+    "provider_version": ("version", "modelversion"),
+    "time": ("timestamp", "ts", "date", "datetime", "createdat"),
+    "reward": ("score", "rating", "meanrating"),
+    "task_cell": ("cell", "category", "task"),
+    "prompt_id": ("item", "prompt"),
+    "routing_id": ("requestid", "id"),
+}
+
+
+class Column(NamedTuple):
+    """An expression over the batch."""
+
+    sql: str
+    type: str = TEXT
+
+    @property
+    def text(self) -> str:
+        return self.sql if self.type == TEXT else f"{self.sql}::VARCHAR"
+
+
+@dataclass
+class Binding:
+    kind: str
+    # A field has several columns where a file spells it in several ways.
+    fields: dict[str, list[Column]] = field(default_factory=lambda: defaultdict(list))
+    # Columns such as `quality_metrics.clip`, by object and key.
+    members: dict[str, dict[str, Column]] = field(default_factory=lambda: defaultdict(dict))
+    extras: dict[str, Column] = field(default_factory=dict)
+
+    def add(self, name: str, column: Column) -> None:
+        head, _, key = name.partition(".")
+        if known := field_named(self.kind, name):
+            self.fields[known].append(column)
+        elif key and (parent := field_named(self.kind, head)) in OBJECT_FIELDS:
+            self.members[str(parent)][key] = column
+        else:
+            while name in self.extras:
+                name += "_"
+            self.extras[name] = column
+
+    def filled(self, *names: str) -> str:
+        """SQL for whether a row has any of these fields."""
+        columns = [column for name in names for column in self.fields.get(name, ())]
+        return "(" + " OR ".join([*(f"coalesce(trim({c.text}), '') != ''" for c in columns), "false"]) + ")"
+
+
+def locate(batch: Batch, path: str) -> Column | None:
+    """The column of this name, or else the value at this dotted path inside one."""
+    if (index := _index(batch, path)) is not None:
+        return _column(batch, index)
+    steps = path.removeprefix("$.").replace("[", ".").replace("]", "").split(".")
+    for count in range(len(steps), 0, -1):
+        if (index := _index(batch, ".".join(steps[:count]))) is not None:
+            outer = _column(batch, index)
+            inside = f"try(json_extract_string({outer.text}, {json_pointer(steps[count:])}))"
+            return Column(inside) if steps[count:] else outer
+    return None
+
+
+def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
+    binding = Binding(kind)
+    chosen = {name: locate(batch, path) for name, path in mapping.columns.items()}
+    chosen |= {name: Column(literal(value)) for name, value in mapping.constants.items()}
+    overruled = {field_named(kind, name) or loose(name) for name in chosen}
+    dropped = {field_named(kind, name) or loose(name) for name in mapping.dropped}
+    for index, name in enumerate(batch.names):
+        column, identity = _column(batch, index), field_named(kind, name) or loose(name)
+        if column not in chosen.values() and identity not in dropped:
+            name = name.strip() or "unnamed"
+            binding.add(f"original_{name}" if identity in overruled else name, _pruned(name, column, mapping))
+    for name, found in chosen.items():
+        if found:
+            binding.add(name, _pruned(name, found, mapping))
+    return binding
+
+
+def recognise(file: str, batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
+    """Each kind that the batch may hold, with SQL for its rows. A row is of the first kind that it fits."""
+    if mapping.kind:
+        return [(bind(batch, mapping, mapping.kind.value), "true")]
+    routing, injection, outcome = (bind(batch, mapping, kind) for kind in RECORD_KINDS)
+    found = []
+    signs = ("report", "next_label", "failure_label", "label_source")
+    if "action" in injection.fields and injection.fields.keys() & signs:
+        found.append((injection, f"{injection.filled('action')} AND {injection.filled(*signs)}"))
+    elif "failure_label" in injection.fields and "provider" not in routing.fields:
+        found.append((injection, "true"))
+    if "routing_id" in outcome.fields:
+        found.append((outcome, outcome.filled("routing_id")))
+    shares_provider = found and found[0][0] is injection and not _routing_only(routing)
+    if not found or ("provider" in routing.fields and not shares_provider):
+        found.append((routing, "true"))
+    return [*found[:-1], (found[-1][0], "true")]
+
+
+def missing_field(binding: Binding, mapping: Mapping) -> str | None:
+    """A required field that no column gives."""
+    needs = {
+        ROUTING: [["provider"]],
+        INJECTION: [["action"], ["report", "next_label"]],
+        OUTCOME: [["routing_id"]],
+    }
+    if binding.kind == ROUTING and mapping.is_loose:
+        return None
+    return next((names[0] for names in needs[binding.kind] if not binding.fields.keys() & names), None)
+
+
+def missing_field_error(file: str, name: str, kind: str, columns: list[str]) -> InputError:
+    column = shlex.quote(f"{name}={likely_column(name, columns) or 'COLUMN'}")
+    return InputError(
+        "missing_field",
+        f"{file}: no column gives '{name}', which {kind} records need. Columns found: {listed(columns, 30)}. "
+        f"Name one with --map {column}, or give every record a value with --set {name}=VALUE. "
+        "For another program's log, see --from.",
+        file=file,
+        field=name,
+    )
+
+
+def likely_column(name: str, columns: list[str], cutoff: float = 0.75) -> str | None:
+    by_loose_name = {loose(column): column for column in columns}
+    guesses = [usual for usual in _USUAL_NAMES.get(name, ()) if usual in by_loose_name]
+    guesses += difflib.get_close_matches(loose(name), by_loose_name, 1, cutoff)
+    return by_loose_name[guesses[0]] if guesses else None
+
+
+def _routing_only(routing: Binding) -> set[str]:
+    return routing.fields.keys() - FIELDS[INJECTION].keys() & {"reward", "propensity", "probabilities"}
+
+
+def _index(batch: Batch, name: str) -> int | None:
+    if name in batch.names:
+        return batch.names.index(name)
+    return next((index for index, other in enumerate(batch.names) if loose(other) == loose(name)), None)
+
+
+def _column(batch: Batch, index: int) -> Column:
+    type_ = batch.table.field(f"c{index}").type
+    return Column(
+        f"c{index}", NUMBER if type_ == pa.float64() else TIME if pa.types.is_timestamp(type_) else TEXT
+    )
+
+
+def _pruned(name: str, column: Column, mapping: Mapping) -> Column:
+    """An object without the keys that `--drop NAME.KEY` names."""
+    for head, *steps in (path.split(".") for path in mapping.dropped):
+        if steps and loose(head) == loose(name):
+            patch = "".join(f"{{{json.dumps(step)}:" for step in steps) + "null" + "}" * len(steps)
+            is_there = f"try(json_exists({column.text}, {json_pointer(steps)}))"
+            pruned = f"json_merge_patch({column.text}, {literal(patch)})::VARCHAR"
+            column = Column(f"CASE WHEN {is_there} THEN {pruned} ELSE {column.text} END")
+    return column

@@ -1,0 +1,118 @@
+"""Parquet files in the stored form, written in a scratch folder before any commit."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gvss_cli.ingest.batch import BadRow
+from gvss_cli.store import log, schema
+from gvss_cli.store.scans import parquet_sql
+
+_ROW_GROUP_ROWS = 100_000
+_ROW_GROUP_BYTES = 64 << 20
+_UNIQUE_COLUMNS = ("id", "time", "routing_id", "_draw", "_line")
+_ARROW_TYPES = {
+    schema.TEXT: pa.string(),
+    schema.NUMBER: pa.float64(),
+    schema.INTEGER: pa.int32(),
+    schema.BOOLEAN: pa.bool_(),
+    schema.TIME: pa.timestamp("us"),
+    schema.SCORES: pa.map_(pa.string(), pa.float64()),
+    schema.EXTRAS: pa.map_(pa.string(), pa.string()),
+    "BIGINT": pa.int64(),
+    "UBIGINT": pa.uint64(),
+}
+
+
+class Draft:
+    """Rows of one kind, added source by source."""
+
+    def __init__(self, kind: str, folder: Path) -> None:
+        self.kind = kind
+        self.path = folder / f"{log.random_name()}.parquet"
+        self.rows_by_source = Counter[int]()
+        self._schema = pa.schema({name: _ARROW_TYPES[t] for name, t in schema.stored_columns(kind).items()})
+        self._waiting: list[pa.Table] = []
+        self._writer: pq.ParquetWriter | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.rows_by_source.total()
+
+    @property
+    def sql(self) -> str:
+        return parquet_sql([self.path])
+
+    def add(self, rows: pa.Table, source: int | None = None) -> None:
+        """Rows with any of the stored columns. Without `source`, they have `_source` already."""
+        if not len(rows):
+            return
+        if source is not None:
+            rows = rows.append_column("_source", pa.array(np.full(len(rows), source, np.int32)))
+        sources, counts = np.unique(rows["_source"].to_numpy(), return_counts=True)
+        self.rows_by_source.update(dict(zip(sources.tolist(), counts.tolist(), strict=True)))
+        given = set(rows.column_names)
+        columns = [rows[f.name] if f.name in given else pa.nulls(len(rows), f.type) for f in self._schema]
+        self._waiting.append(pa.table(columns, schema=self._schema))
+        if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS or self._waiting_bytes() >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def close(self) -> "Draft":
+        self._flush()
+        if self._writer:
+            with log.writing(self.path):
+                self._writer.close()
+        return self
+
+    def parts(self) -> Iterator[tuple[int, pa.Table]]:
+        """The rows again, a group at a time, each with the place of its first row."""
+        start = 0
+        with pq.ParquetFile(self.path) as file:
+            for group in range(file.num_row_groups):
+                rows = file.read_row_group(group)
+                yield start, rows
+                start += len(rows)
+
+    def without(self, places: np.ndarray) -> "Draft":
+        is_kept = np.ones(self.rows, bool)
+        is_kept[places] = False
+        rest = Draft(self.kind, self.path.parent)
+        for start, rows in self.parts() if is_kept.any() else ():
+            rest.add(rows.filter(is_kept[start : start + len(rows)]))
+        return rest.close()
+
+    def _waiting_bytes(self) -> int:
+        return sum(rows.get_total_buffer_size() for rows in self._waiting)
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        with log.writing(self.path):
+            self._writer = self._writer or pq.ParquetWriter(
+                self.path,
+                self._schema,
+                use_dictionary=[name for name in self._leaves() if name not in _UNIQUE_COLUMNS],
+                column_encoding=dict.fromkeys(
+                    {"time", "_line"} & set(self._schema.names), "DELTA_BINARY_PACKED"
+                ),
+                store_schema=False,
+            )
+            self._writer.write_table(pa.concat_tables(self._waiting))
+        self._waiting = []
+
+    def _leaves(self) -> list[str]:
+        maps = [item.name for item in self._schema if pa.types.is_map(item.type)]
+        return [
+            *self._schema.names,
+            *(f"{name}.key_value.{part}" for name in maps for part in ("key", "value")),
+        ]
+
+
+def quarantined(file: str, bad: Sequence[BadRow]) -> pa.Table:
+    """Bad rows as rows of the `quarantine` table."""
+    columns = {name: [getattr(row, name) for row in bad] for name in BadRow._fields}
+    return pa.table(columns | {"file": [file] * len(bad)})

@@ -1,0 +1,88 @@
+"""The files that a command line names: globs, folders, pipes and standard input."""
+
+import glob
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted, listed
+from gvss_cli.store import log
+
+STDIN = "-"
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".log")
+
+
+class Input(NamedTuple):
+    name: str
+    path: Path
+    # Where the file lives, by which it is known when it has grown; empty for a pipe.
+    home: str
+
+
+def find_inputs(paths: Sequence[Path], scratch: Path, notes: Notes) -> list[Input]:
+    files = dict.fromkeys(file for path in paths for file in _expanded(path, notes))
+    return [_input(file, scratch) for file in files]
+
+
+def _expanded(path: Path, notes: Notes) -> list[Path]:
+    if str(path) == STDIN:
+        return [path]
+    if path.is_dir():
+        return _logs_under(path, notes)
+    if path.exists():
+        return [path]
+    matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
+    if not matches:
+        raise InputError("no_such_file", f"There is no file {path}. Check the path.")
+    return [file for match in _in_order(list(map(Path, matches))) for file in _expanded(match, notes)]
+
+
+def _logs_under(folder: Path, notes: Notes) -> list[Path]:
+    """Hidden files, a writer's markers (`_SUCCESS`) and gvss stores are not logs."""
+    stores = {entry.parents[1] for entry in folder.rglob(f"{log.LOG}/*.head")}
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        and stores.isdisjoint(file.parents)
+    ]
+    logs = [file for file in files if any(suffix in file.name.lower() for suffix in _LOG_SUFFIXES)]
+    if not logs:
+        raise InputError(
+            "no_such_file", f"{folder} holds no logs ({', '.join(_LOG_SUFFIXES)}). Name the files instead."
+        )
+    if others := sorted(set(files) - set(logs)):
+        notes.warn(
+            "files_passed_over",
+            f"Passed over {counted(len(others), 'file')} not named like a log: {listed(others)}.",
+        )
+    return _in_order(logs)
+
+
+def _in_order(files: list[Path]) -> list[Path]:
+    """By name, with part-9 before part-10."""
+    return sorted(files, key=lambda file: Versioned("", str(file)).sort_key())
+
+
+def _input(path: Path, scratch: Path) -> Input:
+    name = str(path).encode(errors="replace").decode()
+    if name == STDIN:
+        return Input("stdin", _spooled(sys.stdin.buffer, scratch), "")
+    if path.is_file():
+        return Input(name, path, str(path.absolute()))
+    with path.open("rb") as pipe:
+        return Input(name, _spooled(pipe, scratch), "")
+
+
+def _spooled(pipe: BinaryIO, scratch: Path) -> Path:
+    """A pipe can be read only once, and recognising a source may take two readings."""
+    path = scratch / log.random_name()
+    with log.writing(path), path.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return path

@@ -1,0 +1,37 @@
+"""Limits on input, far above real use. docs/records.md states them."""
+
+from gvss_cli.core.errors import InputError
+
+LINE_BYTES = 64 << 20
+NESTING = 64
+COLUMNS = 2_000
+CELLS = 10_000
+PROVIDERS = 10_000
+
+
+def past_limit(message: str) -> InputError:
+    return InputError("limit_exceeded", f"{message} Nothing was added.")
+
+
+def line_too_long(file: str, line: int) -> InputError:
+    return past_limit(
+        f"{file}, line {line}: the record is longer than the limit of {LINE_BYTES >> 20} MB. "
+        "Write one record per line, and check for a quote that is never closed."
+    )
+
+
+def check_columns(file: str, count: int) -> None:
+    if count > COLUMNS:
+        raise past_limit(
+            f"{file} brings the number of columns to {count:,}, past the limit of {COLUMNS:,}. "
+            "If ids or prompts are being used as keys, move them into values."
+        )
+
+
+def check_distinct(file: str, field: str, count: int) -> None:
+    limit = CELLS if field == "task_cell" else PROVIDERS
+    if count > limit:
+        raise past_limit(
+            f"{file} brings the distinct values of {field} past the limit of {limit:,}. "
+            f"Is a prompt or an id being read as {field}? It belongs in prompt_id or id: see --map."
+        )

@@ -1,0 +1,101 @@
+"""JSON that is not one record per line: an array of records, or indented objects back to back."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.batch import Batch, Piece
+from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers.json_lines import check_nesting, json_batch, syntax_fault, too_deep
+from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.store.database import Database
+
+# Fractions stay as they were written: 1.10 may be a version.
+DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
+_RECORDS_PER_PIECE = 20_000
+_BETWEEN = re.compile(r"[ \t\r\n,]*")
+# The end of a file cut inside a token, such as `tru` or `"\u00`.
+_CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
+
+
+class Document(NamedTuple):
+    line: int
+    text: bytes
+
+
+def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+    remaining = documents(stream, may_grow)
+    while some := list(islice(remaining, _RECORDS_PER_PIECE)):
+        yield partial(_read, stream.file.name, some, mapping)
+
+
+def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
+    """Each value at the top of the file, or in an array there. An unfinished last one stays pending."""
+    if not stream.size and stream.pending.startswith(BYTE_ORDER_MARK):
+        stream.take(len(BYTE_ORDER_MARK))
+    splitter = _Splitter(stream)
+    is_open = True
+    while is_open:
+        is_open = stream.fill()
+        yield from splitter.whole_documents()
+        if len(stream.pending) > limits.LINE_BYTES:
+            raise limits.line_too_long(stream.file.name, stream.line)
+    if splitter.in_array or (stream.pending and not (may_grow and stream.size)):
+        raise InputError(
+            "bad_json",
+            f"{stream.file.name}, line {stream.line}: the JSON ends before it is complete. "
+            "Copy the file again, once it is fully written.",
+        )
+
+
+class _Splitter:
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.in_array = False
+
+    def whole_documents(self) -> Iterator[Document]:
+        # Latin-1 keeps one character per byte. Each record is decoded as UTF-8 later.
+        text, name = self.stream.pending.decode("latin-1"), self.stream.file.name
+        start, line, counted_to = 0, self.stream.line, 0
+        while (start := _past_separators(text, start)) < len(text):
+            if text[start] == ("]" if self.in_array else "["):
+                self.in_array = not self.in_array
+                start += 1
+                continue
+            line, counted_to = line + text.count("\n", counted_to, start), start
+            if (end := self._end_of_value(text, start, line)) is None:
+                break
+            check_nesting(name, line, self.stream.pending[start:end])
+            yield Document(line, self.stream.pending[start:end])
+            start = end
+        self.stream.take(start)
+
+    def _end_of_value(self, text: str, start: int, line: int) -> int | None:
+        try:
+            return DECODER.raw_decode(text, start)[1]
+        except RecursionError:
+            raise too_deep(self.stream.file.name, line) from None
+        except json.JSONDecodeError as error:
+            if _CUT_SHORT.fullmatch(text, error.pos):
+                return None
+            line, fault = self.stream.line + error.lineno - 1, syntax_fault(error)
+        except ValueError:
+            fault = "a number has thousands of digits. Put it in quotes"
+        raise InputError("bad_json", f"{self.stream.file.name}, line {line}: {fault}. Nothing was added.")
+
+
+def _past_separators(text: str, start: int) -> int:
+    match = _BETWEEN.match(text, start)
+    return match.end() if match else start
+
+
+def _read(file: str, some: list[Document], mapping: Mapping, database: Database) -> Batch:
+    lines = pa.array([document.line for document in some], pa.int64())
+    return json_batch(database, file, lines, pa.array([document.text for document in some]), mapping)

@@ -1,0 +1,153 @@
+"""JSON Lines. Every value is read as text, and each block's keys are found afresh."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.batch import BadRow, Batch, Piece, query
+from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
+from gvss_cli.store.database import Database
+from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named
+from gvss_cli.store.sql_text import json_pointer, literal
+
+NOT_UTF8 = "the line is not UTF-8 text. Save the file as UTF-8"
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+    for block in whole_lines(stream, may_grow):
+        yield partial(_read_block, stream.file.name, block, mapping)
+
+
+def whole_lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
+    """The file's lines, but for a last one that is still being written."""
+    yield from stream.blocks()
+    tail = stream.pending.removeprefix(BYTE_ORDER_MARK).lstrip()
+    is_unfinished = tail.startswith(b"{") and _depths(tail)[-1] > 0
+    if stream.pending and not (may_grow and is_unfinished):
+        yield stream.take(len(stream.pending))
+
+
+def check_nesting(file: str, line: int, text: bytes) -> None:
+    if text.count(b"{") + text.count(b"[") > limits.NESTING and _depths(text).max() > limits.NESTING:
+        raise too_deep(file, line)
+
+
+def too_deep(file: str, line: int) -> Exception:
+    return limits.past_limit(
+        f"{file}, line {line}: objects and lists nest past the limit of {limits.NESTING} levels. Flatten them."
+    )
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    cause = error.msg.removesuffix(" at").lower()
+    return f"this is not valid JSON ({cause} at column {error.colno}). Repair or remove the line"
+
+
+def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, mapping: Mapping) -> Batch:
+    """A batch from the bytes of each record."""
+    texts, unreadable = _decoded(raw, lines)
+    table = pa.table({"line": lines, "text": texts})
+    shapes = query(database, table, "SELECT DISTINCT try(json_keys(text)) FROM batch")[0].to_pylist()
+    if not all(keys and len(set(keys)) == len(keys) for keys in shapes):
+        table, broken = _without_unreadable(database, table)
+        unreadable += broken
+    names = list(dict.fromkeys(key for keys in sorted(filter(None, shapes)) for key in keys))
+    limits.check_columns(file, len(names))
+    columns = "".join(f", found[{index + 1}] AS c{index}" for index in range(len(names)))
+    pointers = ", ".join(json_pointer([name]) for name in names) or "'/'"
+    found = f"json_extract_string({_with_tokens_kept(names, mapping)}, [{pointers}])"
+
+    def written(places: Sequence[int]) -> list[str]:
+        return [text.strip() for text in table["text"].take(places).to_pylist()]
+
+    values = query(database, table, f"SELECT line{columns} FROM (SELECT line, {found} AS found FROM batch)")
+    return Batch(values, names, written, unreadable, has_fixed_columns=False)
+
+
+def _read_block(file: str, block: Block, mapping: Mapping, database: Database) -> Batch:
+    data = np.frombuffer(block.data, np.uint8)
+    ends = np.flatnonzero(data[:-1] == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends, [len(data)]]).astype(np.int32)
+    lines = np.arange(len(offsets) - 1) + block.first_line
+    brackets = np.flatnonzero(data | 0x20 == ord("{"))  # `[` differs from `{` by one bit.
+    for index in np.flatnonzero(np.diff(np.searchsorted(brackets, offsets)) > limits.NESTING):
+        check_nesting(file, lines[index], block.data[offsets[index] : offsets[index + 1]])
+    raw = pa.Array.from_buffers(
+        pa.binary(), len(lines), [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
+    )
+    return json_batch(database, file, pa.array(lines), raw, mapping)
+
+
+def _decoded(raw: pa.Array, lines: pa.Array) -> tuple[pa.Array, list[BadRow]]:
+    """Lines as text. One that is not UTF-8 becomes a blank line and a bad row."""
+    try:
+        return raw.cast(pa.string()), []
+    except pa.ArrowInvalid:
+        texts, bad = [], []
+    for line, data in zip(lines.to_pylist(), raw.to_pylist(), strict=True):
+        try:
+            texts.append(data.decode())
+        except UnicodeDecodeError:
+            texts.append("")
+            bad.append(BadRow(line, None, NOT_UTF8, data.decode(errors="backslashreplace").strip()))
+    return pa.array(texts, pa.string()), bad
+
+
+def _without_unreadable(database: Database, table: pa.Table) -> tuple[pa.Table, list[BadRow]]:
+    marked = query(
+        database,
+        table,
+        "SELECT coalesce(len(keys) > 0 AND list_unique(keys) = len(keys), false) AS is_record "
+        "FROM (SELECT CASE WHEN json_valid(text) THEN json_keys(text) END AS keys FROM batch)",
+    )["is_record"].to_numpy()
+    others = table.filter(~marked)
+    return table.filter(marked), [
+        BadRow(line, None, _why_unreadable(text), text.strip())
+        for line, text in zip(others["line"].to_pylist(), others["text"].to_pylist(), strict=True)
+        if text.strip()
+    ]
+
+
+def _why_unreadable(text: str) -> str:
+    try:
+        value = json.loads(text.rstrip(), object_pairs_hook=tuple, parse_int=str)
+    except json.JSONDecodeError as error:
+        return syntax_fault(error)
+    if not value or not isinstance(value, tuple):
+        return 'this is not a record. Write each as an object with fields, such as {"provider": "flux"}'
+    keys = [key for key, _ in value]
+    if repeated := next((key for key in keys if keys.count(key) > 1), None):
+        return f"the key {repeated!r} comes twice. Remove one"
+    return "this is not valid JSON: it has half of a surrogate pair, or a number out of range. Repair it"
+
+
+def _with_tokens_kept(names: list[str], mapping: Mapping) -> str:
+    """SQL for the line with quotes around fractions that will be text, since a parser makes 1.10 into 1.1."""
+    mapped = {column: field for field, column in mapping.columns.items()}
+    keys = {name for name in names if _is_text(mapped.get(name, name))}
+    keys |= {path.rpartition(".")[2] for path, field in mapped.items() if _is_text(field)}
+    if not keys:
+        return "text"
+    spellings = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
+    any_key = "|".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", key) for key in sorted(spellings))
+    pattern = literal(rf"((?:{any_key})\s*:\s*)(-?\d+[.eE][-+\d.eE]*)")
+    quoted = rf"""regexp_replace(text, {pattern}, '\1"\2"', 'g')"""
+    return f"CASE WHEN regexp_matches(text, {pattern}) THEN {quoted} ELSE text END"
+
+
+def _is_text(name: str) -> bool:
+    types = [FIELDS[kind][field] for kind in RECORD_KINDS if (field := field_named(kind, name))]
+    return not types or TEXT in types
+
+
+def _depths(text: bytes) -> np.ndarray:
+    """How many objects and lists are open after each byte outside strings."""
+    data = np.frombuffer(b" " + _STRING.sub(b"", text), np.uint8) | 0x20
+    return np.cumsum((data == ord("{")).astype(np.int32) - (data == ord("}")))

@@ -1,0 +1,110 @@
+"""What each kind of record must satisfy, beyond having values of the right type."""
+
+from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.plan import Plan
+from gvss_cli.store import schema
+from gvss_cli.store.schema import INJECTION, OUTCOME, ROUTING
+from gvss_cli.store.sql_text import literal, one_of
+
+_CHOICES = {
+    "traffic": schema.TRAFFIC,
+    "label_source": schema.LABEL_SOURCES,
+    "synthetic_or_real": schema.EVIDENCE,
+}
+_LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
+
+
+def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
+    _require_fields(plan, kind, mapping)
+    for name in plan.value.copy():
+        if name in _CHOICES:
+            _choice(plan, name)
+        if name in _LEAST:
+            fix = "Count from 1" if _LEAST[name] else "Leave it empty if it is unknown"
+            plan.refuse(name, f"{plan.value[name]} < {_LEAST[name]}", f"{{}} is below {_LEAST[name]}. {fix}")
+        if name in ("propensity", "rating_probability"):
+            _probability(plan, name)
+    if "reward" in plan.value:
+        _reward(plan, mapping.reward_scale)
+    if status := plan.value.get("failure_status"):
+        worked = "'ok'" if kind == OUTCOME else "NULL"
+        plan.value["failure_status"] = (
+            f"CASE WHEN {one_of(f'lower({status})', schema.WORKED)} THEN {worked} ELSE {status} END"
+        )
+        plan.refuse(
+            "failure_status",
+            one_of(f"lower({status})", ("false", "0", "200", "succeeded", "successful", "completed", "null")),
+            "{} would count as a failure, but reads like a call that worked. Write ok, or leave it empty",
+        )
+    if mapping.aliases and "provider" in plan.value:
+        _apply_aliases(plan, mapping)
+    if mapping.is_loose and kind == ROUTING:
+        plan.value["traffic"] = f"coalesce({plan.value.get('traffic', 'NULL')}, 'suite')"
+
+
+def _require_fields(plan: Plan, kind: str, mapping: Mapping) -> None:
+    def lacks(*names: str) -> str:
+        return " AND ".join(f"{plan.value.get(name, 'NULL')} IS NULL" for name in names)
+
+    if kind == ROUTING and not mapping.is_loose:
+        plan.refuse("provider", lacks("provider"), "is missing. Say which provider served the request")
+    if kind == OUTCOME:
+        plan.refuse("routing_id", lacks("routing_id"), "is missing. Give the id of the request")
+    if kind == INJECTION:
+        plan.refuse("action", lacks("action"), "is missing. Say what was done in this step")
+        plan.refuse("report", lacks("report", "next_label"), "is missing, and so is next_label. Give either")
+        plan.refuse(
+            "label_source",
+            f"{lacks('label_source')} AND NOT ({lacks('failure_label', 'next_label')})",
+            f"is required with a label. Add it, or use --set label_source=SOURCE, with one of: "
+            f"{', '.join(schema.LABEL_SOURCES)}",
+        )
+
+
+def _choice(plan: Plan, name: str) -> None:
+    plan.value[name] = word = plan.let(f"lower({plan.value[name]})")
+    plan.refuse(
+        name, f"NOT {one_of(word, _CHOICES[name])}", f"{{}} is not known. Use {', '.join(_CHOICES[name])}"
+    )
+
+
+def _probability(plan: Plan, name: str) -> None:
+    value = plan.value[name]
+    plan.refuse(
+        name,
+        f"{value} > 1",
+        "{} is above 1. Log a probability in (0, 1]: divide a percentage by 100, and invert a weight",
+    )
+    plan.refuse(
+        name,
+        f"{value} < 1e-12",
+        "{} is not above 0, yet this choice was made. Log its unrounded probability, or leave it empty",
+    )
+
+
+def _reward(plan: Plan, scale: tuple[float, float] | None) -> None:
+    value = plan.value["reward"]
+    if scale is None:
+        fault = "{} is outside [0, 1]. Give the scale of a rating with --reward-scale LOW:HIGH, such as 1:5"
+        plan.refuse("reward", f"{value} NOT BETWEEN 0 AND 1", fault)
+        return
+    low, high = map(float, scale)
+    plan.refuse(
+        "reward",
+        f"{value} NOT BETWEEN {literal(min(low, high))} AND {literal(max(low, high))}",
+        f"{{}} is outside the scale {low:g}:{high:g}. Correct the value, or --reward-scale",
+    )
+    # Rounded, so that 4.2 of 1:5 is the same double as 0.8.
+    plan.value["reward"] = f"abs(round(({value} - {literal(low)}) / {literal(high - low)}, 12))"
+
+
+def _apply_aliases(plan: Plan, mapping: Mapping) -> None:
+    written, version = plan.value["provider"], plan.value.get("provider_version", "NULL")
+    names = " ".join(f"WHEN {literal(key)} THEN {literal(to.name)}" for key, to in mapping.aliases.items())
+    versions = " ".join(
+        f"WHEN {literal(key)} THEN {literal(to.version)}" for key, to in mapping.aliases.items()
+    )
+    plan.value["provider"] = plan.let(f"CASE {written} {names} ELSE {written} END")
+    plan.value["provider_version"] = plan.let(
+        f"coalesce((CASE {written} {versions} END)::VARCHAR, {version})"
+    )

@@ -1,0 +1,60 @@
+"""Recognises a file that was ingested before, whole or in part, so that records without ids are added once."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.ingest.inputs import Input
+from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.store.snapshot import Source
+
+# Two logs may well begin with the same few records, but not with this many.
+ROTATED_RECORDS = 100
+_OPENING_BYTES = 4096
+
+
+class Opening(NamedTuple):
+    """A file's first bytes, whose checksum rules out most sources without reading on."""
+
+    data: bytes
+
+    @classmethod
+    def of(cls, stream: Stream) -> "Opening":
+        return cls(stream.opening[:_OPENING_BYTES])
+
+    def checksum(self, size: int) -> int:
+        return zlib.crc32(self.data[:size])
+
+    def matches(self, known: Iterable[Source]) -> list[Source]:
+        """The sources that the file may begin with."""
+        return [source for source in known if source.opening == self.checksum(source.size)]
+
+
+def resume(file: Input, mapping: str, known: Sequence[Source]) -> tuple[Stream, Source | None]:
+    """Open a file just past the longest known source that it begins with."""
+    stream = Stream(file)
+    candidates = [source for source in Opening.of(stream).matches(known) if source.mapping == mapping]
+    longest = None
+    for source in sorted(candidates, key=lambda source: source.size):
+        stream.skip_to(source.size)
+        if stream.digest == source.digest and _may_continue(stream, source):
+            longest = source
+    if stream.size != (longest.size if longest else 0):
+        stream.close()
+        return resume(file, mapping, [longest] if longest else [])
+    return stream, longest
+
+
+def _may_continue(stream: Stream, source: Source) -> bool:
+    if not stream.pending and not stream.fill():
+        return True
+    is_same_log = source.records >= ROTATED_RECORDS or (source.path and source.path == stream.file.home)
+    if is_same_log and stream.is_inside_line and not stream.pending.startswith((b"\r", b"\n")):
+        stream.close()
+        raise InputError(
+            "half_written_line",
+            f"{stream.file.name}, line {stream.line}: commit {source.commit} took this line while it was still "
+            f"being written. Run 'gvss retract {source.commit}', and ingest the file again with --growing.",
+        )
+    return bool(is_same_log)

@@ -1,0 +1,117 @@
+"""SQL that reads text as numbers, times and booleans. Each gives NULL for what it cannot read."""
+
+from typing import NamedTuple
+
+from gvss_cli.ingest.mapping import DateOrder, DecimalMark
+from gvss_cli.store.schema import FALSE_WORDS, TRUE_WORDS
+from gvss_cli.store.sql_text import literal, one_of
+
+# How spreadsheets and data frames write "no value" in a column of numbers, times or booleans.
+_ABSENT = ("null", "none", "na", "n/a", "#n/a", "<na>", "nat", "-", "\\n")
+
+# 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
+AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = r"(\d+({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
+_GROUPED = r"[1-9]\d{{0,2}}([{group}]\d{{3}})+({mark}\d+)?"
+_DRESSING = r"[$€£%\s\x{a0}\x{202f}]"
+
+DAY_AND_MONTH = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%Y-%m-%d")
+
+
+class Locale(NamedTuple):
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+
+
+def is_unread(text: str, value: str) -> str:
+    return f"{value} IS NULL AND NOT {one_of(f'lower({text})', _ABSENT)}"
+
+
+def bare_number(text: str) -> str:
+    """Without currency signs, percent signs and spaces."""
+    return f"replace(regexp_replace({text}, {literal(_DRESSING)}, '', 'g'), '\u2212', '-')"
+
+
+def written_with(text: str, decimal: DecimalMark) -> str:
+    mark, group = (",", ".") if decimal is DecimalMark.COMMA else (r"\.", ",")
+    pattern = f"[-+]?({_PLAIN}|{_GROUPED})".format(mark=mark, group=group + "'")
+    return f"regexp_full_match({text}, {literal(pattern)})"
+
+
+def number(text: str, locale: Locale) -> str:
+    bare = bare_number(text)
+    with_point = f"WHEN {written_with(bare, DecimalMark.POINT)} THEN translate({bare}, ',''', '')"
+    with_comma = f"WHEN {written_with(bare, DecimalMark.COMMA)} THEN translate({bare}, ',.''', '.')"
+    cases = (
+        f"{with_comma} {with_point}" if locale.decimal is DecimalMark.COMMA else f"{with_point} {with_comma}"
+    )
+    if locale.decimal is None:
+        cases = f"WHEN contains({bare}, ',') AND {is_ambiguous_number(bare)} THEN NULL {cases}"
+    # Moving the exponent keeps 12.3% the same double as 0.123.
+    exponent = f"CASE WHEN suffix({text}, '%') THEN 'e-2' ELSE '' END"
+    dressed = f"TRY_CAST(CASE {cases} END || {exponent} AS DOUBLE)"
+    if locale.decimal is DecimalMark.COMMA:
+        return dressed
+    return f"CASE WHEN NOT contains({text}, '_') THEN coalesce(TRY_CAST({text} AS DOUBLE), {dressed}) END"
+
+
+def is_ambiguous_number(text: str) -> str:
+    return f"regexp_full_match({text}, {literal(AMBIGUOUS_NUMBER)})"
+
+
+def boolean(text: str) -> str:
+    word = f"lower({text})"
+    return f"CASE WHEN {one_of(word, TRUE_WORDS)} THEN true WHEN {one_of(word, FALSE_WORDS)} THEN false END"
+
+
+def time(text: str, locale: Locale, *, is_sheet: bool) -> str:
+    """A time in UTC. A plain cast would drop the offset, and read 26-01-02 as the year 26."""
+    iso = f"CASE WHEN {text} LIKE '____-%' THEN {_instant(text)} END"
+    unix = _unix_time(text)
+    if is_sheet:
+        unix = f"CASE WHEN NOT {is_day_number(text)} THEN {unix} END"
+    return f"coalesce({iso}, {unix}, {_written_time(text, locale.dates)})"
+
+
+def is_day_number(text: str) -> str:
+    """A spreadsheet's count of days, or 20260301. As Unix times, both would be in 1970."""
+    return rf"regexp_full_match({text}, '[3-6]\d{{4}}([.,]\d+)?|20\d\d[01]\d[0-3]\d')"
+
+
+def _instant(text: str) -> str:
+    return f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
+
+
+def _unix_time(text: str) -> str:
+    """Seconds, milli-, micro- or nanoseconds, told apart by size, which works from 1973 to 5138."""
+    size = f"TRY_CAST({text} AS DOUBLE)"
+    return f"""try(make_timestamp(CASE
+        WHEN {size} < 0 THEN NULL
+        WHEN {size} < 1e11 THEN round({size} * 1e6)::BIGINT
+        WHEN {size} < 1e14 THEN round({size} * 1e3)::BIGINT
+        WHEN {size} < 1e17 THEN TRY_CAST({text} AS BIGINT)
+        ELSE TRY_CAST({text} AS BIGINT) // 1000 END))"""
+
+
+def _written_time(text: str, order: DateOrder | None) -> str:
+    """Dates as people write them. With no known order, only one that reads just one way."""
+
+    def as_iso(month: int, day: int) -> str:
+        century = rf"CASE WHEN regexp_matches({text}, '^\d+\D\d+\D\d{{4}}') THEN '' ELSE '20' END"
+        moved = rf"regexp_replace({text}, '^{DAY_AND_MONTH}', '\4-\{month}-\{day}')"
+        return _spelled(f"({century} || {moved})")
+
+    day_first, month_first = as_iso(3, 1), as_iso(1, 3)
+    either = (
+        f"CASE WHEN coalesce({day_first} = {month_first}, true) THEN coalesce({day_first}, {month_first}) END"
+    )
+    by_order = {DateOrder.DMY: day_first, DateOrder.MDY: month_first, None: either}[order]
+    year_first = _spelled(rf"regexp_replace({text}, '^(\d{{4}})[/.](\d+)[/.]', '\1-\2-')")
+    return f"CASE WHEN regexp_matches({text}, '^{DAY_AND_MONTH}') THEN {by_order} ELSE {year_first} END"
+
+
+def _spelled(text: str) -> str:
+    formats = ", ".join(literal(date + clock) for date in _NAMED_MONTHS for clock in _CLOCKS)
+    return f"try_strptime({text}, [{formats}])"

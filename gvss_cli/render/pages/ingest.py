@@ -1,0 +1,82 @@
+"""The page of `gvss ingest`."""
+
+import json
+from typing import Any
+
+from gvss_cli.core.results import plain
+from gvss_cli.core.text import counted
+from gvss_cli.ingest.pipeline import IngestResult
+from gvss_cli.ingest.preview import Preview
+from gvss_cli.render.figures import count
+from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+
+_VALUE_WIDTH = 40
+
+
+def ingest_page(result: IngestResult) -> Page:
+    blocks: list[Table | Cell] = [
+        table for preview in result.preview or () for table in _preview_tables(preview)
+    ]
+    if len(result.files) > 1:
+        rows = [
+            [file.file, *map(count, (file.read, file.added, file.duplicates, file.quarantined, file.skipped))]
+            for file in result.files
+        ]
+        blocks.append(
+            Table(["file", *numeric("read", "added", "duplicates", "quarantined", "skipped")], rows)
+        )
+    blocks += [Toned(str(fault), Tone.UNSURE) for fault in result.bad_rows]
+    steps = [
+        f"If these columns are those fields, add {' '.join(preview.suggested_options)}"
+        for preview in result.preview or ()
+        if preview.suggested_options
+    ]
+    if result.quarantined and result.committed:
+        steps.append('gvss sql "SELECT * FROM quarantine" shows the rows that were set aside.')
+    tone = Tone.UNSURE if result.quarantined else Tone.PLAIN
+    return Page(_answer(result), tone, blocks, steps, result.files)
+
+
+def _answer(result: IngestResult) -> str:
+    kinds = [counted(rows, f"{kind} record") for kind, rows in result.added_by_kind.items() if rows]
+    sentence = f"{'Added' if result.preview is None else 'Would add'} {' and '.join(kinds) or 'no records'}"
+    if result.committed:
+        sentence += f" in commit {result.commit}"
+    reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in result.skipped_reasons.items())
+    others = [
+        counted(result.duplicates, "duplicate") if result.duplicates else "",
+        f"{result.quarantined:,} quarantined" if result.quarantined else "",
+        f"{result.skipped:,} skipped ({reasons})" if result.skipped else "",
+    ]
+    if any(others):
+        return f"{sentence}; of {counted(result.read, 'row')} read, {', '.join(filter(None, others))}."
+    return f"{sentence}." if result.read else f"{sentence}: the input holds none."
+
+
+def _preview_tables(preview: Preview) -> list[Table]:
+    names = dict.fromkeys(name for record in preview.records for name in record)
+    records = Table(
+        ["field", *(f"record {number + 1}" for number in range(len(preview.records)))],
+        [
+            [
+                Toned(f"{name} (extra)", Tone.FAINT) if name in preview.extra_fields else name,
+                *(_value(record.get(name)) for record in preview.records),
+            ]
+            for name in names
+        ],
+        title=f"The first {preview.kind} records, as they would be read",
+    )
+    commands = Table(
+        ["command", "could these records answer it?"],
+        [
+            [item.command, Toned("yes", Tone.GOOD) if item.ready else f"no: needs {', '.join(item.needs)}"]
+            for item in preview.commands
+        ],
+    )
+    return [records, commands] if preview.commands else [records]
+
+
+def _value(value: Any) -> str:
+    value = plain(value)
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _VALUE_WIDTH else f"{text[: _VALUE_WIDTH - 3]}..."
