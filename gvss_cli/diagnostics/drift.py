@@ -1,0 +1,219 @@
+"""Two sets of counts, compared row by row."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import numpy as np
+
+from gvss_cli.core.question import Method
+from gvss_cli.core.results import Interval, Verdict
+from gvss_cli.diagnostics.evidence import Injections, Pairs
+from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
+from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.stats import categorical
+from gvss_cli.stats.categorical import Overlapping, free_categories, indicators, shares, total_variation
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.two_sample import Paired, Unpaired
+
+_GROWTH = 2 ** (np.arange(1, 25) / 2)
+
+
+class Design(StrEnum):
+    PAIRED = "paired"
+    INDEPENDENT = "independent"
+    # Some fixtures are shared, or may be, but too few to pair.
+    OVERLAPPING = "overlapping"
+
+
+class RowStatus(StrEnum):
+    CHANGED = "changed"
+    WORSE = "worse"
+    UNDECIDED = "undecided"
+    BETTER = "better"
+    NO_WORSE = "no_worse"
+    WITHIN_MARGIN = "within_margin"
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The evidence to compare. `pairs` is None where the two may share records or fixtures unseen."""
+
+    baseline: Tally
+    candidate: Tally
+    pairs: Mapping[Row, Pairs] | None
+
+    @classmethod
+    def read(cls, injections: Injections, baseline: str, candidate: str) -> "Sides":
+        return cls(
+            injections.tally(baseline), injections.tally(candidate), injections.pairs(baseline, candidate)
+        )
+
+    def design(self, row: Row) -> Design:
+        """Chosen from the sizes alone, before any outcome is looked at."""
+        if self.pairs is not None and row not in self.pairs:
+            return Design.INDEPENDENT
+        shared = self.pairs[row].shared if self.pairs else 0
+        old, new = units(self.baseline, row), units(self.candidate, row)
+        # Unpaired baseline fixtures count as the worst case, which must cost less than sampling error does.
+        return (
+            Design.PAIRED if old - shared <= math.sqrt(old) and 2 * shared >= new > 0 else Design.OVERLAPPING
+        )
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """Differences are candidate minus baseline, by category. `tv` is the total-variation distance."""
+
+    table: str
+    action: str
+    state: str
+    baseline_n: float
+    candidate_n: float
+    status: RowStatus = RowStatus.UNDECIDED
+    design: Design | None = None
+    estimate: dict[str, float] | None = None
+    interval: dict[str, Interval] = field(default_factory=dict)
+    tv: float | None = None
+    tv_lower: float = 0.0
+    tv_bound: float = 1.0
+    # The law is proven different, and by more than the margin in the estimate, be it for the better.
+    changed: bool = False
+    correct_report: str | None = None
+    # For an undecided row: about how many samples each side needs in all, if the estimates stay as they are.
+    samples_needed: int | None = None
+
+    @property
+    def row(self) -> Row:
+        return Row(self.table, self.action, self.state)
+
+    @property
+    def largest_move(self) -> tuple[str, float]:
+        moves = self.estimate or {"": 0.0}
+        name = self.correct_report or max(moves, key=lambda name: (round(abs(moves[name]), 9), moves[name]))
+        return name, moves[name]
+
+
+@dataclass(frozen=True)
+class RowTest:
+    """`correct` maps a state to its right report, whose rate is then judged in place of the whole row."""
+
+    alpha: float
+    method: Method
+    margin: float
+    correct: Mapping[str, str] = field(default_factory=dict)
+
+    def compare(self, sides: Sides, *, plan: bool = True) -> list[RowChange]:
+        """Every row for which the baseline has evidence. All intervals hold together."""
+        names = categories_of([sides.baseline, sides.candidate])
+        few_enough("report", names[OBSERVATION])
+        tests = sum(free_categories(len(names[row.table])) for row in sides.baseline)
+        each = replace(self, alpha=self.alpha / max(tests, 1))
+        found = {row: RowChange(*row, units(sides.baseline, row), 0) for row in sides.baseline}
+        for table in TABLES:
+            for design in Design:
+                rows = [
+                    r
+                    for r in found
+                    if r.table == table and r in sides.candidate and sides.design(r) is design
+                ]
+                if rows:
+                    found |= dict(
+                        zip(rows, each._batch(sides, rows, names[table], design, plan), strict=True)
+                    )
+        return [found[row] for row in sorted(found)]
+
+    def _batch(
+        self, sides: Sides, rows: list[Row], names: list[str], design: Design, plan: bool
+    ) -> list[RowChange]:
+        evidence, estimates = _differences(sides, rows, names, design)
+        low, high = evidence.interval(self.alpha, self.method)
+        changes = [
+            self._judged(sides, row, names, estimates[place], low[place], high[place])
+            for place, row in enumerate(rows)
+        ]
+        open_rows = [place for place, change in enumerate(changes) if change.status is RowStatus.UNDECIDED]
+        for factor in _GROWTH if plan else ():
+            if not open_rows:
+                break
+            grown, _ = _differences(sides, [rows[place] for place in open_rows], names, design)
+            # One look is quick to compute, and an anytime bound needs about twice its samples.
+            anytime = self.method is Method.ANYTIME
+            bounds = grown.scaled(factor / (1 + anytime)).interval(
+                self.alpha, Method.ONE_LOOK if anytime else self.method
+            )
+            for place, *ends in list(zip(open_rows, *bounds, strict=True)):
+                change = changes[place]
+                if (
+                    self._judged(sides, rows[place], names, estimates[place], *ends).status
+                    is not change.status
+                ):
+                    size = min(change.baseline_n, change.candidate_n)
+                    changes[place] = replace(change, samples_needed=math.ceil(factor * size))
+                    open_rows.remove(place)
+        return changes
+
+    def _judged(
+        self, sides: Sides, row: Row, names: list[str], estimate: Floats, low: Floats, high: Floats
+    ) -> RowChange:
+        tv, lower = float(total_variation(estimate)), float(categorical.tv_lower(low, high))
+        bound = max(float(categorical.tv_upper(low, high)), tv)
+        changed = lower > 0 and tv > self.margin
+        status = RowStatus.WITHIN_MARGIN if bound <= self.margin else RowStatus.UNDECIDED
+        status = RowStatus.CHANGED if changed else status
+        if right := self._right_report(sides, row):
+            place = names.index(right)
+            status = self._rate_status(estimate[place], low[place], high[place])
+        return RowChange(
+            *row,
+            baseline_n=units(sides.baseline, row),
+            candidate_n=units(sides.candidate, row),
+            status=status,
+            design=sides.design(row),
+            estimate=dict(zip(names, estimate.tolist(), strict=True)),
+            interval={name: (float(low[i]), float(high[i])) for i, name in enumerate(names)},
+            tv=tv,
+            tv_lower=min(lower, tv),
+            tv_bound=bound,
+            changed=changed,
+            correct_report=right,
+        )
+
+    def _right_report(self, sides: Sides, row: Row) -> str | None:
+        """Only for an action that gives that report: any other would pass with a rate of 0 on both sides."""
+        right = self.correct.get(row.state) if row.table == OBSERVATION else None
+        given = right and any(right in counts for r, counts in sides.baseline.items() if r[:2] == row[:2])
+        return right if given else None
+
+    def _rate_status(self, estimate: float, low: float, high: float) -> RowStatus:
+        if high < 0 and estimate < -self.margin:
+            return RowStatus.WORSE
+        if low > 0:
+            return RowStatus.BETTER
+        return RowStatus.NO_WORSE if low > -self.margin else RowStatus.UNDECIDED
+
+
+def verdict_of(rows: Sequence[RowChange]) -> Verdict:
+    statuses = {row.status for row in rows}
+    if statuses & {RowStatus.CHANGED, RowStatus.WORSE}:
+        return Verdict.FAIL
+    return Verdict.INCONCLUSIVE if not rows or RowStatus.UNDECIDED in statuses else Verdict.PASS
+
+
+def _differences(
+    sides: Sides, rows: list[Row], names: list[str], design: Design
+) -> tuple[Paired | Unpaired | Overlapping, Floats]:
+    old, new = (
+        np.array([vector(side[row], names) for row in rows]) for side in (sides.baseline, sides.candidate)
+    )
+    if design is Design.PAIRED and sides.pairs:
+        pairs = [sides.pairs[row] for row in rows]
+        gains = np.array([vector(pair.gains, names) for pair in pairs])
+        losses = np.array([vector(pair.losses, names) for pair in pairs])
+        shared = np.array([[float(pair.shared)] for pair in pairs])
+        missing = np.maximum(np.round(old.sum(axis=1, keepdims=True)) - shared, 0)
+        return categorical.paired(gains, losses, shared, missing), (gains - losses) / shared
+    samples = indicators(old), indicators(new)
+    evidence = categorical.independent(*samples) if design is Design.INDEPENDENT else Overlapping(*samples)
+    return evidence, shares(new) - shares(old)

@@ -1,0 +1,95 @@
+"""One version key's records into the tables of its artifact, with what they assume."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gvss_cli.core.question import Method
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.text import listed
+from gvss_cli.diagnostics.bins import bin_names
+from gvss_cli.diagnostics.drift import RowTest, Sides
+from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.diagnostics.parameters import FitParameters
+from gvss_cli.diagnostics.rows import Tally
+from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
+from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen
+
+
+@dataclass(frozen=True)
+class Material:
+    """`condition` and `weight` are SQL on `injection`. `synthetic` is what a real model may borrow."""
+
+    injections: Injections
+    vocabulary: Vocabulary
+    declared_reports: Sequence[str]
+    label: str
+    condition: str
+    weight: str
+    synthetic: Tally
+    prior: Prior
+
+
+def fit_tables(
+    material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
+) -> Json:
+    injections, vocabulary = material.injections, material.vocabulary
+    tally = injections.tally(material.condition, material.weight)
+    injections.note_left_out(material.condition, notes)
+    reports = _reports(material, parameters)
+    loan = Loan(material.synthetic, parameters.assume_gap or 0)
+    rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
+    if loan.tally:
+        _check_gap(tally, loan, RowTest(alpha, method, loan.gap), notes)
+    if not tally and not loan.tally:
+        notes.warn(
+            "no_independent_labels",
+            f"No record of {material.label} has an independent label, so every row of its diagnostic model "
+            "is unidentified. Inject known failures, or have people label some.",
+        )
+    return model_tables(rows, vocabulary, reports) | {
+        "has_fixtures": injections.has_fixtures(material.condition),
+        "assumptions": _assumptions(parameters, method, loan),
+    }
+
+
+def _reports(material: Material, parameters: FitParameters) -> list[str]:
+    """Unlabelled records name reports too: a report that the model lacks would seem impossible."""
+    borrowed = {
+        name for row, counts in material.synthetic.items() if row.table == "observation" for name in counts
+    }
+    bins = bin_names(parameters.report_bins)
+    seen = material.injections.reports(material.condition) | borrowed
+    named = declared_or_seen("report", material.declared_reports, seen.difference(bins))
+    return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
+
+
+def _check_gap(real: Tally, loan: Loan, test: RowTest, notes: Notes) -> None:
+    shared = {row: counts for row, counts in loan.tally.items() if row in real}
+    wider = [
+        row.row for row in test.compare(Sides(shared, real, None), plan=False) if row.tv_lower > loan.gap
+    ]
+    if wider:
+        notes.warn(
+            "gap_refuted",
+            f"Where real evidence exists, the gap is proven wider than {loan.gap:g}: {listed(wider, 3)}. The "
+            "borrowed rows may be wrong. 'gvss transfer' measures the gap.",
+        )
+
+
+def _assumptions(parameters: FitParameters, method: Method, loan: Loan) -> list[str]:
+    said = ["Fixtures, and records without one, are independent, and the states and reports are complete."]
+    if parameters.half_life:
+        said.append(
+            "Older records weigh less, and n is the sum of the weights. The intervals hold if the rows did "
+            "not change; under drift they describe a weighted average of the past, which lags the present."
+        )
+    else:
+        stretch = "within the window" if parameters.window else "while these records were made"
+        said.append(f"The rows did not change {stretch}.")
+    if method is not Method.ANYTIME:
+        said.append("The number of samples was chosen without looking at their results.")
+    if loan.tally:
+        said.append(f"Each transferred row is within {loan.gap:g} of its synthetic row, in total variation.")
+    if parameters.latent:
+        said.append("Latent estimates assume that the state is Markov. No interval rests on them.")
+    return said

@@ -1,0 +1,127 @@
+"""Version keys: which runtime, and which kind of evidence, a set of injection records speaks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Filters
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.settings import Settings
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.sql_text import all_of, equals
+
+REAL, SYNTHETIC = "real", "synthetic"
+# These say what was run; the other fields say which version of it.
+NAME_FIELDS = ("provider", "evaluator", "evidence")
+VERSION_FIELDS = (
+    "provider",
+    "provider_version",
+    "generator_version",
+    "model_hash",
+    "adapters",
+    "compiler_version",
+    "evaluator",
+    "evaluator_version",
+    "search_policy",
+    "runtime_version",
+)
+
+
+@dataclass(frozen=True)
+class Keyed:
+    key: Json
+    records: int
+
+
+def key_fields(settings: Settings, filters: Filters) -> list[str]:
+    if filters.pool_versions:
+        return list(NAME_FIELDS)
+    return list(dict.fromkeys([*VERSION_FIELDS, *settings.diagnostic.version_fields, "evidence"]))
+
+
+def field_sql(records: Records, name: str) -> str:
+    if name == "evidence":
+        return _evidence_sql(records)
+    try:
+        return f"({records.field_sql(INJECTION, name)})::VARCHAR"
+    except UsageError:
+        # A declared version field may be one that no record has yet.
+        return "NULL::VARCHAR"
+
+
+def key_sql(records: Records, key: Json) -> str:
+    return all_of(equals(field_sql(records, name), value) for name, value in key.items())
+
+
+def keys_among(records: Records, fields: Sequence[str], condition: str) -> list[Keyed]:
+    """The keys of these records, the last seen last: by time if every key has one, else by ingest."""
+    columns = ", ".join(field_sql(records, name) for name in fields)
+    rows = records.rows(
+        f"SELECT {columns}, count(*), max(time), max(_seq) FROM injection WHERE {condition} GROUP BY ALL"
+    )
+    dated = all(row[-2] is not None for row in rows)
+    rows.sort(key=lambda row: row[-2:] if dated else row[-1:])
+    return [Keyed(dict(zip(fields, row, strict=False)), row[-3]) for row in rows]
+
+
+def selected_keys(
+    records: Records, settings: Settings, filters: Filters, notes: Notes, condition: str = "true"
+) -> list[Keyed]:
+    """The keys of the records that pass the filters, with a note of those that do not."""
+    if not records.count(INJECTION):
+        return []
+    chosen = all_of([condition, records.filter_sql(INJECTION, filters)])
+    keys = keys_among(records, key_fields(settings, filters), chosen)
+    if filters.since or filters.until or filters.where:
+        _note_filtered(records, filters, condition, notes)
+    for name in settings.diagnostic.version_fields:
+        if keys and not filters.pool_versions and all(keyed.key[name] is None for keyed in keys):
+            notes.warn("version_field_unused", f"No selected record has the version field '{name}'.")
+    if filters.pool_versions and len(keys_among(records, key_fields(settings, Filters()), chosen)) > len(
+        keys
+    ):
+        notes.warn(
+            "versions_pooled",
+            "Versions are pooled: each diagnostic row is their mixture, which may be true of none of them.",
+        )
+    return keys
+
+
+def key_label(key: Json) -> str:
+    """Such as `flux@1.1, evaluator_version 2, synthetic`."""
+    parts = {name: value for name, value in key.items() if value is not None}
+    words = []
+    for name in ("provider", "evaluator"):
+        if name in parts:
+            words.append(str(Versioned(parts.pop(name), parts.pop(f"{name}_version", None))))
+    evidence = [parts.pop("evidence")] if "evidence" in parts else []
+    return ", ".join([*words, *(f"{name} {value}" for name, value in parts.items()), *evidence])
+
+
+def key_changes(old: Json, new: Json) -> list[str]:
+    return [
+        f"{name} {old.get(name) or '(none)'} -> {new.get(name) or '(none)'}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _evidence_sql(records: Records) -> str:
+    if not records.has(INJECTION, "episode_id"):
+        return "synthetic_or_real"
+    # An unlabelled step counts as real by default, but not in an episode that began with an injection.
+    injected = "SELECT episode_id FROM injection WHERE synthetic_or_real = 'synthetic'"
+    return f"""(CASE WHEN label_source IS NULL AND episode_id IN ({injected})
+                     THEN 'synthetic' ELSE synthetic_or_real END)"""
+
+
+def _note_filtered(records: Records, filters: Filters, condition: str, notes: Notes) -> None:
+    in_time = records.filter_sql(INJECTION, replace(filters, where=()))
+    for reason, count in records.rows(f"""
+        SELECT CASE WHEN {in_time} THEN 'where' WHEN time IS NULL THEN 'no_time'
+                    ELSE 'outside_time_range' END, count(*)
+        FROM injection WHERE ({condition}) AND NOT ({records.filter_sql(INJECTION, filters)}) GROUP BY ALL
+    """):
+        notes.exclude(reason, count)

@@ -1,0 +1,26 @@
+"""The choices that shape a diagnostic fit."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+
+@dataclass(frozen=True)
+class LatentSearch:
+    restarts: int = 5
+    seed: int = 0
+    iterations: int = 500
+
+
+@dataclass(frozen=True)
+class FitParameters:
+    evidence: str | None = None
+    assume_gap: float | None = None
+    latent: LatentSearch | None = None
+    dirichlet: float = 1.0
+    prior_model: str | None = None
+    prior_weight: float = 20.0
+    # Both are measured back from the newest record, so that a fit does not move with the clock.
+    window: timedelta | None = None
+    half_life: timedelta | None = None
+    report_bins: tuple[float, ...] = ()
+    split_by: tuple[str, ...] = ()

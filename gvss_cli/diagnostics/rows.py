@@ -1,0 +1,78 @@
+"""The rows of a diagnostic model, and the evidence counted for them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from gvss_cli.core.results import Json
+from gvss_cli.stats.histogram import Floats
+
+# An observation row is the law of the report, given the action and the state *after* it. A transition row
+# is the law of the next state, given the action and the state before it.
+OBSERVATION, TRANSITION = "observation", "transition"
+TABLES = (OBSERVATION, TRANSITION)
+
+
+class Identification(StrEnum):
+    DIRECT = "directly_identified"
+    TRANSFERRED = "transferred"
+    LATENT = "latent_inferred"
+    UNIDENTIFIED = "unidentified"
+
+
+class Row(NamedTuple):
+    table: str
+    action: str
+    state: str
+
+    def __str__(self) -> str:
+        return row_name(*self)
+
+
+# Units of evidence by row and category. Only rows with evidence are there.
+Tally = dict[Row, dict[str, float]]
+
+
+def row_name(table: str, action: str, state: str) -> str:
+    return f"reports of {action} in {state}" if table == OBSERVATION else f"effect of {action} on {state}"
+
+
+def units(tally: Tally, row: Row) -> int | float:
+    return whole(sum(tally.get(row, {}).values()))
+
+
+def whole(count: float) -> int | float:
+    """A count as an integer, unless averaging or discounting made it fractional."""
+    return round(count) if abs(count - round(count)) < 1e-6 else count
+
+
+def vector(values: Mapping[str, float], names: Sequence[str]) -> Floats:
+    return np.array([values.get(name, 0.0) for name in names], dtype=float)
+
+
+def categories_of(tallies: Iterable[Tally]) -> dict[str, list[str]]:
+    """The reports and the next states that occur."""
+    found: dict[str, set[str]] = {table: set() for table in TABLES}
+    for tally in tallies:
+        for row, counts in tally.items():
+            found[row.table].update(counts)
+    return {table: sorted(names) for table, names in found.items()}
+
+
+def saved_rows(artifact: Json) -> dict[Row, Json]:
+    return {
+        Row(table, saved["action"], saved["state"]): saved
+        for table in TABLES
+        for saved in artifact[f"{table}_rows"]
+    }
+
+
+def saved_tally(artifact: Json) -> Tally:
+    """The model's own labelled evidence: nothing borrowed, inferred or assumed."""
+    return {
+        row: {name: count for name, count in saved["counts"].items() if count}
+        for row, saved in saved_rows(artifact).items()
+        if saved["n"]
+    }

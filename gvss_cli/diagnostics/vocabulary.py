@@ -1,0 +1,132 @@
+"""The states, actions and probes of a log: those declared, else those that its records use."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.settings import DiagnosticSettings
+from gvss_cli.core.text import listed
+from gvss_cli.store.records import Records
+
+OK = "ok"
+DEFAULT_STATES = (
+    OK,
+    "sampling",
+    "constraint",
+    "compilation",
+    "search",
+    "reachability",
+    "evaluator",
+    "intent",
+)
+MOST_NAMES = 100
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    states: list[str]
+    actions: list[str]
+    declared_probes: list[str]
+    # Actions with no next_label anywhere. Their reports count, but their effect on the state is unknown.
+    inferred_probes: list[str]
+    # Default states that no record names.
+    unused_states: list[str]
+
+    @property
+    def probes(self) -> list[str]:
+        return self.declared_probes + self.inferred_probes
+
+    @classmethod
+    def of(cls, artifact: Json) -> "Vocabulary":
+        return cls(**{name: artifact[name] for name in cls.__dataclass_fields__})
+
+
+def read_vocabulary(
+    records: Records,
+    declared: DiagnosticSettings,
+    notes: Notes,
+    condition: str = "true",
+    *,
+    infer: bool = True,
+) -> Vocabulary:
+    """The names in the records that meet `condition`. Probes are inferred from all records."""
+    rows = records.rows(f"""
+        SELECT action, failure_label, next_label, bool_or(coalesce({condition}, false))
+        FROM injection GROUP BY 1, 2, 3
+    """)
+    used = {action for action, _, _, chosen in rows if chosen}
+    labels = {label for _, *pair, chosen in rows if chosen for label in pair if label is not None}
+    states = declared_or_seen("state", declared.states, labels) if declared.states else _states(labels, notes)
+    actions = declared_or_seen("action", declared.actions, used)
+    moving = {action for action, _, after, _ in rows if after is not None}
+    inferred = [
+        name for name in actions if infer and name in used and name not in {*moving, *declared.probes}
+    ]
+    for name in sorted(set(declared.probes) - {row[0] for row in rows} - set(actions)):
+        notes.warn("unknown_probe", f"The probe '{name}' in gvss.toml is no action. {suggest(name, actions)}")
+    movers = {action for action, before, after, _ in rows if before and after and before != after}
+    for name in sorted(movers.intersection(declared.probes)):
+        notes.warn(
+            "probe_changes_state",
+            f"gvss.toml declares '{name}' a probe, but in some records it changes the label. Bounds assume "
+            "that it never does: if it can, remove it from diagnostic.probes.",
+        )
+    if inferred:
+        notes.warn("probe_inferred", inferred_probes_message(inferred))
+    unused = [] if declared.states or not labels else [name for name in states if name not in labels | {OK}]
+    return Vocabulary(
+        states, actions, [name for name in actions if name in declared.probes], inferred, unused
+    )
+
+
+def inferred_probes_message(actions: Sequence[str]) -> str:
+    return (
+        f"No record of {listed(actions)} has a next_label, so each is inferred to be a probe, and nothing is "
+        "known of its effect on the state. If it has none, list it under diagnostic.probes in gvss.toml."
+    )
+
+
+def declared_or_seen(noun: str, declared: Sequence[str], seen: Iterable[str]) -> list[str]:
+    names = sorted(set(seen))
+    if not declared:
+        return few_enough(noun, names)
+    for name in sorted(set(names) - set(declared)):
+        raise UsageError(
+            f"undeclared_{noun}",
+            f"The records have the {noun} '{name}', which diagnostic.{noun}s in gvss.toml does not list. "
+            f"{suggest(name, declared)} Add it there, or retract those records.",
+        )
+    return list(dict.fromkeys(declared))
+
+
+def few_enough(noun: str, names: list[str]) -> list[str]:
+    if len(names) > MOST_NAMES:
+        fix = "For numeric scores, use 'gvss fit diagnostic --report-bins 4'." if noun == "report" else ""
+        raise UsageError(
+            f"too_many_{noun}s",
+            f"The injection records have {len(names):,} different {noun}s ({listed(names, 3)}), and a table "
+            f"holds {MOST_NAMES}. {fix or 'Check the field mapping.'}",
+        )
+    return names
+
+
+def place_of(noun: str, name: str, known: Sequence[str], where: str = "") -> int:
+    if name not in known:
+        raise UsageError(
+            f"unknown_{noun}", f"{where}The model has no {noun} '{name}'. {suggest(name, known)}"
+        )
+    return known.index(name)
+
+
+def _states(labels: set[str], notes: Notes) -> list[str]:
+    if labels and labels.isdisjoint(DEFAULT_STATES[1:]):
+        return few_enough("state", sorted(labels, key=lambda name: (name != OK, name)))
+    extra = sorted(labels.difference(DEFAULT_STATES))
+    if extra:
+        notes.warn(
+            "extra_states",
+            f"Labels outside the default states were added to them: {listed(extra)}. If one is misspelt, "
+            "correct the log; otherwise declare diagnostic.states in gvss.toml.",
+        )
+    return few_enough("state", [*DEFAULT_STATES, *extra])

@@ -1,0 +1,99 @@
+"""A diagnostic artifact's rows, and the rows that moved between two."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gvss_cli.core.results import Json
+from gvss_cli.core.text import counted, listed
+from gvss_cli.diagnostics.diff import RowDiff
+from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, saved_rows
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Table, Tone, Toned, numeric
+from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label
+
+_STATUS = {
+    Identification.DIRECT: Toned("direct"),
+    Identification.TRANSFERRED: Toned("transferred", Tone.UNSURE),
+    Identification.LATENT: Toned("latent", Tone.UNSURE),
+    Identification.UNIDENTIFIED: Toned("unidentified", Tone.BAD),
+}
+_TITLES = {
+    OBSERVATION: "Q: the report, by the state after the action",
+    TRANSITION: "T: the next state, by the state before the action",
+}
+_LAW_WIDTH = 32
+
+
+def model_blocks(artifact: Json) -> list[Table | Cell]:
+    rows = saved_rows(artifact)
+    blocks: list[Table | Cell] = []
+    for table, title in _TITLES.items():
+        lines: list[list[Cell]] = [
+            [f"{row.action}/{row.state}", figures.count(saved["n"]), _law(saved["estimate"]), _radius(saved)]
+            for row, saved in rows.items()
+            if row.table == table and saved["estimate"]
+        ]
+        if lines:
+            columns: list[Column | str] = ["action/state", *numeric("n"), "likeliest", *numeric("TV radius")]
+            blocks.append(Table(columns, lines, title=title, most_rows=None))
+    statuses = Counter(Identification(saved["identification"]) for saved in rows.values())
+    level = figures.level(artifact["parameters"]["alpha"])
+    tallied = listed(f"{statuses[status]} {_STATUS[status].text}" for status in _STATUS if statuses[status])
+    blocks.append(f"Rows: {tallied}. The radii hold together at {level}; JSON has every interval.")
+    if holes := [row_label(*row) for row, saved in rows.items() if not saved["estimate"]]:
+        blocks.append(Toned(f"Unidentified: {listed(holes)}.", Tone.BAD))
+    for how in ("declared", "inferred"):
+        if artifact[f"{how}_probes"]:
+            blocks.append(f"Probes, {how}: {listed(artifact[f'{how}_probes'])}.")
+    if artifact["version_key"]["evidence"] == "synthetic":
+        blocks.append(Toned("The evidence is synthetic: real failures may behave otherwise.", Tone.UNSURE))
+    return [*blocks, *(Toned(f"Assumes: {text}", Tone.FAINT) for text in artifact["assumptions"])]
+
+
+def diff_blocks(rows: Sequence[RowDiff]) -> list[Table | Cell]:
+    if not rows:
+        return ["No row differs."]
+    lines: list[list[Cell]] = [
+        [
+            row_label(row.table, row.action, row.state),
+            *(figures.count(n) for n in (row.old_n, row.new_n)),
+            figures.number(row.tv),
+            _move(row),
+        ]
+        for row in rows
+    ]
+    return [
+        Table(
+            ["row", *numeric("old n", "new n", "TV"), "largest move"],
+            lines,
+            title=f"{counted(len(rows), 'row')} moved",
+            caption=f"!: the two intervals are apart. 'gvss drift-test' tests the moves. {ROW_LEGEND}",
+            most_rows=20,
+        )
+    ]
+
+
+def _law(estimate: dict[str, float]) -> str:
+    parts = [
+        f"{name} {p:.2f}" for name, p in sorted(estimate.items(), key=lambda item: -item[1]) if p >= 0.005
+    ]
+    while len(parts) > 1 and len(", ".join(parts)) > _LAW_WIDTH:
+        parts.pop()
+    return ", ".join(parts)
+
+
+def _radius(saved: Json) -> Cell:
+    status = Identification(saved["identification"])
+    if status is Identification.DIRECT:
+        return figures.number(saved["tv_radius"])
+    text = "latent" if status is Identification.LATENT else f"lent {figures.number(saved['tv_radius'])}"
+    return Toned(text, Tone.UNSURE)
+
+
+def _move(row: RowDiff) -> Cell:
+    old, new = row.old_estimate, row.new_estimate
+    if not old or not new or row.old_identification != row.new_identification:
+        return f"{_STATUS[row.old_identification].text} -> {_STATUS[row.new_identification].text}"
+    name = max(old | new, key=lambda name: round(abs(new.get(name, 0) - old.get(name, 0)), 9))
+    text = f"{name} {old.get(name, 0):.2f} -> {new.get(name, 0):.2f}"
+    return Toned(f"{text} !", Tone.BAD) if row.separated else text

@@ -1,0 +1,161 @@
+"""The scan for a change at an unknown time, over histograms for consecutive calendar periods.
+
+At each boundary between periods, everything before it is tested against what followed, by the anytime
+two-sample bound, so one error level covers every later look. The k-th boundary's share of alpha is a term
+of a fixed series that sums to 1, and is split among the series that had records by then. Neither depends on
+when the scan runs: if no mean ever changes, the chance of ever raising an alarm is at most alpha.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.stats.betting import log_wealth
+from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
+
+PERIOD_SECONDS = 86_400
+
+# Half of alpha goes to this many first boundaries.
+_MEDIAN_BOUNDARY = 180
+# Each look tests the last ten boundaries, and earlier ones at distances that grow by a fifth.
+_DISTANCES = np.unique(np.concatenate([np.arange(1, 11), np.round(10 * 1.2 ** np.arange(60))])).astype(int)
+_LOOKS_AT_ONCE = 16
+_BISECTIONS = 30
+_EDGE = 1e-9
+
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+# Takes estimated differences, with the series on the last axis, and says which are large enough to matter.
+Matters = Callable[[Floats], Flags]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Periods are indices into the histograms. The change is likeliest at the start of period `start`."""
+
+    first_alarm: int
+    start: int
+    # The last period of the stretch that shows it most clearly.
+    end: int
+    # The series proven to have changed, and every series' mean in start..end minus its mean before.
+    series: list[int]
+    differences: Floats
+
+
+def boundary_alpha(alpha: float, boundary: Indices | int) -> Floats:
+    """The error level of the boundary at the start of this period; 1 is the first."""
+    place = _MEDIAN_BOUNDARY + np.asarray(boundary, dtype=float)
+    return np.asarray(alpha * _MEDIAN_BOUNDARY / ((place - 1) * place))
+
+
+def find_change(periods: Sample, alpha: float, matters: Matters | None = None) -> Change | None:
+    """The first change in any series' mean, either way. Masses have the shape (period, series, point).
+
+    Give the periods that have records, oldest first, always from the same beginning. The last may be
+    unfinished. `matters` can only withhold alarms, as a margin does.
+    """
+    scan = _Scan(periods, alpha, matters)
+    count = len(periods.worst.mass)
+    for first in range(1, count, _LOOKS_AT_ONCE):
+        looks = np.arange(first, min(first + _LOOKS_AT_ONCE, count))
+        ends = np.repeat(looks, len(_DISTANCES))
+        starts = ends + 1 - np.tile(_DISTANCES, len(looks))
+        starts, ends = starts[starts >= 1], ends[starts >= 1]
+        suspects = scan.suspects(starts, ends)
+        for look in np.unique(ends[suspects.any(axis=1)]):
+            now = ends == look
+            proven = scan.proven(starts[now], ends[now], suspects[now])
+            if proven.any():
+                return scan.locate(int(look), starts[now], proven)
+    return None
+
+
+class _Scan:
+    """Running totals, so that any stretch of periods is one subtraction."""
+
+    def __init__(self, periods: Sample, alpha: float, matters: Matters | None) -> None:
+        used = periods.worst.mass.any(axis=(0, 1)) | periods.best.mass.any(axis=(0, 1))
+        self.points = periods.worst.points[used]
+        self.worst = _running(periods.worst.mass[..., used])
+        self.best = self.worst if periods.best is periods.worst else _running(periods.best.mass[..., used])
+        self.n = self.worst.sum(axis=-1)
+        self.sums = self.worst @ self.points, self.best @ self.points
+        self.squares = (self.worst + self.best) @ self.points**2 / 2
+        tests = 2 * np.maximum((self.n > 0).sum(axis=1), 1)
+        self.thresholds = -np.log(boundary_alpha(alpha, np.arange(len(self.n))) / tests)
+        self.matters = matters
+
+    def contrast(self, starts: Indices, ends: Indices) -> tuple[Floats, Floats]:
+        """Each series' change, as far as unknown scores cannot explain it, and its squared normal score."""
+        before, total = self.n[starts], self.n[ends + 1]
+        after = total - before
+        old_worst, old_best = (ratio(sums[starts], before) for sums in self.sums)
+        new_worst, new_best = (ratio(sums[ends + 1] - sums[starts], after) for sums in self.sums)
+        change = np.maximum(new_worst - old_best, 0) - np.maximum(old_worst - new_best, 0)
+        change[(before <= 0) | (after <= _EDGE)] = 0
+        mean = ratio(self.sums[0][ends + 1] + self.sums[1][ends + 1], 2 * total)
+        variance = np.maximum(ratio(self.squares[ends + 1], total) - mean**2, _EDGE)
+        return change, ratio(change**2 * before * after, variance * total)
+
+    def suspects(self, starts: Indices, ends: Indices) -> Flags:
+        """A cheap screen. Log wealth is near half the squared score, so this leaves a factor of 2 spare."""
+        change, score = self.contrast(starts, ends)
+        passed: Flags = score >= self.thresholds[starts, None]
+        return passed & self.matters(change) if self.matters else passed
+
+    def proven(self, starts: Indices, ends: Indices, suspects: Flags) -> Flags:
+        pair, series = np.nonzero(suspects)
+        rose = (self.contrast(starts, ends)[0][pair, series] > 0)[:, None]
+        start, stop = starts[pair], ends[pair] + 1
+        old = [totals[start, series] for totals in (self.worst, self.best)]
+        new = [np.maximum(t[stop, series] - t[start, series], 0) for t in (self.worst, self.best)]
+        higher = Histogram(np.where(rose, new[0], old[0]), self.points)
+        lower = Histogram(np.where(rose, old[1], new[1]), self.points)
+        result = np.zeros_like(suspects)
+        result[pair, series] = proven_higher(higher, lower, self.thresholds[start])
+        return result
+
+    def locate(self, look: int, starts: Indices, proven: Flags) -> Change:
+        """Move the stretch's two ends in turn to where the changed series differ most."""
+        changed = proven.any(axis=0)
+        start, end = int(starts[proven.sum(axis=1).argmax()]), look
+        every_start, every_end = np.arange(1, look + 1), np.arange(look, len(self.n) - 1)
+        for _ in range(2):
+            by_end = self.contrast(np.full_like(every_end, start), every_end)[1]
+            end = int(every_end[by_end[:, changed].sum(axis=1).argmax()])
+            by_start = self.contrast(every_start, np.full_like(every_start, end))[1]
+            start = int(every_start[by_start[:, changed].sum(axis=1).argmax()])
+            stretch = np.array([start]), np.array([end])
+            changed = changed | self.proven(*stretch, self.suspects(*stretch))[0]
+        return Change(look, start, end, np.flatnonzero(changed).tolist(), self.contrast(*stretch)[0][0])
+
+
+def proven_higher(higher: Histogram, lower: Histogram, threshold: Floats) -> Flags:
+    """Whether the two samples' joint log wealth reaches `threshold` against every mean they might share.
+
+    It is convex in that mean, so bisection finds its least value; a row leaves at its first shortfall.
+    """
+    alive = np.arange(len(threshold))
+    low, high = np.full(len(alive), _EDGE), np.full(len(alive), 1 - _EDGE)
+    pooled = Histogram(higher.mass + lower.mass, higher.points).mean
+    mean = np.clip(pooled, low, high)
+    for _ in range(_BISECTIONS):
+        above, above_slope = log_wealth(higher.mass[alive], higher.points, mean)
+        below, below_slope = log_wealth(lower.mass[alive], 1 - lower.points, 1 - mean)
+        falling = above_slope < below_slope
+        kept = above + below >= threshold[alive]
+        alive, low, high = (
+            alive[kept],
+            np.where(falling, mean, low)[kept],
+            np.where(falling, high, mean)[kept],
+        )
+        if not alive.size:
+            break
+        mean = (low + high) / 2
+    return np.isin(np.arange(len(threshold)), alive)
+
+
+def _running(mass: Floats) -> Floats:
+    return np.concatenate([np.zeros_like(mass[:1]), mass.cumsum(axis=0)])
