@@ -8,7 +8,7 @@ import numpy as np
 from gvss_cli.core.results import Json
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.drafts import Draft, quarantined
-from gvss_cli.ingest.repeats import Span, conflicts, find_repeats
+from gvss_cli.ingest.repeats import conflicts, find_repeats
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FAULTS_SHOWN
 from gvss_cli.store.contents import Contents, survey
@@ -17,6 +17,7 @@ from gvss_cli.store.records import StoreDatabase
 from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING
 from gvss_cli.store.snapshot import Snapshot
+from gvss_cli.store.spans import Span
 
 
 class Addition:

@@ -9,8 +9,7 @@ from gvss_cli.ingest.batch import BadRow
 from gvss_cli.ingest.drafts import Draft
 from gvss_cli.store.database import Database
 from gvss_cli.store.schema import EXTRA, FIELDS
-
-Span = tuple[int, int]
+from gvss_cli.store.spans import Span
 
 
 @dataclass

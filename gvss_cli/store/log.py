@@ -15,13 +15,14 @@ from gvss_cli.core.times import iso, now
 
 FORMAT_VERSION = 1
 LOG, DATA, MODELS = "log", "data", "models"
+DAMAGED = "The store is damaged: "
 RESTORE = "Restore it from a backup; 'gvss verify' checks the whole store."
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 def damaged(path: Path, fault: str, fix: str = RESTORE) -> InputError:
-    return InputError("damaged_store", f"The store is damaged: {path} {fault}. {fix}", file=str(path))
+    return InputError("damaged_store", f"{DAMAGED}{path} {fault}. {fix}", file=str(path))
 
 
 @contextmanager
@@ -115,8 +116,8 @@ def require_known_format(version: int, path: Path) -> None:
 
 def append(store: Path, commit: int, change: Json) -> Json | None:
     """Write `change` as this commit and return its entry, or None if another writer took the number."""
-    entry = {"format_version": FORMAT_VERSION, "commit": commit, "time": iso(now()), "gvss": __version__}
-    entry = json.loads(json.dumps(entry | change, allow_nan=False))
+    stamp = {"format_version": FORMAT_VERSION, "commit": commit, "time": iso(now()), "gvss": __version__}
+    entry: Json = json.loads(json.dumps(stamp | change, allow_nan=False))
     path = entry_path(store, commit)
     draft = path.with_name(f".{random_name()}.tmp")
     with writing(path):

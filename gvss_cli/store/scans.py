@@ -10,14 +10,15 @@ from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.sql_text import literal
 
 
+def exact_path(path: Path) -> str:
+    """DuckDB reads a path as a pattern."""
+    return glob.escape(str(path.absolute()))
+
+
 def parquet_sql(paths: Iterable[Path]) -> str:
-    """Exactly these files: no name is a pattern, and no folder a partition."""
-    names = ", ".join(literal(glob.escape(str(path.absolute()))) for path in paths)
+    """Exactly these files, in this order, with no folder taken for a partition."""
+    names = ", ".join(literal(exact_path(path)) for path in paths)
     return f"read_parquet([{names}], hive_partitioning = false)"
-
-
-def copy_sql(query: str, path: Path) -> str:
-    return f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION snappy)"
 
 
 def files_sql(store: Path, kind: str, files: Sequence[DataFile]) -> str:

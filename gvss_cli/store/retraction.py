@@ -1,0 +1,141 @@
+"""Undoes ingests. A row stays as long as some ingest that brought it stands."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.results import Json
+from gvss_cli.store import log, spans
+from gvss_cli.store.contents import survey
+from gvss_cli.store.data_files import DataFile
+from gvss_cli.store.rewriting import Rewriter, rewriting
+from gvss_cli.store.scans import files_sql
+from gvss_cli.store.schema import TABLES
+from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.spans import Span
+
+
+@dataclass(frozen=True)
+class Retraction:
+    commit: int
+    retracted: list[int]
+    already_retracted: list[int]
+    removed: int = 0
+    removed_by_kind: dict[str, int] = field(default_factory=dict)
+    # Rows that these commits brought and that stay, and the commits that also brought them.
+    kept: int = 0
+    kept_by: list[int] = field(default_factory=list)
+
+
+class _Ingests:
+    """Which rows each ingest brought, whether as new rows or as duplicates."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        entries = (log.read_entry(snapshot.path, commit) for commit in range(1, snapshot.commit + 1))
+        self.entries = {entry["commit"]: entry for entry in entries if entry["operation"] == "ingest"}
+        self._sources = {
+            source["id"]: source for entry in self.entries.values() for source in entry["sources"]
+        }
+
+    def sources_of(self, commits: Iterable[int]) -> set[str]:
+        """With the earlier sources that they grew from."""
+        found: set[str] = set()
+        for commit in commits:
+            for name in self._named_by(commit):
+                while name and name not in found:
+                    found.add(name)
+                    name = self._sources[name]["extends"]
+        return found
+
+    def rows_of(self, sources: Iterable[str], kind: str) -> list[Span]:
+        return spans.merged(span for name in sources for span in self._sources[name]["rows"].get(kind, ()))
+
+    def holding(self, commits: Collection[int], rows: dict[str, list[Span]]) -> list[int]:
+        """Those of `commits` that brought any of these rows."""
+        holders: set[str] = set()
+        for name, source in self._sources.items():
+            own = (spans.within(rows[kind], *span) for kind, runs in source["rows"].items() for span in runs)
+            if source["extends"] in holders or any(own):
+                holders.add(name)
+        return [commit for commit in sorted(commits) if not holders.isdisjoint(self._named_by(commit))]
+
+    def _named_by(self, commit: int) -> list[str]:
+        entry = self.entries[commit]
+        return [*(source["id"] for source in entry["sources"]), *entry["repeated"]]
+
+
+def retract(store: Path, wanted: list[range]) -> Retraction:
+    snapshot = read_snapshot(store)
+    while True:
+        ingests = _Ingests(snapshot)
+        named = _ingests_named(wanted, ingests, snapshot.commit)
+        commits, already = sorted(named - snapshot.retracted), sorted(named & snapshot.retracted)
+        if not commits:
+            return Retraction(snapshot.commit, [], already)
+        standing = ingests.entries.keys() - snapshot.retracted - named
+        going, staying = ingests.sources_of(commits), ingests.sources_of(standing)
+        brought = {kind: ingests.rows_of(going, kind) for kind in TABLES}
+        removed = {kind: spans.without(brought[kind], ingests.rows_of(staying, kind)) for kind in TABLES}
+        with rewriting(snapshot) as rewriter:
+            change = {"operation": "retract", "commits": commits, "forgotten": sorted(going - staying)}
+            if snapshot.try_commit(change | _removal(rewriter, removed)):
+                counts = {kind: spans.size(removed[kind]) for kind in TABLES}
+                total = sum(counts.values())
+                kept = sum(map(spans.size, brought.values())) - total
+                holders = ingests.holding(standing, brought)
+                return Retraction(snapshot.commit, commits, already, total, counts, kept, holders)
+
+
+def _ingests_named(wanted: list[range], ingests: _Ingests, last: int) -> set[int]:
+    named: set[int] = set()
+    for numbers in wanted:
+        if numbers[0] < 1 or numbers[-1] > last:
+            unknown = numbers[0] if numbers[0] < 1 else numbers[-1]
+            raise UsageError(
+                "unknown_commit", f"There is no commit {unknown}: the last is {last}. See 'gvss status'."
+            )
+        if not (found := ingests.entries.keys() & numbers):
+            raise UsageError(
+                "not_an_ingest",
+                f"Commit {numbers[0]} is not an ingest, and only an ingest can be retracted. To undo a retraction, "
+                "ingest the files again. 'gvss status' lists the commits.",
+            )
+        named |= found
+    return named
+
+
+def _removal(rewriter: Rewriter, removed: dict[str, list[Span]]) -> Json:
+    """The files to swap. One that loses only some rows is split in two."""
+    snapshot = rewriter.snapshot
+    change: Json = {"replaced": [], "added": [], "withdrawn": [], "contents": {}}
+    for kind in (kind for kind in TABLES if removed[kind]):
+        files, left = snapshot.files_of(kind), []
+        stops = [*(file.first_seq for file in files[1:]), snapshot.next_seq[kind]]
+        for file, stop in zip(files, stops, strict=True):
+            lost = spans.within(removed[kind], file.first_seq, stop)
+            if not lost:
+                left.append(file)
+            elif spans.size(lost) == file.rows:
+                change["withdrawn"].append(file._asdict())
+            else:
+                kept, gone = _split(rewriter, file, lost)
+                left.append(kept)
+                change["replaced"].append(file.name)
+                change["added"].append(kept._asdict())
+                change["withdrawn"].append(gone._asdict())
+        change["contents"][kind] = survey(rewriter, kind, files_sql(snapshot.path, kind, left)).as_json()
+    return change
+
+
+def _split(rewriter: Rewriter, file: DataFile, lost: list[Span]) -> tuple[DataFile, DataFile]:
+    rewriter.check([file])
+    starts, stops = (f"unnest('{list(ends)}'::BIGINT[])" for ends in zip(*lost, strict=True))
+    rows = (
+        f"SELECT stored.* FROM {files_sql(rewriter.snapshot.path, file.kind, [file])} stored "
+        f"ASOF LEFT JOIN (SELECT {starts} AS start, {stops} AS stop) ON _seq >= start"
+    )
+    return (
+        rewriter.write(file.kind, f"{rows} WHERE stop IS NULL OR _seq >= stop"),
+        rewriter.write(file.kind, f"{rows} WHERE _seq < stop"),
+    )
