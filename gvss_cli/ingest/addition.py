@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.results import Json
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.drafts import Draft, quarantined
+from gvss_cli.ingest.importers.linking import linked, unsettled_fields
 from gvss_cli.ingest.repeats import conflicts, find_repeats
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FAULTS_SHOWN
@@ -35,7 +36,7 @@ class Addition:
         self._add(staging.drafts[QUARANTINE])
         for kind in RECORD_KINDS:
             if staging.drafts[kind].rows:
-                self._add(self._without_repeats(staging.drafts[kind]))
+                self._add(self._linked(self._without_repeats(staging.drafts[kind])))
         self._check_limits()
         self._database.close()
 
@@ -76,7 +77,9 @@ class Addition:
         kind, next_seq = draft.kind, self.snapshot.next_seq[draft.kind]
         has_ids = "id" in self.snapshot.contents[kind].columns
         stored = stored_sql(self.snapshot, kind) if has_ids else None
-        repeats = find_repeats(self._database, draft, stored, next_seq)
+        repeats = find_repeats(
+            self._database, draft, stored, next_seq, unsettled_fields(self._staging.reading.mapping)
+        )
         if repeats is None:
             return draft
         keeps_bad = self._staging.reading.quarantine
@@ -93,6 +96,14 @@ class Addition:
                 set_aside.add(quarantined(self.tallies[source].file.name, bad), source)
         self._add(set_aside.close())
         return draft.without(repeats.place)
+
+    def _linked(self, draft: Draft) -> Draft:
+        stored, staged = stored_sql(self.snapshot, ROUTING), self._staging.drafts[ROUTING]
+        return (
+            linked(self._database, draft, stored, staged, self._staging.reading.mapping)
+            if draft.rows
+            else draft
+        )
 
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():

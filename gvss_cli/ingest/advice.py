@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
+from gvss_cli.ingest.mapping import Origin
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
-from gvss_cli.store.schema import EXTRA, FIELDS, loose
+from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, loose
 from gvss_cli.store.snapshot import Source
 
 _MISSPELLING = 0.88
@@ -18,6 +19,13 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
     for number, tally in enumerate(addition.tallies):
         if tally.good and not tally.earlier and not addition.duplicates[number]:
             _warn_if_counted_twice(tally, known, notes)
+    mapping = staging.reading.mapping
+    if mapping.origin is Origin.OTEL and staging.drafts[OUTCOME].rows and not mapping.reward_scale:
+        notes.warn(
+            "scores_are_not_rewards",
+            "Evaluation scores have no fixed range, so they were kept as quality metrics. Judge by one with "
+            "--metric NAME --range LOW:HIGH, or ingest with --reward-scale LOW:HIGH to make them rewards.",
+        )
     for kind, contents in addition.contents.items():
         unfilled = {loose(name): name for name in FIELDS[kind] if name not in contents.columns}
         for extra in contents.keys_of(EXTRA):

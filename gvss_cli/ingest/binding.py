@@ -77,11 +77,16 @@ class Binding:
         return "(" + " OR ".join([*(f"coalesce(trim({c.text}), '') != ''" for c in columns), "false"]) + ")"
 
 
+def path_steps(path: str) -> list[str]:
+    """`a.b.0`, which may also be written `$.a.b[0]`."""
+    return path.removeprefix("$.").replace("[", ".").replace("]", "").split(".")
+
+
 def locate(batch: Batch, path: str) -> Column | None:
     """The column of this name, or else the value at this dotted path inside one."""
     if (index := _index(batch, path)) is not None:
         return _column(batch, index)
-    steps = path.removeprefix("$.").replace("[", ".").replace("]", "").split(".")
+    steps = path_steps(path)
     for count in range(len(steps), 0, -1):
         if (index := _index(batch, ".".join(steps[:count]))) is not None:
             outer = _column(batch, index)
@@ -107,7 +112,7 @@ def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
     return binding
 
 
-def recognise(file: str, batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
+def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
     """Each kind that the batch may hold, with SQL for its rows. A row is of the first kind that it fits."""
     if mapping.kind:
         return [(bind(batch, mapping, mapping.kind.value), "true")]

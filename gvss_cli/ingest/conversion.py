@@ -38,7 +38,7 @@ class Converted:
 
 def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Converted:
     result = Converted({}, list(batch.unreadable), batch.skipped, batch.names, batch.has_fixed_columns)
-    if mapping.dropped or mapping.importer:
+    if mapping.dropped:
         # An unreadable line may hold what must not be stored.
         result.bad = [row._replace(text=None) for row in result.bad]
     if not len(batch.table):
@@ -46,7 +46,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
     result.found = _paths_found(database, batch, [*mapping.columns.values(), *mapping.dropped])
     batch.table = batch.table.append_column("place", pa.array(np.arange(len(batch.table))))
     unclaimed = "true"
-    for binding, fits in recognise(file, batch, mapping):
+    for binding, fits in recognise(batch, mapping):
         if name := missing_field(binding, mapping):
             result.missing = missing_field_error(file, name, binding.kind, batch.names)
         rows, bad = _Conversion(database, file, batch, binding, mapping).run(f"{unclaimed} AND {fits}")

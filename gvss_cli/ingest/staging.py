@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,8 +16,9 @@ from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.conversion import Converted, convert
 from gvss_cli.ingest.drafts import Draft, quarantined
+from gvss_cli.ingest.importers import open_bandit
 from gvss_cli.ingest.inputs import Input
-from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.tally import FileTally
@@ -44,6 +45,8 @@ class Reading:
 
 class Staging:
     def __init__(self, reading: Reading, scratch: Path, notes: Notes) -> None:
+        if reading.mapping.origin is Origin.OBD:
+            reading = replace(reading, mapping=open_bandit.with_columns(reading.mapping))
         self.reading, self.notes = reading, notes
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []

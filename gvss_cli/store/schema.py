@@ -87,6 +87,8 @@ TRAFFIC = ("production", "calibration", "suite")
 INDEPENDENT_LABEL_SOURCES = ("injection", "benchmark", "human", "ablation", "adjudication")
 LABEL_SOURCES = (*INDEPENDENT_LABEL_SOURCES, "model", "evaluator")
 EVIDENCE = ("synthetic", "real")
+# Where a failed call is counted when its log does not say who was called.
+UNKNOWN_PROVIDER = "unknown"
 WORKED = ("ok", "none", "success")
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")

@@ -69,8 +69,8 @@ class MappingOptions:
             constants={name: value for name, value in saved.set.items() if name not in columns} | constants,
             reward_scale=scale,
             dropped=(*saved.drop, *(self.drop or ())),
-            decimal=self.decimal or self._choice(DecimalMark, "decimal", getattr(saved, "decimal", None)),
-            dates=self.dates or self._choice(DateOrder, "dates", getattr(saved, "dates", None)),
+            decimal=self.decimal or self._choice(DecimalMark, "decimal", saved.decimal),
+            dates=self.dates or self._choice(DateOrder, "dates", saved.dates),
             aliases={name: Versioned.parse(target) for name, target in settings.aliases.items()},
             is_saved=self.source is not None and not columns,
         )

@@ -1,9 +1,11 @@
 """Which reader a file needs, judged by its content."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.batch import Piece
+from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import delimited, json_documents, json_lines, parquet
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
@@ -18,10 +20,16 @@ _READERS = {
 
 def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     """With `may_grow`, an unfinished last record is left pending in the stream, and is no error."""
-    return _READERS[format_of(stream, mapping)](stream, mapping, may_grow)
+    form = _format_of(stream, mapping)
+    if mapping.origin in documents.IMPORTERS:
+        return documents.pieces(stream, mapping, may_grow, by_line=form is not Origin.JSON)
+    pieces = _READERS[form](stream, mapping, may_grow)
+    if mapping.origin is Origin.OBD:
+        return (partial(open_bandit.read, piece, mapping) for piece in pieces)
+    return pieces
 
 
-def format_of(stream: Stream, mapping: Mapping) -> Origin:
+def _format_of(stream: Stream, mapping: Mapping) -> Origin:
     if stream.opening.startswith(b"PAR1") or mapping.origin is Origin.PARQUET:
         return Origin.PARQUET
     _refuse_binary(stream)

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,12 +13,11 @@ from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import Batch, Piece
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.json_lines import check_nesting, json_batch, syntax_fault, too_deep
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import BLOCK_BYTES, BYTE_ORDER_MARK, Stream
 from gvss_cli.store.database import Database
 
 # Fractions stay as they were written: 1.10 may be a version.
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
-_RECORDS_PER_PIECE = 20_000
 _BETWEEN = re.compile(r"[ \t\r\n,]*")
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
@@ -31,9 +29,20 @@ class Document(NamedTuple):
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
-    remaining = documents(stream, may_grow)
-    while some := list(islice(remaining, _RECORDS_PER_PIECE)):
+    for some in in_groups(documents(stream, may_grow)):
         yield partial(_read, stream.file.name, some, mapping)
+
+
+def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
+    group, size = [], 0
+    for document in remaining:
+        group.append(document)
+        size += len(document.text)
+        if size >= BLOCK_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:

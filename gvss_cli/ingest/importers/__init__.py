@@ -1,0 +1,1 @@
+"""Other programs' logs, as records. Each importer names what it keeps, so prompts and keys stay out."""
