@@ -47,6 +47,11 @@ class Column(NamedTuple):
     type: str = TEXT
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is one of the batch's own columns, and not a value inside one or a constant."""
+        return self.sql[0] == "c" and self.sql[1:].isdecimal()
+
+    @property
     def text(self) -> str:
         return self.sql if self.type == TEXT else f"{self.sql}::VARCHAR"
 
@@ -74,7 +79,7 @@ class Binding:
     def filled(self, *names: str) -> str:
         """SQL for whether a row has any of these fields."""
         columns = [column for name in names for column in self.fields.get(name, ())]
-        return "(" + " OR ".join([*(f"coalesce(trim({c.text}), '') != ''" for c in columns), "false"]) + ")"
+        return "(" + " OR ".join([*(f"coalesce({c.text}, '') != ''" for c in columns), "false"]) + ")"
 
 
 def path_steps(path: str) -> list[str]:

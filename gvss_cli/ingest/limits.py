@@ -20,6 +20,10 @@ def line_too_long(file: str, line: int) -> InputError:
     )
 
 
+def too_deep(file: str, line: int) -> InputError:
+    return past_limit(f"{file}, line {line}: JSON nests past the limit of {NESTING} levels. Flatten it.")
+
+
 def check_columns(file: str, count: int) -> None:
     if count > COLUMNS:
         raise past_limit(

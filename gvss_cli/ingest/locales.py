@@ -32,7 +32,7 @@ def _decimal_mark(
 ) -> DecimalMark | None:
     numbers = [c for name, cs in binding.fields.items() if FIELDS[binding.kind][name] == NUMBER for c in cs]
     numbers += [c for name, cs in binding.members.items() if name != "task_context" for c in cs.values()]
-    columns = [column.sql for column in numbers if column.sql in table.column_names]
+    columns = [column.sql for column in numbers if column.is_whole]
     if not any(pc.any(pc.match_substring(table[column], ",")).as_py() for column in columns):
         return None
     comma, point = (values.written_with("cell", mark) for mark in (DecimalMark.COMMA, DecimalMark.POINT))
@@ -46,7 +46,7 @@ def _decimal_mark(
 
 def _date_order(ask: Callable[[str], list[object]], table: pa.Table, binding: Binding) -> DateOrder | None:
     """Day first if some date starts with 13 or more, or has dots; month first if the reverse."""
-    column = next((c.sql for c in binding.fields.get("time", ()) if c.sql in table.column_names), None)
+    column = next((c.sql for c in binding.fields.get("time", ()) if c.is_whole), None)
     if column is None or not pc.any(pc.match_substring_regex(table[column], r"^\s*\d\d?[/.-]")).as_py():
         return None
     parts = f"regexp_extract(trim({column}), '^{values.DAY_AND_MONTH}', ['first', 'mark', 'second'])"

@@ -1,5 +1,7 @@
 """A query built in steps, which reads a batch's values and finds each row's first fault."""
 
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
 from gvss_cli.ingest import values
@@ -7,7 +9,13 @@ from gvss_cli.ingest.binding import Column
 from gvss_cli.ingest.values import Locale
 from gvss_cli.store.schema import BOOLEAN, INTEGER, NUMBER, TEXT, TIME
 
-_BLANKS = "' \t\r\n\u00a0'"
+_STEP_NAME = re.compile(r"v\d+_")
+_UNREAD = {
+    NUMBER: "{} is not a number. Write one, or leave it empty",
+    INTEGER: "{} is not a number. Write one, or leave it empty",
+    BOOLEAN: "{} is not a boolean. Write true or false",
+    TIME: "{} is not a time. Write ISO 8601, such as 2026-03-01T12:00:00Z, or Unix time",
+}
 
 
 class Check(NamedTuple):
@@ -16,35 +24,37 @@ class Check(NamedTuple):
     field: str
     fails: str
     fault: str
-    shown: str = "NULL"
+    shown: str
 
 
 class Plan:
-    def __init__(self, locale: Locale, *, is_sheet: bool) -> None:
+    """Unless it is thorough, a plan fails every value that is not plainly written, and explains nothing."""
+
+    def __init__(self, locale: Locale, *, is_sheet: bool, is_thorough: bool) -> None:
         self.locale = locale
         self.is_sheet = is_sheet
+        self.is_thorough = is_thorough
         self.checks: list[Check] = []
-        # SQL for each field's value, and for its text as written.
+        # SQL for each field's value, for its text as written, and for each key of a field that is a map.
         self.value: dict[str, str] = {}
         self.written: dict[str, str] = {}
-        self._steps: list[dict[str, str]] = []
+        self.members: dict[str, dict[str, str]] = {}
+        self._steps: dict[int, list[str]] = defaultdict(list)
         self._depth: dict[str, int] = {}
 
     def let(self, sql: str) -> str:
         """Name an expression, so that it is computed once. It may use earlier names."""
-        depth = max((depth + 1 for name, depth in self._depth.items() if name in sql), default=0)
         name = f"v{len(self._depth)}_"
-        self._depth[name] = depth
-        self._steps += [{}] * (depth + 1 - len(self._steps))
-        self._steps[depth] = self._steps[depth] | {name: sql}
+        self._depth[name] = 1 + max((self._depth.get(used, 0) for used in _STEP_NAME.findall(sql)), default=0)
+        self._steps[self._depth[name]].append(f"{sql} AS {name}")
         return name
 
     def refuse(self, field: str, fails: str, fault: str, shown: str | None = None) -> None:
         self.checks.append(Check(field, fails, fault, shown or self.written.get(field, "NULL")))
 
     def text(self, column: Column) -> str:
-        """A column's trimmed text, or NULL if it is blank."""
-        return self.let(f"nullif({self.let(f'trim({column.text}, {_BLANKS})')}, '')")
+        """A column's trimmed text, or NULL if it is blank. Whole columns come trimmed."""
+        return self.let(f"nullif({column.text if column.is_whole else f'trim({column.text})'}, '')")
 
     def read(self, field: str, column: Column, type_: str) -> str:
         """SQL for a column as this type, with checks that it could be read."""
@@ -52,68 +62,56 @@ class Plan:
             text, value = column.text, column.sql
         else:
             text = self.text(column)
-            value = text if type_ == TEXT else self.let(self._parsed(text, type_))
+            value = self.let(self._parsed(text, type_))
         self.written[field] = text
+        if column.type != type_:
+            self._refuse_unread(field, text, value, type_)
         if type_ in (NUMBER, INTEGER):
-            self._check_number(field, text, value)
-        if type_ == INTEGER:
-            self.refuse(
-                field, f"{value} % 1 != 0 OR abs({value}) > 2e9", "{} is not a whole number. Count in ones"
-            )
-            return f"TRY_CAST({value} AS INTEGER)"
-        if type_ == BOOLEAN:
-            self.refuse(field, values.is_unread(text, value), "{} is not a boolean. Write true or false")
+            fault = "{} is not a finite number. Leave it empty if it is unknown"
+            self.refuse(field, f"NOT isfinite({value})", fault)
         if type_ == TIME:
-            self._check_time(field, text, value)
+            self.refuse(field, f"{value} NOT BETWEEN '1900-01-01' AND '9000-01-01'", _UNREAD[TIME])
+        if type_ == INTEGER:
+            fault = "{} is not a whole number. Count in ones"
+            self.refuse(field, f"{value} != floor({value}) OR abs({value}) > 2e9", fault)
+            return f"TRY_CAST({value} AS INTEGER)"
         return value
 
-    def sql(self, outputs: dict[str, str], rows: str) -> str:
-        """Gives `outputs`, with `_check` (the first that failed, or NULL) and `_shown`."""
+    def sql(self, rows: str) -> str:
+        """The fields; a map's keys as NAME0, NAME1, ...; `_check`, the first that failed; and its `_shown`."""
         relation = f"(FROM batch WHERE {rows})"
-        for step in self._steps:
-            relation = (
-                f"(SELECT *, {', '.join(f'{sql} AS {name}' for name, sql in step.items())} FROM {relation})"
-            )
-        failed = " ".join(f"WHEN {check.fails} THEN {index}" for index, check in enumerate(self.checks))
-        shown = " ".join(
-            f"WHEN {index} THEN ({check.shown})::VARCHAR" for index, check in enumerate(self.checks)
+        for depth in sorted(self._steps):
+            relation = f"(SELECT *, {', '.join(self._steps[depth])} FROM {relation})"
+        outputs = ["line AS _line", "place", *(f'{sql} AS "{name}"' for name, sql in self.value.items())]
+        for name, members in self.members.items():
+            outputs += [f"{sql} AS {name}{index}" for index, sql in enumerate(members.values())]
+        if record_id := self.value.get("id"):
+            outputs.append(f"CASE WHEN {record_id} IS NOT NULL THEN hash({record_id}) END AS _draw")
+        failed = "".join(f" WHEN {check.fails} THEN {index}" for index, check in enumerate(self.checks))
+        explained = self.checks if self.is_thorough else []
+        shown = "".join(
+            f" WHEN {index} THEN ({check.shown})::VARCHAR" for index, check in enumerate(explained)
         )
         return f"""
-            SELECT {", ".join(f"{sql} AS {name}" for name, sql in outputs.items())}, _check,
-                CASE WHEN _check IS NOT NULL THEN CASE _check WHEN -1 THEN '' {shown} END END AS _shown
-            FROM (SELECT *, CASE WHEN false THEN -1 {failed} END AS _check FROM {relation})"""
+            SELECT {", ".join(outputs)}, _check, CASE _check WHEN -1 THEN ''{shown} END AS _shown
+            FROM (SELECT *, CASE WHEN false THEN -1{failed} END AS _check FROM {relation})"""
 
     def _parsed(self, text: str, type_: str) -> str:
+        if type_ == BOOLEAN:
+            return values.boolean(text)
         if type_ == TIME:
-            return values.time(text, self.locale, is_sheet=self.is_sheet)
-        return values.boolean(text) if type_ == BOOLEAN else values.number(text, self.locale)
-
-    def _check_number(self, field: str, text: str, value: str) -> None:
-        self.refuse(
-            field, f"NOT isfinite({value})", "{} is not a finite number. Leave it empty if it is unknown"
-        )
-        self.refuse(
-            field,
-            f"CASE WHEN {value} IS NULL THEN {values.is_ambiguous_number(values.bare_number(text))} END",
-            "{} could be a fraction or a thousand. Say which with --decimal comma or --decimal point",
-        )
-        self.refuse(field, values.is_unread(text, value), "{} is not a number. Write one, or leave it empty")
-
-    def _check_time(self, field: str, text: str, value: str) -> None:
-        unread = f"CASE WHEN {value} IS NULL THEN {{}} END".replace
-        if self.locale.dates is None:
-            self.refuse(
-                field,
-                unread("{}", rf"regexp_matches({text}, '^(0?\d|1[012])[/.-](0?\d|1[012])[/.-]\d\d')"),
-                "{} could be day first or month first. Say which with --dates dmy or --dates mdy",
+            plain = values.plain_time(text, is_sheet=self.is_sheet)
+            return (
+                f"coalesce({plain}, {values.written_time(text, self.locale)})" if self.is_thorough else plain
             )
-        self.refuse(
-            field,
-            unread("{}", values.is_day_number(text)),
-            "{} looks like a date saved as a number. Format the column as a date, such as 2026-03-01",
+        return (
+            values.number(text, self.locale) if self.is_thorough else values.plain_number(text, self.locale)
         )
-        self.refuse(
-            field,
-            f"({values.is_unread(text, value)}) OR {value} NOT BETWEEN '1900-01-01' AND '9000-01-01'",
-            "{} is not a time. Write ISO 8601, such as 2026-03-01T12:00:00Z, or Unix time",
-        )
+
+    def _refuse_unread(self, field: str, text: str, value: str, type_: str) -> None:
+        if not self.is_thorough:
+            self.refuse(field, f"{value} IS NULL AND {text} IS NOT NULL", "")
+            return
+        for looks_like, fault in values.likely_causes(text, type_, self.locale):
+            self.refuse(field, f"CASE WHEN {value} IS NULL THEN {looks_like} END", fault)
+        self.refuse(field, f"{value} IS NULL AND NOT {values.means_absent(text)}", _UNREAD[type_])

@@ -106,7 +106,7 @@ class Staging:
 
     def _keep(self, tally: FileTally, converted: Converted) -> None:
         mapping, source = self.reading.mapping, len(self.tallies) - 1
-        self.columns |= dict.fromkeys(converted.names)
+        self.columns |= dict.fromkeys(converted.batch_columns)
         limits.check_columns(tally.file.name, len(self.columns))
         self._found |= converted.found
         if converted.rows:

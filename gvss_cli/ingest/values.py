@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from gvss_cli.ingest.mapping import DateOrder, DecimalMark
-from gvss_cli.store.schema import FALSE_WORDS, TRUE_WORDS
+from gvss_cli.store.schema import FALSE_WORDS, NUMBER, TIME, TRUE_WORDS
 from gvss_cli.store.sql_text import literal, one_of
 
 # How spreadsheets and data frames write "no value" in a column of numbers, times or booleans.
 _ABSENT = ("null", "none", "na", "n/a", "#n/a", "<na>", "nat", "-", "\\n")
 
 # 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
-AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _PLAIN = r"(\d+({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
 _GROUPED = r"[1-9]\d{{0,2}}([{group}]\d{{3}})+({mark}\d+)?"
 _DRESSING = r"[$€£%\s\x{a0}\x{202f}]"
@@ -25,8 +25,8 @@ class Locale(NamedTuple):
     dates: DateOrder | None = None
 
 
-def is_unread(text: str, value: str) -> str:
-    return f"{value} IS NULL AND NOT {one_of(f'lower({text})', _ABSENT)}"
+def means_absent(text: str) -> str:
+    return one_of(f"lower({text})", _ABSENT)
 
 
 def bare_number(text: str) -> str:
@@ -48,17 +48,20 @@ def number(text: str, locale: Locale) -> str:
         f"{with_comma} {with_point}" if locale.decimal is DecimalMark.COMMA else f"{with_point} {with_comma}"
     )
     if locale.decimal is None:
-        cases = f"WHEN contains({bare}, ',') AND {is_ambiguous_number(bare)} THEN NULL {cases}"
+        cases = f"WHEN contains({bare}, ',') AND {_is_ambiguous_number(bare)} THEN NULL {cases}"
     # Moving the exponent keeps 12.3% the same double as 0.123.
     exponent = f"CASE WHEN suffix({text}, '%') THEN 'e-2' ELSE '' END"
-    dressed = f"TRY_CAST(CASE {cases} END || {exponent} AS DOUBLE)"
+    return f"coalesce({plain_number(text, locale)}, TRY_CAST(CASE {cases} END || {exponent} AS DOUBLE))"
+
+
+def plain_number(text: str, locale: Locale) -> str:
     if locale.decimal is DecimalMark.COMMA:
-        return dressed
-    return f"CASE WHEN NOT contains({text}, '_') THEN coalesce(TRY_CAST({text} AS DOUBLE), {dressed}) END"
+        return f"CASE WHEN NOT regexp_matches({text}, '[._]') THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
+    return f"CASE WHEN NOT contains({text}, '_') THEN TRY_CAST({text} AS DOUBLE) END"
 
 
-def is_ambiguous_number(text: str) -> str:
-    return f"regexp_full_match({text}, {literal(AMBIGUOUS_NUMBER)})"
+def _is_ambiguous_number(text: str) -> str:
+    return f"regexp_full_match({text}, {literal(_AMBIGUOUS_NUMBER)})"
 
 
 def boolean(text: str) -> str:
@@ -66,22 +69,38 @@ def boolean(text: str) -> str:
     return f"CASE WHEN {one_of(word, TRUE_WORDS)} THEN true WHEN {one_of(word, FALSE_WORDS)} THEN false END"
 
 
-def time(text: str, locale: Locale, *, is_sheet: bool) -> str:
-    """A time in UTC. A plain cast would drop the offset, and read 26-01-02 as the year 26."""
-    iso = f"CASE WHEN {text} LIKE '____-%' THEN {_instant(text)} END"
-    unix = _unix_time(text)
-    if is_sheet:
-        unix = f"CASE WHEN NOT {is_day_number(text)} THEN {unix} END"
-    return f"coalesce({iso}, {unix}, {_written_time(text, locale.dates)})"
+def plain_time(text: str, *, is_sheet: bool) -> str:
+    """ISO 8601 or Unix time, in UTC. A bare cast would drop the offset, and read 26-01-02 as the year 26."""
+    iso = f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
+    is_unix = f"NOT {_is_day_number(text)}" if is_sheet else "true"
+    return (
+        f"CASE WHEN substring({text}, 5, 1) = '-' THEN try({iso}) WHEN {is_unix} THEN {_unix_time(text)} END"
+    )
 
 
-def is_day_number(text: str) -> str:
+def likely_causes(text: str, type_: str, locale: Locale) -> list[tuple[str, str]]:
+    """For text that could not be read: conditions on it, each with what to tell the user."""
+    if type_ == NUMBER:
+        fault = "{} could be a fraction or a thousand. Say which with --decimal comma or --decimal point"
+        return [(_is_ambiguous_number(bare_number(text)), fault)]
+    if type_ != TIME:
+        return []
+    either_order = rf"regexp_matches({text}, '^(0?\d|1[012])[/.-](0?\d|1[012])[/.-]\d\d')"
+    return [
+        (
+            either_order if locale.dates is None else "false",
+            "{} could be day first or month first. Say which with --dates dmy or --dates mdy",
+        ),
+        (
+            _is_day_number(text),
+            "{} looks like a date saved as a number. Format it as a date, like 2026-03-01",
+        ),
+    ]
+
+
+def _is_day_number(text: str) -> str:
     """A spreadsheet's count of days, or 20260301. As Unix times, both would be in 1970."""
     return rf"regexp_full_match({text}, '[3-6]\d{{4}}([.,]\d+)?|20\d\d[01]\d[0-3]\d')"
-
-
-def _instant(text: str) -> str:
-    return f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
 
 
 def _unix_time(text: str) -> str:
@@ -95,7 +114,7 @@ def _unix_time(text: str) -> str:
         ELSE TRY_CAST({text} AS BIGINT) // 1000 END))"""
 
 
-def _written_time(text: str, order: DateOrder | None) -> str:
+def written_time(text: str, locale: Locale) -> str:
     """Dates as people write them. With no known order, only one that reads just one way."""
 
     def as_iso(month: int, day: int) -> str:
@@ -107,7 +126,7 @@ def _written_time(text: str, order: DateOrder | None) -> str:
     either = (
         f"CASE WHEN coalesce({day_first} = {month_first}, true) THEN coalesce({day_first}, {month_first}) END"
     )
-    by_order = {DateOrder.DMY: day_first, DateOrder.MDY: month_first, None: either}[order]
+    by_order = {DateOrder.DMY: day_first, DateOrder.MDY: month_first, None: either}[locale.dates]
     year_first = _spelled(rf"regexp_replace({text}, '^(\d{{4}})[/.](\d+)[/.]', '\1-\2-')")
     return f"CASE WHEN regexp_matches({text}, '^{DAY_AND_MONTH}') THEN {by_order} ELSE {year_first} END"
 

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from gvss_cli.core.results import Json
+from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import dsjson, litellm, otel, replicate
@@ -37,13 +38,13 @@ def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
     for block in json_lines.whole_lines(stream, may_grow):
         for line, text in enumerate(block.data.split(b"\n"), block.first_line):
             if text.strip():
-                json_lines.check_nesting(stream.file.name, line, text)
                 yield Document(line, text)
 
 
 def _read(file: str, documents: list[Document], mapping: Mapping, database: Database) -> Batch:
     lines, texts, bad, skipped = [], [], [], Counter[str]()
     for document in documents:
+        nesting.check_text(file, *document)
         for entry in _entries(document.text, mapping):
             if isinstance(entry, Record):
                 mapped = {

@@ -12,7 +12,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import Batch, Piece
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_lines import check_nesting, json_batch, syntax_fault, too_deep
+from gvss_cli.ingest.readers.json_lines import json_batch, syntax_fault
 from gvss_cli.ingest.readers.stream import BLOCK_BYTES, BYTE_ORDER_MARK, Stream
 from gvss_cli.store.database import Database
 
@@ -71,7 +71,7 @@ class _Splitter:
 
     def whole_documents(self) -> Iterator[Document]:
         # Latin-1 keeps one character per byte. Each record is decoded as UTF-8 later.
-        text, name = self.stream.pending.decode("latin-1"), self.stream.file.name
+        text = self.stream.pending.decode("latin-1")
         start, line, counted_to = 0, self.stream.line, 0
         while (start := _past_separators(text, start)) < len(text):
             if text[start] == ("]" if self.in_array else "["):
@@ -81,7 +81,6 @@ class _Splitter:
             line, counted_to = line + text.count("\n", counted_to, start), start
             if (end := self._end_of_value(text, start, line)) is None:
                 break
-            check_nesting(name, line, self.stream.pending[start:end])
             yield Document(line, self.stream.pending[start:end])
             start = end
         self.stream.take(start)
@@ -90,7 +89,7 @@ class _Splitter:
         try:
             return DECODER.raw_decode(text, start)[1]
         except RecursionError:
-            raise too_deep(self.stream.file.name, line) from None
+            raise limits.too_deep(self.stream.file.name, line) from None
         except json.JSONDecodeError as error:
             if _CUT_SHORT.fullmatch(text, error.pos):
                 return None

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from gvss_cli.ingest import limits
+from gvss_cli.ingest import limits, nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece, query
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
@@ -17,7 +17,6 @@ from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named
 from gvss_cli.store.sql_text import json_pointer, literal
 
 NOT_UTF8 = "the line is not UTF-8 text. Save the file as UTF-8"
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
@@ -29,20 +28,9 @@ def whole_lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
     """The file's lines, but for a last one that is still being written."""
     yield from stream.blocks()
     tail = stream.pending.removeprefix(BYTE_ORDER_MARK).lstrip()
-    is_unfinished = tail.startswith(b"{") and _depths(tail)[-1] > 0
+    is_unfinished = tail.startswith(b"{") and nesting.depths(tail)[-1] > 0
     if stream.pending and not (may_grow and is_unfinished):
         yield stream.take(len(stream.pending))
-
-
-def check_nesting(file: str, line: int, text: bytes) -> None:
-    if text.count(b"{") + text.count(b"[") > limits.NESTING and _depths(text).max() > limits.NESTING:
-        raise too_deep(file, line)
-
-
-def too_deep(file: str, line: int) -> Exception:
-    return limits.past_limit(
-        f"{file}, line {line}: objects and lists nest past the limit of {limits.NESTING} levels. Flatten them."
-    )
 
 
 def syntax_fault(error: json.JSONDecodeError) -> str:
@@ -56,7 +44,7 @@ def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, ma
     table = pa.table({"line": lines, "text": texts})
     shapes = query(database, table, "SELECT DISTINCT try(json_keys(text)) FROM batch")[0].to_pylist()
     if not all(keys and len(set(keys)) == len(keys) for keys in shapes):
-        table, broken = _without_unreadable(database, table)
+        table, broken = _without_unreadable(database, file, table)
         unreadable += broken
     names = list(dict.fromkeys(key for keys in sorted(filter(None, shapes)) for key in keys))
     limits.check_columns(file, len(names))
@@ -76,9 +64,6 @@ def _read_block(file: str, block: Block, mapping: Mapping, database: Database) -
     ends = np.flatnonzero(data[:-1] == ord("\n")) + 1
     offsets = np.concatenate([[0], ends, [len(data)]]).astype(np.int32)
     lines = np.arange(len(offsets) - 1) + block.first_line
-    brackets = np.flatnonzero(data | 0x20 == ord("{"))  # `[` differs from `{` by one bit.
-    for index in np.flatnonzero(np.diff(np.searchsorted(brackets, offsets)) > limits.NESTING):
-        check_nesting(file, lines[index], block.data[offsets[index] : offsets[index + 1]])
     raw = pa.Array.from_buffers(
         pa.binary(), len(lines), [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
     )
@@ -100,7 +85,7 @@ def _decoded(raw: pa.Array, lines: pa.Array) -> tuple[pa.Array, list[BadRow]]:
     return pa.array(texts, pa.string()), bad
 
 
-def _without_unreadable(database: Database, table: pa.Table) -> tuple[pa.Table, list[BadRow]]:
+def _without_unreadable(database: Database, file: str, table: pa.Table) -> tuple[pa.Table, list[BadRow]]:
     marked = query(
         database,
         table,
@@ -109,13 +94,14 @@ def _without_unreadable(database: Database, table: pa.Table) -> tuple[pa.Table, 
     )["is_record"].to_numpy()
     others = table.filter(~marked)
     return table.filter(marked), [
-        BadRow(line, None, _why_unreadable(text), text.strip())
+        BadRow(line, None, _why_unreadable(file, line, text), text.strip())
         for line, text in zip(others["line"].to_pylist(), others["text"].to_pylist(), strict=True)
         if text.strip()
     ]
 
 
-def _why_unreadable(text: str) -> str:
+def _why_unreadable(file: str, line: int, text: str) -> str:
+    nesting.check_text(file, line, text.encode())
     try:
         value = json.loads(text.rstrip(), object_pairs_hook=tuple, parse_int=str)
     except json.JSONDecodeError as error:
@@ -145,9 +131,3 @@ def _with_tokens_kept(names: list[str], mapping: Mapping) -> str:
 def _is_text(name: str) -> bool:
     types = [FIELDS[kind][field] for kind in RECORD_KINDS if (field := field_named(kind, name))]
     return not types or TEXT in types
-
-
-def _depths(text: bytes) -> np.ndarray:
-    """How many objects and lists are open after each byte outside strings."""
-    data = np.frombuffer(b" " + _STRING.sub(b"", text), np.uint8) | 0x20
-    return np.cumsum((data == ord("{")).astype(np.int32) - (data == ord("}")))
