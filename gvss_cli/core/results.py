@@ -40,6 +40,12 @@ class Notes:
         if count:
             self.excluded[reason] = self.excluded.get(reason, 0) + count
 
+    def absorb(self, other: "Notes") -> None:
+        for notice in other.warnings:
+            self.warn(notice.code, notice.message)
+        for reason, count in other.excluded.items():
+            self.exclude(reason, count)
+
 
 def plain(value: Any, *, exact: bool = False) -> Any:
     """A result as JSON values. Floats keep 10 digits, since threads sum them in varying order."""

@@ -81,6 +81,8 @@ class SourceSettings:
     set: dict[str, str] = field(default_factory=dict)
     reward_scale: tuple[float, float] | None = None
     drop: list[str] = field(default_factory=list)
+    decimal: str | None = None
+    dates: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from gvss_cli.core.question import Confidence, Filters
@@ -39,6 +39,7 @@ class Check(Inquiry):
     # From --current: version fields, or provider names, and the values to take as current.
     current: dict[str, str] = field(default_factory=dict)
     max_age: timedelta | None = None
+    settled_before: datetime | None = None
 
 
 @dataclass(frozen=True)

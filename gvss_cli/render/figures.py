@@ -10,19 +10,21 @@ BAR_WIDTH = 15
 VERDICT_TONES = {Verdict.PASS: Tone.GOOD, Verdict.FAIL: Tone.BAD, Verdict.INCONCLUSIVE: Tone.UNSURE}
 
 
-def number(value: float | None, *, signed: bool = False) -> str:
-    """Three decimals, or more where a small value would otherwise read as zero."""
+def number(value: float | None, *, signed: bool = False, beside: float = 0.0) -> str:
+    """Three decimals, or more for a small value, unless it stands `beside` a large one and still shows."""
     if value is None:
         return NOT_IDENTIFIED
     size = abs(value)
-    decimals = 3 if size >= 0.01 or size < 5e-6 else 4 if size >= 0.001 else 5
+    is_plain = size >= 0.01 or size < 5e-6 or (beside >= 0.02 and size >= 5e-4)
+    decimals = 3 if is_plain else 4 if size >= 0.001 else 5
     return f"{value:{'+' if signed else ''}z,.{decimals}f}"
 
 
 def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
     if bounds is None:
         return NOT_IDENTIFIED
-    return f"[{number(bounds[0], signed=signed)}, {number(bounds[1], signed=signed)}]"
+    low, high = (number(end, signed=signed, beside=max(map(abs, bounds))) for end in bounds)
+    return f"[{low}, {high}]"
 
 
 def count(value: float | None) -> str:

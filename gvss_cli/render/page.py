@@ -29,6 +29,8 @@ Cell = str | Toned
 class Column:
     heading: str
     numeric: bool = False
+    # Never folded over lines, so that it can be copied: an id, for one.
+    whole: bool = False
     # A drawing, such as an interval bar, is dropped where the terminal is too narrow for it.
     drawing: bool = False
 

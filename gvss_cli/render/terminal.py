@@ -53,7 +53,8 @@ def _print_table(console: Console, table: Table) -> None:
     shown = list(range(len(columns)))
     if sum(widths) + _GAP * (len(widths) - 1) > console.width:
         shown = [index for index in shown if not columns[index].drawing]
-    room_for_words = console.width - sum(_GAP + (widths[i] if columns[i].numeric else 6) for i in shown)
+    unbroken = [column.numeric or column.whole for column in columns]
+    room_for_words = console.width - sum(_GAP + (widths[i] if unbroken[i] else 6) for i in shown)
 
     drawn = RichTable(
         box=_RULE_UNDER_HEADINGS, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold"
@@ -63,7 +64,7 @@ def _print_table(console: Console, table: Table) -> None:
         drawn.add_column(
             Text(printable(column.heading)),
             justify="right" if column.numeric else "left",
-            no_wrap=column.numeric and room_for_words >= 0,
+            no_wrap=unbroken[index] and room_for_words >= 0,
             overflow="fold",
         )
     for row in rows:

@@ -34,7 +34,7 @@ class Scenario:
 def times(records: int, first_day: float, days: float) -> NDArray[np.datetime64]:
     """Evenly spaced times, counted in days from the start of every simulated world."""
     seconds = 86_400 * (first_day + days * np.arange(records) / max(records, 1))
-    return START + seconds.astype("timedelta64[s]")
+    return np.asarray(START + seconds.astype("timedelta64[s]"))
 
 
 def draw(rng: np.random.Generator, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:

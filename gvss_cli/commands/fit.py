@@ -1,0 +1,78 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gvss_cli.commands.support.both_kinds import from_both_kinds
+from gvss_cli.commands.support.declare import Panel, command
+from gvss_cli.commands.support.diagnostic_options import DiagnosticFitOptions
+from gvss_cli.commands.support.options import (
+    CommonOptions,
+    IntervalOptions,
+    RecordOptions,
+    RewardOptions,
+    option,
+)
+from gvss_cli.commands.support.reply import Reply
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.results import Notes
+
+app = typer.Typer()
+
+
+class ModelKind(StrEnum):
+    DIAGNOSTIC = "diagnostic"
+    CAPABILITY = "capability"
+
+
+@command(app, "fit", Panel.MODELS, example="gvss fit capability --since 30d")
+def fit(
+    common: CommonOptions,
+    which: RecordOptions,
+    reward: RewardOptions,
+    intervals: IntervalOptions,
+    diagnostic: DiagnosticFitOptions,
+    kind: Annotated[
+        ModelKind | None, typer.Argument(help="diagnostic or capability; by default both.", metavar="KIND")
+    ] = None,
+    name: Annotated[
+        str | None, option("The lineage to extend; by default the provider's.", "NAME", None, "--name")
+    ] = None,
+    out: Annotated[Path | None, option("Also write copies of the artifacts here.", "DIR")] = None,
+) -> Reply:
+    """Fit models, and keep them as immutable, hashed artifacts."""
+    from gvss_cli.lifecycle.capability import fit_capability
+    from gvss_cli.lifecycle.contract import Inquiry
+    from gvss_cli.lifecycle.diagnostic import fit_diagnostic
+    from gvss_cli.lifecycle.registry import Registry
+    from gvss_cli.render.pages.fit import fit_page
+
+    settings, notes = common.settings, Notes()
+    confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
+    inquiry = Inquiry(
+        records, Registry(common.store_path, copies=out), settings, which.filters, confidence, notes
+    )
+    needed = {ModelKind.CAPABILITY: "routing", ModelKind.DIAGNOSTIC: "injection"}
+    if kind and not records.count(needed[kind]):
+        raise NoEvidenceError(
+            "no_records", f"A {kind} model needs {needed[kind]} records, and there are none. Ingest some."
+        )
+    capability, diagnostics = from_both_kinds(
+        records,
+        which.filters,
+        notes,
+        lambda: fit_capability(inquiry, reward.scoring, name) if kind in (None, ModelKind.CAPABILITY) else [],
+        lambda: (
+            fit_diagnostic(inquiry, diagnostic.fit_parameters(), name)
+            if kind in (None, ModelKind.DIAGNOSTIC)
+            else []
+        ),
+    )
+    models = [*diagnostics, *capability]
+    parameters = which.filters.parameters() | {
+        "kind": kind,
+        "alpha": confidence.alpha,
+        "method": confidence.method,
+    }
+    return Reply("fit", {"models": models}, fit_page(models), records.commit, parameters, notes)

@@ -1,0 +1,63 @@
+from typing import Annotated
+
+import typer
+
+from gvss_cli.commands.support.declare import Panel, command
+from gvss_cli.commands.support.options import (
+    CommonOptions,
+    IntervalOptions,
+    RecordOptions,
+    RewardOptions,
+    option,
+)
+from gvss_cli.commands.support.reply import Reply
+from gvss_cli.commands.support.saving import OutOption, saved
+from gvss_cli.core.errors import Exit
+from gvss_cli.core.results import Notes
+
+app = typer.Typer()
+
+_POLICY_HELP = (
+    "logged, uniform, always:PROVIDER, column:FIELD, or a JSON or TOML file of providers by cell; repeatable. "
+    "By default logged, uniform and each provider."
+)
+
+
+@command(app, "ope", Panel.ROUTING, example="gvss ope --policy always:flux --policy new-router.json")
+def ope(
+    common: CommonOptions,
+    which: RecordOptions,
+    reward: RewardOptions,
+    intervals: IntervalOptions,
+    policy: Annotated[list[str] | None, option(_POLICY_HELP, "POLICY", None, "--policy")] = None,
+    out: OutOption = None,
+) -> Reply:
+    """What would another routing policy earn?"""
+    from gvss_cli.render.pages.ope import ope_page
+    from gvss_cli.routing.ope.evaluate import evaluate
+    from gvss_cli.routing.ope.explain import has_propensities
+    from gvss_cli.routing.ope.policies import default_policies, parse_policy
+    from gvss_cli.store.selection.select import select, survey_routing
+    from gvss_cli.store.selection.versions import Versions
+
+    settings, notes = common.settings, Notes()
+    confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
+    selection = select(survey_routing(records, settings, which.filters, reward.scoring), notes)
+    versions = Versions(selection.survey, settings.current)
+    names = list(dict.fromkeys(policy or default_policies(selection.actions)))
+    policies = [parse_policy(name, versions, selection.actions) for name in names]
+    values = evaluate(selection, policies, confidence, settings.routing.floor, notes)
+
+    if policy:
+        is_answered = all(value.estimate is not None for value in values)
+    else:
+        can_reweight = selection.is_suite or has_propensities(selection)
+        is_answered = can_reweight and any(value.estimate is not None for value in values)
+    parameters = selection.parameters() | {
+        "alpha": confidence.alpha,
+        "method": confidence.method_for(fixed_size=selection.is_suite),
+        "floor": settings.routing.floor,
+    }
+    exit_code = Exit.OK if is_answered else Exit.NO_ANSWER
+    page = ope_page(values, parameters)
+    return saved(Reply("ope", {"policies": values}, page, records.commit, parameters, notes, exit_code), out)

@@ -1,0 +1,155 @@
+"""Capability models: one for each provider version, fitted and checked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gvss_cli.artifacts.model import Boundary, Draft, Window
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring, Traffic
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.core.text import listed
+from gvss_cli.core.times import iso
+from gvss_cli.lifecycle.capability_checks import moved_since
+from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.registry import Fitted
+from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, records_used
+from gvss_cli.routing.capability import cell_capability
+from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.store.selection.select import Selection, select, survey_routing
+from gvss_cli.store.selection.survey import Survey, action_sql
+from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.sql_text import all_of
+
+METHOD_VERSION = 1
+_COLUMNS_READ = ("task_cell", "prompt_id", "score", "propensity", "cost", "latency", "failure_status")
+
+
+def fit_capability(inquiry: Inquiry, scoring: Scoring, name: str | None) -> list[Fitted]:
+    """One model for each provider version; a provider's current version last, so that it is the newest."""
+    survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
+    versions = Versions(survey, inquiry.settings.current)
+    selection = select(survey, notes := Notes())
+    plans = list(_plans(inquiry, selection, versions, name))
+    if any(plan.window.after for plan in plans):
+        selection = select(_after_changes(survey, plans), notes := Notes())
+    if plans != (plans := _after_silent_changes(inquiry, selection, plans)):
+        selection = select(_after_changes(survey, plans), notes := Notes())
+    inquiry.notes.absorb(notes)
+
+    cells = cell_capability(selection, inquiry.confidence, per_action=True)
+    which = " ".join(f"WHEN {action_sql(plan.action)} THEN {index}" for index, plan in enumerate(plans))
+    used = (
+        records_used(inquiry.records, selection.relation, _COLUMNS_READ, f"CASE {which} END") if plans else {}
+    )
+    parameters = filter_parameters(inquiry.filters) | {
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+        "missing": scoring.missing,
+        "evaluator": scoring.evaluator,
+    }
+    fitted = []
+    for index, plan in enumerate(plans):
+        if index not in used:
+            continue
+        own = [cell for cell in cells if cell.action == plan.action]
+        draft = Draft(
+            kind="capability",
+            name=plan.name,
+            method_version=METHOD_VERSION,
+            version_key=plan.version_key,
+            parameters=parameters | {"cells": [cell.task_cell for cell in own]},
+            window=plan.window,
+            used=used[index],
+            tables={"utility": selection.reward.definition, "cells": own},
+        )
+        fitted.append(inquiry.registry.save(draft))
+    return fitted
+
+
+@dataclass(frozen=True)
+class _Plan:
+    action: Versioned
+    name: str
+    version_key: Json
+    window: Window
+
+
+def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str | None) -> Iterator[_Plan]:
+    providers = sorted({action.name for action in selection.actions} - {UNKNOWN_PROVIDER})
+    window = fit_window(inquiry.records, inquiry.filters, selection.survey.scoring.settled_before)
+    for provider in providers:
+        default = provider if selection.traffic is Traffic.LIVE else f"{provider}/{selection.traffic}"
+        label = default if name is None else name if len(providers) == 1 else f"{name}/{provider}"
+        present = [action for action in versions.of(provider) if action in selection.actions]
+        for action in sorted(present, key=lambda action: action == versions.current(provider)):
+            plan = _Plan(action, label, _version_key(selection, action), window)
+            yield _against_parent(inquiry, selection, plan, len(selection.actions))
+
+
+def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
+    cuts = (f"NOT {action_sql(p.action)} OR {beyond_sql(p.window.after)}" for p in plans if p.window.after)
+    return survey.keeping(all_of(cuts), "before_change")
+
+
+def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_Plan]) -> list[_Plan]:
+    """Both regimes may have come in one ingest, with no parent between them."""
+    alpha = inquiry.confidence.alpha / 2 / max(len(plans), 1)
+    scans = scan_rewards(selection, [plan.action for plan in plans], alpha, inquiry.settings.gate.margin)
+    began = {scan.provider: scan.changes[-1].change_time for scan in scans if scan.changes}
+    for provider, time in began.items():
+        inquiry.notes.warn(
+            "silent_change",
+            f"{provider} changed around {iso(time)[:10]} under the same version, so its model uses only the "
+            "records since then.",
+        )
+    return [
+        replace(
+            plan, window=replace(plan.window, after=Boundary(plan.window.end.commit, began[str(plan.action)]))
+        )
+        if str(plan.action) in began
+        else plan
+        for plan in plans
+    ]
+
+
+def _version_key(selection: Selection, action: Versioned) -> Json:
+    evaluator, evaluator_version = selection.evaluator or (None, None)
+    key: Json = plain(
+        {
+            "provider": action.name,
+            "provider_version": action.version,
+            "evaluator": evaluator or None,
+            "evaluator_version": evaluator_version,
+            "encoder_version": selection.encoder_version,
+            "traffic": selection.traffic,
+            "utility": selection.reward.definition,
+        }
+    )
+    return key
+
+
+def _against_parent(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:
+    """Records from before a proven change describe something that is gone, so they are left out for good."""
+    registry, population = inquiry.registry, plain(filter_parameters(inquiry.filters))
+    parent = registry.newest("capability", plan.name, plan.version_key)
+    if (
+        not parent
+        or registry.retracted_commits(parent)
+        or not population.items() <= parent["parameters"].items()
+    ):
+        return plan
+    earlier = Window.of(parent)
+    # A fit that asks for an earlier period wants those records.
+    if inquiry.filters.until or (inquiry.records.commit or 0) < earlier.end.commit:
+        return plan
+    shared = replace(
+        inquiry, confidence=replace(inquiry.confidence, alpha=inquiry.confidence.alpha / 2 / models)
+    )
+    moved = moved_since(shared, parent, selection.survey.scoring.settled_before)
+    if moved:
+        inquiry.notes.warn(
+            "changed_since_parent",
+            f"{plan.action} has changed ({listed(moved)}) since {parent['id']}, so the new model uses only the "
+            "later records.",
+        )
+    return replace(plan, window=replace(plan.window, after=earlier.end if moved else earlier.after))

@@ -1,0 +1,232 @@
+"""Whether a capability model still holds: its records against later ones, by the gate's own test."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from gvss_cli.artifacts.model import Window
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Method, Missing, Scoring, Traffic
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.core.settings import Utility
+from gvss_cli.core.text import counted, listed
+from gvss_cli.lifecycle.contract import Check, Inquiry, Judgement, Kind, Status
+from gvss_cli.lifecycle.usage import later_sql, saved_filters, used_sql
+from gvss_cli.routing.capability import cell_capability
+from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.gate.compare import Rules, compare
+from gvss_cli.routing.gate.results import CellDifference, Overall
+from gvss_cli.store.selection.reward import FAILED, reward_for
+from gvss_cli.store.selection.select import Selection, select, survey_routing
+from gvss_cli.store.selection.survey import Side, Survey, action_sql
+from gvss_cli.store.selection.versions import Versions
+from gvss_cli.store.sql_text import all_of, equals, literal
+
+_FITTED, _LATER = Versioned("fitted"), Versioned("later")
+_VERSION_FIELDS = ("provider_version", "evaluator", "evaluator_version", "encoder_version")
+_REFIT = "Run 'gvss fit capability'."
+
+
+@dataclass(frozen=True)
+class _Shift:
+    """How later records differ from a model. `bound` is the largest difference that any of its cells may have."""
+
+    later_records: int = 0
+    moved: tuple[str, ...] = ()
+    bound: float | None = None
+
+
+class _Model:
+    """A capability artifact, and the question that it was fitted to."""
+
+    def __init__(self, inquiry: Inquiry, artifact: Json, settled_before: datetime | None) -> None:
+        self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
+        self.filters = saved_filters(artifact)
+        definition = self.key["utility"] or {}
+        self.scoring = Scoring(
+            metric=definition.get("metric"),
+            range=tuple(definition["range"]) if "range" in definition else None,
+            settled_before=settled_before,
+            missing=Missing(artifact["parameters"]["missing"]),
+            traffic=Traffic(self.key["traffic"]),
+        )
+        utility = Utility(**definition) if "weights" in definition else None
+        self.settings = replace(inquiry.settings, utility=utility)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey_routing(self.inquiry.records, self.settings, self.filters, self.scoring)
+
+    def current_key(self, asked: dict[str, str]) -> Json:
+        """The version key that a fit would have today, with whatever --current asks about."""
+        provider, key = self.key["provider"], dict(self.key)
+        if self.inquiry.records.count("routing") and not self.filters.pool_versions:
+            versions = Versions(self.survey, self.settings.current)
+            if versions.of(provider):
+                key["provider_version"] = versions.current(provider).version
+                key |= self._current_instruments()
+        elif not self.filters.pool_versions:
+            key["provider_version"] = self.settings.current.get(provider, key["provider_version"])
+        asked = asked | ({"provider_version": asked[provider]} if provider in asked else {})
+        return key | {field: asked[field] or None for field in _VERSION_FIELDS if field in asked}
+
+    def _current_instruments(self) -> Json:
+        """A model fitted to one of several evaluators follows that one's versions while it is in use."""
+        name = self.key["evaluator"]
+        by_name = {s.evaluator.name for s in self.survey.kept if s.evaluator}
+        follows = name in by_name and self.artifact["parameters"].get("evaluator")
+        try:
+            scoring = replace(self.scoring, evaluator=Versioned(name) if follows else None)
+            selection = select(self.survey.asking(scoring), Notes())
+        except NoEvidenceError:
+            return {}
+        evaluator, version = selection.evaluator or (name, self.key["evaluator_version"])
+        return {
+            "evaluator": evaluator or None,
+            "evaluator_version": version,
+            "encoder_version": selection.encoder_version,
+        }
+
+    def shift(self, key: Json) -> _Shift:
+        """The model against the records with this version key that it did not use."""
+        inquiry, window = self.inquiry, Window.of(self.artifact)
+        is_own = inquiry.registry.holds(self.artifact)
+        later = [self._having(key), inquiry.records.filter_sql("routing", inquiry.filters)]
+        if key == self.key:
+            later.append(later_sql(window) if is_own else self._after_validity())
+        sides = [Side(_LATER, all_of(later))]
+        if is_own:
+            sides.insert(0, Side(_FITTED, all_of([self._having(self.key), used_sql(window)])))
+        if not inquiry.records.rows(f"SELECT 1 FROM routing WHERE {all_of(later)} LIMIT 1"):
+            return _Shift()
+        # Each side has one evaluator and encoder already, and comparing across them is the point.
+        filters = replace(self.filters, pool_versions=True)
+        survey = survey_routing(inquiry.records, self.settings, filters, self.scoring, sides)
+        try:
+            selection = select(survey, Notes())
+        except NoEvidenceError:
+            return _Shift()
+        if _LATER not in selection.actions:
+            return _Shift()
+        return self._by_records(selection) if _FITTED in selection.actions else self._by_intervals(selection)
+
+    def _having(self, key: Json) -> str:
+        if self.filters.pool_versions:
+            return f"provider = {literal(key['provider'])}"
+        conditions = [
+            action_sql(Versioned(key["provider"], key["provider_version"])),
+            equals("encoder_version", key["encoder_version"]),
+        ]
+        scored_alike = all_of(equals(field, key[field]) for field in ("evaluator", "evaluator_version"))
+        is_unscored = f"{FAILED} OR (coalesce(evaluator, evaluator_version) IS NULL AND reward IS NULL)"
+        if (self.key["utility"] or {}).get("metric") not in ("cost", "latency"):
+            conditions.append(f"({scored_alike}) OR {is_unscored}")
+        return all_of(conditions)
+
+    def _after_validity(self) -> str:
+        last = self.artifact["validity_interval"][1]
+        return f"coalesce(time > {literal(datetime.fromisoformat(last))}, true)" if last else "true"
+
+    def _by_records(self, selection: Selection) -> _Shift:
+        margin, confidence = self.settings.gate.margin, self.inquiry.confidence
+        # The cells, the overall and the scan can each prove a change.
+        third = replace(confidence, alpha=confidence.alpha / 3, method=confidence.method or Method.ANYTIME)
+        found = compare(selection, _FITTED, _LATER, Rules(margin, plan=False), third, Notes())
+        moved = [cell.task_cell for cell in found.cells if _has_moved(cell, margin)]
+        moved = moved or ["overall"] * _has_moved(found.overall, margin)
+        if not moved:
+            # A recent change is diluted by the later records from before it; the scan is not.
+            scans = scan_rewards(selection, [_LATER], third.alpha, margin)
+            moved = sorted({cell.task_cell for scan in scans for cell in scan.cells})
+        known = [cell for cell in found.cells if cell.n_baseline]
+        return _Shift(
+            found.overall.n_candidate,
+            tuple(moved),
+            max((abs(end) for cell in known for end in cell.interval_alone), default=None),
+        )
+
+    def _by_intervals(self, selection: Selection) -> _Shift:
+        """Without the model's own records, only its intervals can be compared."""
+        confidence = replace(self.inquiry.confidence, method=self.inquiry.confidence.method or Method.ANYTIME)
+        later = {cell.task_cell: cell for cell in cell_capability(selection, confidence)}
+        moved, bounds = [], []
+        for saved in (cell for cell in self.artifact["cells"] if cell["n"]):
+            cell = later.get(saved["task_cell"])
+            low, high = cell.interval if cell else (selection.reward.value(0), selection.reward.value(1))
+            low, high = low - saved["interval"][1], high - saved["interval"][0]
+            bounds.append(max(-low, high))
+            if max(low, -high) > 0 and abs(low + high) / 2 > self.settings.gate.margin:
+                moved.append(saved["task_cell"])
+        return _Shift(sum(cell.n for cell in later.values()), tuple(moved), max(bounds, default=None))
+
+
+def _has_moved(difference: CellDifference | Overall, margin: float) -> bool:
+    low, high = difference.interval
+    size = abs(difference.estimate) if difference.estimate is not None else max(low, -high)
+    return (low > 0 or high < 0) and size > margin
+
+
+def moved_since(inquiry: Inquiry, artifact: Json, settled_before: datetime | None) -> list[str]:
+    """The cells in which later records of the same version key prove the model wrong."""
+    model = _Model(
+        replace(inquiry, confidence=replace(inquiry.confidence, method=None)), artifact, settled_before
+    )
+    return list(model.shift(model.key).moved)
+
+
+def _is_current(check: Check, artifact: Json) -> bool:
+    return bool(
+        _Model(check, artifact, check.settled_before).current_key(check.current) == artifact["version_key"]
+    )
+
+
+def _judge(check: Check, artifact: Json) -> Judgement:
+    if all(cell["estimate"] is None for cell in artifact["cells"]):
+        step = "Score its requests, or fit with --missing random."
+        return Judgement(Status.UNIDENTIFIED, "No cell has enough known rewards for an estimate.", step)
+    model = _Model(check, artifact, check.settled_before)
+    try:
+        key = model.current_key(check.current)
+        shift = model.shift(key)
+    except UsageError as error:
+        return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
+
+    changes = listed(
+        f"{field} {model.key[field] or '(none)'} to {key[field] or '(none)'}"
+        for field in _VERSION_FIELDS
+        if key[field] != model.key[field]
+    )
+    later, margin = counted(shift.later_records, "later record"), check.settings.gate.margin
+    evidence = {"current_version_key": key, "moved_cells": list(shift.moved)}
+
+    def judged(status: Status, reason: str, step: str | None = None, bound: float | None = None) -> Judgement:
+        return Judgement(status, reason, step, shift.later_records, bound, evidence)
+
+    if shift.moved:
+        since = f" after the change of {changes}" if changes else ", though no version changed"
+        return judged(Status.INVALIDATED, f"{later} prove it wrong ({listed(shift.moved)}){since}.", _REFIT)
+    if changes and shift.bound is not None and shift.bound <= margin:
+        reason = (
+            f"After the change of {changes}, {later} show every cell to be within {shift.bound:.3f} of it."
+        )
+        return judged(Status.TRANSFERRED, reason, "Keep using it within that bound, or refit.", shift.bound)
+    if changes:
+        proof = (
+            f"{later} prove nothing either way" if shift.later_records else "the new version has no records"
+        )
+        step = _REFIT if shift.later_records else "Ingest records of the new version, then run 'gvss fit'."
+        return judged(Status.STALE, f"There was a change of {changes}, and {proof}.", step)
+    if check.settings.utility and not model.scoring.metric and _utility_changed(check, model):
+        return judged(Status.STALE, "[utility] has changed since it was fitted.", _REFIT)
+    proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
+    return judged(Status.VALID, f"Its version is current, and {proof}.")
+
+
+def _utility_changed(check: Check, model: _Model) -> bool:
+    return bool(
+        plain(reward_for(check.records, Scoring(), check.settings.utility).definition) != model.key["utility"]
+    )
+
+
+KIND = Kind(_is_current, _judge)

@@ -1,0 +1,174 @@
+"""The forms that a drift test takes: versions, files, models, a known time, or any time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Json, Verdict
+from gvss_cli.core.text import listed
+from gvss_cli.core.times import iso
+from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.diagnostic_drift import (
+    DiagnosticComparison,
+    RowScan,
+    compare_records,
+    scan_rows,
+    split_rows,
+)
+from gvss_cli.routing.changes import RewardScan, scan_rewards
+from gvss_cli.routing.gate.compare import Rules
+from gvss_cli.routing.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
+from gvss_cli.routing.gate.results import Comparison, overall_verdict, worst_verdict
+from gvss_cli.store.selection.select import exclude_uncompared, select, survey_routing
+from gvss_cli.store.selection.survey import Side, Survey, action_sql
+from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.sql_text import literal
+
+
+@dataclass(frozen=True)
+class Drift:
+    rewards: list[Comparison] = field(default_factory=list)
+    rows: list[DiagnosticComparison] = field(default_factory=list)
+    parameters: Json = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        by_rewards = [overall_verdict(self.rewards)] if self.rewards else []
+        return worst_verdict(by_rewards + [comparison.verdict for comparison in self.rows])
+
+
+@dataclass(frozen=True)
+class DriftTest:
+    inquiry: Inquiry
+    scoring: Scoring
+    rules: Rules
+
+    def of_versions(self, names: Sequence[str]) -> Drift:
+        """Two versions or providers; one provider's newest version; or, with no name, every provider's."""
+        survey = self._survey()
+        versions = Versions(survey, self.inquiry.settings.current)
+        if len(names) == 2:
+            return self._gate(survey, [named_pair(versions, *names)])
+        return self._gate(survey, upgrade_pairs(versions, names[0] if names else None, self.inquiry.notes))
+
+    def of_files(self, names: tuple[str, str]) -> Drift:
+        """The records are those of two files, as commits 1 and 2."""
+        inquiry, conditions = self.inquiry, ("_commit = 1", "_commit = 2")
+        if inquiry.records.count("injection") and not inquiry.records.count("routing"):
+            rows = compare_records(
+                inquiry.records,
+                conditions[0],
+                conditions[1],
+                names,
+                inquiry.settings,
+                inquiry.filters,
+                inquiry.confidence,
+                inquiry.notes,
+            )
+            return Drift(rows=[rows])
+        old, new = (
+            self._served_in(name, condition) for name, condition in zip(names, conditions, strict=True)
+        )
+        labels = (old, new) if old and new and old != new else tuple(map(Versioned, names))
+        if labels[0] == labels[1]:
+            labels = Versioned("baseline"), Versioned("candidate")
+        sides = [Side(label, condition) for label, condition in zip(labels, conditions, strict=True)]
+        return self._gate(self._survey(sides), [(labels[0], labels[1])])
+
+    def split_at(self, provider: str, time: datetime) -> Drift:
+        """Before against after, judged as two versions: in rewards, and in diagnostic rows."""
+        name, records = Versioned.parse(provider), self.inquiry.records
+        has_rewards, has_rows = (self._has(kind, name) for kind in ("routing", "injection"))
+        test = self._sharing(has_rewards + has_rows)
+        rows = split_rows(test.inquiry, name, time) if has_rows else []
+        if rows and not has_rewards:
+            return Drift(rows=rows)
+        if not records.has("routing", "time"):
+            raise NoEvidenceError(
+                "no_times", f"{name} has no dated records on both sides of that time. Log `time`."
+            )
+        action = Versions(self._survey(), self.inquiry.settings.current).require(name)
+        own = (
+            f"provider = {literal(action.name)}" if self.inquiry.filters.pool_versions else action_sql(action)
+        )
+        before, after = (
+            Side(
+                Versioned(action.name, f"{action.version or ''} {word} {iso(time)}".strip()),
+                f"{own} AND time {sign} {literal(time)}",
+            )
+            for word, sign in (("before", "<"), ("from", ">="))
+        )
+        return replace(test._gate(self._survey([before, after]), [(before.label, after.label)]), rows=rows)
+
+    def scan(self, provider: str | None) -> list[RewardScan | RowScan]:
+        """The provider's current version, or every provider's."""
+        inquiry = self.inquiry
+        everyone = "SELECT provider FROM routing UNION SELECT provider FROM injection ORDER BY 1"
+        names = (
+            [Versioned.parse(provider)]
+            if provider
+            else [Versioned(p) for (p,) in inquiry.records.rows(everyone) if p]
+        )
+        routed = [name for name in names if name.name != UNKNOWN_PROVIDER and self._has("routing", name)]
+        injected = [name for name in names if self._has("injection", name)]
+        shared = self._sharing(len(routed) + len(injected)).inquiry
+        scans: list[RewardScan | RowScan] = []
+        if routed or (provider and not injected):
+            survey = self._survey()
+            versions = Versions(survey, inquiry.settings.current)
+            actions = [versions.require(name) for name in routed or names]
+            selection = select(survey, inquiry.notes, actions)
+            exclude_uncompared(survey, [(action, selection.traffic) for action in actions], inquiry.notes)
+            scans += scan_rewards(selection, actions, shared.confidence.alpha, self.rules.margin)
+        scans += [scan for name in injected for scan in scan_rows(shared, name)]
+        if not scans:
+            raise NoEvidenceError(
+                "no_times", "There are no dated records to scan. Log `time` with each record."
+            )
+        return scans
+
+    def _survey(self, sides: Sequence[Side] = ()) -> Survey:
+        inquiry = self.inquiry
+        if not inquiry.records.count("routing"):
+            advice = "To compare diagnostic models, run 'gvss fit' and name two ids."
+            step = advice if inquiry.records.count("injection") else "Add some with 'gvss ingest FILE'."
+            raise NoEvidenceError("no_records", f"There are no routing records. {step}")
+        return survey_routing(inquiry.records, inquiry.settings, inquiry.filters, self.scoring, sides)
+
+    def _gate(self, survey: Survey, pairs: Sequence[Pair]) -> Drift:
+        comparisons, parameters = run_gate(
+            survey, pairs, self.rules, self.inquiry.confidence, self.inquiry.notes
+        )
+        return Drift(rewards=comparisons, parameters=parameters)
+
+    def _has(self, kind: str, name: Versioned) -> bool:
+        return bool(
+            self.inquiry.records.rows(f"SELECT 1 FROM {kind} WHERE provider = {literal(name.name)} LIMIT 1")
+        )
+
+    def _sharing(self, tests: int) -> "DriftTest":
+        confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))
+        return replace(self, inquiry=replace(self.inquiry, confidence=confidence))
+
+    def _served_in(self, name: str, condition: str) -> Versioned | None:
+        """The one provider version in a file, if it names one."""
+        records, filters = self.inquiry.records, self.inquiry.filters
+        if not records.rows(f"SELECT 1 FROM routing WHERE {condition} LIMIT 1"):
+            raise NoEvidenceError(
+                "no_records", f"{name} has no routing records. Check the run that wrote it."
+            )
+        rows = records.rows(f"""
+            SELECT DISTINCT provider, provider_version FROM routing
+            WHERE {condition} AND {records.filter_sql("routing", filters)} AND failure_status IS NULL ORDER BY ALL
+        """)
+        if len(rows) > 1 and not filters.pool_versions:
+            found = listed(Versioned(provider or "", version) for provider, version in rows)
+            raise UsageError(
+                "mixed_file",
+                f"{name} holds several providers or versions ({found}). Give each its own file, choose with "
+                "--where, or ingest it and name two versions.",
+            )
+        return Versioned(*rows[0]) if len(rows) == 1 and rows[0][0] else None

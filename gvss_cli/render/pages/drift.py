@@ -1,0 +1,66 @@
+from collections.abc import Sequence
+
+from gvss_cli.core.text import counted, listed
+from gvss_cli.core.times import iso
+from gvss_cli.lifecycle.diagnostic_drift import RowScan
+from gvss_cli.lifecycle.drift import Drift
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
+from gvss_cli.render.pages.gate import gate_page
+from gvss_cli.routing.changes import RewardScan
+
+
+def drift_page(drift: Drift) -> Page:
+    pages = [gate_page(drift.rewards)] if drift.rewards else []
+    pages += map(comparison_page, drift.rows)
+    if len(pages) == 1:
+        return pages[0]
+    deciding = next(page for page in pages if page.tone is figures.VERDICT_TONES[drift.verdict])
+    return Page(
+        deciding.answer,
+        deciding.tone,
+        [block for page in pages for block in (*page.blocks, Toned(page.answer, page.tone))],
+        deciding.next_steps,
+        [record for page in pages for record in page.records],
+    )
+
+
+def scan_page(scans: Sequence[RewardScan | RowScan]) -> Page:
+    blocks = [
+        block
+        for scan in scans
+        for block in (scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan))
+    ]
+    alarms = [(scan.provider, iso(scan.changes[-1].change_time)[:10]) for scan in scans if scan.changes]
+    if not alarms:
+        return Page("No alarm. That does not prove that nothing changed.", Tone.PLAIN, blocks, records=scans)
+    changed = listed(dict.fromkeys(f"{provider} around {day}" for provider, day in alarms))
+    step = f"Run 'gvss fit', which keeps the regimes apart, and scan with --since {max(day for _, day in alarms)}."
+    return Page(f"ALARM: something changed under one version: {changed}.", Tone.BAD, blocks, [step], scans)
+
+
+def _blocks(scan: RewardScan) -> list[Table | Cell]:
+    if scan.days < 2:
+        return [
+            Toned(f"Nothing to scan in the rewards of {scan.provider}: that needs two days.", Tone.UNSURE)
+        ]
+    if not scan.alarm:
+        return [f"No alarm in the rewards of {scan.provider} over {counted(scan.days, 'day')}."]
+    rows = [
+        [
+            cell.task_cell,
+            iso(change.change_time)[:10],
+            iso(change.first_alarm)[:10],
+            figures.number(cell.estimate, signed=True),
+        ]
+        for change in scan.changes
+        for cell in change.cells
+    ]
+    return [
+        Table(
+            ["Cell", "Likeliest day", "First alarm", *numeric("Change")],
+            rows,
+            title=f"Rewards of {scan.provider}",
+        )
+    ]

@@ -1,0 +1,107 @@
+"""One model's tables, and the differences between two."""
+
+import json
+from collections.abc import Sequence
+
+from gvss_cli.core.results import Json
+from gvss_cli.core.text import counted, listed
+from gvss_cli.diagnostics.diff import RowDiff
+from gvss_cli.lifecycle.differences import CellChange, FieldChange
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.pages.diagnostic_model import diff_blocks, model_blocks
+from gvss_cli.render.pages.models import described
+
+
+def show_page(artifact: Json) -> Page:
+    if artifact["kind"] == "diagnostic":
+        tables = model_blocks(artifact)
+        records = [
+            {"table": table} | row
+            for table in ("observation", "transition")
+            for row in artifact[f"{table}_rows"]
+        ]
+    else:
+        tables, records = [_capability_table(artifact)], artifact["cells"]
+    answer = (
+        f"{artifact['id']} is a {artifact['kind']} model of {described(artifact['name'], artifact['version_key'])}, "
+        f"from {counted(artifact['records'], 'record')}."
+    )
+    return Page(answer, blocks=[*tables, *_lineage(artifact)], records=records)
+
+
+def diff_page(
+    old: Json, new: Json, fields: Sequence[FieldChange], cells: Sequence[CellChange], rows: Sequence[RowDiff]
+) -> Page:
+    blocks: list[Table | Cell] = []
+    if fields:
+        blocks.append(
+            Table(["Field", "Old", "New"], [[f.field, _value(f.old), _value(f.new)] for f in fields])
+        )
+    blocks += diff_blocks(rows) if old["kind"] == "diagnostic" else [_changes_table(cells)] if cells else []
+    apart = [cell.task_cell for cell in cells if cell.moved] + [
+        f"{r.action}/{r.state}" for r in rows if r.separated
+    ]
+    moved = f"the intervals are apart in {listed(apart)}" if apart else "no intervals are apart"
+    answer = f"From {old['id']} to {new['id']}, {moved}."
+    return Page(answer, Tone.UNSURE if apart else Tone.PLAIN, blocks, records=[*cells, *rows] or fields)
+
+
+def _lineage(artifact: Json) -> list[Cell]:
+    key = listed(
+        (f"{field}={_value(value)}" for field, value in artifact["version_key"].items() if value), most=20
+    )
+    first, last = artifact["validity_interval"]
+    dates = f", dated {first} to {last}" if first else ""
+    parent = artifact["parent_model_id"]
+    return [
+        f"Version key: {key}.",
+        f"Records: from commit {listed(artifact['calibration_data_refs'])}{dates}.",
+        f"Parent: {parent}, {artifact['data_delta']['records']:+,} records." if parent else "Parent: none.",
+    ]
+
+
+def _capability_table(artifact: Json) -> Table:
+    cells, parameters = artifact["cells"], artifact["parameters"]
+    axis = figures.span(cell["interval"] for cell in cells)
+    return Table(
+        ["Cell", *numeric("n", "Estimate", "Interval"), Column("", drawing=True), "Support"],
+        [
+            [
+                cell["task_cell"],
+                figures.count(cell["n"]),
+                figures.number(cell["estimate"]),
+                figures.interval(cell["interval"]),
+                figures.bar(cell["interval"], cell["estimate"], axis),
+                Toned(cell["support"], Tone.PLAIN if cell["n"] else Tone.BAD),
+            ]
+            for cell in cells
+        ],
+        caption=f"{figures.level(parameters['alpha'])} {parameters['method']} intervals, all at once.",
+    )
+
+
+def _changes_table(cells: Sequence[CellChange]) -> Table:
+    return Table(
+        ["Cell", *numeric("Old n", "New n", "Old", "New", "Change"), ""],
+        [
+            [
+                cell.task_cell,
+                *map(figures.count, (cell.old_n, cell.new_n)),
+                *map(figures.number, (cell.old_estimate, cell.new_estimate)),
+                figures.number(cell.change, signed=True),
+                Toned("moved", Tone.BAD) if cell.moved else "",
+            ]
+            for cell in sorted(cells, key=lambda cell: (not cell.moved, -abs(cell.change or 0)))
+        ],
+    )
+
+
+def _value(value: object) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else "(none)"
+        if value is None
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,107 @@
+from collections.abc import Sequence
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Json
+from gvss_cli.core.text import counted, listed
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.routing.ope.policies import LOGGED
+from gvss_cli.routing.ope.results import PolicyValue
+
+_REASONS_SHOWN = 6
+
+
+def ope_page(values: Sequence[PolicyValue], parameters: Json) -> Page:
+    ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
+    answered = [value for value in ranked if value.estimate is not None]
+    unanswered = [value for value in ranked if value.estimate is None]
+    blocks: list[Table | Cell] = [_values(ranked, parameters)]
+    if answered and parameters["traffic"] is not Traffic.SUITE:
+        blocks.append(_estimators(answered))
+    by_reason: dict[str | None, list[str]] = {}
+    for value in unanswered:
+        by_reason.setdefault(value.reason, []).append(value.policy)
+    for reason, names in list(by_reason.items())[:_REASONS_SHOWN]:
+        blocks.append(Toned(f"No estimate for {listed(names)}: {reason}.", Tone.UNSURE))
+    steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
+    return Page(*_answer(answered, unanswered), blocks, steps[:_REASONS_SHOWN], values)
+
+
+def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
+    axis = figures.span(value.interval for value in ranked)
+    n = max(value.n for value in ranked)
+    is_suite = parameters["traffic"] is Traffic.SUITE
+    population = counted(n, "suite prompt" if is_suite else f"{parameters['traffic']} request")
+    return Table(
+        ["Policy", *numeric("Estimate", "Interval"), Column("", drawing=True), *numeric("Gain", "Eff. n")],
+        [
+            [
+                value.policy,
+                figures.number(value.estimate) if value.estimate is not None else Toned("none", Tone.UNSURE),
+                figures.interval(value.interval),
+                figures.bar(value.interval, value.estimate, axis),
+                _gain(value),
+                figures.count(value.effective_n),
+            ]
+            for value in ranked
+        ],
+        title=f"Mean {parameters['metric']} on {population}",
+        caption=f"{figures.level(parameters['alpha'])} {parameters['method']} intervals, each by itself. "
+        "Gain is over the logged policy; * marks a proven one.",
+    )
+
+
+def _gain(value: PolicyValue) -> Cell:
+    low, high = value.gain.interval
+    text = "" if value.policy == LOGGED else figures.number(value.gain.estimate, signed=True)
+    if value.gain.estimate is not None and (low > 0 or high < 0):
+        return Toned(f"*{text}", Tone.GOOD if low > 0 else Tone.BAD)
+    return text
+
+
+def _estimators(answered: Sequence[PolicyValue]) -> Table:
+    return Table(
+        ["Policy", *numeric("Raw mean", "IPS", "SNIPS", "Direct", "DR", "Gain interval")],
+        [
+            [
+                value.policy,
+                *map(figures.number, [value.raw_mean, *vars(value.estimators).values()]),
+                "" if value.policy == LOGGED else figures.interval(value.gain.interval, signed=True),
+            ]
+            for value in answered
+        ],
+        title="By estimator",
+        caption="The raw mean ignores how the router chose. The estimate above is DR (doubly robust).",
+    )
+
+
+def _answer(answered: list[PolicyValue], unanswered: list[PolicyValue]) -> tuple[str, Tone]:
+    others = [value for value in answered if value.policy != LOGGED]
+    if unanswered and not others:
+        names = listed(value.policy for value in unanswered)
+        return f"These records cannot say what {names} would earn, beyond the bounds shown.", Tone.UNSURE
+    if not others:
+        return f"The logged policy earned {_with_interval(answered[0])}.", Tone.PLAIN
+    best = max(others, key=lambda value: (value.gain.interval[0] > 0, value.estimate))
+    low, high = best.gain.interval
+    if best.gain.estimate is None or low <= 0 <= high:
+        verdict, tone = "which is not proven better or worse than the logged policy", Tone.PLAIN
+    else:
+        side, tone = ("more", Tone.GOOD) if low > 0 else ("less", Tone.PLAIN)
+        verdict = f"{figures.number(abs(best.gain.estimate))} {side} than the logged policy"
+    aside = f"; {counted(len(unanswered), 'other policy', 'other policies')} cannot be estimated" * bool(
+        unanswered
+    )
+    return f"{_label(best)} would earn {_with_interval(best)}, {verdict}{aside}.", tone
+
+
+def _with_interval(value: PolicyValue) -> str:
+    return f"{figures.number(value.estimate)} {figures.interval(value.interval)}"
+
+
+def _label(value: PolicyValue) -> str:
+    """A bare provider's name with the version that it meant."""
+    if value.policy.startswith("always:") and Versioned.parse(value.providers[0]).version:
+        return f"always:{value.providers[0]}"
+    return value.policy

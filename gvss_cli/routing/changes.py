@@ -1,0 +1,95 @@
+"""Changes in a provider's rewards that came with no new version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.times import from_micros
+from gvss_cli.routing.tally import Tally, tally
+from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
+from gvss_cli.stats.histogram import Histogram, Sample
+from gvss_cli.stats.scan import PERIOD_SECONDS, find_change
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.selection.survey import action_sql
+from gvss_cli.store.sql_text import any_of
+
+# Coarser than elsewhere, since there is a histogram for every day.
+_EDGES = np.linspace(0, 1, 17)
+_DAY_SQL = f"floor(epoch_us(time) / {PERIOD_SECONDS}e6)::INT"
+
+
+@dataclass(frozen=True)
+class MovedCell:
+    task_cell: str
+    # After the change minus before it.
+    estimate: float
+
+
+@dataclass(frozen=True)
+class RewardChange:
+    """Each time is the start of a day, in UTC."""
+
+    first_alarm: datetime
+    change_time: datetime
+    cells: list[MovedCell]
+
+
+@dataclass(frozen=True)
+class RewardScan:
+    """The three fields after `changes` describe the first of them."""
+
+    provider: str
+    traffic: str
+    days: int
+    alarm: bool
+    changes: list[RewardChange]
+    first_alarm: datetime | None = None
+    change_time: datetime | None = None
+    cells: list[MovedCell] = field(default_factory=list)
+    kind: str = "reward"
+
+
+def scan_rewards(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float
+) -> list[RewardScan]:
+    """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`."""
+    dated = [
+        action for action in actions if any(s.first_time is not None for s in selection.strata_of(action))
+    ]
+    if not dated:
+        return []
+    wanted = any_of(map(action_sql, dated)) if set(dated) != set(selection.actions) else "true"
+    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period=_DAY_SQL)
+    daily = tally(
+        selection.records,
+        f"(FROM {units} WHERE period IS NOT NULL AND {wanted})",
+        [*PAIR_KEYS, "period"],
+        _EDGES,
+    )
+    return [_scan(selection, daily, action, alpha, margin) for action in dated]
+
+
+def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, margin: float) -> RewardScan:
+    own = [key for key in daily.keys if key[1:3] == action]
+    cells, days = sorted({str(key[0]) for key in own}), sorted({int(str(key[3])) for key in own})
+    flat = daily.at([(cell, *action, day) for day in days for cell in cells]).sample
+    shape, scale = (len(days), len(cells), len(_EDGES)), selection.reward.scale
+    periods = Sample(*(Histogram(side.mass.reshape(shape), _EDGES) for side in (flat.worst, flat.best)))
+
+    def midnight(index: int) -> datetime:
+        return from_micros(days[index] * PERIOD_SECONDS * 1_000_000)
+
+    changes, first = [], 0
+    while len(days) - first > 1 and (
+        change := find_change(periods[first:], alpha, lambda d: abs(d) * scale > margin)
+    ):
+        moved = [MovedCell(cells[index], float(change.differences[index] * scale)) for index in change.series]
+        changes.append(
+            RewardChange(midnight(first + change.first_alarm), midnight(first + change.start), moved)
+        )
+        first += change.start
+    scan = RewardScan(str(action), selection.traffic, len(days), bool(changes), changes)
+    return replace(scan, **vars(changes[0])) if changes else scan

@@ -1,0 +1,67 @@
+"""Where there is evidence: task cell by provider version, holes included."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.store.selection.select import Selection
+
+# A propensity this close to 1 left no other provider a chance.
+CERTAIN = 1 - 1e-9
+
+
+class Support(StrEnum):
+    RANDOMIZED = "randomized"
+    OBSERVED_NONRANDOM = "observed_nonrandom"
+    TRANSFERRED = "transferred"
+    PRIOR_ONLY = "prior_only"
+    UNSUPPORTED = "unsupported"
+
+
+@dataclass(frozen=True)
+class CellCoverage:
+    """`n` counts units of evidence: requests in live traffic, prompts in a suite."""
+
+    task_cell: str
+    provider: str
+    provider_version: str | None
+    n: int
+    support: Support
+    records: int
+    scored: int
+    least_propensity: float | None
+    exploration_debt: float
+    cost: float | None = None
+    latency: float | None = None
+    failure_rate: float | None = None
+    last_calibrated: datetime | None = None
+
+    @property
+    def action(self) -> Versioned:
+        return Versioned(self.provider, self.provider_version)
+
+
+def cell_coverage(selection: Selection) -> list[CellCoverage]:
+    units = "count(DISTINCT prompt_id) + count(*) - count(prompt_id)" if selection.is_suite else "count(*)"
+    rows = selection.records.rows(f"""
+        SELECT task_cell, provider, provider_version, {units}, count(*), count(score), min(propensity),
+               avg(cost), avg(latency), count(failure_status) / count(*), max(time)
+        FROM {selection.relation} GROUP BY task_cell, provider, provider_version
+    """)
+    found = {(cell, Versioned(provider, version)): rest for cell, provider, version, *rest in rows}
+    cells = []
+    for cell in sorted({cell for cell, _ in found}):
+        for action in selection.actions:
+            n, records, scored, least, *means = found.get((cell, action), (0, 0, 0, None))
+            support = _support(n, selection.is_suite or (least is not None and least < CERTAIN))
+            cells.append(
+                CellCoverage(cell, *action, n, support, records, scored, least, (n + 1) ** -0.5, *means)
+            )
+    return cells
+
+
+def _support(n: int, randomized: bool) -> Support:
+    if not n:
+        return Support.UNSUPPORTED
+    return Support.RANDOMIZED if randomized else Support.OBSERVED_NONRANDOM

@@ -1,0 +1,25 @@
+"""The value of each policy on the selected records."""
+
+from collections.abc import Sequence
+
+from gvss_cli.core.question import Confidence
+from gvss_cli.core.results import Notes
+from gvss_cli.routing.ope.live import LiveEvaluation
+from gvss_cli.routing.ope.policies import Policy
+from gvss_cli.routing.ope.results import PolicyValue
+from gvss_cli.routing.ope.suite import SuiteEvaluation
+from gvss_cli.store.selection.select import Selection
+
+
+def evaluate(
+    selection: Selection,
+    policies: Sequence[Policy],
+    confidence: Confidence,
+    floor: float | None,
+    notes: Notes,
+) -> list[PolicyValue]:
+    """Each interval has the whole alpha to itself. `floor` is the logging router's declared least probability."""
+    method = confidence.method_for(fixed_size=selection.is_suite)
+    if selection.is_suite:
+        return SuiteEvaluation(selection, confidence.alpha, method, notes).values(policies)
+    return LiveEvaluation(selection, confidence.alpha, method, floor, notes).values(policies)

@@ -1,0 +1,159 @@
+"""The one scan that serves every policy: sums by cell, version, fold and bins of 1/propensity and score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import counted
+from gvss_cli.routing.coverage import CERTAIN
+from gvss_cli.routing.ope.periods import Span
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.selection.survey import temporary_table
+
+SCORE_BINS = 32
+UNKNOWN_BIN = -1
+_BINS_PER_DOUBLING = 8
+
+Ints = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """One entry a group. u is 1/propensity and r the score; sums are weighted by the records' weights."""
+
+    cell: Ints
+    action: Ints
+    segment: Ints
+    fold: Ints
+    score_bin: Ints
+    certain: Ints  # 1 where the propensity was 1 or absent, and no `probabilities` were logged
+    count: Floats
+    weight: Floats
+    weight_squared: Floats
+    largest_weight: Floats
+    u: Floats
+    u_squared: Floats
+    least_u: Floats
+    largest_u: Floats
+    r: Floats
+    ur: Floats
+
+    def __getitem__(self, keep: NDArray[np.bool_]) -> "Groups":
+        return Groups(**{item.name: getattr(self, item.name)[keep] for item in fields(self)})
+
+
+@dataclass(frozen=True)
+class Chance:
+    """What the logged `probabilities` gave one key, in one cell and segment. The key None counts every record."""
+
+    cell: str
+    segment: int
+    key: str | None
+    weight: float
+    least: float
+
+
+@dataclass(frozen=True)
+class Log:
+    """A record's segment is the number of `cuts` that it comes after."""
+
+    cells: list[str]
+    actions: list[Versioned]
+    cuts: list[int]
+    groups: Groups
+    chances: list[Chance]
+
+    def within(self, span: Span) -> "Log":
+        if span == Span():
+            return self
+        first = 0 if span.after is None else self.cuts.index(span.after) + 1
+        last = len(self.cuts) if span.through is None else self.cuts.index(span.through)
+        groups = self.groups[(self.groups.segment >= first) & (self.groups.segment <= last)]
+        return replace(self, groups=groups, chances=[c for c in self.chances if first <= c.segment <= last])
+
+    def by_cell(self, values: Floats) -> Floats:
+        return np.bincount(self.groups.cell, values, len(self.cells)).astype(float)
+
+    def by_pair(self, values: Floats) -> Floats:
+        """Sums as a table of cells by actions."""
+        slot, shape = (
+            self.groups.cell * len(self.actions) + self.groups.action,
+            (len(self.cells), len(self.actions)),
+        )
+        return np.bincount(slot, values, shape[0] * shape[1]).astype(float).reshape(shape)
+
+
+def scan(selection: Selection, condition: str, spans: Sequence[Span], column: str | None = None) -> Log:
+    """With `column`, u is that field over the propensity: the importance weight itself."""
+    records, order = selection.records, selection.order.sql
+    cuts = sorted({end for span in spans for end in span if end is not None})
+    segment = " + ".join(f"({order} > {cut})::INT" for cut in cuts) or "0"
+    relation = f"(FROM {selection.relation} WHERE weight > 0 AND {condition})"
+    numerator = _checked_column(selection, relation, column) if column else "1"
+    has_chances = records.has("routing", "probabilities") and not column
+    table = temporary_table(
+        records,
+        f"""
+        SELECT task_cell, provider, provider_version, segment, fold, score_bin, certain,
+               count(*)::DOUBLE AS count, sum(w) AS weight, sum(w * w) AS weight_squared, max(w) AS largest_weight,
+               sum(w * inverse) AS u, sum((w * inverse) * (w * inverse)) AS u_squared,
+               min(inverse) AS least_u, max(inverse) AS largest_u,
+               sum(w * known) AS r, sum(w * inverse * known) AS ur
+        FROM (
+            SELECT task_cell, provider, provider_version, {segment} AS segment, (_draw & 1)::TINYINT AS fold,
+                   coalesce(floor(score * {SCORE_BINS})::TINYINT, {UNKNOWN_BIN}) AS score_bin,
+                   coalesce(propensity, 1) >= {CERTAIN} {"AND probabilities IS NULL" * has_chances} AS certain,
+                   weight AS w, coalesce(score, 0) AS known,
+                   {numerator} / greatest(coalesce(propensity, 1), 1e-30) AS inverse
+            FROM {relation}
+        ) GROUP BY task_cell, provider, provider_version, segment, fold, score_bin, certain,
+                   floor({_BINS_PER_DOUBLING} * log2(inverse + 1e-30))::SMALLINT
+        """,
+    )
+    cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
+    actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
+    columns = records.arrays(f"""
+        SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
+               dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
+               COLUMNS(* EXCLUDE (task_cell, provider, provider_version, certain)), certain::INT AS certain
+        FROM {table}
+    """)
+    groups = Groups(**{name: np.asarray(values) for name, values in columns.items()})
+    chances = _chances(selection, relation, segment) if has_chances else []
+    return Log(cells, [Versioned(*action) for action in actions], cuts, groups, chances)
+
+
+def _chances(selection: Selection, relation: str, segment: str) -> list[Chance]:
+    rows = selection.records.rows(f"""
+        WITH logged AS MATERIALIZED (
+            SELECT task_cell, {segment} AS segment, probabilities, sum(weight) AS weight
+            FROM {relation} WHERE probabilities IS NOT NULL GROUP BY ALL
+        )
+        SELECT task_cell, segment, NULL, sum(weight), 1.0 FROM logged GROUP BY task_cell, segment
+        UNION ALL
+        SELECT task_cell, segment, key, sum(weight), min(value) FROM (
+            SELECT task_cell, segment, weight,
+                   unnest(map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE)), recursive := true)
+            FROM logged
+        ) WHERE value > 0 GROUP BY ALL
+    """)
+    return [Chance(*row) for row in rows]
+
+
+def _checked_column(selection: Selection, relation: str, column: str) -> str:
+    value = f"TRY_CAST({selection.records.field_sql('routing', column)} AS DOUBLE)"
+    bad = selection.records.rows(
+        f"SELECT count(*) FROM {relation} WHERE NOT coalesce({value} BETWEEN 0 AND 1, false)"
+    )
+    if bad[0][0]:
+        raise InputError(
+            "bad_policy",
+            f"column:{column} is absent or not between 0 and 1 in {counted(bad[0][0], 'record')}. It must hold "
+            "the target's probability of the logged choice; --where or --since can leave those records out.",
+        )
+    return value

@@ -1,0 +1,92 @@
+"""The units of evidence, as SQL for `tally`: requests in live traffic, prompts in a suite."""
+
+from collections.abc import Collection
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.store.selection.reward import FAILED
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.sql_text import literal
+
+PAIR_KEYS = ("task_cell", "provider", "provider_version")
+# Logs round their propensities.
+_SAME_PROPENSITY = 1.02
+
+
+def _request_units(selection: Selection, reweighted_cells: Collection[str], period: str) -> str:
+    """In `reweighted_cells` a request also stands for those that the router sent elsewhere."""
+    weight = "weight"
+    if reweighted_cells:
+        cells = ", ".join(map(literal, sorted(reweighted_cells)))
+        weight = f"CASE WHEN task_cell IN ({cells}) THEN weight / coalesce(propensity, 1) ELSE weight END"
+    worst, best = (
+        ("coalesce(score, 0)", "coalesce(score, 1)") if selection.has_unknown else ("score", "score")
+    )
+    return f"""(
+        SELECT * REPLACE ({weight} AS weight), {worst} AS worst, {best} AS best, true AS present,
+               {period} AS period
+        FROM {selection.relation} WHERE weight > 0
+    )"""
+
+
+def prompt_scores(selection: Selection, period: str = "NULL") -> str:
+    """One row for each prompt and version, since repeated scores of a prompt are not independent.
+
+    Its scored calls stand for the rest that worked. With none, it is `skipped` if other prompts may.
+    """
+    mean = f"""(coalesce(sum(coalesce(score, {{0}})) FILTER ({FAILED}), 0) + count_if(NOT {FAILED}) * coalesce(
+        sum(weight * coalesce(score, {{0}})) FILTER (NOT {FAILED}) / nullif(sum(weight) FILTER (NOT {FAILED}), 0),
+        {{0}})) / count(*)"""
+    skipped = f"max(weight) FILTER (NOT {FAILED}) = 0" if selection.skips_unscored else "false"
+    is_plain = not (selection.has_unknown or selection.is_weighted)
+    return f"""(
+        SELECT task_cell, provider, provider_version, prompt_id, {period} AS period,
+               {"avg(score)" if is_plain else mean.format(0)} AS worst,
+               {"avg(score)" if is_plain else mean.format(1)} AS best,
+               bool_and({FAILED}) AS kind, coalesce({skipped}, false) AS skipped,
+               greatest(max(weight), 1) AS relative_weight, true AS present, arg_min(_draw, _seq) AS _draw
+        FROM {selection.relation}
+        GROUP BY 1, 2, 3, 4, 5, CASE WHEN prompt_id IS NULL THEN _seq END
+    )"""
+
+
+def with_prompt_weights(selection: Selection, prompts: str, keys: str) -> str:
+    """Adds `weight`. Scored prompts stand for skipped ones of their `kind`, since failures are always known."""
+    if not selection.skips_unscored:
+        return f"(SELECT *, 1::DOUBLE AS weight FROM {prompts})"
+    scored = "sum(CASE WHEN NOT skipped THEN relative_weight END) OVER alike"
+    return f"""(
+        SELECT *, coalesce(relative_weight * count(*) OVER alike / {scored}, 1) AS weight FROM {prompts}
+        WINDOW alike AS (PARTITION BY {keys}, kind) QUALIFY NOT skipped OR {scored} IS NULL
+    )"""
+
+
+def evidence_units(selection: Selection, reweighted_cells: Collection[str] = (), period: str = "NULL") -> str:
+    """With `period`, an expression, a prompt is a unit once in each period."""
+    if selection.is_suite:
+        return with_prompt_weights(
+            selection, prompt_scores(selection, period), ", ".join([*PAIR_KEYS, "period"])
+        )
+    return _request_units(selection, reweighted_cells, period)
+
+
+def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
+    """The cells and versions whose propensity varies, so that a plain mean may be of the easier requests.
+
+    Routers that followed one another, each with one propensity, chose by the date and not by the request.
+    """
+    if selection.is_suite or not any(stratum.with_propensity for stratum in selection.strata):
+        return set()
+    order = selection.order.sql
+    rows = selection.records.rows(f"""
+        SELECT task_cell, provider, provider_version FROM (
+            SELECT task_cell, provider, provider_version, min(propensity) AS low, max(propensity) AS high,
+                   min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended
+            FROM {selection.relation} WHERE propensity IS NOT NULL
+            GROUP BY task_cell, provider, provider_version, policy_version
+        ) GROUP BY ALL
+        HAVING bool_or(high > low * {_SAME_PROPENSITY}) OR (
+            max(high) > min(low) * {_SAME_PROPENSITY}
+            AND (sum(ended - began) > 1.1 * (max(ended) - min(began)) OR max(ended) = min(began))
+        )
+    """)
+    return {(cell, Versioned(provider, version)) for cell, provider, version in rows}

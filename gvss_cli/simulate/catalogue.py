@@ -1,0 +1,13 @@
+"""Every scenario, by name."""
+
+from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.simulate import injections, routing_worlds
+from gvss_cli.simulate.world import Scenario
+
+SCENARIOS: dict[str, Scenario] = routing_worlds.SCENARIOS | injections.SCENARIOS
+
+
+def find_scenario(name: str) -> Scenario:
+    if name not in SCENARIOS:
+        raise UsageError("unknown_scenario", f"There is no scenario '{name}'. {suggest(name, SCENARIOS)}")
+    return SCENARIOS[name]

@@ -1,0 +1,66 @@
+"""Writes a simulated world's logs, and its truth beside them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gvss_cli.core.files import write_atomically
+from gvss_cli.core.results import plain
+from gvss_cli.simulate.catalogue import find_scenario
+from gvss_cli.simulate.world import Log
+from gvss_cli.store.database import Database
+from gvss_cli.store.sql_text import identifier, literal
+
+_TIMES = "TIMESTAMPFORMAT '%Y-%m-%dT%H:%M:%SZ'"
+_COPY_OPTIONS = {
+    "jsonl": f"FORMAT json, {_TIMES}",
+    "csv": f"FORMAT csv, {_TIMES}",
+    "parquet": "FORMAT parquet",
+}
+
+
+@dataclass(frozen=True)
+class WrittenLog:
+    path: Path
+    records: int
+
+
+@dataclass(frozen=True)
+class Simulation:
+    scenario: str
+    summary: str
+    files: list[WrittenLog]
+    truth: Path
+    config: Path | None
+
+
+def simulate(name: str, folder: Path, seed: int, records: int | None, file_type: str) -> Simulation:
+    scenario = find_scenario(name)
+    size = records or scenario.default_records
+    world = scenario.build(np.random.default_rng(seed), size)
+    about = {"simulated": True, "scenario": name, "seed": seed, "records": size}
+    truth, config = folder / "truth.json", folder / "gvss.toml"
+    write_atomically(truth, json.dumps(plain(about | world.truth), indent=2) + "\n")
+    if world.config:
+        write_atomically(config, world.config)
+    files = [write_log(log, folder / f"{stem}.{file_type}") for stem, log in world.logs.items()]
+    return Simulation(name, scenario.summary, files, truth, config if world.config else None)
+
+
+def write_log(log: Log, path: Path) -> WrittenLog:
+    table, database = pa.table(dict(log)), Database()
+    database.connection.register("log", table)
+    columns = ", ".join(_column_sql(field, path.suffix) for field in table.schema)
+    options = _COPY_OPTIONS[path.suffix[1:]]
+    database.execute(f"COPY (SELECT {columns} FROM log) TO {literal(str(path.absolute()))} ({options})")
+    return WrittenLog(path, table.num_rows)
+
+
+def _column_sql(field: pa.Field, suffix: str) -> str:
+    name = identifier(field.name)
+    if pa.types.is_timestamp(field.type):
+        return f"{name}::TIMESTAMP AS {name}"
+    return f"to_json({name}) AS {name}" if suffix == ".csv" and pa.types.is_nested(field.type) else name

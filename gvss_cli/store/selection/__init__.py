@@ -1,0 +1,1 @@
+"""Which routing records answer a question, and what each one's score is."""

@@ -1,0 +1,104 @@
+"""The score of a record: its reward, one metric or the utility, rescaled to [0, 1]."""
+
+from dataclasses import dataclass
+
+from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Json
+from gvss_cli.core.settings import Utility
+from gvss_cli.store.records import Records
+from gvss_cli.store.sql_text import literal
+
+FAILED = "(failure_status IS NOT NULL)"
+_LESS_IS_BETTER = ("cost", "latency")
+
+
+@dataclass(frozen=True)
+class Reward:
+    """`sql` is NULL where the score is unknown. A score s is reported as `offset + scale * s`."""
+
+    name: str = "reward"
+    sql: str = "reward"
+    out_of_range_sql: str = "false"
+    # A metric whose range was not given is assumed to be in [0, 1], and is refused if it is not.
+    range_is_declared: bool = True
+    from_evaluator: bool = True
+    offset: float = 0.0
+    scale: float = 1.0
+    definition: Json | None = None
+
+    def value(self, score: float) -> float:
+        return float(self.offset + self.scale * score)
+
+    def difference(self, score: float) -> float:
+        return float(self.scale * score)
+
+
+def reward_for(records: Records, scoring: Scoring, utility: Utility | None) -> Reward:
+    """`--metric` wins over `[utility]`, which wins over the reward."""
+    if scoring.metric and (scoring.metric != "reward" or scoring.range):
+        return _metric(records, scoring.metric, scoring.range)
+    return _utility(records, utility) if utility and not scoring.metric else Reward()
+
+
+def _metric(records: Records, name: str, declared: tuple[float, float] | None) -> Reward:
+    if name in _LESS_IS_BETTER and declared is None:
+        raise UsageError(
+            "range_needed",
+            f"--metric {name} needs its range, worst first. Add --range, such as --range 30:0.",
+        )
+    worst, best = declared or (0.0, 1.0)
+    if name in _LESS_IS_BETTER:
+        worst, best = max(worst, best), min(worst, best)
+    score, outside = _rescaled(records, name, worst, best, failed=0.0)
+    return Reward(
+        name,
+        score,
+        outside,
+        range_is_declared=declared is not None,
+        from_evaluator=name not in _LESS_IS_BETTER,
+        definition={"metric": name, "range": [worst, best]},
+    )
+
+
+def _utility(records: Records, utility: Utility) -> Reward:
+    weights = {name: weight for name, weight in sorted(utility.weights.items()) if weight}
+    ranges = {name: utility.ranges.get(name, (0.0, 1.0)) for name in weights}
+    terms, outside, offset, scale = [], [], 0.0, 0.0
+    for name, weight in weights.items():
+        worst, best = ranges[name] if weight > 0 else ranges[name][::-1]
+        # A failed call that logged no cost was not billed; anything else that it lacks is the worst.
+        unbilled = name == "cost" and weight < 0
+        score, is_outside = _rescaled(records, name, worst, best, failed=float(unbilled))
+        terms.append(f"{literal(weight * (best - worst))} * {score}")
+        outside.append(is_outside)
+        offset += weight * worst
+        scale += weight * (best - worst)
+    return Reward(
+        "utility",
+        f"(({' + '.join(terms)}) / {literal(scale)})",
+        " OR ".join(outside),
+        from_evaluator=any(name not in _LESS_IS_BETTER for name in weights),
+        offset=offset,
+        scale=scale,
+        definition={"version": utility.version, "weights": weights, "ranges": ranges},
+    )
+
+
+def _rescaled(records: Records, name: str, worst: float, best: float, failed: float) -> tuple[str, str]:
+    """SQL for the metric clipped into [0, 1], and for whether it had to be clipped."""
+    score = f"(({_column(records, name)} - {literal(worst)}) / {literal(best - worst)})"
+    clipped = f"""CASE WHEN {score} < 0 THEN 0 WHEN {score} > 1 THEN 1 WHEN {score} IS NOT NULL THEN {score}
+                       WHEN {FAILED} THEN {literal(failed)} END"""
+    return f"({clipped})", f"coalesce({score} NOT BETWEEN -1e-9 AND 1 + 1e-9, false)"
+
+
+def _column(records: Records, name: str) -> str:
+    own = {"reward": "reward", "cost": "cost", "latency": "latency", "accepted": "accepted::DOUBLE"}
+    metric = name.removeprefix("quality_metrics.")
+    if name in own:
+        return own[name]
+    if metric not in records.metric_names():
+        known = suggest(name, [*own, *records.metric_names()])
+        raise UsageError("unknown_metric", f"No record has the metric '{name}'. {known}")
+    return f"quality_metrics[{literal(metric)}]"

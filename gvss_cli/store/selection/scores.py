@@ -1,0 +1,109 @@
+"""Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Missing
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted, listed
+from gvss_cli.store.selection import instruments, weights
+from gvss_cli.store.selection.survey import Order, Stratum, Survey, temporary_table
+from gvss_cli.store.sql_text import all_of
+
+UNKNOWN_REWARD_ADVICE = (
+    "Use --settle 48h if scores come late, log rating_probability if they are sampled, "
+    "or use --missing random if the scored calls are typical."
+)
+
+
+class Scores:
+    def __init__(
+        self, survey: Survey, strata: list[Stratum], evaluators: list[Versioned], suite: bool, rescored: bool
+    ) -> None:
+        self.strata = strata
+        self._survey, self._evaluators, self._suite, self._rescored = survey, evaluators, suite, rescored
+        self._foreign = [s for s in strata if s.evaluator and s.evaluator not in evaluators]
+
+    def relation(self, scope: str, notes: Notes) -> tuple[str, bool, bool, bool]:
+        """The relation with `weight`, and the three flags of a Selection."""
+        survey, at_random = self._survey, self._survey.scoring.missing is Missing.RANDOM
+        is_foreign = "false"
+        if self._foreign:
+            self._warn_of_other_evaluators(notes)
+            is_foreign = f"(_evaluated AND NOT {instruments.evaluator_sql(self._evaluators)})"
+            scope = (
+                scope if self._suite else f"{scope} AND {self._evaluators_period(scope, is_foreign, notes)}"
+            )
+        # An evaluator named on the request itself splits the traffic; one that comes later may pick and choose.
+        stood_for = "true" if at_random else "false" if self._rescored else is_foreign
+        relation = f"""(
+            SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {stood_for} AS _stood_for
+            FROM {survey.relation} WHERE {scope}
+        )"""
+
+        explained = weights.sampled_actions(self.strata, self._evaluators)
+        sampled = sorted((action for action in explained if explained[action]), key=Versioned.sort_key)
+        unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
+        foreign = sum(s.n for s in self._foreign if s.action not in sampled)
+        stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
+        if stands_in:
+            table = temporary_table(survey.records, weights.stand_in_sql(relation))
+            relation = weights.joined_sql(relation, table)
+        relation = f"(SELECT *, {weights.weight_sql(sampled, stands_in=stands_in)} AS weight FROM {relation})"
+
+        unknown = unscored + foreign
+        if sampled or stands_in or foreign:
+            counts = "count_if(score IS NULL AND weight > 0), count_if(weight = 0)"
+            unknown, skipped = survey.records.rows(f"SELECT {counts} FROM {relation}")[0]
+            notes.exclude("unscored" if at_random or sampled else "other_evaluator", skipped or 0)
+        self._warn_of_unscored(notes, unknown or 0, explained)
+        return relation, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)
+
+    def _evaluators_period(self, scope: str, is_foreign: str, notes: Notes) -> str:
+        """Before an evaluator began and after it stopped, failures too belong to another's records."""
+        order = Order.of(self.strata)
+        own = [stratum for stratum in self.strata if stratum.evaluator in self._evaluators]
+        if not own:
+            return "true"
+        (first, last), (other_first, other_last) = order.span(own), order.span(self._foreign)
+        period = all_of(
+            [f"{order.sql} >= {first}"] * (other_first < first)
+            + [f"{order.sql} <= {last}"] * (other_last > last)
+        )
+        rows = self._survey.records.rows(f"""
+            SELECT provider, provider_version, count_if(NOT ({period})), count_if({period})
+            FROM {self._survey.relation} WHERE {scope} GROUP BY ALL
+        """)
+        notes.exclude("other_evaluator", sum(row[2] for row in rows))
+        remaining = {Versioned(*row[:2]) for row in rows if row[3]}
+        self.strata = [stratum for stratum in self.strata if stratum.action in remaining]
+        return period
+
+    def _warn_of_other_evaluators(self, notes: Notes) -> None:
+        others = sorted({instruments.evaluator_label(s.evaluator) for s in self._foreign if s.evaluator})
+        used = listed(map(instruments.evaluator_label, self._evaluators))
+        notes.warn(
+            "other_evaluators",
+            f"Scores come from the evaluator {used}, and not from {listed(others)}. Choose with --evaluator, "
+            "or use --pool-versions if they score alike.",
+        )
+
+    def _warn_of_unscored(self, notes: Notes, unknown: int, explained: dict[Versioned, bool]) -> None:
+        at_random = self._survey.scoring.missing is Missing.RANDOM
+        if at_random:
+            notes.warn(
+                "missing_at_random",
+                "This assumes that, within each cell and version, the scored calls are a random share of "
+                "those that worked.",
+            )
+        if doubted := sorted(str(action) for action in explained if not explained[action]):
+            notes.warn(
+                "rating_probability_unused",
+                f"rating_probability is not used for {listed(doubted)}: some scored records lack it, or it "
+                "does not match the share that was scored. If scores are still arriving, add --settle.",
+            )
+        if unknown:
+            ways_out = "Score some in every cell and version." if at_random else UNKNOWN_REWARD_ADVICE
+            notes.warn(
+                "unknown_rewards",
+                f"The {self._survey.reward.name} is unknown in {counted(unknown, 'record')}, and counts as the "
+                f"worst case for each bound; more such records will not narrow that. {ways_out}",
+            )
