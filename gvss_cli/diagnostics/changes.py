@@ -9,7 +9,7 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.times import from_micros
 from gvss_cli.diagnostics.drift import RowTest, Sides
 from gvss_cli.diagnostics.evidence import Injections
-from gvss_cli.diagnostics.rows import Row, Tally, categories_of
+from gvss_cli.diagnostics.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, Flags, boundary_alpha, find_change
@@ -89,7 +89,7 @@ class _Days:
     def __init__(self, daily: dict[int, Tally]) -> None:
         self.days = sorted(daily)
         self.names = categories_of(daily.values())
-        few_enough("report", self.names["observation"])
+        few_enough("report", self.names[OBSERVATION])
         rows = sorted({row for tally in daily.values() for row in tally})
         self.series = [(row, name) for row in rows for name in self.names[row.table]]
         sizes = [len(self.names[row.table]) for row in rows]

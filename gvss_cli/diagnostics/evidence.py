@@ -49,6 +49,12 @@ class Injections:
         named = f"SELECT DISTINCT {report_sql(self.bins)} FROM injection WHERE {condition}"
         return {name for (name,) in self.records.rows(named) if name is not None}
 
+    def first_states(self, condition: str) -> dict[str, float]:
+        """How many fixtures were seen in each state before an action."""
+        labelled = self.labelled_sql(condition)
+        counted = "count(DISTINCT fixture_id) + count(*) FILTER (fixture_id IS NULL)"
+        return dict(self.records.rows(f"SELECT _before, {counted} FROM {labelled} GROUP BY ALL"))
+
     def tally(self, condition: str, weight: str = "1") -> Tally:
         return self.tallies(self.labelled_sql(condition), "0", weight).get(0, {})
 

@@ -9,9 +9,12 @@ from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.bins import bin_names
 from gvss_cli.diagnostics.drift import RowTest, Sides
 from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.diagnostics.latent_rows import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.rows import Tally
+from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Tally, row_name
+from gvss_cli.diagnostics.strata import by_field, by_fold
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
+from gvss_cli.diagnostics.validation import find_splits, held_out
 from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen
 
 
@@ -34,10 +37,17 @@ def fit_tables(
 ) -> Json:
     injections, vocabulary = material.injections, material.vocabulary
     tally = injections.tally(material.condition, material.weight)
-    injections.note_left_out(material.condition, notes)
+    left_out = Notes(notes.warnings)
+    injections.note_left_out(material.condition, left_out)
+    for reason, count in left_out.excluded.items():
+        # A latent fit uses every step; it only ignores the labels that are not evidence.
+        notes.exclude(reason, 0 if parameters.latent else count)
     reports = _reports(material, parameters)
     loan = Loan(material.synthetic, parameters.assume_gap or 0)
     rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
+    latent = parameters.latent and add_latent(
+        rows, injections, material.condition, vocabulary, reports, parameters.latent, notes
+    )
     if loan.tally:
         _check_gap(tally, loan, RowTest(alpha, method, loan.gap), notes)
     if not tally and not loan.tally:
@@ -49,13 +59,41 @@ def fit_tables(
     return model_tables(rows, vocabulary, reports) | {
         "has_fixtures": injections.has_fixtures(material.condition),
         "assumptions": _assumptions(parameters, method, loan),
+        "validation": _validation(material, parameters, reports, RowTest(alpha, method, margin), notes),
+        "latent": latent,
+    }
+
+
+def _validation(
+    material: Material, parameters: FitParameters, reports: Sequence[str], test: RowTest, notes: Notes
+) -> Json:
+    injections, condition = material.injections, material.condition
+    names = {OBSERVATION: reports, TRANSITION: material.vocabulary.states}
+    folds, fields = by_fold(injections, condition), by_field(injections, condition, parameters.split_by)
+    splits = find_splits(fields, names, test, dependent=injections.has_fixtures(condition))
+    clearest = {split.state: split for split in reversed(splits)}
+    for split in reversed(clearest.values()):
+        row = row_name(split.table, split.action, split.state)
+        notes.warn(
+            "taxonomy_too_coarse",
+            f"Split the state '{split.state}' ({material.label}): {split.field} '{split.value}' and "
+            f"'{split.other}' are {split.tv:.2f} apart in the {row}. "
+            "More samples will only sharpen their mixture.",
+        )
+    for name in sorted(set(parameters.split_by) - fields.keys()):
+        notes.warn("not_split", f"--split-by {name} was not tested: it has too few values, or too many.")
+    return {
+        "held_out": {table: held_out(folds, table, names[table]) for table in names},
+        "fields_tested": list(fields),
+        "splits": splits,
+        "states_to_split": sorted(clearest),
     }
 
 
 def _reports(material: Material, parameters: FitParameters) -> list[str]:
     """Unlabelled records name reports too: a report that the model lacks would seem impossible."""
     borrowed = {
-        name for row, counts in material.synthetic.items() if row.table == "observation" for name in counts
+        name for row, counts in material.synthetic.items() if row.table == OBSERVATION for name in counts
     }
     bins = bin_names(parameters.report_bins)
     seen = material.injections.reports(material.condition) | borrowed

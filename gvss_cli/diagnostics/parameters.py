@@ -1,6 +1,7 @@
 """The choices that shape a diagnostic fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 
@@ -9,6 +10,8 @@ class LatentSearch:
     restarts: int = 5
     seed: int = 0
     iterations: int = 500
+    # Told where the fit has got to, and "" when it is over.
+    progress: Callable[[str], None] = field(default=lambda _: None, repr=False)
 
 
 @dataclass(frozen=True)

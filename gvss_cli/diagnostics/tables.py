@@ -38,6 +38,9 @@ class ModelRow:
     posterior_mean: dict[str, float]
     identification: Identification
     reason: str | None = None
+    # From a latent fit: the row's expected count, and its estimate if that passed the checks.
+    expected_count: float | None = None
+    latent_estimate: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)

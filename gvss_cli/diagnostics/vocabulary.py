@@ -74,7 +74,7 @@ def read_vocabulary(
         )
     if inferred:
         notes.warn("probe_inferred", inferred_probes_message(inferred))
-    unused = [] if declared.states or not labels else [name for name in states if name not in labels | {OK}]
+    unused = [] if declared.states or not labels else [name for name in states if name not in labels]
     return Vocabulary(
         states, actions, [name for name in actions if name in declared.probes], inferred, unused
     )

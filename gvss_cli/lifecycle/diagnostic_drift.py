@@ -17,7 +17,7 @@ from gvss_cli.diagnostics.keys import key_changes, key_label, key_sql, selected_
 from gvss_cli.diagnostics.rows import Row, saved_tally
 from gvss_cli.diagnostics.vocabulary import read_vocabulary
 from gvss_cli.lifecycle.contract import Inquiry
-from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, SavedModel, current_key
+from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, SavedModel, current_key, newest_bins
 from gvss_cli.lifecycle.diagnostic_regime import count_and_times
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.store.records import Records
@@ -172,7 +172,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
             (current_key(records, settings, key, "true", {}) or key).get("provider_version") for key in keys
         }
         keys = [key for key in keys if key.get("provider_version") in versions] or keys
-    bins = _newest_bins(inquiry.registry, provider.name)
+    bins = newest_bins(inquiry.registry, provider.name)
     injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes).probes, bins)
     watched = []
     for key in keys:
@@ -183,12 +183,6 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
     if not watched:
         notes.warn("no_times", f"The injection records of {provider} have no times, so they cannot be split.")
     return watched
-
-
-def _newest_bins(registry: Registry, provider: str) -> list[float]:
-    """Numeric reports are binned as in the provider's newest model."""
-    models = (m for m in registry.newest_first(KIND_NAME) if m["version_key"]["provider"] == provider)
-    return next((list(model["parameters"]["report_bins"]) for model in models), [])
 
 
 def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:

@@ -112,6 +112,12 @@ def current_key(
     return own[-1] | newer | pinned | {"evidence": key["evidence"]}
 
 
+def newest_bins(registry: Registry, provider: str | None) -> list[float]:
+    """Numeric reports are binned as in the provider's newest model."""
+    models = (m for m in registry.newest_first(KIND_NAME) if m["version_key"]["provider"] == provider)
+    return next((list(model["parameters"]["report_bins"]) for model in models), [])
+
+
 def _serving(records: Records, key: Json) -> str | None:
     if key["provider_version"] is None or not records.has(ROUTING, "provider_version"):
         return None

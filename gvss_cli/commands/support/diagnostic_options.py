@@ -1,10 +1,14 @@
 """The options of diagnostic fits, and of the commands that use a fitted model."""
 
 import math
+import sys
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated
+
+import typer
 
 from gvss_cli.commands.support.options import assignment, option, within
 from gvss_cli.core.errors import UsageError
@@ -13,6 +17,13 @@ from gvss_cli.diagnostics.parameters import FitParameters, LatentSearch
 
 _FIT, _LATENT = "Diagnostic models", "Hidden states"
 _MOST_BINS = 100
+_PROGRESS_SECONDS = 2
+
+
+ModelArgument = Annotated[str, typer.Argument(help="A diagnostic model's id, or its file.", metavar="MODEL")]
+ReportBins = Annotated[
+    str | None, option("Bin numeric reports: edges (0.5,0.8), or a count of bins in [0, 1].", "BINS", _FIT)
+]
 
 
 class Evidence(StrEnum):
@@ -28,10 +39,7 @@ class DiagnosticFitOptions:
     assume_gap: Annotated[
         float | None, option("Lend synthetic rows to the real model, assuming this gap.", "TV", _FIT)
     ] = None
-    report_bins: Annotated[
-        str | None,
-        option("Bin numeric reports: edges (0.5,0.8), or a count of bins in [0, 1].", "BINS", _FIT),
-    ] = None
+    report_bins: ReportBins = None
     window: Annotated[str | None, option("Use only this stretch before the newest record.", "AGE", _FIT)] = (
         None
     )
@@ -67,13 +75,15 @@ class DiagnosticFitOptions:
         return FitParameters(
             evidence=self.evidence.value if self.evidence else None,
             assume_gap=None if self.assume_gap is None else within(self.assume_gap, 0, "--assume-gap", 0, 1),
-            latent=LatentSearch(self.restarts, self.seed, self.iterations) if self.latent else None,
+            latent=LatentSearch(self.restarts, self.seed, self.iterations, _Progress())
+            if self.latent
+            else None,
             dirichlet=within(self.dirichlet, FitParameters.dirichlet, "--dirichlet", 1e-6, 1e9),
             prior_model=self.prior_model,
             prior_weight=within(self.prior_weight, FitParameters.prior_weight, "--prior-weight", 0, 1e9),
             window=_positive_age(self.window, "--window"),
             half_life=_positive_age(self.discount, "--discount"),
-            report_bins=_edges(self.report_bins) if self.report_bins else (),
+            report_bins=report_edges(self.report_bins),
             split_by=tuple(sorted(set(self.split_by or ()))),
         )
 
@@ -95,6 +105,20 @@ class BeliefOptions:
         return dict(named_amount(part, "--prior") for part in parts)
 
 
+class _Progress:
+    """One line that is rewritten on a terminal; in a log, a line now and then. A quick fit shows none."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, text: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+        elif text and time.monotonic() - self._last > _PROGRESS_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self._last = time.monotonic()
+
+
 def named_amount(text: str, flag: str) -> tuple[str, float]:
     name, value = assignment(text, flag)
     try:
@@ -113,7 +137,9 @@ def _positive_age(text: str | None, flag: str) -> timedelta | None:
     return age
 
 
-def _edges(text: str) -> tuple[float, ...]:
+def report_edges(text: str | None) -> tuple[float, ...]:
+    if text is None:
+        return ()
     try:
         if text.strip().isdecimal():
             bins = min(int(text), _MOST_BINS + 1)

@@ -45,6 +45,7 @@ def model_blocks(artifact: Json) -> list[Table | Cell]:
     for how in ("declared", "inferred"):
         if artifact[f"{how}_probes"]:
             blocks.append(f"Probes, {how}: {listed(artifact[f'{how}_probes'])}.")
+    blocks += _checks(artifact)
     if artifact["version_key"]["evidence"] == "synthetic":
         blocks.append(Toned("The evidence is synthetic: real failures may behave otherwise.", Tone.UNSURE))
     return [*blocks, *(Toned(f"Assumes: {text}", Tone.FAINT) for text in artifact["assumptions"])]
@@ -71,6 +72,23 @@ def diff_blocks(rows: Sequence[RowDiff]) -> list[Table | Cell]:
             most_rows=20,
         )
     ]
+
+
+def _checks(artifact: Json) -> list[Cell]:
+    validation, latent = artifact["validation"], artifact["latent"]
+    lines: list[Cell] = [
+        f"Held-out log-likelihood of {table}s: {score['log_likelihood']:.3f} a sample, against "
+        f"{score['without_states']:.3f} without states."
+        for table, score in validation["held_out"].items()
+        if score
+    ]
+    for state in validation["states_to_split"]:
+        fields = dict.fromkeys(split["field"] for split in validation["splits"] if split["state"] == state)
+        lines.append(Toned(f"Too coarse: split {state}, whose rows differ by {listed(fields)}.", Tone.BAD))
+    if latent:
+        outcome = "converged" if latent["converged"] else "did NOT converge"
+        lines.append(f"The latent fit of {counted(latent['episodes'], 'episode')} {outcome}.")
+    return lines
 
 
 def _law(estimate: dict[str, float]) -> str:

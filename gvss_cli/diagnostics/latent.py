@@ -1,0 +1,141 @@
+"""The latent fit: seeded restarts of Baum-Welch, and the checks that a row must pass to be inferred."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Laws, Run, climb, maximise
+from gvss_cli.diagnostics.parameters import LatentSearch
+from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION
+from gvss_cli.stats.categorical import total_variation
+from gvss_cli.stats.histogram import Floats
+
+Flags = NDArray[np.bool_]
+
+LEAST_COUNT = 30
+LEAST_ANCHORS = 5
+# Distances in total variation: two states this close look alike, and two restarts this far apart disagree.
+_ALIKE, _APART = 0.05, 0.1
+_LARGEST_ERROR = 0.05
+# In a direction that the data leave free, the standard error comes out as 1 / sqrt(_RIDGE).
+_RIDGE = 0.01
+_EQUAL_NATS, _EQUAL_NATS_A_STEP = 2.0, 2e-5
+_SLOPES_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class LatentFit:
+    best: Run
+    runs: list[Run]
+    # Labelled steps by state; and for each table, action and state, the check that failed, or "".
+    anchors: Floats
+    failures: dict[str, NDArray[np.object_]]
+    contradictory_steps: int
+
+
+def table_of(laws: Laws, table: str) -> Floats:
+    return laws.observations if table == OBSERVATION else laws.transitions
+
+
+def fit_latent(
+    episodes: Episodes, states: int, reports: int, probes: Flags, search: LatentSearch
+) -> LatentFit | None:
+    """None if no episode is possible: each one changes its label across a probe, or between two steps."""
+    shapes = [(states,), (len(probes), states, states), (len(probes), states, reports)]
+    vague = maximise(Laws(*map(np.ones, shapes)), probes)
+    possible = np.isfinite(np.concatenate([b.log_likelihoods(b.forward(vague)) for b in episodes.batches()]))
+    contradictory = int(episodes.weights[~possible] @ episodes.lengths[~possible])
+    if not possible.any():
+        return None
+    episodes = episodes[possible]
+    batches, rng = list(episodes.batches()), np.random.default_rng(search.seed)
+    labelled, anchors = _labelled_counts(episodes, shapes)
+    runs = []
+    for restart in range(1, search.restarts + 1):
+        # A draw from the labels' posterior: near what they pin down, and anywhere in what they leave open.
+        start = maximise(Laws(*(rng.gamma(1 + counts) for counts in vars(labelled).values())), probes)
+        runs.append(climb(batches, start, probes, search.iterations, partial(_tell, search, restart)))
+    best = max(runs, key=lambda run: run.log_likelihoods[-1])
+    return LatentFit(best, runs, anchors, _failures(episodes, best, runs, anchors, probes), contradictory)
+
+
+def standard_errors(episodes: Episodes, laws: Laws, probes: Flags) -> dict[str, Floats]:
+    """Each row's largest, from the score matrix. They are huge where it lacks rank in the row's direction."""
+    tables = list(vars(laws).values())
+    sizes = [table.size for table in tables]
+    information = _RIDGE * np.eye(sum(sizes))
+    for batch in episodes.batches(max(_SLOPES_AT_ONCE // sum(sizes), 1)):
+        slopes = batch.slopes(laws)
+        slopes.transitions[:, probes] = 0
+        # A row sums to 1, so only slopes that differ from their mean can move it.
+        centred = [slope - slope.mean(axis=-1, keepdims=True) for slope in vars(slopes).values()]
+        scores = np.hstack([part.reshape(len(batch.weights), -1) for part in centred])
+        scores *= np.sqrt(batch.weights)[:, None]
+        information += scores.T @ scores
+    variances = np.split(np.diag(np.linalg.inv(information)), np.cumsum(sizes)[:-1])
+    errors = [
+        # The direction that changes a row's sum is free, and no part of the model.
+        np.sqrt(np.abs(part.reshape(table.shape) - 1 / (_RIDGE * table.shape[-1]))).max(axis=-1)
+        for part, table in zip(variances, tables, strict=True)
+    ]
+    return {TRANSITION: errors[1], OBSERVATION: errors[2]}
+
+
+def _tell(search: LatentSearch, restart: int, iteration: int) -> None:
+    search.progress(f"Latent fit: restart {restart} of {search.restarts}, iteration {iteration}")
+
+
+def _labelled_counts(episodes: Episodes, shapes: list[tuple[int, ...]]) -> tuple[Laws, Floats]:
+    offsets = np.repeat(episodes.starts - (episodes.lengths.cumsum() - episodes.lengths), episodes.lengths)
+    action, report, before, after = episodes.steps[offsets + np.arange(len(offsets))].T
+    weights = np.repeat(episodes.weights, episodes.lengths)
+    counts, anchors = Laws(*map(np.zeros, shapes)), np.zeros(shapes[0])
+    for table, state, outcome in ((counts.transitions, before, after), (counts.observations, after, report)):
+        seen = (state != UNKNOWN) & (outcome != UNKNOWN)
+        np.add.at(table, (action[seen], state[seen], outcome[seen]), weights[seen])
+    for state, seen in ((before, before != UNKNOWN), (after, (after != UNKNOWN) & (after != before))):
+        np.add.at(anchors, state[seen], weights[seen])
+    return counts, anchors
+
+
+def _aliased(best: Run) -> Flags:
+    """The states that another resembles under every action that reports in both."""
+    reports, seen = best.laws.observations, best.counts.observations.sum(axis=-1) >= 1
+    distance = total_variation(reports[:, :, None] - reports[:, None]) * (seen[:, :, None] & seen[:, None])
+    present = seen.any(axis=0)
+    alike = (distance.max(axis=0) < _ALIKE) & ~np.eye(len(present), dtype=bool)
+    return np.asarray((alike & present).any(axis=1) | ~present)
+
+
+def _failures(
+    episodes: Episodes, best: Run, runs: list[Run], anchors: Floats, probes: Flags
+) -> dict[str, NDArray[np.object_]]:
+    equal = _EQUAL_NATS + _EQUAL_NATS_A_STEP * best.counts.transitions.sum()
+    rivals = [run for run in runs if best.log_likelihoods[-1] - run.log_likelihoods[-1] <= equal]
+    errors, aliased, unanchored = (
+        standard_errors(episodes, best.laws, probes),
+        _aliased(best),
+        anchors < LEAST_ANCHORS,
+    )
+    found = {}
+    for table in TABLES:
+        laws = table_of(best.laws, table)
+        disagreement = np.max([total_variation(table_of(run.laws, table) - laws) for run in rivals], axis=0)
+        unclear = laws @ (aliased | unanchored) > _ALIKE if table == TRANSITION else False
+        checks: dict[str, Flags | bool] = {
+            f"Under {LEAST_ANCHORS} independent labels name this state.": unanchored,
+            "No action's reports tell this state from another.": aliased,
+            "It leads to states that are unnamed, or that look alike.": unclear,
+            f"It is expected to have occurred under {LEAST_COUNT} times.": (
+                table_of(best.counts, table).sum(axis=-1) < LEAST_COUNT
+            ),
+            "The latent fit did not converge.": not best.converged,
+            "Restarts that fit equally well disagree about it.": disagreement > _APART,
+            "The episodes fit other values of it about as well.": ~(errors[table] <= _LARGEST_ERROR),
+        }
+        found[table] = np.full(laws.shape[:2], "", dtype=object)
+        for reason, failed in reversed(checks.items()):
+            found[table][np.broadcast_to(failed, laws.shape[:2])] = reason
+    return found

@@ -1,0 +1,70 @@
+"""A repair policy, and what it can cost."""
+
+from gvss_cli.core.text import counted
+from gvss_cli.diagnostics.control import Control, Node, Outlook
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Page, Table, Tone, numeric
+from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label
+
+_MOST_NODES = 12
+
+
+def control_page(result: Control, alpha: float) -> Page:
+    blocks: list[Table | Cell] = []
+    if acting := [node for node in result.policy if node.next]:
+        blocks.append(
+            Table(
+                [*numeric("node", "step", "chance"), "action", "then, by report"],
+                [_node(node, result.policy) for node in acting],
+                title="Policy",
+                most_rows=_MOST_NODES,
+            )
+        )
+    outlooks = {"robust": result, "nominal": result.nominal} if result.nominal else {"nominal": result}
+    blocks.append(
+        Table(
+            ["policy", "first action", *numeric("expected", "worst case", "paper's bound")],
+            [_outlook(name, outlook) for name, outlook in outlooks.items()],
+            title=f"Cost over at most {counted(result.horizon, 'action')}",
+            caption=f"Stopping at once costs {figures.number(result.stop_now_cost)}.",
+        )
+    )
+    if result.gap_rows:
+        blocks.append(
+            Table(
+                ["row", *numeric("TV radius", "saving if known")],
+                [
+                    [row_label(r.table, r.action, r.state), *map(figures.number, (r.tv_radius, r.saving))]
+                    for r in result.gap_rows
+                ],
+                title="What widens the worst case most",
+                caption=ROW_LEGEND,
+            )
+        )
+    start = f"Start with {result.first_action}" if acting else "Stop at once"
+    worst = f"at most {figures.number(result.worst_case_cost)} at {figures.level(alpha)} confidence"
+    steps = (
+        ["To narrow the gap: gvss plan diagnostic --weights sensitivity --budget N"]
+        if result.gap_rows
+        else []
+    )
+    if result.expected_cost is None:
+        answer = f"{start}: the expected cost is not identified, but is {worst}. {result.reason}"
+        steps = ["Inject those rows and refit, or try --robust, which does not count on them."]
+        return Page(answer, Tone.UNSURE, blocks, steps, result.policy)
+    answer = f"{start}: the expected cost is {figures.number(result.expected_cost)}, and {worst}."
+    return Page(answer, Tone.PLAIN, blocks, steps, result.policy)
+
+
+def _node(node: Node, policy: list[Node]) -> list[Cell]:
+    reports: dict[str, list[str]] = {}
+    for report, following in node.next.items():
+        reports.setdefault(f"node {following}" if policy[following].next else "stop", []).append(report)
+    then = "; ".join(f"{', '.join(names)}: {target}" for target, names in reports.items())
+    shown = then if len(reports) > 1 else next(iter(reports))
+    return [str(node.node), str(node.step), figures.percent(node.probability), node.action, shown]
+
+
+def _outlook(name: str, outlook: Outlook) -> list[Cell]:
+    costs = outlook.expected_cost, outlook.worst_case_cost, outlook.paper_bound
+    return [name, outlook.first_action, *map(figures.number, costs)]
