@@ -102,7 +102,8 @@ class _Model:
             return _Shift()
         # Each side has one evaluator and encoder already, and comparing across them is the point.
         filters = replace(self.filters, pool_versions=True)
-        survey = survey_routing(inquiry.records, self.settings, filters, self.scoring, sides)
+        evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
+        survey = Survey(inquiry.records, filters, self.scoring, self.survey.reward, sides, evaluator).taken()
         try:
             selection = select(survey, Notes())
         except NoEvidenceError:

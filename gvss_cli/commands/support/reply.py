@@ -31,6 +31,8 @@ class Reply:
     exit_code: Exit = Exit.OK
     # Stored values are shown whole; computed ones are rounded.
     exact: bool = False
+    # Text in another format, which every format but JSON prints as it is.
+    raw: str | None = None
 
     def document(self) -> Json:
         envelope = {
@@ -66,6 +68,8 @@ def show_error(error: GvssError, *, as_json: bool) -> None:
 
 
 def _page_text(reply: Reply, output: Format) -> str:
+    if reply.raw is not None:
+        return reply.raw
     if output is Format.CSV:
         from gvss_cli.render.spreadsheet import csv_text
 

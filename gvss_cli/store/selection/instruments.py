@@ -7,6 +7,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.store.selection.survey import Order, Stratum, Survey
 from gvss_cli.store.selection.versions import RECENT_RECORDS
 from gvss_cli.store.sql_text import any_of, equals, literal
+from gvss_cli.store.views import stored_view
 
 
 def evaluator_label(evaluator: Versioned) -> str:
@@ -20,15 +21,17 @@ def evaluator_sql(evaluators: Sequence[Versioned]) -> str:
     )
 
 
-def outcome_evaluators(survey: Survey) -> set[Versioned]:
-    """Evaluators with scores in outcome records, where a later evaluator's may hide them."""
-    if not survey.reward.from_evaluator or not survey.records.count("outcome"):
+def overlapping_evaluators(survey: Survey) -> set[Versioned]:
+    """Where scores come as outcomes, one evaluator's may hide another's: all that may be hidden."""
+    records = survey.records
+    if not survey.reward.from_evaluator or not records.count("outcome"):
         return set()
-    rows = survey.records.rows("""
-        SELECT DISTINCT coalesce(evaluator, ''), evaluator_version FROM outcome
-        WHERE reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL
-    """)
-    return {Versioned(*row) for row in rows}
+    query = """SELECT DISTINCT coalesce(evaluator, ''), evaluator_version FROM {}
+               WHERE reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL"""
+    found = records.rows(query.format("outcome"))
+    if found and survey.scoring.evaluator:
+        found += records.rows(query.format(stored_view("routing")))
+    return {Versioned(*row) for row in found}
 
 
 def choose_evaluators(

@@ -32,7 +32,7 @@ class Scores:
             scope = (
                 scope if self._suite else f"{scope} AND {self._evaluators_period(scope, is_foreign, notes)}"
             )
-        # An evaluator named on the request itself splits the traffic; one that comes later may pick and choose.
+        # Evaluators named on the requests split the traffic; those that come later may pick and choose.
         stood_for = "true" if at_random else "false" if self._rescored else is_foreign
         relation = f"""(
             SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {stood_for} AS _stood_for

@@ -97,12 +97,12 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
         raise _nothing_selected(survey, scope)
 
     encoder = _narrow_to_encoder(survey, scope, notes, comparing=bool(compared))
-    from_outcomes = instruments.outcome_evaluators(survey)
-    known = from_outcomes | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
+    overlapping = instruments.overlapping_evaluators(survey)
+    known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
     evaluators = instruments.choose_evaluators(
         survey, scope.strata(survey), scope.sql(survey), known, comparing=bool(compared)
     )
-    rescored = bool(from_outcomes.intersection(evaluators))
+    rescored = bool(overlapping)
     if rescored and len(evaluators) == 1 and len(known) > 1:
         survey = survey.seen_by(evaluators[0])
 

@@ -1,0 +1,56 @@
+import pytest
+
+from tests.logs import by, dated, live
+
+STEADY = {"easy": (0.7, 0.85), "hard": (0.3, 0.5)}
+
+
+def swapped(gvss):
+    after = live("1", STEADY | {"hard": (0.3, 0.3)}, 1500, 1)
+    gvss.ingest(dated(live("1", STEADY, 3000), 0, 20) + dated(after, 20, 10))
+
+
+def test_a_known_time_is_judged_as_two_versions(gvss):
+    swapped(gvss)
+    found = gvss.json("drift-test", "flux", "--split-at", "2026-03-21", code=1)["comparisons"][0]
+    assert by("task_cell", found["cells"])["hard"]["estimate"] == pytest.approx(-0.2, abs=0.02)
+    gvss("drift-test", "flux", "--split-at", "2026-03-11", "--until", "2026-03-21", code=0)
+    gvss("drift-test", "flux", "--split-at", "2030-01-01", code=3)
+
+
+def test_the_scan_finds_the_day_and_the_cell(gvss):
+    swapped(gvss)
+    (scan,) = gvss.json("drift-test", "flux", "--scan", code=1)["scans"]
+    assert scan["change_time"] == "2026-03-21T00:00:00Z" and scan["first_alarm"] < "2026-03-24"
+    assert [cell["task_cell"] for cell in scan["cells"]] == ["hard"]
+    gvss("drift-test", "--scan", "--since", "2026-03-21", code=0)
+
+
+def test_a_shift_in_traffic_raises_no_alarm(gvss):
+    shifted = live("1", {"easy": (0.1, 0.85), "hard": (0.9, 0.5)}, 3000, 1)
+    gvss.ingest(dated(live("1", STEADY, 3000), 0, 20) + dated(shifted, 20, 20))
+    assert "does not prove" in gvss("drift-test", "flux", "--scan", code=0).out
+
+
+def test_a_scan_needs_times_and_a_known_provider(gvss):
+    gvss.ingest(live("1", STEADY, 100))
+    assert "Log `time`" in gvss("drift-test", "flux", "--scan", code=3).err
+    assert "Did you mean" in gvss("drift-test", "flx", "--scan", code=3).err
+
+
+def test_fit_keeps_two_regimes_apart_even_in_one_ingest(gvss):
+    swapped(gvss)
+    result = gvss("fit", "--format", "json", code=0)
+    assert "silent_change" in result.warnings and result.json["excluded"] == {"before_change": 3000}
+    cells = gvss.json("models", "show", result.json["models"][0]["id"])["cells"]
+    assert by("task_cell", cells)["hard"]["estimate"] == pytest.approx(0.3, abs=0.02)
+    assert not gvss.json("fit")["models"][0]["is_new"]
+    gvss("stale", code=0)
+
+
+def test_stale_sees_a_recent_change_after_a_long_steady_stretch(gvss):
+    gvss.ingest(dated(live("1", STEADY, 2000), 0, 10))
+    gvss("fit", code=0)
+    after = live("1", STEADY | {"hard": (0.3, 0.3)}, 500, 2)
+    gvss.ingest(dated(live("1", STEADY, 8000, 1), 10, 40) + dated(after, 50, 2))
+    assert gvss.json("stale", code=1)["models"][0]["status"] == "invalidated"
