@@ -1,12 +1,12 @@
 """gvss transfer"""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from gvss_cli.commands.support.declare import Panel, command
 from gvss_cli.commands.support.diagnostic_options import ReportBins, report_edges
+from gvss_cli.commands.support.margins import MarginOptions
 from gvss_cli.commands.support.options import CommonOptions, IntervalOptions, RecordOptions, option, within
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.core.errors import Exit
@@ -33,8 +33,8 @@ def transfer(
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.pages.transfer import transfer_page
 
-    margin = within(tv_margin, common.settings.gate.tv_margin, "--tv-margin", 0, 0.999)
-    settings = replace(common.settings, gate=replace(common.settings.gate, tv_margin=margin))
+    settings = MarginOptions(tv_margin=tv_margin).applied_to(common.settings)
+    margin = settings.gate.tv_margin
     loss, bins = within(loss, 1, "--loss", 0, 1e100), report_edges(report_bins)
     records, confidence = common.open_records(selection.as_of), intervals.confidence(settings)
     registry = Registry(common.store_path, selection.as_of)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gvss_cli.stats.categorical import shares
+from gvss_cli.stats.categorical import Flags, Indices, shares
 from gvss_cli.stats.histogram import Floats
 
-Indices = NDArray[np.intp]
 UNKNOWN = -1
 
 _EPISODES_AT_ONCE = 25_000
@@ -29,7 +27,7 @@ class Episodes:
     # How many times each episode occurred.
     weights: Floats
 
-    def __getitem__(self, which: slice | NDArray[np.bool_]) -> "Episodes":
+    def __getitem__(self, which: slice | Flags) -> "Episodes":
         return Episodes(self.steps, self.starts[which], self.lengths[which], self.weights[which])
 
     def batches(self, size: int = _EPISODES_AT_ONCE) -> Iterator["Batch"]:
@@ -169,14 +167,14 @@ def expect(batches: list[Batch], laws: Laws) -> tuple[Laws, float]:
     ), total
 
 
-def maximise(counts: Laws, probes: NDArray[np.bool_]) -> Laws:
+def maximise(counts: Laws, probes: Flags) -> Laws:
     transitions = shares(counts.transitions + _FLOOR)
     transitions[probes] = np.eye(len(counts.initial))
     return Laws(shares(counts.initial + _FLOOR), transitions, shares(counts.observations + _FLOOR))
 
 
 def climb(
-    batches: list[Batch], laws: Laws, probes: NDArray[np.bool_], iterations: int, tick: Callable[[int], None]
+    batches: list[Batch], laws: Laws, probes: Flags, iterations: int, tick: Callable[[int], None]
 ) -> Run:
     """Iterate until the likelihood stops rising. Reaching the last iteration is not converging."""
     history: list[float] = []

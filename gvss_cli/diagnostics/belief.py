@@ -13,7 +13,7 @@ from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.planner import Planner
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.diagnostics.vocabulary import place_of
-from gvss_cli.stats.categorical import extreme_mean, shares
+from gvss_cli.stats.categorical import Bounds, extreme_mean, shares
 from gvss_cli.stats.histogram import Floats, ratio
 
 # A report is rare below this chance, and makes a belief fragile where the one-step bound is above that.
@@ -21,7 +21,6 @@ _RARE, _FRAGILE = 0.1, 0.2
 
 # An action's place, and its report's if it gave one.
 Step = tuple[int, int | None]
-Box = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def diagnose(
     )
 
 
-def belief_bounds(kernels: Kernels, prior: Floats, steps: Sequence[Step]) -> Box:
+def belief_bounds(kernels: Kernels, prior: Floats, steps: Sequence[Step]) -> Bounds:
     """They hold for every model inside the boxes.
 
     Two sound bounds are carried and intersected: one on the unnormalised belief, which is exact for probes,
@@ -113,7 +112,7 @@ def one_step_bound(kernels: Kernels, belief: Floats, action: int, report: int) -
     return float(error / least_chance) if error < least_chance else 1.0
 
 
-def _normalised(least: Floats, most: Floats) -> Box:
+def _normalised(least: Floats, most: Floats) -> Bounds:
     others = 1 - np.eye(len(least))
     return ratio(least, least + others @ most), ratio(most, most + others @ least)
 

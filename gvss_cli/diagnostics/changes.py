@@ -48,7 +48,8 @@ def scan_history(injections: Injections, condition: str, alpha: float, margin: f
     """Every proven change among the dated records, oldest first. After each, the scan starts afresh."""
     if not injections.has("time"):
         return History(0, [])
-    daily = injections.tallies(injections.labelled_sql(f"({condition}) AND time IS NOT NULL"), _PERIOD_SQL)
+    daily = injections.among(condition).tallies(_PERIOD_SQL)
+    daily.pop(None, None)
     days = _Days(daily)
     changes: list[SilentChange] = []
     first = regime = 0
@@ -70,7 +71,7 @@ def _holds_for_fixtures(
     injections: Injections, condition: str, stretch: tuple[datetime, ...], alpha: float, margin: float
 ) -> bool:
     """The scan counts a fixture once a day. A change must also hold with each counted only once."""
-    if not injections.has("fixture_id"):
+    if not injections.among(condition).repeats:
         return True
     since, split, until = map(literal, stretch)
     during = all_of([condition, f"time >= {since}", f"time < {until}"])

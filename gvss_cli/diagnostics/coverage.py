@@ -45,8 +45,8 @@ def row_coverage(records: Records, settings: Settings, filters: Filters, notes: 
     rows = []
     for keyed in keys:
         condition = all_of([records.filter_sql(INJECTION, filters), key_sql(records, keyed.key)])
-        injections.note_left_out(condition, notes)
-        rows += covered(injections.tally(condition), vocabulary, keyed.key)
+        injections.among(condition).note_left_out(notes)
+        rows += covered(injections.among(condition).tally(), vocabulary, keyed.key)
     return rows
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import product
 
 import numpy as np
 
@@ -13,9 +14,13 @@ from gvss_cli.diagnostics.evidence import Injections, Pairs
 from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.stats import categorical
-from gvss_cli.stats.categorical import Overlapping, free_categories, indicators, shares, total_variation
+from gvss_cli.stats.categorical import (
+    Contrast,
+    PairedSamples,
+    TwoSamples,
+    total_variation,
+)
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.two_sample import Paired, Unpaired
 
 _GROWTH = 2 ** (np.arange(1, 25) / 2)
 
@@ -47,7 +52,9 @@ class Sides:
     @classmethod
     def read(cls, injections: Injections, baseline: str, candidate: str) -> "Sides":
         return cls(
-            injections.tally(baseline), injections.tally(candidate), injections.pairs(baseline, candidate)
+            injections.among(baseline).tally(),
+            injections.among(candidate).tally(),
+            injections.pairs(baseline, candidate),
         )
 
     def design(self, row: Row) -> Design:
@@ -105,60 +112,68 @@ class RowTest:
     correct: Mapping[str, str] = field(default_factory=dict)
 
     def compare(self, sides: Sides, *, plan: bool = True) -> list[RowChange]:
-        """Every row for which the baseline has evidence. All intervals hold together."""
+        """Every row for which the baseline has evidence. All intervals and bounds hold together."""
         names = categories_of([sides.baseline, sides.candidate])
         few_enough("report", names[OBSERVATION])
-        tests = sum(free_categories(len(names[row.table])) for row in sides.baseline)
+        # Beyond two categories, the bound on the distance takes a share of its own.
+        tests = sum(size + 1 if (size := len(names[row.table])) > 2 else 1 for row in sides.baseline)
         each = replace(self, alpha=self.alpha / max(tests, 1))
         found = {row: RowChange(*row, units(sides.baseline, row), 0) for row in sides.baseline}
-        for table in TABLES:
-            for design in Design:
-                rows = [
-                    r
-                    for r in found
-                    if r.table == table and r in sides.candidate and sides.design(r) is design
-                ]
-                if rows:
-                    found |= dict(
-                        zip(rows, each._batch(sides, rows, names[table], design, plan), strict=True)
-                    )
+        for table, design in product(TABLES, Design):
+            rows = [
+                r for r in found if r.table == table and r in sides.candidate and sides.design(r) is design
+            ]
+            if rows:
+                contrast = _contrast(sides, rows, names[table], design)
+                changes = each._judge_all(sides, rows, names[table], contrast)
+                changes = each._with_needs(sides, changes, names[table], contrast) if plan else changes
+                found |= dict(zip(rows, changes, strict=True))
         return [found[row] for row in sorted(found)]
 
-    def _batch(
-        self, sides: Sides, rows: list[Row], names: list[str], design: Design, plan: bool
+    def _judge_all(
+        self, sides: Sides, rows: list[Row], names: list[str], contrast: Contrast
     ) -> list[RowChange]:
-        evidence, estimates = _differences(sides, rows, names, design)
-        low, high = evidence.interval(self.alpha, self.method)
-        changes = [
-            self._judged(sides, row, names, estimates[place], low[place], high[place])
-            for place, row in enumerate(rows)
+        low, high = categorical.difference_interval(contrast, self.alpha, self.method)
+        bounds = categorical.tv_upper(low, high)
+        if len(names) > 2:
+            bounds = np.minimum(bounds, categorical.distance_bound(contrast, self.alpha, self.method))
+        return [
+            self._judged(sides, row, names, *figures)
+            for row, *figures in zip(rows, contrast.estimate, low, high, bounds, strict=True)
         ]
-        open_rows = [place for place, change in enumerate(changes) if change.status is RowStatus.UNDECIDED]
-        for factor in _GROWTH if plan else ():
-            if not open_rows:
+
+    def _with_needs(
+        self, sides: Sides, changes: list[RowChange], names: list[str], contrast: Contrast
+    ) -> list[RowChange]:
+        """Grow each undecided row's samples until it would be decided."""
+        # One look is quick to compute, and an anytime bound needs about twice its samples.
+        quick, more = (
+            (replace(self, method=Method.ONE_LOOK), 2) if self.method is Method.ANYTIME else (self, 1)
+        )
+        needs: dict[int, int] = {}
+        for factor in _GROWTH:
+            places = [p for p, c in enumerate(changes) if c.status is RowStatus.UNDECIDED and p not in needs]
+            if not places:
                 break
-            grown, _ = _differences(sides, [rows[place] for place in open_rows], names, design)
-            # One look is quick to compute, and an anytime bound needs about twice its samples.
-            anytime = self.method is Method.ANYTIME
-            bounds = grown.scaled(factor / (1 + anytime)).interval(
-                self.alpha, Method.ONE_LOOK if anytime else self.method
-            )
-            for place, *ends in list(zip(open_rows, *bounds, strict=True)):
-                change = changes[place]
-                if (
-                    self._judged(sides, rows[place], names, estimates[place], *ends).status
-                    is not change.status
-                ):
-                    size = min(change.baseline_n, change.candidate_n)
-                    changes[place] = replace(change, samples_needed=math.ceil(factor * size))
-                    open_rows.remove(place)
-        return changes
+            grown = contrast.part(places, factor / more)
+            trials = quick._judge_all(sides, [changes[place].row for place in places], names, grown)
+            for place, trial in zip(places, trials, strict=True):
+                if trial.status is not RowStatus.UNDECIDED:
+                    needs[place] = math.ceil(factor * min(trial.baseline_n, trial.candidate_n))
+        return [replace(change, samples_needed=needs.get(place)) for place, change in enumerate(changes)]
 
     def _judged(
-        self, sides: Sides, row: Row, names: list[str], estimate: Floats, low: Floats, high: Floats
+        self,
+        sides: Sides,
+        row: Row,
+        names: list[str],
+        estimate: Floats,
+        low: Floats,
+        high: Floats,
+        bound: float,
     ) -> RowChange:
         tv, lower = float(total_variation(estimate)), float(categorical.tv_lower(low, high))
-        bound = max(float(categorical.tv_upper(low, high)), tv)
+        bound = max(float(bound), tv)
         changed = lower > 0 and tv > self.margin
         status = RowStatus.WITHIN_MARGIN if bound <= self.margin else RowStatus.UNDECIDED
         status = RowStatus.CHANGED if changed else status
@@ -201,19 +216,17 @@ def verdict_of(rows: Sequence[RowChange]) -> Verdict:
     return Verdict.INCONCLUSIVE if not rows or RowStatus.UNDECIDED in statuses else Verdict.PASS
 
 
-def _differences(
-    sides: Sides, rows: list[Row], names: list[str], design: Design
-) -> tuple[Paired | Unpaired | Overlapping, Floats]:
+def _contrast(sides: Sides, rows: list[Row], names: list[str], design: Design) -> Contrast:
     old, new = (
         np.array([vector(side[row], names) for row in rows]) for side in (sides.baseline, sides.candidate)
     )
-    if design is Design.PAIRED and sides.pairs:
-        pairs = [sides.pairs[row] for row in rows]
-        gains = np.array([vector(pair.gains, names) for pair in pairs])
-        losses = np.array([vector(pair.losses, names) for pair in pairs])
-        shared = np.array([[float(pair.shared)] for pair in pairs])
-        missing = np.maximum(np.round(old.sum(axis=1, keepdims=True)) - shared, 0)
-        return categorical.paired(gains, losses, shared, missing), (gains - losses) / shared
-    samples = indicators(old), indicators(new)
-    evidence = categorical.independent(*samples) if design is Design.INDEPENDENT else Overlapping(*samples)
-    return evidence, shares(new) - shares(old)
+    if design is not Design.PAIRED or not sides.pairs:
+        return TwoSamples(old, new, independent=design is Design.INDEPENDENT)
+    pairs = [sides.pairs[row] for row in rows]
+    shared = np.array([float(pair.shared) for pair in pairs])
+    return PairedSamples(
+        gains=np.array([vector(pair.gains, names) for pair in pairs]),
+        losses=np.array([vector(pair.losses, names) for pair in pairs]),
+        shared=shared,
+        missing=np.maximum(np.round(old.sum(axis=1)) - shared, 0),
+    )

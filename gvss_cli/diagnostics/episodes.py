@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Indices
+from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes
 from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.stats.categorical import Indices
 from gvss_cli.store.sql_text import literal
 
 # Steps are batched by position, so a longer episode is cut into pieces of this length.
@@ -27,7 +28,7 @@ def read_episodes(
                episode_id IS NULL OR row_number() OVER episode = 1
                OR coalesce(step - lag(step::BIGINT) OVER episode > 1, false) AS begins
         FROM (
-            SELECT episode_id, step, time, _seq, {places} FROM {injections.labelled_sql(condition)}
+            SELECT episode_id, step, time, _seq, {places} FROM {injections.among(condition).relation}
             QUALIFY episode_id IS NULL OR step IS NULL
                     OR row_number() OVER (PARTITION BY episode_id, step ORDER BY _after IS NULL, _seq) = 1
         )

@@ -1,20 +1,16 @@
-"""The queries that reduce injection records to counts: independent labels only, each fixture once."""
+"""The queries that reduce injection records to counts, with each fixture counted once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gvss_cli.core.results import Notes
-from gvss_cli.diagnostics.bins import report_sql
+from gvss_cli.diagnostics.labels import labelled_sql
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, Tally
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES, INJECTION
-from gvss_cli.store.sql_text import any_of, literal
+from gvss_cli.store.schema import INJECTION
 
-_INDEPENDENT = f"coalesce(label_source IN {INDEPENDENT_LABEL_SOURCES}, false)"
-# Records that agree on these describe one image, so their labels must agree too.
-_MOMENT = ("fixture_id", "episode_id", "step", "injection_mechanism")
 _ROW = "kind, action, state"
 
 
@@ -28,77 +24,44 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Injections:
-    """A store's injection records, read with these probes and report bins. Conditions are on `injection`."""
+class Labelled:
+    """Some records with their labels settled. Where no fixture `repeats`, each record is its own unit."""
 
     records: Records
-    probes: Sequence[str]
-    bins: Sequence[float] = ()
+    relation: str
+    has_fixtures: bool
+    repeats: bool
 
-    def has(self, column: str) -> bool:
-        return self.records.has(INJECTION, column)
+    def tally(self, weight: str = "1") -> Tally:
+        return self.tallies("0", weight).get(0, {})
 
-    def has_fixtures(self, condition: str) -> bool:
-        return bool(
-            self.records.rows(
-                f"SELECT 1 FROM injection WHERE ({condition}) AND fixture_id IS NOT NULL LIMIT 1"
-            )
-        )
-
-    def reports(self, condition: str) -> set[str]:
-        named = f"SELECT DISTINCT {report_sql(self.bins)} FROM injection WHERE {condition}"
-        return {name for (name,) in self.records.rows(named) if name is not None}
-
-    def first_states(self, condition: str) -> dict[str, float]:
-        """How many fixtures were seen in each state before an action."""
-        labelled = self.labelled_sql(condition)
-        counted = "count(DISTINCT fixture_id) + count(*) FILTER (fixture_id IS NULL)"
-        return dict(self.records.rows(f"SELECT _before, {counted} FROM {labelled} GROUP BY ALL"))
-
-    def tally(self, condition: str, weight: str = "1") -> Tally:
-        return self.tallies(self.labelled_sql(condition), "0", weight).get(0, {})
-
-    def tallies(self, labelled: str, part: str, weight: str = "1") -> dict[Any, Tally]:
+    def tallies(self, part: str, weight: str = "1") -> dict[Any, Tally]:
         """A tally for each value of `part`. A fixture counts once in each part in which it occurs."""
         found: dict[Any, Tally] = defaultdict(dict)
         for value, table, action, state, category, count in self.records.rows(f"""
-            SELECT part, {_ROW}, category, sum(share) FROM {self.units_sql(labelled, part, weight)}
-            WHERE share > 0 GROUP BY ALL ORDER BY ALL
+            SELECT part, {_ROW}, category, sum(share) FROM {self.units_sql(part, weight)}
+            GROUP BY ALL ORDER BY ALL
         """):
-            found[value].setdefault(Row(table, action, state), {})[category] = count
+            # Discounting can leave a record too little weight to matter.
+            if count > 1e-6:
+                found[value].setdefault(Row(table, action, state), {})[category] = count
         return dict(found)
 
-    def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:
-        """The rows in which the two sets of records share fixtures."""
-        if not self.has("fixture_id"):
-            return {}
-        old, new = (self.units_sql(self.labelled_sql(side)) for side in (baseline, candidate))
-        found: dict[Row, Pairs] = {}
-        for table, action, state, category, shared, gain, loss in self.records.rows(f"""
-            SELECT {_ROW}, category, sum(sum(before)) OVER (PARTITION BY {_ROW}),
-                   sum(greatest(after - before, 0)), sum(greatest(before - after, 0))
-            FROM (
-                SELECT {_ROW}, fixture_id, category,
-                       sum(share * (1 - side)) AS before, sum(share * side) AS after
-                FROM (SELECT 0 AS side, * FROM {old} UNION ALL SELECT 1, * FROM {new})
-                WHERE fixture_id IS NOT NULL GROUP BY {_ROW}, fixture_id, category
-                WINDOW fixture AS (PARTITION BY {_ROW}, fixture_id)
-                QUALIFY min(min(side)) OVER fixture < max(max(side)) OVER fixture
-            ) GROUP BY {_ROW}, category
-        """):
-            pairs = found.setdefault(Row(table, action, state), Pairs(round(shared), {}, {}))
-            pairs.gains[category], pairs.losses[category] = gain, loss
-        return found
+    def reports(self) -> set[str]:
+        named = self.records.rows(f"SELECT DISTINCT _report FROM {self.relation} WHERE _report IS NOT NULL")
+        return {name for (name,) in named}
 
-    def note_left_out(self, condition: str, notes: Notes) -> int:
+    def first_states(self) -> dict[str, float]:
+        """How many fixtures were seen in each state before an action."""
+        counted = "count(DISTINCT fixture_id) + count(*) FILTER (fixture_id IS NULL)"
+        return dict(self.records.rows(f"SELECT _before, {counted} FROM {self.relation} GROUP BY ALL"))
+
+    def note_left_out(self, notes: Notes) -> int:
         """Count the records that are evidence for no row, by reason. Returns how many are evidence."""
-        labelled = self.labelled_sql(condition)
-        counts = dict(self.records.rows(f"SELECT _left_out, count(*) FROM {labelled} GROUP BY ALL"))
+        counts = dict(self.records.rows(f"SELECT _left_out, count(*) FROM {self.relation} GROUP BY ALL"))
         kept: int = counts.pop(None, 0)
         if self._has_revisits:
-            (visits,) = self.records.rows(f"SELECT count(DISTINCT _seq) FROM {self._outcomes_sql(labelled)}")[
-                0
-            ]
+            (visits,) = self.records.rows(f"SELECT count(DISTINCT _seq) FROM {self._outcomes_sql()}")[0]
             counts["repeat_visit"], kept = kept - visits, visits
         for reason, count in counts.items():
             notes.exclude(reason, count)
@@ -110,45 +73,23 @@ class Injections:
             )
         return kept
 
-    def labelled_sql(self, condition: str) -> str:
-        """The records with `_before`, `_after`, `_report` and `_left_out`, which is NULL for evidence.
-
-        The two states are NULL unless an independent label, and no dispute, gives them.
-        """
-        probe = any_of(f"action = {literal(name)}" for name in self.probes)
-        unmoved = "(next_label IS NULL OR next_label = failure_label)"
-        return f"""(
-            SELECT *, CASE WHEN failure_label IS NULL AND next_label IS NULL THEN 'unlabelled'
-                           WHEN NOT {_INDEPENDENT} THEN 'not_independent'
-                           WHEN _disputed THEN 'disputed_label'
-                           WHEN _after IS NULL THEN 'no_next_label'
-                           WHEN _report IS NULL AND (_probe OR _before IS NULL) THEN 'no_report'
-                      END AS _left_out
-            FROM (
-                SELECT *, {probe} AS _probe, {report_sql(self.bins)} AS _report,
-                       CASE WHEN {_INDEPENDENT} AND NOT _disputed THEN _first END AS _before,
-                       CASE WHEN {_INDEPENDENT} AND NOT _disputed
-                            THEN CASE WHEN {probe} AND {unmoved} THEN _first ELSE _second END
-                       END AS _after
-                FROM {self._adjudicated_sql(condition)}
-            )
-        )"""
-
-    def units_sql(self, labelled: str, part: str = "0", weight: str = "1") -> str:
-        """Each category's `share` of a fixture, or its count among the records that have no fixture."""
-        outcomes = self._outcomes_sql(labelled, part, weight)
+    def units_sql(self, part: str = "0", weight: str = "1") -> str:
+        """Each category's `share` of a fixture, or of the records that have no fixture."""
+        outcomes = self._outcomes_sql(part, weight)
+        if not self.repeats:
+            return f"(SELECT part, {_ROW}, fixture_id, category, weight AS share FROM {outcomes})"
         repeats = f"sum(count(*)) OVER (PARTITION BY part, {_ROW}, fixture_id)"
-        divisor = f"CASE WHEN fixture_id IS NULL THEN 1 ELSE {repeats} END" if self.has("fixture_id") else "1"
         return f"""(
-            SELECT part, {_ROW}, fixture_id, category, sum(weight) / {divisor} AS share
+            SELECT part, {_ROW}, fixture_id, category,
+                   sum(weight) / CASE WHEN fixture_id IS NULL THEN 1 ELSE {repeats} END AS share
             FROM {outcomes} GROUP BY part, {_ROW}, fixture_id, category
         )"""
 
     @property
     def _has_revisits(self) -> bool:
-        return self.has("fixture_id") and (self.has("episode_id") or self.has("step"))
+        return self.repeats and any(self.records.has(INJECTION, name) for name in ("episode_id", "step"))
 
-    def _outcomes_sql(self, labelled: str, part: str = "0", weight: str = "1") -> str:
+    def _outcomes_sql(self, part: str = "0", weight: str = "1") -> str:
         """One line for each row of the model that a record informs."""
         # An episode that retries until it succeeds returns to a row only after failing. Averaging its visits
         # would overrate the action, while the first visit alone is a fair draw.
@@ -164,35 +105,56 @@ class Injections:
                        CASE WHEN kind = '{OBSERVATION}' THEN _report WHEN NOT _probe THEN _after END
                            AS category,
                        ({weight})::DOUBLE AS weight
-                FROM {labelled}, (VALUES ('{OBSERVATION}'), ('{TRANSITION}')) kinds(kind)
+                FROM {self.relation}, (VALUES ('{OBSERVATION}'), ('{TRANSITION}')) kinds(kind)
             ) WHERE state IS NOT NULL AND category IS NOT NULL {first_visit if self._has_revisits else ""}
         )"""
 
-    def _adjudicated_sql(self, condition: str) -> str:
-        """The records with `_first` and `_second`, their labels after adjudication, and `_disputed`."""
-        chosen = f"(SELECT * FROM injection WHERE {condition})"
-        if not self.has("fixture_id"):
-            as_given = "failure_label AS _first, next_label AS _second, false AS _disputed"
-            return f"(SELECT *, {as_given} FROM {chosen})"
-        # Outside one step of one episode, a fixture's next_label may differ by chance.
-        outcome = "CASE WHEN episode_id IS NOT NULL THEN next_label END"
-        same = " AND ".join(f"{name} IS NOT DISTINCT FROM _{name}" for name in _MOMENT)
-        return f"""(
-            SELECT chosen.*, coalesce(_first_ruling, failure_label) AS _first,
-                   coalesce(_second_ruling, next_label) AS _second,
-                   coalesce(_first_differs AND _first_ruling IS NULL, false)
-                   OR coalesce(_second_differs AND _second_ruling IS NULL, false) AS _disputed
-            FROM {chosen} chosen LEFT JOIN (
-                SELECT {", ".join(f"{name} AS _{name}" for name in _MOMENT)},
-                       {_dispute_sql("failure_label", "_first")}, {_dispute_sql(outcome, "_second")}
-                FROM {chosen}
-                WHERE {_INDEPENDENT} AND fixture_id IS NOT NULL AND (episode_id IS NULL OR step IS NOT NULL)
-                GROUP BY {", ".join(_MOMENT)} HAVING _first_differs OR _second_differs
-            ) ON {same}
-        )"""
 
+@dataclass(frozen=True)
+class Injections:
+    """A store's injection records, read with these probes and report bins. Conditions are on `injection`."""
 
-def _dispute_sql(label: str, name: str) -> str:
-    ruling = f"CASE WHEN label_source = 'adjudication' THEN {label} END"
-    return f"""min({label}) <> max({label}) AS {name}_differs,
-               CASE WHEN min({ruling}) = max({ruling}) THEN min({ruling}) END AS {name}_ruling"""
+    records: Records
+    probes: Sequence[str]
+    bins: Sequence[float] = ()
+    _read: dict[str, Labelled] = field(default_factory=dict)
+
+    def has(self, column: str) -> bool:
+        return self.records.has(INJECTION, column)
+
+    def among(self, condition: str) -> Labelled:
+        if condition not in self._read:
+            named = distinct = 0
+            if self.has("fixture_id"):
+                # Hashes keep this small. A collision only sends the records down the slower path.
+                named, distinct = self.records.rows(f"""
+                    SELECT count(*), count(DISTINCT hash(fixture_id)) FROM injection
+                    WHERE ({condition}) AND fixture_id IS NOT NULL
+                """)[0]
+            relation = labelled_sql(condition, self.probes, self.bins, repeats=distinct < named)
+            self._read[condition] = Labelled(self.records, relation, named > 0, distinct < named)
+        return self._read[condition]
+
+    def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:
+        """The rows in which the two sets of records share fixtures."""
+        old, new = self.among(baseline), self.among(candidate)
+        if not (old.has_fixtures and new.has_fixtures):
+            return {}
+        fixtures = (f"SELECT fixture_id FROM injection WHERE {side}" for side in (baseline, candidate))
+        shared_only = " AND ".join(f"fixture_id IN ({side})" for side in fixtures)
+        found: dict[Row, Pairs] = {}
+        for table, action, state, category, shared, gain, loss in self.records.rows(f"""
+            SELECT {_ROW}, category, sum(sum(before)) OVER (PARTITION BY {_ROW}),
+                   sum(greatest(after - before, 0)), sum(greatest(before - after, 0))
+            FROM (
+                SELECT {_ROW}, fixture_id, category,
+                       sum(share * (1 - side)) AS before, sum(share * side) AS after
+                FROM (SELECT 0 AS side, * FROM {old.units_sql()} UNION ALL SELECT 1, * FROM {new.units_sql()})
+                WHERE {shared_only} GROUP BY {_ROW}, fixture_id, category
+                WINDOW fixture AS (PARTITION BY {_ROW}, fixture_id)
+                QUALIFY min(min(side)) OVER fixture < max(max(side)) OVER fixture
+            ) GROUP BY {_ROW}, category
+        """):
+            pairs = found.setdefault(Row(table, action, state), Pairs(round(shared), {}, {}))
+            pairs.gains[category], pairs.losses[category] = gain, loss
+        return found

@@ -36,9 +36,9 @@ def fit_tables(
     material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
 ) -> Json:
     injections, vocabulary = material.injections, material.vocabulary
-    tally = injections.tally(material.condition, material.weight)
+    tally = injections.among(material.condition).tally(material.weight)
     left_out = Notes(notes.warnings)
-    injections.note_left_out(material.condition, left_out)
+    injections.among(material.condition).note_left_out(left_out)
     for reason, count in left_out.excluded.items():
         # A latent fit uses every step; it only ignores the labels that are not evidence.
         notes.exclude(reason, 0 if parameters.latent else count)
@@ -57,7 +57,7 @@ def fit_tables(
             "is unidentified. Inject known failures, or have people label some.",
         )
     return model_tables(rows, vocabulary, reports) | {
-        "has_fixtures": injections.has_fixtures(material.condition),
+        "has_fixtures": injections.among(material.condition).has_fixtures,
         "assumptions": _assumptions(parameters, method, loan),
         "validation": _validation(material, parameters, reports, RowTest(alpha, method, margin), notes),
         "latent": latent,
@@ -70,7 +70,7 @@ def _validation(
     injections, condition = material.injections, material.condition
     names = {OBSERVATION: reports, TRANSITION: material.vocabulary.states}
     folds, fields = by_fold(injections, condition), by_field(injections, condition, parameters.split_by)
-    splits = find_splits(fields, names, test, dependent=injections.has_fixtures(condition))
+    splits = find_splits(fields, names, test, dependent=injections.among(condition).repeats)
     clearest = {split.state: split for split in reversed(splits)}
     for split in reversed(clearest.values()):
         row = row_name(split.table, split.action, split.state)
@@ -96,7 +96,7 @@ def _reports(material: Material, parameters: FitParameters) -> list[str]:
         name for row, counts in material.synthetic.items() if row.table == OBSERVATION for name in counts
     }
     bins = bin_names(parameters.report_bins)
-    seen = material.injections.reports(material.condition) | borrowed
+    seen = material.injections.among(material.condition).reports() | borrowed
     named = declared_or_seen("report", material.declared_reports, seen.difference(bins))
     return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
 

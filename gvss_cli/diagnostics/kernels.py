@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
@@ -12,7 +11,7 @@ from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, Row, saved_rows, vector
 from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, inferred_probes_message, place_of
-from gvss_cli.stats.categorical import shares, tv_upper
+from gvss_cli.stats.categorical import Flags, shares, tv_upper
 from gvss_cli.stats.histogram import Floats
 
 STOP = "stop"
@@ -26,7 +25,7 @@ class Kernel:
     point: Floats
     low: Floats
     high: Floats
-    known: NDArray[np.bool_]
+    known: Flags
 
     @classmethod
     def exact(cls, point: Floats) -> "Kernel":

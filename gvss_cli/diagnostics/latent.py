@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Laws, Run, climb, maximise
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION
-from gvss_cli.stats.categorical import total_variation
+from gvss_cli.stats.categorical import Flags, total_variation
 from gvss_cli.stats.histogram import Floats
-
-Flags = NDArray[np.bool_]
 
 LEAST_COUNT = 30
 LEAST_ANCHORS = 5

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.diagnostics.kernels import Costs, Kernels
-from gvss_cli.stats.categorical import shares
+from gvss_cli.stats.categorical import Indices, shares
 from gvss_cli.stats.histogram import Floats
 
-Indices = NDArray[np.intp]
 STOPPED = -1
 
 _LONGEST = 50

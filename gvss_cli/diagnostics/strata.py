@@ -1,6 +1,7 @@
 """The queries behind validation: tallies by fold, and by each field that might split a state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gvss_cli.diagnostics.evidence import Injections
@@ -18,12 +19,12 @@ def by_fold(injections: Injections, condition: str) -> list[Tally]:
     """A fixture or an episode stays in one fold."""
     unit = "coalesce(fixture_id, episode_id)"
     fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE hash({unit}) END % {FOLDS}"
-    return list(injections.tallies(injections.labelled_sql(condition), fold).values())
+    return list(injections.among(condition).tallies(fold).values())
 
 
 def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> dict[str, dict[Any, Tally]]:
     """By the mechanism, the fields asked for, extra fields with few values, and what came before."""
-    records, labelled = injections.records, injections.labelled_sql(condition)
+    records, labelled = injections.records, injections.among(condition)
     names = ["injection_mechanism", *keys_of(records.snapshot, INJECTION, EXTRA)[:_MOST_EXTRA_FIELDS], *asked]
     columns = {name: f"({records.field_sql(INJECTION, name)})::VARCHAR" for name in names}
     counted = ", ".join(f"approx_count_distinct({column})" for column in columns.values())
@@ -31,20 +32,20 @@ def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> di
         zip(columns, records.rows(f"SELECT {counted} FROM injection WHERE {condition}")[0], strict=True)
     )
     found = {
-        name: injections.tallies(labelled, column)
+        name: labelled.tallies(column)
         for name, column in columns.items()
         if 1 < sizes[name] <= (_MOST_VALUES_ASKED if name in (*asked, names[0]) else _MOST_VALUES)
     }
     if injections.has("next_label"):
-        found["state_before"] = injections.tallies(labelled, "_before")
+        found["state_before"] = labelled.tallies("_before")
     if injections.has("episode_id"):
         for name, column in (("previous_action", "action"), ("previous_report", "_report")):
             earlier = f"lag({column}) OVER (PARTITION BY episode_id ORDER BY step, time, _seq)"
             steps = f"""(
                 SELECT *, {earlier} AS _earlier FROM (
-                    SELECT * FROM {labelled} WHERE episode_id IS NOT NULL
+                    SELECT * FROM {labelled.relation} WHERE episode_id IS NOT NULL
                     QUALIFY step IS NULL OR _seq = min(_seq) OVER (PARTITION BY episode_id, step)
                 )
             )"""
-            found[name] = injections.tallies(steps, "_earlier")
+            found[name] = replace(labelled, relation=steps).tallies("_earlier")
     return found

@@ -9,10 +9,9 @@ import numpy as np
 from gvss_cli.diagnostics.drift import RowTest
 from gvss_cli.diagnostics.rows import Row, Tally, units, vector
 from gvss_cli.stats.categorical import (
-    Overlapping,
+    TwoSamples,
+    difference_interval,
     free_categories,
-    independent,
-    indicators,
     shares,
     total_variation,
     tv_lower,
@@ -82,10 +81,8 @@ def find_splits(
         distance = total_variation(shares(first) - shares(second))
         far = np.flatnonzero(distance > test.margin)
         if far.size:
-            evidence = (Overlapping if dependent else independent)(
-                indicators(first[far]), indicators(second[far])
-            )
-            for place in far[tv_lower(*evidence.interval(alpha, test.method)) > 0]:
+            contrast = TwoSamples(first[far], second[far], independent=not dependent)
+            for place in far[tv_lower(*difference_interval(contrast, alpha, test.method)) > 0]:
                 row, field, value, other = chosen[place]
                 splits.append(
                     Split(row.table, row.action, row.state, field, value, other, float(distance[place]))

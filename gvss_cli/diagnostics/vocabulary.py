@@ -60,9 +60,8 @@ def read_vocabulary(
     states = declared_or_seen("state", declared.states, labels) if declared.states else _states(labels, notes)
     actions = declared_or_seen("action", declared.actions, used)
     moving = {action for action, _, after, _ in rows if after is not None}
-    inferred = [
-        name for name in actions if infer and name in used and name not in {*moving, *declared.probes}
-    ]
+    unmoved = [name for name in actions if name in used and name not in {*moving, *declared.probes}]
+    inferred = unmoved if infer else []
     for name in sorted(set(declared.probes) - {row[0] for row in rows} - set(actions)):
         notes.warn("unknown_probe", f"The probe '{name}' in gvss.toml is no action. {suggest(name, actions)}")
     movers = {action for action, before, after, _ in rows if before and after and before != after}
@@ -74,6 +73,12 @@ def read_vocabulary(
         )
     if inferred:
         notes.warn("probe_inferred", inferred_probes_message(inferred))
+    elif unmoved:
+        notes.warn(
+            "probe_not_assumed",
+            f"No record of {listed(unmoved)} has a next_label. A latent fit assumes only declared probes: "
+            "list those that leave the state alone under diagnostic.probes in gvss.toml.",
+        )
     unused = [] if declared.states or not labels else [name for name in states if name not in labels]
     return Vocabulary(
         states, actions, [name for name in actions if name in declared.probes], inferred, unused

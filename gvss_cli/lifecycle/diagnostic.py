@@ -128,7 +128,7 @@ def _draft(
         label=key_label(key),
         condition=own.condition,
         weight=own.weight,
-        synthetic=injections.tally(lender.condition, lender.weight) if lender else {},
+        synthetic=injections.among(lender.condition).tally(lender.weight) if lender else {},
         prior=prior,
     )
     alpha, method = inquiry.confidence.alpha, inquiry.confidence.method_for(fixed_size=True)

@@ -137,7 +137,7 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
     watched = _watched(inquiry, provider)
     scans = []
     for key, condition, injections in watched:
-        injections.note_left_out(condition, inquiry.notes)
+        injections.among(condition).note_left_out(inquiry.notes)
         alpha = inquiry.confidence.alpha / len(watched)
         history = scan_history(injections, condition, alpha, inquiry.settings.gate.tv_margin)
         first = history.changes[0] if history.changes else None
@@ -160,7 +160,7 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
 def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Injections]]:
     """The keys of the version named, else the provider's current keys, with each one's dated records."""
     records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
-    named = [equals("provider", provider.name)]
+    named = [equals("provider", provider.name or None)]
     if provider.version is not None and not inquiry.filters.pool_versions:
         named.append(equals("provider_version", provider.version))
     keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes, all_of(named))]
@@ -172,7 +172,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
             (current_key(records, settings, key, "true", {}) or key).get("provider_version") for key in keys
         }
         keys = [key for key in keys if key.get("provider_version") in versions] or keys
-    bins = newest_bins(inquiry.registry, provider.name)
+    bins = newest_bins(inquiry.registry, provider.name or None)
     injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes).probes, bins)
     watched = []
     for key in keys:
@@ -187,7 +187,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
 
 def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:
     for condition in (baseline, candidate):
-        injections.note_left_out(condition, notes)
+        injections.among(condition).note_left_out(notes)
     return Sides.read(injections, baseline, candidate)
 
 

@@ -49,8 +49,8 @@ def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
     key = _key_to_plan(inquiry, request.evidence)
     injections = Injections(records, vocabulary.probes, newest_bins(inquiry.registry, key.get("provider")))
     condition = select(inquiry, injections, key, FitParameters()).condition
-    injections.note_left_out(condition, notes)
-    tally, alpha = injections.tally(condition), inquiry.confidence.alpha
+    injections.among(condition).note_left_out(notes)
+    tally, alpha = injections.among(condition).tally(), inquiry.confidence.alpha
     reports = few_enough(
         "report", sorted({*settings.diagnostic.reports, *categories_of([tally])[OBSERVATION]})
     )
@@ -96,7 +96,7 @@ def _key_to_plan(inquiry: Inquiry, evidence: str | None) -> Json:
 def _frequencies(inquiry: Inquiry, injections: Injections, key: Json, states: Sequence[str]) -> Floats:
     """From real failures only: how often a state was injected says nothing of how often it occurs."""
     real = select(replace(inquiry, notes=Notes()), injections, key | {"evidence": REAL}, FitParameters())
-    counts = vector(injections.first_states(real.condition), states)
+    counts = vector(injections.among(real.condition).first_states(), states)
     if not counts.any():
         raise NoEvidenceError(
             "no_real_labels",

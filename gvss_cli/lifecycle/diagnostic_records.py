@@ -45,7 +45,7 @@ class SavedModel:
         plain_counts = not self.artifact["parameters"]["half_life_seconds"]
         return plain_counts and self.is_held and not self.registry.retracted_commits(self.artifact)
 
-    @property
+    @cached_property
     def injections(self) -> Injections:
         bins = self.artifact["parameters"]["report_bins"]
         return Injections(self.records, Vocabulary.of(self.artifact).probes, bins)
@@ -77,7 +77,7 @@ class SavedModel:
             pairs = injections.pairs(self.used_sql, candidate)
         else:
             pairs = {} if self.is_held and not self.artifact["has_fixtures"] else None
-        return Sides(saved_tally(self.artifact), injections.tally(candidate), pairs)
+        return Sides(saved_tally(self.artifact), injections.among(candidate).tally(), pairs)
 
 
 def where_sql(records: Records, where: list[tuple[str, str]]) -> str:

@@ -88,7 +88,7 @@ def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
     if changes:
         later = all_of([later, f"time >= {literal(changes[-1].change_time)}"])
     left_out = Notes()
-    count = model.injections.note_left_out(later, left_out)
+    count = model.injections.among(later).note_left_out(left_out)
     sides = model.against(later)
     rows = test.compare(sides, plan=key != model.key)
     refuted = _refuted(model.artifact, sides.candidate, test)

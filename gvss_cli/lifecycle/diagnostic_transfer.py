@@ -32,7 +32,7 @@ def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float
             for evidence in (SYNTHETIC, REAL)
         )
         for condition in (synthetic, real):
-            injections.note_left_out(condition, notes)
+            injections.among(condition).note_left_out(notes)
         found.append((version, Sides.read(injections, synthetic, real)))
     compared = sum(bool(sides.baseline.keys() & sides.candidate.keys()) for _, sides in found)
     if (

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.core.results import Json
 from gvss_cli.diagnostics.vocabulary import DEFAULT_STATES, OK
 from gvss_cli.simulate.world import draw
+from gvss_cli.stats.categorical import Indices
 from gvss_cli.stats.histogram import Floats
 
-Indices = NDArray[np.intp]
 Columns = dict[str, Any]
 
 STATES = DEFAULT_STATES

@@ -7,12 +7,19 @@ the mean and only adds spread, so the bounds stay valid.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from gvss_cli.core.question import Method
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 from gvss_cli.stats.two_sample import Paired, Unpaired
+
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Bounds = tuple[Floats, Floats]
+
+_MOST_CATEGORIES = 8
+_PAIR_POINTS = np.array([0, 0.5, 1])
 
 
 def free_categories(categories: int) -> int:
@@ -20,17 +27,13 @@ def free_categories(categories: int) -> int:
     return categories if categories > 2 else 1
 
 
-def indicators(counts: Floats) -> Histogram:
-    return Histogram.binary(counts, counts.sum(axis=-1, keepdims=True))
-
-
 def shares(counts: Floats) -> Floats:
     return ratio(counts, counts.sum(axis=-1, keepdims=True))
 
 
-def share_interval(counts: Floats, alpha: float, method: Method) -> tuple[Floats, Floats]:
+def share_interval(counts: Floats, alpha: float, method: Method) -> Bounds:
     """Each category's probability, at error level `alpha` for each."""
-    return mean_interval(indicators(counts), alpha, method)
+    return mean_interval(Histogram.binary(counts, counts.sum(axis=-1, keepdims=True)), alpha, method)
 
 
 def total_variation(difference: Floats) -> Floats:
@@ -59,32 +62,97 @@ def extreme_mean(low: Floats, high: Floats, values: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Overlapping:
-    """Two samples that may depend on each other in any way: each gets half the error level."""
+class TwoSamples:
+    """Two sets of counts, a row each. Unless `independent`, they may depend on each other in any way."""
 
-    baseline: Histogram
-    candidate: Histogram
+    baseline: Floats
+    candidate: Floats
+    independent: bool
 
-    def interval(self, alpha: float, method: Method) -> tuple[Floats, Floats]:
-        old_low, old_high = mean_interval(self.baseline, alpha / 2, method)
-        new_low, new_high = mean_interval(self.candidate, alpha / 2, method)
+    @property
+    def estimate(self) -> Floats:
+        return shares(self.candidate) - shares(self.baseline)
+
+    @property
+    def seen(self) -> Flags:
+        return self.baseline + self.candidate > 0
+
+    def part(self, rows: list[int], factor: float = 1.0) -> "TwoSamples":
+        """These rows, as if from `factor` times the units: for planning, never for a verdict."""
+        return TwoSamples(self.baseline[rows] * factor, self.candidate[rows] * factor, self.independent)
+
+    def event_interval(self, rows: Indices, events: Flags, alpha: float, method: Method) -> Bounds:
+        """For each set of categories, the change in its probability in the row beside it."""
+        old, new = (
+            Sample.known(Histogram.binary((counts * events).sum(axis=1), counts.sum(axis=1)))
+            for counts in (self.baseline[rows], self.candidate[rows])
+        )
+        if self.independent:
+            return Unpaired(old, new).interval(alpha, method)
+        (old_low, old_high), (new_low, new_high) = (mean_interval(s, alpha / 2, method) for s in (old, new))
         return new_low - old_high, new_high - old_low
 
-    def scaled(self, factor: ArrayLike) -> "Overlapping":
-        return Overlapping(self.baseline.scaled(factor), self.candidate.scaled(factor))
 
+@dataclass(frozen=True)
+class PairedSamples:
+    """Each category's gains and losses, summed over a row's shared units. A missing unit is the worst case."""
 
-def independent(baseline: Histogram, candidate: Histogram) -> Unpaired:
-    return Unpaired(Sample.known(baseline), Sample.known(candidate))
+    gains: Floats
+    losses: Floats
+    shared: Floats
+    missing: Floats
 
+    @property
+    def estimate(self) -> Floats:
+        return (self.gains - self.losses) / self.shared[:, None]
 
-def paired(gains: Floats, losses: Floats, shared: Floats, missing: Floats) -> Paired:
-    """Each category's gains and losses, summed over the shared units. A missing unit is the worst case."""
-    ties = np.maximum(shared - gains - losses, 0)
-    points = np.array([0, 0.5, 1])
-    return Paired(
-        Sample(
-            Histogram(np.stack([losses + missing, ties, gains], axis=-1), points),
-            Histogram(np.stack([losses, ties, gains + missing], axis=-1), points),
+    @property
+    def seen(self) -> Flags:
+        return self.gains + self.losses > 0
+
+    def part(self, rows: list[int], factor: float = 1.0) -> "PairedSamples":
+        return PairedSamples(*(counts[rows] * factor for counts in vars(self).values()))
+
+    def event_interval(self, rows: Indices, events: Flags, alpha: float, method: Method) -> Bounds:
+        gains, losses, shared, missing = (counts[rows] for counts in vars(self).values())
+        net, inside = (((gains + sign * losses) * events).sum(axis=1) for sign in (-1, 1))
+        # No more units can have crossed the set's edge than touched either side of it, or moved at all.
+        moved = gains.sum(axis=1)
+        crossed = np.minimum(np.minimum(inside, 2 * moved - inside), moved)
+        down, ties, up = np.maximum([(crossed - net) / 2, shared - crossed, (crossed + net) / 2], 0)
+        worst, best = np.column_stack([down + missing, ties, up]), np.column_stack([down, ties, up + missing])
+        return Paired(Sample(Histogram(worst, _PAIR_POINTS), Histogram(best, _PAIR_POINTS))).interval(
+            alpha, method
         )
-    )
+
+
+Contrast = TwoSamples | PairedSamples
+
+
+def difference_interval(contrast: Contrast, alpha: float, method: Method) -> Bounds:
+    """Each category's change, at error level `alpha` for each."""
+    count, size = contrast.estimate.shape
+    events = np.tile(np.eye(size, dtype=bool), (count, 1))
+    low, high = contrast.event_interval(np.repeat(np.arange(count), size), events, alpha, method)
+    return low.reshape(count, size), high.reshape(count, size)
+
+
+def distance_bound(contrast: Contrast, alpha: float, method: Method) -> Floats:
+    """An upper bound on each row's total variation, at error level `alpha`; 1 with too many categories.
+
+    The distance is the gain of one set of categories. So the largest of all sets' upper bounds fails only if
+    that one set's does, and no error level is shared among them. A set's loss is its complement's gain.
+    """
+    bounds, owners, events = np.ones(len(contrast.seen)), [], []
+    for row, seen in enumerate(contrast.seen):
+        if seen.sum() <= _MOST_CATEGORIES:
+            others = np.flatnonzero(seen)[1:]
+            sets = np.zeros((2 ** len(others), len(seen)), dtype=bool)
+            sets[:, others] = (np.arange(len(sets))[:, None] >> np.arange(len(others))) & 1
+            bounds[row] = 0
+            owners += [row] * len(sets)
+            events.append(sets)
+    if owners:
+        low, high = contrast.event_interval(np.array(owners), np.vstack(events), min(2 * alpha, 0.5), method)
+        np.maximum.at(bounds, owners, np.maximum(high, -low))
+    return np.minimum(bounds, 1)

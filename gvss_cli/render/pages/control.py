@@ -14,7 +14,7 @@ def control_page(result: Control, alpha: float) -> Page:
     if acting := [node for node in result.policy if node.next]:
         blocks.append(
             Table(
-                [*numeric("node", "step", "chance"), "action", "then, by report"],
+                [*numeric("node", "step", "chance"), "action", "next node, by report"],
                 [_node(node, result.policy) for node in acting],
                 title="Policy",
                 most_rows=_MOST_NODES,
@@ -59,9 +59,9 @@ def control_page(result: Control, alpha: float) -> Page:
 def _node(node: Node, policy: list[Node]) -> list[Cell]:
     reports: dict[str, list[str]] = {}
     for report, following in node.next.items():
-        reports.setdefault(f"node {following}" if policy[following].next else "stop", []).append(report)
+        reports.setdefault(str(following) if policy[following].next else "stop", []).append(report)
     then = "; ".join(f"{', '.join(names)}: {target}" for target, names in reports.items())
-    shown = then if len(reports) > 1 else next(iter(reports))
+    shown = then if len(reports) > 1 else f"any: {next(iter(reports))}"
     return [str(node.node), str(node.step), figures.percent(node.probability), node.action, shown]
 
 
