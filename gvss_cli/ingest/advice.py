@@ -6,55 +6,77 @@ from collections.abc import Sequence
 
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
-from gvss_cli.ingest.mapping import Origin
+from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
-from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, loose
+from gvss_cli.store.contents import Contents
+from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, QUARANTINE, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Source
 
 _MISSPELLING = 0.88
+# Such a file begins afresh each time that it is rotated. A table that does was probably exported again.
+_ROTATING = (".jsonl", ".ndjson", ".log")
 
 
 def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Source], notes: Notes) -> None:
-    for number, tally in enumerate(addition.tallies):
-        if tally.good and not tally.earlier and not addition.duplicates[number]:
-            _warn_if_counted_twice(tally, known, notes)
-    mapping = staging.reading.mapping
-    if mapping.origin is Origin.OTEL and staging.drafts[OUTCOME].rows and not mapping.reward_scale:
+    added = {
+        kind: contents for kind, contents in addition.contents.items() if contents.rows and kind != QUARANTINE
+    }
+    if any("id" not in contents.columns for contents in added.values()):
+        for tally in addition.tallies:
+            if tally.source and tally.good and not tally.earlier:
+                _warn_if_counted_twice(tally, tally.source, known, notes)
+    for kind, contents in added.items():
+        _warn_of_misspellings(kind, contents, notes)
+    if OUTCOME in added:
+        _warn_of_outcomes(added[OUTCOME], staging.reading.mapping, notes)
+
+
+def _warn_if_counted_twice(tally: FileTally, source: Source, known: Sequence[Source], notes: Notes) -> None:
+    name, alike = tally.file.name, set(tally.opening.matches(known))
+    same_bytes = [other.commit for other in known if other.digest == source.digest]
+    same_path = [
+        other.commit
+        for other in known
+        if source.path
+        and other.path == source.path
+        and (other in alike or other.quarantined or not name.endswith(_ROTATING))
+    ]
+    if same_bytes:
+        notes.warn(
+            "mapping_changed",
+            f"{name} was ingested in commit {same_bytes[-1]} with another mapping, so its records are added "
+            f"again. If that one was a mistake, run 'gvss retract {same_bytes[-1]}'.",
+        )
+    elif same_path:
+        notes.warn(
+            "source_changed",
+            f"{name} or its mapping has changed since commit {same_path[-1]}, so all of it is added. If "
+            f"records without ids are now there twice, run 'gvss retract {same_path[-1]}'.",
+        )
+
+
+def _warn_of_misspellings(kind: str, contents: Contents, notes: Notes) -> None:
+    unfilled = {loose(name): name for name in FIELDS[kind] if name not in contents.columns}
+    for extra in contents.keys_of(EXTRA):
+        for match in difflib.get_close_matches(loose(extra), unfilled, 1, _MISSPELLING):
+            notes.warn(
+                "possible_misspelling",
+                f"'{extra}' was kept as an extra field. If it is {unfilled[match]}, it needs "
+                f"--map {shlex.quote(f'{unfilled[match]}={extra}')}.",
+            )
+
+
+def _warn_of_outcomes(outcomes: Contents, mapping: Mapping, notes: Notes) -> None:
+    if mapping.origin is Origin.OTEL and "reward" not in outcomes.columns:
         notes.warn(
             "scores_are_not_rewards",
             "Evaluation scores have no fixed range, so they were kept as quality metrics. Judge by one with "
             "--metric NAME --range LOW:HIGH, or ingest with --reward-scale LOW:HIGH to make them rewards.",
         )
-    for kind, contents in addition.contents.items():
-        unfilled = {loose(name): name for name in FIELDS[kind] if name not in contents.columns}
-        for extra in contents.keys_of(EXTRA):
-            for match in difflib.get_close_matches(loose(extra), unfilled, 1, _MISSPELLING):
-                notes.warn(
-                    "possible_misspelling",
-                    f"'{extra}' was kept as an extra field. If it is {unfilled[match]}, it needs "
-                    f"--map {shlex.quote(f'{unfilled[match]}={extra}')}.",
-                )
-
-
-def _warn_if_counted_twice(tally: FileTally, known: Sequence[Source], notes: Notes) -> None:
-    source, name = tally.source, tally.file.name
-    if source is None:
-        return
-    alike = tally.opening.matches(known)
-    if same := [other for other in alike if other.digest == source.digest]:
+    if not mapping.kind and any(field_named(ROUTING, name) == "provider" for name in outcomes.keys_of(EXTRA)):
         notes.warn(
-            "mapping_changed",
-            f"{name} was ingested in commit {same[-1].commit} with another mapping, so its records are added "
-            f"again. If that was a mistake, run 'gvss retract {same[-1].commit}'.",
-        )
-    elif same := [
-        other
-        for other in known
-        if source.path and other.path == source.path and (other in alike or other.quarantined)
-    ]:
-        notes.warn(
-            "source_changed",
-            f"{name} or its mapping has changed since commit {same[-1].commit}, so all of it is added. If records "
-            f"without ids are now there twice, run 'gvss retract {same[-1].commit}'.",
+            "read_as_outcomes",
+            "Rows with both routing_id and provider were read as outcomes. If they are requests, they need "
+            "--map id=routing_id; if not, --kind outcome says so.",
         )

@@ -14,7 +14,6 @@ from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.store.schema import (
-    FIELDS,
     INJECTION,
     NUMBER,
     OUTCOME,
@@ -126,7 +125,7 @@ def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
     signs = ("report", "next_label", "failure_label", "label_source")
     if "action" in injection.fields and injection.fields.keys() & signs:
         found.append((injection, f"{injection.filled('action')} AND {injection.filled(*signs)}"))
-    elif "failure_label" in injection.fields and "provider" not in routing.fields:
+    elif injection.fields.keys() & {"action", "failure_label"} and "provider" not in routing.fields:
         found.append((injection, "true"))
     if "routing_id" in outcome.fields:
         found.append((outcome, outcome.filled("routing_id")))
@@ -168,7 +167,7 @@ def likely_column(name: str, columns: list[str], cutoff: float = 0.75) -> str | 
 
 
 def _routing_only(routing: Binding) -> set[str]:
-    return routing.fields.keys() - FIELDS[INJECTION].keys() & {"reward", "propensity", "probabilities"}
+    return routing.fields.keys() & {"reward", "accepted", "propensity", "probabilities", "failure_status"}
 
 
 def _index(batch: Batch, name: str) -> int | None:

@@ -31,11 +31,6 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
         plan.value["failure_status"] = (
             f"CASE WHEN {one_of(f'lower({status})', schema.WORKED)} THEN {worked} ELSE {status} END"
         )
-        plan.refuse(
-            "failure_status",
-            one_of(f"lower({status})", ("false", "0", "200", "succeeded", "successful", "completed", "null")),
-            "{} would count as a failure, but reads like a call that worked. Write ok, or leave it empty",
-        )
     if mapping.aliases and "provider" in plan.value:
         _apply_aliases(plan, mapping)
     if mapping.is_loose and kind == ROUTING:

@@ -1,10 +1,9 @@
-"""Recognises a file that was ingested before, whole or in part, so that records without ids are added once."""
+"""Recognises a file that was ingested before, whole or in part, so that rows without ids are added once."""
 
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.snapshot import Source
@@ -12,6 +11,13 @@ from gvss_cli.store.snapshot import Source
 # Two logs may well begin with the same few records, but not with this many.
 ROTATED_RECORDS = 100
 _OPENING_BYTES = 4096
+
+
+class HalfWrittenLine(Exception):
+    """A stored source is a last line that looked complete, and has since grown longer."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
 
 
 class Opening(NamedTuple):
@@ -28,7 +34,10 @@ class Opening(NamedTuple):
 
     def matches(self, known: Iterable[Source]) -> list[Source]:
         """The sources that the file may begin with."""
-        return [source for source in known if source.opening == self.checksum(source.size)]
+        whole = self.checksum(_OPENING_BYTES)
+        return [
+            s for s in known if s.opening == (whole if s.size >= len(self.data) else self.checksum(s.size))
+        ]
 
 
 def resume(file: Input, mapping: str, known: Sequence[Source]) -> tuple[Stream, Source | None]:
@@ -49,12 +58,11 @@ def resume(file: Input, mapping: str, known: Sequence[Source]) -> tuple[Stream, 
 def _may_continue(stream: Stream, source: Source) -> bool:
     if not stream.pending and not stream.fill():
         return True
-    is_same_log = source.records >= ROTATED_RECORDS or (source.path and source.path == stream.file.home)
-    if is_same_log and stream.is_inside_line and not stream.pending.startswith((b"\r", b"\n")):
+    if source.records < ROTATED_RECORDS and not (source.path and source.path == stream.file.home):
+        return False
+    if not source.is_open_line or stream.pending.startswith((b"\r", b"\n")):
+        return True
+    if source.commit:
         stream.close()
-        raise InputError(
-            "half_written_line",
-            f"{stream.file.name}, line {stream.line}: commit {source.commit} took this line while it was still "
-            f"being written. Run 'gvss retract {source.commit}', and ingest the file again with --growing.",
-        )
-    return bool(is_same_log)
+        raise HalfWrittenLine(source)
+    return False

@@ -1,9 +1,7 @@
 """Reads and checks files, and writes their rows to drafts. The store is not touched."""
 
-import queue
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +12,7 @@ from gvss_cli.core.errors import InputError, suggest
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import Piece
-from gvss_cli.ingest.conversion import Converted, convert
+from gvss_cli.ingest.conversion import Converted
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers import open_bandit
 from gvss_cli.ingest.inputs import Input
@@ -22,12 +20,10 @@ from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.tally import FileTally
+from gvss_cli.ingest.workers import Workers
 from gvss_cli.store import log
-from gvss_cli.store.database import Database, usable_cores
 from gvss_cli.store.schema import QUARANTINE, ROUTING, TABLES
 from gvss_cli.store.snapshot import Source
-
-_MOST_WORKERS = 4
 
 # Told the file being read, and the share of it that is done.
 Progress = Callable[[str, float], None]
@@ -50,71 +46,69 @@ class Staging:
         self.reading, self.notes = reading, notes
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []
-        self.columns: dict[str, None] = {}
-        self._found: set[str] = set()
-        self._distinct: dict[str, set[str]] = {
-            "task_cell": set(),
-            "provider": set(),
-            "provider_version": set(),
-        }
-        self._idle: queue.SimpleQueue[Database] = queue.SimpleQueue()
-        self._must_find_columns = False
+        self._workers = Workers(reading.mapping)
+        self._columns: dict[str, None] = {}
+        self._paths_found: set[str] = set()
+        self._must_find_paths = False
+        self._distinct: dict[str, set[str]] = defaultdict(set)
 
     def stage(self, files: Sequence[Input], known: Sequence[Source] | None) -> None:
         """With `known` None, files are whole and separate: none is recognised, and none may end early."""
-        workers = min(usable_cores(), _MOST_WORKERS)
-        with ThreadPoolExecutor(workers) as pool:
+        with closing(self._workers):
             for file in files:
                 seen = [] if known is None else [*known, *(t.source for t in self.tallies if t.source)]
                 stream, earlier = sources.resume(file, self.reading.mapping.fingerprint(), seen)
-                self.tallies.append(tally := FileTally(file, sources.Opening.of(stream), earlier))
+                may_grow = (
+                    known is not None and not stream.codec and (self.reading.growing or bool(file.home))
+                )
+                stream.holds_last_line = may_grow and self.reading.growing
                 with closing(stream):
-                    pieces = self._pieces(stream, may_grow=known is not None and not stream.codec)
-                    for converted in self._converted(pool, workers, file.name, pieces):
-                        self._keep(tally, converted)
-                        self._report_progress(stream)
-                    self._finish(tally, stream)
+                    self._stage_file(stream, earlier, may_grow)
         self._check_paths_found()
         for draft in self.drafts.values():
             draft.close()
 
-    def _pieces(self, stream: Stream, may_grow: bool) -> Iterator[Piece]:
-        stream.holds_last_line = self.reading.growing and may_grow
-        return formats.read(stream, self.reading.mapping, may_grow)
+    def _stage_file(self, stream: Stream, earlier: Source | None, may_grow: bool) -> None:
+        pieces = formats.read(stream, self.reading.mapping, may_grow)
+        tally = FileTally(stream.file, sources.Opening.of(stream), earlier)
+        self._stage_source(tally, stream, iter(pieces.__next__, None))
+        # A last row with no newline is a source by itself, which can be withdrawn if the row grows.
+        if last_row := next(pieces, None):
+            last = FileTally(tally.file, tally.opening, tally.source or earlier, is_open_line=True)
+            self._stage_source(last, stream, [last_row])
+        if stream.pending.strip():
+            tally.skipped["unfinished_last_line"] += 1
+            self.notes.warn(
+                "unfinished_last_line",
+                f"{stream.file.name}, line {stream.line} seems to be still being written, so it waits for the "
+                "next ingest. If the file is complete, end the line with a newline.",
+            )
 
-    def _converted(
-        self, pool: ThreadPoolExecutor, workers: int, file: str, pieces: Iterator[Piece]
-    ) -> Iterator[Converted]:
-        """Convert pieces side by side, and give them in order. Few are held at once."""
-        running: deque[Future[Converted]] = deque()
-        for piece in pieces:
-            running.append(pool.submit(self._convert, file, piece))
-            if len(running) > workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-
-    def _convert(self, file: str, piece: Piece) -> Converted:
-        try:
-            database = self._idle.get_nowait()
-        except queue.Empty:
-            database = Database(threads=1)
-        try:
-            return convert(database, file, piece(database), self.reading.mapping)
-        finally:
-            self._idle.put(database)
+    def _stage_source(self, tally: FileTally, stream: Stream, pieces: Iterable[Piece]) -> None:
+        self.tallies.append(tally)
+        for converted in self._workers.converted(tally.file.name, pieces):
+            self._check_columns(tally, converted)
+            self._keep(tally, converted)
+            if self.reading.progress:
+                self.reading.progress(tally.file.name, stream.share_read)
+        if tally.good or tally.bad or tally.skipped:
+            earlier = tally.earlier
+            tally.source = Source(
+                id=log.random_name(),
+                commit=0,
+                path=tally.file.home,
+                size=stream.size,
+                digest=stream.digest,
+                opening=tally.opening.checksum(stream.size),
+                mapping=self.reading.mapping.fingerprint(),
+                is_open_line=tally.is_open_line,
+                records=tally.good + (earlier.records if earlier else 0),
+                quarantined=tally.bad + (earlier.quarantined if earlier else 0),
+                skipped=tally.skipped.total() + (earlier.skipped if earlier else 0),
+            )
 
     def _keep(self, tally: FileTally, converted: Converted) -> None:
-        mapping, source = self.reading.mapping, len(self.tallies) - 1
-        self.columns |= dict.fromkeys(converted.batch_columns)
-        limits.check_columns(tally.file.name, len(self.columns))
-        self._found |= converted.found
-        if converted.rows:
-            is_tried = not converted.has_fixed_columns and (mapping.is_saved or tally.earlier)
-            self._must_find_columns |= not is_tried
-        if converted.missing and not (tally.good or tally.earlier):
-            self._check_paths_found()
-            raise converted.missing
+        source = len(self.tallies) - 1
         for kind, rows in converted.rows.items():
             if kind == ROUTING:
                 self._check_distinct(tally.file.name, rows)
@@ -125,51 +119,30 @@ class Staging:
         if self.reading.quarantine and converted.bad:
             self.drafts[QUARANTINE].add(quarantined(tally.file.name, converted.bad), source)
 
+    def _check_columns(self, tally: FileTally, converted: Converted) -> None:
+        self._columns |= dict.fromkeys(converted.batch_columns)
+        limits.check_columns(tally.file.name, len(self._columns))
+        self._paths_found |= converted.found
+        if converted.rows:
+            is_tried = self.reading.mapping.is_saved or tally.earlier
+            self._must_find_paths |= converted.has_fixed_columns or not is_tried
+        # Further on in a file, a missing field is the fault of those rows, and not of the mapping.
+        if converted.missing and not (tally.good or tally.earlier):
+            self._check_paths_found()
+            raise converted.missing
+
     def _check_distinct(self, file: str, rows: pa.Table) -> None:
-        for name in self._distinct.keys() & rows.column_names:
+        for name in {"task_cell", "provider", "provider_version"} & set(rows.column_names):
             self._distinct[name].update(rows[name].unique().drop_null().to_pylist())
             limits.check_distinct(file, name, len(self._distinct[name]))
 
-    def _report_progress(self, stream: Stream) -> None:
-        if self.reading.progress:
-            self.reading.progress(stream.file.name, stream.share_read)
-
-    def _finish(self, tally: FileTally, stream: Stream) -> None:
-        earlier, name = tally.earlier, tally.file.name
-        if tally.good or tally.bad or tally.skipped:
-            tally.source = Source(
-                id=log.random_name(),
-                commit=0,
-                path=tally.file.home,
-                size=stream.size,
-                digest=stream.digest,
-                opening=tally.opening.checksum(stream.size),
-                mapping=self.reading.mapping.fingerprint(),
-                records=tally.good + (earlier.records if earlier else 0),
-                quarantined=tally.bad + (earlier.quarantined if earlier else 0),
-                skipped=tally.skipped.total() + (earlier.skipped if earlier else 0),
-            )
-        if stream.pending.strip():
-            tally.skipped["unfinished_last_line"] += 1
-            self.notes.warn(
-                "unfinished_last_line",
-                f"{name}, line {stream.line} seems to be still being written, so it waits for the next ingest. "
-                "If the file is complete, end the line with a newline.",
-            )
-
     def _check_paths_found(self) -> None:
         mapping = self.reading.mapping
-        if not self.columns:
-            return
-        for path in mapping.dropped:
-            if path not in self._found and not mapping.is_saved:
-                self.notes.warn(
-                    "unknown_column", f"--drop: no record has '{path}'. {suggest(path, self.columns)}"
-                )
-        for name, path in mapping.columns.items():
-            if path in self._found:
-                continue
-            message = f"--map {name}: no record has a column '{path}'. {suggest(path, self.columns)}"
-            if self._must_find_columns:
-                raise InputError("unknown_column", f"{self.tallies[-1].file.name}: {message}", field=name)
-            self.notes.warn("unknown_column", message)
+        wanted = {path: f"--map {name}" for name, path in mapping.columns.items()}
+        wanted |= {} if mapping.is_saved else dict.fromkeys(mapping.dropped, "--drop")
+        for path, option in wanted.items():
+            if self._columns and path not in self._paths_found:
+                message = f"{option}: no record has a column '{path}'. {suggest(path, self._columns)}"
+                if self._must_find_paths and option != "--drop":
+                    raise InputError("unknown_column", f"{self.tallies[-1].file.name}: {message}")
+                self.notes.warn("unknown_column", message)

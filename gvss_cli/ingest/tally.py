@@ -1,4 +1,4 @@
-"""What became of each file's rows."""
+"""What became of each source's rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ class FileTally:
     # What the file had in common with an earlier source, and the source that it now is, if it is a new one.
     earlier: Source | None = None
     source: Source | None = None
+    is_open_line: bool = False
     good: int = 0
     bad: int = 0
     first_bad: list[BadRow] = field(default_factory=list)

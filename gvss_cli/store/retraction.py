@@ -12,7 +12,7 @@ from gvss_cli.store.data_files import DataFile
 from gvss_cli.store.rewriting import Rewriter, rewriting
 from gvss_cli.store.scans import files_sql
 from gvss_cli.store.schema import TABLES
-from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.snapshot import Snapshot, Source, read_snapshot
 from gvss_cli.store.spans import Span
 
 
@@ -34,9 +34,8 @@ class _Ingests:
     def __init__(self, snapshot: Snapshot) -> None:
         entries = (log.read_entry(snapshot.path, commit) for commit in range(1, snapshot.commit + 1))
         self.entries = {entry["commit"]: entry for entry in entries if entry["operation"] == "ingest"}
-        self._sources = {
-            source["id"]: source for entry in self.entries.values() for source in entry["sources"]
-        }
+        self._sources = {source["id"]: source for e in self.entries.values() for source in e["sources"]}
+        self._live = {source.id for source in snapshot.sources}
 
     def sources_of(self, commits: Iterable[int]) -> set[str]:
         """With the earlier sources that they grew from."""
@@ -46,7 +45,7 @@ class _Ingests:
                 while name and name not in found:
                     found.add(name)
                     name = self._sources[name]["extends"]
-        return found
+        return found & self._live
 
     def rows_of(self, sources: Iterable[str], kind: str) -> list[Span]:
         return spans.merged(span for name in sources for span in self._sources[name]["rows"].get(kind, ()))
@@ -75,16 +74,33 @@ def retract(store: Path, wanted: list[range]) -> Retraction:
             return Retraction(snapshot.commit, [], already)
         standing = ingests.entries.keys() - snapshot.retracted - named
         going, staying = ingests.sources_of(commits), ingests.sources_of(standing)
-        brought = {kind: ingests.rows_of(going, kind) for kind in TABLES}
-        removed = {kind: spans.without(brought[kind], ingests.rows_of(staying, kind)) for kind in TABLES}
-        with rewriting(snapshot) as rewriter:
-            change = {"operation": "retract", "commits": commits, "forgotten": sorted(going - staying)}
-            if snapshot.try_commit(change | _removal(rewriter, removed)):
-                counts = {kind: spans.size(removed[kind]) for kind in TABLES}
-                total = sum(counts.values())
-                kept = sum(map(spans.size, brought.values())) - total
-                holders = ingests.holding(standing, brought)
-                return Retraction(snapshot.commit, commits, already, total, counts, kept, holders)
+        if (removed := _try_removal(snapshot, ingests, commits, going - staying)) is not None:
+            brought = {kind: ingests.rows_of(going, kind) for kind in TABLES}
+            total = sum(removed.values())
+            kept = sum(map(spans.size, brought.values())) - total
+            return Retraction(
+                snapshot.commit, commits, already, total, removed, kept, ingests.holding(standing, brought)
+            )
+
+
+def retract_source(snapshot: Snapshot, source: Source) -> None:
+    """Take out one source's own rows, and leave the rest of its commit."""
+    while source in snapshot.sources:
+        _try_removal(snapshot, _Ingests(snapshot), [], {source.id})
+
+
+def _try_removal(
+    snapshot: Snapshot, ingests: _Ingests, commits: list[int], going: set[str]
+) -> dict[str, int] | None:
+    """Commit the removal of the rows that only these sources brought, and count them by kind."""
+    staying = {source.id for source in snapshot.sources} - going
+    removed = {
+        kind: spans.without(ingests.rows_of(going, kind), ingests.rows_of(staying, kind)) for kind in TABLES
+    }
+    change = {"operation": "retract", "commits": commits, "forgotten": sorted(going)}
+    with rewriting(snapshot) as rewriter:
+        is_committed = snapshot.try_commit(change | _removal(rewriter, removed))
+    return {kind: spans.size(rows) for kind, rows in removed.items()} if is_committed else None
 
 
 def _ingests_named(wanted: list[range], ingests: _Ingests, last: int) -> set[int]:
@@ -92,14 +108,12 @@ def _ingests_named(wanted: list[range], ingests: _Ingests, last: int) -> set[int
     for numbers in wanted:
         if numbers[0] < 1 or numbers[-1] > last:
             unknown = numbers[0] if numbers[0] < 1 else numbers[-1]
-            raise UsageError(
-                "unknown_commit", f"There is no commit {unknown}: the last is {last}. See 'gvss status'."
-            )
+            raise UsageError("unknown_commit", f"There is no commit {unknown}: the last is {last}.")
         if not (found := ingests.entries.keys() & numbers):
             raise UsageError(
                 "not_an_ingest",
-                f"Commit {numbers[0]} is not an ingest, and only an ingest can be retracted. To undo a retraction, "
-                "ingest the files again. 'gvss status' lists the commits.",
+                f"Commit {numbers[0]} is not an ingest, and only an ingest can be retracted. To undo a "
+                "retraction, ingest the files again. 'gvss status' lists the commits.",
             )
         named |= found
     return named

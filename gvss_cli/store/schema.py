@@ -89,7 +89,7 @@ LABEL_SOURCES = (*INDEPENDENT_LABEL_SOURCES, "model", "evaluator")
 EVIDENCE = ("synthetic", "real")
 # Where a failed call is counted when its log does not say who was called.
 UNKNOWN_PROVIDER = "unknown"
-WORKED = ("ok", "none", "success")
+WORKED = ("ok", "none", "success", "succeeded", "successful", "completed", "false", "0", "200", "null", "n/a")
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 

@@ -39,6 +39,8 @@ class Source(NamedTuple):
     digest: str
     opening: int
     mapping: str
+    # Whether all that it adds to an earlier source is a last row with no newline.
+    is_open_line: bool
     records: int
     quarantined: int
     skipped: int
@@ -78,7 +80,7 @@ class Snapshot:
             self._apply(log.read_entry(self.path, commit))
 
     def try_commit(self, change: Json) -> bool:
-        """Commit `change` next. If another writer was first, catch up instead, for the caller to look again."""
+        """Commit `change` next. If another writer was first, only catch up, for the caller to look again."""
         for file in change.get("added", []) + change.get("withdrawn", []):
             if file["name"] in self.last_purged or not path_of(self.path, file["name"]).exists():
                 raise InputError(

@@ -119,7 +119,7 @@ def _commit(entry: Json, snapshot: Snapshot) -> CommitStatus:
         operation=entry["operation"],
         retracted=entry["commit"] in snapshot.retracted,
         rows=sum(file["rows"] for file in changed),
-        files=[source["path"] or "stdin" for source in entry.get("sources", ())],
+        files=list(dict.fromkeys(source["path"] or "stdin" for source in entry.get("sources", ()))),
         retracts=entry.get("commits", []),
         model=entry.get("model", {}).get("id"),
     )

@@ -49,7 +49,8 @@ class Row(NamedTuple):
     fault: str | None = None
 
 
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
+    """None comes before a last row that has no newline."""
     csv.field_size_limit(limits.LINE_BYTES)
     header = _find_header(stream, mapping)
     if header is None:
@@ -59,6 +60,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     for block in stream.blocks(partial(_whole_rows, header.delimiter)):
         yield partial(_read_block, block, header)
     if stream.pending and not (may_grow and _is_unfinished(stream, header, has_grown)):
+        yield None
         yield partial(_read_block, stream.take(len(stream.pending)), header)
 
 

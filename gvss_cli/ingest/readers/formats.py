@@ -1,6 +1,6 @@
 """Which reader a file needs, judged by its content."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from gvss_cli.core.errors import InputError
@@ -10,7 +10,7 @@ from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import delimited, json_documents, json_lines, parquet
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
 
-_READERS = {
+_READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]] = {
     Origin.JSONL: json_lines.pieces,
     Origin.JSON: json_documents.pieces,
     Origin.CSV: delimited.pieces,
@@ -18,14 +18,14 @@ _READERS = {
 }
 
 
-def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
     """With `may_grow`, an unfinished last record is left pending in the stream, and is no error."""
     form = _format_of(stream, mapping)
     if mapping.origin in documents.IMPORTERS:
         return documents.pieces(stream, mapping, may_grow, by_line=form is not Origin.JSON)
     pieces = _READERS[form](stream, mapping, may_grow)
     if mapping.origin is Origin.OBD:
-        return (partial(open_bandit.read, piece, mapping) for piece in pieces)
+        return (piece and partial(open_bandit.read, piece, mapping) for piece in pieces)
     return pieces
 
 

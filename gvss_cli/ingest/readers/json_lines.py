@@ -7,13 +7,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece, query
+from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
 from gvss_cli.store.database import Database
-from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named
+from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named, loose
 from gvss_cli.store.sql_text import json_pointer, literal
 
 NOT_UTF8 = "the line is not UTF-8 text. Save the file as UTF-8"
@@ -42,21 +44,42 @@ def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, ma
     """A batch from the bytes of each record."""
     texts, unreadable = _decoded(raw, lines)
     table = pa.table({"line": lines, "text": texts})
-    shapes = query(database, table, "SELECT DISTINCT try(json_keys(text)) FROM batch")[0].to_pylist()
+    shapes = _shapes(database, table)
     if not all(keys and len(set(keys)) == len(keys) for keys in shapes):
         table, broken = _without_unreadable(database, file, table)
         unreadable += broken
     names = list(dict.fromkeys(key for keys in sorted(filter(None, shapes)) for key in keys))
     limits.check_columns(file, len(names))
-    columns = "".join(f", found[{index + 1}] AS c{index}" for index in range(len(names)))
-    pointers = ", ".join(json_pointer([name]) for name in names) or "'/'"
-    found = f"json_extract_string({_with_tokens_kept(names, mapping)}, [{pointers}])"
+    values = _extracted(database, table, names, "text")
+    # A parser makes 1.10 into 1.1. Where such a number is to be text, put it in quotes and read again.
+    if keys := _keys_of_text_fractions(values, names, mapping):
+        pattern = _fraction_pattern(keys)
+        if len(query(database, table, f"SELECT 1 FROM batch WHERE regexp_matches(text, {pattern}) LIMIT 1")):
+            values = _extracted(
+                database, table, names, rf"""regexp_replace(text, {pattern}, '\1"\2"', 'g')"""
+            )
 
     def written(places: Sequence[int]) -> list[str]:
         return [text.strip() for text in table["text"].take(places).to_pylist()]
 
-    values = query(database, table, f"SELECT line{columns} FROM (SELECT line, {found} AS found FROM batch)")
     return Batch(values, names, written, unreadable, has_fixed_columns=False)
+
+
+def _shapes(database: Database, table: pa.Table) -> list[list[str] | None]:
+    """Each distinct list of keys; None for text that is not JSON. Grouping by hash is twice as fast."""
+    hashes = query(database, table, "SELECT hash(try(json_keys(text))) FROM batch")[0].to_numpy()
+    examples = table.take(np.unique(hashes, return_index=True)[1])
+    shapes: list[list[str] | None] = query(database, examples, "SELECT try(json_keys(text)) FROM batch")[
+        0
+    ].to_pylist()
+    return shapes
+
+
+def _extracted(database: Database, table: pa.Table, names: list[str], text: str) -> pa.Table:
+    columns = "".join(f", found[{index + 1}] AS c{index}" for index in range(len(names)))
+    pointers = ", ".join(json_pointer([name]) for name in names) or "'/'"
+    found = f"SELECT line, json_extract_string({text}, [{pointers}]) AS found FROM batch"
+    return query(database, table, f"SELECT line{columns} FROM ({found})")
 
 
 def _read_block(file: str, block: Block, mapping: Mapping, database: Database) -> Batch:
@@ -114,18 +137,31 @@ def _why_unreadable(file: str, line: int, text: str) -> str:
     return "this is not valid JSON: it has half of a surrogate pair, or a number out of range. Repair it"
 
 
-def _with_tokens_kept(names: list[str], mapping: Mapping) -> str:
-    """SQL for the line with quotes around fractions that will be text, since a parser makes 1.10 into 1.1."""
-    mapped = {column: field for field, column in mapping.columns.items()}
-    keys = {name for name in names if _is_text(mapped.get(name, name))}
-    keys |= {path.rpartition(".")[2] for path, field in mapped.items() if _is_text(field)}
-    if not keys:
-        return "text"
+def _keys_of_text_fractions(values: pa.Table, names: list[str], mapping: Mapping) -> set[str]:
+    """The keys whose values are kept as text, and may be numbers with a fraction."""
+    mapped = {loose(column): field for field, column in mapping.columns.items()}
+    nested = {
+        path_steps(path)[-1]
+        for field, path in mapping.columns.items()
+        if _is_text(field) and path not in names
+    }
+    return nested | {
+        name
+        for name, column in zip(names, values.columns[1:], strict=True)
+        if _is_text(mapped.get(loose(name), name)) and _may_have_fractions(column)
+    }
+
+
+def _may_have_fractions(column: pa.ChunkedArray) -> bool:
+    """Digits sort before letters, which rules out most values faster than a pattern can."""
+    candidates = pc.unique(column.filter(pc.less(column, ":")))
+    return bool(pc.any(pc.match_substring_regex(candidates, r"^-?\d+[.eE][-+\deE]*$")).as_py())
+
+
+def _fraction_pattern(keys: set[str]) -> str:
     spellings = {json.dumps(key, ensure_ascii=escaped) for key in keys for escaped in (True, False)}
     any_key = "|".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", key) for key in sorted(spellings))
-    pattern = literal(rf"((?:{any_key})\s*:\s*)(-?\d+[.eE][-+\d.eE]*)")
-    quoted = rf"""regexp_replace(text, {pattern}, '\1"\2"', 'g')"""
-    return f"CASE WHEN regexp_matches(text, {pattern}) THEN {quoted} ELSE text END"
+    return literal(rf"((?:{any_key})\s*:\s*)(-?\d+[.eE][-+\d.eE]*)")
 
 
 def _is_text(name: str) -> bool:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
@@ -28,7 +29,6 @@ class Stream:
         self.size = 0
         self.line = 1
         self.holds_last_line = False
-        self._last_byte = b"\n"
         self._hash = hashlib.sha256()
         self._raw = file.path.open("rb")
         magic = self._raw.peek(4)
@@ -46,11 +46,6 @@ class Stream:
     @property
     def digest(self) -> str:
         return self._hash.hexdigest()
-
-    @property
-    def is_inside_line(self) -> bool:
-        """Whether what was taken ends with neither a line nor a JSON value."""
-        return self._last_byte not in b"\r\n}] "
 
     @property
     def share_read(self) -> float:
@@ -72,9 +67,8 @@ class Stream:
         data, self.pending = self.pending[:count], self.pending[count:]
         block = Block(self.line, data if self.size else data.removeprefix(BYTE_ORDER_MARK))
         self._hash.update(data)
-        self._last_byte = data[-1:] or self._last_byte
         self.size += len(data)
-        self.line += data.count(self.newline)
+        self.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == self.newline[0]))
         return block
 
     def skip_to(self, size: int) -> None:
@@ -82,13 +76,14 @@ class Stream:
         while self.size < size and (self.pending or self.fill(min(size - self.size, BLOCK_BYTES))):
             self.take(size - self.size)
 
-    def blocks(self, whole_records: Callable[[bytes], int] = len) -> Iterator[Block]:
+    def blocks(self, whole_records: Callable[[bytes], int] | None = None) -> Iterator[Block]:
         """Blocks of whole lines, cut back to `whole_records` bytes. What is left at the end stays pending."""
         is_open = True
         while is_open:
             is_open = self.fill()
             first_end = self.pending.find(self.newline)
-            end = whole_records(self.pending[: self.pending.rfind(self.newline) + 1])
+            end = self.pending.rfind(self.newline) + 1
+            end = whole_records(self.pending[:end]) if whole_records else end
             if (first_end if end else len(self.pending)) > limits.LINE_BYTES:
                 raise limits.line_too_long(self.file.name, self.line)
             if end:

@@ -5,8 +5,8 @@ from typing import Any
 
 from gvss_cli.core.results import plain
 from gvss_cli.core.text import counted
-from gvss_cli.ingest.pipeline import IngestResult
 from gvss_cli.ingest.preview import Preview
+from gvss_cli.ingest.result import IngestResult
 from gvss_cli.render.figures import count
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 
@@ -39,7 +39,7 @@ def ingest_page(result: IngestResult) -> Page:
 
 def _answer(result: IngestResult) -> str:
     kinds = [counted(rows, f"{kind} record") for kind, rows in result.added_by_kind.items() if rows]
-    sentence = f"{'Added' if result.preview is None else 'Would add'} {' and '.join(kinds) or 'no records'}"
+    sentence = f"{'Added' if result.preview is None else 'Would add'} {', '.join(kinds) or 'no records'}"
     if result.committed:
         sentence += f" in commit {result.commit}"
     reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in result.skipped_reasons.items())
