@@ -19,6 +19,7 @@ from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.spans import Span
+from gvss_cli.store.sql_text import all_of
 
 
 class Addition:
@@ -50,7 +51,7 @@ class Addition:
         """The commit, given the drafts' copies in the store."""
         sources = [
             {name: value for name, value in tally.source._asdict().items() if name != "commit"}
-            | {"number": number, "extends": tally.earlier and tally.earlier.id, "rows": self._spans[number]}
+            | {"extends": tally.earlier and tally.earlier.id, "rows": self._spans[number]}
             for number, tally in enumerate(self.tallies)
             if tally.source
         ]
@@ -76,7 +77,8 @@ class Addition:
     def _without_repeats(self, draft: Draft) -> Draft:
         kind, next_seq = draft.kind, self.snapshot.next_seq[draft.kind]
         has_ids = "id" in self.snapshot.contents[kind].columns
-        stored = stored_sql(self.snapshot, kind) if has_ids else None
+        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in self._staging.superseded)
+        stored = f"(FROM {stored_sql(self.snapshot, kind)} WHERE {standing})" if has_ids else None
         repeats = find_repeats(
             self._database, draft, stored, next_seq, unsettled_fields(self._staging.reading.mapping)
         )

@@ -65,7 +65,10 @@ def _object(plan: Plan, name: str, column: Column | None, members: dict[str, Col
     if members:
         pairs = ", ".join(f"{literal(key)}, {_text(plan, member)}" for key, member in members.items())
         plan.refuse(name, f"NOT (json_valid({text}) AND prefix({text}, '{{'))", _NOT_AN_OBJECT)
-        text = plan.let(f"try(json_merge_patch(coalesce({text}, '{{}}'), json_object({pairs}))::VARCHAR)")
+        given = (
+            f"json_merge_patch('{{}}', json_object({pairs}))"  # Without its nulls, which would delete keys.
+        )
+        text = plan.let(f"try(json_merge_patch(coalesce({text}, '{{}}'), {given})::VARCHAR)")
     if name == "probabilities":
         return text
     # With its keys sorted, so that equal contexts are equal text.

@@ -59,10 +59,12 @@ def ingest_files(
 def _staged(
     files: list[Input], reading: Reading, scratch: Path, snapshot: Snapshot, notes: Notes, dry_run: bool
 ) -> Staging:
+    superseded: list[Source] = []
     while True:
         staging = Staging(reading, scratch, notes)
+        staging.superseded = superseded
         try:
-            staging.stage(files, snapshot.sources)
+            staging.stage(files, [source for source in snapshot.sources if source not in superseded])
             return staging
         except HalfWrittenLine as line:
             notes.warn(
@@ -71,7 +73,7 @@ def _staged(
                 "was being written, so the finished line replaces it. --growing waits for such lines.",
             )
             if dry_run:
-                snapshot.sources.remove(line.source)
+                superseded.append(line.source)
             else:
                 retract_source(snapshot, line.source)
 

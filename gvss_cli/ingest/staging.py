@@ -46,6 +46,8 @@ class Staging:
         self.reading, self.notes = reading, notes
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []
+        # Stored sources whose rows a dry run treats as gone.
+        self.superseded: list[Source] = []
         self._workers = Workers(reading.mapping)
         self._columns: dict[str, None] = {}
         self._paths_found: set[str] = set()
@@ -96,6 +98,7 @@ class Staging:
             tally.source = Source(
                 id=log.random_name(),
                 commit=0,
+                number=len(self.tallies) - 1,
                 path=tally.file.home,
                 size=stream.size,
                 digest=stream.digest,
@@ -123,7 +126,7 @@ class Staging:
         self._columns |= dict.fromkeys(converted.batch_columns)
         limits.check_columns(tally.file.name, len(self._columns))
         self._paths_found |= converted.found
-        if converted.rows:
+        if converted.batch_columns:
             is_tried = self.reading.mapping.is_saved or tally.earlier
             self._must_find_paths |= converted.has_fixed_columns or not is_tried
         # Further on in a file, a missing field is the fault of those rows, and not of the mapping.

@@ -34,6 +34,7 @@ class Source(NamedTuple):
 
     id: str
     commit: int
+    number: int
     path: str
     size: int
     digest: str

@@ -96,9 +96,9 @@ def _find_header(stream: Stream, mapping: Mapping) -> Header | None:
     ]
     if not opening.strip(b" \r\n" + _DELIMITERS.encode()):
         return None
-    if not rows:
+    if not rows or not (len(lines) > 1 or any(merit(row)[0] for row, _ in rows)):
         raise InputError(
-            "bad_header", f"{stream.file.name} has no header. Name the columns in its first row."
+            "bad_header", f"{stream.file.name} is not JSON, Parquet, or CSV with a header. Name its columns."
         )
     row, delimiter = max(rows, key=lambda found: merit(found[0]))
     limits.check_columns(stream.file.name, len(row.cells))

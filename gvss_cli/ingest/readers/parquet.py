@@ -15,6 +15,7 @@ from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.database import Database
 
 _ROWS_PER_PIECE = 120_000
+_UTC = pa.timestamp("us")
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
@@ -39,7 +40,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
 
 def _read(file: str, first_row: int, rows: pa.RecordBatch, database: Database) -> Batch:
     try:
-        table = numbered(pa.array(np.arange(len(rows)) + first_row), rows.columns)
+        table = numbered(pa.array(np.arange(len(rows)) + first_row), list(map(_in_utc, rows.columns)))
         columns = "".join(
             f", {_plain(item.name, item.type)} AS {item.name}" for item in list(table.schema)[1:]
         )
@@ -50,15 +51,17 @@ def _read(file: str, first_row: int, rows: pa.RecordBatch, database: Database) -
         raise _unreadable(file, error) from None
 
 
+def _in_utc(column: pa.Array) -> pa.Array:
+    return column.cast(_UTC, safe=False) if pa.types.is_timestamp(column.type) else column
+
+
 def _plain(name: str, type_: pa.DataType) -> str:
     """A column as text, a double or a UTC time."""
     if pa.types.is_nested(type_):
         return f"to_json({name})::VARCHAR"
-    if pa.types.is_timestamp(type_):
-        return f"make_timestamp(epoch_us({name}))"
     if pa.types.is_float32(type_):
         return f"{name}::VARCHAR::DOUBLE"  # Widened directly, 0.1 would be 0.10000000149.
-    return name if pa.types.is_float64(type_) else f"{name}::VARCHAR"
+    return name if type_ in (pa.float64(), _UTC) else f"{name}::VARCHAR"
 
 
 def _unreadable(file: str, error: Exception) -> InputError:

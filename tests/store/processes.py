@@ -1,0 +1,77 @@
+"""Commands in real processes, forked from one that has done the imports."""
+
+import contextlib
+import io
+import json
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+
+from gvss_cli.commands.support.main import run
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["gvss_cli.ingest.pipeline", "gvss_cli.commands.ingest", "pyarrow.dataset"])
+
+_CHANGES = ("os.link", "os.remove", "os.rename", "shutil.copyfile")
+
+
+def start(target, *arguments):
+    process = CONTEXT.Process(target=target, args=arguments)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(120)
+    if process.is_alive():
+        process.kill()
+    return process.exitcode
+
+
+def gvss_json(*arguments):
+    """Run a command in this process, which ends with the command's exit code unless that is 0."""
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        code = run([*map(str, arguments), "--format", "json"])
+    if code:
+        sys.exit(int(code))
+    return json.loads(out.getvalue())
+
+
+def run_all(barrier, commands, results):
+    barrier.wait()
+    results.put([gvss_json(*command) for command in commands])
+
+
+def repeat_until(barrier, done, command, results):
+    barrier.wait()
+    seen = [gvss_json(*command)]
+    while not done.wait(0.3):
+        seen.append(gvss_json(*command))
+    results.put(seen)
+
+
+def die_at_step(step, store, arguments):
+    """Be killed just before the `step`th change to the store's files, or sync of one."""
+    os.environ["TMPDIR"] = os.getcwd()  # noqa: PTH109
+    steps = iter(range(step))
+
+    def count():
+        if next(steps, None) is None:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def audit(event, details):
+        if event in _CHANGES and any(str(detail).startswith(store) for detail in details[:2]):
+            count()
+
+    sync = os.fsync
+    os.fsync = lambda descriptor: (count(), sync(descriptor))
+    sys.addaudithook(audit)
+    gvss_json(*arguments, "--store", store)
+
+
+def with_files_limited_to(size, arguments, results):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        results.put((int(run(arguments)), errors.getvalue()))
