@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test lint install-check bench
+.PHONY: demo test lint install-check bench samples
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -21,6 +22,9 @@ install-check:
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+samples: $(READY)
+	for scenario in $(SAMPLES); do $(BIN)/gvss simulate $$scenario --out sample_logs/$$scenario --quiet; done
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

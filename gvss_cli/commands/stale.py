@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from gvss_cli.commands.support.ci_files import CiOptions
 from gvss_cli.commands.support.declare import Panel, command
 from gvss_cli.commands.support.margins import MarginOptions
 from gvss_cli.commands.support.options import (
@@ -14,6 +15,7 @@ from gvss_cli.commands.support.options import (
 )
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.commands.support.saving import OutOption, saved
+from gvss_cli.core.errors import Exit
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import now, parse_age
@@ -21,12 +23,13 @@ from gvss_cli.core.times import now, parse_age
 app = typer.Typer()
 
 
-@command(app, "stale", Panel.MODELS, example="gvss stale --max-age 30d")
+@command(app, "stale", Panel.MODELS, example="gvss stale --max-age 30d --max-silence 24h --quiet")
 def stale(
     common: CommonOptions,
     which: RecordOptions,
     intervals: IntervalOptions,
     margins: MarginOptions,
+    ci: CiOptions,
     models: Annotated[
         list[str] | None, typer.Argument(help="Ids or files; by default the newest of each.", metavar="MODEL")
     ] = None,
@@ -34,13 +37,18 @@ def stale(
         list[str] | None, option("Take this version as current, such as flux=1.2; repeatable.", "FIELD=VALUE")
     ] = None,
     max_age: Annotated[str | None, option("A model whose evidence is older is stale.", "AGE")] = None,
+    max_silence: Annotated[
+        str | None, option("Report a log or provider with no record this recent.", "AGE")
+    ] = None,
     settle: Annotated[str | None, option("Leave out records too young to have feedback.", "AGE")] = None,
     out: OutOption = None,
 ) -> Reply:
     """Do the fitted models still hold?"""
     from gvss_cli.lifecycle.contract import Check
     from gvss_cli.lifecycle.registry import Registry
+    from gvss_cli.lifecycle.silence import arrivals
     from gvss_cli.lifecycle.staleness import check_models, exit_code
+    from gvss_cli.render.monitors.stale import stale_signals
     from gvss_cli.render.pages.stale import stale_page
 
     settings, notes = margins.applied_to(common.settings), Notes()
@@ -57,17 +65,23 @@ def stale(
         max_age=parse_age(max_age, "--max-age") if max_age else None,
         settled_before=now() - parse_age(settle, "--settle") if settle else None,
     )
-    judged = check_models(check, models or [])
+    heard = (
+        arrivals(check.records, which.filters, parse_age(max_silence, "--max-silence")) if max_silence else []
+    )
+    is_silent = any(arrival.silent for arrival in heard)
+    # Silence is worth reporting even before there is a model.
+    judged = check_models(check, models or []) if models or check.registry.entries or not is_silent else []
     parameters = which.filters.parameters() | vars(confidence)
     parameters |= {"margin": settings.gate.margin, "tv_margin": settings.gate.tv_margin}
-    parameters |= {"current": check.current, "max_age": max_age, "settle": settle}
+    parameters |= {"current": check.current, "max_age": max_age, "max_silence": max_silence, "settle": settle}
     reply = Reply(
         "stale",
-        {"models": judged},
-        stale_page(judged),
+        {"models": judged, "arrivals": heard},
+        stale_page(judged, heard),
         check.records.commit,
         parameters,
         notes,
-        exit_code(judged),
+        Exit.FINDING if is_silent else exit_code(judged),
+        signals=stale_signals(judged, heard),
     )
     return saved(reply, out)

@@ -1,23 +1,64 @@
-"""Writing a file so that a reader never sees half of it."""
+"""Writing a file so that a reader never sees half of it, and scratch folders that do not outlive the process."""
 
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gvss_cli.core.errors import InputError
 
+_scratch_folders: list[Path] = []
+
 
 def write_atomically(path: Path, text: str) -> None:
-    """Create or replace `path`, and any missing folders above it."""
-    partial = path.parent / f".{os.urandom(8).hex()}.tmp"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    """Create or replace `path`, and any missing folders above it. A link or a device is written through."""
+    with _writing(path):
+        if path.exists() and not path.is_file():
+            path.write_text(text, encoding="utf-8", errors="backslashreplace")
+            return
+        target = Path(os.path.realpath(path))
+        partial = target.parent / f".{os.urandom(8).hex()}.tmp"
         try:
-            with partial.open("x", encoding="utf-8", newline="") as file:
-                file.write(text)
+            with partial.open("xb") as file:
+                file.write(text.encode(errors="backslashreplace"))
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def append_whole(path: Path, text: str) -> None:
+    """Append all of `text`, or leave the file as it was."""
+    with _writing(path), path.open("ab", buffering=0) as file:
+        size, rest = os.fstat(file.fileno()).st_size, text.encode(errors="backslashreplace")
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            if path.is_file():
+                file.truncate(size)
+            raise
+
+
+def scratch_folder() -> Path:
+    """A private folder. Its maker removes it, unless a signal ends the process first."""
+    _scratch_folders.append(Path(tempfile.mkdtemp(prefix="gvss-")))
+    return _scratch_folders[-1]
+
+
+def remove_scratch_folders() -> None:
+    for folder in _scratch_folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
         raise InputError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None

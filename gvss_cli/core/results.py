@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import Enum, StrEnum
 from typing import Any
 
+from gvss_cli.core.errors import Exit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.times import iso
 
@@ -17,6 +18,9 @@ class Verdict(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
+
+
+EXIT_CODES = {Verdict.PASS: Exit.OK, Verdict.FAIL: Exit.FINDING, Verdict.INCONCLUSIVE: Exit.NO_ANSWER}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,28 @@ def _require(holds: bool, message: str) -> None:
 
 
 @dataclass(frozen=True)
-class GateSettings:
+class LatencyLimit:
+    seconds: float
+    share: float = 0.95
+
+    def __post_init__(self) -> None:
+        _require(self.seconds > 0, "'max_latency.seconds' must be above 0.")
+        _require(0 < self.share <= 1, "'max_latency.share' must be in (0, 1].")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a candidate must stay within, however good it is."""
+
+    max_cost: float | None = None
+    # The most that one call can cost, which an upper bound on the mean needs.
+    largest_cost: float | None = None
+    max_latency: LatencyLimit | None = None
+    max_failure_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class GateSettings(Limits):
     margin: float = 0.05
     tv_margin: float = 0.1
     critical: list[str] = field(default_factory=list)
@@ -28,6 +49,14 @@ class GateSettings:
     def __post_init__(self) -> None:
         _require(0 <= self.margin < 1, "'gate.margin' must be at least 0 and below 1; 0.05 is five points.")
         _require(0 <= self.tv_margin < 1, "'gate.tv_margin' must be at least 0 and below 1.")
+        _require((self.max_cost or 0) >= 0, "'gate.max_cost' must be at least 0.")
+        _require(
+            self.largest_cost is None or self.largest_cost > (self.max_cost or 0),
+            "'gate.largest_cost' must be above 'gate.max_cost'.",
+        )
+        _require(
+            0 <= (self.max_failure_rate or 0) <= 1, "'gate.max_failure_rate' must be a share, such as 0.02."
+        )
         shares = self.mix.values()
         _require(
             not shares or (min(shares) >= 0 and abs(sum(shares) - 1) <= 0.02),
@@ -41,16 +70,6 @@ class RoutingSettings:
 
     def __post_init__(self) -> None:
         _require(self.floor is None or 0 < self.floor <= 1, "'routing.floor' must be in (0, 1].")
-
-
-@dataclass(frozen=True)
-class LatencyLimit:
-    seconds: float
-    share: float = 0.95
-
-    def __post_init__(self) -> None:
-        _require(self.seconds > 0, "'max_latency.seconds' must be above 0.")
-        _require(0 < self.share <= 1, "'max_latency.share' must be in (0, 1].")
 
 
 @dataclass(frozen=True)
@@ -118,6 +137,15 @@ class Settings:
         _require(
             SMALLEST_ALPHA <= self.alpha <= LARGEST_ALPHA,
             f"'alpha' is the error level, above 0 and at most {LARGEST_ALPHA}; 0.05 gives 95% intervals.",
+        )
+
+    def gate_limits(self, max_cost: float | None = None) -> Limits:
+        """The flag, else `[gate]`, else the constraints of `[utility]`."""
+        gate, utility = self.gate, self.utility or Utility()
+        costs = (cost for cost in (max_cost, gate.max_cost, utility.max_cost) if cost is not None)
+        largest = gate.largest_cost or utility.ranges.get("cost", (0, None))[1]
+        return Limits(
+            next(costs, None), largest, gate.max_latency or utility.max_latency, gate.max_failure_rate
         )
 
 

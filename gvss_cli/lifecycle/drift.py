@@ -39,6 +39,13 @@ class Drift:
         by_rewards = [overall_verdict(self.rewards)] if self.rewards else []
         return worst_verdict(by_rewards + [comparison.verdict for comparison in self.rows])
 
+    @property
+    def lacks_data(self) -> bool:
+        """Whether some pair has nothing to judge it by in any of its populations."""
+        pairs = {(c.baseline, c.candidate) for c in self.rewards}
+        judged = {(c.baseline, c.candidate) for c in self.rewards if not c.lacks_data}
+        return pairs != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
+
 
 @dataclass(frozen=True)
 class DriftTest:

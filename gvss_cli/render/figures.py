@@ -57,6 +57,8 @@ def bar(
     line = [" "] * BAR_WIDTH
     for position in range(place(bounds[0]), place(bounds[1]) + 1):
         line[position] = "." if estimate is None else "-"
+    line[0] = "<" if bounds[0] < axis[0] else line[0]
+    line[-1] = ">" if bounds[1] > axis[1] else line[-1]
     if mark is not None:
         line[place(mark)] = "|"
     if estimate is not None:

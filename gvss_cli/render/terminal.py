@@ -21,9 +21,11 @@ _GAP = 2
 _RULE_UNDER_HEADINGS = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 
 
-def terminal_text(page: Page, stream: TextIO) -> str:
+def terminal_text(page: Page, stream: TextIO, *, colour: bool = True) -> str:
     """The page as `stream` should get it: coloured and wrapped only where that is a terminal."""
     console = Console(file=stream, highlight=False, markup=False, emoji=False)
+    if not colour or console.no_color:
+        console = Console(file=stream, highlight=False, markup=False, emoji=False, color_system=None)
     with console.capture() as captured:
         for block, following in zip(page.blocks, [*page.blocks[1:], None], strict=False):
             if isinstance(block, Table):

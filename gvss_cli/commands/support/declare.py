@@ -8,8 +8,11 @@ from typing import Any, get_type_hints
 
 import typer
 
+from gvss_cli.commands.support.ci_files import CiOptions
+from gvss_cli.commands.support.faults import as_fault
 from gvss_cli.commands.support.options import CommonOptions
 from gvss_cli.commands.support.reply import Reply, show
+from gvss_cli.render.page import Page
 
 Command = Callable[..., Reply]
 
@@ -28,6 +31,7 @@ def command(app: typer.Typer, name: str, panel: Panel | None, example: str) -> C
     """Register a function that takes `common: CommonOptions` and returns a Reply.
 
     A parameter whose type is a dataclass is an option group: each of its fields becomes an option.
+    With `ci: CiOptions` among them, those files are written from the reply, or from the error.
     """
 
     def register(function: Command) -> Command:
@@ -39,13 +43,23 @@ def command(app: typer.Typer, name: str, panel: Panel | None, example: str) -> C
         options += [option for group in groups.values() for option in _options_of(group)]
 
         def run(**values: Any) -> None:
-            built = {
-                name: group(**{item.name: values.pop(item.name) for item in fields(group)})
-                for name, group in groups.items()
-            }
-            common: CommonOptions = built["common"]
-            reply = function(**values, **built)
-            show(reply, common.format)
+            def built(key: str) -> Any:
+                return groups[key](**{item.name: values.pop(item.name) for item in fields(groups[key])})
+
+            common: CommonOptions = built("common")
+            ci: CiOptions = built("ci") if "ci" in groups else CiOptions()
+            try:
+                given = {key: built(key) for key in groups.keys() - {"common", "ci"}}
+                reply = function(**values, **given, common=common, **({"ci": ci} if "ci" in groups else {}))
+            except Exception as error:
+                fault = as_fault(error)
+                ci.write(name, Reply("error", {}, Page(fault.message), exit_code=fault.exit_code))
+                raise fault from None
+            for fault in ci.write(name, reply):
+                reply.notes.warn(fault.code, fault.message)
+                reply.exit_code = fault.exit_code
+            if reply.exit_code or reply.needs_attention or not common.quiet:
+                show(reply, common.format)
             raise typer.Exit(reply.exit_code)
 
         run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]

@@ -6,7 +6,6 @@ import os
 import pkgutil
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, NoReturn
@@ -15,8 +14,10 @@ import typer
 
 from gvss_cli import __version__, commands
 from gvss_cli.commands.support.declare import Panel
+from gvss_cli.commands.support.faults import as_fault
 from gvss_cli.commands.support.reply import show_error
-from gvss_cli.core.errors import Exit, GvssError, InputError, UsageError
+from gvss_cli.core.errors import Exit
+from gvss_cli.core.files import remove_scratch_folders
 
 _SUMMARY = "Turns image-generation routing logs into answers, or says that the evidence cannot answer."
 
@@ -45,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
         return int(code or Exit.OK)
     except Exception as error:
-        fault = _as_fault(error)
+        fault = as_fault(error)
         as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
         show_error(fault, as_json=as_json)
         return fault.exit_code
@@ -54,24 +55,20 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # The matrices are small, and starting BLAS threads costs more than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")):
+        # Python itself ignores SIGPIPE; any other ignored signal is the caller's choice, as with nohup.
+        if number and (number.name == "SIGPIPE" or signal.getsignal(number) is not signal.SIG_IGN):
+            signal.signal(number, _end_by_signal)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
 
 
-def _as_fault(error: Exception) -> GvssError:
-    if isinstance(error, GvssError):
-        return error
-    if isinstance(error, typer.TyperException):
-        context = getattr(error, "ctx", None)
-        path = context.command_path if context else "gvss"
-        return UsageError("usage", f"{error.format_message()}\nSee '{path} --help'.")
-    if isinstance(error, OSError):
-        return InputError("file_error", f"{error.filename or 'Output'}: {error.strerror or error}.")
-    traceback.print_exception(error)
-    return GvssError("bug", f"This is a bug in gvss ({type(error).__name__}: {error}). Please report it.")
+def _end_by_signal(number: int, _frame: object) -> None:
+    """Tidy up, then die of the signal, so that the shell sees its usual code."""
+    remove_scratch_folders()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def _print_version(wanted: bool) -> None:

@@ -59,6 +59,9 @@ class CommonOptions:
         Path | None, option("Settings; gvss.toml if it is there.", "FILE", _COMMON, envvar="GVSS_CONFIG")
     ] = None
     format: Annotated[Format, option("table, json, markdown or csv.", "FORMAT", _COMMON)] = Format.TABLE
+    quiet: Annotated[bool, option("Print only when something needs attention.", None, _COMMON, "--quiet")] = (
+        False
+    )
 
     @cached_property
     def settings(self) -> Settings:

@@ -4,11 +4,13 @@ import json
 import sys
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 from gvss_cli.core.errors import Exit, GvssError
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.render.page import Page, printable
+from gvss_cli.render.signals import Signals
 
 
 class Format(StrEnum):
@@ -33,6 +35,11 @@ class Reply:
     exact: bool = False
     # Text in another format, which every format but JSON prints as it is.
     raw: str | None = None
+    signals: Signals = field(default_factory=Signals)
+    # Shown under --quiet although the exit code is 0.
+    needs_attention: bool = False
+    # Said on stderr, like the warnings.
+    saved_to: Path | None = None
 
     def document(self) -> Json:
         envelope = {
@@ -47,6 +54,8 @@ class Reply:
 
 
 def show(reply: Reply, output: Format) -> None:
+    if reply.saved_to:
+        print(f"Saved {printable(str(reply.saved_to))}.", file=sys.stderr)
     if output is Format.JSON:
         _print_json(reply.document())
         return

@@ -1,6 +1,5 @@
 """`--out DIR`: a result's document, kept as an artifact."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,6 @@ from gvss_cli.commands.support.options import option
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.core.errors import Exit, InputError
 from gvss_cli.lifecycle.saved_results import save_result
-from gvss_cli.render.page import printable
 
 OutOption = Annotated[Path | None, option("Also save the result here, as a hashed artifact.", "DIR")]
 
@@ -23,5 +21,4 @@ def saved(reply: Reply, folder: Path | None) -> Reply:
     except InputError as error:
         reply.notes.warn(error.code, error.message)
         return replace(reply, exit_code=Exit.BAD_INPUT)
-    print(f"Saved {printable(str(path))}.", file=sys.stderr)
-    return replace(reply, result=artifact)
+    return replace(reply, result=artifact, saved_to=path)

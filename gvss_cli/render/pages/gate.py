@@ -62,11 +62,10 @@ def _blocks(comparison: Comparison) -> list[Table | Cell]:
     cells = sorted(
         comparison.cells, key=lambda cell: (order.index(cell.status), not cell.critical, cell.estimate or 0)
     )
-    informative = [
-        comparison.overall.interval,
-        *(cell.interval for cell in cells if cell.estimate is not None),
-    ]
-    axis = figures.span(informative, 0, -comparison.margin)
+    # A small cell's wide interval is cut off, or it would shrink every other bar to a point.
+    estimates = [cell.estimate for cell in cells if cell.estimate is not None]
+    low, high = figures.span([comparison.overall.interval, estimates], 0, -comparison.margin)
+    axis = low - (high - low) / 4, high + (high - low) / 4
     rows = [_row("(overall)", comparison.overall, axis)]
     rows += [_row(cell.task_cell + " (!)" * cell.critical, cell, axis) for cell in cells]
     population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
@@ -84,7 +83,23 @@ def _blocks(comparison: Comparison) -> list[Table | Cell]:
     lost = (
         [_lost_prompts(comparison)] if comparison.worst_prompts and comparison.verdict is Verdict.FAIL else []
     )
-    return [table, *lost]
+    return [table, *([_limits(comparison)] if comparison.limits else []), *lost]
+
+
+def _limits(comparison: Comparison) -> Table:
+    return Table(
+        [f"Limits on {comparison.candidate}", *numeric("Limit", "Estimate", "Interval"), "Verdict"],
+        [
+            [
+                limit.meaning,
+                figures.number(limit.limit),
+                figures.number(limit.estimate),
+                figures.interval(limit.interval),
+                Toned(limit.verdict, figures.VERDICT_TONES[limit.verdict]),
+            ]
+            for limit in comparison.limits
+        ],
+    )
 
 
 def _row(label: str, part: Overall | CellDifference, axis: Interval) -> list[Cell]:

@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
+from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
 from gvss_cli.routing.gate import evidence as queries
 from gvss_cli.routing.gate.evidence import Evidence, Figures
@@ -26,6 +27,7 @@ class Rules:
     critical: list[str] = field(default_factory=list)
     mix: dict[str, float] = field(default_factory=dict)
     pair_live: bool = False
+    limits: Limits = field(default_factory=Limits)
     # Whether to work out how many more records an inconclusive comparison needs.
     plan: bool = True
 

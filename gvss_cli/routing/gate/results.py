@@ -65,6 +65,19 @@ class LostPrompt:
 
 
 @dataclass(frozen=True)
+class LimitCheck:
+    """Something that the candidate must keep at or below `limit`."""
+
+    name: str
+    meaning: str
+    limit: float
+    estimate: float | None
+    interval: Interval
+    verdict: Verdict
+    reason: str | None
+
+
+@dataclass(frozen=True)
 class Comparison:
     baseline: str
     candidate: str
@@ -83,6 +96,17 @@ class Comparison:
     records_needed: int | None = None
     next_step: str | None = None
     worst_prompts: list[LostPrompt] = field(default_factory=list)
+    limits: list[LimitCheck] = field(default_factory=list)
+
+    @property
+    def lacks_data(self) -> bool:
+        """Whether it is undecided because something was never run or scored, and not for being too close."""
+        overall = self.overall
+        unrun = self.paired and overall.n_candidate < (1 - self.margin) * overall.n_baseline
+        needed = [cell.estimate for cell in self.cells if cell.critical] + [
+            limit.estimate for limit in self.limits
+        ]
+        return unrun or None in (overall.estimate, *needed)
 
     def cells_that_are(self, status: CellStatus) -> list[str]:
         return [cell.task_cell for cell in self.cells if cell.status is status]

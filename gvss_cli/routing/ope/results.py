@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gvss_cli.core.results import Interval
+from gvss_cli.core.results import Interval, Verdict
 
 
 @dataclass(frozen=True)
@@ -62,3 +62,9 @@ class PolicyValue:
     largest_weight: float | None = None
     period: Period | None = None
     providers: list[str] = field(default_factory=list)
+
+    def verdict_on_gain(self, required: float) -> Verdict:
+        low, high = self.gain.interval
+        if high < required:
+            return Verdict.FAIL
+        return Verdict.PASS if low >= required and self.estimate is not None else Verdict.INCONCLUSIVE

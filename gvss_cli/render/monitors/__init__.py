@@ -1,0 +1,1 @@
+"""Each gating result as checks and gauges."""

@@ -1,0 +1,115 @@
+from collections.abc import Sequence
+
+from gvss_cli.core.results import Verdict
+from gvss_cli.core.times import iso
+from gvss_cli.diagnostics.drift import RowStatus
+from gvss_cli.lifecycle.diagnostic_drift import DiagnosticComparison, RowScan
+from gvss_cli.lifecycle.drift import Drift
+from gvss_cli.render import figures
+from gvss_cli.render.pages.diagnostic_drift import row_label
+from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
+from gvss_cli.routing.changes import RewardScan
+from gvss_cli.routing.gate.results import CellDifference, CellStatus, Comparison, Overall
+
+_CELL_VERDICTS = {
+    CellStatus.WORSE: Verdict.FAIL,
+    CellStatus.NO_WORSE: Verdict.PASS,
+    CellStatus.BETTER: Verdict.PASS,
+}
+_ROW_VERDICTS = {
+    RowStatus.CHANGED: Verdict.FAIL,
+    RowStatus.WORSE: Verdict.FAIL,
+    RowStatus.UNDECIDED: Verdict.INCONCLUSIVE,
+}
+_CHANGE = "The candidate's mean minus the baseline's"
+
+
+def drift_signals(drift: Drift) -> Signals:
+    signals = Signals()
+    for comparison in drift.rewards:
+        _add_rewards(signals, comparison)
+    for rows in drift.rows:
+        _add_rows(signals, rows)
+    return signals
+
+
+def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
+    signals = Signals()
+    for scan in scans:
+        subject = scan.version if isinstance(scan, RowScan) else scan.provider
+        message = f"Changed around {iso(scan.change_time)[:10]}." if scan.change_time else ""
+        signals.checks.append(
+            CheckOutcome(subject, f"{scan.kind} scan", Verdict.FAIL if scan.alarm else Verdict.PASS, message)
+        )
+        meaning = "1 if the scan proved a change under one version."
+        signals.gauges.append(
+            Gauge("drift_alarm", meaning, int(scan.alarm), {"provider": subject, "kind": scan.kind})
+        )
+    return signals
+
+
+def _opened(signals: Signals, comparison: Comparison | DiagnosticComparison) -> tuple[str, dict[str, str]]:
+    labels = {
+        "baseline": comparison.baseline,
+        "candidate": comparison.candidate,
+        "traffic": str(comparison.traffic),
+    }
+    meaning = "1 for the comparison's verdict."
+    signals.gauges.extend(
+        state_gauges("drift_verdict", meaning, "verdict", comparison.verdict, list(Verdict), labels)
+    )
+    return f"{comparison.baseline} -> {comparison.candidate} ({comparison.traffic})", labels
+
+
+def _add_rewards(signals: Signals, comparison: Comparison) -> None:
+    group, labels = _opened(signals, comparison)
+    overall = comparison.overall
+    signals.checks.append(_change_check(group, "overall", overall))
+    signals.gauges.extend(
+        estimate_gauges("drift_change", _CHANGE, overall.estimate, overall.interval, labels)
+    )
+    signals.gauges.append(
+        Gauge("drift_records_needed", "More units that would decide it.", comparison.records_needed, labels)
+    )
+    for cell in comparison.cells:
+        signals.checks.append(_change_check(group, f"cell {cell.task_cell}", cell))
+        cell_labels = labels | {"cell": cell.task_cell}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_cell_change", f"{_CHANGE} in a cell", cell.estimate, cell.interval, cell_labels
+            )
+        )
+    for limit in comparison.limits:
+        message = (
+            f"The {limit.meaning} is in {figures.interval(limit.interval)}; the limit is {limit.limit:g}."
+        )
+        signals.checks.append(CheckOutcome(group, f"limit {limit.name}", limit.verdict, message))
+        limit_labels = labels | {"limit": limit.name}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_limited", "What a limit measures", limit.estimate, limit.interval, limit_labels
+            )
+        )
+
+
+def _change_check(group: str, name: str, part: Overall | CellDifference) -> CheckOutcome:
+    change = figures.number(part.estimate, signed=True)
+    message = f"{part.status}: {change} {figures.interval(part.interval, signed=True)}"
+    return CheckOutcome(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
+
+
+def _add_rows(signals: Signals, comparison: DiagnosticComparison) -> None:
+    group, labels = _opened(signals, comparison)
+    for row in comparison.rows:
+        name = row_label(row.table, row.action, row.state)
+        signals.checks.append(
+            CheckOutcome(
+                group,
+                name,
+                _ROW_VERDICTS.get(row.status, Verdict.PASS),
+                f"{row.status}: TV {figures.number(row.tv)}",
+            )
+        )
+        signals.gauges.append(
+            Gauge("drift_row_tv", "How far a row moved, in total variation.", row.tv, labels | {"row": name})
+        )
