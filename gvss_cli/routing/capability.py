@@ -15,6 +15,7 @@ from gvss_cli.routing.ope.scan import scan
 from gvss_cli.routing.tally import optional, tally
 from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.store.selection.reward import Reward
 from gvss_cli.store.selection.select import Selection
 
 
@@ -30,15 +31,20 @@ class CellCapability:
     reason: str | None
     # Whether the estimate is weighted by 1/propensity, because that varies within the cell.
     reweighted: bool
-    cost: float | None
-    latency: float | None
-    failure_rate: float | None
-    least_propensity: float | None
-    last_calibrated: datetime | None
+    cost: float | None = None
+    latency: float | None = None
+    failure_rate: float | None = None
+    least_propensity: float | None = None
+    last_calibrated: datetime | None = None
 
     @property
     def action(self) -> Versioned:
         return Versioned(self.provider, self.provider_version)
+
+
+def without_evidence(task_cell: str, action: Versioned, reward: Reward) -> CellCapability:
+    anything = (reward.value(0), reward.value(1))
+    return CellCapability(task_cell, *action, 0, Support.UNSUPPORTED, None, anything, "no records", False)
 
 
 def cell_capability(

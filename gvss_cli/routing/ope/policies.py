@@ -1,7 +1,5 @@
 """Target policies, from the forms that `--policy` takes."""
 
-import json
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +8,11 @@ from typing import Any
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
+from gvss_cli.routing.table_files import ANY_CELL as ANY_CELL
+from gvss_cli.routing.table_files import read_table_file
 from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
 
 LOGGED = "logged"
-ANY_CELL = "*"
 _ROUNDING = 0.011
 
 Choice = Mapping[Versioned, float]
@@ -68,7 +67,7 @@ def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) ->
     if form == "column" and argument:
         return Policy(text, column=argument)
     if text.lower().endswith((".json", ".toml")) or Path(text).is_file():
-        return table_policy(text, _read_table(Path(text)), versions)
+        return table_policy(text, read_table_file(Path(text), "policy"), versions)
     raise UsageError(
         "unknown_policy",
         f"'{text}' is not a policy. Use logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id, "
@@ -86,16 +85,6 @@ def table_policy(name: str, table: Any, versions: Versions) -> Policy:
 
 def _ranked_providers(actions: Sequence[Versioned]) -> list[str]:
     return sorted({action.name for action in actions} - {UNKNOWN_PROVIDER})
-
-
-def _read_table(path: Path) -> Any:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
-    except OSError as error:
-        raise InputError("cannot_read", f"Cannot read the policy {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError("bad_policy", f"{path} is not valid JSON or TOML in UTF-8: {error}") from None
 
 
 def _choice(place: str, row: Any, versions: Versions) -> Choice | None:

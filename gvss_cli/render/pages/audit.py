@@ -1,0 +1,67 @@
+from collections import Counter
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import counted, listed
+from gvss_cli.render import figures
+from gvss_cli.render.grid import grid
+from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.routing.audit.results import Audit, Severity
+
+SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
+
+
+def audit_page(result: Audit) -> Page:
+    blocks: list[Table | Cell] = []
+    if len(result.traffic_mix) > 1:
+        blocks += _mixes(result)
+    if result.leaderboard:
+        blocks.append(_leaderboard(result))
+    blocks += [
+        Toned(f"{finding.severity} {finding.code}: {finding.message}", SEVERITY_TONES[finding.severity])
+        for finding in result.findings
+    ]
+    steps = [finding.fix for finding in result.findings if finding.severity is not Severity.INFO]
+    return Page(*_answer(result), blocks, list(dict.fromkeys(steps)), result.findings)
+
+
+def _mixes(result: Audit) -> list[Table]:
+    entries: dict[tuple[str, str], Cell] = {}
+    for cell, share in sorted(result.traffic_mix.items(), key=lambda item: -item[1]):
+        entries[cell, "All traffic"] = figures.percent(share)
+        for mix in result.mixes:
+            name = f"{'*' * mix.differs}{Versioned(mix.provider, mix.provider_version)}"
+            entries[cell, name] = figures.percent(mix.shares[cell])
+    caption = "* marks a mix that is proven to differ." if any(mix.differs for mix in result.mixes) else ""
+    return grid(entries, "Cell", title="Each version's task mix", caption=caption)
+
+
+def _leaderboard(result: Audit) -> Table:
+    return Table(
+        ["Version", *numeric("Raw mean", "Rank", "Corrected", "Rank", "Interval", "Eff. n")],
+        [
+            [
+                str(Versioned(standing.provider, standing.provider_version)),
+                figures.number(standing.raw_mean),
+                figures.count(standing.raw_rank),
+                figures.number(standing.corrected),
+                figures.count(standing.corrected_rank),
+                figures.interval(standing.interval),
+                figures.count(standing.effective_n),
+            ]
+            for standing in result.leaderboard
+        ],
+        title=f"Mean {result.parameters['metric']}, raw and corrected",
+        caption="Corrected is what the version would earn on all traffic. The intervals hold at once.",
+    )
+
+
+def _answer(result: Audit) -> tuple[str, Tone]:
+    found = Counter(finding.severity for finding in result.findings if finding.severity is not Severity.INFO)
+    tally = listed(counted(count, severity) for severity, count in found.items())
+    if found[Severity.ERROR]:
+        return f"These logs cannot be trusted as they are: {tally}.", Tone.BAD
+    if found:
+        return f"These logs can be used with care: {tally}.", Tone.UNSURE
+    if any(mix.differs for mix in result.mixes):
+        return "The audit found no fault in these logs, but only the corrected means are fair.", Tone.GOOD
+    return "The audit found no fault in these logs.", Tone.GOOD

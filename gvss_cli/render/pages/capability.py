@@ -1,0 +1,149 @@
+from collections.abc import Sequence
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import counted, listed
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.routing.choice.results import CapabilityMap, Choice, MappedCell, PriceStep
+from gvss_cli.routing.coverage import Support
+
+_NOTES = {
+    Support.OBSERVED_NONRANDOM: "nonrandom",
+    Support.TRANSFERRED: "transferred",
+    Support.PRIOR_ONLY: "prior only",
+    Support.UNSUPPORTED: "unsupported",
+}
+_BREACHES_SHOWN = 4
+
+
+def capability_page(result: CapabilityMap) -> Page:
+    choices = sorted(result.choices, key=lambda choice: -choice.share)
+    place = {choice.task_cell: index for index, choice in enumerate(choices)}
+    cells = sorted(result.cells, key=lambda c: (place[c.task_cell], c.estimate is None, -(c.estimate or 0)))
+    heading = result.parameters.get("by") or "Cell"
+    blocks: list[Table | Cell] = [_estimates(cells, result, heading), *_running_costs(cells)]
+    blocks += [
+        Toned(f"{cell.action} is ruled out in {cell.task_cell}: {cell.breach}.", Tone.UNSURE)
+        for cell in [cell for cell in cells if cell.in_use and cell.breach][:_BREACHES_SHOWN]
+    ]
+    blocks += [_choices(choices, heading), *_prices(result.prices, heading)]
+    steps = []
+    if any(len(choice.contenders) > 1 for choice in choices):
+        steps.append("gvss plan routing --budget 1000")
+    if any(not choice.contenders for choice in choices):
+        steps.append("Raise the cost cap or the latency limit, or add a provider that meets them.")
+    return Page(*_answer(result), blocks, steps, result.cells)
+
+
+def _estimates(cells: Sequence[MappedCell], result: CapabilityMap, heading: str) -> Table:
+    axis, asked = figures.span(cell.interval for cell in cells), result.parameters
+    return Table(
+        [heading, "Version", *numeric("n", "Estimate", "Interval"), Column("", drawing=True), ""],
+        [
+            [
+                cell.task_cell if not row or cells[row - 1].task_cell != cell.task_cell else "",
+                str(cell.action),
+                figures.count(cell.n),
+                figures.number(cell.estimate),
+                figures.interval(cell.interval),
+                figures.bar(cell.interval, cell.estimate, axis),
+                _note(cell),
+            ]
+            for row, cell in enumerate(cells)
+        ],
+        title=f"Mean {asked['metric']} in {asked['traffic']} traffic",
+        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once.",
+    )
+
+
+def _note(cell: MappedCell) -> Cell:
+    if not cell.in_use:
+        return Toned("not in use", Tone.FAINT)
+    if cell.breach:
+        return Toned("over limit", Tone.BAD)
+    if cell.support is Support.PRIOR_ONLY:
+        return Toned(f"prior {cell.prior:.3g}", Tone.UNSURE)
+    return Toned(_NOTES.get(cell.support, ""), Tone.UNSURE)
+
+
+def _running_costs(cells: Sequence[MappedCell]) -> list[Table]:
+    if not any(cell.cost or cell.latency or cell.failure_rate for cell in cells):
+        return []
+    rows = []
+    for action in sorted({cell.action for cell in cells if cell.n}, key=Versioned.sort_key):
+        own = [cell for cell in cells if cell.action == action]
+        last = max((cell.last_calibrated for cell in own if cell.last_calibrated), default=None)
+        means = (figures.number(_mean(own, name)) for name in ("cost", "latency", "failure_rate"))
+        rows.append([str(action), *means, f"{last:%Y-%m-%d}" if last else figures.NOT_IDENTIFIED])
+    return [
+        Table(
+            ["Version", *numeric("Cost", "Latency", "Failure rate", "Last record")],
+            rows,
+            title="Over all cells",
+            caption="--format csv gives these by cell.",
+        )
+    ]
+
+
+def _mean(cells: Sequence[MappedCell], name: str) -> float | None:
+    known = [(cell.n, getattr(cell, name)) for cell in cells if getattr(cell, name) is not None]
+    return sum(n * value for n, value in known) / sum(n for n, _ in known) if known else None
+
+
+def _choices(choices: Sequence[Choice], heading: str) -> Table:
+    has_tradeoffs = any(len(choice.pareto) > 1 for choice in choices)
+    return Table(
+        [
+            heading,
+            *numeric("Traffic"),
+            "Best",
+            "Or maybe",
+            *numeric("Regret"),
+            *["Pareto set"] * has_tradeoffs,
+        ],
+        [
+            [
+                choice.task_cell,
+                figures.percent(choice.share),
+                Toned(choice.best or "none", Tone.GOOD if choice.separated else Tone.UNSURE),
+                listed([name for name in choice.contenders if name != choice.best], most=3),
+                figures.number(choice.regret_bound),
+                *[listed(choice.pareto, most=3)] * has_tradeoffs,
+            ]
+            for choice in choices
+        ],
+        title="The choice in each cell",
+        caption="Regret is the most that taking the best can lose against the true best.",
+    )
+
+
+def _prices(steps: Sequence[PriceStep], heading: str) -> list[Table]:
+    paths: dict[str, list[PriceStep]] = {}
+    for step in steps:
+        paths.setdefault(step.task_cell, []).append(step)
+    rows = [
+        [cell, first.best, "; ".join(f"{step.best} from {step.price:.3g}" for step in later)]
+        for cell, (first, *later) in paths.items()
+        if later
+    ]
+    caption = "A price is the reward given up for one unit of cost. These follow the estimates."
+    table = Table([heading, "At price 0", "Then"], rows, "As the price of cost rises", caption)
+    return [table] if rows else []
+
+
+def _answer(result: CapabilityMap) -> tuple[str, Tone]:
+    leaders = sorted((region for region in result.regions if region.best), key=lambda region: -region.share)
+    if not leaders:
+        return f"No cell has a best provider: {result.choices[0].reason}.", Tone.UNSURE
+    total = len(result.choices)
+    proven = sum(choice.separated for choice in result.choices)
+    leads = "; ".join(
+        f"{Versioned(region.provider, region.provider_version)} leads in "
+        + ("every cell" if len(region.best) == total > 1 else listed(region.best, most=3))
+        for region in leaders[:3]
+    )
+    others = "; others lead elsewhere" * (len(leaders) > 3)
+    sure = f"The choice is separated in {proven:,} of {counted(total, 'cell')}"
+    if not all(choice.randomized for choice in result.choices):
+        return f"{leads}{others}. {sure}, if the router's picks within a cell were fair.", Tone.UNSURE
+    return f"{leads}{others}. {sure}.", Tone.GOOD if proven == total else Tone.PLAIN

@@ -1,0 +1,137 @@
+"""The audit's one scan: requests by cell, version, age and propensity, and what the router offered."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.routing.coverage import CERTAIN
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.store.selection.reward import FAILED
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.selection.survey import temporary_table
+
+Ints = NDArray[np.intp]
+
+_AGES_PER_DOUBLING = 4
+_WEIGHTS_PER_DOUBLING = 4
+_SUMS = (
+    "n",
+    "with_propensity",
+    "certain",
+    "inverse",
+    "listing",
+    "failed",
+    "unplaced",
+    "evaluated",
+    "reviewed",
+)
+
+
+@dataclass(frozen=True)
+class Offers:
+    """By cell, key of `probabilities`, age and band of probability: requests, total chance, times chosen."""
+
+    keys: list[Versioned]
+    cell: Ints
+    key: Ints
+    age: Ints
+    band: Ints
+    n: Floats
+    chance: Floats
+    chosen: Floats
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One entry a group. `age` grows with the logarithm of the distance from the newest record."""
+
+    cells: list[str]
+    actions: list[Versioned]
+    cell: Ints
+    action: Ints
+    age: Ints
+    least: Floats
+    # Counts, but for the sums `inverse` (of 1/propensity), `score` and `known` (of the scores' weights).
+    sums: dict[str, Floats]
+    offers: Offers | None
+
+    @cached_property
+    def n(self) -> Floats:
+        return self.by_pair("n")
+
+    def by_pair(self, name: str) -> Floats:
+        """Cells by actions."""
+        shape = (len(self.cells), len(self.actions))
+        totals = np.bincount(self.cell * shape[1] + self.action, self.sums[name], shape[0] * shape[1])
+        return totals.astype(float).reshape(shape)
+
+
+def count_requests(selection: Selection) -> Counts:
+    records, newest = selection.records, selection.order.span(selection.strata)[1]
+    table = temporary_table(
+        records,
+        f"""
+        SELECT task_cell, provider, provider_version, probabilities,
+               floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
+               floor({_WEIGHTS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
+               count(*) AS n, count(propensity) AS with_propensity, count_if(propensity >= {CERTAIN}) AS certain,
+               sum(1 / greatest(propensity, 1e-30)) FILTER (propensity IS NOT NULL) AS inverse,
+               min(propensity) AS least, count(probabilities) AS listing,
+               count(failure_status) AS failed, count_if({FAILED} AND propensity IS NULL) AS unplaced,
+               count_if(_evaluated) AS evaluated, count_if(human_review AND NOT {FAILED}) AS reviewed,
+               sum(weight * score) AS score, sum(weight) FILTER (score IS NOT NULL) AS known
+        FROM {selection.relation} GROUP BY 1, 2, 3, 4, 5, 6
+        """,
+    )
+    cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
+    actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
+    summed = (*_SUMS, "score", "known")
+    groups = records.arrays(f"""
+        SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
+               dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
+               age, coalesce(min(least), 1) AS least,
+               {", ".join(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in summed)}
+        FROM {table} GROUP BY task_cell, provider, provider_version, age, weight_bin
+    """)
+    return Counts(
+        cells,
+        [Versioned(*action) for action in actions],
+        *(np.asarray(groups[name]) for name in ("cell", "action", "age", "least")),
+        sums={name: np.asarray(groups[name]) for name in summed},
+        offers=_offers(selection, table) if groups["listing"].any() else None,
+    )
+
+
+def _offers(selection: Selection, table: str) -> Offers:
+    offers = temporary_table(
+        selection.records,
+        rf"""
+        SELECT task_cell, key, age, (value >= 0.1)::INT + (value >= 0.5)::INT AS band, sum(n)::DOUBLE AS n,
+               sum(n * value) AS chance, coalesce(sum(n) FILTER (key = chosen_key), 0)::DOUBLE AS chosen
+        FROM (
+            SELECT task_cell, age, n, unnest(map_entries(shares), recursive := true),
+                   CASE WHEN map_contains(shares, action) THEN action
+                        WHEN map_contains(shares, name) THEN name ELSE provider END AS chosen_key
+            FROM (
+                SELECT *, probabilities::JSON::MAP(VARCHAR, DOUBLE) AS shares,
+                       replace(provider, '@', '\@') AS name, name || '@' || provider_version AS action
+                FROM {table} WHERE probabilities IS NOT NULL
+            )
+        ) GROUP BY 1, 2, 3, 4
+        """,
+    )
+    keys = selection.records.rows(f"SELECT DISTINCT key FROM {offers} ORDER BY ALL")
+    columns = selection.records.arrays(f"""
+        SELECT cell, dense_rank() OVER (ORDER BY key) - 1 AS key, age, band, n, chance, chosen
+        FROM {offers} JOIN (
+            SELECT task_cell, dense_rank() OVER (ORDER BY task_cell) - 1 AS cell FROM {table} GROUP BY 1
+        ) USING (task_cell)
+    """)
+    return Offers([_named(key) for (key,) in keys], **{name: np.asarray(v) for name, v in columns.items()})
+
+
+def _named(key: str) -> Versioned:
+    return Versioned.parse(key) if key and not key.endswith("@") else Versioned(key)

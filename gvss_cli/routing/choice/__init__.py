@@ -1,0 +1,1 @@
+"""Which provider to choose in each cell, within the limits on cost and latency."""

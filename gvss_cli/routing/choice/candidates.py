@@ -1,0 +1,35 @@
+"""The provider versions among which there is a choice today."""
+
+from collections.abc import Iterable, Mapping
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.routing.ope.periods import live_span
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+
+
+def current_versions(
+    selection: Selection, versions: Versions, declared: Mapping[str, str], newcomers: Iterable[Versioned] = ()
+) -> list[Versioned]:
+    """One version of each selected provider, and the newcomers: those named, or declared with no record."""
+    chosen = {versions.resolve(name) for name in newcomers if name.version or not versions.of(name.name)}
+    chosen |= {versions.resolve(Versioned(name)) for name in declared if not versions.of(name)}
+    for name in {action.name for action in selection.actions} - {UNKNOWN_PROVIDER}:
+        current, known = versions.current(name), versions.of(name)
+        # Filters that leave out the current version ask about the ones that they keep.
+        is_filtered_out = current in known and current not in selection.actions and name not in declared
+        chosen.add([v for v in known if v in selection.actions][-1] if is_filtered_out else current)
+    return sorted(chosen, key=Versioned.sort_key)
+
+
+def versions_in_use(selection: Selection, current: Iterable[Versioned]) -> list[Versioned]:
+    """The current versions, and the others that still serve, such as a canary. In a suite, all that ran."""
+    chosen = set(current)
+    for action in selection.actions:
+        strata = selection.strata_of(action)
+        only_failed = not action.version and all(stratum.failed == stratum.n for stratum in strata)
+        is_replaced = any(other.name == action.name and other not in selection.actions for other in chosen)
+        serves = selection.is_suite or (live_span(selection, action).through is None and not is_replaced)
+        if serves and not only_failed and action.name != UNKNOWN_PROVIDER:
+            chosen.add(action)
+    return sorted(chosen, key=Versioned.sort_key)

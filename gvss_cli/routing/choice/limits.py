@@ -1,0 +1,96 @@
+"""The cost cap and the latency constraint: which versions may serve which cells."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.settings import LatencyLimit, Settings
+from gvss_cli.core.text import listed
+from gvss_cli.stats.betting import betting_lower
+from gvss_cli.stats.histogram import Floats, Histogram
+from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.sql_text import literal
+
+# With fewer timed requests, lateness must be proven, so that one slow call does not shut a provider out.
+_ENOUGH_TIMED = 100
+_PROOF_ERROR = 0.05
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_cost: float | None = None
+    max_latency: LatencyLimit | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, max_cost: float | None = None) -> "Limits":
+        """`max_cost` is the flag, which beats the file."""
+        declared = settings.utility or cls()
+        return cls(declared.max_cost if max_cost is None else max_cost, declared.max_latency)
+
+    def __bool__(self) -> bool:
+        return self.max_cost is not None or self.max_latency is not None
+
+    def parameters(self) -> Json:
+        return {"max_cost": self.max_cost, "max_latency": self.max_latency}
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    """The limit that a version breaks, by cell. The cell None stands for those in which it has no record."""
+
+    breaches: Mapping[tuple[str | None, Versioned], str | None] = field(default_factory=dict)
+
+    def breach(self, cell: str | None, action: Versioned) -> str | None:
+        return self.breaches.get((cell, action), self.breaches.get((None, action)))
+
+
+def eligibility(selection: Selection, limits: Limits, notes: Notes) -> Eligibility:
+    """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
+    if not limits:
+        return Eligibility()
+    seconds = limits.max_latency.seconds if limits.max_latency else None
+    rows = selection.records.rows(f"""
+        SELECT task_cell, provider, provider_version, count(cost), coalesce(sum(cost), 0),
+               count(latency), count(*) FILTER (latency > {literal(seconds)})
+        FROM {selection.relation} GROUP BY ALL
+    """)
+    sums: dict[tuple[str | None, Versioned], Floats] = defaultdict(lambda: np.zeros(4))
+    for cell, provider, version, *totals in rows:
+        for place in (cell, None):
+            sums[place, Versioned(provider, version)] += totals
+    for column, name, limit in ((0, "cost", limits.max_cost), (2, "latency", seconds)):
+        unknown = [action for action in selection.actions if not sums[None, action][column]]
+        if unknown and limit is not None:
+            notes.warn(
+                "limit_unchecked",
+                f"No {name} is logged for {listed(unknown)}, so the limit on {name} is taken to be met. "
+                f"Log `{name}`.",
+            )
+    breaches = {}
+    for (cell, action), own in list(sums.items()):
+        whole = sums[None, action]
+        costs, times = (own if own[0] else whole)[:2], (own if own[2] else whole)[2:]
+        breaches[cell, action] = _over_cap(limits.max_cost, *costs) or _too_slow(limits.max_latency, *times)
+    return Eligibility(breaches)
+
+
+def _over_cap(cap: float | None, priced: float, total: float) -> str | None:
+    if cap is None or not priced or total / priced <= cap * (1 + _ROUNDING):
+        return None
+    return f"its mean cost of {total / priced:.4g} is above the cap of {cap:g}"
+
+
+def _too_slow(limit: LatencyLimit | None, timed: float, late: float) -> str | None:
+    if limit is None or late <= (1 - limit.share + _ROUNDING) * timed:
+        return None
+    if (
+        timed < _ENOUGH_TIMED
+        and betting_lower(Histogram.binary(late, timed), _PROOF_ERROR) <= 1 - limit.share
+    ):
+        return None
+    return f"{1 - late / timed:.1%} of its calls take at most {limit.seconds:g} s, and {limit.share:.1%} must"
