@@ -98,13 +98,15 @@ def _labelled_counts(episodes: Episodes, shapes: list[tuple[int, ...]]) -> tuple
     return counts, anchors
 
 
-def _aliased(best: Run) -> Flags:
-    """The states that another resembles under every action that reports in both."""
+def _aliased(best: Run, errors: Floats) -> Flags:
+    """The states that no action's reports tell from another, beyond what sampling error would."""
     reports, seen = best.laws.observations, best.counts.observations.sum(axis=-1) >= 1
-    distance = total_variation(reports[:, :, None] - reports[:, None]) * (seen[:, :, None] & seen[:, None])
-    present = seen.any(axis=0)
-    alike = (distance.max(axis=0) < _ALIKE) & ~np.eye(len(present), dtype=bool)
-    return np.asarray((alike & present).any(axis=1) | ~present)
+    noise = 2 * errors
+    distance = total_variation(reports[:, :, None] - reports[:, None]) - noise[:, :, None] - noise[:, None]
+    apart = ((distance >= _ALIKE) & seen[:, :, None] & seen[:, None]).any(axis=0)
+    # A state that hardly occurs cannot be told from any other, and must not hold them all back.
+    present = best.counts.observations.sum(axis=(0, 2)) >= LEAST_COUNT
+    return np.asarray((~apart & ~np.eye(len(present), dtype=bool) & present).any(axis=1) | ~present)
 
 
 def _failures(
@@ -112,11 +114,8 @@ def _failures(
 ) -> dict[str, NDArray[np.object_]]:
     equal = _EQUAL_NATS + _EQUAL_NATS_A_STEP * best.counts.transitions.sum()
     rivals = [run for run in runs if best.log_likelihoods[-1] - run.log_likelihoods[-1] <= equal]
-    errors, aliased, unanchored = (
-        standard_errors(episodes, best.laws, probes),
-        _aliased(best),
-        anchors < LEAST_ANCHORS,
-    )
+    errors = standard_errors(episodes, best.laws, probes)
+    aliased, unanchored = _aliased(best, errors[OBSERVATION]), anchors < LEAST_ANCHORS
     found = {}
     for table in TABLES:
         laws = table_of(best.laws, table)

@@ -41,8 +41,9 @@ def total_variation(difference: Floats) -> Floats:
 
 
 def tv_upper(low: Floats, high: Floats) -> Floats:
-    """The largest distance between two laws whose differences lie in these intervals."""
-    gained, lost = np.maximum(high, 0).sum(axis=-1), np.maximum(-low, 0).sum(axis=-1)
+    """A bound on the distance between two laws whose differences lie in these intervals."""
+    # Not every category can gain, nor every one lose.
+    gained, lost = (np.sort(np.maximum(ends, 0))[..., 1:].sum(axis=-1) for ends in (high, -low))
     return np.asarray(np.minimum(np.minimum(gained, lost), 1))
 
 
