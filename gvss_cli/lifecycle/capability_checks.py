@@ -139,7 +139,7 @@ class _Model:
         if not moved:
             # A recent change is diluted by the later records from before it; the scan is not.
             scans = scan_rewards(selection, [_LATER], third.alpha, margin)
-            moved = sorted({cell.task_cell for scan in scans for cell in scan.cells})
+            moved = sorted({cell.task_cell or "overall" for scan in scans for cell in scan.cells})
         known = [cell for cell in found.cells if cell.n_baseline]
         return _Shift(
             found.overall.n_candidate,

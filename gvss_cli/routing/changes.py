@@ -11,7 +11,8 @@ from gvss_cli.core.times import from_micros
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
 from gvss_cli.stats.histogram import Histogram, Sample
-from gvss_cli.stats.scan import PERIOD_SECONDS, find_change
+from gvss_cli.stats.pooled_scan import find_pooled_change
+from gvss_cli.stats.scan import PERIOD_SECONDS, Change, find_change
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.selection.survey import action_sql
 from gvss_cli.store.sql_text import any_of
@@ -23,7 +24,9 @@ _DAY_SQL = f"floor(epoch_us(time) / {PERIOD_SECONDS}e6)::INT"
 
 @dataclass(frozen=True)
 class MovedCell:
-    task_cell: str
+    """`task_cell` is None for a change that shows only in all the cells together."""
+
+    task_cell: str | None
     # After the change minus before it.
     estimate: float
 
@@ -63,6 +66,13 @@ def scan_rewards(
         return []
     wanted = any_of(map(action_sql, dated)) if set(dated) != set(selection.actions) else "true"
     units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period=_DAY_SQL)
+    if selection.is_suite:
+        # Each prompt is measured against its own mean, so that adding hard prompts is no change.
+        centre = (
+            "avg((worst + best) / 2) OVER (PARTITION BY task_cell, provider, provider_version, prompt_id)"
+        )
+        centred = ", ".join(f"({end} - {centre} + 1) / 2 AS {end}" for end in ("worst", "best"))
+        units = f"(SELECT * REPLACE ({centred}) FROM {units})"
     daily = tally(
         selection.records,
         f"(FROM {units} WHERE period IS NOT NULL AND {wanted})",
@@ -76,20 +86,26 @@ def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, m
     own = [key for key in daily.keys if key[1:3] == action]
     cells, days = sorted({str(key[0]) for key in own}), sorted({int(str(key[3])) for key in own})
     flat = daily.at([(cell, *action, day) for day in days for cell in cells]).sample
-    shape, scale = (len(days), len(cells), len(_EDGES)), selection.reward.scale
+    shape, scale = (len(days), len(cells), len(_EDGES)), selection.reward.scale * (1 + selection.is_suite)
     periods = Sample(*(Histogram(side.mass.reshape(shape), _EDGES) for side in (flat.worst, flat.best)))
 
     def midnight(index: int) -> datetime:
         return from_micros(days[index] * PERIOD_SECONDS * 1_000_000)
 
     changes, first = [], 0
-    while len(days) - first > 1 and (
-        change := find_change(periods[first:], alpha, lambda d: abs(d) * scale > margin)
-    ):
-        moved = [MovedCell(cells[index], float(change.differences[index] * scale)) for index in change.series]
+    while len(days) - first > 1 and (change := _first_change(periods[first:], alpha, margin / scale)):
+        names: list[str | None] = [cells[index] for index in change.series] or [None]
+        sizes = change.differences[change.series or [0]] * scale
+        moved = [MovedCell(name, float(size)) for name, size in zip(names, sizes, strict=True)]
         changes.append(
             RewardChange(midnight(first + change.first_alarm), midnight(first + change.start), moved)
         )
         first += change.start
     scan = RewardScan(str(action), selection.traffic, len(days), bool(changes), changes)
     return replace(scan, **vars(changes[0])) if changes else scan
+
+
+def _first_change(periods: Sample, alpha: float, margin: float) -> Change | None:
+    """In one cell, or else in all of them together."""
+    in_a_cell = find_change(periods, alpha / 2, lambda differences: abs(differences) > margin)
+    return in_a_cell or find_pooled_change(periods, alpha / 2, margin)

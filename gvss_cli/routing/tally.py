@@ -90,7 +90,7 @@ def tally(
         Histogram.of(groups[column] / weight, weight, edges, sample=row, samples=size)
         for column in ("worst", "best")
     )
-    largest = np.zeros(size)
+    largest = np.ones(size)
     np.maximum.at(largest, row, groups["largest"])
     sums = {
         name: np.bincount(row, groups[name] * groups["present"], size).astype(float)

@@ -10,11 +10,23 @@ from gvss_cli.store.sql_text import literal
 PAIR_KEYS = ("task_cell", "provider", "provider_version")
 # Logs round their propensities.
 _SAME_PROPENSITY = 1.02
+# A sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
+SHORTFALL_ERRORS = 4
+SHORTFALL_SHARE = 0.05
 
 
-def _request_units(selection: Selection, reweighted_cells: Collection[str], period: str) -> str:
+def _request_units(selection: Selection, reweighted_cells: Collection[str], period: str | None) -> str:
     """In `reweighted_cells` a request also stands for those that the router sent elsewhere."""
-    weight = "weight"
+    relation, weight = f"(SELECT *, {period or 'NULL'} AS period FROM {selection.relation})", "weight"
+    if period and selection.assumes_random:
+        # The scored share changes from day to day, so failures are thinned to each period's own.
+        relation = f"""(
+            SELECT * REPLACE (CASE WHEN {FAILED} THEN _share ELSE 1 END AS weight) FROM {relation} JOIN (
+                SELECT provider, provider_version AS _served, period,
+                       coalesce(avg((score IS NOT NULL)::INT) FILTER (NOT {FAILED}), 1) AS _share
+                FROM {relation} GROUP BY ALL
+            ) USING (provider, period) WHERE provider_version IS NOT DISTINCT FROM _served AND score IS NOT NULL
+        )"""
     if reweighted_cells:
         cells = ", ".join(map(literal, sorted(reweighted_cells)))
         weight = f"CASE WHEN task_cell IN ({cells}) THEN weight / coalesce(propensity, 1) ELSE weight END"
@@ -22,13 +34,12 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
         ("coalesce(score, 0)", "coalesce(score, 1)") if selection.has_unknown else ("score", "score")
     )
     return f"""(
-        SELECT * REPLACE ({weight} AS weight), {worst} AS worst, {best} AS best, true AS present,
-               {period} AS period
-        FROM {selection.relation} WHERE weight > 0
+        SELECT * REPLACE ({weight} AS weight), {worst} AS worst, {best} AS best, true AS present
+        FROM {relation} WHERE weight > 0
     )"""
 
 
-def prompt_scores(selection: Selection, period: str = "NULL") -> str:
+def prompt_scores(selection: Selection, period: str | None = None) -> str:
     """One row for each prompt and version, since repeated scores of a prompt are not independent.
 
     Its scored calls stand for the rest that worked. With none, it is `skipped` if other prompts may.
@@ -39,7 +50,7 @@ def prompt_scores(selection: Selection, period: str = "NULL") -> str:
     skipped = f"max(weight) FILTER (NOT {FAILED}) = 0" if selection.skips_unscored else "false"
     is_plain = not (selection.has_unknown or selection.is_weighted)
     return f"""(
-        SELECT task_cell, provider, provider_version, prompt_id, {period} AS period,
+        SELECT task_cell, provider, provider_version, prompt_id, {period or "NULL"} AS period,
                {"avg(score)" if is_plain else mean.format(0)} AS worst,
                {"avg(score)" if is_plain else mean.format(1)} AS best,
                bool_and({FAILED}) AS kind, coalesce({skipped}, false) AS skipped,
@@ -60,7 +71,9 @@ def with_prompt_weights(selection: Selection, prompts: str, keys: str) -> str:
     )"""
 
 
-def evidence_units(selection: Selection, reweighted_cells: Collection[str] = (), period: str = "NULL") -> str:
+def evidence_units(
+    selection: Selection, reweighted_cells: Collection[str] = (), period: str | None = None
+) -> str:
     """With `period`, an expression, a prompt is a unit once in each period."""
     if selection.is_suite:
         return with_prompt_weights(
@@ -70,23 +83,33 @@ def evidence_units(selection: Selection, reweighted_cells: Collection[str] = (),
 
 
 def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
-    """The cells and versions whose propensity varies, so that a plain mean may be of the easier requests.
+    """The cells and versions whose plain mean may be that of the easier requests.
 
+    Either the propensity varies, or the provider's records stand for too few of the cell's requests.
     Routers that followed one another, each with one propensity, chose by the date and not by the request.
     """
     if selection.is_suite or not any(stratum.with_propensity for stratum in selection.strata):
         return set()
     order = selection.order.sql
     rows = selection.records.rows(f"""
-        SELECT task_cell, provider, provider_version FROM (
-            SELECT task_cell, provider, provider_version, min(propensity) AS low, max(propensity) AS high,
-                   min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended
-            FROM {selection.relation} WHERE propensity IS NOT NULL
-            GROUP BY task_cell, provider, provider_version, policy_version
-        ) GROUP BY ALL
-        HAVING bool_or(high > low * {_SAME_PROPENSITY}) OR (
-            max(high) > min(low) * {_SAME_PROPENSITY}
-            AND (sum(ended - began) > 1.1 * (max(ended) - min(began)) OR max(ended) = min(began))
+        WITH pairs AS (
+            SELECT task_cell, provider, provider_version, sum(n) AS n, sum(reach) AS reach, min(low) AS least,
+                   bool_or(high > low * {_SAME_PROPENSITY}) OR (
+                       max(high) > min(low) * {_SAME_PROPENSITY}
+                       AND (sum(ended - began) > 1.1 * (max(ended) - min(began)) OR max(ended) = min(began))
+                   ) AS varies
+            FROM (
+                SELECT task_cell, provider, provider_version, count(*) AS n, sum(1 / propensity) AS reach,
+                       min(propensity) AS low, max(propensity) AS high,
+                       min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended
+                FROM {selection.relation} WHERE propensity IS NOT NULL
+                GROUP BY task_cell, provider, provider_version, policy_version
+            ) GROUP BY ALL
         )
+        SELECT task_cell, provider, provider_version FROM pairs
+        WINDOW cell AS (PARTITION BY task_cell), own AS (PARTITION BY task_cell, provider)
+        QUALIFY varies OR (least < 1 AND sum(n) OVER cell - sum(reach) OVER own > greatest(
+            {SHORTFALL_ERRORS} * sqrt(sum(n) OVER cell / min(least) OVER own), {SHORTFALL_SHARE} * sum(n) OVER cell
+        ))
     """)
     return {(cell, Versioned(provider, version)) for cell, provider, version in rows}

@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from tests.logs import by, dated, live
+from tests.logs import by, dated, live, suite
 
 STEADY = {"easy": (0.7, 0.85), "hard": (0.3, 0.5)}
 
@@ -54,3 +55,40 @@ def test_stale_sees_a_recent_change_after_a_long_steady_stretch(gvss):
     after = live("1", STEADY | {"hard": (0.3, 0.3)}, 500, 2)
     gvss.ingest(dated(live("1", STEADY, 8000, 1), 10, 40) + dated(after, 50, 2))
     assert gvss.json("stale", code=1)["models"][0]["status"] == "invalidated"
+
+
+def test_a_small_drop_in_every_cell_raises_an_alarm(gvss):
+    rng = np.random.default_rng(0)
+    records = [
+        {"provider": "flux", "task_cell": f"c{rng.integers(24)}", "reward": int(rng.random() < mean)}
+        for mean in [0.8] * 4000 + [0.7] * 4000
+    ]
+    gvss.ingest(dated(records, 0, 40))
+    (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
+    assert "2026-03-19" <= scan["change_time"] <= "2026-03-23"
+    assert scan["cells"] == [{"task_cell": None, "estimate": pytest.approx(-0.1, abs=0.04)}]
+
+
+@pytest.mark.parametrize("scored_share", [0, 0.1])
+def test_a_fall_in_the_scored_share_is_no_change(gvss, scored_share):
+    rng = np.random.default_rng(0)
+    records = [
+        {"provider": "flux", "failure_status": "timeout"}
+        if rng.random() < 0.05
+        else {"provider": "flux", "reward": 0.85 if rng.random() < share else None}
+        for share in [1] * 6000 + [scored_share] * 6000
+    ]
+    gvss.ingest(dated(records, 0, 12))
+    gvss("drift-test", "--scan", "--missing", "random", code=0)
+
+
+def test_a_nightly_suite_changes_when_its_scores_do_and_not_when_it_grows(gvss):
+    def nights(first, last, scores):
+        return [record for day in range(first, last) for record in dated(suite("1", scores), day, 0.1)]
+
+    gvss.ingest(nights(0, 5, [0.9] * 200) + nights(5, 10, [0.9] * 200 + [0.2] * 100))
+    gvss("drift-test", "--scan", code=0)
+    gvss.ingest(nights(10, 13, [0.7] * 200 + [0] * 100))
+    (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
+    assert scan["change_time"] == "2026-03-11T00:00:00Z"
+    assert scan["cells"][0]["estimate"] == pytest.approx(-0.2, abs=0.02)

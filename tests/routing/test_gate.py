@@ -263,3 +263,29 @@ def test_a_saved_result_is_sealed_and_stable(gvss):
     assert path.stem == shown[0]["id"] and len(shown[0]["provenance_hash"]) == 64
     blocked = gvss("drift-test", *PAIR, "--out", path / "below", code=4)
     assert "FAIL" in blocked.out and "Cannot write" in blocked.err
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(20, "pass"), (4, "inconclusive")])
+def test_a_rise_in_failures_that_have_no_version_withdraws_a_pass(gvss, every, verdict):
+    def failing(version, every):
+        failure = {"provider": "flux", "failure_status": "500"}
+        return [
+            failure if i % every == 1 else r for i, r in enumerate(live(version, {"all": (1, 0.8)}, 3000))
+        ]
+
+    gvss.ingest(dated(failing("1", 20) + failing("2", every)))
+    result = gvss("drift-test", "--format", "json", code=EXITS[verdict])
+    assert "failures_without_version" in result.warnings
+
+
+def test_a_provider_that_could_take_only_the_easy_requests_does_not_pass(gvss):
+    easy = [
+        {"provider": "A", "propensity": 0.5, "reward": 0.9},
+        {"provider": "B", "propensity": 0.5, "reward": 0.8},
+    ]
+    hard = [{"provider": "A", "propensity": 1, "reward": 0.4}] * 2
+    gvss.ingest((easy + hard) * 1000)
+    assert "not on offer for the same requests" in gate(gvss, "inconclusive", "A", "B")["reason"]
+    model = gvss.json("fit")["models"][1]
+    (cell,) = gvss.json("models", "show", model["id"])["cells"]
+    assert cell["provider"] == "B" and holds(cell["interval"], 0.4) and holds(cell["interval"], 0.9)

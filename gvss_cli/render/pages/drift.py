@@ -49,7 +49,7 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
         return [f"No alarm in the rewards of {scan.provider} over {counted(scan.days, 'day')}."]
     rows = [
         [
-            cell.task_cell,
+            cell.task_cell or "(overall)",
             iso(change.change_time)[:10],
             iso(change.first_alarm)[:10],
             figures.number(cell.estimate, signed=True),

@@ -114,8 +114,10 @@ def unpaired_evidence(
     seen = (old.n > 0) & (new.n > 0)
     draws = draw_cells(shares, int(min(old.n.sum(), new.n.sum())), f"{baseline}\n{candidate}")
     wanted = np.bincount(draws, minlength=len(cells)).clip(max=np.minimum(old.n, new.n).astype(np.intp))
-    # Without times, the order of a file may be that of its scores; a fixed shuffle is safe from that.
-    order = f"abs({selection.order.sql} - {began}), _draw" if is_dated else "_draw"
+    # Without times, the order of a file may be that of its scores; a fixed shuffle is safe from that,
+    # and from a scored share that changed over time.
+    by_time = is_dated and not selection.assumes_random
+    order = f"abs({selection.order.sql} - {began}), _draw" if by_time else "_draw"
     pairs = match(
         draws,
         _queues(selection, units, baseline, cells, wanted, old, order),

@@ -8,6 +8,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.routing.gate.compare import Rules, compare
+from gvss_cli.routing.gate.doubts import despite_unplaced_failures, on_shared_requests
 from gvss_cli.routing.gate.limits import check_limits, within_limits
 from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison, Overall
 from gvss_cli.store.records import Records
@@ -75,8 +76,12 @@ def run_gate(
             selection = select(survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair)
             parameters = selection.parameters()
             if set(pair) <= set(selection.actions):
+                found = compare(selection, *pair, rules, share, notes)
+                found = on_shared_requests(
+                    despite_unplaced_failures(found, selection, pair[1]), selection, pair
+                )
                 checks = check_limits(selection, pair[1], rules.limits, share, notes)
-                comparisons.append(within_limits(compare(selection, *pair, rules, share, notes), checks))
+                comparisons.append(within_limits(found, checks))
             else:
                 comparisons.append(_without_records(survey, pair, traffic, rules, share, unlike=True))
     _require_known_cells(survey.records, rules, comparisons)

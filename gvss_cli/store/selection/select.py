@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters, Scoring, Traffic
+from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import counted, listed
@@ -44,6 +44,10 @@ class Selection:
     @property
     def is_suite(self) -> bool:
         return self.traffic is Traffic.SUITE
+
+    @property
+    def assumes_random(self) -> bool:
+        return self.skips_unscored and self.survey.scoring.missing is Missing.RANDOM
 
     @cached_property
     def order(self) -> Order:
@@ -110,7 +114,7 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
         if not compared or reason == "other_encoder":
             notes.exclude(reason, count)
     strata = scope.strata(survey)
-    _check_scores(survey.reward, strata, notes)
+    _check_scores(survey, strata, notes)
     scored = Scores(survey, strata, evaluators, traffic is Traffic.SUITE, rescored)
     relation, *flags = scored.relation(scope.sql(survey), notes)
     evaluator = evaluators[0] if len(evaluators) == 1 else None
@@ -174,14 +178,15 @@ def _narrow_to_encoder(survey: Survey, scope: _Scope, notes: Notes, *, comparing
     return encoder
 
 
-def _check_scores(reward: Reward, strata: list[Stratum], notes: Notes) -> None:
+def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
+    reward = survey.reward
     if outside := sum(stratum.out_of_range for stratum in strata):
         where = f"The {reward.name} is outside its range in {counted(outside, 'record')}"
         if not reward.range_is_declared:
             raise UsageError("range_needed", f"{where}. The default is 0:1; give the real one with --range.")
         notes.warn("clipped", f"{where}, and was clipped to it. Widen the range to count those in full.")
     versioned = {stratum.action.name for stratum in strata if stratum.action.version}
-    unplaced = {s.action.name for s in strata if s.failed and not s.action.version} & versioned
+    unplaced = {s.action.name for s in survey.kept if s.failed and not s.action.version} & versioned
     if unplaced:
         notes.warn(
             "failures_without_version",
