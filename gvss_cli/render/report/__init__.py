@@ -1,0 +1,1 @@
+"""The HTML report: sections and chart geometry here, and all markup in templates/."""

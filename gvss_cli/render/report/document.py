@@ -1,0 +1,155 @@
+"""The report as one HTML document, and its verdicts as a page for the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gvss_cli import __version__
+from gvss_cli.core.text import counted
+from gvss_cli.core.times import from_micros, iso, now
+from gvss_cli.lifecycle.overview import Overview
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
+from gvss_cli.render.report.heat_maps import SHADES
+from gvss_cli.render.report.sections import AUDIT, Section, Standing
+
+LABELS = {
+    Standing.ATTENTION: Toned("Needs attention", Tone.BAD),
+    Standing.UNSETTLED: Toned("Not settled", Tone.UNSURE),
+    Standing.GOOD: Toned("Good", Tone.GOOD),
+    Standing.ANSWERED: Toned("Answered"),
+    Standing.NO_ANSWER: Toned("No answer", Tone.FAINT),
+}
+# A cell can be a whole prompt that was mapped by mistake.
+_LONGEST_NAME, _LONGEST_TEXT = 80, 1200
+
+
+@dataclass(frozen=True)
+class SectionSummary:
+    name: str
+    question: str
+    status: Standing
+    answer: str
+    next_steps: Sequence[str]
+    excluded: dict[str, int]
+
+
+def summaries(sections: Sequence[Section]) -> list[SectionSummary]:
+    return [
+        SectionSummary(
+            s.topic.name, s.topic.question, s.standing, s.page.answer, s.page.next_steps, s.notes.excluded
+        )
+        for s in sections
+    ]
+
+
+def headline(sections: Sequence[Section]) -> Toned:
+    """Never an all-clear for questions that the logs could not answer."""
+    counts = Counter(section.standing for section in sections)
+    attention, unsettled, silent = (
+        counts[standing] for standing in (Standing.ATTENTION, Standing.UNSETTLED, Standing.NO_ANSWER)
+    )
+    if any(section.topic is AUDIT and section.standing is Standing.ATTENTION for section in sections):
+        return Toned("These logs have errors, so read every other answer with care.", Tone.BAD)
+    if attention:
+        return Toned(f"{counted(attention, 'finding needs', 'findings need')} attention.", Tone.BAD)
+    if silent == len(sections):
+        return Toned("These records answer none of the questions.", Tone.UNSURE)
+    if unsettled:
+        questions = counted(unsettled, "question is", "questions are")
+        return Toned(f"No problem is proven, but {questions} not settled.", Tone.UNSURE)
+    if silent:
+        return Toned(
+            f"No problem was found, but {counted(silent, 'question has', 'questions have')} no answer."
+        )
+    return Toned("No problem was found.", Tone.GOOD)
+
+
+def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
+    rows: list[list[Cell]] = [
+        [s.topic.title, LABELS[s.standing], s.page.answer] for s in _by_urgency(sections)
+    ]
+    verdict = headline(sections)
+    steps = [f"Open {written} in a browser."] if written else []
+    table = Table(["Section", "Status", "Answer"], rows)
+    return Page(verdict.text, verdict.tone, [table], steps, summaries(sections))
+
+
+def report_html(overview: Overview, sections: Sequence[Section], title: str) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shown,
+    )
+    environment.filters |= {
+        "name": lambda text: _cut(text, _LONGEST_NAME),
+        "number": figures.number,
+        "interval": figures.interval,
+        "counted": counted,
+        "toned": toned,
+    }
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    return environment.get_template("report.html").render(
+        title=title,
+        headline=headline(sections),
+        facts=_facts(overview),
+        sections=sections,
+        by_urgency=_by_urgency(sections),
+        labels=LABELS,
+        shades=SHADES,
+        version=__version__,
+        made=f"{now():%Y-%m-%d %H:%M} UTC",
+        commit=overview.inquiry.records.commit,
+    )
+
+
+def _by_urgency(sections: Sequence[Section]) -> list[Section]:
+    """Among equals, doubts about the logs come first, since they bear on the rest."""
+    doubtful = (Standing.ATTENTION, Standing.UNSETTLED)
+    return sorted(
+        sections,
+        key=lambda s: (list(Standing).index(s.standing), not (s.topic is AUDIT and s.standing in doubtful)),
+    )
+
+
+def _shown(value: object) -> object:
+    return (
+        _cut(printable(value), _LONGEST_TEXT)
+        if isinstance(value, str) and not isinstance(value, Markup)
+        else value
+    )
+
+
+def _cut(text: str, longest: int) -> str:
+    """From the middle, since a version is at the end."""
+    return text if len(text) <= longest else f"{text[: longest - 21]}…{text[-20:]}"
+
+
+def _facts(overview: Overview) -> list[str]:
+    """What the page rests on, with every option that narrowed it."""
+    inquiry, selection, facts = overview.inquiry, overview.selection.result, []
+    if selection:
+        facts.append(counted(sum(s.n for s in selection.strata), f"{selection.traffic} record"))
+        facts.append(counted(len(selection.actions), "provider version"))
+        facts.append(counted(len({cell.task_cell for cell in overview.coverage.result or ()}), "cell"))
+        times = [t for s in selection.strata for t in (s.first_time, s.last_time) if t is not None]
+        if times:
+            days = dict.fromkeys(iso(from_micros(end(times)))[:10] for end in (min, max))
+            facts.append(" to ".join(days))
+    if injections := inquiry.records.count("injection"):
+        facts.append(f"{counted(injections, 'injection record')} stored")
+    filters, scoring = inquiry.filters, overview.scoring
+    limits = {"since": filters.since, "until": filters.until, "settled before": scoring.settled_before}
+    facts += [f"{word} {iso(time.replace(microsecond=0))}" for word, time in limits.items() if time]
+    facts += [f"where {field}={value}" for field, value in filters.where]
+    facts += ["versions pooled"] * filters.pool_versions
+    facts += ["missing rewards assumed random"] * (scoring.missing == "random")
+    if evaluator := overview.parameters.get("evaluator"):
+        facts.append(f"scored by {evaluator}")
+    return facts

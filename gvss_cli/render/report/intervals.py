@@ -1,0 +1,135 @@
+"""Interval plots: policy values, and a gate's differences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Interval, Json, Verdict
+from gvss_cli.core.text import counted
+from gvss_cli.render import figures
+from gvss_cli.render.page import Tone, Toned
+from gvss_cli.render.report.axis import Axis, Tick
+from gvss_cli.routing.gate.results import CellDifference, CellStatus, Comparison, LimitCheck, Overall
+from gvss_cli.routing.ope.policies import LOGGED
+from gvss_cli.routing.ope.results import PolicyValue
+
+MOST_LINES = 250
+# Most urgent first.
+_STATUS_TONES = {
+    CellStatus.WORSE: Tone.BAD,
+    CellStatus.SUSPECT: Tone.UNSURE,
+    CellStatus.UNDECIDED: Tone.UNSURE,
+    CellStatus.NO_WORSE: Tone.PLAIN,
+    CellStatus.BETTER: Tone.GOOD,
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    """With no `estimate`, the interval is only what cannot be ruled out, and is drawn as a hatched band."""
+
+    label: str
+    estimate: float | None
+    interval: Interval
+    status: Toned
+    detail: str
+    is_reference: bool = False
+
+
+@dataclass(frozen=True)
+class IntervalPlot:
+    """`solid` and `dashed` are rules across every line."""
+
+    template: ClassVar[str] = "intervals.html"
+    title: str
+    caption: str
+    axis: Axis
+    lines: list[Line]
+    left_out: int
+    solid: Tick | None = None
+    dashed: Tick | None = None
+    verdict: Toned | None = None
+    limits: Sequence[tuple[Toned, LimitCheck]] = ()
+
+
+def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot:
+    ranked = sorted(
+        values, key=lambda value: (value.policy != LOGGED, value.estimate is None, -(value.estimate or 0))
+    )
+    lines = [
+        Line(v.policy, v.estimate, v.interval, _gain(v), _policy_detail(v), v.policy == LOGGED)
+        for v in ranked
+    ]
+    axis = _axis([line.interval for line in lines])
+    logged = next((value.estimate for value in values if value.policy == LOGGED), None)
+    caption = f"{figures.level(parameters['alpha'])} {parameters['method']} intervals, each by itself."
+    return IntervalPlot(
+        f"Mean {parameters['metric']} under each policy",
+        caption + " The dashed line is what the logged policy earned." * (logged is not None),
+        axis,
+        lines[:MOST_LINES],
+        len(lines[MOST_LINES:]),
+        dashed=None if logged is None else Tick(axis.place(logged), LOGGED),
+    )
+
+
+def gate_plot(comparison: Comparison) -> IntervalPlot:
+    cells = sorted(
+        comparison.cells,
+        key=lambda cell: (list(_STATUS_TONES).index(cell.status), not cell.critical, cell.estimate or 0),
+    )
+    lines = [_difference("Overall", comparison.overall, comparison.unit)]
+    lines += [_difference(cell.task_cell, cell, comparison.unit) for cell in cells]
+    informative = [line.interval for line in lines if line.estimate is not None] or [lines[0].interval]
+    axis = _axis([*informative, (-comparison.margin, 0)], signed=True)
+    population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
+    return IntervalPlot(
+        f"{comparison.baseline} → {comparison.candidate}, {'paired ' * comparison.paired}{population}",
+        f"Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
+        f"{comparison.margin:g}. {figures.level(comparison.alpha)} {comparison.method} intervals, the cells' "
+        "all at once.",
+        axis,
+        lines[:MOST_LINES],
+        len(lines[MOST_LINES:]),
+        solid=Tick(axis.place(0), "no change"),
+        dashed=Tick(axis.place(-comparison.margin), "margin"),
+        verdict=_label(comparison.verdict),
+        limits=[(_label(limit.verdict), limit) for limit in comparison.limits],
+    )
+
+
+def _label(verdict: Verdict) -> Toned:
+    return Toned(verdict, figures.VERDICT_TONES[verdict])
+
+
+def _axis(intervals: Sequence[Interval], *, signed: bool = False) -> Axis:
+    return Axis.around((end for interval in intervals for end in interval), signed=signed)
+
+
+def _difference(label: str, part: Overall | CellDifference, unit: str) -> Line:
+    detail = counted(part.n_candidate, unit) + ", critical" * (
+        isinstance(part, CellDifference) and part.critical
+    )
+    status = Toned(part.status.replace("_", " "), _STATUS_TONES[part.status])
+    return Line(label, part.estimate, part.interval, status, detail, isinstance(part, Overall))
+
+
+def _gain(value: PolicyValue) -> Toned:
+    low, high = value.gain.interval
+    if value.estimate is None:
+        return Toned("unknown" if value.supported else "unsupported", Tone.UNSURE)
+    if value.policy == LOGGED:
+        return Toned("as it ran")
+    if value.gain.estimate is None or low <= 0 <= high:
+        return Toned("not proven")
+    return Toned("better", Tone.GOOD) if low > 0 else Toned("worse", Tone.BAD)
+
+
+def _policy_detail(value: PolicyValue) -> str:
+    if value.estimate is None:
+        return value.reason or ""
+    detail = f"effective n {figures.count(value.effective_n)}"
+    if value.policy == LOGGED or value.gain.estimate is None:
+        return detail
+    return f"gain {figures.number(value.gain.estimate, signed=True)}, {detail}"

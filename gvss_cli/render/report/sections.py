@@ -1,0 +1,191 @@
+"""The report's sections. Each takes its answer from the page of the command that it stands for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TypeVar
+
+from gvss_cli.core.errors import GvssError
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted
+from gvss_cli.diagnostics.rows import saved_rows
+from gvss_cli.diagnostics.vocabulary import inferred_probes_message
+from gvss_cli.lifecycle.overview import Overview, Part
+from gvss_cli.render.page import Page, Tone
+from gvss_cli.render.pages.audit import audit_page
+from gvss_cli.render.pages.capability import capability_page
+from gvss_cli.render.pages.coverage import coverage_page
+from gvss_cli.render.pages.drift import drift_page, scan_page
+from gvss_cli.render.pages.ope import ope_page
+from gvss_cli.render.pages.stale import stale_page
+from gvss_cli.render.report import audit, heat_maps, intervals, kernels, lineage, trends
+from gvss_cli.routing.changes import RewardScan
+
+Result = TypeVar("Result")
+
+MOST_COMPARISONS, MOST_DIAGNOSTIC_MODELS = 12, 4
+
+
+class Standing(StrEnum):
+    """Most urgent first."""
+
+    ATTENTION = "attention"
+    UNSETTLED = "unsettled"
+    GOOD = "good"
+    ANSWERED = "answered"
+    NO_ANSWER = "no_answer"
+
+
+_STANDINGS = {Tone.BAD: Standing.ATTENTION, Tone.UNSURE: Standing.UNSETTLED, Tone.GOOD: Standing.GOOD}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    title: str
+    question: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Section:
+    topic: Topic
+    page: Page
+    notes: Notes
+    charts: Sequence[object] = ()
+    is_answered: bool = True
+    # False where a chart has them already.
+    shows_next_steps: bool = True
+    # What the charts leave out.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def lines(self) -> list[str]:
+        """A refusal may list commands on lines of their own; in an answer, a newline is part of a name."""
+        return [self.page.answer] if self.is_answered else self.page.answer.split("\n")
+
+    @property
+    def standing(self) -> Standing:
+        return _STANDINGS.get(self.page.tone, Standing.ANSWERED) if self.is_answered else Standing.NO_ANSWER
+
+
+GATE = Topic("gate", "Upgrades", "Is the new version safe to ship?", "drift-test")
+POLICIES = Topic("policies", "Routing", "Would other routing earn more?", "ope")
+CAPABILITY = Topic("capability", "Capability", "Who is best where?", "capability")
+AUDIT = Topic("audit", "Audit", "Can these logs be trusted?", "audit")
+CHANGES = Topic("changes", "Over time", "Did anything change silently?", "drift-test --scan")
+COVERAGE = Topic("coverage", "Coverage", "Where is evidence missing?", "coverage")
+MODELS = Topic("models", "Models", "Do the fitted models still hold?", "stale")
+DIAGNOSIS = Topic("diagnosis", "Diagnosis", "Are the failures understood?", "models show MODEL")
+
+
+def sections(overview: Overview) -> list[Section]:
+    builders = (_gate, _policies, _capability, _audit, _changes, _coverage, _models, _diagnosis)
+    return [build(overview) for build in builders]
+
+
+def _section(topic: Topic, part: Part[Result], page: Callable[[Result], Page]) -> Section:
+    if isinstance(part.outcome, GvssError):
+        return Section(topic, Page(part.outcome.message, Tone.FAINT), part.notes, is_answered=False)
+    return Section(topic, page(part.outcome), part.notes)
+
+
+def _left_out(items: Sequence[object], most: int, noun: str) -> list[str]:
+    return [f"Not drawn: {counted(len(items) - most, f'more {noun}')}."] * (len(items) > most)
+
+
+def _gate(overview: Overview) -> Section:
+    section, drift = _section(GATE, overview.gate, drift_page), overview.gate.result
+    if drift is None:
+        return section
+    drawable = sorted((c for c in drift.rewards if c.cells), key=lambda c: c.verdict is not drift.verdict)
+    charts = [intervals.gate_plot(comparison) for comparison in drawable[:MOST_COMPARISONS]]
+    return replace(section, charts=charts, remarks=_left_out(drawable, MOST_COMPARISONS, "comparison"))
+
+
+def _policies(overview: Overview) -> Section:
+    section = _section(POLICIES, overview.policies, lambda values: ope_page(values, overview.parameters))
+    if not (values := overview.policies.result):
+        return section
+    return replace(section, charts=[intervals.policy_plot(values, overview.parameters)])
+
+
+def _capability(overview: Overview) -> Section:
+    section, result = _section(CAPABILITY, overview.capability, capability_page), overview.capability.result
+    return replace(section, charts=[heat_maps.capability_map(result)]) if result else section
+
+
+def _audit(overview: Overview) -> Section:
+    section, result = _section(AUDIT, overview.audit, audit_page), overview.audit.result
+    if result is None:
+        return section
+    charts: list[object] = [audit.findings(result.findings)] if result.findings else []
+    charts += [audit.ranking(result.leaderboard)] if len(result.leaderboard) > 1 else []
+    return replace(section, charts=charts, shows_next_steps=False)
+
+
+def _changes(overview: Overview) -> Section:
+    section = _section(CHANGES, overview.scans, scan_page)
+    scans = overview.scans.result or []
+    if scans and all(scan.days < 2 for scan in scans):
+        nothing = Page("There is nothing to scan yet: that needs records from two days.", Tone.FAINT)
+        section = replace(section, page=nothing, is_answered=False)
+    if overview.timeline is None:
+        return section
+    of_rewards = [scan for scan in scans if isinstance(scan, RewardScan)]
+    return replace(
+        section, charts=[trends.trends(overview.timeline, of_rewards, overview.parameters["metric"])]
+    )
+
+
+def _coverage(overview: Overview) -> Section:
+    cells, rows = overview.coverage.result or [], overview.rows.result or []
+    if not cells and not rows:
+        has_routing = overview.inquiry.records.count("routing") or not overview.inquiry.records.count(
+            "injection"
+        )
+        fault = overview.coverage if has_routing else overview.rows
+        return Section(COVERAGE, Page(str(fault.outcome), Tone.FAINT), fault.notes, is_answered=False)
+    notes, traffic = Notes(), overview.parameters.get("traffic")
+    notes.absorb(overview.coverage.notes)
+    notes.absorb(overview.rows.notes)
+    charts = [heat_maps.coverage_map(cells, overview.parameters["traffic"])] if cells else []
+    charts += [kernels.evidence_map(rows)] if rows else []
+    return Section(COVERAGE, coverage_page(cells, rows, traffic), notes, charts)
+
+
+def _models(overview: Overview) -> Section:
+    section = _section(MODELS, overview.statuses, stale_page)
+    if not overview.lineages:
+        return section
+    return replace(section, charts=[lineage.families(overview.lineages, overview.statuses.result or [])])
+
+
+def _diagnosis(overview: Overview) -> Section:
+    """The diagnostic models in use, which are those that `stale` judged."""
+    artifacts = {artifact["id"]: artifact for family in overview.lineages for artifact in family.artifacts}
+    models = [model for model in overview.statuses.result or () if model.kind == "diagnostic"]
+    if not models:
+        has_model = any(artifact["kind"] == "diagnostic" for artifact in artifacts.values())
+        fault = overview.statuses.outcome if has_model else overview.rows.outcome
+        message = (
+            fault.message if isinstance(fault, GvssError) else "There is no diagnostic model. Run 'gvss fit'."
+        )
+        return Section(DIAGNOSIS, Page(message, Tone.FAINT), Notes(), is_answered=False)
+    rows = [row for model in models for row in saved_rows(artifacts[model.id]).values()]
+    holes = sum(not row["estimate"] for row in rows)
+    tables = f"{counted(len(rows), 'row')} of T and Q, in {counted(len(models), 'diagnostic model')}"
+    if holes:
+        inferred = sorted({name for model in models for name in artifacts[model.id]["inferred_probes"]})
+        steps = [inferred_probes_message(inferred)] if inferred else []
+        steps.append("See where samples are worth most with 'gvss plan diagnostic --budget N'.")
+        page = Page(f"There is no evidence for {holes:,} of {tables}.", Tone.UNSURE, next_steps=steps)
+    else:
+        page = Page(f"There is an estimate for all {tables}.")
+    charts = [
+        kernels.kernels(artifacts[model.id], lineage.status_label(model))
+        for model in models[:MOST_DIAGNOSTIC_MODELS]
+    ]
+    return Section(
+        DIAGNOSIS, page, Notes(), charts, remarks=_left_out(models, MOST_DIAGNOSTIC_MODELS, "model")
+    )
