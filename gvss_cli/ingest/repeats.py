@@ -11,6 +11,8 @@ from gvss_cli.store.database import Database
 from gvss_cli.store.schema import EXTRA, FIELDS
 from gvss_cli.store.spans import Span
 
+_DEFAULTS = {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coalesce(traffic, 'production')"}
+
 
 @dataclass
 class Repeats:
@@ -33,23 +35,27 @@ def find_repeats(
     database: Database, draft: Draft, stored: str | None, next_seq: int, ignored: Collection[str] = ()
 ) -> Repeats | None:
     """Leaves the table `repeats` for `conflicts` to read. Content is compared only where ids collide."""
-    suspects = f"SELECT _draw FROM {draft.sql} WHERE _draw IS NOT NULL GROUP BY ALL HAVING count(*) > 1"
-    if stored:
-        suspects += f" UNION SELECT hash(id) FROM {stored} WHERE id IN (SELECT id FROM {draft.sql})"
-    database.execute(f"CREATE OR REPLACE TEMP TABLE suspects AS {suspects}")
-    if not database.rows("SELECT count(*) FROM suspects")[0][0]:
-        return None
-    compared = (_with_default(name) for name in (*FIELDS[draft.kind], EXTRA) if name not in ignored)
+    twice = f"SELECT _draw FROM {draft.sql} WHERE _draw IS NOT NULL GROUP BY ALL HAVING count(*) > 1"
+    known = f"SELECT _seq FROM {stored} WHERE id IN (SELECT id FROM {draft.sql})"
+    compared = (_DEFAULTS.get(name, name) for name in (*FIELDS[draft.kind], EXTRA) if name not in ignored)
     content = f"hash({', '.join(compared)}) AS content"
-    is_suspect = "id IS NOT NULL AND hash(id) IN (FROM suspects)"
-    rows = f"SELECT id, {content}, {next_seq} + file_row_number AS turn, _source FROM {draft.sql} WHERE {is_suspect}"
-    if stored:
-        rows += f" UNION ALL SELECT id, {content}, _seq, NULL FROM {stored} WHERE {is_suspect}"
-    database.execute(f"""
-        CREATE OR REPLACE TEMP TABLE repeats AS
-        SELECT turn - {next_seq} AS place, _source AS source, first_value(turn) OVER same_id AS original,
-            content = first_value(content) OVER same_id AS is_same
-        FROM ({rows}) WINDOW same_id AS (PARTITION BY id ORDER BY turn) QUALIFY turn > original AND place >= 0""")
+    staged = f"(SELECT id, _draw, {content}, file_row_number AS place, _source AS source FROM {draft.sql})"
+    database.execute(
+        "CREATE OR REPLACE TEMP TABLE repeats (place BIGINT, source INTEGER, original BIGINT, is_same BOOLEAN)"
+    )
+    # The cheap questions come first, since most ingests repeat nothing.
+    first, last = database.rows(f"SELECT min(_seq), max(_seq) FROM ({known})")[0] if stored else (None, None)
+    if first is not None:
+        database.execute(f"""
+            INSERT INTO repeats SELECT place, source, _seq, new.content = old.content FROM {staged} new
+            JOIN (SELECT id, {content}, _seq FROM {stored} WHERE _seq BETWEEN {first} AND {last}) old USING (id)""")
+    if database.rows(f"{twice} LIMIT 1"):
+        database.execute(f"""
+            INSERT INTO repeats
+            WITH copies AS MATERIALIZED (FROM {staged} SEMI JOIN ({twice}) USING (_draw) ANTI JOIN repeats USING (place))
+            SELECT place, source, {next_seq} + first, content = first_content FROM copies JOIN (
+                SELECT id, min(place) AS first, arg_min(content, place) AS first_content FROM copies GROUP BY id
+            ) USING (id) WHERE place > first""")
     repeats = Repeats(**database.arrays("FROM repeats ORDER BY place"))
     # A staged original moves up by the number of rows dropped before it.
     repeats.original = repeats.original - np.searchsorted(repeats.place, repeats.original - next_seq)
@@ -85,9 +91,3 @@ def conflicts(
         )
         for line, record_id, fields, text in rows
     ]
-
-
-def _with_default(name: str) -> str:
-    return {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coalesce(traffic, 'production')"}.get(
-        name, name
-    )

@@ -7,33 +7,22 @@ from gvss_cli.store.sql_text import equals
 
 _FACTS = ("cost", "latency", "failure_status", "human_review")
 _SCORER = "routing_id, evaluator, evaluator_version"
+_IS_SCORED = "reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL"
 
-# Later means by time where all of a request's outcomes have one, else by ingest.
-_REPEATED = """
-SELECT *, row_number() OVER (PARTITION BY routing_id ORDER BY moment, _seq) AS turn
-FROM (
-    SELECT *, CASE WHEN bool_and(time IS NOT NULL) OVER (PARTITION BY routing_id) THEN time END AS moment
-    FROM {outcomes} WHERE routing_id IN (FROM repeated_ids)
-)"""
+# Hash aggregates over one number are many times as fast as sorting. So an outcome's turn packs its time, which
+# counts only where all of its request's outcomes have one, above its place in ingest order; and an
+# evaluator's rank packs what it gave above its last turn.
+_TURN_BY_TIME = f"CASE WHEN is_timed THEN epoch_us(time)::HUGEINT * {2**48} ELSE 0 END + _seq"
+_RANK_STEP = 2**112
 
 _METRICS = f"""
-SELECT {_SCORER}, map_from_entries(list((name, value) ORDER BY name)) AS quality_metrics
+SELECT {_SCORER}, map_from_entries(list_sort(list({{'key': name, 'value': value}}))) AS quality_metrics
 FROM (
-    SELECT {_SCORER}, name, avg(value ORDER BY value) AS value
+    SELECT {_SCORER}, name, avg(value) AS value
     FROM (
         SELECT {_SCORER}, rater, score.key AS name, arg_max(score.value, turn) AS value
         FROM (SELECT *, unnest(map_entries(quality_metrics)) AS score FROM repeated) GROUP BY ALL
     ) GROUP BY ALL
-) GROUP BY ALL"""
-
-_SCORES = f"""
-SELECT {_SCORER}, avg(reward) AS reward, avg(accepted::INTEGER) AS acceptance,
-    bool_or(has_metrics) AS has_metrics, max(turn) AS turn
-FROM (
-    SELECT {_SCORER}, rater, arg_max(reward, turn) AS reward, arg_max(accepted, turn) AS accepted,
-        count(quality_metrics) > 0 AS has_metrics, max(turn) AS turn
-    FROM repeated WHERE reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL
-    GROUP BY ALL
 ) GROUP BY ALL"""
 
 
@@ -86,35 +75,57 @@ def _is_rival() -> str:
 
 
 def _one_per_request(outcomes: str, given: Set[str], evaluator: Versioned | None) -> str:
-    """Most requests have one outcome, which is taken as it is. Only the others are sorted and merged."""
+    """Most requests have one outcome, which is taken as it is. Only the others are merged."""
     facts = [name for name in _FACTS if name in given]
-    preferred = f"{_is(evaluator)} DESC, " if evaluator else ""
-    scored = "reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL"
-    metrics = _METRICS
-    if "quality_metrics" not in given:
-        metrics = f"SELECT {_SCORER}, quality_metrics FROM repeated WHERE false"
+    merged = f"SELECT *, NULL AS quality_metrics FROM ({_merged(facts, evaluator)})"
+    if "quality_metrics" in given:
+        merged = f"""
+            SELECT o.*, m.quality_metrics FROM ({_merged(facts, evaluator)}) o LEFT JOIN ({_METRICS}) m
+            ON o.routing_id = m.routing_id AND o.evaluator IS NOT DISTINCT FROM m.evaluator
+                AND o.evaluator_version IS NOT DISTINCT FROM m.evaluator_version"""
     return f"""
-        WITH repeated_ids AS MATERIALIZED (SELECT routing_id FROM {outcomes} GROUP BY ALL HAVING count(*) > 1),
-        repeated AS MATERIALIZED ({_REPEATED.format(outcomes=outcomes)}),
-        chosen AS (
-            FROM ({_SCORES}) QUALIFY 1 = row_number() OVER (
-                PARTITION BY routing_id ORDER BY {preferred}reward IS NULL, NOT has_metrics, turn DESC
-            )
-        ),
-        latest AS (
-            SELECT routing_id, {"".join(f"arg_max({name}, turn) AS {name}, " for name in facts)}
-                arg_max(accepted, turn)::INTEGER AS acceptance
-            FROM repeated GROUP BY ALL
+        WITH repeated_ids AS MATERIALIZED (
+            SELECT routing_id, count(time) = count(*) AS is_timed FROM {outcomes}
+            GROUP BY routing_id HAVING count(*) > 1
+        ), repeated AS NOT MATERIALIZED (
+            SELECT *, {_TURN_BY_TIME if "time" in given else "_seq"} AS turn
+            FROM {outcomes} JOIN repeated_ids USING (routing_id)
         )
-        SELECT routing_id, {"".join(f"{name}, " for name in facts)}
-            reward, quality_metrics, accepted::INTEGER::DOUBLE AS acceptance,
-            CASE WHEN {scored} THEN evaluator END AS evaluator,
-            CASE WHEN {scored} THEN evaluator_version END AS evaluator_version
+        SELECT routing_id, reward, accepted::INTEGER::DOUBLE AS acceptance, quality_metrics,
+            CASE WHEN {_IS_SCORED} THEN evaluator END AS evaluator,
+            CASE WHEN {_IS_SCORED} THEN evaluator_version END AS evaluator_version, {", ".join(facts)}
         FROM {outcomes} ANTI JOIN repeated_ids USING (routing_id)
-        UNION ALL
-        SELECT l.routing_id, {"".join(f"l.{name}, " for name in facts)}
-            c.reward, m.quality_metrics, coalesce(c.acceptance, l.acceptance), c.evaluator, c.evaluator_version
-        FROM latest l LEFT JOIN chosen c ON l.routing_id = c.routing_id
-        LEFT JOIN ({metrics}) m ON c.routing_id = m.routing_id
-            AND c.evaluator IS NOT DISTINCT FROM m.evaluator
-            AND c.evaluator_version IS NOT DISTINCT FROM m.evaluator_version"""
+        UNION ALL BY NAME {merged}"""
+
+
+def _merged(facts: list[str], evaluator: Versioned | None) -> str:
+    """Each rater's latest values; their mean for each evaluator; then one evaluator for each request.
+
+    That is the last to give a reward, else the last to give metrics, else the last to accept or reject.
+    """
+    carried = [*facts, "accepted"]
+    first = ", ".join(
+        f"arg_max({n}, turn) AS {n}, max(turn) FILTER ({n} IS NOT NULL) AS {n}_turn" for n in carried
+    )
+    again = ", ".join(f"arg_max({n}, {n}_turn) AS {n}, max({n}_turn) AS {n}_turn" for n in carried)
+    preferred = f"CASE WHEN {_is(evaluator)} THEN {4 * _RANK_STEP} ELSE 0 END" if evaluator else "0"
+    gave = f"CASE WHEN reward IS NOT NULL THEN {2 * _RANK_STEP} WHEN has_metrics THEN {_RANK_STEP} ELSE 0 END"
+    chosen = ", ".join(
+        f"arg_max_null({n}, rank) AS {n}" for n in ("reward", "evaluator", "evaluator_version")
+    )
+    return f"""
+        SELECT routing_id, {chosen},
+            coalesce(arg_max_null(share, rank), arg_max(accepted, accepted_turn)::INTEGER) AS acceptance,
+            {", ".join(f"arg_max({name}, {name}_turn) AS {name}" for name in facts)}
+        FROM (
+            SELECT *, scored + {preferred} + {gave} AS rank
+            FROM (
+                SELECT {_SCORER}, avg(reward) AS reward, avg(accepted::INTEGER) AS share,
+                    bool_or(has_metrics) AS has_metrics, max(scored) AS scored, {again}
+                FROM (
+                    SELECT {_SCORER}, arg_max(reward, turn) AS reward, count(quality_metrics) > 0 AS has_metrics,
+                        max(turn) FILTER ({_IS_SCORED}) AS scored, {first}
+                    FROM repeated GROUP BY {_SCORER}, rater
+                ) GROUP BY {_SCORER}
+            )
+        ) GROUP BY routing_id"""
