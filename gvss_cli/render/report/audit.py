@@ -27,6 +27,12 @@ class Ranking:
     corrected: list[str]
     standings: dict[str, Standing]
 
+    @property
+    def reasons(self) -> list[str]:
+        """The first few reasons for which a version has no corrected value."""
+        uncorrected = (entry for entry in self.standings.values() if entry.corrected is None)
+        return list(dict.fromkeys(entry.reason for entry in uncorrected if entry.reason))[:3]
+
 
 def findings(found: Sequence[Finding]) -> Findings:
     return Findings(

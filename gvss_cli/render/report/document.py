@@ -1,5 +1,6 @@
 """The report as one HTML document, and its verdicts as a page for the terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,11 +21,12 @@ LABELS = {
     Standing.ATTENTION: Toned("Needs attention", Tone.BAD),
     Standing.UNSETTLED: Toned("Not settled", Tone.UNSURE),
     Standing.GOOD: Toned("Good", Tone.GOOD),
-    Standing.ANSWERED: Toned("Answered"),
+    Standing.INFORMATION: Toned("Information"),
     Standing.NO_ANSWER: Toned("No answer", Tone.FAINT),
 }
 # A cell can be a whole prompt that was mapped by mistake.
 _LONGEST_NAME, _LONGEST_TEXT = 80, 1200
+_QUOTED_FIELD = re.compile(r"`([a-z_]+)`")
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def report_html(overview: Overview, sections: Sequence[Section], title: str) -> 
         "interval": figures.interval,
         "counted": counted,
         "toned": toned,
+        "split_at_fields": _QUOTED_FIELD.split,
     }
     environment.tests["table"] = lambda block: isinstance(block, Table)
     return environment.get_template("report.html").render(

@@ -55,6 +55,10 @@ class HeatMap:
     scale: tuple[str, str] | None = None
     left_out: list[str] = field(default_factory=list)
 
+    @property
+    def has_holes(self) -> bool:
+        return any(tile.shade is None for row in self.rows for tile in row.tiles)
+
 
 def shade(value: float, low: float, high: float) -> int:
     return min(int((value - low) / (high - low) * SHADES), SHADES - 1) if high > low else SHADES // 2
@@ -78,63 +82,65 @@ def coverage_map(cells: Sequence[CellCoverage], traffic: Traffic) -> HeatMap:
         (cell.task_cell, str(cell.action)): count_tile(cell.n, least, most, starred.get(cell.support, ""))
         for cell in cells
     }
-    thinnest = dict.fromkeys(cell.task_cell for cell in sorted(cells, key=lambda cell: cell.n))
+    thinnest = _in_order([(c.task_cell, str(c.action)) for c in sorted(cells, key=lambda cell: cell.n)])
     caption = "Least explored first; shades are logarithmic."
     if any(cell.support in starred for cell in cells):
         caption += " * Observed but not randomised, so it cannot be reweighted."
     title = "Suite prompts" if traffic is Traffic.SUITE else f"Requests in {traffic} traffic"
-    return _laid_out(title, caption, tiles, list(thinnest), (figures.count(least), figures.count(most)))
+    return _laid_out(title, caption, tiles, thinnest, (figures.count(least), figures.count(most)))
 
 
 def capability_map(result: CapabilityMap) -> HeatMap:
     estimates = [cell.estimate for cell in result.cells if cell.estimate is not None]
     ends = min(estimates, default=0.0), max(estimates, default=0.0)
     proven = {(c.task_cell, c.best) for c in result.choices if c.separated and c.randomized}
-    tiles = {
-        (cell.task_cell, str(cell.action) + " (not in use)" * (not cell.in_use)): _estimate_tile(
-            cell, ends, (cell.task_cell, str(cell.action)) in proven
-        )
-        for cell in result.cells
-    }
+    tiles = {_place(c): _estimate_tile(c, ends, (c.task_cell, str(c.action)) in proven) for c in result.cells}
     asked, supports = result.parameters, {cell.support for cell in result.cells}
     caption = [
-        f"Busiest cells first. Under each estimate is its {figures.level(asked['alpha'])} {asked['method']} "
+        f"Under each estimate is its {figures.level(asked['alpha'])} {asked['method']} "
         "interval; they hold all at once.",
         *["★ Proven best of the versions in use and within limits."] * bool(proven),
         *[" ".join(_MARKS[support]) for support in _MARKS if support in supports],
     ]
     scale = (figures.number(ends[0]), figures.number(ends[1])) if estimates else None
     busiest = [choice.task_cell for choice in sorted(result.choices, key=lambda choice: -choice.share)]
-    return _laid_out(f"Mean {asked['metric']}", " ".join(caption), tiles, busiest, scale)
+    by_estimate = sorted(result.cells, key=lambda cell: (cell.estimate is None, -(cell.estimate or 0)))
+    order = busiest, _in_order([_place(cell) for cell in by_estimate])[1]
+    return _laid_out(f"Mean {asked['metric']}", " ".join(caption), tiles, order, scale)
 
 
 def _estimate_tile(cell: MappedCell, ends: tuple[float, float], is_best: bool) -> Tile:
-    detail = " to ".join(map(_short, cell.interval))
+    decimals = 2 if cell.interval[1] - cell.interval[0] >= 0.1 else 3
+    detail = " to ".join(f"{end:z,.{decimals}f}" for end in cell.interval)
     if cell.estimate is None:
         return Tile("unknown", detail=detail) if cell.n else HOLE
     text = f"{cell.estimate:z,.3f}{_MARKS.get(cell.support, [''])[0]}" + " over limit" * bool(cell.breach)
     return Tile(text, shade(cell.estimate, *ends), detail, is_best)
 
 
-def _short(value: float) -> str:
-    return f"{value:z,.3f}" if 0 < abs(value) < 0.02 else f"{value:z,.2f}"
-
-
 def _laid_out(
     title: str,
     caption: str,
     tiles: Mapping[tuple[str, str], Tile],
-    cells: list[str],
+    order: tuple[Sequence[str], Sequence[str]],
     scale: tuple[str, str] | None,
 ) -> HeatMap:
-    """Cells run down the page, unless there are many more versions than cells."""
-    down, across = cells, list(dict.fromkeys(version for _, version in tiles))
-    nouns = ["cell", "version"]
+    """Cells run down the page, unless there are many more versions. `order` has each, those that matter first."""
+    down, across, nouns = *order, ["cell", "version"]
     if len(across) > max(len(down), _FEW_COLUMNS):
         down, across, nouns = across, down, nouns[::-1]
         tiles = {(version, cell): tile for (cell, version), tile in tiles.items()}
     cut = [len(down[MOST_ROWS:]), len(across[MOST_COLUMNS:])]
     left_out = [counted(count, f"more {noun}") for count, noun in zip(cut, nouns, strict=True) if count]
-    columns = across[:MOST_COLUMNS]
+    kept = set(across[:MOST_COLUMNS])
+    columns = list(dict.fromkeys(column for _, column in tiles if column in kept))
     rows = [Row(name, [tiles.get((name, column), HOLE) for column in columns]) for name in down[:MOST_ROWS]]
     return HeatMap(title, caption, columns, rows, scale, left_out)
+
+
+def _in_order(places: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    return list(dict.fromkeys(cell for cell, _ in places)), list(dict.fromkeys(name for _, name in places))
+
+
+def _place(cell: MappedCell) -> tuple[str, str]:
+    return cell.task_cell, str(cell.action) + " (not in use)" * (not cell.in_use)

@@ -1,12 +1,13 @@
 """Interval plots: policy values, and a gate's differences."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Json, Verdict
-from gvss_cli.core.text import counted
+from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.page import Tone, Toned
 from gvss_cli.render.report.axis import Axis, Tick
@@ -35,6 +36,7 @@ class Line:
     status: Toned
     detail: str
     is_reference: bool = False
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot
         values, key=lambda value: (value.policy != LOGGED, value.estimate is None, -(value.estimate or 0))
     )
     lines = [
-        Line(v.policy, v.estimate, v.interval, _gain(v), _policy_detail(v), v.policy == LOGGED)
+        Line(v.policy, v.estimate, v.interval, _gain(v), _policy_detail(v), v.policy == LOGGED, v.reason)
         for v in ranked
     ]
     axis = _axis([line.interval for line in lines])
@@ -84,9 +86,10 @@ def gate_plot(comparison: Comparison) -> IntervalPlot:
     informative = [line.interval for line in lines if line.estimate is not None] or [lines[0].interval]
     axis = _axis([*informative, (-comparison.margin, 0)], signed=True)
     population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
+    tally = listed(f"{n:,} {status}" for status, n in Counter(line.status.text for line in lines[1:]).items())
     return IntervalPlot(
         f"{comparison.baseline} → {comparison.candidate}, {'paired ' * comparison.paired}{population}",
-        f"Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
+        f"Cells: {tally}. Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
         f"{comparison.margin:g}. {figures.level(comparison.alpha)} {comparison.method} intervals, the cells' "
         "all at once.",
         axis,
@@ -112,7 +115,7 @@ def _difference(label: str, part: Overall | CellDifference, unit: str) -> Line:
         isinstance(part, CellDifference) and part.critical
     )
     status = Toned(part.status.replace("_", " "), _STATUS_TONES[part.status])
-    return Line(label, part.estimate, part.interval, status, detail, isinstance(part, Overall))
+    return Line(label, part.estimate, part.interval, status, detail, isinstance(part, Overall), part.reason)
 
 
 def _gain(value: PolicyValue) -> Toned:
@@ -128,7 +131,7 @@ def _gain(value: PolicyValue) -> Toned:
 
 def _policy_detail(value: PolicyValue) -> str:
     if value.estimate is None:
-        return value.reason or ""
+        return f"{figures.percent(value.unsupported_mass)} of it is untried" * bool(value.unsupported_mass)
     detail = f"effective n {figures.count(value.effective_n)}"
     if value.policy == LOGGED or value.gain.estimate is None:
         return detail

@@ -32,7 +32,7 @@ class Standing(StrEnum):
     ATTENTION = "attention"
     UNSETTLED = "unsettled"
     GOOD = "good"
-    ANSWERED = "answered"
+    INFORMATION = "information"
     NO_ANSWER = "no_answer"
 
 
@@ -66,7 +66,9 @@ class Section:
 
     @property
     def standing(self) -> Standing:
-        return _STANDINGS.get(self.page.tone, Standing.ANSWERED) if self.is_answered else Standing.NO_ANSWER
+        return (
+            _STANDINGS.get(self.page.tone, Standing.INFORMATION) if self.is_answered else Standing.NO_ANSWER
+        )
 
 
 GATE = Topic("gate", "Upgrades", "Is the new version safe to ship?", "drift-test")
