@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gvss_cli.core.results import Notes
+from gvss_cli.diagnostics.bins import report_sql
 from gvss_cli.diagnostics.labels import labelled_sql
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, Tally
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.sql_text import literal
 
 _ROW = "kind, action, state"
+_OTHER = "(other)"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Some records with their labels settled. Where no fixture `repeats`, each record is its own unit."""
+    """Some records with their labels settled. Unless a fixture `repeats` an action, each is a unit."""
 
     records: Records
     relation: str
@@ -117,22 +120,33 @@ class Injections:
     records: Records
     probes: Sequence[str]
     bins: Sequence[float] = ()
+    # Where given, all other reports count as one.
+    known_reports: Sequence[str] | None = None
     _read: dict[str, Labelled] = field(default_factory=dict)
 
     def has(self, column: str) -> bool:
         return self.records.has(INJECTION, column)
 
+    @property
+    def _report_sql(self) -> str:
+        report = report_sql(self.bins)
+        if self.known_reports is None:
+            return report
+        known = ", ".join(map(literal, [*self.known_reports, _OTHER]))
+        return f"(CASE WHEN {report} NOT IN ({known}) THEN {literal(_OTHER)} ELSE {report} END)"
+
     def among(self, condition: str) -> Labelled:
         if condition not in self._read:
-            named = distinct = 0
+            named = fixtures = trials = 0
             if self.has("fixture_id"):
                 # Hashes keep this small. A collision only sends the records down the slower path.
-                named, distinct = self.records.rows(f"""
-                    SELECT count(*), count(DISTINCT hash(fixture_id)) FROM injection
-                    WHERE ({condition}) AND fixture_id IS NOT NULL
+                named, fixtures, trials = self.records.rows(f"""
+                    SELECT count(*), count(DISTINCT hash(fixture_id)),
+                           count(DISTINCT hash(fixture_id, action))
+                    FROM injection WHERE ({condition}) AND fixture_id IS NOT NULL
                 """)[0]
-            relation = labelled_sql(condition, self.probes, self.bins, repeats=distinct < named)
-            self._read[condition] = Labelled(self.records, relation, named > 0, distinct < named)
+            relation = labelled_sql(condition, self.probes, self._report_sql, repeats=fixtures < named)
+            self._read[condition] = Labelled(self.records, relation, named > 0, trials < named)
         return self._read[condition]
 
     def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:

@@ -53,7 +53,7 @@ def fit_tables(
     if not tally and not loan.tally:
         notes.warn(
             "no_independent_labels",
-            f"No record of {material.label} has an independent label, so every row of its diagnostic model "
+            f"No record has an independent label ({material.label}), so every row of its diagnostic model "
             "is unidentified. Inject known failures, or have people label some.",
         )
     return model_tables(rows, vocabulary, reports) | {

@@ -80,7 +80,8 @@ def compare_models(
             old, new = (SavedModel(artifact, records, registry) for artifact in (baseline, candidate))
             same_probes = set(old.injections.probes) == set(new.injections.probes)
             if same_probes and old.can_be_recounted and new.can_be_recounted:
-                pairs = old.injections.pairs(old.used_sql, new.used_sql)
+                both = Injections(records, old.injections.probes, old.injections.bins)
+                pairs = both.pairs(old.used_sql, new.used_sql)
     if pairs is None:
         notes.warn(
             "not_paired",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from gvss_cli.artifacts.model import Window
 from gvss_cli.core.question import Filters, Scoring
@@ -48,7 +48,7 @@ class SavedModel:
     @cached_property
     def injections(self) -> Injections:
         bins = self.artifact["parameters"]["report_bins"]
-        return Injections(self.records, Vocabulary.of(self.artifact).probes, bins)
+        return Injections(self.records, Vocabulary.of(self.artifact).probes, bins, self.artifact["reports"])
 
     @property
     def population(self) -> list[tuple[str, str]]:
@@ -121,5 +121,9 @@ def newest_bins(registry: Registry, provider: str | None) -> list[float]:
 def _serving(records: Records, key: Json) -> str | None:
     if key["provider_version"] is None or not records.has(ROUTING, "provider_version"):
         return None
-    survey = survey_routing(records, Settings(), Filters(), Scoring())
-    return Versions(survey, {}).current(key["provider"]).version
+    return _routed_versions(records).current(key["provider"]).version
+
+
+@lru_cache(maxsize=1)
+def _routed_versions(records: Records) -> Versions:
+    return Versions(survey_routing(records, Settings(), Filters(), Scoring()), {})

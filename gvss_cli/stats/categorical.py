@@ -42,6 +42,9 @@ def total_variation(difference: Floats) -> Floats:
 
 def tv_upper(low: Floats, high: Floats) -> Floats:
     """A bound on the distance between two laws whose differences lie in these intervals."""
+    if low.shape[-1] == 1:
+        # What the only category seen gains or loses belongs to one not yet seen.
+        return np.asarray(np.maximum(high, -low)[..., 0])
     # Not every category can gain, nor every one lose.
     gained, lost = (np.sort(np.maximum(ends, 0))[..., 1:].sum(axis=-1) for ends in (high, -low))
     return np.asarray(np.minimum(np.minimum(gained, lost), 1))

@@ -69,6 +69,10 @@ def test_a_better_evaluator_passes_once_the_right_reports_are_declared(gvss):
     assert compared(gvss, new, old, code=1)["rows"]["ok"]["status"] == "worse"
 
 
+def test_a_few_equal_reports_do_not_prove_a_row_unchanged(gvss):
+    assert compared(gvss, reports("ok", 3, 0), reports("ok", 3, 0), code=3)["rows"]["ok"]["tv_bound"] > 0.5
+
+
 def test_self_labels_never_pass(gvss):
     own = evaluations(500, label_source="model")
     assert compared(gvss, own, own, code=3)["verdict"] == "inconclusive"

@@ -111,3 +111,9 @@ def test_a_few_fixtures_rerun_daily_are_still_a_few(gvss):
     gvss("drift-test", "flux", "--scan", code=0)
     gvss.ingest(suite(range(4), "a", n=150) + suite(range(4, 8), "a", n=150, ok=0.5), "--store", "large")
     gvss("drift-test", "flux", "--scan", "--store", "large", code=1)
+
+
+def test_reports_that_the_model_never_saw_invalidate_it(gvss):
+    model_of(gvss, daily([0], n=100))
+    gvss.ingest([record | {"report": place / 1000} for place, record in enumerate(daily([1, 2], n=100))])
+    assert judged(gvss, code=1)["status"] == "invalidated"

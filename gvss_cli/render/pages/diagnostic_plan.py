@@ -28,7 +28,7 @@ def plan_page(plan: DiagnosticPlan) -> Page:
         Table(
             ["action", "state", *numeric("samples", "in hand", "weight", "radius", "after")],
             lines,
-            title=f"Injections for {plan.version}",
+            title=f"Samples to gather: {plan.version}",
             caption="radius: Hoeffding's, for each probability in the row, now and after these samples.",
             most_rows=60,
         )
