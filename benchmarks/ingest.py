@@ -4,16 +4,12 @@ Run it as `python -m benchmarks.ingest [--records N] [--commits N] [--formats js
 """
 
 import argparse
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
+from benchmarks.harness import Cost, duckdb, gvss, in_pairs
 from gvss_cli.store import data_files, log
 from gvss_cli.store.snapshot import read_snapshot
 
@@ -26,29 +22,6 @@ SELECT 'req-' || i AS id,
 FROM range({start}, {stop}) AS numbers(i)"""
 
 
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
-
-
-def timed(*command: str | Path) -> Cost:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-
-
-def gvss(*arguments: str | Path) -> Cost:
-    return timed(sys.executable, "-m", "gvss_cli", *arguments)
-
-
-def duckdb(sql: str) -> Cost:
-    return timed(sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", sql)
-
-
 def write_records(path: Path, start: int, count: int, columns: str = "*") -> Path:
     duckdb(f"COPY (SELECT {columns} FROM ({_RECORDS.format(start=start, stop=start + count)})) TO '{path}'")
     return path
@@ -57,9 +30,7 @@ def write_records(path: Path, start: int, count: int, columns: str = "*") -> Pat
 def compare(
     case: str, target: float, runs: int, subject: Callable[[], Cost], floor: Callable[[], Cost]
 ) -> None:
-    """Each side's quickest of some alternating runs."""
-    pairs = [(floor(), subject()) for _ in range(runs)]
-    base, ours = (min(costs) for costs in zip(*pairs, strict=True))
+    ours, base = in_pairs(subject, floor, runs)
     print(
         f"{case}: {ours.wall:.2f} s against {base.wall:.2f} s, {ours.wall / base.wall:.2f} times "
         f"(CPU {ours.cpu / base.cpu:.2f} times; target {target:g}), {ours.megabytes:,.0f} MB",

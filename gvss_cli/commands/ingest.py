@@ -22,7 +22,7 @@ app = typer.Typer()
 def ingest(
     files: Annotated[
         list[Path],
-        typer.Argument(help="Files, folders or globs; - is stdin.", metavar="FILE...", readable=False),
+        typer.Argument(help="Files, folders or globs; - is stdin.", metavar="FILE", readable=False),
     ],
     reading: MappingOptions,
     common: CommonOptions,

@@ -15,9 +15,7 @@ app = typer.Typer()
 
 @command(app, "retract", Panel.STORE, example="gvss retract 12")
 def retract(
-    commits: Annotated[
-        list[str], typer.Argument(help="Commits, or ranges such as 4-9.", metavar="COMMIT...")
-    ],
+    commits: Annotated[list[str], typer.Argument(help="Commits, or ranges such as 4-9.", metavar="COMMIT")],
     common: CommonOptions,
 ) -> Reply:
     """Undo an ingest with a new commit. Records that another ingest also brought stay."""

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-import numpy as np
-
 from gvss_cli.core.results import Json
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers.linking import linked, unsettled_fields
-from gvss_cli.ingest.repeats import conflicts, find_repeats
+from gvss_cli.ingest.repeats import RepeatSearch
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FAULTS_SHOWN
 from gvss_cli.store.contents import Contents, survey
@@ -75,29 +73,29 @@ class Addition:
             start += rows
 
     def _without_repeats(self, draft: Draft) -> Draft:
-        kind, next_seq = draft.kind, self.snapshot.next_seq[draft.kind]
-        has_ids = "id" in self.snapshot.contents[kind].columns
-        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in self._staging.superseded)
-        stored = f"(FROM {stored_sql(self.snapshot, kind)} WHERE {standing})" if has_ids else None
-        repeats = find_repeats(
-            self._database, draft, stored, next_seq, unsettled_fields(self._staging.reading.mapping)
-        )
-        if repeats is None:
+        if "id" not in draft.columns:
             return draft
-        keeps_bad = self._staging.reading.quarantine
+        search = self._repeat_search(draft)
+        places, by_source = search.run()
         set_aside = Draft(QUARANTINE, draft.path.parent)
-        for source in np.unique(repeats.source).tolist():
-            is_same = repeats.is_same[repeats.source == source]
-            self.duplicates[source] += int(is_same.sum())
-            self._spans[source][kind] += repeats.spans(source)
-            if count := int((~is_same).sum()):
-                bad = conflicts(
-                    self._database, draft, stored, next_seq, source, None if keeps_bad else FAULTS_SHOWN
-                )
-                self.tallies[source].turn_bad(bad, count)
+        for source, duplicates, conflicts, spans in by_source:
+            self.duplicates[source] += duplicates
+            self._spans[source][draft.kind] += spans
+            if conflicts:
+                bad = search.conflicts(source, None if self._staging.reading.quarantine else FAULTS_SHOWN)
+                self.tallies[source].turn_bad(bad, conflicts)
                 set_aside.add(quarantined(self.tallies[source].file.name, bad), source)
         self._add(set_aside.close())
-        return draft.without(repeats.place)
+        return draft.without(places) if len(places) else draft
+
+    def _repeat_search(self, draft: Draft) -> RepeatSearch:
+        columns = self.snapshot.contents[draft.kind].columns
+        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in self._staging.superseded)
+        stored = (
+            f"(FROM {stored_sql(self.snapshot, draft.kind)} WHERE {standing})" if "id" in columns else None
+        )
+        compared = (columns | draft.columns) - set(unsettled_fields(self._staging.reading.mapping))
+        return RepeatSearch(self._database, draft, stored, self.snapshot.next_seq[draft.kind], compared)
 
     def _linked(self, draft: Draft) -> Draft:
         stored, staged = stored_sql(self.snapshot, ROUTING), self._staging.drafts[ROUTING]

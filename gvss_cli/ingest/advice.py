@@ -28,8 +28,12 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
                 _warn_if_counted_twice(tally, tally.source, known, notes)
     for kind, contents in added.items():
         _warn_of_misspellings(kind, contents, notes)
+    mapping = staging.reading.mapping
+    has_rewards = any("reward" in draft.columns for draft in staging.drafts.values())
+    if added and mapping.reward_scale and not (has_rewards or mapping.is_saved or mapping.importer):
+        notes.warn("no_rewards", "--reward-scale found no rewards to scale. Add --map reward=COLUMN.")
     if OUTCOME in added:
-        _warn_of_outcomes(added[OUTCOME], staging.reading.mapping, notes)
+        _warn_of_outcomes(added[OUTCOME], mapping, notes)
 
 
 def _warn_if_counted_twice(tally: FileTally, source: Source, known: Sequence[Source], notes: Notes) -> None:

@@ -65,6 +65,7 @@ class Binding:
     extras: dict[str, Column] = field(default_factory=dict)
 
     def add(self, name: str, column: Column) -> None:
+        name = name.encode(errors="replace").decode()  # A command line need not be UTF-8.
         head, _, key = name.partition(".")
         if known := field_named(self.kind, name):
             self.fields[known].append(column)

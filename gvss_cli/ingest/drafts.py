@@ -35,6 +35,8 @@ class Draft:
         self.kind = kind
         self.path = folder / f"{log.random_name()}.parquet"
         self.rows_by_source = Counter[int]()
+        # The columns in which some row has a value.
+        self.columns: set[str] = set()
         self._schema = pa.schema({name: _ARROW_TYPES[t] for name, t in schema.stored_columns(kind).items()})
         self._waiting: list[pa.Table] = []
         self._writer: pq.ParquetWriter | None = None
@@ -55,7 +57,8 @@ class Draft:
             rows = rows.append_column("_source", pa.array(np.full(len(rows), source, np.int32)))
         sources, counts = np.unique(rows["_source"].to_numpy(), return_counts=True)
         self.rows_by_source.update(dict(zip(sources.tolist(), counts.tolist(), strict=True)))
-        given = set(rows.column_names)
+        given = {name for name in rows.column_names if rows[name].null_count < len(rows)}
+        self.columns |= given
         columns = [rows[f.name] if f.name in given else pa.nulls(len(rows), f.type) for f in self._schema]
         self._waiting.append(pa.table(columns, schema=self._schema))
         if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS or self._waiting_bytes() >= _ROW_GROUP_BYTES:

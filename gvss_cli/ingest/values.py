@@ -18,6 +18,7 @@ _DRESSING = r"[$€£%\s\x{a0}\x{202f}]"
 DAY_AND_MONTH = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%Y-%m-%d")
+_OTHER_FORMATS = "'%Y%m%dT%H%M%SZ', '%a, %d %b %Y %H:%M:%S GMT'"
 
 
 class Locale(NamedTuple):
@@ -71,11 +72,8 @@ def boolean(text: str) -> str:
 
 def plain_time(text: str, *, is_sheet: bool) -> str:
     """ISO 8601 or Unix time, in UTC. A bare cast would drop the offset, and read 26-01-02 as the year 26."""
-    iso = f"make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))"
     is_unix = f"NOT {_is_day_number(text)}" if is_sheet else "true"
-    return (
-        f"CASE WHEN substring({text}, 5, 1) = '-' THEN try({iso}) WHEN {is_unix} THEN {_unix_time(text)} END"
-    )
+    return f"CASE WHEN substring({text}, 5, 1) = '-' THEN {_iso_time(text)} WHEN {is_unix} THEN {_unix_time(text)} END"
 
 
 def likely_causes(text: str, type_: str, locale: Locale) -> list[tuple[str, str]]:
@@ -101,6 +99,10 @@ def likely_causes(text: str, type_: str, locale: Locale) -> list[tuple[str, str]
 def _is_day_number(text: str) -> str:
     """A spreadsheet's count of days, or 20260301. As Unix times, both would be in 1970."""
     return rf"regexp_full_match({text}, '[3-6]\d{{4}}([.,]\d+)?|20\d\d[01]\d[0-3]\d')"
+
+
+def _iso_time(text: str) -> str:
+    return f"try(make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))))"
 
 
 def _unix_time(text: str) -> str:
@@ -133,4 +135,7 @@ def written_time(text: str, locale: Locale) -> str:
 
 def _spelled(text: str) -> str:
     formats = ", ".join(literal(date + clock) for date in _NAMED_MONTHS for clock in _CLOCKS)
-    return f"try_strptime({text}, [{formats}])"
+    # As loggers write it: a comma before the fraction, a space before the offset, or lower case.
+    tidied = rf"upper(regexp_replace(replace({text}, ',', '.'), '(:[\d.]+) ([-+])', '\1\2'))"
+    nearly_iso = f"CASE WHEN substring({text}, 5, 1) = '-' THEN {_iso_time(tidied)} END"
+    return f"coalesce(try_strptime({text}, [{formats}, {_OTHER_FORMATS}]), {nearly_iso})"

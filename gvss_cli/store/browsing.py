@@ -30,7 +30,7 @@ def show_as_plain_tables(records: Records, filters: Filters) -> None:
         for name in fields.keys_of(records.snapshot, kind, EXTRA):
             spellings.setdefault(name.lower(), []).append(name)
         extras = [
-            f"{fields.extra_sql(names)} AS {identifier(names[0].replace(chr(0), ''))}"
+            f"{fields.extra_sql(names)} AS {identifier(names[0].replace(chr(0), '?'))}"
             for lowered, names in spellings.items()
             if lowered != "_commit"
         ]

@@ -15,6 +15,7 @@ from gvss_cli.core.times import iso, now
 
 FORMAT_VERSION = 1
 LOG, DATA, MODELS = "log", "data", "models"
+RANDOM_NAME_PATTERN = "[0-9a-f]" * 24
 DAMAGED = "The store is damaged: "
 RESTORE = "Restore it from a backup; 'gvss verify' checks the whole store."
 

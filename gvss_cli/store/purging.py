@@ -42,8 +42,9 @@ class UnusedFile:
 
 
 def unused_files(snapshot: Snapshot) -> dict[str, UnusedFile]:
+    """Only files that gvss could have named, in case the folder holds someone's own."""
     found = {}
-    for path in (snapshot.path / log.DATA).glob("*.parquet"):
+    for path in (snapshot.path / log.DATA).glob(f"{log.RANDOM_NAME_PATTERN}.parquet"):
         if path.name not in snapshot.files:
             with suppress(FileNotFoundError):
                 found[path.name] = UnusedFile(path.stat().st_size, path.stat().st_mtime)
@@ -69,7 +70,7 @@ def _due(snapshot: Snapshot, unused: dict[str, UnusedFile], cutoff: datetime) ->
 def _old_drafts(store: Path, cutoff: datetime) -> list[Path]:
     """Entries that a killed writer never linked."""
     old = []
-    for path in (store / log.LOG).glob(".*.tmp"):
+    for path in (store / log.LOG).glob(f".{log.RANDOM_NAME_PATTERN}.tmp"):
         with suppress(FileNotFoundError):
             old += [path] if path.stat().st_mtime <= cutoff.timestamp() else []
     return old

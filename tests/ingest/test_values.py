@@ -100,6 +100,7 @@ def test_every_spelling_of_a_time_is_the_same_instant_in_any_time_zone(gvss, mon
         "2026-03-01T12:00:00.0000000",
         "1 Mar 2026 12:00",
     ]
+    times += ["2026-03-01 14:00:00,000 +0200", "20260301T120000Z", "Sun, 01 Mar 2026 12:00:00 GMT"]
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     path = gvss.write([{"provider": "a", "time": time} for time in times])
     subprocess.run([sys.executable, "-m", "gvss_cli", "ingest", path], check=True, capture_output=True)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from gvss_cli.store.log import random_name
 from gvss_cli.store.snapshot import read_snapshot
 from tests.store.helpers import STORE, appended, column, fates, file_bytes, requests, rows, saved
 
@@ -117,7 +118,8 @@ def test_purge_deletes_every_copy_of_retracted_rows_at_once(gvss):
 
 def test_an_orphan_is_never_read_and_is_purged_once_it_is_old(gvss):
     gvss.ingest(requests([0]))
-    orphan = saved(STORE / "data" / "half-written.parquet", b"PAR1")
+    orphan = saved(STORE / "data" / f"{random_name()}.parquet", b"PAR1")
+    os.utime(saved(STORE / "data" / "not-ours.parquet", b"PAR1"), (0, 0))
     assert gvss.json("verify")["unused_files"] == 1
     assert gvss.json("purge")["files_deleted"] == 0
     os.utime(orphan, (0, 0))

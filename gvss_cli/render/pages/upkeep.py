@@ -17,7 +17,8 @@ def retract_page(result: "Retraction") -> Page:
         return Page(
             f"Nothing to do: {_commits(result.already_retracted)} had been retracted.", records=[result]
         )
-    answer = f"Retracted {_commits(result.retracted)} in commit {result.commit}: {counted(result.removed, 'row')} removed"
+    answer = f"Retracted {_commits(result.retracted)} in commit {result.commit}: "
+    answer += f"{counted(result.removed, 'row')} removed"
     steps = (
         ["'gvss purge' deletes them for good; until then, --as-of can read them."] if result.removed else []
     )
