@@ -7,7 +7,7 @@ from functools import cached_property
 from gvss_cli.artifacts.model import Window
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Method, Missing, Scoring, Traffic
+from gvss_cli.core.question import Confidence, Method, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.settings import Utility
 from gvss_cli.core.text import counted, listed
@@ -17,6 +17,7 @@ from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.gate.compare import Rules, compare
 from gvss_cli.routing.gate.results import CellDifference, Overall
+from gvss_cli.routing.steady import steady_records
 from gvss_cli.store.selection.reward import FAILED, reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql
@@ -98,6 +99,8 @@ class _Model:
         sides = [Side(_LATER, all_of(later))]
         if is_own:
             sides.insert(0, Side(_FITTED, all_of([self._having(self.key), used_sql(window)])))
+        if is_own and key == self.key and (steady := self._steady_records(window)) is not None:
+            return _Shift(steady)
         if not inquiry.records.rows(f"SELECT 1 FROM routing WHERE {all_of(later)} LIMIT 1"):
             return _Shift()
         # Each side has one evaluator and encoder already, and comparing across them is the point.
@@ -111,6 +114,32 @@ class _Model:
         if _LATER not in selection.actions:
             return _Shift()
         return self._by_records(selection) if _FITTED in selection.actions else self._by_intervals(selection)
+
+    def _steady_records(self, window: Window) -> int | None:
+        records, key = self.inquiry.records, self.key
+        is_added_to = any(
+            file.last_commit > window.end.commit for file in records.snapshot.files_of("routing")
+        )
+        if not is_added_to and window.end.time is None:
+            return 0
+        try:
+            selection = select(self.survey, Notes())
+        except NoEvidenceError:
+            return None
+        scorer = Versioned(key["evaluator"] or "", key["evaluator_version"])
+        if (selection.evaluator or scorer, selection.encoder_version) != (scorer, key["encoder_version"]):
+            return None
+        sides = (
+            used_sql(window),
+            all_of([later_sql(window), records.filter_sql("routing", self.inquiry.filters)]),
+        )
+        action = Versioned(key["provider"], key["provider_version"])
+        return steady_records(selection, action, sides, self._each_test(), self.settings.gate.margin)
+
+    def _each_test(self) -> Confidence:
+        """The cells, the overall and the scan can each prove a change."""
+        confidence = self.inquiry.confidence
+        return Confidence(confidence.alpha / 3, confidence.method or Method.ANYTIME)
 
     def _having(self, key: Json) -> str:
         if self.filters.pool_versions:
@@ -130,9 +159,7 @@ class _Model:
         return f"coalesce(time > {literal(datetime.fromisoformat(last))}, true)" if last else "true"
 
     def _by_records(self, selection: Selection) -> _Shift:
-        margin, confidence = self.settings.gate.margin, self.inquiry.confidence
-        # The cells, the overall and the scan can each prove a change.
-        third = replace(confidence, alpha=confidence.alpha / 3, method=confidence.method or Method.ANYTIME)
+        margin, third = self.settings.gate.margin, self._each_test()
         found = compare(selection, _FITTED, _LATER, Rules(margin, plan=False), third, Notes())
         moved = [cell.task_cell for cell in found.cells if _has_moved(cell, margin)]
         moved = moved or ["overall"] * _has_moved(found.overall, margin)

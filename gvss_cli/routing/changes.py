@@ -14,12 +14,10 @@ from gvss_cli.stats.histogram import Histogram, Sample
 from gvss_cli.stats.pooled_scan import find_pooled_change
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, find_change
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import action_sql
-from gvss_cli.store.sql_text import any_of
 
 # Coarser than elsewhere, since there is a histogram for every day.
 _EDGES = np.linspace(0, 1, 17)
-_DAY_SQL = f"floor(epoch_us(time) / {PERIOD_SECONDS}e6)::INT"
+_DAY_SQL = "(time::DATE - DATE '1970-01-01')::INT"
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,11 @@ class RewardScan:
 
 
 def scan_rewards(
-    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float
+    selection: Selection,
+    actions: Sequence[Versioned],
+    alpha: float,
+    margin: float,
+    reweighted_cells: set[str] | None = None,
 ) -> list[RewardScan]:
     """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`."""
     dated = [
@@ -64,8 +66,9 @@ def scan_rewards(
     ]
     if not dated:
         return []
-    wanted = any_of(map(action_sql, dated)) if set(dated) != set(selection.actions) else "true"
-    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period=_DAY_SQL)
+    if reweighted_cells is None:
+        reweighted_cells = {cell for cell, _ in confounded_pairs(selection)}
+    units = evidence_units(selection, reweighted_cells, period=_DAY_SQL)
     if selection.is_suite:
         # Each prompt is measured against its own mean, so that adding hard prompts is no change.
         centre = (
@@ -75,7 +78,7 @@ def scan_rewards(
         units = f"(SELECT * REPLACE ({centred}) FROM {units})"
     daily = tally(
         selection.records,
-        f"(FROM {units} WHERE period IS NOT NULL AND {wanted})",
+        f"(FROM {units} WHERE period IS NOT NULL)",
         [*PAIR_KEYS, "period"],
         _EDGES,
     )

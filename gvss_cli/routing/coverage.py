@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.routing.units import pair_summary
 from gvss_cli.store.selection.select import Selection
 
 # A propensity this close to 1 left no other provider a chance.
@@ -43,22 +44,31 @@ class CellCoverage:
 
 
 def cell_coverage(selection: Selection) -> list[CellCoverage]:
-    units = "count(DISTINCT prompt_id) + count(*) - count(prompt_id)" if selection.is_suite else "count(*)"
     rows = selection.records.rows(f"""
-        SELECT task_cell, provider, provider_version, {units}, count(*), count(score), min(propensity),
-               avg(cost), avg(latency), count(failure_status) / count(*), max(time)
-        FROM {selection.relation} GROUP BY task_cell, provider, provider_version
+        SELECT task_cell, provider, provider_version, sum(records), sum(scored), min(low),
+               sum(cost) / sum(with_cost), sum(latency) / sum(with_latency), sum(failed) / sum(records), max(latest)
+        FROM {pair_summary(selection)} GROUP BY task_cell, provider, provider_version
     """)
+    prompts = _prompt_counts(selection) if selection.is_suite else {}
     found = {(cell, Versioned(provider, version)): rest for cell, provider, version, *rest in rows}
     cells = []
     for cell in sorted({cell for cell, _ in found}):
         for action in selection.actions:
-            n, records, scored, least, *means = found.get((cell, action), (0, 0, 0, None))
+            records, scored, least, *means = found.get((cell, action), (0, 0, None))
+            n = prompts.get((cell, *action), records)
             support = _support(n, selection.is_suite or (least is not None and least < CERTAIN))
             cells.append(
                 CellCoverage(cell, *action, n, support, records, scored, least, (n + 1) ** -0.5, *means)
             )
     return cells
+
+
+def _prompt_counts(selection: Selection) -> dict[tuple[str | None, ...], int]:
+    rows = selection.records.rows(f"""
+        SELECT task_cell, provider, provider_version, count(DISTINCT prompt_id) + count(*) - count(prompt_id)
+        FROM {selection.relation} GROUP BY task_cell, provider, provider_version
+    """)
+    return {row[:3]: row[3] for row in rows}
 
 
 def _support(n: int, randomized: bool) -> Support:

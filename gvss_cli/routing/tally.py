@@ -7,6 +7,7 @@ import numpy as np
 
 from gvss_cli.stats.histogram import SCORE_EDGES, Floats, Histogram, Sample, ratio
 from gvss_cli.store.records import Records
+from gvss_cli.store.selection.survey import temporary_table
 
 # There is an estimate only while unknown scores could move it by no more than this.
 UNKNOWN_TOLERANCE = 0.01
@@ -76,16 +77,20 @@ def tally(
     """
     bins, summed = len(edges) - 1, ["worst", "best", *also]
     key_list = ", ".join(keys)
-    groups = records.arrays(f"""
-        SELECT {key_list}, dense_rank() OVER (ORDER BY {key_list}) - 1 AS _row, present,
-               count(*) AS units, sum(weight) AS weight, max(weight) AS largest,
+    table = temporary_table(
+        records,
+        f"""
+        SELECT {key_list}, present, count(*) AS units, sum(weight) AS weight, max(weight) AS largest,
                {", ".join(f"sum(weight * {column}) AS {column}" for column in summed)}
         FROM {units} unit
-        GROUP BY {key_list}, present, floor(unit.worst * {bins}), floor(unit.best * {bins})
-    """)
-    row, weight = np.asarray(groups["_row"], dtype=np.intp), np.asarray(groups["weight"])
-    first_of_row = np.unique(row, return_index=True)[1]
-    size = len(first_of_row)
+        GROUP BY {key_list}, present, (floor(unit.worst * {bins}) * {bins + 1} + floor(unit.best * {bins}))::INT
+    """,
+    )
+    found = records.rows(f"SELECT DISTINCT {key_list} FROM {table} ORDER BY ALL")
+    groups = records.arrays(
+        f"SELECT dense_rank() OVER (ORDER BY {key_list}) - 1 AS _row, * EXCLUDE ({key_list}) FROM {table}"
+    )
+    row, weight, size = np.asarray(groups["_row"], dtype=np.intp), np.asarray(groups["weight"]), len(found)
     worst, best = (
         Histogram.of(groups[column] / weight, weight, edges, sample=row, samples=size)
         for column in ("worst", "best")
@@ -97,7 +102,6 @@ def tally(
         for name in ("units", "weight", *summed)
     }
     sums["absent"] = np.bincount(row, groups["units"] * ~groups["present"], size).astype(float)
-    found = list(zip(*(groups[key][first_of_row].tolist() for key in keys), strict=True))
     return Tally(found, Sample(worst, best), largest, sums)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from gvss_cli.core.names import Versioned
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection
+from gvss_cli.store.selection.survey import temporary_table
 from gvss_cli.store.sql_text import literal
 
 PAIR_KEYS = ("task_cell", "provider", "provider_version")
@@ -82,6 +83,22 @@ def evidence_units(
     return _request_units(selection, reweighted_cells, period)
 
 
+def pair_summary(selection: Selection) -> str:
+    """A small table of counts and sums, by cell, version and router."""
+    order = selection.order.sql
+    return temporary_table(
+        selection.records,
+        f"""
+        SELECT task_cell, provider, provider_version, count(*) AS records, count(score) AS scored,
+               count(failure_status) AS failed, count(propensity) AS with_propensity,
+               sum(1 / propensity) AS reach, min(propensity) AS low, max(propensity) AS high,
+               count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
+               min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended, max(time) AS latest
+        FROM {selection.relation} GROUP BY task_cell, provider, provider_version, policy_version
+    """,
+    )
+
+
 def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
     """The cells and versions whose plain mean may be that of the easier requests.
 
@@ -90,21 +107,15 @@ def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
     """
     if selection.is_suite or not any(stratum.with_propensity for stratum in selection.strata):
         return set()
-    order = selection.order.sql
     rows = selection.records.rows(f"""
         WITH pairs AS (
-            SELECT task_cell, provider, provider_version, sum(n) AS n, sum(reach) AS reach, min(low) AS least,
+            SELECT task_cell, provider, provider_version, sum(with_propensity) AS n, sum(reach) AS reach,
+                   min(low) AS least,
                    bool_or(high > low * {_SAME_PROPENSITY}) OR (
                        max(high) > min(low) * {_SAME_PROPENSITY}
                        AND (sum(ended - began) > 1.1 * (max(ended) - min(began)) OR max(ended) = min(began))
                    ) AS varies
-            FROM (
-                SELECT task_cell, provider, provider_version, count(*) AS n, sum(1 / propensity) AS reach,
-                       min(propensity) AS low, max(propensity) AS high,
-                       min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended
-                FROM {selection.relation} WHERE propensity IS NOT NULL
-                GROUP BY task_cell, provider, provider_version, policy_version
-            ) GROUP BY ALL
+            FROM {pair_summary(selection)} WHERE low IS NOT NULL GROUP BY ALL
         )
         SELECT task_cell, provider, provider_version FROM pairs
         WINDOW cell AS (PARTITION BY task_cell), own AS (PARTITION BY task_cell, provider)

@@ -1,10 +1,9 @@
 """One scan that says who served, who scored and when: all that choosing records needs."""
 
-import itertools
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
@@ -14,7 +13,6 @@ from gvss_cli.store.sql_text import any_of, equals, literal
 
 # Sorts before every real time.
 _UNDATED = -(2**62)
-_TABLE_NUMBERS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -158,14 +156,7 @@ class Survey(Source):
         return replace(self, leaving_out={**self.leaving_out, **dropped}).taken()
 
     def taken(self) -> "Survey":
-        """Run the scan, once for each open store: `stale` asks the same of it for every model."""
-        known = _SCANS.setdefault(self.records, {})
-        if self.relation not in known:
-            known[self.relation] = _strata(self)
-        return replace(self, strata=known[self.relation])
-
-
-_SCANS: WeakKeyDictionary[Records, dict[str, list[Stratum]]] = WeakKeyDictionary()
+        return replace(self, strata=_strata(self))
 
 
 def _strata(source: Source) -> list[Stratum]:
@@ -174,15 +165,19 @@ def _strata(source: Source) -> list[Stratum]:
     by_evaluator = "CASE WHEN _evaluated THEN {} END" if named and source.reward.from_evaluator else "NULL"
     chance = "CASE WHEN _evaluated THEN rating_probability END"
     chance = chance if records.has("routing", "rating_probability") else "NULL::DOUBLE"
-    rows = records.rows(f"""
+    table = temporary_table(
+        records,
+        f"""
         SELECT _left_out, traffic, provider, provider_version, encoder_version, _evaluated,
                {by_evaluator.format("evaluator")}::VARCHAR, {by_evaluator.format("evaluator_version")}::VARCHAR,
                count(*), count(failure_status), count(*) - count(score), count_if(_out_of_range),
                count(propensity), min(propensity),
                count({chance}), coalesce(sum(1 / {chance}), 0), coalesce(sum((1 - {chance}) / {chance} ^ 2), 0),
                epoch_us(min(time)), epoch_us(max(time)), min(_seq), max(_seq)
-        FROM {source.relation} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY ALL
-    """)
+        FROM {source.relation} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+    """,
+    )
+    rows = records.rows(f"FROM {table} ORDER BY ALL")
     return [
         Stratum(
             left_out,
@@ -197,8 +192,9 @@ def _strata(source: Source) -> list[Stratum]:
 
 
 def temporary_table(records: Records, query: str) -> str:
-    name = f"_table_{next(_TABLE_NUMBERS)}"
-    records.execute(f"CREATE TEMP TABLE {name} AS {query}")
+    """The query's result as a table. An open store never changes, so the same query is run only once."""
+    name = f"_table_{hashlib.sha256(query.encode()).hexdigest()[:20]}"
+    records.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} AS {query}")
     return name
 
 

@@ -74,7 +74,7 @@ class Versions:
             return None
         order, newest = Order.of(self._strata[provider]), versions[-1]
         first, last = order.span(self._of(newest))
-        replaced = self._most_recent_live(provider, f"{order.sql} < {first}")
+        replaced = self._most_recent_live(provider, before=first)
         baseline = replaced if replaced in versions[:-1] else versions[-2]
         before, during, after = self._survey.records.rows(f"""
             SELECT count_if({order.sql} < {first}), count_if({order.sql} BETWEEN {first} AND {last}),
@@ -110,12 +110,16 @@ class Versions:
         last_seen = max(versions, key=lambda action: order.span(self._of(action))[1])
         return self._most_recent_live(provider) or last_seen
 
-    def _most_recent_live(self, provider: str, condition: str = "true") -> Versioned | None:
+    def _most_recent_live(self, provider: str, before: int | None = None) -> Versioned | None:
         """The version that served most of the provider's last live records."""
         live = [stratum for stratum in self._strata[provider] if stratum.traffic != "suite"]
+        order = Order.of(live if before is None else self._strata[provider])
+        live = [stratum for stratum in live if before is None or order.span([stratum])[0] < before]
         if not live:
             return None
-        order = Order.of(live)
+        if settled := _only_recent_version(live, order, before):
+            return settled
+        condition = "true" if before is None else f"{order.sql} < {before}"
         rows = self._survey.records.rows(f"""
             SELECT provider_version FROM (
                 SELECT provider_version, time, _seq FROM {self._survey.relation}
@@ -124,3 +128,16 @@ class Versions:
             ) GROUP BY ALL ORDER BY count(*) DESC, max({order.sql}) DESC, max(_seq) DESC LIMIT 1
         """)
         return Versioned(provider, rows[0][0]) if rows else None
+
+
+def _only_recent_version(live: list[Stratum], order: Order, before: int | None) -> Versioned | None:
+    """The answer where it needs no scan: one version only, or one that has had enough records to itself."""
+    actions = {stratum.action for stratum in live}
+    if len(actions) == 1 or before is not None:
+        return actions.pop() if len(actions) == 1 else None
+    for action in actions:
+        others_ended = order.span(stratum for stratum in live if stratum.action != action)[1]
+        alone = sum(s.n for s in live if s.action == action and order.span([s])[0] > others_ended)
+        if 2 * alone > RECENT_RECORDS:
+            return action
+    return None
