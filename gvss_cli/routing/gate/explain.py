@@ -38,14 +38,22 @@ def explained(
     )
     if growth is None:
         return replace(comparison, reason=reason, next_step=_remedy(comparison, unsteady, has_unknown))
-    needed = _rounded_up((growth - 1) * comparison.overall.n_candidate)
-    short = not comparison.paired and comparison.overall.n_baseline < growth * comparison.overall.n_candidate
-    whose = "on both versions" if comparison.paired else f"of {comparison.candidate}"
-    whose += f", and enough of {comparison.baseline} to match" * short
+    needed, whose = _shortfall(comparison, growth)
     step = (
         f"Add about {counted(needed, f'more {comparison.unit}')} {whose}, if the results go on as they have."
     )
     return replace(comparison, reason=reason, records_needed=needed, next_step=step)
+
+
+def _shortfall(comparison: Comparison, growth: float) -> tuple[int, str]:
+    """How many more units, and of which version: more of the larger sample would not help."""
+    overall = comparison.overall
+    if comparison.paired:
+        return _rounded_up((growth - 1) * overall.n_candidate), "on both versions"
+    sizes = [(overall.n_candidate, comparison.candidate), (overall.n_baseline, comparison.baseline)]
+    (fewer, short), (more, other) = sorted(sizes, key=lambda size: size[0])
+    whose = f"of {short}" + f", and enough of {other} to match" * (more < growth * fewer)
+    return _rounded_up((growth - 1) * fewer), whose
 
 
 def _remedy(comparison: Comparison, unsteady: bool, has_unknown: bool) -> str:

@@ -7,11 +7,14 @@ import numpy as np
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Verdict
 from gvss_cli.routing.gate.evidence import Evidence, Figures
+from gvss_cli.routing.gate.projection import projected_cells, projected_overall
 from gvss_cli.routing.gate.results import CellStatus
 from gvss_cli.stats.histogram import Floats
 
 _MOST_DOUBLINGS = 14
 _PLANNING_STEPS = 8
+# No real log is perfectly steady, and enough records prove it. Up to this share of the margin is let be.
+_WOBBLE = 0.2
 
 Bounds = tuple[Floats, Floats]
 
@@ -32,18 +35,13 @@ class Finding:
     together: Bounds
     alone: Bounds
     statuses: list[CellStatus]
-    # The early pairs contradict the later ones, so something changed over time.
+    # Early records contradict later ones by enough to matter, so something changed over time.
     unsteady: bool
 
 
 def judge(evidence: Evidence, standard: Standard) -> Finding:
     alpha, method = standard.alpha, standard.method
-    low, high = evidence.overall.interval(alpha, method)
-    estimate = evidence.overall_figures.estimate[0]
-    unsteady = bool(low[0] > high[0] or estimate < low[0] - 1e-9 or estimate > high[0] + 1e-9)
-    if unsteady:
-        ends = [low[0], high[0], estimate]
-        low, high = np.array([np.nanmin(ends)]), np.array([np.nanmax(ends)])
+    (low, high), unsteady = _overall_bounds(evidence, standard)
     overall_status = _statuses(_deciding(evidence.overall_figures), (low, high), (low, high), standard)[0]
 
     alone = evidence.by_cell.interval(alpha, method)
@@ -59,6 +57,7 @@ def judge(evidence: Evidence, standard: Standard) -> Finding:
 def growth_needed(evidence: Evidence, standard: Standard, finding: Finding) -> float | None:
     """How many times the evidence would decide it, if it went on as it has; None if no amount would.
 
+    Where the versions are not paired, that is of the one with fewer records.
     Only the cells that block a pass are followed: scaling up a small cell's noise would predict a failure.
     """
     blocking = sorted(
@@ -68,11 +67,11 @@ def growth_needed(evidence: Evidence, standard: Standard, finding: Finding) -> f
     alpha, method = standard.alpha, standard.method
 
     def is_decided(growth: float) -> bool:
-        bounds = evidence.projected.scaled(growth).interval(alpha, method)
+        bounds = projected_overall(evidence, growth, alpha, method)
         overall = _statuses(_deciding(evidence.overall_figures), bounds, bounds, standard)[0]
         statuses = []
         if blocking:
-            cells = evidence.by_cell[blocking].scaled(growth)
+            cells = projected_cells(evidence, growth)[blocking]
             together, alone = (
                 cells.interval(alpha / len(evidence.cells), method),
                 cells.interval(alpha, method),
@@ -87,6 +86,22 @@ def growth_needed(evidence: Evidence, standard: Standard, finding: Finding) -> f
         middle = (low + high) / 2
         low, high = (low, middle) if is_decided(2**middle) else (middle, high)
     return float(2**high)
+
+
+def _overall_bounds(evidence: Evidence, standard: Standard) -> tuple[Bounds, bool]:
+    """Widened to span whatever disagrees, and whether that is too much to pass.
+
+    The bounds come from the pairs nearest the candidate's start, and the estimate from every record.
+    """
+    low, high = (float(end[0]) for end in evidence.overall.interval(standard.alpha, standard.method))
+    figures = evidence.overall_figures
+    # Unknown scores leave no estimate, but the other records still cap it.
+    whole = float(np.where(np.isnan(figures.estimate), np.fmin(figures.at_best, low), figures.estimate)[0])
+    allowed, rise = _WOBBLE * standard.margin + 1e-9, max(low, whole) - high
+    # A rise matters only if the worst stretch, taken as that much lower again, would be beyond the margin.
+    unsteady = low - whole > allowed or (rise > allowed and high - rise <= -standard.margin)
+    ends = np.array([low, high, whole])
+    return (ends.min(keepdims=True), ends.max(keepdims=True)), unsteady
 
 
 def _deciding(figures: Figures) -> Floats:

@@ -1,0 +1,35 @@
+"""python -m benchmarks.accuracy [--runs N] [--only NAME] [--install-peers]"""
+
+import argparse
+import importlib
+import os
+import sys
+import time
+
+from benchmarks import peers
+
+# Each is a module with `tables(runs)`.
+NAMES = ("ope", "false_fails", "false_passes", "monitors", "diagnostic", "decisiveness", "forecasts")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy")
+    parser.add_argument("--runs", type=int, default=500, help="simulated logs for each figure")
+    parser.add_argument("--only", action="append", choices=NAMES, help="repeatable")
+    parser.add_argument("--install-peers", action="store_true", help="create .venv-peers first")
+    options = parser.parse_args(arguments)
+    if options.runs < 2:
+        parser.error("--runs must be at least 2")
+    # As in the command itself: the matrices are too small for threads to pay.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if options.install_peers:
+        peers.install()
+    for name in options.only or NAMES:
+        began = time.process_time()
+        for table in importlib.import_module(f"benchmarks.accuracy.{name}").tables(options.runs):
+            print(table, end="\n\n", flush=True)
+        print(f"{name}: {time.process_time() - began:.0f} s of CPU", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Other tools to compare with. They are optional, and live in an environment of their own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+_ENVIRONMENT = _HERE.parents[1] / ".venv-peers"
+_PYTHON = _ENVIRONMENT / "bin" / "python"
+# Written last, so it marks a finished environment; it also keeps that out of git.
+_READY = _ENVIRONMENT / ".gitignore"
+
+
+def install() -> None:
+    """Create the environment. If that fails, say so and leave the benchmarks to run without it."""
+    try:
+        subprocess.run([sys.executable, "-m", "venv", _ENVIRONMENT], check=True)
+        _READY.unlink(missing_ok=True)
+        requirements = ["--quiet", "--requirement", str(_HERE / "requirements.txt")]
+        subprocess.run([_PYTHON, "-m", "pip", "install", *requirements], check=True, stdout=sys.stderr)
+        _READY.write_text("*\n")
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"The peers could not be installed, so they are left out: {error}", file=sys.stderr)
+
+
+def vw_command(*arguments: str) -> list[str] | None:
+    """The command line that runs vw.py, or None if the peers are not installed."""
+    return [str(_PYTHON), str(_HERE / "vw.py"), *arguments] if _READY.exists() else None
