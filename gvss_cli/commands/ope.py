@@ -10,6 +10,7 @@ from gvss_cli.commands.support.options import (
     RewardOptions,
     option,
 )
+from gvss_cli.commands.support.policy_options import LimitOptions
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.commands.support.saving import OutOption, saved
 from gvss_cli.core.errors import Exit
@@ -18,8 +19,8 @@ from gvss_cli.core.results import Notes
 app = typer.Typer()
 
 _POLICY_HELP = (
-    "logged, uniform, always:PROVIDER, column:FIELD, or a JSON or TOML file of providers by cell; repeatable. "
-    "By default logged, uniform and each provider."
+    "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id, or a JSON or TOML file of providers "
+    "by cell; repeatable. By default logged, uniform and each provider."
 )
 
 
@@ -29,24 +30,27 @@ def ope(
     which: RecordOptions,
     reward: RewardOptions,
     intervals: IntervalOptions,
+    limits: LimitOptions,
     policy: Annotated[list[str] | None, option(_POLICY_HELP, "POLICY", None, "--policy")] = None,
     out: OutOption = None,
 ) -> Reply:
     """What would another routing policy earn?"""
+    from gvss_cli.lifecycle.contract import Inquiry
+    from gvss_cli.lifecycle.policy_values import judge_policies
+    from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.pages.ope import ope_page
-    from gvss_cli.routing.ope.evaluate import evaluate
+    from gvss_cli.routing.choice.limits import Limits
     from gvss_cli.routing.ope.explain import has_propensities
-    from gvss_cli.routing.ope.policies import default_policies, parse_policy
+    from gvss_cli.routing.ope.policies import default_policies
     from gvss_cli.store.selection.select import select, survey_routing
-    from gvss_cli.store.selection.versions import Versions
 
     settings, notes = common.settings, Notes()
     confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
     selection = select(survey_routing(records, settings, which.filters, reward.scoring), notes)
-    versions = Versions(selection.survey, settings.current)
     names = list(dict.fromkeys(policy or default_policies(selection.actions)))
-    policies = [parse_policy(name, versions, selection.actions) for name in names]
-    values = evaluate(selection, policies, confidence, settings.routing.floor, notes)
+    inquiry = Inquiry(records, Registry(common.store_path), settings, which.filters, confidence, notes)
+    caps = Limits.of(settings, limits.max_cost)
+    values = judge_policies(inquiry, selection, names, caps)
 
     if policy:
         is_answered = all(value.estimate is not None for value in values)
@@ -57,6 +61,7 @@ def ope(
         "alpha": confidence.alpha,
         "method": confidence.method_for(fixed_size=selection.is_suite),
         "floor": settings.routing.floor,
+        **caps.parameters(),
     }
     exit_code = Exit.OK if is_answered else Exit.NO_ANSWER
     page = ope_page(values, parameters)

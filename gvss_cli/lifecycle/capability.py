@@ -15,16 +15,19 @@ from gvss_cli.lifecycle.registry import Fitted
 from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, records_used
 from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.choice.limits import Limits, eligibility
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
 from gvss_cli.store.sql_text import all_of
 
 METHOD_VERSION = 1
-_COLUMNS_READ = ("task_cell", "prompt_id", "score", "propensity", "cost", "latency", "failure_status")
+COLUMNS_READ = ("task_cell", "prompt_id", "score", "propensity", "cost", "latency", "failure_status")
 
 
-def fit_capability(inquiry: Inquiry, scoring: Scoring, name: str | None) -> list[Fitted]:
+def fit_capability(
+    inquiry: Inquiry, scoring: Scoring, name: str | None, max_cost: float | None = None
+) -> list[Fitted]:
     """One model for each provider version; a provider's current version last, so that it is the newest."""
     survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
     versions = Versions(survey, inquiry.settings.current)
@@ -39,7 +42,7 @@ def fit_capability(inquiry: Inquiry, scoring: Scoring, name: str | None) -> list
     cells = cell_capability(selection, inquiry.confidence, per_action=True)
     which = " ".join(f"WHEN {action_sql(plan.action)} THEN {index}" for index, plan in enumerate(plans))
     used = (
-        records_used(inquiry.records, selection.relation, _COLUMNS_READ, f"CASE {which} END") if plans else {}
+        records_used(inquiry.records, selection.relation, COLUMNS_READ, f"CASE {which} END") if plans else {}
     )
     parameters = filter_parameters(inquiry.filters) | {
         "alpha": inquiry.confidence.alpha,
@@ -47,17 +50,23 @@ def fit_capability(inquiry: Inquiry, scoring: Scoring, name: str | None) -> list
         "missing": scoring.missing,
         "evaluator": scoring.evaluator,
     }
-    fitted = []
+    limits = Limits.of(inquiry.settings, max_cost)
+    allowed, fitted = eligibility(selection, limits, inquiry.notes), []
     for index, plan in enumerate(plans):
         if index not in used:
             continue
-        own = [cell for cell in cells if cell.action == plan.action]
+        own = [
+            vars(cell) | {"eligible": not breach, "breach": breach}
+            for cell in cells
+            if cell.action == plan.action
+            for breach in [allowed.breach(cell.task_cell, cell.action)]
+        ]
         draft = Draft(
             kind="capability",
             name=plan.name,
             method_version=METHOD_VERSION,
             version_key=plan.version_key,
-            parameters=parameters | {"cells": [cell.task_cell for cell in own]},
+            parameters=parameters | limits.parameters() | {"cells": [cell["task_cell"] for cell in own]},
             window=plan.window,
             used=used[index],
             tables={"utility": selection.reward.definition, "cells": own},
@@ -113,11 +122,14 @@ def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_P
 
 
 def _version_key(selection: Selection, action: Versioned) -> Json:
+    return {"provider": action.name, "provider_version": action.version} | scoring_key(selection)
+
+
+def scoring_key(selection: Selection) -> Json:
+    """What measured the records, and what counts as their reward."""
     evaluator, evaluator_version = selection.evaluator or (None, None)
     key: Json = plain(
         {
-            "provider": action.name,
-            "provider_version": action.version,
             "evaluator": evaluator or None,
             "evaluator_version": evaluator_version,
             "encoder_version": selection.encoder_version,

@@ -27,6 +27,27 @@ class CellChange:
     moved: bool
 
 
+@dataclass(frozen=True)
+class ProbabilityChange:
+    # None for the default, which serves the cells that a policy does not name.
+    task_cell: str | None
+    provider: str
+    old: float
+    new: float
+
+
+def probability_changes(old: Json, new: Json) -> list[ProbabilityChange]:
+    changes = []
+    for cell in [*sorted({*old["probabilities"], *new["probabilities"]}), None]:
+        was, now = (policy["probabilities"].get(cell, policy["default"]) for policy in (old, new))
+        changes += [
+            ProbabilityChange(cell, name, was.get(name, 0.0), now.get(name, 0.0))
+            for name in sorted({*was, *now})
+            if was.get(name) != now.get(name)
+        ]
+    return changes
+
+
 def field_changes(old: Json, new: Json) -> list[FieldChange]:
     return [
         FieldChange(f"{section}.{field}", old[section].get(field), new[section].get(field))

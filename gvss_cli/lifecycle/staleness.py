@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.diagnostics.keys import VERSION_FIELDS
-from gvss_cli.lifecycle import capability_checks, diagnostic
+from gvss_cli.lifecycle import capability_checks, diagnostic, policy_checks
 from gvss_cli.lifecycle.contract import Check, Judgement, Status
 
-KINDS = {"diagnostic": diagnostic.KIND, "capability": capability_checks.KIND}
+KINDS = {"diagnostic": diagnostic.KIND, "capability": capability_checks.KIND, "policy": policy_checks.KIND}
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def _require_known_fields(check: Check, models: Sequence[Json]) -> None:
     keys = [model["version_key"] for model in models]
     known = {*VERSION_FIELDS, *check.settings.diagnostic.version_fields}
     known |= {field for key in keys for field in key} | {key.get("provider") or "provider" for key in keys}
+    known |= {Versioned.parse(name).name for key in keys for name in key.get("providers", ())}
     for field in sorted(check.current.keys() - known):
         raise UsageError(
             "unknown_field", f"--current: '{field}' is no version field or provider. {suggest(field, known)}"

@@ -1,10 +1,12 @@
 """Every scenario, by name."""
 
 from gvss_cli.core.errors import UsageError, suggest
-from gvss_cli.simulate import injections, routing_worlds
+from gvss_cli.simulate import injections, learning, pipelines, routing_worlds
 from gvss_cli.simulate.world import Scenario
 
-SCENARIOS: dict[str, Scenario] = routing_worlds.SCENARIOS | injections.SCENARIOS
+SCENARIOS: dict[str, Scenario] = (
+    routing_worlds.SCENARIOS | learning.SCENARIOS | pipelines.SCENARIOS | injections.SCENARIOS
+)
 
 
 def find_scenario(name: str) -> Scenario:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
-from gvss_cli.lifecycle.differences import CellChange, FieldChange
+from gvss_cli.lifecycle.differences import CellChange, FieldChange, ProbabilityChange
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_model import diff_blocks, model_blocks
 from gvss_cli.render.pages.models import described
+from gvss_cli.render.pages.policy import policy_tables, probability_changes_table
 
 
 def show_page(artifact: Json) -> Page:
@@ -21,6 +22,8 @@ def show_page(artifact: Json) -> Page:
             for table in ("observation", "transition")
             for row in artifact[f"{table}_rows"]
         ]
+    elif artifact["kind"] == "policy":
+        tables, records = [*policy_tables(artifact)], artifact["cells"]
     else:
         tables, records = [_capability_table(artifact)], artifact["cells"]
     answer = (
@@ -33,11 +36,7 @@ def show_page(artifact: Json) -> Page:
 def diff_page(
     old: Json, new: Json, fields: Sequence[FieldChange], cells: Sequence[CellChange], rows: Sequence[RowDiff]
 ) -> Page:
-    blocks: list[Table | Cell] = []
-    if fields:
-        blocks.append(
-            Table(["Field", "Old", "New"], [[f.field, _value(f.old), _value(f.new)] for f in fields])
-        )
+    blocks = _field_tables(fields)
     blocks += diff_blocks(rows) if old["kind"] == "diagnostic" else [_changes_table(cells)] if cells else []
     apart = [cell.task_cell for cell in cells if cell.moved] + [
         f"{r.action}/{r.state}" for r in rows if r.separated
@@ -45,6 +44,20 @@ def diff_page(
     moved = f"the intervals are apart in {listed(apart)}" if apart else "no intervals are apart"
     answer = f"From {old['id']} to {new['id']}, {moved}."
     return Page(answer, Tone.UNSURE if apart else Tone.PLAIN, blocks, records=[*cells, *rows] or fields)
+
+
+def policy_diff_page(
+    old: Json, new: Json, fields: Sequence[FieldChange], changes: Sequence[ProbabilityChange]
+) -> Page:
+    blocks = _field_tables(fields) + [probability_changes_table(changes)] * bool(changes)
+    largest = max((abs(change.new - change.old) for change in changes), default=0.0)
+    moved = f"probabilities moved by up to {figures.number(largest)}" if changes else "no probability moved"
+    return Page(f"From {old['id']} to {new['id']}, {moved}.", blocks=blocks, records=changes or fields)
+
+
+def _field_tables(fields: Sequence[FieldChange]) -> list[Table | Cell]:
+    rows = [[change.field, _value(change.old), _value(change.new)] for change in fields]
+    return [Table(["Field", "Old", "New"], rows)] if rows else []
 
 
 def _lineage(artifact: Json) -> list[Cell]:
@@ -73,7 +86,9 @@ def _capability_table(artifact: Json) -> Table:
                 figures.number(cell["estimate"]),
                 figures.interval(cell["interval"]),
                 figures.bar(cell["interval"], cell["estimate"], axis),
-                Toned(cell["support"], Tone.PLAIN if cell["n"] else Tone.BAD),
+                Toned("over limit", Tone.BAD)
+                if cell.get("breach")
+                else Toned(cell["support"], Tone.PLAIN if cell["n"] else Tone.BAD),
             ]
             for cell in cells
         ],

@@ -5,7 +5,7 @@ from gvss_cli.core.text import counted
 from gvss_cli.render import figures
 from gvss_cli.render.page import Column, Page, Table, numeric
 
-_NAMED_ALREADY = ("provider", "evidence", "traffic", "utility")
+_NAMED_ALREADY = ("provider", "providers", "evidence", "traffic", "utility")
 
 
 def described(name: str, version_key: Json) -> str:

@@ -4,6 +4,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
+from gvss_cli.lifecycle.policy_values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.routing.ope.policies import LOGGED
@@ -16,6 +17,8 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json) -> Page:
     ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
     answered = [value for value in ranked if value.estimate is not None]
     unanswered = [value for value in ranked if value.estimate is None]
+    breaking = [value for value in ranked if isinstance(value, JudgedPolicy) and value.breaches]
+    within_limits = [value for value in answered if value not in breaking]
     blocks: list[Table | Cell] = [_values(ranked, parameters)]
     if answered and parameters["traffic"] is not Traffic.SUITE:
         blocks.append(_estimators(answered))
@@ -24,8 +27,20 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json) -> Page:
         by_reason.setdefault(value.reason, []).append(value.policy)
     for reason, names in list(by_reason.items())[:_REASONS_SHOWN]:
         blocks.append(Toned(f"No estimate for {listed(names)}: {reason}.", Tone.UNSURE))
+    blocks += [Toned(_breach(value), Tone.BAD) for value in breaking[:_REASONS_SHOWN]]
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
-    return Page(*_answer(answered, unanswered), blocks, steps[:_REASONS_SHOWN], values)
+    if breaking and all(value.policy == LOGGED for value in within_limits):
+        answer = "No policy with an estimate keeps to the limits on cost and latency.", Tone.UNSURE
+    else:
+        answer = _answer(within_limits, unanswered)
+    return Page(*answer, blocks, steps[:_REASONS_SHOWN], values)
+
+
+def _breach(value: JudgedPolicy) -> str:
+    first = value.breaches[0]
+    others = f" (and {len(value.breaches) - 1:,} more)" * (len(value.breaches) > 1)
+    where = f"{Versioned(first.provider, first.provider_version)} in {first.task_cell}"
+    return f"{value.policy} is ruled out for using {where}{others}: {first.reason}."
 
 
 def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:

@@ -99,9 +99,9 @@ def count_requests(selection: Selection) -> Counts:
     return Counts(
         cells,
         [Versioned(*action) for action in actions],
-        *(np.asarray(groups[name]) for name in ("cell", "action", "age", "least")),
         sums={name: np.asarray(groups[name]) for name in summed},
         offers=_offers(selection, table) if groups["listing"].any() else None,
+        **{name: np.asarray(groups[name]) for name in ("cell", "action", "age", "least")},
     )
 
 

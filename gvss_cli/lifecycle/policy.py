@@ -1,0 +1,170 @@
+"""Fitting a routing policy."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gvss_cli.artifacts.model import Boundary, Draft, Window
+from gvss_cli.artifacts.policy import Strategy
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.core.text import listed
+from gvss_cli.lifecycle.capability import COLUMNS_READ, scoring_key
+from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.policy_records import (
+    after_changes,
+    changes_as_json,
+    held_back_sql,
+    knows_commits,
+    saved_changes,
+)
+from gvss_cli.lifecycle.registry import Fitted
+from gvss_cli.lifecycle.usage import filter_parameters, fit_window, later_sql, records_used
+from gvss_cli.routing.choice.candidates import current_versions
+from gvss_cli.routing.choice.limits import Limits, eligibility
+from gvss_cli.routing.choice.priors import read_priors
+from gvss_cli.routing.policy.evidence import Pair, change_times, moved_pairs, pair_scores
+from gvss_cli.routing.policy.strategies import DECIMALS
+from gvss_cli.routing.policy.table import Recipe, policy_table
+from gvss_cli.store.selection.select import Selection, select, survey_routing
+from gvss_cli.store.selection.versions import Versions
+
+METHOD_VERSION = 1
+DEFAULT_NAME = "router"
+_EXPLORATION = 0.1
+_MIN_SAMPLES = 30
+
+
+@dataclass(frozen=True)
+class PolicyRequest:
+    strategy: Strategy = Strategy.THOMPSON
+    floor: float | None = None
+    min_samples: int | None = None
+    holdout: float = 0.0
+    max_cost: float | None = None
+    providers: list[Versioned] = field(default_factory=list)
+    priors: Path | None = None
+
+
+def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
+    name, limits = name or DEFAULT_NAME, Limits.of(inquiry.settings, request.max_cost)
+    survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
+    selection = select(survey, notes := Notes())
+    recipe = _recipe(inquiry, selection, request)
+    if request.holdout:
+        held_back = held_back_sql(request.holdout, is_suite=selection.is_suite)
+        survey = survey.keeping(f"NOT {held_back}", "holdout")
+        selection = select(survey, notes := Notes())
+
+    key = scoring_key(selection)
+    population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout})
+    parent = _comparable_parent(inquiry, name, key, population)
+    changes = saved_changes(parent) if parent else {}
+    if changes:
+        selection = select(after_changes(survey, changes), notes := Notes())
+    if drift := _new_changes(inquiry, selection, recipe, parent):
+        changes |= drift
+        selection = select(after_changes(survey, changes), notes := Notes())
+    inquiry.notes.absorb(notes)
+
+    allowed, drifted = eligibility(selection, limits, inquiry.notes), {cell for cell, _ in drift}
+    table = policy_table(selection, recipe, allowed, drifted, inquiry.confidence, inquiry.notes)
+    parameters = population | limits.parameters() | _parameters(inquiry, selection, recipe, request)
+    draft = Draft(
+        kind="policy",
+        name=name,
+        method_version=METHOD_VERSION,
+        version_key={"providers": list(map(str, recipe.actions))} | key,
+        parameters=parameters | {"changes": changes_as_json(changes)},
+        window=fit_window(inquiry.records, inquiry.filters, scoring.settled_before),
+        used=records_used(
+            inquiry.records, selection.relation, ("provider", "provider_version", *COLUMNS_READ)
+        )[0],
+        tables={"utility": selection.reward.definition} | vars(table),
+    )
+    return _saved(inquiry, draft)
+
+
+def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> Recipe:
+    """A greedy policy explores only if it is told to."""
+    settings, priors = inquiry.settings, read_priors(request.priors, selection.reward)
+    versions = Versions(selection.survey, settings.current)
+    named = sorted(set(map(versions.resolve, request.providers)), key=Versioned.sort_key)
+    actions = named or current_versions(selection, versions, settings.current, priors.names)
+    if not actions:
+        raise NoEvidenceError("no_providers", "No record names its provider. Name some with --provider.")
+    if new := [action for action in actions if action not in selection.actions]:
+        known = listed(selection.actions)
+        inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
+    explores = request.strategy is not Strategy.GREEDY
+    usual_floor = settings.routing.floor or round(explores * _EXPLORATION / len(actions), DECIMALS)
+    floor = usual_floor if request.floor is None else request.floor
+    if not floor:
+        inquiry.notes.warn(
+            "no_exploration",
+            "With no floor, a provider that starts badly may never be tried again, and the log cannot judge "
+            "other policies. Add --floor 0.02.",
+        )
+    elif floor < (settings.routing.floor or 0):
+        inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
+    min_samples = explores * _MIN_SAMPLES if request.min_samples is None else request.min_samples
+    return Recipe(request.strategy, floor, min_samples, actions, priors)
+
+
+def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json) -> Json | None:
+    """The last policy, if it was fitted to the same question and on an earlier part of these records."""
+    parent = inquiry.registry.newest("policy", name)
+    if not parent or inquiry.filters.until or not knows_commits(inquiry.registry, parent):
+        return None
+    is_alike = (
+        key.items() <= parent["version_key"].items() and population.items() <= parent["parameters"].items()
+    )
+    return parent if is_alike and Window.of(parent).end.commit <= (inquiry.records.commit or 0) else None
+
+
+def _new_changes(
+    inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: Json | None
+) -> dict[Pair, Boundary]:
+    alpha, margin, changes = inquiry.confidence.alpha / 2, inquiry.settings.gate.margin, {}
+    if parent:
+        window = Window.of(parent)
+        scores = pair_scores(selection, later_sql(window))
+        pairs = [pair for pair in dict.fromkeys(scores.pairs) if pair[1] in recipe.actions]
+        moved = moved_pairs(
+            scores.at(pairs, False), scores.at(pairs, True), alpha, margin / selection.reward.scale
+        )
+        changes = dict.fromkeys(moved, window.end)
+    for pair, time in change_times(selection, recipe.actions, alpha, margin).items():
+        changes[pair] = Boundary(inquiry.records.commit or 0, time)
+    if changes:
+        places = listed(f"{action} in {cell}" for cell, action in changes)
+        inquiry.notes.warn("drift", f"The scores of {places} have changed, so only the later ones are used.")
+    return changes
+
+
+def _parameters(inquiry: Inquiry, selection: Selection, recipe: Recipe, request: PolicyRequest) -> Json:
+    scoring = selection.survey.scoring
+    return {
+        "strategy": recipe.strategy,
+        "floor": recipe.floor,
+        "min_samples": recipe.min_samples,
+        "priors": plain(recipe.priors.means),
+        "providers_named": bool(request.providers),
+        "max_cost_named": request.max_cost is not None,
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+        "missing": scoring.missing,
+        "evaluator": scoring.evaluator,
+    }
+
+
+def _saved(inquiry: Inquiry, draft: Draft) -> Fitted:
+    fitted = inquiry.registry.save(draft)
+    newest = inquiry.registry.newest("policy", draft.name)
+    if newest and newest["id"] != fitted.id:
+        inquiry.notes.warn(
+            "not_the_newest",
+            f"This policy was fitted before, and {newest['id']} is newer. Use 'gvss route --policy {fitted.id}'.",
+        )
+    return fitted

@@ -1,0 +1,249 @@
+"""Whether a policy still holds, in which cells it does not, and what keeping it would cost."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gvss_cli.artifacts.model import Boundary, Window
+from gvss_cli.artifacts.policy import PolicyTable
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Filters, Method, Missing, Scoring, Traffic
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.core.settings import Utility
+from gvss_cli.core.text import counted, listed
+from gvss_cli.lifecycle.capability import scoring_key
+from gvss_cli.lifecycle.contract import Check, Judgement, Kind, Status
+from gvss_cli.lifecycle.policy_records import after_changes, after_policy_sql, saved_changes
+from gvss_cli.lifecycle.usage import saved_filters
+from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
+from gvss_cli.routing.choice.limits import Limits, eligibility
+from gvss_cli.routing.policy.evidence import Pair, Scores, change_times, moved_pairs, pair_scores
+from gvss_cli.routing.policy.regret import Regret, regrets
+from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.store.selection.reward import reward_for
+from gvss_cli.store.selection.select import Selection, select, survey_routing
+from gvss_cli.store.selection.versions import Versions
+
+_REFIT = "Run 'gvss fit policy'."
+_INSTRUMENTS = ("evaluator", "evaluator_version", "encoder_version")
+
+
+@dataclass(frozen=True)
+class StaleCell:
+    task_cell: str
+    traffic_share: float
+    causes: list[str]
+    regret: float | None
+    regret_bound: float
+
+
+class _Review:
+    """A policy artifact against the store as it is now."""
+
+    def __init__(self, check: Check, artifact: Json) -> None:
+        self.check, self.artifact, self.key = check, artifact, artifact["version_key"]
+        self.offered = [Versioned.parse(name) for name in self.key["providers"]]
+        self.later_sql = after_policy_sql(check.registry, artifact)
+        self.selection = self._select(self._scoring())
+        self.scores = pair_scores(self.selection, self.later_sql)
+        self.cells = sorted({cell for cell, _ in self.scores.pairs})
+        self.later: Counter[str] = Counter()
+        self.traffic: Counter[str] = Counter()
+        for key, n in zip(self.scores.tallied.keys, self.scores.tallied.n, strict=True):
+            self.traffic[str(key[0])] += int(n)
+            self.later[str(key[0])] += int(n) * bool(key[-1])
+        asked = {name: version for name, version in check.current.items() if name not in _INSTRUMENTS}
+        self.declared = check.settings.current | {
+            name: version for name, version in asked.items() if any(a.name == name for a in self.offered)
+        }
+        self.versions = Versions(self.selection.survey, self.declared)
+
+    def _scoring(self) -> Scoring:
+        definition, saved = self.key["utility"] or {}, self.artifact["parameters"]
+        return Scoring(
+            metric=definition.get("metric"),
+            range=tuple(definition["range"]) if "range" in definition else None,
+            evaluator=Versioned.parse(saved["evaluator"]) if saved["evaluator"] else None,
+            settled_before=self.check.settled_before,
+            missing=Missing(saved["missing"]),
+            traffic=Traffic(self.key["traffic"]),
+        )
+
+    def _select(self, scoring: Scoring) -> Selection:
+        check, definition = self.check, self.key["utility"] or {}
+        settings = replace(check.settings, utility=Utility(**definition) if "weights" in definition else None)
+        survey = survey_routing(check.records, settings, saved_filters(self.artifact), scoring)
+        if replace(check.filters, pool_versions=False) != Filters():
+            wanted = check.records.filter_sql("routing", check.filters)
+            survey = survey.keeping(f"(NOT {self.later_sql} OR {wanted})", "where")
+        if check.registry.holds(self.artifact):
+            survey = after_changes(survey, saved_changes(self.artifact))
+        self.survey = survey
+        return select(survey, Notes())
+
+    def moved(self) -> dict[Pair, Boundary]:
+        alpha, margin = self.check.confidence.alpha / 3, self.check.settings.gate.margin
+        pairs = [(cell, action) for cell in self.cells for action in self.offered]
+        before, after = self.scores.at(pairs, False), self.scores.at(pairs, True)
+        found = moved_pairs(before, after, alpha, margin / self.selection.reward.scale)
+        found += self._outside_saved_intervals(before, after, alpha)
+        moved = dict.fromkeys(found, Window.of(self.artifact).end)
+        # A recent change is diluted by the later records from before it; the scan by day is not.
+        if self.later.total():
+            times = change_times(self.selection, self.offered, alpha, margin)
+            moved |= {pair: Boundary(self.check.records.commit or 0, time) for pair, time in times.items()}
+        return moved
+
+    def _outside_saved_intervals(self, before: Scores, after: Scores, alpha: float) -> list[Pair]:
+        """For the pairs whose fitted records are not in this store."""
+        saved = {
+            (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c
+            for c in self.artifact["cells"]
+        }
+        rows = [row for row, pair in enumerate(after.pairs) if not before.known[row] and pair in saved]
+        low, high = (
+            mean_interval(after.tallied.sample[rows], alpha / len(after.pairs), Method.ANYTIME)
+            if rows
+            else ([], [])
+        )
+        value = self.selection.reward.value
+        return [
+            after.pairs[row]
+            for row, least, most in zip(rows, low, high, strict=True)
+            for old in [saved[after.pairs[row]]["interval"]]
+            if value(least) > old[1] or value(most) < old[0]
+        ]
+
+    def successors(self) -> dict[Versioned, Versioned]:
+        """The versions on offer that are no longer in use, each with its provider's current one."""
+        current = current_versions(self.selection, self.versions, self.declared)
+        in_use = versions_in_use(self.selection, current)
+        return {
+            action: now
+            for action in self.offered
+            if (now := self.versions.resolve(Versioned(action.name))) != action
+            and now not in self.offered
+            and (action.name in self.declared or (action in self.selection.actions and action not in in_use))
+        }
+
+    def other_changes(self) -> list[str]:
+        """Those that bear on every cell."""
+        check, saved = self.check, self.artifact["parameters"]
+        key = scoring_key(self.selection) | {
+            f: check.current[f] or None for f in _INSTRUMENTS if f in check.current
+        }
+        changes = [
+            f"{field} is now {key[field] or '(none)'}"
+            for field in _INSTRUMENTS
+            if key[field] != self.key[field]
+        ]
+        if check.settings.utility:
+            utility = plain(reward_for(check.records, Scoring(), check.settings.utility).definition)
+            limits = Limits.of(check.settings, saved["max_cost"] if saved["max_cost_named"] else None)
+            is_reweighted = utility != self.key["utility"] and "metric" not in (self.key["utility"] or {})
+            if is_reweighted or not plain(limits.parameters()).items() <= saved.items():
+                changes.append("[utility] has changed")
+        if not saved["providers_named"]:
+            names = {action.name for action in current_versions(self.selection, self.versions, self.declared)}
+            changes += [f"{name} is new" for name in sorted(names - {action.name for action in self.offered})]
+        return changes
+
+    def regrets(
+        self, moved: dict[Pair, Boundary], successors: dict[Versioned, Versioned]
+    ) -> dict[str, Regret]:
+        """Against each cell's best version now, from the records since any change."""
+        selection = (
+            select(after_changes(self.survey, saved_changes(self.artifact) | moved), Notes())
+            if moved
+            else self.selection
+        )
+        limits = Limits.of(self.check.settings, self.artifact["parameters"]["max_cost"])
+        allowed, table = eligibility(selection, limits, Notes()), PolicyTable(self.artifact)
+        rivals = (
+            []
+            if self.artifact["parameters"]["providers_named"]
+            else current_versions(selection, self.versions, self.declared)
+        )
+        chances: dict[Pair, float] = {}
+        for cell in self.cells:
+            own = {Versioned.parse(name): p for name, p in table.chances(cell).items()}
+            for action in dict.fromkeys([*self.offered, *rivals]):
+                pair = (cell, successors.get(action, action))
+                if action in own or not allowed.breach(*pair):
+                    chances[pair] = chances.get(pair, 0.0) + own.get(action, 0.0)
+        return regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
+
+
+def _judge(check: Check, artifact: Json) -> Judgement:
+    try:
+        review = _Review(check, artifact)
+        successors, others = review.successors(), review.other_changes()
+    except NoEvidenceError:
+        return Judgement(
+            Status.UNIDENTIFIED, "This store has no records to check it on.", "Ingest its traffic."
+        )
+    except UsageError as error:
+        return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
+    moved, later = review.moved(), review.later.total()
+    replaced = [f"{old} has given way to {new}" for old, new in successors.items()]
+    if not (moved or replaced or others):
+        proof = (
+            f"{counted(later, 'later record')} do not contradict it"
+            if later
+            else "there are no later records"
+        )
+        evidence: Json = {"stale_cells": [], "stale_share": 0.0}
+        return Judgement(Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence)
+
+    # Later traffic says which cells matter now.
+    traffic, regret = review.later if later else review.traffic, review.regrets(moved, successors)
+    stale = [
+        StaleCell(cell, traffic[cell] / traffic.total(), causes, *regret[cell])
+        for cell in review.cells
+        if (
+            causes := [f"{action} has changed" for where, action in moved if where == cell]
+            + replaced
+            + others
+        )
+    ]
+    stale.sort(key=lambda cell: -cell.traffic_share)
+    evidence = _evidence(artifact, stale)
+    causes = listed(
+        [*(f"{action} has changed in {cell}" for cell, action in moved), *replaced, *others], most=3
+    )
+    cost = f"at most {evidence['regret_bound']:.3f}"
+    if evidence["regret"] is not None:
+        cost = f"about {evidence['regret']:.3f} ({cost})"
+    reason = (
+        f"It is out of date on {evidence['stale_share']:.0%} of traffic: {causes}. Keeping it loses {cost} a "
+        "request against the best choices in those cells."
+    )
+    return Judgement(Status.INVALIDATED if moved else Status.STALE, reason, _REFIT, later, None, evidence)
+
+
+def _evidence(artifact: Json, stale: list[StaleCell]) -> Json:
+    def weighted(values: list[float | None]) -> float | None:
+        known = [
+            cell.traffic_share * value for cell, value in zip(stale, values, strict=True) if value is not None
+        ]
+        return sum(known) if len(known) == len(stale) else None
+
+    return {
+        "stale_cells": stale,
+        "stale_share": sum(cell.traffic_share for cell in stale),
+        "regret": weighted([cell.regret for cell in stale]),
+        "regret_bound": weighted([cell.regret_bound for cell in stale]),
+        "regret_when_fitted": weighted([_regret_when_fitted(artifact, cell.task_cell) for cell in stale]),
+    }
+
+
+def _regret_when_fitted(artifact: Json, task_cell: str) -> float | None:
+    """The price of its exploration, by its own estimates."""
+    own = [cell for cell in artifact["cells"] if cell["task_cell"] == task_cell and cell["probability"]]
+    if not own or any(cell["estimate"] is None for cell in own):
+        return None
+    return float(max(c["estimate"] for c in own) - sum(c["probability"] * c["estimate"] for c in own))
+
+
+# The newest policy of a name is the one that `route` draws from, whatever its versions.
+KIND = Kind(lambda _check, _artifact: True, _judge)

@@ -1,0 +1,55 @@
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import counted
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.routing.attribution.credit import Attribution, Basis, StageCredit
+
+_BASES: dict[Basis, Cell] = {
+    Basis.SHAPLEY: "Shapley",
+    Basis.ABLATION: "ablation",
+    Basis.DELTA: Toned("descriptive", Tone.UNSURE),
+    Basis.UNKNOWN: Toned("unknown", Tone.UNSURE),
+}
+
+
+def attribution_page(result: Attribution) -> Page:
+    asked, stages = result.parameters, [stage for stage in result.stages if len(stage.path) > 1]
+    paths = Table(
+        ["Path", *numeric("n", "Estimate", "Interval")],
+        [
+            [" > ".join(p.path), figures.count(p.n), figures.number(p.estimate), figures.interval(p.interval)]
+            for p in result.paths
+        ],
+        title=f"Mean final {asked['metric']}, on the jobs that each path had",
+        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once.",
+    )
+    credited = sum(stage.contribution is not None and not stage.descriptive for stage in stages)
+    described = sum(stage.descriptive for stage in stages)
+    answer = f"The records identify the contribution of {credited:,} of {counted(len(stages), 'stage')} in longer paths"
+    answer += f", and describe {described:,} more." if described else "."
+    steps = ["Run some jobs, picked at random, with one stage left out."] * (credited < len(stages))
+    if not stages:
+        return Page(
+            "Every job has one stage, which earned its reward.", blocks=[paths], records=result.stages
+        )
+    tone = Tone.GOOD if credited == len(stages) else Tone.UNSURE
+    return Page(answer, tone, [paths, _stages(stages)], steps, result.stages)
+
+
+def _stages(stages: list[StageCredit]) -> Table:
+    caption = "Descriptive is the change in score at the stage, which the stage need not have caused."
+    return Table(
+        ["Path", "Stage", *numeric("Adds", "Interval"), "Basis"],
+        [
+            [
+                " > ".join(stage.path) if stage.stage == 1 else "",
+                str(Versioned(stage.provider, stage.provider_version)),
+                figures.number(stage.contribution, signed=True),
+                figures.interval(stage.interval, signed=True),
+                _BASES[stage.basis],
+            ]
+            for stage in stages
+        ],
+        title="What each stage contributes",
+        caption=caption if any(stage.descriptive for stage in stages) else "",
+    )

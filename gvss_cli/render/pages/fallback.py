@@ -1,0 +1,100 @@
+from collections.abc import Sequence
+
+from gvss_cli.core.text import counted
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.routing.fallback.value import FallbackPair, Fallbacks, Worth
+
+_VERDICTS = {
+    Worth.WORTHWHILE: Toned("yes", Tone.GOOD),
+    Worth.NOT_WORTHWHILE: Toned("no", Tone.BAD),
+    Worth.INCONCLUSIVE: Toned("unsure", Tone.UNSURE),
+}
+_CELL_ROWS = 12
+
+
+def fallback_page(result: Fallbacks) -> Page:
+    asked = result.parameters
+    pairs, cells = (
+        sorted(found, key=lambda pair: -pair.interval[0]) for found in (result.pairs, result.cells)
+    )
+    blocks: list[Table | Cell] = [
+        Table(
+            ["Failed > then tried", *_headings(pairs)],
+            [[_sequence([pair.primary, pair.fallback]), *_figures(pair)] for pair in pairs],
+            title=f"Success ({asked['success']}) after a failure, from {'a suite' if result.source == 'suite' else 'retries'}",
+            caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once. Marginal is the "
+            "fallback's rate when it goes first.",
+        )
+    ]
+    if len({pair.task_cell for pair in cells}) > 1:
+        rows = [[f"{p.task_cell}: {_sequence([p.primary, p.fallback])}", *_figures(p)] for p in cells]
+        blocks.append(Table(["By cell", *_headings(cells)], rows, most_rows=_CELL_ROWS))
+    if result.attempts:
+        rows = [
+            [*map(figures.count, (a.attempt, a.n, a.successes)), figures.number(a.rate)]
+            for a in result.attempts
+        ]
+        blocks.append(Table(numeric("Attempt", "n", "Successes", "Rate"), rows))
+    if result.chains:
+        blocks.append(_chains(result))
+    steps = []
+    if asked["loss"] is None:
+        steps.append("Add --loss COST, what a failed job costs, to see whether a fallback pays.")
+    elif any(pair.cost is None for pair in pairs):
+        steps.append("Log `cost`, or give an attempt's cost with --cost.")
+    if any(pair.conditional is None for pair in pairs):
+        steps.append("Score every attempt, or use --missing random if the scored ones are typical.")
+    return Page(*_answer(pairs), blocks, steps, [*result.pairs, *result.cells])
+
+
+def _sequence(providers: Sequence[str]) -> str:
+    return " > ".join(providers)
+
+
+def _headings(pairs: Sequence[FallbackPair]) -> list[str | Column]:
+    return [*numeric("n", "Rate", "Interval", "Marginal"), *["Pays"] * bool(pairs[0].verdict)]
+
+
+def _figures(pair: FallbackPair) -> list[Cell]:
+    return [
+        figures.count(pair.n),
+        figures.number(pair.conditional),
+        figures.interval(pair.interval),
+        figures.number(pair.marginal),
+        *([_VERDICTS[pair.verdict]] if pair.verdict else []),
+    ]
+
+
+def _chains(result: Fallbacks) -> Table:
+    return Table(
+        ["Cell", "Chain", *numeric("Success", "At least", "Cost")],
+        [
+            [
+                "(every cell)" if chain.task_cell is None else chain.task_cell,
+                _sequence(chain.providers),
+                *map(figures.number, (chain.success, chain.success_at_least, chain.expected_cost)),
+            ]
+            for chain in result.chains
+        ],
+        title="The best chain that the evidence supports",
+    )
+
+
+def _answer(pairs: Sequence[FallbackPair]) -> tuple[str, Tone]:
+    best = max(pairs, key=lambda pair: (pair.verdict is Worth.WORTHWHILE, pair.interval[0], pair.n))
+    rate = f"{figures.number(best.conditional)} " if best.conditional is not None else "somewhere in "
+    marginal = (
+        f", against {figures.number(best.marginal)} when it goes first" if best.marginal is not None else ""
+    )
+    found = f"After {best.primary} fails, {best.fallback} succeeds at a rate of {rate}{figures.interval(best.interval)}{marginal}"
+    if best.break_even is None:
+        return f"{found}.", Tone.PLAIN
+    paying = sum(pair.verdict is Worth.WORTHWHILE for pair in pairs)
+    verdict = (
+        f"{paying:,} of {counted(len(pairs), 'fallback')} {'is' if paying == 1 else 'are'} proven to pay"
+    )
+    return (
+        f"{found}; it needs {figures.number(best.break_even)}, and {verdict}.",
+        Tone.GOOD if paying else Tone.UNSURE,
+    )

@@ -1,0 +1,65 @@
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Json
+from gvss_cli.core.text import counted, listed
+from gvss_cli.render import figures
+from gvss_cli.render.page import Page, Table, Tone, numeric
+from gvss_cli.routing.planning.calibration import CalibrationPlan, Certificate
+from gvss_cli.routing.planning.suite_size import SuitePlan
+
+
+def calibration_page(plan: CalibrationPlan) -> Page:
+    table = Table(
+        ["Cell", "Version", *numeric("Traffic", "In hand", "Add", "Cost")],
+        [
+            [
+                entry.task_cell,
+                str(Versioned(entry.provider, entry.provider_version)),
+                figures.percent(entry.traffic_share),
+                *map(figures.count, (entry.n, entry.samples)),
+                figures.number(entry.cost),
+            ]
+            for entry in plan.allocations
+        ],
+    )
+    cost = f", at a cost of about {plan.cost:,.2f}" if plan.cost else ""
+    spent = (
+        f"{counted(plan.budget, 'sample')} on {counted(len(plan.allocations), 'pair')} of cell and version"
+    )
+    answer = (
+        f"Spend {spent}{cost}; the choice is still open in {listed(plan.open_cells, most=4)}."
+        if plan.open_cells
+        else f"Every choice is separated already; to narrow the estimates, spend {spent}{cost}."
+    )
+    step = "Give each sample a random request of its cell, and log it with traffic = calibration."
+    return Page(
+        answer, blocks=[table, _certificate(plan.certificate)], next_steps=[step], records=plan.allocations
+    )
+
+
+def _certificate(certificate: Certificate) -> str:
+    needs = (
+        f"To certify every estimate to within {certificate.epsilon:g}, each of {counted(certificate.pairs, 'pair')} "
+        f"needs {counted(certificate.samples_per_pair, 'sample')}"
+    )
+    if not certificate.samples_missing:
+        return f"{needs}, and has them."
+    return f"{needs}: {certificate.samples_missing:,} are missing, and {certificate.samples_missing_after:,} after this plan."
+
+
+def suite_page(plan: SuitePlan, parameters: Json) -> Page:
+    source = "as given"
+    if plan.pilot_versions:
+        source = f"from {counted(plan.pilot_prompts, 'prompt')} of {' and '.join(plan.pilot_versions)}"
+    blocks = [f"A prompt's difference has a standard deviation of {figures.number(plan.spread)}, {source}."]
+    if not plan.paired:
+        blocks.append("That takes two runs of a prompt to be unrelated. A paired pilot usually needs fewer.")
+    if not plan.prompts:
+        return Page(f"There is no plan: {plan.reason}.", Tone.UNSURE, blocks, ["Raise --margin."], [plan])
+    critical = ""
+    if plan.prompts_per_critical_cell:
+        critical = f", with {plan.prompts_per_critical_cell:,} in each of {listed(parameters['critical'])},"
+    answer = (
+        f"About {counted(plan.prompts, 'prompt')}{critical} give an equal version a {parameters['power']:.0%} "
+        f"chance of passing at a margin of {parameters['margin']:g}."
+    )
+    return Page(answer, blocks=blocks, records=[plan])

@@ -1,0 +1,92 @@
+"""The queries: each job's path and final score, and the change in score at each of its stages."""
+
+from dataclasses import dataclass
+
+from gvss_cli.core.question import Missing
+from gvss_cli.core.results import Notes
+from gvss_cli.routing.jobs import ACTION_SQL, JobRecords
+from gvss_cli.routing.tally import Tally, tally
+from gvss_cli.stats.histogram import PAIR_EDGES
+from gvss_cli.store.selection.reward import FAILED
+from gvss_cli.store.selection.survey import temporary_table
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PathScores:
+    """Tallies name a path by its place in `paths`."""
+
+    paths: list[Path]
+    # By path and cell. The sum `failed` is of jobs whose last call failed.
+    finals: Tally
+    # By path and stage, of (change + 1) / 2. The sum `varied` is of jobs whose stages' scores are not all one.
+    changes: Tally
+
+
+def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
+    """A stage that was retried counts by its last attempt. A suite's unit is the prompt."""
+    records = jobs.survey.records
+    steps = f"""(
+        SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score,
+               {ACTION_SQL} AS action, {FAILED} AS failed, CASE WHEN lineage_id IS NULL THEN _seq END AS alone
+        FROM {jobs.relation}
+        WHERE (lineage_id IS NULL AND stage = 1)
+           OR lineage_id IN (SELECT lineage_id FROM {jobs.relation} WHERE stage IS NOT NULL)
+        QUALIFY 1 = rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)
+    )"""
+    table = temporary_table(
+        records,
+        f"""SELECT *, dense_rank() OVER (ORDER BY actions) - 1 AS path FROM (
+                SELECT arg_min(task_cell, stage) AS task_cell, arg_min(prompt_id, stage) AS prompt_id,
+                       list(action ORDER BY stage) AS actions, list(score ORDER BY stage) AS scores,
+                       arg_max(failed, stage) AS failed, count(*) > count(DISTINCT stage) AS forked
+                FROM {steps} GROUP BY lineage_id, alone HAVING arg_min(selected, stage)
+            )""",
+    )
+    (forked,) = records.rows(f"SELECT sum(len(actions)) FROM {table} WHERE forked")[0]
+    (unlinked,) = records.rows(
+        f"SELECT count(*) FROM {jobs.relation} WHERE stage > 1 AND lineage_id IS NULL"
+    )[0]
+    notes.exclude("repeated_stage", forked or 0)
+    notes.exclude("no_lineage", unlinked)
+    paths = [
+        tuple(actions)
+        for _, actions in records.rows(f"SELECT DISTINCT path, actions FROM {table} ORDER BY 1")
+    ]
+
+    finals = f"SELECT *, scores[-1] AS score FROM {table} WHERE NOT forked"
+    changes = f"""
+        SELECT *, (scores[stage] - CASE WHEN stage > 1 THEN scores[stage - 1] ELSE 0 END + 1) / 2 AS score,
+               coalesce(list_min(scores) < list_max(scores), false) AS varied
+        FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE NOT forked AND len(scores) > 1)
+    """
+    return PathScores(
+        paths,
+        tally(
+            records, _units(jobs, finals, "path, task_cell", "failed"), ["path", "task_cell"], also=["failed"]
+        ),
+        tally(
+            records, _units(jobs, changes, "path, stage", "varied"), ["path", "stage"], PAIR_EDGES, ["varied"]
+        ),
+    )
+
+
+def _units(jobs: JobRecords, rows: str, keys: str, flag: str) -> str:
+    if jobs.survey.scoring.missing is Missing.RANDOM:
+        # Failures are always known, so the scored jobs stand only for the others that worked.
+        rows = f"""
+            SELECT *, count(*) OVER alike / count(score) OVER alike AS weight FROM ({rows})
+            WINDOW alike AS (PARTITION BY {keys}, failed) QUALIFY score IS NOT NULL OR count(score) OVER alike = 0
+        """
+    else:
+        rows = f"SELECT *, 1::DOUBLE AS weight FROM ({rows})"
+    each = f"""SELECT {keys}, prompt_id, coalesce(score, 0) AS worst, coalesce(score, 1) AS best, {flag}::INT AS {flag},
+                      CASE WHEN isfinite(weight) THEN weight ELSE 1 END AS weight, true AS present FROM ({rows})"""
+    if not jobs.is_suite:
+        return f"({each})"
+    return f"""(
+        SELECT {keys}, avg(worst) AS worst, avg(best) AS best, avg({flag}) AS {flag}, avg(weight) AS weight, true AS present
+        FROM (SELECT *, CASE WHEN prompt_id IS NULL THEN row_number() OVER () END AS alone FROM ({each}))
+        GROUP BY {keys}, prompt_id, alone
+    )"""

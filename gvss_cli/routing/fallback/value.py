@@ -1,0 +1,244 @@
+"""Conditional success rates, their worth (GVSS-10 T5), and the best chain that they support."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.question import Confidence, Method, Missing
+from gvss_cli.core.results import Interval, Json, Notes
+from gvss_cli.routing.fallback.steps import Step, Success, retry_steps, suite_steps
+from gvss_cli.routing.jobs import job_records
+from gvss_cli.routing.tally import UNKNOWN_TOLERANCE, optional
+from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
+from gvss_cli.store.selection.survey import Survey
+
+LONGEST_CHAIN = 3
+_NO_RETRIES = (
+    "No provider was tried after another had failed. Log `lineage_id` and `attempt` on retries, or run one "
+    "suite, with `prompt_id`, on two providers."
+)
+
+
+class Worth(StrEnum):
+    WORTHWHILE = "worthwhile"
+    NOT_WORTHWHILE = "not_worthwhile"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """`loss` is what a job that ends in failure costs; `cost` is an attempt's, in place of the logged ones."""
+
+    loss: float | None = None
+    cost: float | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class FallbackPair:
+    task_cell: str | None
+    primary: str
+    fallback: str
+    n: int
+    conditional: float | None
+    interval: Interval
+    marginal: float | None
+    cost: float | None
+    # The success rate above which the attempt pays for itself.
+    break_even: float | None
+    verdict: Worth | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    attempt: int
+    n: int
+    successes: int
+    rate: float | None
+
+
+@dataclass(frozen=True)
+class Chain:
+    task_cell: str | None
+    providers: list[str]
+    success: float | None
+    success_at_least: float
+    expected_cost: float | None
+
+
+@dataclass(frozen=True)
+class Fallbacks:
+    source: str
+    pairs: list[FallbackPair]
+    cells: list[FallbackPair]
+    attempts: list[Attempt]
+    chains: list[Chain]
+    parameters: Json = field(repr=False)
+
+
+class _Rate(NamedTuple):
+    n: int
+    estimate: float | None
+    interval: Interval
+    cost: float | None
+
+
+def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Notes) -> Fallbacks:
+    """The pairs' intervals hold all at once; so do the cells', and so do the chains' bounds."""
+    jobs = job_records(survey, "later_attempt", notes)
+    success = Success.of(jobs, stakes.threshold)
+    is_retried = any(
+        s.left_out == "later_attempt" and (s.traffic == "suite") == jobs.is_suite for s in survey.strata
+    )
+    from_suite = jobs.is_suite and not is_retried
+    steps = suite_steps(jobs, success) if from_suite else retry_steps(jobs, success, notes)
+    if not any(len(step.chain) == 2 for step in steps):
+        raise NoEvidenceError("no_fallbacks", _NO_RETRIES, excluded=notes.excluded)
+    method = confidence.method_for(fixed_size=jobs.is_suite)
+    at_random = survey.scoring.missing is Missing.RANDOM
+    if at_random:
+        notes.warn(
+            "missing_at_random", "This assumes that the scored calls are a random share of those that worked."
+        )
+
+    def rates(wanted: Iterable[Step]) -> dict[Step, _Rate]:
+        return _rates(
+            {step: steps[step] for step in wanted}, stakes, confidence.alpha, method, at_random=at_random
+        )
+
+    # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
+    has_cells = len({step.task_cell for step in steps}) > 2
+    chained = rates(
+        s
+        for s in steps
+        if len(s.chain) <= LONGEST_CHAIN and (has_cells if s.task_cell else from_suite or not has_cells)
+    )
+    firsts = rates(step for step in steps if len(step.chain) == 1)
+    overall, by_cell = (
+        [_pair(step, rate, firsts, stakes.loss) for step, rate in rates(wanted).items()]
+        for wanted in (
+            [s for s in steps if len(s.chain) == 2 and (s.task_cell is None) == whole]
+            for whole in (True, False)
+        )
+    )
+    parameters = (
+        jobs.parameters()
+        | vars(stakes)
+        | {"success": success.description, "alpha": confidence.alpha, "method": method}
+    )
+    return Fallbacks(
+        "suite" if from_suite else "retries",
+        overall,
+        by_cell,
+        [] if from_suite else _attempts(steps),
+        _best_chains(chained, stakes.loss),
+        parameters,
+    )
+
+
+def _rates(
+    steps: Mapping[Step, Floats], stakes: Stakes, alpha: float, method: Method, *, at_random: bool
+) -> dict[Step, _Rate]:
+    if not steps:
+        return {}
+    n, successes, unknown, failed, priced, cost = np.array(list(steps.values())).T
+    trials = n
+    if at_random:
+        # Failed calls are always known, so they are thinned to the share of the others that was scored.
+        scored = 1 - ratio(unknown, n - failed)
+        trials, unknown = n * scored, 0 * unknown
+    sample = Sample(Histogram.binary(successes, trials), Histogram.binary(successes + unknown, trials))
+    low, high = mean_interval(sample, alpha / len(steps), method)
+    estimate = np.where(
+        unknown <= UNKNOWN_TOLERANCE * trials, ratio(successes, trials - unknown, np.nan), np.nan
+    )
+    costs = ratio(cost, priced, np.nan) if stakes.cost is None else np.full(len(n), stakes.cost)
+    return {
+        step: _Rate(
+            round(n[row]), optional(estimate[row]), (float(low[row]), float(high[row])), optional(costs[row])
+        )
+        for row, step in enumerate(steps)
+    }
+
+
+def _pair(step: Step, rate: _Rate, firsts: Mapping[Step, _Rate], loss: float | None) -> FallbackPair:
+    primary, fallback = step.chain
+    alone = firsts.get(Step(step.task_cell, (fallback,)))
+    reasons = ["too many of its outcomes are unknown"] * (rate.estimate is None)
+    reasons += ["it was never tried first"] * (alone is None)
+    break_even = verdict = None
+    if loss is None:
+        reasons.append("a verdict needs --loss")
+    elif rate.cost is None:
+        verdict, reasons = Worth.INCONCLUSIVE, [*reasons, "no cost is logged, and --cost is not given"]
+    else:
+        break_even, (low, high) = rate.cost / loss, rate.interval
+        verdict = (
+            Worth.WORTHWHILE
+            if low > break_even
+            else Worth.NOT_WORTHWHILE
+            if high <= break_even
+            else Worth.INCONCLUSIVE
+        )
+    marginal = alone.estimate if alone else None
+    return FallbackPair(
+        step.task_cell,
+        primary,
+        fallback,
+        *rate[:3],
+        marginal,
+        rate.cost,
+        break_even,
+        verdict,
+        "; ".join(reasons) or None,
+    )
+
+
+def _attempts(steps: Mapping[Step, Floats]) -> list[Attempt]:
+    totals: dict[int, Floats] = {}
+    for step, sums in steps.items():
+        if step.task_cell is None:
+            totals[len(step.chain)] = totals.get(len(step.chain), 0) + sums
+    return [
+        Attempt(
+            number,
+            round(n),
+            round(successes),
+            successes / (n - unknown) if unknown <= UNKNOWN_TOLERANCE * n else None,
+        )
+        for number, (n, successes, unknown, *_) in sorted(totals.items())
+    ]
+
+
+def _best_chains(rates: Mapping[Step, _Rate], loss: float | None) -> list[Chain]:
+    """By the proven chance of success or, with a loss and costs, by the proven worth of that less its cost."""
+    unpriced = {step.task_cell for step, rate in rates.items() if rate.cost is None}
+    best: dict[str | None, tuple[float, Chain]] = {}
+    for cell, chain in sorted(rates, key=lambda step: len(step.chain)):
+        links = [rates.get(Step(cell, chain[:length])) for length in range(1, len(chain) + 1)]
+        if all(links):
+            found, most_cost = _chain(cell, chain, [link for link in links if link])
+            worth = found.success_at_least - (most_cost / loss if loss and cell not in unpriced else 0)
+            if worth > best.get(cell, (0.0,))[0] + 1e-9:
+                best[cell] = worth, found
+    return [best[cell][1] for cell in sorted(best, key=lambda cell: cell or "")]
+
+
+def _chain(cell: str | None, providers: tuple[str, ...], links: list[_Rate]) -> tuple[Chain, float]:
+    """With its expected cost if every link is at its lower bound."""
+    estimates, lows, costs = np.array([(r.estimate, r.interval[0], r.cost) for r in links], dtype=float).T
+    reached, reached_at_most = (np.append(1, np.cumprod(1 - rates)) for rates in (estimates, lows))
+    chain = Chain(
+        cell,
+        list(providers),
+        optional(1 - reached[-1]),
+        float(1 - reached_at_most[-1]),
+        optional(reached[:-1] @ costs),
+    )
+    return chain, float(reached_at_most[:-1] @ costs)

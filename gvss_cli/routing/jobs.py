@@ -1,0 +1,87 @@
+"""The records of jobs that took several attempts or stages, which other questions leave out."""
+
+from dataclasses import dataclass
+
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.text import listed
+from gvss_cli.store.selection import instruments
+from gvss_cli.store.selection.select import in_traffic
+from gvss_cli.store.selection.survey import Survey
+from gvss_cli.store.sql_text import all_of, literal
+
+LATER_STEPS = ("later_attempt", "later_stage")
+# A provider version as `Versioned.parse` reads it.
+ACTION_SQL = r"(replace(provider, '@', '\@') || coalesce('@' || provider_version, ''))"
+
+
+@dataclass(frozen=True)
+class JobRecords:
+    """`relation` has every record of one population, with `score` and `selected`.
+
+    Filters pick a job by its first record, so that they never cut a job short. Another evaluator's score is NULL.
+    """
+
+    survey: Survey
+    relation: str
+    traffic: Traffic
+    evaluator: Versioned | None
+
+    @property
+    def is_suite(self) -> bool:
+        return self.traffic is Traffic.SUITE
+
+    def parameters(self) -> Json:
+        scoring = self.survey.scoring
+        return self.survey.filters.parameters() | {
+            "traffic": self.traffic,
+            "metric": self.survey.reward.name,
+            "evaluator": self.evaluator if self.evaluator and any(self.evaluator) else None,
+            "settled_before": scoring.settled_before,
+            "missing": scoring.missing,
+        }
+
+
+def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
+    """Live records if any of them is a `later_step`, or there is no suite; else the suite."""
+    asked = [stratum for stratum in survey.strata if stratum.left_out in (None, *LATER_STEPS)]
+    is_live = any(s.left_out == later_step and in_traffic(s, Traffic.LIVE) for s in asked)
+    has_suite = any(in_traffic(stratum, Traffic.SUITE) for stratum in asked)
+    traffic = survey.scoring.traffic or (Traffic.SUITE if has_suite and not is_live else Traffic.LIVE)
+    scope = "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
+    strata = [stratum for stratum in asked if in_traffic(stratum, traffic)]
+    if not strata:
+        raise NoEvidenceError(
+            "no_records",
+            "No routing record is selected. Ingest some, or loosen --where, --since and --traffic.",
+        )
+    for stratum in survey.strata:
+        if not in_traffic(stratum, traffic):
+            notes.exclude("other_traffic", stratum.n)
+        elif stratum.left_out not in (None, *LATER_STEPS):
+            notes.exclude(stratum.left_out or "", stratum.n)
+
+    from_outcomes = instruments.outcome_evaluators(survey)
+    known = from_outcomes | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
+    evaluators = instruments.choose_evaluators(survey, strata, scope, known, comparing=False)
+    if len(evaluators) == 1 and len(known) > 1 and from_outcomes.intersection(evaluators):
+        survey = survey.seen_by(evaluators[0])
+    is_foreign = "false"
+    if others := sorted({s.evaluator for s in strata if s.evaluator} - {*evaluators}, key=Versioned.sort_key):
+        is_foreign = f"_evaluated AND NOT {instruments.evaluator_sql(evaluators)}"
+        notes.warn(
+            "other_evaluators",
+            f"Scores from {listed(map(instruments.evaluator_label, others))} count as unknown. Choose with "
+            "--evaluator, or use --pool-versions if the evaluators score alike.",
+        )
+    settled = survey.scoring.settled_before
+    selected = all_of(
+        [f"coalesce(_left_out IN {LATER_STEPS}, true)", *[f"time < {literal(settled)}"] * bool(settled)]
+    )
+    relation = f"""(
+        SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {selected} AS selected
+        FROM {survey.relation} WHERE {scope}
+    )"""
+    return JobRecords(survey, relation, traffic, evaluators[0] if len(evaluators) == 1 else None)

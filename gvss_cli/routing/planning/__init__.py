@@ -1,0 +1,1 @@
+"""How much evidence to gather, and where."""

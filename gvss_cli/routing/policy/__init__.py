@@ -1,0 +1,1 @@
+"""Routing policies that learn: from scores by cell and version to probabilities."""

@@ -1,0 +1,83 @@
+"""Scores by cell and version, as a policy needs them, and the pairs whose scores have moved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Method
+from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.tally import Tally, tally
+from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
+from gvss_cli.stats.histogram import Floats, ratio
+from gvss_cli.stats.two_sample import Unpaired
+from gvss_cli.store.selection.select import Selection
+
+Pair = tuple[str, Versioned]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A row for each pair. Unknown scores are left out of the moments, and stay in `tallied`'s bounds."""
+
+    tallied: Tally
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [(key[0], Versioned(*key[1:3])) for key in self.tallied.keys]  # type: ignore[arg-type, misc]
+
+    @cached_property
+    def known(self) -> Floats:
+        """The share of each pair's scores that is known."""
+        share = 1 - self.tallied.mean("best") + self.tallied.mean("worst")
+        return np.where((self.tallied.n > 0) & (share > 1e-9), share, 0.0)
+
+    @property
+    def mean(self) -> Floats:
+        return np.clip(ratio(self.tallied.mean("worst"), self.known), 0, 1)
+
+    @property
+    def mean_square(self) -> Floats:
+        return np.clip(ratio(self.tallied.mean("square"), self.known), 0, 1)
+
+    @property
+    def effective_n(self) -> Floats:
+        sums = self.tallied.sums
+        return self.known * ratio(sums["weight"] ** 2, sums["own_weight"])
+
+    def at(self, pairs: Sequence[Pair], *more: object) -> "Scores":
+        return Scores(self.tallied.at([(cell, *action, *more) for cell, action in pairs]))
+
+
+def pair_scores(selection: Selection, period: str | None = None) -> Scores:
+    """With `period`, an expression, that is a last key."""
+    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period or "NULL")
+    with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
+    keys = [*PAIR_KEYS, *["period"] * bool(period)]
+    return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))
+
+
+def moved_pairs(before: Scores, after: Scores, alpha: float, margin: float) -> list[Pair]:
+    """Those whose mean is proven to differ, by more than `margin` in the estimate. Valid at any time."""
+    rows = np.flatnonzero((before.known > 0) & (after.known > 0) & (abs(after.mean - before.mean) > margin))
+    if not rows.size:
+        return []
+    samples = Unpaired(before.tallied.sample[rows], after.tallied.sample[rows])
+    low, high = samples.interval(alpha / len(before.pairs), Method.ANYTIME)
+    return [before.pairs[row] for row in rows[(low > 0) | (high < 0)]]
+
+
+def change_times(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float
+) -> dict[Pair, datetime]:
+    """The day of each pair's last proven change, where records are dated."""
+    scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
+    return {
+        (cell.task_cell, Versioned.parse(scan.provider)): change.change_time
+        for scan in scans
+        for change in scan.changes
+        for cell in change.cells
+    }
