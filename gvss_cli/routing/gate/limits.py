@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
-from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.results import Notes, Verdict, worst_verdict
 from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
-from gvss_cli.routing.gate.results import Comparison, LimitCheck, worst_verdict
+from gvss_cli.routing.gate.results import Comparison, LimitCheck
 from gvss_cli.routing.tally import optional, tally
 from gvss_cli.routing.units import evidence_units
 from gvss_cli.stats.bounds import mean_interval

@@ -36,7 +36,8 @@ def projected_overall(
         _future_counts(sample.worst.n, shares, factor)
         for sample, factor in zip((cells.baseline, cells.candidate), _factors(evidence, growth), strict=True)
     )
-    draws, gaps = _best_draws(shares, *np.where(old[0] < new[0], old, new), typical.worst)
+    held, variance = np.where(old[0] < new[0], old, new)
+    draws, gaps = _best_draws(shares, held, variance, typical.worst)
     filled = typical.scaled(ratio(draws - gaps, typical.worst.n))
     filled.worst.mass[:, 0] += gaps
     filled.best.mass[:, -1] += gaps

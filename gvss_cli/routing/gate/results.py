@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gvss_cli.core.question import Method, Traffic
-from gvss_cli.core.results import Interval, Verdict
+from gvss_cli.core.results import Interval, Verdict, worst_verdict
 
 EVERY_CELL = "all"
 
@@ -110,11 +110,6 @@ class Comparison:
 
     def cells_that_are(self, status: CellStatus) -> list[str]:
         return [cell.task_cell for cell in self.cells if cell.status is status]
-
-
-def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
-    order = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
-    return min(verdicts, key=order.index, default=Verdict.INCONCLUSIVE)
 
 
 def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:
