@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from gvss_cli.commands.support.ci_files import CiOptions
 from gvss_cli.commands.support.declare import Panel, command
 from gvss_cli.commands.support.options import (
     CommonOptions,
@@ -29,9 +30,11 @@ def audit(
     which: RecordOptions,
     reward: RewardOptions,
     intervals: IntervalOptions,
+    ci: CiOptions,
     fail_on: Annotated[FailOn, option("Exit 1 on an error, or on a warning too.", "SEVERITY")] = FailOn.ERROR,
 ) -> Reply:
     """Can these logs be trusted for comparing providers?"""
+    from gvss_cli.render.monitors.audit import audit_signals
     from gvss_cli.render.pages.audit import audit_page
     from gvss_cli.routing.audit import run
     from gvss_cli.routing.audit.instruments import label_findings
@@ -47,4 +50,5 @@ def audit(
         result = run.audit(selection, settings, confidence, notes)
     exit_code = Exit.FINDING if result.fails(Severity(fail_on)) else Exit.OK
     parameters = result.parameters | {"fail_on": fail_on}
-    return Reply("audit", result, audit_page(result), records.commit, parameters, notes, exit_code)
+    page, signals = audit_page(result), audit_signals(result, Severity(fail_on))
+    return Reply("audit", result, page, records.commit, parameters, notes, exit_code, signals=signals)

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from gvss_cli.commands.support.ci_files import CiOptions
 from gvss_cli.commands.support.declare import Panel, command
 from gvss_cli.commands.support.options import (
     CommonOptions,
@@ -9,12 +10,13 @@ from gvss_cli.commands.support.options import (
     RecordOptions,
     RewardOptions,
     option,
+    within,
 )
 from gvss_cli.commands.support.policy_options import LimitOptions
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.commands.support.saving import OutOption, saved
-from gvss_cli.core.errors import Exit
-from gvss_cli.core.results import Notes
+from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.results import EXIT_CODES, Notes, worst_verdict
 
 app = typer.Typer()
 
@@ -31,15 +33,24 @@ def ope(
     reward: RewardOptions,
     intervals: IntervalOptions,
     limits: LimitOptions,
+    ci: CiOptions,
     policy: Annotated[list[str] | None, option(_POLICY_HELP, "POLICY", None, "--policy")] = None,
+    require_gain: Annotated[
+        float | None, option("Exit 0 only if each named policy is proven to gain this much.", "GAIN")
+    ] = None,
     out: OutOption = None,
 ) -> Reply:
     """What would another routing policy earn?"""
+    within(require_gain, 0, "--require-gain", -1e12, 1e12)
+    if require_gain is not None and not policy:
+        raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
+
     from gvss_cli.lifecycle.contract import Inquiry
     from gvss_cli.lifecycle.policy_values import judge_policies
     from gvss_cli.lifecycle.registry import Registry
+    from gvss_cli.render.monitors.ope import ope_signals
     from gvss_cli.render.pages.ope import ope_page
-    from gvss_cli.routing.choice.limits import Limits
+    from gvss_cli.routing.choice.limits import Caps
     from gvss_cli.routing.ope.explain import has_propensities
     from gvss_cli.routing.ope.policies import default_policies
     from gvss_cli.store.selection.select import select, survey_routing
@@ -49,7 +60,7 @@ def ope(
     selection = select(survey_routing(records, settings, which.filters, reward.scoring), notes)
     names = list(dict.fromkeys(policy or default_policies(selection.actions)))
     inquiry = Inquiry(records, Registry(common.store_path), settings, which.filters, confidence, notes)
-    caps = Limits.of(settings, limits.max_cost)
+    caps = Caps.of(settings, limits.max_cost)
     values = judge_policies(inquiry, selection, names, caps)
 
     if policy:
@@ -61,8 +72,15 @@ def ope(
         "alpha": confidence.alpha,
         "method": confidence.method_for(fixed_size=selection.is_suite),
         "floor": settings.routing.floor,
+        "require_gain": require_gain,
         **caps.parameters(),
     }
-    exit_code = Exit.OK if is_answered else Exit.NO_ANSWER
-    page = ope_page(values, parameters)
-    return saved(Reply("ope", {"policies": values}, page, records.commit, parameters, notes, exit_code), out)
+    verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
+    if require_gain is not None:
+        verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in values)
+        exit_code = EXIT_CODES[verdict]
+    result, page = {"policies": values, "verdict": verdict}, ope_page(values, parameters, require_gain)
+    signals = ope_signals(values, require_gain)
+    return saved(
+        Reply("ope", result, page, records.commit, parameters, notes, exit_code, signals=signals), out
+    )

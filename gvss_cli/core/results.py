@@ -1,6 +1,6 @@
 """What every result carries, and its form as JSON values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
 from enum import Enum, StrEnum
@@ -21,6 +21,11 @@ class Verdict(StrEnum):
 
 
 EXIT_CODES = {Verdict.PASS: Exit.OK, Verdict.FAIL: Exit.FINDING, Verdict.INCONCLUSIVE: Exit.NO_ANSWER}
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    order = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
+    return min(verdicts, key=order.index, default=Verdict.INCONCLUSIVE)
 
 
 @dataclass(frozen=True)

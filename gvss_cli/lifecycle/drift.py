@@ -7,7 +7,7 @@ from datetime import datetime
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
-from gvss_cli.core.results import Json, Verdict
+from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.contract import Inquiry
@@ -21,10 +21,11 @@ from gvss_cli.lifecycle.diagnostic_drift import (
 from gvss_cli.routing.changes import RewardScan, scan_rewards
 from gvss_cli.routing.gate.compare import Rules
 from gvss_cli.routing.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
-from gvss_cli.routing.gate.results import Comparison, overall_verdict, worst_verdict
+from gvss_cli.routing.gate.results import Comparison, overall_verdict
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import exclude_uncompared, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.selection.versions import Versions
 from gvss_cli.store.sql_text import literal
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gvss_cli.core.errors import NoEvidenceError
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_records import unseen_sql
 from gvss_cli.lifecycle.registry import names_a_model
-from gvss_cli.routing.choice.limits import Eligibility, Limits, eligibility
+from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.ope.evaluate import evaluate
 from gvss_cli.routing.ope.policies import Policy, parse_policy, table_policy
 from gvss_cli.routing.ope.results import Estimators, Gain, PolicyValue
@@ -37,9 +37,12 @@ class JudgedPolicy(PolicyValue):
     # Left out of this policy's value alone.
     records_fitted_on: int = 0
 
+    def verdict_on_gain(self, required: float) -> Verdict:
+        return Verdict.FAIL if self.breaches else super().verdict_on_gain(required)
+
 
 def judge_policies(
-    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Limits
+    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Caps
 ) -> list[JudgedPolicy]:
     """Leaving records out for a fitted policy never changes the records of another."""
     versions, notes = Versions(selection.survey, inquiry.settings.current), inquiry.notes

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
-from gvss_cli.core.results import Json
+from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.lifecycle.policy_values import JudgedPolicy
 from gvss_cli.render import figures
@@ -13,7 +13,7 @@ from gvss_cli.routing.ope.results import PolicyValue
 _REASONS_SHOWN = 6
 
 
-def ope_page(values: Sequence[PolicyValue], parameters: Json) -> Page:
+def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: float | None = None) -> Page:
     ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
     answered = [value for value in ranked if value.estimate is not None]
     unanswered = [value for value in ranked if value.estimate is None]
@@ -29,7 +29,11 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json) -> Page:
         blocks.append(Toned(f"No estimate for {listed(names)}: {reason}.", Tone.UNSURE))
     blocks += [Toned(_breach(value), Tone.BAD) for value in breaking[:_REASONS_SHOWN]]
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
-    if breaking and all(value.policy == LOGGED for value in within_limits):
+    if required_gain is not None:
+        answer = _gate_answer(ranked, required_gain)
+        if not steps and answer[1] is Tone.UNSURE:
+            steps = ["Log more requests, with more exploration where the policy differs from the router."]
+    elif breaking and all(value.policy == LOGGED for value in within_limits):
         answer = "No policy with an estimate keeps to the limits on cost and latency.", Tone.UNSURE
     else:
         answer = _answer(within_limits, unanswered)
@@ -109,6 +113,21 @@ def _answer(answered: list[PolicyValue], unanswered: list[PolicyValue]) -> tuple
         unanswered
     )
     return f"{_label(best)} would earn {_with_interval(best)}, {verdict}{aside}.", tone
+
+
+def _gate_answer(values: Sequence[PolicyValue], required: float) -> tuple[str, Tone]:
+    verdict = worst_verdict(value.verdict_on_gain(required) for value in values)
+    deciding = [value for value in values if value.verdict_on_gain(required) is verdict]
+    names, is_one = listed(value.policy for value in deciding), len(deciding) == 1
+    claim = {
+        Verdict.PASS: f"{names} {'gains' if is_one else 'each gain'}",
+        Verdict.FAIL: f"{names} {'does' if is_one else 'do'} not gain",
+        Verdict.INCONCLUSIVE: f"these records cannot tell whether {names} would gain",
+    }[verdict]
+    is_ruled_out = any(isinstance(value, JudgedPolicy) and value.breaches for value in deciding)
+    ending = " within the limits on cost and latency" * is_ruled_out
+    answer = f"{verdict.upper()}: {claim} at least {required:g} over the logged policy{ending}."
+    return answer, figures.VERDICT_TONES[verdict]
 
 
 def _with_interval(value: PolicyValue) -> str:

@@ -1,0 +1,71 @@
+"""The recipes in examples/, run as their hosts would. `make install-check` covers their install step."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from junitparser import JUnitXml
+
+from tests.logs import holds
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
+WORLDS = [("safe-upgrade", 0), ("typography-regression", 1)]
+
+
+def shell(script, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | variables
+    return subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True, check=False)
+
+
+def lay_out_results(world):
+    Path("results").mkdir()
+    for side in ("baseline", "candidate"):
+        shutil.copy(ROOT / "sample_logs" / world / f"suite-{side}.jsonl", f"results/{side}.jsonl")
+
+
+@pytest.mark.parametrize(("world", "code"), WORLDS)
+def test_github_actions(gvss, world, code):
+    lay_out_results(world)
+    steps = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
+    (gate,) = [step["run"] for step in steps if step.get("name") == "Gate"]
+    assert shell(gate, GITHUB_STEP_SUMMARY="summary.md").returncode == code
+    assert ("**PASS", "**FAIL")[code] in Path("summary.md").read_text()
+    assert list(Path(steps[-1]["with"]["path"]).glob("drift-test-*.json"))
+
+
+@pytest.mark.parametrize(("world", "code"), WORLDS)
+def test_gitlab(gvss, world, code):
+    lay_out_results(world)
+    job = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["upgrade-gate"]
+    assert shell("\n".join(job["script"])).returncode == code
+    assert bool(JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures) == bool(code)
+
+
+def test_the_router_logs_what_ope_needs_and_cron_is_quiet_until_it_breaks(gvss):
+    Path("logs").mkdir()
+    assert shell(f"python '{EXAMPLES}/router.py' 6000 > logs/router.jsonl").returncode == 0
+    gvss("ingest", "logs", code=0)
+    (value,) = gvss.json("ope", "--policy", "always:brush")["policies"]
+    assert holds(value["interval"], 0.98 * 0.7) and value["largest_weight"] == pytest.approx(20)
+    gvss("fit", code=0)
+
+    cron = f"'{EXAMPLES}/cron.sh' logs metrics"
+    healthy = shell(cron)
+    assert (healthy.returncode, healthy.stdout, healthy.stderr) == (0, "", "")
+    assert {path.name for path in Path("metrics").iterdir()} == {"gvss-stale.prom", "gvss-scan.prom"}
+
+    records = [json.loads(line) for line in Path("logs/router.jsonl").read_text().splitlines()[:1500]]
+    with Path("logs/router.jsonl").open("a") as log:
+        log.writelines(
+            json.dumps(record | {"id": f"again-{record['id']}", "reward": 0}) + "\n" for record in records
+        )
+        log.write('{"provider": "brush", "reward": 7}\n')
+    broken = shell(cron)
+    assert broken.returncode == 1 and "invalidated" in broken.stdout and "quarantine" in broken.stdout.lower()
