@@ -3,15 +3,8 @@
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.plan import Plan
 from gvss_cli.store import schema
-from gvss_cli.store.schema import INJECTION, OUTCOME, ROUTING
+from gvss_cli.store.schema import CHOICES, INJECTION, LEAST, OUTCOME, ROUTING
 from gvss_cli.store.sql_text import literal, one_of
-
-_CHOICES = {
-    "traffic": schema.TRAFFIC,
-    "label_source": schema.LABEL_SOURCES,
-    "synthetic_or_real": schema.EVIDENCE,
-}
-_LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
 
 
 def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:

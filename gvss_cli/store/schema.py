@@ -87,6 +87,8 @@ TRAFFIC = ("production", "calibration", "suite")
 INDEPENDENT_LABEL_SOURCES = ("injection", "benchmark", "human", "ablation", "adjudication")
 LABEL_SOURCES = (*INDEPENDENT_LABEL_SOURCES, "model", "evaluator")
 EVIDENCE = ("synthetic", "real")
+CHOICES = {"traffic": TRAFFIC, "label_source": LABEL_SOURCES, "synthetic_or_real": EVIDENCE}
+LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
 # Where a failed call is counted when its log does not say who was called.
 UNKNOWN_PROVIDER = "unknown"
 WORKED = ("ok", "none", "success", "succeeded", "successful", "completed", "false", "0", "200", "null", "n/a")
