@@ -15,10 +15,11 @@ from gvss_cli.lifecycle.registry import Fitted
 from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, records_used
 from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
-from gvss_cli.routing.choice.limits import Limits, eligibility
+from gvss_cli.routing.choice.limits import Caps, eligibility
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Survey, action_sql
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.selection.versions import Versions
 from gvss_cli.store.sql_text import all_of
 
 METHOD_VERSION = 1
@@ -50,7 +51,7 @@ def fit_capability(
         "missing": scoring.missing,
         "evaluator": scoring.evaluator,
     }
-    limits = Limits.of(inquiry.settings, max_cost)
+    limits = Caps.of(inquiry.settings, max_cost)
     allowed, fitted = eligibility(selection, limits, inquiry.notes), []
     for index, plan in enumerate(plans):
         if index not in used:

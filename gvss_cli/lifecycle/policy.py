@@ -22,7 +22,7 @@ from gvss_cli.lifecycle.policy_records import (
 from gvss_cli.lifecycle.registry import Fitted
 from gvss_cli.lifecycle.usage import filter_parameters, fit_window, later_sql, records_used
 from gvss_cli.routing.choice.candidates import current_versions
-from gvss_cli.routing.choice.limits import Limits, eligibility
+from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.choice.priors import read_priors
 from gvss_cli.routing.policy.evidence import Pair, change_times, moved_pairs, pair_scores
 from gvss_cli.routing.policy.strategies import DECIMALS
@@ -48,7 +48,7 @@ class PolicyRequest:
 
 
 def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
-    name, limits = name or DEFAULT_NAME, Limits.of(inquiry.settings, request.max_cost)
+    name, limits = name or DEFAULT_NAME, Caps.of(inquiry.settings, request.max_cost)
     survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)

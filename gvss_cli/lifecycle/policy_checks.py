@@ -16,7 +16,7 @@ from gvss_cli.lifecycle.contract import Check, Judgement, Kind, Status
 from gvss_cli.lifecycle.policy_records import after_changes, after_policy_sql, saved_changes
 from gvss_cli.lifecycle.usage import saved_filters
 from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
-from gvss_cli.routing.choice.limits import Limits, eligibility
+from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.policy.evidence import Pair, Scores, change_times, moved_pairs, pair_scores
 from gvss_cli.routing.policy.regret import Regret, regrets
 from gvss_cli.stats.bounds import mean_interval
@@ -101,11 +101,9 @@ class _Review:
             for c in self.artifact["cells"]
         }
         rows = [row for row, pair in enumerate(after.pairs) if not before.known[row] and pair in saved]
-        low, high = (
-            mean_interval(after.tallied.sample[rows], alpha / len(after.pairs), Method.ANYTIME)
-            if rows
-            else ([], [])
-        )
+        if not rows:
+            return []
+        low, high = mean_interval(after.tallied.sample[rows], alpha / len(after.pairs), Method.ANYTIME)
         value = self.selection.reward.value
         return [
             after.pairs[row]
@@ -139,7 +137,7 @@ class _Review:
         ]
         if check.settings.utility:
             utility = plain(reward_for(check.records, Scoring(), check.settings.utility).definition)
-            limits = Limits.of(check.settings, saved["max_cost"] if saved["max_cost_named"] else None)
+            limits = Caps.of(check.settings, saved["max_cost"] if saved["max_cost_named"] else None)
             is_reweighted = utility != self.key["utility"] and "metric" not in (self.key["utility"] or {})
             if is_reweighted or not plain(limits.parameters()).items() <= saved.items():
                 changes.append("[utility] has changed")
@@ -157,7 +155,7 @@ class _Review:
             if moved
             else self.selection
         )
-        limits = Limits.of(self.check.settings, self.artifact["parameters"]["max_cost"])
+        limits = Caps.of(self.check.settings, self.artifact["parameters"]["max_cost"])
         allowed, table = eligibility(selection, limits, Notes()), PolicyTable(self.artifact)
         rivals = (
             []
@@ -208,14 +206,14 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     ]
     stale.sort(key=lambda cell: -cell.traffic_share)
     evidence = _evidence(artifact, stale)
-    causes = listed(
+    summary = listed(
         [*(f"{action} has changed in {cell}" for cell, action in moved), *replaced, *others], most=3
     )
     cost = f"at most {evidence['regret_bound']:.3f}"
     if evidence["regret"] is not None:
         cost = f"about {evidence['regret']:.3f} ({cost})"
     reason = (
-        f"It is out of date on {evidence['stale_share']:.0%} of traffic: {causes}. Keeping it loses {cost} a "
+        f"It is out of date on {evidence['stale_share']:.0%} of traffic: {summary}. Keeping it loses {cost} a "
         "request against the best choices in those cells."
     )
     return Judgement(Status.INVALIDATED if moved else Status.STALE, reason, _REFIT, later, None, evidence)

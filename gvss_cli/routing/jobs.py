@@ -63,11 +63,12 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
         elif stratum.left_out not in (None, *LATER_STEPS):
             notes.exclude(stratum.left_out or "", stratum.n)
 
-    from_outcomes = instruments.outcome_evaluators(survey)
-    known = from_outcomes | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
+    overlapping = instruments.overlapping_evaluators(survey)
+    known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
     evaluators = instruments.choose_evaluators(survey, strata, scope, known, comparing=False)
-    if len(evaluators) == 1 and len(known) > 1 and from_outcomes.intersection(evaluators):
+    if overlapping and len(evaluators) == 1 and len(known) > 1:
         survey = survey.seen_by(evaluators[0])
+        strata = [stratum for stratum in survey.strata if in_traffic(stratum, traffic)]
     is_foreign = "false"
     if others := sorted({s.evaluator for s in strata if s.evaluator} - {*evaluators}, key=Versioned.sort_key):
         is_foreign = f"_evaluated AND NOT {instruments.evaluator_sql(evaluators)}"

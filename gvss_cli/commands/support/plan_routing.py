@@ -32,7 +32,7 @@ def plan_routing(
     reward: RewardOptions,
     intervals: IntervalOptions,
     options: RoutingPlanOptions,
-    budget: float,
+    budget: int,
 ) -> Reply:
     from gvss_cli.render.pages.routing_plan import calibration_page
     from gvss_cli.routing.choice.mapping import MapOptions, capability_map
@@ -48,6 +48,6 @@ def plan_routing(
         options.max_cost, read_priors(options.priors, selection.reward), {}, options.providers
     )
     mapped = capability_map(selection, settings, confidence, notes, choices)
-    result = plan_calibration(mapped, int(budget), epsilon, confidence.alpha, selection.reward.scale)
+    result = plan_calibration(mapped, budget, epsilon, confidence.alpha, selection.reward.scale)
     parameters = mapped.parameters | {"epsilon": epsilon}
     return Reply("plan-routing", result, calibration_page(result), records.commit, parameters, notes)

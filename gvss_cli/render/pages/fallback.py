@@ -18,11 +18,12 @@ def fallback_page(result: Fallbacks) -> Page:
     pairs, cells = (
         sorted(found, key=lambda pair: -pair.interval[0]) for found in (result.pairs, result.cells)
     )
+    source = "a suite" if result.source == "suite" else "retries"
     blocks: list[Table | Cell] = [
         Table(
             ["Failed > then tried", *_headings(pairs)],
             [[_sequence([pair.primary, pair.fallback]), *_figures(pair)] for pair in pairs],
-            title=f"Success ({asked['success']}) after a failure, from {'a suite' if result.source == 'suite' else 'retries'}",
+            title=f"Success ({asked['success']}) after a failure, from {source}",
             caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once. Marginal is the "
             "fallback's rate when it goes first.",
         )
@@ -87,7 +88,8 @@ def _answer(pairs: Sequence[FallbackPair]) -> tuple[str, Tone]:
     marginal = (
         f", against {figures.number(best.marginal)} when it goes first" if best.marginal is not None else ""
     )
-    found = f"After {best.primary} fails, {best.fallback} succeeds at a rate of {rate}{figures.interval(best.interval)}{marginal}"
+    rate += figures.interval(best.interval)
+    found = f"After {best.primary} fails, {best.fallback} succeeds at a rate of {rate}{marginal}"
     if best.break_even is None:
         return f"{found}.", Tone.PLAIN
     paying = sum(pair.verdict is Worth.WORTHWHILE for pair in pairs)

@@ -43,7 +43,8 @@ def _certificate(certificate: Certificate) -> str:
     )
     if not certificate.samples_missing:
         return f"{needs}, and has them."
-    return f"{needs}: {certificate.samples_missing:,} are missing, and {certificate.samples_missing_after:,} after this plan."
+    now, after = certificate.samples_missing, certificate.samples_missing_after
+    return f"{needs}: {now:,} are missing, and {after:,} after this plan."
 
 
 def suite_page(plan: SuitePlan, parameters: Json) -> Page:

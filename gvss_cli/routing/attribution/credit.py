@@ -180,7 +180,7 @@ class _Credit:
                     total += own.n / jobs * np.array([weights[other] * mean.estimate, *ends])
         if covered < 1 - UNKNOWN_TOLERANCE:
             return None
-        return np.clip([total[0] / covered, total[1] - (1 - covered), total[2] + (1 - covered)], -1, 1)
+        return np.array([total[0] / covered, total[1] - (1 - covered), total[2] + (1 - covered)]).clip(-1, 1)
 
     def _usable(self, other: Path, cell: object, path: Path) -> _Mean | None:
         """Jobs that ended early because a call failed are not a shorter path that anyone chose."""

@@ -86,7 +86,8 @@ def _units(jobs: JobRecords, rows: str, keys: str, flag: str) -> str:
     if not jobs.is_suite:
         return f"({each})"
     return f"""(
-        SELECT {keys}, avg(worst) AS worst, avg(best) AS best, avg({flag}) AS {flag}, avg(weight) AS weight, true AS present
+        SELECT {keys}, avg(worst) AS worst, avg(best) AS best, avg({flag}) AS {flag},
+               avg(weight) AS weight, true AS present
         FROM (SELECT *, CASE WHEN prompt_id IS NULL THEN row_number() OVER () END AS alone FROM ({each}))
         GROUP BY {keys}, prompt_id, alone
     )"""

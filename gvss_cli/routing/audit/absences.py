@@ -12,7 +12,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.routing.audit.counts import Counts
 from gvss_cli.routing.audit.results import Finding, Severity
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 _NO_CHANCE = 1e-4
 # A provider that was off offer for fewer requests than this may have been down for a moment.

@@ -15,8 +15,8 @@ from gvss_cli.routing.ope.evaluate import evaluate
 from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import PolicyValue
 from gvss_cli.routing.table_files import ANY_CELL
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER
 
 # Unproven reversals of gaps smaller than this share of the reward's range are noise.
 _TIE = 0.01

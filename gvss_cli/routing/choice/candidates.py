@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.ope.periods import live_span
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.selection.versions import Versions
 
 
 def current_versions(

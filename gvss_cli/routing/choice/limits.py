@@ -22,12 +22,14 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Limits:
+class Caps:
+    """The constraints of `[utility]`, which are judged by estimates. The gate's limits need proof."""
+
     max_cost: float | None = None
     max_latency: LatencyLimit | None = None
 
     @classmethod
-    def of(cls, settings: Settings, max_cost: float | None = None) -> "Limits":
+    def of(cls, settings: Settings, max_cost: float | None = None) -> "Caps":
         """`max_cost` is the flag, which beats the file."""
         declared = settings.utility or cls()
         return cls(declared.max_cost if max_cost is None else max_cost, declared.max_latency)
@@ -49,7 +51,7 @@ class Eligibility:
         return self.breaches.get((cell, action), self.breaches.get((None, action)))
 
 
-def eligibility(selection: Selection, limits: Limits, notes: Notes) -> Eligibility:
+def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility:
     """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
     if not limits:
         return Eligibility()

@@ -13,7 +13,7 @@ from gvss_cli.routing.capability import CellCapability, cell_capability, without
 from gvss_cli.routing.choice.borrowing import lend, possible_loans
 from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
 from gvss_cli.routing.choice.decide import choose, price_steps, region
-from gvss_cli.routing.choice.limits import Eligibility, Limits, eligibility
+from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.choice.priors import Priors
 from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
 from gvss_cli.routing.coverage import Support
@@ -41,7 +41,7 @@ def capability_map(
 ) -> CapabilityMap:
     """All intervals, and so all separations and regret bounds, hold at once."""
     options = options or MapOptions()
-    limits = Limits.of(settings, options.max_cost)
+    limits = Caps.of(settings, options.max_cost)
     cells = _cells(selection, settings, confidence, notes, options, eligibility(selection, limits, notes))
     traffic: Counter[str] = Counter()
     candidates: dict[str, list[MappedCell]] = {}

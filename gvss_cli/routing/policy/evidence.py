@@ -80,4 +80,5 @@ def change_times(
         for scan in scans
         for change in scan.changes
         for cell in change.cells
+        if cell.task_cell
     }

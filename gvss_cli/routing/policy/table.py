@@ -83,7 +83,7 @@ def policy_table(
 
     def priors(cell: str) -> Floats:
         means = np.array([recipe.priors.mean(cell, action) for action in recipe.actions], dtype=float)
-        return (means - reward.offset) / reward.scale
+        return np.asarray((means - reward.offset) / reward.scale)
 
     probabilities, cells = {}, []
     for row, cell in enumerate(names):
