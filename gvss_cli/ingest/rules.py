@@ -10,11 +10,11 @@ from gvss_cli.store.sql_text import literal, one_of
 def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
     _require_fields(plan, kind, mapping)
     for name in plan.value.copy():
-        if name in _CHOICES:
+        if name in CHOICES:
             _choice(plan, name)
-        if name in _LEAST:
-            fix = "Count from 1" if _LEAST[name] else "Leave it empty if it is unknown"
-            plan.refuse(name, f"{plan.value[name]} < {_LEAST[name]}", f"{{}} is below {_LEAST[name]}. {fix}")
+        if name in LEAST:
+            fix = "Count from 1" if LEAST[name] else "Leave it empty if it is unknown"
+            plan.refuse(name, f"{plan.value[name]} < {LEAST[name]}", f"{{}} is below {LEAST[name]}. {fix}")
         if name in ("propensity", "rating_probability"):
             _probability(plan, name)
     if "reward" in plan.value:
@@ -52,7 +52,7 @@ def _require_fields(plan: Plan, kind: str, mapping: Mapping) -> None:
 def _choice(plan: Plan, name: str) -> None:
     plan.value[name] = word = plan.let(f"lower({plan.value[name]})")
     plan.refuse(
-        name, f"NOT {one_of(word, _CHOICES[name])}", f"{{}} is not known. Use {', '.join(_CHOICES[name])}"
+        name, f"NOT {one_of(word, CHOICES[name])}", f"{{}} is not known. Use {', '.join(CHOICES[name])}"
     )
 
 
