@@ -62,7 +62,9 @@ def ingest(
         "quarantine": quarantine,
         "dry_run": dry_run,
     }
-    return Reply("ingest", result, ingest_page(result), result.commit, parameters, notes, exact=True)
+    reply = Reply("ingest", result, ingest_page(result), result.commit, parameters, notes, exact=True)
+    reply.needs_attention = result.quarantined > 0
+    return reply
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """Files read as records with no store, for comparing two suite results."""
 
 import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.inputs import find_inputs
@@ -23,7 +23,7 @@ def records_from_files(paths: Sequence[Path], mapping: Mapping, notes: Notes) ->
 
     Ids are unique within a path only. `provider` may be NULL, and `traffic` defaults to suite.
     """
-    snapshot = Snapshot(Path(tempfile.mkdtemp(prefix="gvss-")))
+    snapshot = Snapshot(scratch_folder())
     weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
     log.create(snapshot.path)
     for path in paths:

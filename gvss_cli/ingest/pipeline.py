@@ -1,10 +1,11 @@
 """Ingest: stage the files, take out what the store has, and commit the rest, all or nothing."""
 
-import tempfile
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from gvss_cli.core.errors import GvssError
+from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
@@ -36,14 +37,15 @@ def ingest_files(
     """Append the files' records to the store, which is created if need be."""
     notes = notes or Notes()
     reading = Reading(mapping or Mapping(), quarantine, growing, progress)
-    with tempfile.TemporaryDirectory(prefix="gvss-") as folder:
-        files = find_inputs(paths, Path(folder), notes)
+    folder = scratch_folder()
+    try:
+        files = find_inputs(paths, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         staging, known = None, list(snapshot.sources)
         # Each turn after the first follows a commit by another process.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
-                staging = _staged(files, reading, Path(folder), snapshot, notes, dry_run)
+                staging = _staged(files, reading, folder, snapshot, notes, dry_run)
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
             if not quarantine and any(tally.bad for tally in addition.tallies):
@@ -54,6 +56,8 @@ def ingest_files(
             if not commits or _try_commit(addition):
                 warn_of_mistakes(addition, staging, known, notes)
                 return result_of(addition, commits, preview(staging) if dry_run else None)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _staged(

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.core.files import scratch_folder
 from gvss_cli.store.sql_text import literal
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Database:
 
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or usable_cores()
-        self.scratch = Path(tempfile.mkdtemp(prefix="gvss-"))
+        self.scratch = scratch_folder()
         self.connection = duckdb.connect(
             config={
                 "threads": threads,
