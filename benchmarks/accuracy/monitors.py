@@ -11,9 +11,9 @@ from benchmarks.accuracy.figures import Figure, outcome, rate, table
 from benchmarks.accuracy.looks import FELL, ROSE, looks_that_may_differ
 from benchmarks.accuracy.world import ALPHA, BINARY, MARGIN, cell_means, generators, zipf
 from gvss_cli.core.question import Method
+from gvss_cli.routing.changes import _first_change
 from gvss_cli.routing.gate.verdict import Standard, judge
 from gvss_cli.stats.histogram import Histogram, Sample
-from gvss_cli.stats.scan import find_change
 
 CELLS, DAYS, DAILY, FITTED = 12, 365, 200, 6000
 
@@ -32,7 +32,7 @@ def scan_alarm(served: Served, alpha: float, margin: float) -> int | None:
     """The day of the first alarm, from 0. The scan replays every day's look by itself."""
     totals = served.at_looks(_day_ends(served))
     daily = Histogram(np.diff(totals.mass, axis=0, prepend=0), totals.points)
-    change = find_change(Sample.known(daily), alpha, lambda difference: abs(difference) > margin)
+    change = _first_change(Sample.known(daily), alpha, margin)
     return change.first_alarm if change else None
 
 
@@ -73,7 +73,8 @@ CASES: dict[str, Callable[[np.random.Generator], bool]] = {
     "`drift-test --scan`": partial(_scan_year, MARGIN),
     "`drift-test --scan --margin 0`": partial(_scan_year, 0.0),
     "`stale`, on a capability model": partial(_stale_year, MARGIN),
-    "`audit`": partial(audit_alarms, DAYS),
+    "`stale`, with a margin of 0": partial(_stale_year, 0.0),
+    "`audit --fail-on warning`": partial(audit_alarms, DAYS),
 }
 
 

@@ -9,9 +9,10 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval
 from gvss_cli.routing.ope.bounds import Bounding, Joint
-from gvss_cli.routing.ope.policies import ANY_CELL, Policy
+from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.scan import SCORE_BINS, Chance, Groups, Ints, Log
 from gvss_cli.routing.ope.target import Target
+from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.stats.histogram import Floats
 
 CELLS, PROVIDERS, EXPLORATION = 24, 8, 0.1

@@ -33,6 +33,10 @@ def draw_rewards(rng: np.random.Generator, means: Floats, kind: str) -> Floats:
     return rng.beta(_CONCENTRATION * means, _CONCENTRATION * (1 - means))
 
 
+def generator(case: object, run: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(str(case).encode()), run])
+
+
 def generators(case: object, runs: int) -> Iterator[np.random.Generator]:
     """One for each run, so that fewer runs are the first of more."""
-    return (np.random.default_rng([zlib.crc32(str(case).encode()), run]) for run in range(runs))
+    return (generator(case, run) for run in range(runs))

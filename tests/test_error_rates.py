@@ -1,0 +1,213 @@
+"""The first runs of the accuracy benchmarks, and proof that their shortcuts answer as the commands do."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.accuracy import (
+    audited,
+    decisiveness,
+    diagnostic,
+    false_fails,
+    false_passes,
+    forecasts,
+    monitors,
+    ope,
+    routed,
+)
+from benchmarks.accuracy.canary import Canary, Served, suite_evidence
+from benchmarks.accuracy.false_passes import LIVE, SUITE
+from benchmarks.accuracy.looks import first_fail, first_pass
+from benchmarks.accuracy.rivals import normal_interval
+from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, generators, zipf
+from gvss_cli.core.results import Verdict
+from gvss_cli.routing.gate.verdict import Standard, judge
+from tests.logs import START, dated, suite
+
+PAIR = ("flux@1", "flux@2")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def answer(gvss, *arguments):
+    """The JSON result, whatever its exit code."""
+    return gvss(*arguments, "--format", "json").json
+
+
+def records_of(served, version):
+    names = cell_names(served.cells)
+    return [
+        {"provider": "flux", "provider_version": version, "task_cell": names[cell], "reward": reward}
+        for cell, reward in zip(served.cell.tolist(), served.reward.tolist(), strict=True)
+    ]
+
+
+def daily(records, first_day=0):
+    return dated(records, first_day + 1e-6, len(records) / monitors.DAILY)
+
+
+def day_of(time):
+    return (np.datetime64(time[:10]) - np.datetime64(START.date())).astype(int)
+
+
+def small_canary(rng, rewards, loss, records):
+    old = Served.draw(rng, 3000, zipf(6), cell_means(6), rewards)
+    return Canary(old, Served.draw(rng, records, np.ones(6), cell_means(6) - loss, rewards), "\n".join(PAIR))
+
+
+def suite_of(differences):
+    cells, old = cell_names(forecasts.SUITE_CELLS), np.maximum(-differences, 0)
+    return [
+        record
+        for index, cell in enumerate(cells)
+        for version, scores in (("1", old), ("2", old + differences))
+        for record in suite(version, scores[index :: len(cells)].tolist(), cell)
+    ]
+
+
+@pytest.mark.parametrize("router", [routed.Router(BINARY, True, True), routed.Router(GRADED, False, False)])
+def test_ope_covers_where_the_normal_interval_does_not(router):
+    for methods in ope.simulate(router, 60, [300], {"normal": normal_interval}).values():
+        assert np.mean(methods[ope.GVSS].covered) >= 0.95 and np.mean(methods[ope.KNOWN].covered) >= 0.95
+        assert np.mean(methods["normal"].covered) < 0.95
+
+
+def test_a_known_largest_weight_narrows_ope():
+    methods = ope.simulate(routed.Router(GRADED, False, True), 15, [3000], {})[3000, routed.CELLS]
+    assert np.median(methods[ope.GVSS].widths) < 0.55 and np.median(methods[ope.KNOWN].widths) < 0.3
+
+
+def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
+    *gate, z_test = false_fails.simulate(BINARY, True, 40)
+    assert max(figure.value for figure in gate) <= ALPHA and z_test.value > 0.9
+
+
+@pytest.mark.parametrize("case", false_passes.CASES)
+def test_a_version_worse_by_the_margin_seldom_passes(case):
+    assert false_passes.simulate(case, 40).value <= ALPHA
+
+
+@pytest.mark.parametrize("case", monitors.CASES)
+def test_healthy_years_have_no_alarm(case):
+    assert monitors.simulate(case, 3).value == 0
+
+
+def test_a_young_healthy_log_gives_the_audit_no_alarm():
+    assert sum(audited.audit_alarms(1, rng) for rng in generators("young", 40)) <= 2
+
+
+def test_diagnostic_rows_and_certificates_hold():
+    assert min(figure.value for figure in diagnostic.simulate(30, 20)) >= 1 - ALPHA
+
+
+def test_the_gate_is_decisive():
+    for case in list(decisiveness.EQUALS)[:2]:
+        assert decisiveness.pass_rate(case, 20).value >= 0.9
+    ours, theirs = decisiveness.DROPS[0].simulate(10)
+    assert 2 * np.median(ours) < np.median(theirs)
+
+
+@pytest.mark.parametrize("with_probabilities", [False, True])
+@pytest.mark.parametrize("router", [routed.Router(GRADED, True, True), routed.Router(BINARY, False, False)])
+def test_simulated_ope_is_the_commands(gvss, rng, router, with_probabilities):
+    requests, providers = router.run(rng, 2000), list(map(str, routed.ACTIONS))
+    columns = requests.cell, requests.provider, requests.reward, requests.propensity, requests.probabilities
+    gvss.ingest(
+        {"task_cell": routed.NAMES[cell], "provider": providers[chosen], "reward": reward, "propensity": p}
+        | ({"probabilities": dict(zip(providers, chances, strict=True))} if with_probabilities else {})
+        for cell, chosen, reward, p, chances in zip(*(column.tolist() for column in columns), strict=True)
+    )
+    for rerouted in ope.REROUTED:
+        table = {routed.NAMES[cell]: providers[routed.BEST[cell]] for cell in range(rerouted)}
+        Path("target.json").write_text(json.dumps({"*": "logged"} | table))
+        (real,) = answer(gvss, "ope", "--policy", "target.json")["policies"]
+        chances = requests.chances() if with_probabilities else []
+        assert real["interval"] == pytest.approx(routed.gvss_interval(requests.groups(), chances, rerouted))
+
+
+def test_the_simulated_live_gate_is_the_commands(gvss, rng):
+    canary = small_canary(rng, GRADED, 0.02, 300)
+    gvss.ingest(dated(records_of(canary.old, "1")[::-1]) + dated(records_of(canary.new, "2"), 1))
+    (real,) = gvss.json("drift-test", *PAIR, code=3)["comparisons"]
+    finding = judge(canary.evidence(), LIVE)
+    assert real["overall"]["interval"] == pytest.approx(np.ravel(finding.overall))
+    assert np.array([c["interval"] for c in real["cells"]]) == pytest.approx(np.transpose(finding.together))
+    assert real["records_needed"] == pytest.approx(forecasts.still_needed(canary.evidence(), LIVE), rel=0.1)
+
+
+def test_the_simulated_suite_gate_and_plan_are_the_commands(gvss, rng):
+    differences = decisiveness.binary_differences(rng, 120)
+    gvss.ingest(suite_of(differences))
+    (real,) = gvss.json("drift-test", *PAIR, code=3)["comparisons"]
+    evidence = suite_evidence(differences, forecasts.SUITE_CELLS)
+    assert real["overall"]["interval"] == pytest.approx(np.ravel(judge(evidence, SUITE).overall))
+    assert real["records_needed"] == pytest.approx(forecasts.still_needed(evidence, SUITE), rel=0.1)
+    assert gvss.json("plan", "suite")["prompts"] == forecasts.planned_prompts(differences)
+
+
+@pytest.mark.parametrize(
+    ("loss", "critical", "verdict"),
+    [(0.07, [], Verdict.FAIL), (0.2 * (np.arange(6) == 5), [], Verdict.FAIL), (0, [2], Verdict.PASS)],
+)
+def test_skipping_looks_finds_the_first_verdict(rng, loss, critical, verdict):
+    canary, looks = small_canary(rng, GRADED, loss, 3000), np.round(60 * 1.2 ** np.arange(22)).astype(int)
+    standard = Standard(MARGIN, critical, ALPHA, LIVE.method)
+    first = next(n for n in looks if judge(canary.at(n).evidence(), standard).verdict is verdict)
+    assert (first_fail if verdict is Verdict.FAIL else first_pass)(canary, looks, standard) == first
+
+
+@pytest.mark.parametrize("loss", [0.3 * (np.arange(monitors.CELLS) == 0), 0.12], ids=["one cell", "all"])
+def test_the_simulated_scan_and_stale_alarm_on_the_commands_day(gvss, rng, loss):
+    shares, means = zipf(monitors.CELLS), cell_means(monitors.CELLS)
+    fitted, steady, fallen = (Served.draw(rng, 3000, shares, m, BINARY) for m in (means, means, means - loss))
+    later = Served(np.append(steady.cell, fallen.cell), np.append(steady.reward, fallen.reward), len(means))
+    records = daily(records_of(later, "1"))
+    gvss.ingest(records, "--store", "scanned")
+    (scan,) = gvss.json("drift-test", "--scan", "--store", "scanned", code=1)["scans"]
+    assert day_of(scan["first_alarm"]) == monitors.scan_alarm(later, ALPHA, MARGIN)
+
+    gvss.ingest(daily(records_of(fitted, "1")[::-1], -15))
+    gvss("fit", "capability", code=0)
+    quiet = monitors.DAILY * monitors.stale_alarm(Canary(fitted, later, "fitted\nlater"), MARGIN)
+    gvss.ingest(records[:quiet])
+    gvss("stale", code=0)
+    gvss.ingest(records[quiet : quiet + monitors.DAILY])
+    gvss("stale", code=1)
+
+
+@pytest.mark.parametrize("with_probabilities", [False, True])
+@pytest.mark.parametrize("fault", ["none", "propensity_mismatch", "ranking_reversal", "selective_feedback"])
+def test_the_simulated_audit_is_the_commands(gvss, rng, fault, with_probabilities):
+    days, actual, means = 30, audited.PROBABILITIES, audited.EQUAL_MEANS
+    if fault == "propensity_mismatch":
+        actual = 0.7 * actual + 0.1
+    if fault == "ranking_reversal":
+        days, means = 80, np.array([0.8, 0.1, 0.1, 0.8])[:, None] + [0, 0.2, 0]
+    drawn = audited.AuditedLog.draw(rng, days, actual, means)
+    reviewed = drawn.reviewed * (drawn.pair > 0 if fault == "selective_feedback" else 1)
+    log = audited.AuditedLog(drawn.pair, drawn.reward, reviewed, with_probabilities)
+    providers, records = list(map(str, audited.ACTIONS)), []
+    for index, pair in enumerate(log.pair.tolist()):
+        cell, chosen = divmod(pair, audited.PROVIDERS)
+        chances = dict(zip(providers, audited.PROBABILITIES[cell].tolist(), strict=True))
+        records.append(
+            {"task_cell": audited.NAMES[cell], "provider": providers[chosen], "reward": log.reward[index]}
+            | {"propensity": chances[providers[chosen]], "human_review": bool(log.reviewed[index])}
+            | {"time": (START + timedelta(microseconds=index * audited.MICROS_APART)).isoformat()}
+            | ({"probabilities": chances} if with_probabilities else {})
+        )
+    gvss.ingest(records)
+    real = answer(gvss, "audit")
+    codes = sorted(finding["code"] for finding in real["findings"] if finding["severity"] != "info")
+    assert codes == sorted(finding.code for finding in log.alarms(days))
+    assert fault in (codes or ["none"])
+    if fault != "propensity_mismatch":
+        intervals = {str(action): value.interval for action, value in log.values(days).items()}
+        for standing in real["leaderboard"]:
+            assert standing["interval"] == pytest.approx(intervals[standing["provider"]])
