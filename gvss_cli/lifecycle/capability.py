@@ -16,6 +16,7 @@ from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, 
 from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.choice.limits import Caps, eligibility
+from gvss_cli.routing.choice.reach import BEFORE_CHANGE
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Survey, action_sql
@@ -98,7 +99,7 @@ def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str
 
 def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
     cuts = (f"NOT {action_sql(p.action)} OR {beyond_sql(p.window.after)}" for p in plans if p.window.after)
-    return survey.keeping(all_of(cuts), "before_change")
+    return survey.keeping(all_of(cuts), BEFORE_CHANGE)
 
 
 def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_Plan]) -> list[_Plan]:

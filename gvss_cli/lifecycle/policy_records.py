@@ -9,6 +9,7 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.lifecycle.usage import beyond_sql, later_sql
+from gvss_cli.routing.choice.reach import BEFORE_CHANGE
 from gvss_cli.routing.policy.evidence import Pair
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, literal
@@ -60,7 +61,7 @@ def after_changes(survey: Survey, changes: Changes) -> Survey:
         f"NOT (task_cell = {literal(cell)} AND {action_sql(action)}) OR {beyond_sql(boundary)}"
         for (cell, action), boundary in changes.items()
     )
-    return survey.keeping(all_of(cuts), "before_change") if changes else survey
+    return survey.keeping(all_of(cuts), BEFORE_CHANGE) if changes else survey
 
 
 def changes_as_json(changes: Changes) -> list[Json]:

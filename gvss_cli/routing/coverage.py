@@ -10,6 +10,8 @@ from gvss_cli.store.selection.select import Selection
 
 # A propensity this close to 1 left no other provider a chance.
 CERTAIN = 1 - 1e-9
+# More production records than this with no propensity may be the router's own picks.
+_STRAY_SHARE = 0.01
 
 
 class Support(StrEnum):
@@ -46,6 +48,7 @@ class CellCoverage:
 def cell_coverage(selection: Selection) -> list[CellCoverage]:
     rows = selection.records.rows(f"""
         SELECT task_cell, provider, provider_version, sum(records), sum(scored), min(low),
+               sum(greatest(records - with_propensity - failed, 0) * (traffic = 'production')::INT),
                sum(cost) / sum(with_cost), sum(latency) / sum(with_latency), sum(failed) / sum(records), max(latest)
         FROM {pair_summary(selection)} GROUP BY task_cell, provider, provider_version
     """)
@@ -54,9 +57,10 @@ def cell_coverage(selection: Selection) -> list[CellCoverage]:
     cells = []
     for cell in sorted({cell for cell, _ in found}):
         for action in selection.actions:
-            records, scored, least, *means = found.get((cell, action), (0, 0, None))
+            records, scored, least, picked, *means = found.get((cell, action), (0, 0, None, 0))
             n = prompts.get((cell, *action), records)
-            support = _support(n, selection.is_suite or (least is not None and least < CERTAIN))
+            is_drawn = least is not None and least < CERTAIN and picked <= _STRAY_SHARE * records
+            support = _support(n, selection.is_suite or is_drawn)
             cells.append(
                 CellCoverage(cell, *action, n, support, records, scored, least, (n + 1) ** -0.5, *means)
             )

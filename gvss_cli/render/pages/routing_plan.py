@@ -9,14 +9,14 @@ from gvss_cli.routing.planning.suite_size import SuitePlan
 
 def calibration_page(plan: CalibrationPlan) -> Page:
     table = Table(
-        ["Cell", "Version", *numeric("Traffic", "In hand", "Add", "Cost")],
+        ["Cell", "Version", *numeric("Traffic", "In hand", "Add", "Propensity", "Cost")],
         [
             [
                 entry.task_cell,
                 str(Versioned(entry.provider, entry.provider_version)),
                 figures.percent(entry.traffic_share),
                 *map(figures.count, (entry.n, entry.samples)),
-                figures.number(entry.cost),
+                *map(figures.number, (entry.propensity, entry.cost)),
             ]
             for entry in plan.allocations
         ],
@@ -30,7 +30,10 @@ def calibration_page(plan: CalibrationPlan) -> Page:
         if plan.open_cells
         else f"Every choice is separated already; to narrow the estimates, spend {spent}{cost}."
     )
-    step = "Give each sample a random request of its cell, and log it with traffic = calibration."
+    step = (
+        "Take random requests of each cell, and draw their providers by these propensities. Log them with "
+        "traffic = calibration and a policy_version for this plan."
+    )
     return Page(
         answer, blocks=[table, _certificate(plan.certificate)], next_steps=[step], records=plan.allocations
     )
@@ -39,7 +42,7 @@ def calibration_page(plan: CalibrationPlan) -> Page:
 def _certificate(certificate: Certificate) -> str:
     needs = (
         f"To certify every estimate to within {certificate.epsilon:g}, each of {counted(certificate.pairs, 'pair')} "
-        f"needs {counted(certificate.samples_per_pair, 'sample')}"
+        f"needs {counted(certificate.samples_per_pair, 'random sample')}"
     )
     if not certificate.samples_missing:
         return f"{needs}, and has them."

@@ -40,26 +40,30 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         f"""SELECT *, dense_rank() OVER (ORDER BY actions) - 1 AS path FROM (
                 SELECT arg_min(task_cell, stage) AS task_cell, arg_min(prompt_id, stage) AS prompt_id,
                        list(action ORDER BY stage) AS actions, list(score ORDER BY stage) AS scores,
-                       arg_max(failed, stage) AS failed, count(*) > count(DISTINCT stage) AS forked
+                       arg_max(failed, stage) AS failed,
+                       CASE WHEN count(*) > count(DISTINCT stage) THEN 'repeated_stage'
+                            WHEN min(stage) > 1 THEN 'no_first_stage' END AS fault
                 FROM {steps} GROUP BY lineage_id, alone HAVING arg_min(selected, stage)
             )""",
     )
-    (forked,) = records.rows(f"SELECT sum(len(actions)) FROM {table} WHERE forked")[0]
+    for fault, count in records.rows(
+        f"SELECT fault, sum(len(actions)) FROM {table} WHERE fault IS NOT NULL GROUP BY 1"
+    ):
+        notes.exclude(fault, count)
     (unlinked,) = records.rows(
         f"SELECT count(*) FROM {jobs.relation} WHERE stage > 1 AND lineage_id IS NULL"
     )[0]
-    notes.exclude("repeated_stage", forked or 0)
     notes.exclude("no_lineage", unlinked)
     paths = [
         tuple(actions)
         for _, actions in records.rows(f"SELECT DISTINCT path, actions FROM {table} ORDER BY 1")
     ]
 
-    finals = f"SELECT *, scores[-1] AS score FROM {table} WHERE NOT forked"
+    finals = f"SELECT *, scores[-1] AS score FROM {table} WHERE fault IS NULL"
     changes = f"""
         SELECT *, (scores[stage] - CASE WHEN stage > 1 THEN scores[stage - 1] ELSE 0 END + 1) / 2 AS score,
                coalesce(list_min(scores) < list_max(scores), false) AS varied
-        FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE NOT forked AND len(scores) > 1)
+        FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE fault IS NULL AND len(scores) > 1)
     """
     return PathScores(
         paths,

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.routing.audit.counts import Counts, Offers
 from gvss_cli.routing.audit.results import Finding, Severity
 from gvss_cli.stats.betting import log_wealth
+from gvss_cli.stats.bounds import upper_bound
 from gvss_cli.stats.histogram import Floats, Histogram
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 _EXPLORE = "Route a few percent of requests at random, and log the chosen provider's chance as `propensity`."
 _FEW = 0.01
@@ -18,6 +21,7 @@ _ROUNDING = 1.02
 _TILTS = 2.0 ** np.arange(-6, 3)
 _BANDS = 3
 _FEW_ROWS, _FEW_OF_OWN, _TINY_PROPENSITY = 30, 0.05, 0.005
+_LEAST_MEAN_WEIGHT = 0.95
 _SHOWN = 20
 
 
@@ -93,6 +97,42 @@ def mismatch_findings(counts: Counts, alpha: float) -> Iterator[Finding]:
             "Draw from the very probabilities that you log, after every override and filter, and log failed "
             "requests too.",
             {"mismatches": found[:_SHOWN]},
+        )
+
+
+def shortfall_findings(counts: Counts, alpha: float, floor: float | None) -> Iterator[Finding]:
+    """1{chosen}/propensity has a mean of 1 if the provider was always on offer; logged `probabilities` say so.
+
+    Bounding that mean from above needs the least propensity. Without a floor, the least one seen stands in.
+    """
+    sums, logged = counts.sums, counts.sums["with_propensity"]
+    if counts.offers or not logged.any() or sums["certain"].sum() > _FEW * logged.sum():
+        return
+    least = min(floor or 1, float(counts.least.min()))
+    providers = sorted({action.name for action in counts.actions} - {UNKNOWN_PROVIDER})
+    found = []
+    for provider in providers:
+        own = np.array([action.name == provider for action in counts.actions])[counts.action] & (logged > 0)
+        # Before its first request in a cell and after its last, it may not have been on offer.
+        newest, oldest = np.full(len(counts.cells), np.inf), np.full(len(counts.cells), -np.inf)
+        np.minimum.at(newest, counts.cell[own], counts.age[own])
+        np.maximum.at(oldest, counts.cell[own], counts.age[own])
+        between = (counts.age > newest[counts.cell]) & (counts.age < oldest[counts.cell])
+        requests, reach = logged[between].sum(), sums["inverse"][between & own].sum()
+        # Scaled by the least propensity the weights are in [0, 1], and are most spread out at its ends.
+        most = upper_bound(Histogram.binary(reach * least, requests), alpha / len(providers), Method.ANYTIME)
+        if most / least < _LEAST_MEAN_WEIGHT:
+            found.append((float(reach / requests), provider))
+    if found:
+        weight, provider = min(found)
+        yield Finding(
+            "propensity_mismatch",
+            Severity.WARNING,
+            f"The propensities of {provider} account for only {weight:.0%} of the requests"
+            f"{_others(len(found) - 1, 'provider')}: they are too large, records are lost, or it was not "
+            "always on offer.",
+            "Log the chance with which the router really drew, and `probabilities` for every candidate.",
+            {"mean_weights": {provider: weight for weight, provider in sorted(found)}},
         )
 
 

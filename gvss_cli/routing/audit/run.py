@@ -12,10 +12,15 @@ from gvss_cli.routing.audit.absences import Absences, cold_start_findings
 from gvss_cli.routing.audit.counts import Counts, count_requests
 from gvss_cli.routing.audit.instruments import label_findings, version_findings
 from gvss_cli.routing.audit.leaderboard import corrected_values, leaderboard, reversal_findings
-from gvss_cli.routing.audit.propensities import mismatch_findings, overlap_findings, reweighting_findings
+from gvss_cli.routing.audit.propensities import (
+    mismatch_findings,
+    overlap_findings,
+    reweighting_findings,
+    shortfall_findings,
+)
 from gvss_cli.routing.audit.rates import bias_findings, feedback_findings, task_mixes
-from gvss_cli.routing.audit.results import Audit, Finding
-from gvss_cli.routing.choice.cuts import follows_the_choice
+from gvss_cli.routing.audit.results import Audit, Finding, Severity
+from gvss_cli.routing.choice.cuts import is_cut_after_choice
 from gvss_cli.stats.categorical import shares
 from gvss_cli.store.selection.select import Selection
 
@@ -27,9 +32,10 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
     """The findings that are tests share `confidence.alpha`, over any number of looks. Worst first."""
     counts, floor = count_requests(selection), settings.routing.floor
     alpha = confidence.alpha / _FAMILIES_OF_TESTS
-    mismatches = _mismatches(selection, counts, alpha, notes)
+    mismatches = _mismatches(selection, counts, alpha, floor, notes)
     values = corrected_values(selection, counts, replace(confidence, alpha=alpha), floor)
-    board = leaderboard(selection, counts, values, "the propensities are wrong" if mismatches else None)
+    is_wrong = any(finding.severity is Severity.ERROR for finding in mismatches)
+    board = leaderboard(selection, counts, values, "the propensities are wrong" if is_wrong else None)
     mixes = task_mixes(counts, alpha)
     is_sampled = selection.skips_unscored and selection.survey.scoring.missing is Missing.WORST_CASE
     findings = [
@@ -55,17 +61,18 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
     )
 
 
-def _mismatches(selection: Selection, counts: Counts, alpha: float, notes: Notes) -> list[Finding]:
-    filters = selection.survey.filters
+def _mismatches(
+    selection: Selection, counts: Counts, alpha: float, floor: float | None, notes: Notes
+) -> list[Finding]:
     if selection.is_suite:
         return []
-    if filters.pool_versions or any(follows_the_choice(selection.records, name) for name, _ in filters.where):
+    if selection.survey.filters.pool_versions or is_cut_after_choice(selection.survey):
         notes.warn(
             "propensities_untested",
             "Propensities are not tested under --pool-versions, or a --where on what follows the router's choice.",
         )
         return []
-    return list(mismatch_findings(counts, alpha))
+    return list(mismatch_findings(counts, alpha / 2)) or list(shortfall_findings(counts, alpha / 2, floor))
 
 
 def _known_versions(selection: Selection, settings: Settings) -> set[Versioned]:

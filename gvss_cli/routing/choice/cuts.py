@@ -18,6 +18,11 @@ def follows_the_choice(records: Records, name: str) -> bool:
     return records.field_sql(ROUTING, name).partition("[")[0] in _AFTER_THE_CHOICE
 
 
+def is_cut_after_choice(survey: Survey) -> bool:
+    """Whether --where keeps some of the router's choices and not others."""
+    return any(follows_the_choice(survey.records, name) for name, _ in survey.filters.where)
+
+
 def survey_by(
     records: Records, settings: Settings, filters: Filters, scoring: Scoring, name: str, notes: Notes
 ) -> Survey:

@@ -35,7 +35,11 @@ class LiveEvaluation:
     notes: Notes
 
     def values(self, policies: Sequence[Policy]) -> list[PolicyValue]:
-        condition = "true" if all(policy.is_logged for policy in policies) else self._usable_records()
+        condition = (
+            "true"
+            if all(policy.is_logged for policy in policies)
+            else usable_records(self.selection, self.notes)
+        )
         spans = [shared_span(live_span(self.selection, action) for action in p.actions) for p in policies]
         logs = {
             column: scan(self.selection, condition, [span for span in spans if span], column)
@@ -45,24 +49,6 @@ class LiveEvaluation:
             self._in_period(policy, logs[policy.column], span)
             for policy, span in zip(policies, spans, strict=True)
         ]
-
-    def _usable_records(self) -> str:
-        strata = self.selection.strata
-        lacking = sum(stratum.n - stratum.with_propensity for stratum in strata)
-        if not lacking or not any(stratum.with_propensity for stratum in strata):
-            return "true"
-        lacking, failed = self.selection.records.rows(
-            f"SELECT count(*), count(failure_status) FROM {self.selection.relation} WHERE propensity IS NULL"
-        )[0]
-        # Leaving out failures would flatter their providers, so those stay, as requests with no choice.
-        if 2 * failed > lacking or not lacking:
-            return "true"
-        self.notes.exclude("no_propensity", lacking)
-        self.notes.warn(
-            "missing_propensity",
-            f"Left out for having no propensity: {counted(lacking, 'record')}. The values describe the rest.",
-        )
-        return "propensity IS NOT NULL"
 
     def _in_period(self, policy: Policy, log: Log, span: Span | None) -> PolicyValue:
         explain.check_cells(policy, log.cells, self.notes)
@@ -175,3 +161,23 @@ class LiveEvaluation:
             )
         if self.floor and value.largest_weight is None:
             self.notes.warn("floor_broken", "Some propensities are below [routing] floor, so it is not used.")
+
+
+def usable_records(selection: Selection, notes: Notes) -> str:
+    """SQL for the records that can be reweighted."""
+    strata = selection.strata
+    lacking = sum(stratum.n - stratum.with_propensity for stratum in strata)
+    if not lacking or not any(stratum.with_propensity for stratum in strata):
+        return "true"
+    lacking, failed = selection.records.rows(
+        f"SELECT count(*), count(failure_status) FROM {selection.relation} WHERE propensity IS NULL"
+    )[0]
+    # Leaving out failures would flatter their providers, so those stay, as requests with no choice.
+    if 2 * failed > lacking or not lacking:
+        return "true"
+    notes.exclude("no_propensity", lacking)
+    notes.warn(
+        "missing_propensity",
+        f"Left out for having no propensity: {counted(lacking, 'record')}. The values describe the rest.",
+    )
+    return "propensity IS NOT NULL"

@@ -1,5 +1,6 @@
 """Where the next calibration samples should go, and how far they are from GVSS-10's T3 certificate."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, log, sqrt
@@ -9,6 +10,7 @@ import numpy as np
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
+from gvss_cli.routing.coverage import Support
 from gvss_cli.stats.allocation import allocate
 
 
@@ -21,6 +23,8 @@ class Allocation:
     n: int
     traffic_share: float
     cost: float | None
+    # Its share of the cell's samples, which is the chance to draw it with and to log.
+    propensity: float
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def plan_calibration(
 ) -> CalibrationPlan:
     """A cell's regret bound is about its traffic over the root of n, so the largest such term goes first.
 
-    Only contenders in open choices count, and pairs with no record. With none, every pair does.
+    Only contenders in open choices count, and pairs with no score. With none, every pair does.
     """
     choices = {choice.task_cell: choice for choice in mapped.choices}
     pairs = [cell for cell in mapped.cells if cell.in_use and cell.eligible]
@@ -59,27 +63,38 @@ def plan_calibration(
         raise NoEvidenceError("nothing_eligible", "No provider is within the limits. Raise them.")
     open_cells = [name for name, choice in choices.items() if len(choice.contenders) > 1]
     is_open = [
-        not c.n
+        not c.scored
         or (len(choices[c.task_cell].contenders) > 1 and str(c.action) in choices[c.task_cell].contenders)
         for c in pairs
     ]
-    shares, held = np.array([(choices[cell.task_cell].share, cell.n) for cell in pairs]).T
+    shares, held = np.array([(choices[cell.task_cell].share, cell.scored) for cell in pairs]).T
     samples = allocate(shares * is_open if any(is_open) else shares, held, budget)
     usual = _usual_costs(mapped.cells)
+    planned = [(cell, int(more)) for cell, more in zip(pairs, samples, strict=True) if more]
+    in_cell: Counter[str] = Counter()
+    for cell, more in planned:
+        in_cell[cell.task_cell] += more
     allocations = [
         Allocation(
-            cell.task_cell, *cell.action, int(more), cell.n, float(share), _cost(cell, int(more), usual)
+            cell.task_cell,
+            *cell.action,
+            samples=more,
+            n=cell.scored,
+            traffic_share=choices[cell.task_cell].share,
+            cost=_cost(cell, more, usual),
+            propensity=more / in_cell[cell.task_cell],
         )
-        for cell, more, share in zip(pairs, samples, shares, strict=True)
-        if more
+        for cell, more in planned
     ]
+    # T3 is about plain means of random requests.
+    fair = held * [cell.support is Support.RANDOMIZED and not cell.reweighted for cell in pairs]
     costs = [allocation.cost for allocation in allocations if allocation.cost is not None]
     return CalibrationPlan(
         budget,
         sorted(allocations, key=lambda allocation: -allocation.samples),
         sum(costs) if len(costs) == len(allocations) else None,
         open_cells,
-        _certificate(held.tolist(), (held + samples).tolist(), epsilon, alpha, scale),
+        _certificate(fair.tolist(), (fair + samples).tolist(), epsilon, alpha, scale),
     )
 
 

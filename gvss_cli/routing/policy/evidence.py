@@ -10,6 +10,7 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.coverage import cell_coverage
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
 from gvss_cli.stats.histogram import Floats, ratio
@@ -75,10 +76,11 @@ def change_times(
 ) -> dict[Pair, datetime]:
     """The day of each pair's last proven change, where records are dated."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
+    every_cell = sorted({covered.task_cell for covered in cell_coverage(selection)})
     return {
-        (cell.task_cell, Versioned.parse(scan.provider)): change.change_time
+        (cell, Versioned.parse(scan.provider)): change.change_time
         for scan in scans
         for change in scan.changes
-        for cell in change.cells
-        if cell.task_cell
+        for moved in change.cells
+        for cell in (every_cell if moved.task_cell is None else [moved.task_cell])
     }

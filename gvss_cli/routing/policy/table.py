@@ -10,8 +10,11 @@ from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes
+from gvss_cli.core.text import listed
 from gvss_cli.routing.choice.limits import Eligibility
 from gvss_cli.routing.choice.priors import Priors
+from gvss_cli.routing.choice.reach import reweighted_samples
+from gvss_cli.routing.coverage import Support, cell_coverage
 from gvss_cli.routing.policy.evidence import Scores, pair_scores
 from gvss_cli.routing.policy.strategies import Beliefs, preferences, with_floors
 from gvss_cli.routing.table_files import ANY_CELL
@@ -65,6 +68,7 @@ def policy_table(
 ) -> Table:
     found, reward = pair_scores(selection), selection.reward
     _require_known_scores(found, notes)
+    _warn_of_unfair_samples(selection, recipe.actions, notes)
     names = sorted({cell for cell, _ in found.pairs})
     recipe.priors.check_cells(names, notes)
     scores = found.at([(cell, action) for cell in names for action in recipe.actions])
@@ -141,6 +145,20 @@ def _chances(
     return {
         str(recipe.actions[column]): p for column, p in zip(open_to, chances.tolist(), strict=True) if p > 0
     }
+
+
+def _warn_of_unfair_samples(selection: Selection, actions: Sequence[Versioned], notes: Notes) -> None:
+    coverage = cell_coverage(selection)
+    unfair = {(c.task_cell, c.action) for c in coverage if c.support is Support.OBSERVED_NONRANDOM}
+    unfair |= {
+        pair for pair, own in reweighted_samples(selection, coverage).items() if own.partial_reach is not None
+    }
+    if places := sorted(f"{action} in {cell}" for cell, action in unfair if action in actions):
+        notes.warn(
+            "not_randomized",
+            f"The router picked the requests of {listed(places, most=4)}, which may be the easier ones. Once "
+            "this policy has served some traffic, refit on that alone with --since.",
+        )
 
 
 def _require_known_scores(scores: Scores, notes: Notes) -> None:
