@@ -99,7 +99,7 @@ def test_healthy_years_have_no_alarm(case):
 
 
 def test_a_young_healthy_log_gives_the_audit_no_alarm():
-    assert sum(audited.audit_alarms(1, rng) for rng in generators("young", 40)) <= 2
+    assert sum(audited.audit_alarms(1, rng) for rng in generators("young", 140)) <= 7
 
 
 def test_diagnostic_rows_and_certificates_hold():
@@ -207,6 +207,7 @@ def test_the_simulated_audit_is_the_commands(gvss, rng, fault, with_probabilitie
     codes = sorted(finding["code"] for finding in real["findings"] if finding["severity"] != "info")
     assert codes == sorted(finding.code for finding in log.alarms(days))
     assert fault in (codes or ["none"])
+    assert codes == sorted(finding.code for finding in log.alarms(days, screened=False))
     if fault != "propensity_mismatch":
         intervals = {str(action): value.interval for action, value in log.values(days).items()}
         for standing in real["leaderboard"]:

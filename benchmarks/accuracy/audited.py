@@ -71,14 +71,17 @@ class AuditedLog:
         """The errors and warnings. The costly tests run only on days that could give one, unless told."""
         counts = self._counts(days)
         mismatches = list(mismatch_findings(counts, _ALPHA))
-        findings = [*mismatches, *Absences(counts, _ALPHA, None, False).findings()]
-        findings += overlap_findings(counts, None)
+        obstacles = [*mismatches, *Absences(counts, _ALPHA, None, False).findings()]
+        findings = [*obstacles, *overlap_findings(counts, None)]
         if not screened or _reviews_may_differ(counts):
             findings += feedback_findings(counts, _ALPHA, is_weighted_for=False)
         if not screened or mismatches or _board_may_warn(counts):
             values, mixes = self.values(days), task_mixes(counts, _ALPHA)
             board = leaderboard(_SELECTION, counts, values, "wrong propensities" if mismatches else None)
-            findings += [*reversal_findings(board, values, mixes, 1.0), *bias_findings(mixes, board)]
+            findings += [
+                *reversal_findings(board, values, mixes, 1.0),
+                *bias_findings(mixes, board, obstacles),
+            ]
         return [finding for finding in findings if finding.severity is not Severity.INFO]
 
     def values(self, days: int) -> dict[Versioned, PolicyValue]:

@@ -36,14 +36,21 @@ def task_mixes(counts: Counts, alpha: float) -> list[TaskMix]:
     ]
 
 
-def bias_findings(mixes: Sequence[TaskMix], board: Sequence[Standing]) -> Iterator[Finding]:
+def bias_findings(
+    mixes: Sequence[TaskMix], board: Sequence[Standing], obstacles: Sequence[Finding]
+) -> Iterator[Finding]:
+    """`obstacles` are the findings on propensities and absences, which say why nothing is corrected."""
     biased = {Versioned(mix.provider, mix.provider_version): mix.distance for mix in mixes if mix.differs}
     if not biased:
         return
     is_corrected = any(standing.corrected is not None for standing in board)
+    # A young log has holes by chance, and more traffic will fill them.
+    is_young = any(f.code == "support_hole" for f in obstacles) and all(
+        f.severity is Severity.INFO for f in obstacles
+    )
     yield Finding(
         "selection_bias",
-        Severity.INFO if is_corrected else Severity.WARNING,
+        Severity.INFO if is_corrected or is_young else Severity.WARNING,
         f"The task mix of {listed(biased)} differs from that of all traffic (by up to "
         f"{max(biased.values()):.0%} of requests), so raw means are not comparable.",
         "Compare providers with 'gvss ope' or 'gvss capability', and not by their means."

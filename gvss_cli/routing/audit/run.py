@@ -38,17 +38,20 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
     board = leaderboard(selection, counts, values, "the propensities are wrong" if is_wrong else None)
     mixes = task_mixes(counts, alpha)
     is_sampled = selection.skips_unscored and selection.survey.scoring.missing is Missing.WORST_CASE
+    reweighting = [] if selection.is_suite else list(reweighting_findings(counts))
+    absences = list(Absences(counts, alpha, floor, selection.is_suite).findings())
     findings = [
+        *reweighting,
         *mismatches,
         *version_findings(selection),
         *reversal_findings(board, values, mixes, selection.reward.scale),
-        *bias_findings(mixes, board),
-        *Absences(counts, alpha, floor, selection.is_suite).findings(),
+        *bias_findings(mixes, board, [*reweighting, *mismatches, *absences]),
+        *absences,
         *feedback_findings(counts, alpha, is_weighted_for=is_sampled and not selection.has_unknown),
         *_label_findings(selection),
     ]
     if not selection.is_suite:
-        findings = [*reweighting_findings(counts), *findings, *overlap_findings(counts, floor)]
+        findings += overlap_findings(counts, floor)
         findings += cold_start_findings(counts, _known_versions(selection, settings))
     method = confidence.method_for(fixed_size=selection.is_suite)
     return Audit(
