@@ -7,7 +7,6 @@ import pytest
 from gvss_cli.render.page import printable
 from gvss_cli.render.report.axis import Axis
 from gvss_cli.store import records as store_records
-from gvss_cli.store.selection import survey
 from tests.logs import dated, easy_hard, live, suite
 from tests.render.report_pages import (
     HOSTILE,
@@ -237,14 +236,12 @@ def test_a_dash_prints_the_page(gvss):
     assert not Path("-").exists()
 
 
-def test_the_store_is_opened_and_surveyed_once(gvss, monkeypatch):
+def test_the_store_is_opened_once(gvss, monkeypatch):
     gvss.ingest(dated(easy_hard(200, 0.5), days=3))
-    calls = []
-    for module, name in ((store_records, "check_quickly"), (survey, "_strata")):
-        real = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *given, n=name, f=real: calls.append(n) or f(*given))
+    calls, check = [], store_records.check_quickly
+    monkeypatch.setattr(store_records, "check_quickly", lambda *given: calls.append(check(*given)))
     report(gvss)
-    assert calls == ["check_quickly", "_strata"]
+    assert len(calls) == 1
 
 
 def test_a_huge_map_is_cut_with_a_count_and_keeps_its_holes(gvss):

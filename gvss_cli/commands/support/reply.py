@@ -82,7 +82,9 @@ def _page_text(reply: Reply, output: Format) -> str:
     if output is Format.CSV:
         from gvss_cli.render.spreadsheet import csv_text
 
-        return csv_text(plain(reply.page.records, exact=reply.exact))
+        text = csv_text(plain(reply.page.records, exact=reply.exact))
+        # A file keeps every character, but a terminal would obey the control ones.
+        return "\n".join(map(printable, text.split("\r\n"))) if sys.stdout.isatty() else text
     if output is Format.MARKDOWN:
         from gvss_cli.render.markdown import markdown_text
 
