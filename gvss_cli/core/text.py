@@ -13,3 +13,11 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     if len(words) > most:
         return f"{', '.join(words[:most])} and {len(words) - most:,} more"
     return ", ".join(words)
+
+
+def case_variants(names: Iterable[str]) -> list[list[str]]:
+    """The groups of names that differ only in case."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        groups.setdefault(name.casefold(), []).append(name)
+    return [group for group in groups.values() if len(group) > 1]

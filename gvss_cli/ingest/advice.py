@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Notes
+from gvss_cli.core.text import case_variants, listed
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.staging import Staging
@@ -28,6 +29,8 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
                 _warn_if_counted_twice(tally, tally.source, known, notes)
     for kind, contents in added.items():
         _warn_of_misspellings(kind, contents, notes)
+    if ROUTING in added:
+        _warn_of_spellings(added[ROUTING], addition.snapshot.contents[ROUTING], notes)
     mapping = staging.reading.mapping
     has_rewards = any("reward" in draft.columns for draft in staging.drafts.values())
     if added and mapping.reward_scale and not (has_rewards or mapping.is_saved or mapping.importer):
@@ -68,6 +71,16 @@ def _warn_of_misspellings(kind: str, contents: Contents, notes: Notes) -> None:
                 "possible_misspelling",
                 f"'{extra}' was kept as an extra field. If it is {unfilled[match]}, it needs "
                 f"--map {shlex.quote(f'{unfilled[match]}={extra}')}.",
+            )
+
+
+def _warn_of_spellings(added: Contents, stored: Contents, notes: Notes) -> None:
+    for names in case_variants([*added.providers, *stored.providers]):
+        if not added.providers.keys().isdisjoint(names):
+            notes.warn(
+                "names_differ_in_case",
+                f"{listed(names)} count as different providers. If they are one, give them an alias in "
+                "gvss.toml, then retract these records and ingest them again.",
             )
 
 

@@ -32,6 +32,8 @@ class Batch:
     skipped: Counter[str] = field(default_factory=Counter)
     # Set for CSV, whose numbers and dates follow a spreadsheet's locale.
     delimiter: str | None = None
+    # The file's first rows, in the same columns, which may show a locale that these rows do not.
+    first_rows: pa.Table | None = None
     has_fixed_columns: bool = True
 
 

@@ -148,13 +148,15 @@ def missing_field(binding: Binding, mapping: Mapping) -> str | None:
     return next((names[0] for names in needs[binding.kind] if not binding.fields.keys() & names), None)
 
 
-def missing_field_error(file: str, name: str, kind: str, columns: list[str]) -> InputError:
-    column = shlex.quote(f"{name}={likely_column(name, columns) or 'COLUMN'}")
+def missing_field_error(file: str, name: str, kind: str, batch: Batch) -> InputError:
+    column = shlex.quote(f"{name}={likely_column(name, batch.names) or 'COLUMN'}")
+    fix = f"Name one with --map {column}, or give every record a value with --set {name}=VALUE."
+    if wrapper := _wrapper(batch):
+        fix = f"If the records are the list under '{wrapper}', save that list by itself."
     return InputError(
         "missing_field",
-        f"{file}: no column gives '{name}', which {kind} records need. Columns found: {listed(columns, 30)}. "
-        f"Name one with --map {column}, or give every record a value with --set {name}=VALUE. "
-        "For another program's log, see --from.",
+        f"{file}: no column gives '{name}', which {kind} records need. Columns found: {listed(batch.names, 30)}. "
+        f"{fix} For another program's log, see --from.",
         file=file,
         field=name,
     )
@@ -165,6 +167,12 @@ def likely_column(name: str, columns: list[str], cutoff: float = 0.75) -> str | 
     guesses = [usual for usual in _USUAL_NAMES.get(name, ()) if usual in by_loose_name]
     guesses += difflib.get_close_matches(loose(name), by_loose_name, 1, cutoff)
     return by_loose_name[guesses[0]] if guesses else None
+
+
+def _wrapper(batch: Batch) -> str | None:
+    """The key under which a lone document, such as an API's reply, holds a list of objects."""
+    values = {name: str(batch.table[f"c{index}"][0]) for index, name in enumerate(batch.names)}
+    return next((n for n, value in values.items() if len(batch.table) == 1 and value.startswith('[{"')), None)
 
 
 def _routing_only(routing: Binding) -> set[str]:

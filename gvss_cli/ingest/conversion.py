@@ -45,7 +45,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
         unclaimed = "true"
         for binding, fits in recognise(batch, mapping):
             if name := missing_field(binding, mapping):
-                result.missing = missing_field_error(file, name, binding.kind, batch.names)
+                result.missing = missing_field_error(file, name, binding.kind, batch)
             conversion = _Conversion(database, file, batch, binding, mapping)
             result.rows[binding.kind], bad = conversion.run(f"{unclaimed} AND {fits}")
             result.bad += bad

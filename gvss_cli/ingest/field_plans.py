@@ -3,10 +3,12 @@
 from gvss_cli.ingest.binding import Binding, Column
 from gvss_cli.ingest.mapping import DecimalMark
 from gvss_cli.ingest.plan import Plan
-from gvss_cli.store.schema import EXTRA, FIELDS, NUMBER, TEXT
-from gvss_cli.store.sql_text import json_pointer, literal
+from gvss_cli.store.schema import EXTRA, FIELDS, NO_VALUE, NUMBER, TEXT
+from gvss_cli.store.sql_text import json_pointer, literal, one_of
 
 _NOT_AN_OBJECT = '{} is not an object. Write it like {"name": 0.5}'
+# Most records lack these, and a placeholder must not become a state.
+_LABEL_FIELDS = ("failure_label", "next_label", "label_source")
 
 
 def plan_fields(plan: Plan, binding: Binding, metric_names: list[str]) -> None:
@@ -46,6 +48,8 @@ def _name(plan: Plan, name: str, column: Column) -> str:
         # Data frames make whole numbers into floats as soon as one is missing.
         return plan.let(rf"nullif(regexp_replace({column.text}, '\.0$', ''), 'nan')")
     text = _text(plan, column) if is_version else plan.text(column)
+    if name in _LABEL_FIELDS:
+        return plan.let(f"CASE WHEN NOT {one_of(f'lower({text})', [*NO_VALUE, 'nan'])} THEN {text} END")
     if name in ("id", "provider", "provider_version", "task_cell"):
         fault = "{} is an object or a list, not a name. Pick a value inside it with --map"
         plan.refuse(name, f"""prefix({text}, '{{"') OR prefix({text}, '["')""", fault, text)

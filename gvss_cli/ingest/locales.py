@@ -1,4 +1,4 @@
-"""Finds from a batch's own values how it writes decimals and dates, where that was not given."""
+"""Finds from a sheet's own values how it writes decimals and dates, where that was not given."""
 
 from collections.abc import Callable
 
@@ -15,15 +15,16 @@ from gvss_cli.store.schema import FIELDS, NUMBER
 
 
 def find_locale(database: Database, batch: Batch, binding: Binding, mapping: Mapping) -> Locale:
-    if batch.delimiter is None:
+    if batch.first_rows is None:
         return Locale(mapping.decimal, mapping.dates)
+    table = pa.concat_tables([batch.first_rows, batch.table.select(batch.first_rows.column_names)])
 
     def ask(sql: str) -> list[object]:
-        return [column[0].as_py() for column in query(database, batch.table, sql).columns]
+        return [column[0].as_py() for column in query(database, table, sql).columns]
 
     return Locale(
-        mapping.decimal or _decimal_mark(ask, batch.table, binding),
-        mapping.dates or _date_order(ask, batch.table, binding),
+        mapping.decimal or _decimal_mark(ask, table, binding),
+        mapping.dates or _date_order(ask, table, binding),
     )
 
 

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from gvss_cli.ingest.mapping import DateOrder, DecimalMark
-from gvss_cli.store.schema import FALSE_WORDS, NUMBER, TIME, TRUE_WORDS
+from gvss_cli.store.schema import FALSE_WORDS, NO_VALUE, NUMBER, TIME, TRUE_WORDS
 from gvss_cli.store.sql_text import literal, one_of
 
-# How spreadsheets and data frames write "no value" in a column of numbers, times or booleans.
-_ABSENT = ("null", "none", "na", "n/a", "#n/a", "<na>", "nat", "-", "\\n")
+_ABSENT = (*NO_VALUE, "none", "nat")
 
 # 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
 _AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
@@ -106,12 +105,16 @@ def _iso_time(text: str) -> str:
 
 
 def _unix_time(text: str) -> str:
-    """Seconds, milli-, micro- or nanoseconds, told apart by size, which works from 1973 to 5138."""
+    """Seconds, milli-, micro- or nanoseconds, told apart by size, which works from 1973 to 2572.
+
+    After that comes 20260301120000, which is a date and a time.
+    """
     size = f"TRY_CAST({text} AS DOUBLE)"
     return f"""try(make_timestamp(CASE
         WHEN {size} < 0 THEN NULL
         WHEN {size} < 1e11 THEN round({size} * 1e6)::BIGINT
-        WHEN {size} < 1e14 THEN round({size} * 1e3)::BIGINT
+        WHEN {size} < 1.9e13 THEN round({size} * 1e3)::BIGINT
+        WHEN {size} < 1e14 THEN epoch_us(try_strptime({text}, '%Y%m%d%H%M%S'))
         WHEN {size} < 1e17 THEN TRY_CAST({text} AS BIGINT)
         ELSE TRY_CAST({text} AS BIGINT) // 1000 END))"""
 

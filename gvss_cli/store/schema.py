@@ -91,7 +91,11 @@ CHOICES = {"traffic": TRAFFIC, "label_source": LABEL_SOURCES, "synthetic_or_real
 LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
 # Where a failed call is counted when its log does not say who was called.
 UNKNOWN_PROVIDER = "unknown"
-WORKED = ("ok", "none", "success", "succeeded", "successful", "completed", "false", "0", "200", "null", "n/a")
+# How spreadsheets, databases and data frames write "no value".
+NO_VALUE = ("null", "na", "n/a", "#n/a", "<na>", "-", "\\n")
+_SUCCESS = ("ok", "success", "succeeded", "successful", "completed", "200", "201")
+_NO_ERROR = ("none", "false", "no", "0", "0.0", "nan", "{}", "[]")
+WORKED = (*_SUCCESS, *_NO_ERROR, *NO_VALUE)
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 

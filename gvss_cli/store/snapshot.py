@@ -105,7 +105,7 @@ class Snapshot:
             del self.files[name]
             self.replaced[name] = self.commit
         for described in entry.get("added", ()):
-            self.files[described["name"]] = DataFile(**described)
+            self.files[described["name"]] = _data_file(described)
         match entry["operation"]:
             case "ingest":
                 self._apply_ingest(entry)
@@ -132,7 +132,7 @@ class Snapshot:
         self.sources = [source for source in self.sources if source.id not in forgotten]
         for described in entry["withdrawn"]:
             self.files.pop(described["name"], None)
-            self.withdrawn.append(Retired(DataFile(**described), self.commit))
+            self.withdrawn.append(Retired(_data_file(described), self.commit))
 
     def _apply_purge(self, entry: Json) -> None:
         self.last_purged = entry["purged"]
@@ -178,6 +178,11 @@ def _earlier(latest: Snapshot, commit: int) -> Snapshot:
     files = [*latest.files.values(), *(file for file, retraction in latest.withdrawn if retraction > commit)]
     snapshot.files = {file.name: file for file in files if file.first_commit <= commit}
     return snapshot
+
+
+def _data_file(described: Json) -> DataFile:
+    """Keys that it does not know are ignored, so that adding one needs no new format version."""
+    return DataFile._make(described[name] for name in DataFile._fields)
 
 
 def _model(store: Path, model_id: str, kind: str, name: str, commit: int) -> ModelEntry:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from gvss_cli.ingest.readers import stream
-from tests.store.helpers import column, everything, fates, rows, saved
+from tests.store.helpers import appended, column, everything, fates, rows, saved
 
 CSV = """time,task_cell,provider,provider_version,reward,latency
 2026-03-04,"café, large",flux,1.10,0.25,1200.5
@@ -40,6 +40,7 @@ SAVED_AS = {
     "no-last-newline.csv": CSV.rstrip(),
     "tabs.tsv": CSV.replace(",", "\t").replace("é\t", "é,"),
     "german.csv": GERMAN,
+    "german-no-last-newline.csv": GERMAN.rstrip(),
     "us-dates.csv": CSV.replace("2026-03-04", "3/4/2026").replace("2026-03-15", "3/15/2026 12:00 AM"),
     "headers.csv": CSV.replace("task_cell,provider,provider_version", " Task-Cell ,PROVIDER,providerVersion"),
     "blank-rows.csv": CSV.replace("\n", "\n\n,,,,,\n"),
@@ -139,6 +140,19 @@ def test_standard_input_is_a_source_like_any_other(gvss, monkeypatch):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
         gvss("ingest", "-", code=code)
     assert stored() == EXPECTED
+
+
+def test_a_sheets_first_rows_settle_how_its_later_ones_are_read(gvss):
+    path = saved("log.csv", "provider;provider_version;reward;time\na;1,1;0,5;14/03/2026\na;1,1;1;03/04/2026")
+    gvss("ingest", path, code=0)
+    appended(path, "\na;1,1;0;05/04/2026\n")
+    gvss("ingest", path, code=0)
+    assert rows("SELECT provider_version, month(time) FROM routing") == [("1.1", 3), ("1.1", 4), ("1.1", 4)]
+
+
+def test_records_wrapped_in_a_reply_are_refused_with_their_key(gvss):
+    path = saved("reply.json", json.dumps({"next": None, "data": RECORDS}))
+    assert "the list under 'data'" in gvss("ingest", path, code=4).err
 
 
 def test_an_empty_file_adds_nothing(gvss):

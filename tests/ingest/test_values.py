@@ -234,3 +234,31 @@ def test_the_limit_on_cells_counts_the_whole_store(gvss):
     for start, code in ((0, 0), (6000, 4)):
         cells = "".join(f"a,c{start + i}\n" for i in range(6000))
         gvss("ingest", saved(f"{start}.csv", "provider,task_cell\n" + cells), code=code)
+
+
+def test_a_placeholder_for_no_value_is_neither_a_failure_nor_a_state(gvss):
+    gvss.ingest(
+        [{"provider": "a", "failure_status": none} for none in (float("nan"), "NA", "-", "no", {}, 201)]
+    )
+    assert column("reward") == [None] * 6
+    step = {"action": "evaluate", "report": "pass"}
+    gvss.ingest([step | {"failure_label": "NA", "next_label": float("nan"), "label_source": "n/a"}])
+    assert rows("SELECT failure_label, next_label, label_source FROM injection") == [(None, None, None)]
+
+
+def test_a_time_in_fourteen_digits_is_a_date_and_not_milliseconds(gvss):
+    gvss.ingest([{"provider": "a", "time": 20260301123000}])
+    assert column("time") == [datetime(2026, 3, 1, 12, 30)]
+
+
+def test_quarantined_rows_break_the_quiet_once_and_say_how_to_come_back(gvss):
+    path = gvss.write([{"provider": "a", "time": "03/04/2026"}])
+    assert "1 quarantined" in gvss("ingest", path, "--quarantine", "--quiet", code=0).out
+    assert gvss("ingest", path, "--quarantine", "--quiet", code=0).out == ""
+    assert "gvss retract" in gvss("ingest", path, "--dates", "dmy", code=0).out
+
+
+def test_providers_that_differ_only_in_case_are_pointed_out(gvss):
+    gvss.ingest([{"provider": "flux"}])
+    assert [w["code"] for w in gvss.ingest([{"provider": "Flux"}])["warnings"]] == ["names_differ_in_case"]
+    assert gvss.ingest([{"provider": "sdxl"}])["warnings"] == []

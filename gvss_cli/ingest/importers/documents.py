@@ -77,13 +77,10 @@ def _entries(text: bytes, mapping: Mapping) -> Iterable[Entry]:
     except json.JSONDecodeError as error:
         return [Refusal(None, json_lines.syntax_fault(error))]
     except KeyError as error:
-        return [Refusal(None, f"this is not a {mapping.origin} record: it has no {error}. Check --from")]
-    except (ValueError, TypeError, AttributeError, IndexError, OverflowError):
-        return [
-            Refusal(
-                None, f"this is not a {mapping.origin} record: a value is of the wrong type. Check --from"
-            )
-        ]
+        return [Refusal(None, f"this is not a record of {mapping.origin}: it has no {error}. Check --from")]
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
+        cause = f"a value is of the wrong type ({str(error)[:80]})"
+        return [Refusal(None, f"this is not a record of {mapping.origin}: {cause}. Check --from")]
 
 
 def _look_up(value: Any, steps: list[str]) -> Any:

@@ -30,6 +30,7 @@ Importer = Callable[[Json, Mapping], Iterable[Entry]]
 
 def model_name(vendor: Any, model: Any, mapping: Mapping) -> str:
     """`vendor/model`, unless it is the model's name alone that has an alias."""
+    model = model.strip()
     full = model if not vendor or model.startswith(f"{vendor}/") else f"{vendor}/{model}".rstrip("/")
     return str(model if model in mapping.aliases and full not in mapping.aliases else full)
 

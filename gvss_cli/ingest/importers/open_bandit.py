@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 from gvss_cli.ingest.batch import Batch, Piece, numbered
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.store.database import Database
+from gvss_cli.store.schema import loose
 
 _COLUMNS = {
     "time": "timestamp",
@@ -13,6 +16,7 @@ _COLUMNS = {
     "propensity": "propensity_score",
     "reward": "click",
 }
+_UNWANTED = ("column", "unnamed", "useritemaffinity")
 
 
 def with_columns(mapping: Mapping) -> Mapping:
@@ -25,8 +29,11 @@ def read(piece: Piece, mapping: Mapping, database: Database) -> Batch:
     kept = {
         index: name
         for index, name in enumerate(batch.names)
-        if name in mapping.columns.values()
-        or not (name == "column_1" or name.startswith("user-item_affinity"))
+        if name in mapping.columns.values() or not loose(name).startswith(_UNWANTED)
     }
-    table = numbered(batch.table["line"], [batch.table[f"c{index}"] for index in kept])
-    return replace(batch, table=table, names=list(kept.values()))
+
+    def narrowed(table: pa.Table) -> pa.Table:
+        return numbered(table["line"], [table[f"c{index}"] for index in kept])
+
+    first_rows = None if batch.first_rows is None else narrowed(batch.first_rows)
+    return replace(batch, table=narrowed(batch.table), first_rows=first_rows, names=list(kept.values()))

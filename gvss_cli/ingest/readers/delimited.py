@@ -4,6 +4,7 @@ import csv
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -57,11 +58,13 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece |
         return
     has_grown = stream.size > 0
     stream.skip_to(header.end)
+    opening = stream.opening[header.end : stream.opening.rfind(stream.newline) + 1]
+    first_rows = _read(Block(1, opening), header).table
     for block in stream.blocks(partial(_whole_rows, header.delimiter)):
-        yield partial(_read_block, block, header)
+        yield partial(_read_block, block, header, first_rows)
     if stream.pending and not (may_grow and _is_unfinished(stream, header, has_grown)):
         yield None
-        yield partial(_read_block, stream.take(len(stream.pending)), header)
+        yield partial(_read_block, stream.take(len(stream.pending)), header, first_rows)
 
 
 def _is_unfinished(stream: Stream, header: Header, has_grown: bool) -> bool:
@@ -131,7 +134,11 @@ def _whole_rows(delimiter: str, data: bytes) -> int:
     return sum(map(len, lines[: last.start])) if last.fault == _UNCLOSED else len(data)
 
 
-def _read_block(block: Block, header: Header, database: Database) -> Batch:
+def _read_block(block: Block, header: Header, first_rows: pa.Table, database: Database) -> Batch:
+    return replace(_read(block, header), first_rows=first_rows)
+
+
+def _read(block: Block, header: Header) -> Batch:
     return _read_regular(block, header) or _read_row_by_row(block, header)
 
 

@@ -33,6 +33,8 @@ def ingest_page(result: IngestResult) -> Page:
     ]
     if result.quarantined and result.committed:
         steps.append('gvss sql "SELECT * FROM quarantine" shows the rows that were set aside.')
+    if "quarantined_before" in result.skipped_reasons:
+        steps.append("To read quarantined rows again, 'gvss retract' their commit first; see 'gvss status'.")
     tone = Tone.UNSURE if result.quarantined else Tone.PLAIN
     return Page(_answer(result), tone, blocks, steps, result.files)
 
