@@ -7,7 +7,7 @@ from gvss_cli.core.question import Filters
 from gvss_cli.core.times import now
 from gvss_cli.store import log
 from gvss_cli.store.records import Records
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import literal
 
 

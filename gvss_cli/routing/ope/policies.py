@@ -10,7 +10,8 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
 from gvss_cli.routing.table_files import ANY_CELL as ANY_CELL
 from gvss_cli.routing.table_files import read_table_file
-from gvss_cli.store.selection.versions import UNKNOWN_PROVIDER, Versions
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
+from gvss_cli.store.selection.versions import Versions
 
 LOGGED = "logged"
 _ROUNDING = 0.011

@@ -11,8 +11,6 @@ from gvss_cli.store.sql_text import literal
 RECENT_RECORDS = 1000
 # An absence is real once this many records were due and none came.
 CONVINCING_ABSENCE = 15
-# Importers use this name for a failed call whose provider was not logged.
-UNKNOWN_PROVIDER = "unknown"
 
 
 @dataclass(frozen=True)
