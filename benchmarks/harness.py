@@ -1,5 +1,6 @@
 """Whole processes, timed."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -17,6 +18,11 @@ class Cost(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
+
+
+def compile_package() -> None:
+    """As an install does. An editable one has no bytecode where Python is told not to write any."""
+    compileall.compile_dir(Path(__file__).parents[1] / "gvss_cli", quiet=1)
 
 
 def timed(*command: str | Path, allowed: tuple[int, ...] = (0,)) -> Cost:

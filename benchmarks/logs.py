@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.harness import Cost, duckdb, gvss
+from gvss_cli.store.data_files import path_of
+from gvss_cli.store.snapshot import read_snapshot
 
 DAYS = 30
 EXPLORATION = 0.1
@@ -55,14 +57,14 @@ def ingest(query: str, store: Path) -> Cost:
     return cost
 
 
+def routing_files(store: Path) -> list[str]:
+    return [str(path_of(store, file.name)) for file in read_snapshot(store).files_of("routing")]
+
+
 def floor_scan(store: Path) -> Cost:
     """The least that any answer could cost: a bare DuckDB process, and one grouped scan of the same files."""
-    from gvss_cli.store.data_files import path_of
-    from gvss_cli.store.snapshot import read_snapshot
-
-    files = [str(path_of(store, file.name)) for file in read_snapshot(store).files_of("routing")]
     return duckdb(f"""SELECT task_cell, provider, provider_version, count(*), sum(reward), sum(reward / propensity)
-                      FROM read_parquet({files}) GROUP BY ALL""")
+                      FROM read_parquet({routing_files(store)}) GROUP BY ALL""")
 
 
 def _uniform(seed: str) -> str:

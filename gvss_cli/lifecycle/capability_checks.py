@@ -106,9 +106,12 @@ class _Model:
         # Each side has one evaluator and encoder already, and comparing across them is the point.
         filters = replace(self.filters, pool_versions=True)
         evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
-        survey = Survey(inquiry.records, filters, self.scoring, self.survey.reward, sides, evaluator).taken()
+        own = f"provider = {literal(key['provider'])}"
+        survey = Survey(
+            inquiry.records, filters, self.scoring, self.survey.reward, sides, evaluator, only=own
+        )
         try:
-            selection = select(survey, Notes())
+            selection = select(survey.taken(), Notes())
         except NoEvidenceError:
             return _Shift()
         if _LATER not in selection.actions:

@@ -16,6 +16,8 @@ _SAME_PROPENSITY = 1.02
 # A sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
 SHORTFALL_ERRORS = 4
 SHORTFALL_SHARE = 0.05
+# The reason for which a fit leaves out one provider's earlier records.
+BEFORE_CHANGE = "before_change"
 _BATCH = "CASE WHEN traffic = 'calibration' THEN coalesce(policy_version, '') END"
 
 
@@ -88,17 +90,17 @@ def evidence_units(
 
 def pair_summary(selection: Selection) -> str:
     """A small table of counts and sums, by cell, version and router."""
-    order = selection.order.sql
+    order, key = selection.order, selection.records.key_sql
     return temporary_table(
         selection.records,
         f"""
-        SELECT task_cell, provider, provider_version, traffic, policy_version,
+        SELECT task_cell, provider, provider_version, {key("traffic")}, {key("policy_version")},
                count(*) AS records, count(score) AS scored,
                count(failure_status) AS failed, count(propensity) AS with_propensity,
                sum(1 / propensity) AS reach, min(propensity) AS low, max(propensity) AS high,
                count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
-               min({order})::DOUBLE AS began, max({order})::DOUBLE AS ended, max(time) AS latest
-        FROM {selection.relation} GROUP BY task_cell, provider, provider_version, traffic, policy_version
+               min({order.sql})::DOUBLE AS began, max({order.sql})::DOUBLE AS ended, max(time) AS latest
+        FROM {selection.relation} GROUP BY ALL
     """,
     )
 
@@ -127,6 +129,8 @@ def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
         WINDOW cell AS (PARTITION BY task_cell, batch), own AS (PARTITION BY task_cell, batch, provider)
         QUALIFY min(least) OVER (PARTITION BY task_cell, provider, provider_version) < 1
     """)
+    if BEFORE_CHANGE in selection.survey.leaving_out:
+        rows = [row for row in rows if row[4]]
     short = {row[1] for row in rows if not row[4] and is_short(*row[5:])}
     on_offer = _requests_while_live(selection, short)
     return {
@@ -152,9 +156,8 @@ def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tupl
     if not periods:
         return {}
     counts = ", ".join(f"count(propensity) FILTER ({period})" for period in periods.values())
-    rows = selection.records.rows(
-        f"SELECT task_cell, {_BATCH}, {counts} FROM {selection.relation} GROUP BY 1, 2"
-    )
+    query = f"SELECT task_cell, {_BATCH}, {counts} FROM {selection.relation} GROUP BY 1, 2"
+    rows = selection.records.rows(f"FROM {temporary_table(selection.records, query)}")
     return {
         (cell, batch, name): n for cell, batch, *own in rows for name, n in zip(periods, own, strict=True)
     }

@@ -10,8 +10,9 @@ from gvss_cli.store import fields
 from gvss_cli.store.data_files import check_fully, check_quickly
 from gvss_cli.store.database import Database
 from gvss_cli.store.scans import stored_sql
-from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES
+from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.sql_text import literal
 from gvss_cli.store.views import present_columns, stored_view, view_sql
 
 
@@ -49,6 +50,12 @@ class Records(StoreDatabase):
     def has(self, kind: str, column: str) -> bool:
         """False only if the view's column is NULL in every record."""
         return column in present_columns(self.snapshot, kind)
+
+    def key_sql(self, column: str) -> str:
+        """A routing column to GROUP BY ALL: a literal where it never varies, which then costs nothing."""
+        if column in self.snapshot.contents[ROUTING].columns:
+            return column
+        return f"{'NULL' if column != 'traffic' else literal(TRAFFIC[0])}::VARCHAR AS {column}"
 
     def metric_names(self) -> list[str]:
         return fields.keys_of(self.snapshot, ROUTING, "quality_metrics")

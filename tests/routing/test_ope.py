@@ -266,3 +266,13 @@ def test_a_suite_that_lacks_a_providers_prompts_gives_bounds(gvss):
 def test_one_record(gvss):
     gvss.ingest([{"provider": "A", "propensity": 0.5, "reward": 1}])
     assert all(width(policy) > 0.9 for policy in policies(gvss).values())
+
+
+def test_merging_like_records_changes_no_result(gvss, monkeypatch):
+    records = easy_hard(300, 0.3, with_probabilities=True) + easy_hard(300, 0.5, seed=1)
+    gvss.ingest(
+        [record | {"reward": (record["reward"] + index % 7 / 7) / 2} for index, record in enumerate(records)]
+    )
+    one_by_one = gvss.json("ope")
+    monkeypatch.setattr("gvss_cli.routing.ope.scan._SAMPLED", 10)
+    assert gvss.json("ope") == one_by_one

@@ -1,5 +1,6 @@
 """The entry point: finds the commands, runs one, and turns every failure into its exit code."""
 
+import gc
 import importlib
 import io
 import os
@@ -55,13 +56,17 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # The matrices are small, and starting BLAS threads costs more than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage; looking for it takes a fifth of a short command's time.
+    gc.set_threshold(200_000)
     for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")):
         # Python itself ignores SIGPIPE; any other ignored signal is the caller's choice, as with nohup.
         if number and (number.name == "SIGPIPE" or signal.getsignal(number) is not signal.SIG_IGN):
             signal.signal(number, _end_by_signal)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _end_by_signal(number: int, _frame: object) -> None:

@@ -14,10 +14,13 @@ from gvss_cli.routing.ope.periods import Span
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.selection.survey import temporary_table
+from gvss_cli.store.views import stored_view
 
 SCORE_BINS = 32
 UNKNOWN_BIN = -1
 _BINS_PER_DOUBLING = 8
+_SAMPLED = 50_000
+_FEW = 200
 
 Ints = NDArray[np.intp]
 
@@ -96,23 +99,28 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
     relation = f"(FROM {selection.relation} WHERE weight > 0 AND {condition})"
     numerator = _checked_column(selection, relation, column) if column else "1"
     has_chances = records.has("routing", "probabilities") and not column
+    # Where propensities repeat, like records are merged first, and the costlier sums see only the merged ones.
+    merges = not column and not selection.is_weighted and _has_few_propensities(selection)
+    sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
+    alike = f"""
+        SELECT task_cell, provider, provider_version, {segment} AS segment, (_draw & 1)::TINYINT AS fold,
+               floor(score * {SCORE_BINS})::TINYINT AS bin, propensity, {numerator} AS numerator,
+               {"probabilities IS NULL" if has_chances else "true"} AS unlisted,
+               {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
+        FROM {relation} {"GROUP BY ALL" * merges}
+    """
     table = temporary_table(
         records,
         f"""
-        SELECT task_cell, provider, provider_version, segment, fold, score_bin, certain,
-               count(*)::DOUBLE AS count, sum(w) AS weight, sum(w * w) AS weight_squared, max(w) AS largest_weight,
-               sum(w * inverse) AS u, sum((w * inverse) * (w * inverse)) AS u_squared,
+        SELECT task_cell, provider, provider_version, segment, fold, coalesce(bin, {UNKNOWN_BIN}) AS score_bin,
+               coalesce(propensity, 1) >= {CERTAIN} AND unlisted AS certain,
+               sum(n)::DOUBLE AS count, sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
+               max(w) AS largest_weight, sum(n * w * inverse) AS u, sum(n * (w * inverse) * (w * inverse)) AS u_squared,
                min(inverse) AS least_u, max(inverse) AS largest_u,
                sum(w * known) AS r, sum(w * inverse * known) AS ur
-        FROM (
-            SELECT task_cell, provider, provider_version, {segment} AS segment, (_draw & 1)::TINYINT AS fold,
-                   coalesce(floor(score * {SCORE_BINS})::TINYINT, {UNKNOWN_BIN}) AS score_bin,
-                   coalesce(propensity, 1) >= {CERTAIN} {"AND probabilities IS NULL" * has_chances} AS certain,
-                   weight AS w, coalesce(score, 0) AS known,
-                   {numerator} / greatest(coalesce(propensity, 1), 1e-30) AS inverse
-            FROM {relation}
-        ) GROUP BY task_cell, provider, provider_version, segment, fold, score_bin, certain,
-                   floor({_BINS_PER_DOUBLING} * log2(inverse + 1e-30))::SMALLINT
+        FROM (SELECT *, numerator / greatest(coalesce(propensity, 1), 1e-30) AS inverse FROM ({alike}))
+        GROUP BY task_cell, provider, provider_version, segment, fold, score_bin, certain,
+                 floor({_BINS_PER_DOUBLING} * log2(inverse + 1e-30))::SMALLINT
         """,
     )
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
@@ -126,6 +134,18 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
     groups = Groups(**{name: np.asarray(values) for name, values in columns.items()})
     chances = _chances(selection, relation, segment) if has_chances else []
     return Log(cells, [Versioned(*action) for action in actions], cuts, groups, chances)
+
+
+def _has_few_propensities(selection: Selection) -> bool:
+    """A guess from both ends of the log. A wrong one costs time, and changes no result."""
+    total = selection.records.count("routing")
+    if total < 4 * _SAMPLED:
+        return False
+    ends = " UNION ALL ".join(
+        f"(SELECT propensity FROM {stored_view('routing')} LIMIT {_SAMPLED} OFFSET {start})"
+        for start in (0, total - _SAMPLED)
+    )
+    return bool(selection.records.rows(f"SELECT count(DISTINCT propensity) <= {_FEW} FROM ({ends})")[0][0])
 
 
 def _chances(selection: Selection, relation: str, segment: str) -> list[Chance]:

@@ -91,6 +91,8 @@ class Source:
     cell: str = "task_cell"
     # More reasons to leave records out, each with its condition.
     leaving_out: Mapping[str, str] = field(default_factory=dict)
+    # Records that fail this are never read, and so are not counted as left out.
+    only: str = "true"
 
     @cached_property
     def relation(self) -> str:
@@ -105,15 +107,18 @@ class Source:
                 + f" ELSE '' END::VARCHAR AS {column}"
                 for part, column in enumerate(("provider", "provider_version"))
             ]
-        cases = " ".join(f"WHEN {condition} THEN '{reason}'" for reason, condition in self._reasons().items())
         return f"""(
             SELECT * REPLACE ({", ".join(renamed)}, {self.cell} AS task_cell),
                    {self.reward.sql}::DOUBLE AS score,
                    {self.reward.out_of_range_sql} AS _out_of_range,
                    {self.reward.sql} IS NOT NULL AND NOT {FAILED} AS _evaluated,
-                   {f"CASE {cases} END" if cases else "NULL::VARCHAR"} AS _left_out
-            FROM {self.records.routing_sql(self.evaluator)}
+                   {f"CASE {self.cases} END" if self.cases else "NULL::VARCHAR"} AS _left_out
+            FROM {self.records.routing_sql(self.evaluator)} WHERE {self.only}
         )"""
+
+    @cached_property
+    def cases(self) -> str:
+        return " ".join(f"WHEN {condition} THEN '{reason}'" for reason, condition in self._reasons().items())
 
     def _reasons(self) -> dict[str, str]:
         records, filters, settled_before = self.records, self.filters, self.scoring.settled_before
@@ -168,13 +173,14 @@ def _strata(source: Source) -> list[Stratum]:
     table = temporary_table(
         records,
         f"""
-        SELECT _left_out, traffic, provider, provider_version, encoder_version, _evaluated,
+        SELECT {"_left_out" if source.cases else "NULL::VARCHAR"}, {records.key_sql("traffic")},
+               provider, provider_version, {records.key_sql("encoder_version")}, _evaluated,
                {by_evaluator.format("evaluator")}::VARCHAR, {by_evaluator.format("evaluator_version")}::VARCHAR,
                count(*), count(failure_status), count(*) - count(score), count_if(_out_of_range),
                count(propensity), min(propensity),
                count({chance}), coalesce(sum(1 / {chance}), 0), coalesce(sum((1 - {chance}) / {chance} ^ 2), 0),
                epoch_us(min(time)), epoch_us(max(time)), min(_seq), max(_seq)
-        FROM {source.relation} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+        FROM {source.relation} GROUP BY ALL
     """,
     )
     rows = records.rows(f"FROM {table} ORDER BY ALL")
