@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test lint install-check bench samples
+.PHONY: demo test lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -22,6 +22,9 @@ install-check:
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+docs: $(READY)
+	$(BIN)/python docs/write_commands.py > docs/commands.md
 
 samples: $(READY)
 	for scenario in $(SAMPLES); do $(BIN)/gvss simulate $$scenario --out sample_logs/$$scenario --quiet; done

@@ -1,0 +1,69 @@
+"""The manual's commands run as shown, its links lead somewhere, and its reference is current."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from docs.write_commands import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_logs/README.md"]
+SHELL_SYNTAX = re.compile(r"[|<>*$]|&&")
+
+
+def sessions(page):
+    """Each `$` line of the page's console blocks, with the lines shown beneath it."""
+    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S):
+        for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
+            command, *shown = step.splitlines()
+            yield command, [line for line in shown if line.strip()]
+
+
+def output_of(gvss, command):
+    """The exit code and all that is printed. A plain gvss command runs in this process, which is quicker."""
+    if (
+        command.startswith("gvss ")
+        and not SHELL_SYNTAX.search(re.sub(r"\".*?\"|'.*?'", "", command))
+        and "$" not in command
+    ):
+        result = gvss(*shlex.split(command, comments=True)[1:])
+        return result.code, result.err + result.out
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, env=environment)
+    return result.returncode, result.stderr + result.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(sessions(page))], ids=lambda page: page.name)
+def test_commands_run_as_shown(gvss, page):
+    for folder in ("sample_logs", "examples"):
+        shutil.copytree(ROOT / folder, folder)
+    for command, shown in sessions(page):
+        code, output = output_of(gvss, command)
+        assert code in (0, 1, 3) or any("error:" in line for line in shown), f"{command}\n{output}"
+        words = " ".join(output.split())
+        for line in shown:
+            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("..."))
+            assert re.search(pattern, words), f"{command}\nlacks: {line}\n{output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
+                path
+            )
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference(), "Run 'make docs'."
