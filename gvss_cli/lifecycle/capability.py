@@ -16,7 +16,7 @@ from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, 
 from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.choice.limits import Caps, eligibility
-from gvss_cli.routing.choice.reach import BEFORE_CHANGE
+from gvss_cli.routing.units import BEFORE_CHANGE
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Survey, action_sql

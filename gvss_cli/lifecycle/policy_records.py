@@ -9,8 +9,8 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.lifecycle.usage import beyond_sql, later_sql
-from gvss_cli.routing.choice.reach import BEFORE_CHANGE
 from gvss_cli.routing.policy.evidence import Pair
+from gvss_cli.routing.units import BEFORE_CHANGE
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, literal
 

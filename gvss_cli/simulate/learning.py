@@ -9,7 +9,7 @@ import numpy as np
 
 from gvss_cli.core.results import Json
 from gvss_cli.simulate.traffic import Market, routed_log
-from gvss_cli.simulate.world import Scenario, World
+from gvss_cli.simulate.world import Scenario, World, times
 from gvss_cli.stats.histogram import Floats
 
 MIX = {"portrait": 0.5, "product": 0.3, "typography": 0.2}
@@ -36,7 +36,12 @@ class Lesson:
         ]
         cells, names, scores = map(list, zip(*rows, strict=True))
         even = [1 / len(self.before.actions)] * len(rows)
-        return {"task_cell": cells, "provider": names, "propensity": even, "reward": scores}
+        columns = {"task_cell": cells, "provider": names, "propensity": even, "reward": scores}
+        return {"time": times(len(rows), -1, 1)} | _routed_by(columns, "opening")
+
+
+def _routed_by(log: dict[str, Any], router: str) -> dict[str, Any]:
+    return log | {"policy_version": np.full(len(log["reward"]), router)}
 
 
 _STEADY = Market(MIX, {"atlas": _ATLAS, "brush": _BRUSH})
@@ -68,7 +73,10 @@ def truth_with_regret(market: Market, router: Floats) -> Json:
 def _bad_start(rng: np.random.Generator, records: int) -> World:
     lesson = LESSONS["bad-start"]
     locked = _STEADY.router(dict.fromkeys(MIX, "atlas"), 0.0)
-    logs = {"opening": lesson.opening(), "routing": routed_log(rng, _STEADY, locked, records)}
+    logs = {
+        "opening": lesson.opening(),
+        "routing": _routed_by(routed_log(rng, _STEADY, locked, records), "greedy"),
+    }
     return World(logs, truth_with_regret(_STEADY, locked))
 
 
@@ -77,8 +85,8 @@ def _two_weeks(rng: np.random.Generator, records: int, lesson: Lesson, explorati
     markets = (lesson.before, lesson.after)
     routers = [market.router(dict.fromkeys(MIX, "brush"), exploration) for market in markets]
     logs = {
-        f"week-{week + 1}": routed_log(rng, market, router, records, first_day=7 * week)
-        for week, (market, router) in enumerate(zip(markets, routers, strict=True))
+        name: _routed_by(routed_log(rng, market, router, records, first_day=day), name)
+        for name, day, market, router in zip(("week-1", "week-2"), (0, 7), markets, routers, strict=True)
     }
     before, after = map(truth_with_regret, markets, routers)
     return World(logs, after | {"before": before})

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from gvss_cli.simulate.learning import truth_with_regret
 from gvss_cli.simulate.traffic import Market, routed_log, suite_logs
 from gvss_cli.simulate.world import Scenario, World
 
@@ -23,14 +24,16 @@ _CANARY_SHARE = 0.35
 
 def _easy_hard(rng: np.random.Generator, records: int, exploration: float) -> World:
     router = EASY_HARD.router({"easy": "A", "hard": "B"}, exploration)
-    return World({"routing": routed_log(rng, EASY_HARD, router, records)}, EASY_HARD.truth(router))
+    return World(
+        {"routing": routed_log(rng, EASY_HARD, router, records)}, truth_with_regret(EASY_HARD, router)
+    )
 
 
 def _support_hole(rng: np.random.Generator, records: int) -> World:
     market = Market(STUDIO_MIX, STUDIO_QUALITY)
     router = market.router(STUDIO_FAVOURITES, 0.3)
     router[market.cells.index("typography")] = [0, 1]
-    truth = market.truth(router) | {"unsupported": {"atlas@1.0": ["typography"]}}
+    truth = truth_with_regret(market, router) | {"unsupported": {"atlas@1.0": ["typography"]}}
     return World({"routing": routed_log(rng, market, router, records)}, truth)
 
 

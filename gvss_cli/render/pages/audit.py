@@ -51,7 +51,8 @@ def _leaderboard(result: Audit) -> Table:
             for standing in result.leaderboard
         ],
         title=f"Mean {result.parameters['metric']}, raw and corrected",
-        caption="Corrected is what the version would earn on all traffic. The intervals hold at once.",
+        caption="Corrected is what the version would earn on all traffic while it was live. "
+        "The intervals hold at once.",
     )
 
 

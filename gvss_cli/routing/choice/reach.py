@@ -19,12 +19,10 @@ from gvss_cli.routing.ope.scan import UNKNOWN_BIN, Groups, scan
 from gvss_cli.routing.ope.target import Target
 from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE
-from gvss_cli.routing.units import SHORTFALL_SHARE, confounded_pairs, is_short
+from gvss_cli.routing.units import BEFORE_CHANGE, SHORTFALL_SHARE, confounded_pairs, is_short
 from gvss_cli.store.selection.select import Selection
 
 UNKNOWN_REWARDS = "too many rewards are unknown"
-# The reason for which a fit leaves out one provider's earlier records.
-BEFORE_CHANGE = "before_change"
 
 
 class Mean(NamedTuple):
@@ -42,6 +40,8 @@ class ReweightedSample:
     own: Groups
     requests: float
     denied: float
+    # Known where the log has `probabilities`.
+    largest_weight: float | None = None
 
     @property
     def partial_reach(self) -> float | None:
@@ -60,10 +60,12 @@ class ReweightedSample:
             return Mean(np.nan, (0.0, 1.0), "too few of its records have a propensity")
         thinning, elsewhere = own.largest_weight.max(), max(self.requests - own.weight.sum(), 0)
         joint = Joint.of(own, np.ones_like(own.u), np.zeros_like(own.u), thinning)
-        low, high = Bounding(joint.with_unweighted(elsewhere / thinning), alpha, method).value()
+        joint, share = joint.with_unweighted(elsewhere / thinning), self.partial_reach
+        is_supported = share is None and not self.denied
+        low, high = Bounding(joint, alpha, method, self.largest_weight, is_supported).value()
         if low > high:
             return Mean(np.nan, (0.0, 1.0), "its logged propensities contradict the router's choices")
-        if (share := self.partial_reach) is not None:
+        if share is not None:
             return Mean(
                 np.nan, (low, high), f"the router gave it a chance on only about {share:.0%} of the cell"
             )
@@ -92,15 +94,14 @@ def reweighted_samples(
     for action, span in spans.items():
         log = whole.within(span)
         target = Target(Policy("", {ANY_CELL: {action: 1.0}}), log)
-        gaps = target.support(None).gaps if log.groups.weight.size else []
-        denied = {gap.task_cell: gap.mass * target.cell_weight.sum() for gap in gaps}
-        chosen = log.groups[target.scale > 0]
+        support, chosen = target.support(None), log.groups[target.scale > 0]
+        denied = {gap.task_cell: gap.mass * target.cell_weight.sum() for gap in support.gaps}
         for row, cell in enumerate(log.cells):
             own, requests = chosen[chosen.cell == row], target.cell_weight[row]
-            # Where other providers' requests were left out, only its own weights say how many there were.
-            sample = ReweightedSample(
-                own, own.u.sum() if is_cut else requests, 0 if is_cut else denied.get(cell, 0)
-            )
+            sample = ReweightedSample(own, requests, denied.get(cell, 0), support.largest_weight)
+            if is_cut:
+                # Other providers' requests were left out, so only its own weights say how many there were.
+                sample = ReweightedSample(own, own.u.sum(), 0)
             if (cell, action) in confounded or ((cell, action) in drawn and sample.partial_reach is not None):
                 samples[cell, action] = sample
     return samples

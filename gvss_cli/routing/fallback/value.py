@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gvss_cli.core.results import Interval, Json, Notes
 from gvss_cli.routing.fallback.steps import Step, Success, retry_steps, suite_steps
 from gvss_cli.routing.jobs import job_records
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE, optional
-from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.bounds import lower_bound, mean_interval
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 from gvss_cli.store.selection.survey import Survey
 
@@ -90,7 +91,7 @@ class _Rate(NamedTuple):
 
 
 def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Notes) -> Fallbacks:
-    """The pairs' intervals hold all at once; so do the cells', and so do the chains' bounds."""
+    """The pairs' intervals hold all at once; so do the cells'; and likewise the chains' bounds."""
     jobs = job_records(survey, "later_attempt", notes)
     success = Success.of(jobs, stakes.threshold)
     is_retried = any(
@@ -112,13 +113,17 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
             {step: steps[step] for step in wanted}, stakes, confidence.alpha, method, at_random=at_random
         )
 
+    def chains(whole: bool) -> list[Chain]:
+        links = rates(s for s in steps if len(s.chain) <= LONGEST_CHAIN and (s.task_cell is None) == whole)
+        if from_suite and not at_random:
+            return _best_chains(
+                links, _proven_on_prompts(links, steps, confidence.alpha, method), stakes.loss
+            )
+        return _best_chains(links, _proven_by_links(links), stakes.loss)
+
     # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
     has_cells = len({step.task_cell for step in steps}) > 2
-    chained = rates(
-        s
-        for s in steps
-        if len(s.chain) <= LONGEST_CHAIN and (has_cells if s.task_cell else from_suite or not has_cells)
-    )
+    scopes = [True] * (from_suite or not has_cells) + [False] * has_cells
     firsts = rates(step for step in steps if len(step.chain) == 1)
     overall, by_cell = (
         [_pair(step, rate, firsts, stakes.loss) for step, rate in rates(wanted).items()]
@@ -137,7 +142,7 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
         overall,
         by_cell,
         [] if from_suite else _attempts(steps),
-        _best_chains(chained, stakes.loss),
+        [chain for whole in scopes for chain in chains(whole)],
         parameters,
     )
 
@@ -216,29 +221,43 @@ def _attempts(steps: Mapping[Step, Floats]) -> list[Attempt]:
     ]
 
 
-def _best_chains(rates: Mapping[Step, _Rate], loss: float | None) -> list[Chain]:
+def _starts(step: Step) -> list[Step]:
+    return [Step(step.task_cell, step.chain[:length]) for length in range(1, len(step.chain) + 1)]
+
+
+def _proven_by_links(rates: Mapping[Step, _Rate]) -> dict[Step, float]:
+    """A lower bound on each chain's chance of success, with every link at its own lower bound."""
+    return {
+        step: 1 - prod(1 - rates[start].interval[0] for start in _starts(step))
+        for step in rates
+        if all(start in rates for start in _starts(step))
+    }
+
+
+def _proven_on_prompts(
+    rates: Mapping[Step, _Rate], steps: Mapping[Step, Floats], alpha: float, method: Method
+) -> dict[Step, float]:
+    """A suite shows each whole chain on each prompt, which is tighter. A prompt that was not run is a failure."""
+    whole = list(_proven_by_links(rates))
+    successes = [sum(steps[start][1] for start in _starts(step)) for step in whole]
+    prompts = [steps[_starts(step)[0]][0] for step in whole]
+    lows = lower_bound(Histogram.binary(successes, prompts), alpha / len(whole), method)
+    return dict(zip(whole, lows.tolist(), strict=True))
+
+
+def _best_chains(
+    rates: Mapping[Step, _Rate], proven: Mapping[Step, float], loss: float | None
+) -> list[Chain]:
     """By the proven chance of success or, with a loss and costs, by the proven worth of that less its cost."""
     unpriced = {step.task_cell for step, rate in rates.items() if rate.cost is None}
     best: dict[str | None, tuple[float, Chain]] = {}
-    for cell, chain in sorted(rates, key=lambda step: len(step.chain)):
-        links = [rates.get(Step(cell, chain[:length])) for length in range(1, len(chain) + 1)]
-        if all(links):
-            found, most_cost = _chain(cell, chain, [link for link in links if link])
-            worth = found.success_at_least - (most_cost / loss if loss and cell not in unpriced else 0)
-            if worth > best.get(cell, (0.0,))[0] + 1e-9:
-                best[cell] = worth, found
+    for step in sorted(proven, key=lambda step: len(step.chain)):
+        cell, starts = step.task_cell, _starts(step)
+        estimates, costs = np.array([(rates[s].estimate, rates[s].cost) for s in starts], dtype=float).T
+        reached = np.append(1, np.cumprod(1 - estimates))
+        most_cost = float(costs @ [1, *(1 - proven[start] for start in starts[:-1])])
+        worth = proven[step] - (most_cost / loss if loss and cell not in unpriced else 0)
+        if worth > best.get(cell, (0.0,))[0] + 1e-9:
+            success, cost = optional(1 - reached[-1]), optional(reached[:-1] @ costs)
+            best[cell] = worth, Chain(cell, list(step.chain), success, proven[step], cost)
     return [best[cell][1] for cell in sorted(best, key=lambda cell: cell or "")]
-
-
-def _chain(cell: str | None, providers: tuple[str, ...], links: list[_Rate]) -> tuple[Chain, float]:
-    """With its expected cost if every link is at its lower bound."""
-    estimates, lows, costs = np.array([(r.estimate, r.interval[0], r.cost) for r in links], dtype=float).T
-    reached, reached_at_most = (np.append(1, np.cumprod(1 - rates)) for rates in (estimates, lows))
-    chain = Chain(
-        cell,
-        list(providers),
-        optional(1 - reached[-1]),
-        float(1 - reached_at_most[-1]),
-        optional(reached[:-1] @ costs),
-    )
-    return chain, float(reached_at_most[:-1] @ costs)
