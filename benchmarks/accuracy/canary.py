@@ -86,7 +86,6 @@ class Canary:
             cell_figures=_figures(by_cell, *counts),
             overall=self.pairs,
             overall_figures=_figures(overall, *(n.sum(keepdims=True) for n in counts)),
-            projected=self.pairs.projected(unseen_share),
             mix=Mix("baseline", dict(zip(cells, self.mix.tolist(), strict=True)), [], unseen_share),
         )
 
@@ -107,7 +106,6 @@ def suite_evidence(differences: Floats, cells: int = 1) -> Evidence:
         cell_figures=_figures(2 * by_cell.mean - 1, by_cell.n, by_cell.n),
         overall=Paired(Sample.known(total)),
         overall_figures=_figures(2 * total.mean - 1, total.n, total.n),
-        projected=Paired(Sample.known(total)),
     )
 
 

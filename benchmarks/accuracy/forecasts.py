@@ -16,14 +16,15 @@ from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means,
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Verdict
 from gvss_cli.routing.gate.evidence import Evidence
+from gvss_cli.routing.gate.forecast import growth_needed
 from gvss_cli.routing.gate.matched_pairs import Ints
-from gvss_cli.routing.gate.verdict import Standard, growth_needed, judge
+from gvss_cli.routing.gate.verdict import Standard, judge
 from gvss_cli.routing.planning.pilot import Pilot
 from gvss_cli.routing.planning.suite_size import SuiteQuestion, plan_suite_size
 from gvss_cli.stats.histogram import PAIR_EDGES, Floats, Histogram
 
 FACTOR, POWER, PILOT = 1.5, 0.9, 200
-CELLS, SUITE_CELLS, BASELINE, MOST_RECORDS = 24, 4, 50_000, 30_000
+CELLS, SUITE_CELLS, BASELINE, MOST_RECORDS, MOST_PROMPTS = 24, 4, 50_000, 30_000, 5000
 
 Differences = Callable[[np.random.Generator, int], Floats]
 
@@ -69,13 +70,16 @@ class OpenSuite:
 
     def trial(self, rng: np.random.Generator) -> tuple[float, float] | None:
         """The forecast, and the prompts that it then took; None if the first look had a verdict."""
-        differences = binary_differences(rng, MOST_RECORDS, self.loss)
+        differences = binary_differences(rng, MOST_PROMPTS, self.loss)
         forecast = still_needed(suite_evidence(differences[: self.prompts], SUITE_CELLS), SUITE)
         if forecast is None:
             return None
-        sizes = _sizes(self.prompts, MOST_RECORDS).tolist()
-        decided = (n for n in sizes if _suite_verdict(differences[:n]) is not Verdict.INCONCLUSIVE)
-        return forecast, next(decided, np.inf) - self.prompts
+        # A suite gets one more look, so the size sought is not the luckiest of many: bisection finds a typical one.
+        sizes = _sizes(self.prompts, MOST_PROMPTS).tolist()
+        turn = bisect_left(
+            sizes, True, key=lambda n: _suite_verdict(differences[:n]) is not Verdict.INCONCLUSIVE
+        )
+        return forecast, [*sizes, np.inf][turn] - self.prompts
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ OPEN: dict[str, OpenSuite | OpenCanary] = {
     "200 graded live records, equal": OpenCanary(200, GRADED),
     "500 binary live records, equal": OpenCanary(500, BINARY),
     "200 binary live records, worse by 0.08": OpenCanary(200, BINARY, 0.08),
-    "1,000 graded live records, equal, with a critical cell": OpenCanary(1000, GRADED, critical=(9,)),
+    "1,000 binary live records, equal, with a critical cell": OpenCanary(1000, BINARY, critical=(1,)),
 }
 
 

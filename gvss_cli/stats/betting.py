@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gvss_cli.stats.histogram import Floats, Histogram, ratio
+from gvss_cli.stats.histogram import Floats, Histogram
 
 _LOGITS = 4 - np.arange(32) / 2
 _BETS = 1 / (1 + np.exp(-_LOGITS))
@@ -53,8 +53,7 @@ def wealth_curve(rows: Histogram) -> WealthCurve:
 
 def first_guess(rows: Histogram, threshold: Floats | float) -> Floats:
     """A normal approximation to the bound, from which a few Newton steps reach it."""
-    mean, n = rows.mean, np.maximum(rows.n, 1)
-    variance = np.maximum(ratio(rows.mass @ rows.points**2, rows.n) - mean**2, 0)
+    mean, variance, n = rows.mean, rows.variance, np.maximum(rows.n, 1)
     cost = np.maximum(threshold, 0) + 2
     return np.asarray(np.maximum(mean - np.sqrt(2 * cost * variance / n) - mean * cost / n, mean / 10))
 

@@ -59,6 +59,10 @@ class Histogram:
         """0 for an empty sample, which is its lower bound; check `n` before showing it as an estimate."""
         return ratio(self.mass @ self.points, self.n)
 
+    @property
+    def variance(self) -> Floats:
+        return np.maximum(ratio(self.mass @ self.points**2, self.n) - self.mean**2, 0)
+
     def flipped(self) -> "Histogram":
         """The sample of 1 - X."""
         return Histogram(self.mass, 1 - self.points)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from gvss_cli.core.question import Method
 from gvss_cli.stats.betting import first_guess, largest_rejected, wealth_curve
 from gvss_cli.stats.bounds import lower_bound, mean_interval
-from gvss_cli.stats.histogram import Floats, Histogram, Sample
+from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 
 _SPLIT_BISECTIONS = 10
 
@@ -22,6 +22,11 @@ class Paired:
     def interval(self, alpha: float, method: Method) -> tuple[Floats, Floats]:
         low, high = mean_interval(self.pairs, alpha, method)
         return 2 * low - 1, 2 * high - 1
+
+    @property
+    def squared_error(self) -> Floats:
+        """The variance of the estimated difference."""
+        return 4 * ratio(self.pairs.worst.variance, self.pairs.worst.n)
 
     def scaled(self, factor: ArrayLike) -> "Paired":
         """The same evidence from `factor` times the units: for planning, never for a verdict."""
@@ -42,6 +47,11 @@ class Unpaired:
         low = _sum_lower(self.candidate.worst, self.baseline.best.flipped(), alpha / 2, method) - 1
         high = 1 - _sum_lower(self.baseline.worst, self.candidate.best.flipped(), alpha / 2, method)
         return low, high
+
+    @property
+    def squared_error(self) -> Floats:
+        old, new = (ratio(side.worst.variance, side.worst.n) for side in (self.baseline, self.candidate))
+        return old + new
 
     def scaled(self, factor: ArrayLike) -> "Unpaired":
         return Unpaired(self.baseline.scaled(factor), self.candidate.scaled(factor))

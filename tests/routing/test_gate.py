@@ -100,6 +100,33 @@ def test_a_candidate_that_decays_over_time_does_not_pass(gvss):
     assert "changed_over_time" in gvss("drift-test", *PAIR, "--format", "json", code=3).warnings
 
 
+@pytest.mark.parametrize(
+    ("early", "late", "verdict"),
+    [(0.8, 0.79, "pass"), (0.8, 0.74, "inconclusive"), (0.8, 0.84, "pass"), (0.7, 0.9, "inconclusive")],
+)
+def test_only_a_change_over_time_that_matters_withholds_a_pass(gvss, early, late, verdict):
+    def scoring(version, reward, n):
+        return [{"provider": "flux", "provider_version": version, "reward": reward}] * n
+
+    gvss.ingest(dated(scoring("1", 0.8, 6000) + scoring("2", early, 3000) + scoring("2", late, 3000)))
+    result = gvss("drift-test", *PAIR, "--format", "json", code=EXITS[verdict])
+    assert ("changed_over_time" in result.warnings) == (verdict != "pass")
+    low, high = result.json["comparisons"][0]["overall"]["interval"]
+    assert low - 1e-9 <= (early + late) / 2 - 0.8 <= high + 1e-9
+
+
+def test_an_estimate_at_the_margin_still_gets_a_forecast(gvss):
+    gvss.ingest(suite("1", [1] * 12 + [0] * 7 + [1] * 81) + suite("2", [0] * 12 + [1] * 7 + [1] * 81))
+    found = gate(gvss, "inconclusive", *PAIR)
+    assert found["overall"]["estimate"] == pytest.approx(-0.05) and 100 < found["records_needed"] < 600
+
+
+def test_the_forecast_is_for_the_version_with_fewer_records(gvss):
+    gvss.ingest(dated(live("1", MOSTLY_EASY, 60)) + dated(live("2", MOSTLY_EASY, 5000), 1))
+    found = gate(gvss, "inconclusive", *PAIR)
+    assert "records of flux@1, for" in found["next_step"] and 50 < found["records_needed"] < 1000
+
+
 def test_a_paired_suite_matches_the_check_value(gvss):
     old, new = [1] * 30 + [0] * 25 + [1] * 245, [0] * 30 + [1] * 25 + [1] * 245
     gvss.ingest(suite("1", old) + suite("2", new))

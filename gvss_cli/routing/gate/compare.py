@@ -13,8 +13,9 @@ from gvss_cli.core.text import listed
 from gvss_cli.routing.gate import evidence as queries
 from gvss_cli.routing.gate.evidence import Evidence, Figures
 from gvss_cli.routing.gate.explain import explained
+from gvss_cli.routing.gate.forecast import growth_needed
 from gvss_cli.routing.gate.results import EVERY_CELL, CellDifference, CellStatus, Comparison, Overall
-from gvss_cli.routing.gate.verdict import Bounds, Standard, growth_needed, judge
+from gvss_cli.routing.gate.verdict import Bounds, Standard, judge
 from gvss_cli.routing.tally import optional
 from gvss_cli.routing.units import confounded_pairs
 from gvss_cli.store.selection.reward import Reward

@@ -31,6 +31,11 @@ class Figures:
     n_baseline: Floats
     n_candidate: Floats
 
+    @property
+    def deciding(self) -> Floats:
+        """What must be beyond the margin for a failure."""
+        return np.where(np.isnan(self.estimate), self.at_best, self.estimate)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -39,8 +44,6 @@ class Evidence:
     cell_figures: Figures
     overall: Paired | MatchedPairs
     overall_figures: Figures
-    # The overall evidence in a form that can be scaled up, to plan with.
-    projected: Paired
     mix: Mix | None = None
     pairs_table: str | None = None
 
@@ -79,7 +82,6 @@ def paired_evidence(
         cell_figures=_paired_figures(by_cell),
         overall=Paired(total.sample),
         overall_figures=_paired_figures(total),
-        projected=Paired(total.sample),
         pairs_table=table,
     )
 
@@ -139,7 +141,6 @@ def unpaired_evidence(
         cell_figures=figures,
         overall=pairs,
         overall_figures=_at_mix(old, new, shares * seen),
-        projected=pairs.projected(mix.unseen_share),
         mix=mix,
     )
 

@@ -14,7 +14,7 @@ _OPEN = (CellStatus.UNDECIDED, CellStatus.SUSPECT)
 def explained(
     comparison: Comparison, growth: float | None, *, unsteady: bool, has_unknown: bool
 ) -> Comparison:
-    """`growth` is how many times the present evidence would probably decide an inconclusive comparison."""
+    """`growth` is how many times the present evidence would give an even chance of a verdict."""
     if comparison.verdict is Verdict.FAIL:
         places = ["overall"] * (comparison.overall.status is CellStatus.WORSE)
         if worse := comparison.cells_that_are(CellStatus.WORSE):
@@ -39,9 +39,7 @@ def explained(
     if growth is None:
         return replace(comparison, reason=reason, next_step=_remedy(comparison, unsteady, has_unknown))
     needed, whose = _shortfall(comparison, growth)
-    step = (
-        f"Add about {counted(needed, f'more {comparison.unit}')} {whose}, if the results go on as they have."
-    )
+    step = f"Add about {counted(needed, f'more {comparison.unit}')} {whose}, for an even chance of a verdict."
     return replace(comparison, reason=reason, records_needed=needed, next_step=step)
 
 

@@ -38,20 +38,14 @@ class MatchedPairs:
     complete: Ints
     # The pairs of the look with the best balance of size and gaps, without those gaps.
     typical: Sample
+    # Each draw's cell.
+    draws: Ints
 
     def interval(self, alpha: float, method: Method) -> tuple[Floats, Floats]:
         if method is not Method.ANYTIME:
             return self.prefixes[[_best_look(self.looks, self.complete)]].interval(alpha, method)
         low, high = self.prefixes.interval(alpha, method)
         return low.max(keepdims=True), high.min(keepdims=True)
-
-    def projected(self, unseen_share: float) -> Paired:
-        """What more traffic would fill in: every gap but those of cells that a version never sees."""
-        gaps = self.typical.worst.n * unseen_share / max(1 - unseen_share, 1e-9)
-        worst, best = self.typical.worst.mass.copy(), self.typical.best.mass.copy()
-        worst[:, 0] += gaps
-        best[:, -1] += gaps
-        return Paired(Sample(Histogram(worst, PAIR_EDGES), Histogram(best, PAIR_EDGES)))
 
 
 def draw_cells(mix: Floats, most_pairs: int, seed_text: str) -> Ints:
@@ -89,7 +83,7 @@ def match(draws: Ints, baseline: Queues, candidate: Queues) -> MatchedPairs:
     typical = pairs[[_best_look(looks, complete)]]
     pairs.worst.mass[:, 0] += looks - complete
     pairs.best.mass[:, -1] += looks - complete
-    return MatchedPairs(Paired(pairs), looks, complete, typical)
+    return MatchedPairs(Paired(pairs), looks, complete, typical, draws)
 
 
 def _best_look(looks: Ints, complete: Ints) -> int:

@@ -92,7 +92,7 @@ class Comparison:
     overall: Overall
     cells: list[CellDifference]
     mix: Mix | None = None
-    # More units of the candidate that would probably decide it; None when decided, or when none would.
+    # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
     records_needed: int | None = None
     next_step: str | None = None
     worst_prompts: list[LostPrompt] = field(default_factory=list)

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Verdict
 from gvss_cli.routing.gate.evidence import Evidence, Figures
-from gvss_cli.routing.gate.projection import projected_cells, projected_overall
 from gvss_cli.routing.gate.results import CellStatus
 from gvss_cli.stats.histogram import Floats
 
-_MOST_DOUBLINGS = 14
-_PLANNING_STEPS = 8
 # No real log is perfectly steady, and enough records prove it. Up to this share of the margin is let be.
 _WOBBLE = 0.2
 
@@ -42,50 +40,16 @@ class Finding:
 def judge(evidence: Evidence, standard: Standard) -> Finding:
     alpha, method = standard.alpha, standard.method
     (low, high), unsteady = _overall_bounds(evidence, standard)
-    overall_status = _statuses(_deciding(evidence.overall_figures), (low, high), (low, high), standard)[0]
+    overall_status = _statuses(evidence.overall_figures, (low, high), (low, high), standard)[0]
 
     alone = evidence.by_cell.interval(alpha, method)
     several = len(evidence.cells) > 1
     together = evidence.by_cell.interval(alpha / len(evidence.cells), method) if several else alone
-    statuses = _statuses(_deciding(evidence.cell_figures), together, alone, standard)
+    statuses = _statuses(evidence.cell_figures, together, alone, standard)
     verdict = _verdict(overall_status, statuses, standard.critical)
     if unsteady and verdict is Verdict.PASS:
         verdict = Verdict.INCONCLUSIVE
     return Finding(verdict, (low, high), overall_status, together, alone, statuses, unsteady)
-
-
-def growth_needed(evidence: Evidence, standard: Standard, finding: Finding) -> float | None:
-    """How many times the evidence would decide it, if it went on as it has; None if no amount would.
-
-    Where the versions are not paired, that is of the one with fewer records.
-    Only the cells that block a pass are followed: scaling up a small cell's noise would predict a failure.
-    """
-    blocking = sorted(
-        {*standard.critical, *(i for i, s in enumerate(finding.statuses) if s is CellStatus.SUSPECT)}
-    )
-    critical = [blocking.index(index) for index in standard.critical]
-    alpha, method = standard.alpha, standard.method
-
-    def is_decided(growth: float) -> bool:
-        bounds = projected_overall(evidence, growth, alpha, method)
-        overall = _statuses(_deciding(evidence.overall_figures), bounds, bounds, standard)[0]
-        statuses = []
-        if blocking:
-            cells = projected_cells(evidence, growth)[blocking]
-            together, alone = (
-                cells.interval(alpha / len(evidence.cells), method),
-                cells.interval(alpha, method),
-            )
-            statuses = _statuses(_deciding(evidence.cell_figures)[blocking], together, alone, standard)
-        return _verdict(overall, statuses, critical) is not Verdict.INCONCLUSIVE
-
-    low, high = 0.0, float(_MOST_DOUBLINGS)
-    if not is_decided(2**high):
-        return None
-    for _ in range(_PLANNING_STEPS):
-        middle = (low + high) / 2
-        low, high = (low, middle) if is_decided(2**middle) else (middle, high)
-    return float(2**high)
 
 
 def _overall_bounds(evidence: Evidence, standard: Standard) -> tuple[Bounds, bool]:
@@ -104,22 +68,24 @@ def _overall_bounds(evidence: Evidence, standard: Standard) -> tuple[Bounds, boo
     return (ends.min(keepdims=True), ends.max(keepdims=True)), unsteady
 
 
-def _deciding(figures: Figures) -> Floats:
-    return np.where(np.isnan(figures.estimate), figures.at_best, figures.estimate)
-
-
-def _statuses(estimate: Floats, together: Bounds, alone: Bounds, standard: Standard) -> list[CellStatus]:
-    margin = standard.margin
-    tests = {
+def status_tests(
+    estimate: Floats, together: Bounds, alone: Bounds, margin: float
+) -> dict[CellStatus, NDArray[np.bool_]]:
+    """The first that holds gives the status."""
+    return {
         # The allowance keeps a loss of exactly the margin from depending on the order of a float sum.
         CellStatus.WORSE: (together[1] < 0) & (estimate < -margin - 1e-12),
         CellStatus.SUSPECT: alone[1] < -margin,
         CellStatus.BETTER: together[0] > 0,
         CellStatus.NO_WORSE: alone[0] > -margin,
     }
+
+
+def _statuses(figures: Figures, together: Bounds, alone: Bounds, standard: Standard) -> list[CellStatus]:
+    tests = status_tests(figures.deciding, together, alone, standard.margin)
     return [
         next((status for status, holds in tests.items() if holds[row]), CellStatus.UNDECIDED)
-        for row in range(len(estimate))
+        for row in range(len(figures.estimate))
     ]
 
 
