@@ -1,12 +1,13 @@
 """What holds for every command: settings, errors, and a light start."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from gvss_cli.commands.support.main import run
+from gvss_cli.commands.support.main import build_app, run
 from tests.logs import easy_hard
 
 
@@ -85,3 +86,29 @@ def test_a_crash_is_exit_5(gvss, monkeypatch, capsys):
     monkeypatch.setattr("gvss_cli.store.records.open_records", lambda *_: 1 / 0)
     assert run(["coverage"]) == 5
     assert "bug in gvss" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "guess"),
+    [
+        (["covrage"], "coverage"),
+        (["coverage", "--where", "task_cel=easy"], "task_cell"),
+        (["coverage", "--where", "task_cell=eazy"], "easy"),
+        (["coverage", "--where", "provider=a"], "A"),
+        (["drift-test", "A", "b"], "B"),
+    ],
+)
+def test_a_slip_gets_a_guess(gvss, arguments, guess):
+    gvss.ingest(easy_hard(20, 0))
+    assert f"Did you mean '{guess}'?" in gvss(*arguments).err
+
+
+def test_every_help_ends_with_an_example(gvss):
+    for name in (command.name for command in build_app().registered_commands):
+        assert "Example: gvss" in "".join(gvss(name, "--help", code=0).out.strip().splitlines()[-2:])
+
+
+def test_the_shell_completes_commands():
+    asked = {"_GVSS_COMPLETE": "complete_bash", "COMP_WORDS": "gvss dr", "COMP_CWORD": "1"}
+    result = subprocess.run([sys.executable, "-m", "gvss_cli"], env=os.environ | asked, capture_output=True)
+    assert result.stdout.split() == [b"drift-test"]

@@ -23,7 +23,10 @@ _COMMON, _RECORDS, _REWARDS, _INTERVALS = "Common", "Which records", "Which rewa
 
 def option(text: str, metavar: str | None = None, panel: str | None = None, *names: str, **more: Any) -> Any:
     """A typer option. Paths are checked where they are opened, so that a bad one exits 4 and not 2."""
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, readable=False, **more)
+    # With no metavar typer shows `<bool>` after a flag, as if it took a value.
+    return typer.Option(
+        *names, help=text, metavar=metavar or "", rich_help_panel=panel, readable=False, **more
+    )
 
 
 def assignment(text: str, flag: str) -> tuple[str, str]:

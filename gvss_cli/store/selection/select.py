@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json, Notes
@@ -204,7 +204,18 @@ def _nothing_selected(survey: Survey, scope: _Scope) -> NoEvidenceError:
     reasons = listed(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
     return NoEvidenceError(
         "no_records",
-        f"No routing record is left to answer from (left out: {reasons}). Loosen --where, --since, --until, "
-        "--settle or --traffic; 'gvss status' shows what is stored.",
+        f"No routing record is left to answer from (left out: {reasons}). {_unknown_value(survey)}"
+        "Loosen --where, --since, --until, --settle or --traffic; 'gvss status' shows what is stored.",
         excluded=left_out,
     )
+
+
+def _unknown_value(survey: Survey) -> str:
+    records = survey.records
+    for name, value in survey.filters.where:
+        field = records.field_sql("routing", name)
+        if field in ("task_cell", "provider", "provider_version"):
+            known = {text for (text,) in records.rows(f"SELECT DISTINCT {field} FROM routing") if text}
+            if value.strip() not in known:
+                return f"No record has the {field} '{value}'. {suggest(value, known)} "
+    return ""
