@@ -29,7 +29,8 @@ def control(
     and bounds its cost over every model that the intervals allow.
     """
     from gvss_cli.diagnostics import control as controller
-    from gvss_cli.diagnostics.kernels import Model, note_basis, require_evidence
+    from gvss_cli.diagnostics.caveats import note_basis
+    from gvss_cli.diagnostics.kernels import Model, require_evidence
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.pages.control import control_page
 
@@ -38,11 +39,7 @@ def control(
     note_basis(artifact, notes)
     fitted = Model.of(artifact, posterior=beliefs.posterior)
     costs, prior = fitted.costs(common.settings.control), fitted.prior(beliefs.prior_weights(), notes)
-    if not (costs.stopping.max() - costs.stopping.min()):
-        notes.warn(
-            "equal_stop_costs", "Stopping costs the same in every state. Set control.stop_costs in gvss.toml."
-        )
-    result = controller.control(fitted, costs, prior, horizon, robust=robust)
+    result = controller.control(fitted, costs, prior, horizon, notes, robust=robust)
     alpha = artifact["parameters"]["alpha"]
     return Reply(
         "control",

@@ -36,7 +36,8 @@ def diagnose(
     Exits 3 where the model has no evidence for a step, or holds its report impossible.
     """
     from gvss_cli.diagnostics import belief
-    from gvss_cli.diagnostics.kernels import Model, note_basis
+    from gvss_cli.diagnostics.caveats import note_basis
+    from gvss_cli.diagnostics.kernels import Model
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.pages.diagnose import diagnosis_page
 

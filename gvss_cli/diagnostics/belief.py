@@ -1,6 +1,6 @@
 """The belief over failure states after a sequence of actions and reports, with bounds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.bins import binned
+from gvss_cli.diagnostics.caveats import note_planning, note_repeats
 from gvss_cli.diagnostics.control import solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.planner import Planner
@@ -62,6 +63,10 @@ def diagnose(
     belief, updates, reason = _filtered(model, prior, steps, notes)
     low, high = belief_bounds(model.kernels, prior, steps)
     best = int(belief.argmax())
+    action = None if reason else int(planner.best_actions(belief[None], horizon)[0])
+    looks = [done for done, report in steps if report is not None or not model.is_probe(done)]
+    note_repeats(_repeated_probes(model, [*looks, *([] if action is None else [action])]), notes)
+    note_planning(model, costs, prior, notes)
     return Diagnosis(
         prior=model.by_state(prior),
         steps=updates,
@@ -69,7 +74,7 @@ def diagnose(
         belief_bounds=model.by_state(np.column_stack([low, high])),
         likeliest=None if reason else model.vocabulary.states[best],
         separated=not reason and bool(low[best] > np.delete(high, best).max(initial=0)),
-        next_action=None if reason else model.action_name(planner.best_actions(belief[None], horizon)[0]),
+        next_action=None if action is None else model.action_name(action),
         horizon=horizon,
         reason=reason,
     )
@@ -110,6 +115,14 @@ def one_step_bound(kernels: Kernels, belief: Floats, action: int, report: int) -
     )
     least_chance = belief @ -extreme_mean(moves.low[action], moves.high[action], -low)
     return float(error / least_chance) if error < least_chance else 1.0
+
+
+def _repeated_probes(model: Model, actions: Sequence[int]) -> Iterator[str]:
+    run: set[int] = set()
+    for action in actions:
+        if action in run:
+            yield model.action_name(action)
+        run = run | {action} if model.is_probe(action) else set()
 
 
 def _normalised(least: Floats, most: Floats) -> Bounds:

@@ -17,9 +17,9 @@ def bin_names(edges: Sequence[float]) -> list[str]:
 
 
 def binned(report: str, edges: Sequence[float]) -> str:
-    """A report that is not a number stays as it is."""
+    """A report that is not a number stays as it is. A comma is a decimal mark."""
     try:
-        score = float(report)
+        score = float(report.replace(",", "."))
     except ValueError:
         return report
     return bin_names(edges)[bisect.bisect_right(edges, score)] if edges and math.isfinite(score) else report
@@ -28,7 +28,7 @@ def binned(report: str, edges: Sequence[float]) -> str:
 def report_sql(edges: Sequence[float]) -> str:
     if not edges:
         return "report"
-    score, names = "TRY_CAST(report AS DOUBLE)", bin_names(edges)
+    score, names = "TRY_CAST(replace(report, ',', '.') AS DOUBLE)", bin_names(edges)
     below = (
         f"WHEN {score} < {literal(edge)} THEN {literal(names[place])}" for place, edge in enumerate(edges)
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,9 @@ from gvss_cli.diagnostics.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, Flags, boundary_alpha, find_change
-from gvss_cli.store.sql_text import all_of, literal
+from gvss_cli.store.sql_text import all_of
 
-_PERIOD_MICROS = PERIOD_SECONDS * 1_000_000
-_PERIOD_SQL = f"floor(epoch(time) / {PERIOD_SECONDS})::BIGINT"
+_DAY_SQL = f"floor(epoch(time) / {PERIOD_SECONDS})::BIGINT"
 
 
 @dataclass(frozen=True)
@@ -44,67 +44,84 @@ class History:
     changes: list[SilentChange]
 
 
+class _Found(NamedTuple):
+    """A change, by the numbers of its periods."""
+
+    first_alarm: int
+    start: int
+    rows: list[MovedRow]
+
+
 def scan_history(injections: Injections, condition: str, alpha: float, margin: float) -> History:
-    """Every proven change among the dated records, oldest first. After each, the scan starts afresh."""
+    """Every proven change among the dated records, oldest first."""
     if not injections.has("time"):
         return History(0, [])
-    daily = injections.among(condition).tallies(_PERIOD_SQL)
-    daily.pop(None, None)
-    days = _Days(daily)
-    changes: list[SilentChange] = []
-    first = regime = 0
-    while change := days.find(first, alpha, margin):
+    days, found = _scan(injections, condition, _DAY_SQL, alpha, margin)
+    return History(days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows) for f in found])
+
+
+def last_changed_commit(
+    injections: Injections, condition: str, since: int, alpha: float, margin: float
+) -> int | None:
+    """Where there are no days to scan: the commit after `since` with which the latest regime begins."""
+    found = _scan(injections, condition, f"greatest(_commit, {since})", alpha, margin)[1]
+    return found[-1].start if found else None
+
+
+def _day(number: int) -> datetime:
+    return from_micros(number * PERIOD_SECONDS * 1_000_000)
+
+
+def _scan(
+    injections: Injections, condition: str, period: str, alpha: float, margin: float
+) -> tuple[int, list[_Found]]:
+    """How many values of `period` have records, and the changes. After each, the scan starts afresh."""
+    tallies = injections.among(condition).tallies(period)
+    tallies.pop(None, None)
+    periods = _Periods(tallies)
+    numbers, found, first, regime = periods.numbers, [], 0, 0
+    while change := periods.find(first, alpha, margin):
         start = first + change.start
-        stretch = days.time(regime), days.time(start), days.time(first + change.end, 1)
-        if _holds_for_fixtures(
-            injections, condition, stretch, float(boundary_alpha(alpha, change.start)), margin
+        during = all_of([condition, f"{period} BETWEEN {numbers[regime]} AND {numbers[first + change.end]}"])
+        test = RowTest(float(boundary_alpha(alpha, change.start)), Method.ANYTIME, margin)
+        if not injections.among(condition).repeats or _holds_for_fixtures(
+            injections, during, period, numbers[start], test
         ):
-            changes.append(
-                SilentChange(days.time(first + change.first_alarm), stretch[1], days.moved(change))
-            )
+            found.append(_Found(numbers[first + change.first_alarm], numbers[start], periods.moved(change)))
             regime = start
         first = start
-    return History(len(daily), changes)
+    return len(numbers), found
 
 
-def _holds_for_fixtures(
-    injections: Injections, condition: str, stretch: tuple[datetime, ...], alpha: float, margin: float
-) -> bool:
-    """The scan counts a fixture once a day. A change must also hold with each counted only once."""
-    if not injections.among(condition).repeats:
-        return True
-    since, split, until = map(literal, stretch)
-    during = all_of([condition, f"time >= {since}", f"time < {until}"])
+def _holds_for_fixtures(injections: Injections, during: str, period: str, split: int, test: RowTest) -> bool:
+    """The scan counts a fixture once a period. A change must also hold with each counted only once."""
     if not injections.records.rows(f"""
         SELECT 1 FROM injection WHERE {during} AND fixture_id IS NOT NULL
-        GROUP BY fixture_id HAVING min({_PERIOD_SQL}) < max({_PERIOD_SQL}) LIMIT 1
+        GROUP BY fixture_id HAVING min({period}) < max({period}) LIMIT 1
     """):
         return True
-    sides = Sides.read(injections, f"{during} AND time < {split}", f"{during} AND time >= {split}")
-    return any(row.changed for row in RowTest(alpha, Method.ANYTIME, margin).compare(sides, plan=False))
+    sides = Sides.read(injections, f"{during} AND {period} < {split}", f"{during} AND {period} >= {split}")
+    return any(row.changed for row in test.compare(sides, plan=False))
 
 
-class _Days:
-    """Daily tallies as one series for each category of each row."""
+class _Periods:
+    """Each period's tally, as one series for each category of each row."""
 
-    def __init__(self, daily: dict[int, Tally]) -> None:
-        self.days = sorted(daily)
-        self.names = categories_of(daily.values())
+    def __init__(self, tallies: dict[int, Tally]) -> None:
+        self.numbers = sorted(tallies)
+        self.names = categories_of(tallies.values())
         few_enough("report", self.names[OBSERVATION])
-        rows = sorted({row for tally in daily.values() for row in tally})
+        rows = sorted({row for tally in tallies.values() for row in tally})
         self.series = [(row, name) for row in rows for name in self.names[row.table]]
         sizes = [len(self.names[row.table]) for row in rows]
         self.row_starts = np.cumsum([0, *sizes])[:-1].astype(np.intp)
         self.row_of = np.repeat(np.arange(len(rows)), sizes)
         place = {series: index for index, series in enumerate(self.series)}
-        self.counts = np.zeros((len(self.days), len(self.series)))
-        for index, day in enumerate(self.days):
-            for row, counts in daily[day].items():
+        self.counts = np.zeros((len(self.numbers), len(self.series)))
+        for index, number in enumerate(self.numbers):
+            for row, counts in tallies[number].items():
                 for name, count in counts.items():
                     self.counts[index, place[row, name]] = count
-
-    def time(self, index: int, later: int = 0) -> datetime:
-        return from_micros((self.days[index] + later) * _PERIOD_MICROS)
 
     def find(self, first: int, alpha: float, margin: float) -> Change | None:
         def matters(differences: Floats) -> Flags:

@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 
 from gvss_cli.core.errors import UsageError
+from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics import certificate
+from gvss_cli.diagnostics.caveats import note_planning, note_repeats
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.planner import STOPPED, Planner, Policy
 from gvss_cli.diagnostics.rows import TABLES, Row
@@ -74,20 +76,24 @@ def solvable_horizon(planner: Planner, wanted: int | None) -> int:
 
 
 def control(
-    model: Model, costs: Costs, prior: Floats, horizon: int | None, *, robust: bool = False
+    model: Model, costs: Costs, prior: Floats, horizon: int | None, notes: Notes, *, robust: bool = False
 ) -> Control:
     planner = Planner(model.kernels, costs)
     horizon = solvable_horizon(planner, horizon)
     nominal = planner.policy(prior, horizon)
     policy = certificate.robust_policy(nominal, model.kernels, costs, prior, horizon) if robust else nominal
     outlook = _outlook(policy, model, costs, prior, horizon)
+    nodes = _nodes(policy, model, prior)
+    again = {node.action for node in nodes for to in node.next.values() if nodes[to].action == node.action}
+    note_repeats(again.intersection(model.vocabulary.probes), notes)
+    note_planning(model, costs, prior, notes)
     return Control(
         **vars(outlook),
         horizon=horizon,
         robust=robust,
         prior=model.by_state(prior),
         stop_now_cost=float(prior @ costs.stopping),
-        policy=_nodes(policy, model, prior),
+        policy=nodes,
         gap_rows=_gap_rows(policy, model, costs, prior, outlook.worst_case_cost),
         nominal=_outlook(nominal, model, costs, prior, horizon) if robust else None,
     )

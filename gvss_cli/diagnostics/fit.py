@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.bins import bin_names
-from gvss_cli.diagnostics.drift import RowTest, Sides
+from gvss_cli.diagnostics.doubts import find_doubts
+from gvss_cli.diagnostics.drift import RowTest
 from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.latent_rows import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
@@ -15,7 +15,7 @@ from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Tally, row_name
 from gvss_cli.diagnostics.strata import by_field, by_fold
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.validation import find_splits, held_out
-from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen
+from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,16 @@ def fit_tables(
         # A latent fit uses every step; it only ignores the labels that are not evidence.
         notes.exclude(reason, 0 if parameters.latent else count)
     reports = _reports(material, parameters)
+    note_case_variants([vocabulary.states, vocabulary.actions, reports], notes)
     loan = Loan(material.synthetic, parameters.assume_gap or 0)
     rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
     latent = parameters.latent and add_latent(
         rows, injections, material.condition, vocabulary, reports, parameters.latent, notes
     )
-    if loan.tally:
-        _check_gap(tally, loan, RowTest(alpha, method, loan.gap), notes)
+    test = RowTest(alpha, method, margin)
+    doubts = find_doubts(injections.among(material.condition), tally, loan, vocabulary.declared_probes, test)
+    for doubt in doubts:
+        notes.warn(doubt.code, doubt.message)
     if not tally and not loan.tally:
         notes.warn(
             "no_independent_labels",
@@ -59,7 +62,7 @@ def fit_tables(
     return model_tables(rows, vocabulary, reports) | {
         "has_fixtures": injections.among(material.condition).has_fixtures,
         "assumptions": _assumptions(parameters, method, loan),
-        "validation": _validation(material, parameters, reports, RowTest(alpha, method, margin), notes),
+        "validation": _validation(material, parameters, reports, test, notes) | {"doubts": doubts},
         "latent": latent,
     }
 
@@ -101,21 +104,9 @@ def _reports(material: Material, parameters: FitParameters) -> list[str]:
     return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
 
 
-def _check_gap(real: Tally, loan: Loan, test: RowTest, notes: Notes) -> None:
-    shared = {row: counts for row, counts in loan.tally.items() if row in real}
-    wider = [
-        row.row for row in test.compare(Sides(shared, real, None), plan=False) if row.tv_lower > loan.gap
-    ]
-    if wider:
-        notes.warn(
-            "gap_refuted",
-            f"Where real evidence exists, the gap is proven wider than {loan.gap:g}: {listed(wider, 3)}. The "
-            "borrowed rows may be wrong. 'gvss transfer' measures the gap.",
-        )
-
-
 def _assumptions(parameters: FitParameters, method: Method, loan: Loan) -> list[str]:
     said = ["Fixtures, and records without one, are independent, and the states and reports are complete."]
+    said.append("Which records got labels did not depend on their reports or on how the action turned out.")
     if parameters.half_life:
         said.append(
             "Older records weigh less, and n is the sum of the weights. The intervals hold if the rows did "

@@ -8,9 +8,9 @@ import numpy as np
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
-from gvss_cli.core.text import counted, listed
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, Row, saved_rows, vector
-from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, inferred_probes_message, place_of
+from gvss_cli.core.text import listed
+from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
+from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, place_of
 from gvss_cli.stats.categorical import Flags, shares, tv_upper
 from gvss_cli.stats.histogram import Floats
 
@@ -102,6 +102,9 @@ class Model:
     def action_name(self, action: int) -> str:
         return STOP if action < 0 else self.vocabulary.actions[action]
 
+    def is_probe(self, action: int) -> bool:
+        return action >= 0 and self.vocabulary.actions[action] in self.vocabulary.probes
+
     def by_state(self, values: Floats) -> Json:
         return dict(zip(self.vocabulary.states, values.tolist(), strict=True))
 
@@ -118,7 +121,7 @@ class Model:
         return Costs(acting, stopping)
 
     def prior(self, weights: Mapping[str, float], notes: Notes) -> Floats:
-        """The given weights, rescaled; else uniform over the states that the log has named."""
+        """The given weights, rescaled. What they leave of 1 goes evenly to the log's other states."""
         states, unused = self.vocabulary.states, self.vocabulary.unused_states
         for name in weights:
             place_of("state", name, states, "--prior: ")
@@ -127,10 +130,12 @@ class Model:
                 "states_assumed_absent",
                 f"No record names {listed(unused, 8)}, so the prior omits them. --prior sets another.",
             )
-        given = vector(weights or {state: 1.0 for state in states if state not in unused}, states)
+        others, left = [s for s in states if s not in (*unused, *weights)], 1 - sum(weights.values())
+        spread = dict.fromkeys(others, left / len(others)) if others and left > 1e-9 else {}
+        given = vector(spread | dict(weights), states)
         if not given.any():
             raise UsageError("bad_option", "--prior must give some state a weight above 0.")
-        if weights and abs(given.sum() - 1) > 0.02:
+        if abs(given.sum() - 1) > 0.02:
             message = f"The prior sums to {given.sum():g}, and was rescaled. States not named have no chance."
             notes.warn("prior_rescaled", message)
         return shares(given)
@@ -142,29 +147,6 @@ def require_evidence(artifact: Json) -> None:
             "unidentified",
             "No row of the model has independent evidence. Inject or label failures, and refit.",
         )
-
-
-def note_basis(artifact: Json, notes: Notes) -> None:
-    """What any answer from this model rests on."""
-    if artifact["version_key"]["evidence"] == "synthetic":
-        notes.warn(
-            "synthetic_evidence",
-            "The model's evidence is synthetic: real failures may differ. See 'gvss transfer'.",
-        )
-    if artifact["inferred_probes"]:
-        notes.warn("probe_inferred", inferred_probes_message(artifact["inferred_probes"]) + " Then refit.")
-    statuses = [row["identification"] for row in saved_rows(artifact).values()]
-    if borrowed := statuses.count(Identification.TRANSFERRED):
-        gap = artifact["parameters"]["assume_gap"]
-        notes.warn(
-            "gap_assumed", f"The bounds assume a gap of {gap:g} in {counted(borrowed, 'borrowed row')}."
-        )
-    if inferred := statuses.count(Identification.LATENT):
-        notes.warn("latent_rows", f"Estimates use {counted(inferred, 'latent row')}; bounds use labels only.")
-    if coarse := artifact["validation"]["states_to_split"]:
-        notes.warn("taxonomy_too_coarse", f"The model's rows for {listed(coarse)} mix unlike cases.")
-    if artifact["parameters"]["pool_versions"]:
-        notes.warn("versions_pooled", "The model pools versions, and may be true of none of them.")
 
 
 def _kernel(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Laws, Run, climb, maximise
+from gvss_cli.diagnostics.latent_misfit import contradicts, lacks_a_state
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION
 from gvss_cli.stats.categorical import Flags, total_variation
@@ -31,6 +32,9 @@ class LatentFit:
     anchors: Floats
     failures: dict[str, NDArray[np.object_]]
     contradictory_steps: int
+    # Whether the labelled steps refute the fit, and whether a state that no label names explains more.
+    contradicts_labels: bool
+    lacks_a_state: bool
 
 
 def table_of(laws: Laws, table: str) -> Floats:
@@ -56,7 +60,10 @@ def fit_latent(
         start = maximise(Laws(*(rng.gamma(1 + counts) for counts in vars(labelled).values())), probes)
         runs.append(climb(batches, start, probes, search.iterations, partial(_tell, search, restart)))
     best = max(runs, key=lambda run: run.log_likelihoods[-1])
-    return LatentFit(best, runs, anchors, _failures(episodes, best, runs, anchors, probes), contradictory)
+    search.progress("Latent fit: trying one more state")
+    refuted, too_few = contradicts(best.laws, labelled, probes), lacks_a_state(batches, best, probes)
+    failures = _failures(episodes, best, runs, anchors, probes, misfits=refuted or too_few)
+    return LatentFit(best, runs, anchors, failures, contradictory, refuted, too_few)
 
 
 def standard_errors(episodes: Episodes, laws: Laws, probes: Flags) -> dict[str, Floats]:
@@ -110,7 +117,7 @@ def _aliased(best: Run, errors: Floats) -> Flags:
 
 
 def _failures(
-    episodes: Episodes, best: Run, runs: list[Run], anchors: Floats, probes: Flags
+    episodes: Episodes, best: Run, runs: list[Run], anchors: Floats, probes: Flags, *, misfits: bool
 ) -> dict[str, NDArray[np.object_]]:
     equal = _EQUAL_NATS + _EQUAL_NATS_A_STEP * best.counts.transitions.sum()
     rivals = [run for run in runs if best.log_likelihoods[-1] - run.log_likelihoods[-1] <= equal]
@@ -129,6 +136,7 @@ def _failures(
                 table_of(best.counts, table).sum(axis=-1) < LEAST_COUNT
             ),
             "The latent fit did not converge.": not best.converged,
+            "These states do not explain the episodes and the labels.": misfits,
             "Restarts that fit equally well disagree about it.": disagreement > _APART,
             "The episodes fit other values of it about as well.": ~(errors[table] <= _LARGEST_ERROR),
         }

@@ -101,6 +101,18 @@ def _note(fit: LatentFit, states: Sequence[str], search: LatentSearch, notes: No
             f"The latent fit had not converged after {counted(search.iterations, 'iteration')}, so it "
             "inferred no row. Raise --iterations.",
         )
+    if fit.contradicts_labels:
+        notes.warn(
+            "latent_contradicted",
+            "The labelled steps contradict the latent fit, so it inferred no row. Reports may depend on more "
+            "than the state, as when an evaluator repeats itself, or the labelled episodes may not be typical.",
+        )
+    if fit.lacks_a_state:
+        notes.warn(
+            "state_missing",
+            "One more state than the labels name explains the episodes far better, so no row was inferred. "
+            "Label more kinds of failure, or split a state.",
+        )
     if unnamed := [state for state, count in zip(states, fit.anchors, strict=True) if count < LEAST_ANCHORS]:
         notes.warn(
             "unanchored_states",

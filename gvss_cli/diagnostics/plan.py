@@ -84,7 +84,7 @@ def sensitivity(model: Model, costs: Costs, prior: Floats, horizon: int | None) 
     cost = expected_cost(policy, exact, costs, prior)
     rises = {table: np.zeros(exact.transitions.known.shape) for table in TABLES}
     for table, action, state in product(TABLES, actions_used(policy), range(len(prior))):
-        if table == OBSERVATION or model.action_name(action) not in model.vocabulary.probes:
+        if table == OBSERVATION or not model.is_probe(action):
             nudged = exact.near_point(table, action, state, _NUDGE)
             rises[table][action, state] = worst_cost(policy, nudged, costs, prior) - cost
     # An experiment's report informs the row of the state in which it ends.

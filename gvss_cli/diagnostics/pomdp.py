@@ -9,7 +9,8 @@ import numpy as np
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import counted
-from gvss_cli.diagnostics.kernels import STOP, Model, note_basis, require_evidence
+from gvss_cli.diagnostics.caveats import note_basis
+from gvss_cli.diagnostics.kernels import STOP, Model, require_evidence
 from gvss_cli.diagnostics.rows import TABLES
 from gvss_cli.stats.histogram import Floats
 

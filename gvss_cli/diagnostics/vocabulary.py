@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import DiagnosticSettings
-from gvss_cli.core.text import listed
+from gvss_cli.core.text import case_variants, listed
 from gvss_cli.store.records import Records
 
 OK = "ok"
@@ -64,13 +64,6 @@ def read_vocabulary(
     inferred = unmoved if infer else []
     for name in sorted(set(declared.probes) - {row[0] for row in rows} - set(actions)):
         notes.warn("unknown_probe", f"The probe '{name}' in gvss.toml is no action. {suggest(name, actions)}")
-    movers = {action for action, before, after, _ in rows if before and after and before != after}
-    for name in sorted(movers.intersection(declared.probes)):
-        notes.warn(
-            "probe_changes_state",
-            f"gvss.toml declares '{name}' a probe, but in some records it changes the label. Bounds assume "
-            "that it never does: if it can, remove it from diagnostic.probes.",
-        )
     if inferred:
         notes.warn("probe_inferred", inferred_probes_message(inferred))
     elif unmoved:
@@ -90,6 +83,11 @@ def inferred_probes_message(actions: Sequence[str]) -> str:
         f"No record of {listed(actions)} has a next_label, so each is inferred to be a probe, and nothing is "
         "known of its effect on the state. If it has none, list it under diagnostic.probes in gvss.toml."
     )
+
+
+def note_case_variants(lists: Iterable[Sequence[str]], notes: Notes) -> None:
+    for group in (group for names in lists for group in case_variants(names)):
+        notes.warn("names_differ_in_case", f"{listed(group)} count apart. If they are one, correct the log.")
 
 
 def declared_or_seen(noun: str, declared: Sequence[str], seen: Iterable[str]) -> list[str]:

@@ -98,7 +98,8 @@ def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
     records, lending = inquiry.records, parameters.assume_gap is not None
     keys: list[Json] = []
     for keyed in selected_keys(records, inquiry.settings, inquiry.filters, inquiry.notes):
-        wanted = [keyed.key, *([keyed.key | {"evidence": REAL}] if lending else [])]
+        lends = lending and keyed.key["evidence"] == SYNTHETIC
+        wanted = [keyed.key, *([keyed.key | {"evidence": REAL}] if lends else [])]
         wanted = [key for key in wanted if parameters.evidence in (None, key["evidence"])]
         keys = [key for key in keys if key not in wanted] + wanted
         if not wanted:

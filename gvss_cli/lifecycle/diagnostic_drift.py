@@ -21,7 +21,7 @@ from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, SavedModel, current
 from gvss_cli.lifecycle.diagnostic_regime import count_and_times
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.schema import INJECTION, UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import all_of, equals, literal
 
 
@@ -144,7 +144,7 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
         first = history.changes[0] if history.changes else None
         scans.append(
             RowScan(
-                provider=str(Versioned(provider.name, key.get("provider_version"))),
+                provider=str(Versioned(provider.name or UNKNOWN_PROVIDER, key.get("provider_version"))),
                 version=key_label(key),
                 version_key=key,
                 days=history.days,
@@ -182,7 +182,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
         if count_and_times(records, condition)[1]:
             watched.append((key, f"{condition} AND time IS NOT NULL", injections))
     if not watched:
-        notes.warn("no_times", f"The injection records of {provider} have no times, so they cannot be split.")
+        notes.warn("no_times", f"No injection record of {key_label(keys[0])} has a time to split by.")
     return watched
 
 

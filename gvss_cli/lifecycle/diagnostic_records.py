@@ -9,6 +9,7 @@ from gvss_cli.artifacts.model import Window
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Settings
+from gvss_cli.diagnostics.changes import last_changed_commit
 from gvss_cli.diagnostics.drift import Sides
 from gvss_cli.diagnostics.evidence import Injections, Pairs
 from gvss_cli.diagnostics.keys import NAME_FIELDS, field_sql, key_fields, key_sql, keys_among
@@ -68,6 +69,14 @@ class SavedModel:
             return later_sql(Window.of(self.artifact))
         last = self.artifact["validity_interval"][1]
         return f"coalesce(time > {literal(datetime.fromisoformat(last))}, true)" if last else "true"
+
+    def changed_commit(self, chosen: str, alpha: float, margin: float) -> int | None:
+        """The later commit with which the latest regime of these records begins, if they changed."""
+        if not self.is_held:
+            return None
+        return last_changed_commit(
+            self.injections, chosen, Window.of(self.artifact).end.commit, alpha, margin
+        )
 
     def against(self, candidate: str) -> Sides:
         """The model's own counts, and those of records that it did not use."""

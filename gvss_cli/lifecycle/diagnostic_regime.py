@@ -33,11 +33,14 @@ def regime_start(
         parent, start = None, None
     remaining, message = all_of([chosen, beyond_sql(start)]), None
 
-    if changes := scan_history(injections, remaining, alpha, margin).changes:
+    history = scan_history(injections, remaining, alpha, margin)
+    if changes := history.changes:
         start = Boundary(records.commit or 0, changes[-1].change_time)
         moved = listed((row_name(row.table, row.action, row.state) for row in changes[-1].rows), 3)
         message = f"changed around {iso(changes[-1].change_time)[:10]} with no new version ({moved})"
-    if parent:
+    if parent and history.days < 2 and (commit := parent.changed_commit(remaining, alpha, margin)):
+        start, message = Boundary(commit - 1, None), f"changed in commit {commit} with no new version"
+    elif parent:
         later = all_of([remaining, parent.later_sql])
         count, first_time, _ = count_and_times(records, later)
         # Of two proven boundaries, the later one leaves fewer old records in.

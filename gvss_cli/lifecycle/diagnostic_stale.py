@@ -10,14 +10,16 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.changes import SilentChange, scan_history
 from gvss_cli.diagnostics.drift import RowChange, RowStatus, RowTest, verdict_of
+from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.keys import key_changes, key_sql
-from gvss_cli.diagnostics.rows import Identification, Row, Tally, saved_rows, vector
+from gvss_cli.diagnostics.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
+from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.lifecycle.contract import Check, Judgement, Status
 from gvss_cli.lifecycle.diagnostic_records import SavedModel, current_key, where_sql
 from gvss_cli.lifecycle.usage import beyond_sql
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
-from gvss_cli.store.sql_text import all_of, literal
+from gvss_cli.store.sql_text import all_of, literal, one_of
 
 _REFIT = "Run 'gvss fit diagnostic', and use the new model."
 # The model's key and the current one each get a scan, a comparison, and a test of rows without labels.
@@ -32,6 +34,8 @@ class _Trial:
     unusable: int
     rows: list[RowChange]
     refuted: list[Row]
+    # Rows of which the later records speak, and the model does not.
+    unknown: list[Row]
     change: SilentChange | None
 
 
@@ -63,7 +67,11 @@ def judge(check: Check, artifact: Json) -> Judgement:
         what = f"Its rows changed around {iso(own.change.change_time)[:10]} with no new version"
     if verdict := _invalidated(trial, what) or _invalidated(own, None) or _mixed(artifact, own):
         return verdict
-    return _after_change(check, artifact, trial, what) if what else _valid(own)
+    verdict = _after_change(check, artifact, trial, what) if what else _valid(own)
+    if not trial.unknown:
+        return verdict
+    reason = f"{verdict.reason} It knows nothing of what later records show in: {listed(trial.unknown, 3)}."
+    return replace(verdict, reason=reason, next_step=_REFIT)
 
 
 def _current(check: Check, model: SavedModel) -> Json | None:
@@ -83,21 +91,26 @@ def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
     else:
         scanned = chosen
     pooled = model.artifact["parameters"]["pool_versions"]
-    changes = [] if pooled else scan_history(model.injections, scanned, test.alpha, margin).changes
+    history = None if pooled else scan_history(model.injections, scanned, test.alpha, margin)
+    changes = history.changes if history else []
     later = all_of([chosen, f"NOT ({key_sql(records, model.key)}) OR {model.later_sql}"])
     if changes:
         later = all_of([later, f"time >= {literal(changes[-1].change_time)}"])
+    elif history and history.days < 2 and (commit := model.changed_commit(scanned, test.alpha, margin)):
+        later = all_of([later, f"_commit >= {commit}"])
     left_out = Notes()
     count = model.injections.among(later).note_left_out(left_out)
     sides = model.against(later)
     rows = test.compare(sides, plan=key != model.key)
-    refuted = _refuted(model.artifact, sides.candidate, test)
-    return _Trial(count, sum(left_out.excluded.values()), rows, refuted, changes[-1] if changes else None)
+    claims = _indirect_rows(model.artifact) | _probe_rows(model.artifact)
+    refuted = _refuted(claims, sides.candidate | _probe_moves(model, later), test)
+    unknown = sorted(sides.candidate.keys() - sides.baseline.keys() - claims.keys())
+    unusable = sum(left_out.excluded.values())
+    return _Trial(count, unusable, rows, refuted, unknown, changes[-1] if changes else None)
 
 
-def _refuted(artifact: Json, later: Tally, test: RowTest) -> list[Row]:
-    """The borrowed and inferred rows that later labels prove wrong by more than the margin."""
-    claims = _indirect_rows(artifact)
+def _refuted(claims: dict[Row, Json], later: Tally, test: RowTest) -> list[Row]:
+    """The rows without labels of their own that later labels prove wrong by more than the margin."""
     refuted = []
     for row in sorted(claims.keys() & later.keys()):
         names = list(claims[row]["estimate"] | later[row])
@@ -115,6 +128,24 @@ def _refuted(artifact: Json, later: Tally, test: RowTest) -> list[Row]:
 def _indirect_rows(artifact: Json) -> dict[Row, Json]:
     indirect = (Identification.TRANSFERRED, Identification.LATENT)
     return {row: saved for row, saved in saved_rows(artifact).items() if saved["identification"] in indirect}
+
+
+def _probe_rows(artifact: Json) -> dict[Row, Json]:
+    """The claim that each probe leaves each state alone."""
+    return {
+        Row(TRANSITION, action, state): {"estimate": {state: 1.0}, "identification": None}
+        for action in Vocabulary.of(artifact).probes
+        for state in artifact["states"]
+    }
+
+
+def _probe_moves(model: SavedModel, later: str) -> Tally:
+    """The transitions of the model's probes, counted as if they were any other action's."""
+    probes = model.injections.probes
+    if not probes or not model.injections.has("next_label"):
+        return {}
+    tally = Injections(model.records, ()).among(all_of([later, one_of("action", probes)])).tally()
+    return {row: counts for row, counts in tally.items() if row.table == TRANSITION}
 
 
 def _invalidated(trial: _Trial, what: str | None) -> Judgement | None:

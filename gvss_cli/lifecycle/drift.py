@@ -26,7 +26,7 @@ from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import exclude_uncompared, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql
 from gvss_cli.store.selection.versions import Versions
-from gvss_cli.store.sql_text import literal
+from gvss_cli.store.sql_text import equals, literal
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class DriftTest:
         names = (
             [Versioned.parse(provider)]
             if provider
-            else [Versioned(p) for (p,) in inquiry.records.rows(everyone) if p]
+            else [Versioned(p or "") for (p,) in inquiry.records.rows(everyone)]
         )
         routed = [name for name in names if name.name != UNKNOWN_PROVIDER and self._has("routing", name)]
         injected = [name for name in names if self._has("injection", name)]
@@ -153,9 +153,9 @@ class DriftTest:
         return Drift(rewards=comparisons, parameters=parameters)
 
     def _has(self, kind: str, name: Versioned) -> bool:
-        return bool(
-            self.inquiry.records.rows(f"SELECT 1 FROM {kind} WHERE provider = {literal(name.name)} LIMIT 1")
-        )
+        """An injection record need not name a provider."""
+        own = equals("provider", name.name or None)
+        return bool(self.inquiry.records.rows(f"SELECT 1 FROM {kind} WHERE {own} LIMIT 1"))
 
     def _sharing(self, tests: int) -> "DriftTest":
         confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))

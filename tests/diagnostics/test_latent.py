@@ -1,14 +1,16 @@
 """Baum-Welch against oracles, and what the latent fit may and may not claim."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, climb, expect, maximise
 from gvss_cli.diagnostics.episodes import distinct_episodes
-from gvss_cli.diagnostics.latent import standard_errors
+from gvss_cli.diagnostics.latent import fit_latent, standard_errors
+from gvss_cli.diagnostics.parameters import LatentSearch
+from gvss_cli.simulate.injection_world import Loop
 from tests.diagnostics.logs import PROBE, fit, model_of, row
 
 NO_PROBES = np.zeros(2, dtype=bool)
@@ -173,3 +175,37 @@ def test_an_injected_episode_stays_whole_and_a_contradictory_one_is_left_out(gvs
     (model,) = fit(gvss, "--latent")
     assert model["excluded"] == {"contradictory_episode": 3}
     assert row(model, "ok")["expected_count"] == pytest.approx(3)
+
+
+def test_a_state_that_no_label_names_is_not_folded_into_the_others(gvss):
+    """A third of the images always give a third report, and nobody labelled one."""
+    gvss.configure(PROBE)
+    odd = [r | {"episode_id": f"odd{r['episode_id']}"} for r in loop_records(700, 0, (0.2, 0.2), seed=1)]
+    odd = [r | {"report": "blank"} if r["report"] == "fail" else r for r in odd]
+    model = model_of(gvss, loop_records(1400, labelled=6) + odd, "--latent", "--restarts", 2)
+    assert "state_missing" in model["warnings"] and "latent_inferred" not in statuses(model)
+
+
+def test_an_evaluator_that_repeats_itself_is_not_inferred_to_be_perfect(gvss):
+    gvss.configure(PROBE)
+    records = loop_records(1500, labelled=12, passes=(0.7, 0.3))
+    for before, record in pairwise(records):
+        if record["step"] and record["action"] == "evaluate":
+            record["report"] = before["report"]
+    model = model_of(gvss, records, "--latent", "--restarts", 2)
+    assert "latent_contradicted" in model["warnings"] and "latent_inferred" not in statuses(model)
+
+
+def test_a_right_model_is_rarely_thought_to_misfit():
+    rng, search = np.random.default_rng(0), LatentSearch(restarts=1)
+    loop = Loop(np.array([np.eye(2), [[0.9, 0.1], [0.5, 0.5]]]), np.array([[[0.9, 0.1], [0.2, 0.8]]] * 2))
+    for _ in range(12):
+        state, steps = rng.integers(2, size=1000), []
+        for action in rng.integers(2, size=(3, 1000)):
+            after, report = loop.step(rng, action, state)
+            steps.append(np.column_stack([action, report, state, after]))
+            state = after
+        episodes = np.stack(steps, axis=1)
+        episodes[10:, :, 2:] = UNKNOWN
+        found = fit_latent(packed(episodes), 2, 2, np.array([True, False]), search)
+        assert found.best.converged and not (found.lacks_a_state or found.contradicts_labels)

@@ -1,6 +1,18 @@
 """Lineage, the five statuses, and changes that come with no new version."""
 
-from tests.diagnostics.logs import daily, day, evaluations, fit, judged, model_of, row, with_fixtures
+from tests.diagnostics.logs import (
+    PROBE,
+    daily,
+    day,
+    evaluations,
+    fit,
+    judged,
+    model_of,
+    moves,
+    reports,
+    row,
+    with_fixtures,
+)
 
 
 def test_later_records_that_agree_keep_a_model_valid_and_join_its_child(gvss):
@@ -117,3 +129,37 @@ def test_reports_that_the_model_never_saw_invalidate_it(gvss):
     model_of(gvss, daily([0], n=100))
     gvss.ingest([record | {"report": place / 1000} for place, record in enumerate(daily([1, 2], n=100))])
     assert judged(gvss, code=1)["status"] == "invalidated"
+
+
+def test_a_change_in_the_last_undated_commit_is_not_diluted_by_those_before_it(gvss):
+    gvss.configure(PROBE)
+    model_of(gvss, evaluations(500))
+    for batch in range(3):
+        gvss.ingest(evaluations(1000, batch=batch))
+    assert judged(gvss, code=0)["status"] == "valid"
+    gvss.ingest(evaluations(200, ok=0.2))
+    assert judged(gvss, code=1)["status"] == "invalidated"
+    (model,) = fit(gvss)
+    assert "change_detected" in model["warnings"] and row(model, "ok")["counts"] == {"fail": 160, "pass": 40}
+    assert judged(gvss, code=0)["status"] == "valid"
+
+
+def test_a_probe_that_later_labels_show_to_move_the_state_invalidates_the_model(gvss):
+    gvss.configure(PROBE)
+    model_of(gvss, evaluations())
+    gvss.ingest(moves("evaluate", "bad", {"bad": 99, "ok": 1}))
+    assert judged(gvss, code=0)["status"] == "valid"
+    gvss.ingest(moves("evaluate", "ok", {"bad": 60, "ok": 40}))
+    assert "effect of evaluate on ok" in judged(gvss, code=1)["reason"]
+
+
+def test_a_state_that_the_model_never_saw_is_named(gvss):
+    model_of(gvss, evaluations())
+    gvss.ingest(reports("novel", 50, 0))
+    assert "reports of evaluate in novel" in judged(gvss, code=0)["reason"]
+
+
+def test_injections_that_name_no_provider_are_scanned(gvss):
+    gvss.ingest(daily(range(5)) + daily(range(5, 9), ok=0.2))
+    (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
+    assert scan["change_time"] == day(5)

@@ -93,7 +93,8 @@ class BeliefOptions:
     prior: Annotated[
         list[str] | None,
         option(
-            "A state's weight at the start; repeatable, or joined by commas. Uniform by default.", "STATE=P"
+            "A state's chance at the start; repeatable, or joined by commas. The others share the rest.",
+            "STATE=P",
         ),
     ] = None
     posterior: Annotated[
@@ -102,7 +103,10 @@ class BeliefOptions:
 
     def prior_weights(self) -> dict[str, float]:
         parts = [p for text in self.prior or () for p in (text.split(",") if text.count("=") > 1 else [text])]
-        return dict(named_amount(part, "--prior") for part in parts)
+        weights = [named_amount(part, "--prior") for part in parts if part.strip()]
+        if len(dict(weights)) < len(weights):
+            raise UsageError("bad_option", "--prior names a state twice. Give each one weight.")
+        return dict(weights)
 
 
 class _Progress:
@@ -126,7 +130,9 @@ def named_amount(text: str, flag: str) -> tuple[str, float]:
     except ValueError:
         amount = math.nan
     if not 0 <= amount < 1e100:
-        raise UsageError("bad_option", f"{flag}: '{value}' in '{text}' must be a number, 0 or more.")
+        raise UsageError(
+            "bad_option", f"{flag}: '{value}' in '{text}' must be a number, 0 or more, like 0.7."
+        )
     return name, amount
 
 

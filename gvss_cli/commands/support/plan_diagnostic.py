@@ -1,16 +1,15 @@
 """The options and the body of `gvss plan diagnostic`."""
 
-import json
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from gvss_cli.commands.support.diagnostic_options import Evidence, named_amount
 from gvss_cli.commands.support.options import CommonOptions, IntervalOptions, RecordOptions, option
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.results import Notes
+from gvss_cli.routing.table_files import read_table_file
 
 _PANEL = "Diagnostic plans"
 _RULES = ("equal", "frequency", "sensitivity")
@@ -80,23 +79,23 @@ def _specificity(rule: tuple[str, str, float]) -> tuple[bool, bool]:
 
 def _read_weights(path: Path) -> list[tuple[str, str, float]]:
     """A table from each action, or `*`, to a weight or to a table of weights by state."""
-    shape = '{"resample": {"sampling": 3}, "evaluate": 2, "*": 1}'
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        table: Any = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
-        rules = [
-            (action, state, weight)
-            for action, given in table.items()
-            for state, weight in (given if isinstance(given, dict) else {"*": given}).items()
-        ]
-    except OSError as error:
-        message = f"--weights is {', '.join(_RULES)} or a file, and {path} cannot be read: {error.strerror}."
-        raise InputError("cannot_read", message) from None
-    except (ValueError, AttributeError, RecursionError):
-        raise InputError("bad_weights", f"{path} must be UTF-8 JSON or TOML, shaped like {shape}.") from None
+    if not path.exists():
+        raise InputError(
+            "cannot_read", f"--weights is {', '.join(_RULES)} or a file, and there is no {path}."
+        )
+    table = read_table_file(path, "weights")
+    if not isinstance(table, dict) or not table:
+        shape = '{"resample": {"sampling": 3}, "evaluate": 2, "*": 1}'
+        raise InputError("bad_weights", f"{path} must give weights by action, like {shape}.")
+    rules = [
+        (action, state, weight)
+        for action, given in table.items()
+        for state, weight in (given if isinstance(given, dict) else {"*": given}).items()
+    ]
     for action, state, weight in rules:
         if type(weight) not in (int, float) or not 0 <= weight < 1e100:
             raise InputError(
-                "bad_weights", f"{path}: the weight of {action} in {state} must be a number, 0 or more."
+                "bad_weights",
+                f"{path}: the weight of {action} in {state} must be a number, 0 or more, unquoted.",
             )
     return sorted(rules, key=_specificity)

@@ -85,6 +85,7 @@ def _checks(artifact: Json) -> list[Cell]:
     for state in validation["states_to_split"]:
         fields = dict.fromkeys(split["field"] for split in validation["splits"] if split["state"] == state)
         lines.append(Toned(f"Too coarse: split {state}, whose rows differ by {listed(fields)}.", Tone.BAD))
+    lines += [Toned(doubt["message"], Tone.BAD) for doubt in validation["doubts"]]
     if latent:
         outcome = "converged" if latent["converged"] else "did NOT converge"
         lines.append(f"The latent fit of {counted(latent['episodes'], 'episode')} {outcome}.")
