@@ -23,8 +23,12 @@ from benchmarks.accuracy.false_passes import LIVE, SUITE
 from benchmarks.accuracy.looks import first_fail, first_pass
 from benchmarks.accuracy.rivals import normal_interval
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, generators, zipf
+from benchmarks.diagnostic import LOOP, fitted, injected
 from gvss_cli.core.results import Verdict
+from gvss_cli.diagnostics.kernels import Model
 from gvss_cli.routing.gate.verdict import Standard, judge
+from gvss_cli.simulate.injection_world import ACTIONS, PROBES, REPORTS, STATES
+from tests.diagnostics.logs import model_of
 from tests.logs import START, dated, suite
 
 PAIR = ("flux@1", "flux@2")
@@ -165,16 +169,18 @@ def test_skipping_looks_finds_the_first_verdict(rng, loss, critical, verdict):
 @pytest.mark.parametrize("loss", [0.3 * (np.arange(monitors.CELLS) == 0), 0.12], ids=["one cell", "all"])
 def test_the_simulated_scan_and_stale_alarm_on_the_commands_day(gvss, rng, loss):
     shares, means = zipf(monitors.CELLS), cell_means(monitors.CELLS)
-    fitted, steady, fallen = (Served.draw(rng, 3000, shares, m, BINARY) for m in (means, means, means - loss))
+    earlier, steady, fallen = (
+        Served.draw(rng, 3000, shares, m, BINARY) for m in (means, means, means - loss)
+    )
     later = Served(np.append(steady.cell, fallen.cell), np.append(steady.reward, fallen.reward), len(means))
     records = daily(records_of(later, "1"))
     gvss.ingest(records, "--store", "scanned")
     (scan,) = gvss.json("drift-test", "--scan", "--store", "scanned", code=1)["scans"]
     assert day_of(scan["first_alarm"]) == monitors.scan_alarm(later, ALPHA, MARGIN)
 
-    gvss.ingest(daily(records_of(fitted, "1")[::-1], -15))
+    gvss.ingest(daily(records_of(earlier, "1")[::-1], -15))
     gvss("fit", "capability", code=0)
-    quiet = monitors.DAILY * monitors.stale_alarm(Canary(fitted, later, "fitted\nlater"), MARGIN)
+    quiet = monitors.DAILY * monitors.stale_alarm(Canary(earlier, later, "fitted\nlater"), MARGIN)
     gvss.ingest(records[:quiet])
     gvss("stale", code=0)
     gvss.ingest(records[quiet : quiet + monitors.DAILY])
@@ -212,3 +218,26 @@ def test_the_simulated_audit_is_the_commands(gvss, rng, fault, with_probabilitie
         intervals = {str(action): value.interval for action, value in log.values(days).items()}
         for standing in real["leaderboard"]:
             assert standing["interval"] == pytest.approx(intervals[standing["provider"]])
+
+
+def test_the_simulated_diagnostic_model_is_the_commands(gvss, rng):
+    moves, reports = injected(rng, LOOP, 30)
+    records = []
+    for action, by_state, by_report in zip(ACTIONS, moves.astype(int), reports.astype(int), strict=True):
+        for after, arrivals, said in zip(STATES, by_state.T, by_report, strict=True):
+            records += [
+                {"action": action, "failure_label": before, "report": report, "label_source": "injection"}
+                | ({} if action in PROBES else {"next_label": after})
+                for before, report in zip(np.repeat(STATES, arrivals), np.repeat(REPORTS, said), strict=True)
+            ]
+    gvss.configure(
+        f"[diagnostic]\nprobes = {list(PROBES)}\nactions = {list(ACTIONS)}\nreports = {list(REPORTS)}"
+    )
+    real, simulated = Model.of(model_of(gvss, records)).kernels, fitted(moves, reports).kernels
+    for ours, theirs in (
+        (simulated.transitions, real.transitions),
+        (simulated.observations, real.observations),
+    ):
+        assert ours.low == pytest.approx(theirs.low, abs=1e-5) and ours.high == pytest.approx(
+            theirs.high, abs=1e-5
+        )
