@@ -32,8 +32,8 @@ from gvss_cli.store.selection.versions import Versions
 
 METHOD_VERSION = 1
 DEFAULT_NAME = "router"
-_EXPLORATION = 0.1
-_MIN_SAMPLES = 30
+EXPLORATION = 0.1
+MIN_SAMPLES = 30
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         known = listed(selection.actions)
         inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
     explores = request.strategy is not Strategy.GREEDY
-    usual_floor = settings.routing.floor or round(explores * _EXPLORATION / len(actions), DECIMALS)
+    usual_floor = settings.routing.floor or round(explores * EXPLORATION / len(actions), DECIMALS)
     floor = usual_floor if request.floor is None else request.floor
     if not floor:
         inquiry.notes.warn(
@@ -108,7 +108,7 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         )
     elif floor < (settings.routing.floor or 0):
         inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
-    min_samples = explores * _MIN_SAMPLES if request.min_samples is None else request.min_samples
+    min_samples = explores * MIN_SAMPLES if request.min_samples is None else request.min_samples
     return Recipe(request.strategy, floor, min_samples, actions, priors)
 
 

@@ -8,13 +8,18 @@ from gvss_cli.simulate.traffic import rewards
 from gvss_cli.simulate.world import Scenario, World, times
 
 # Each path's true mean. `draft > upscale` shows final rewards only, and `upscale` never runs without `draft`.
-_PATHS = {
+PATHS = {
     ("sketch",): 0.5,
     ("paint",): 0.3,
     ("sketch", "paint"): 0.9,
     ("render",): 0.6,
     ("render", "repair"): 0.75,
     ("draft", "upscale"): 0.7,
+}
+CONTRIBUTIONS = {
+    "sketch > paint": {"basis": "shapley_or_game_rule", "sketch": 0.55, "paint": 0.35},
+    "render > repair": {"basis": "counterfactual_ablation", "render": None, "repair": 0.15},
+    "draft > upscale": {"basis": "unknown", "draft": None, "upscale": None},
 }
 _HARD_SHARE = 0.3
 # The chance of success on an easy prompt and on a hard one.
@@ -23,12 +28,12 @@ _COSTS = {"atlas": 0.02, "brush": 0.04, "canvas": 0.04}
 
 
 def _multi_stage(rng: np.random.Generator, jobs: int) -> World:
-    paths = list(_PATHS)
+    paths = list(PATHS)
     chosen = rng.integers(len(paths), size=jobs)
     lengths = np.array(list(map(len, paths)))[chosen]
     job = np.repeat(np.arange(jobs), lengths)
     stage = np.arange(len(job)) - (lengths.cumsum() - lengths)[job] + 1
-    final = rewards(rng, np.array(list(_PATHS.values()))[chosen])
+    final = rewards(rng, np.array(list(PATHS.values()))[chosen])
     log = {
         "time": times(jobs, 0, 7)[job],
         "lineage_id": np.char.add("job-", job.astype(str)),
@@ -36,13 +41,8 @@ def _multi_stage(rng: np.random.Generator, jobs: int) -> World:
         "provider": np.array([(path[0], path[-1]) for path in paths])[chosen[job], stage - 1],
         "reward": np.ma.masked_array(final[job], stage < lengths[job]),
     }
-    contributions = {
-        "sketch > paint": {"basis": "shapley_or_game_rule", "sketch": 0.55, "paint": 0.35},
-        "render > repair": {"basis": "counterfactual_ablation", "render": None, "repair": 0.15},
-        "draft > upscale": {"basis": "unknown", "draft": None, "upscale": None},
-    }
-    values = {" > ".join(path): value for path, value in _PATHS.items()}
-    return World({"routing": log}, {"paths": values, "contributions": contributions})
+    values = {" > ".join(path): value for path, value in PATHS.items()}
+    return World({"routing": log}, {"paths": values, "contributions": CONTRIBUTIONS})
 
 
 def _shared_failures(rng: np.random.Generator, jobs: int) -> World:

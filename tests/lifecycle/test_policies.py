@@ -51,6 +51,9 @@ def test_a_policy_needs_scores(gvss):
     gvss.ingest(without("reward", routed(50)))
     assert "--missing random" in gvss("fit", "policy", code=3).err
     assert "gvss fit policy" in gvss("route", code=3).err
+    gvss.ingest(routed(100, seed=1))
+    assert fit(gvss, "--missing", "random", "--min-samples", 0)["probabilities"]["easy"]["A"] > 0.9
+    gvss("stale", code=0)
 
 
 def test_ope_judges_a_policy_only_on_records_that_it_has_not_seen(gvss):

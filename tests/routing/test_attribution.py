@@ -5,6 +5,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
+from benchmarks.routing_loop import attribution_errors
 from gvss_cli.routing.attribution.credit import shapley_weights
 from tests.logs import holds
 
@@ -53,6 +54,11 @@ def test_shapley_weights_agree_with_averaging_over_orders():
         gains = [value[tuple(sorted((*rest, name)))] - value[tuple(sorted(rest))] for rest in before]
         weights = shapley_weights(path, index)
         assert sum(weight * value[sub] for sub, weight in weights.items()) == pytest.approx(np.mean(gains))
+
+
+def test_contributions_are_rarely_outside_their_intervals():
+    missed, invented, _ = attribution_errors(runs=40, jobs=30)
+    assert missed.mean() <= 0.05 and not invented.any()
 
 
 def test_an_ablation_compares_within_cells(gvss):

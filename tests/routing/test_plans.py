@@ -21,7 +21,7 @@ def test_samples_go_to_open_choices_by_traffic_and_to_holes(gvss):
     found = pairs(result["allocations"])
     assert result["open_cells"] == ["hard", "rare"] and {cell for cell, _ in found} == {"hard", "rare"}
     assert sum(entry["samples"] for entry in found.values()) == 2000
-    levels = [(entry["n"] + entry["samples"]) / entry["traffic_share"] ** 2 for entry in found.values()]
+    levels = [(entry["n"] + entry["samples"]) / entry["traffic_share"] ** (2 / 3) for entry in found.values()]
     assert max(levels) == pytest.approx(min(levels), rel=0.01)
     assert found["hard", "A"]["propensity"] + found["hard", "B"]["propensity"] == pytest.approx(1)
     assert result["cost"] == pytest.approx(sum(COSTS[name] * e["samples"] for (_, name), e in found.items()))

@@ -83,7 +83,7 @@ def attribute(survey: Survey, confidence: Confidence, notes: Notes) -> Attributi
             "No job has stages. Log one record for each, with the job's `lineage_id` and `stage` 1, 2, ...",
             excluded=notes.excluded,
         )
-    credit = _Credit(scores, survey.reward, confidence.alpha, method)
+    credit = Credit(scores, survey.reward, confidence.alpha, method)
     paths = sorted(credit.path_values(), key=lambda value: -value.n)
     stages = [stage for value in paths for stage in credit.stages(value)]
     if any(stage.basis in (Basis.ABLATION, Basis.SHAPLEY) for stage in stages):
@@ -99,7 +99,7 @@ def attribute(survey: Survey, confidence: Confidence, notes: Notes) -> Attributi
     return Attribution(paths, stages, jobs.parameters() | {"alpha": confidence.alpha, "method": method})
 
 
-class _Credit:
+class Credit:
     def __init__(self, scores: PathScores, reward: Reward, alpha: float, method: Method) -> None:
         self._scores, self._reward, self._alpha, self._method = scores, reward, alpha, method
         finals, changes = scores.finals, scores.changes

@@ -53,7 +53,7 @@ class CalibrationPlan:
 def plan_calibration(
     mapped: CapabilityMap, budget: int, epsilon: float, alpha: float, scale: float
 ) -> CalibrationPlan:
-    """A cell's regret bound is about its traffic over the root of n, so the largest such term goes first.
+    """The regret bound is about the sum of traffic / sqrt(n), which is least with n in step with traffic^(2/3).
 
     Only contenders in open choices count, and pairs with no score. With none, every pair does.
     """
@@ -68,7 +68,7 @@ def plan_calibration(
         for c in pairs
     ]
     shares, held = np.array([(choices[cell.task_cell].share, cell.scored) for cell in pairs]).T
-    samples = allocate(shares * is_open if any(is_open) else shares, held, budget)
+    samples = allocate(np.cbrt(shares * is_open if any(is_open) else shares), held, budget)
     usual = _usual_costs(mapped.cells)
     planned = [(cell, int(more)) for cell, more in zip(pairs, samples, strict=True) if more]
     in_cell: Counter[str] = Counter()

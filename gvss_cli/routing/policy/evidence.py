@@ -55,7 +55,7 @@ class Scores:
 
 def pair_scores(selection: Selection, period: str | None = None) -> Scores:
     """With `period`, an expression, that is a last key."""
-    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period or "NULL")
+    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period)
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
     keys = [*PAIR_KEYS, *["period"] * bool(period)]
     return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))
