@@ -26,10 +26,19 @@ FROM (
 ) GROUP BY ALL"""
 
 
-def with_outcomes_sql(requests: str, outcomes: str, given: Set[str], evaluator: Versioned | None) -> str:
+def matched_sql(requests: str, outcomes: str, given: Set[str], evaluator: Versioned | None) -> str:
+    """One outcome for each request that has any, under the request's `_seq`, which is quick to join on."""
+    return f"""SELECT r._seq, o.* EXCLUDE (routing_id)
+               FROM {requests} r JOIN ({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id"""
+
+
+def with_outcomes_sql(
+    requests: str, outcomes: str, given: Set[str], evaluator: Versioned | None, matched: str | None = None
+) -> str:
     """The stored requests with their outcomes applied, and `acceptance`: the share of raters who accepted.
 
     `given` are the columns that some outcome has. `evaluator` is preferred wherever it gave a score.
+    `matched` is a table that holds the result of `matched_sql`.
     """
     rival = _is_rival()
     outcome_wins = "o.reward IS NOT NULL OR r.reward IS NULL"
@@ -51,10 +60,11 @@ def with_outcomes_sql(requests: str, outcomes: str, given: Set[str], evaluator: 
         "ELSE map_concat(r.quality_metrics, o.quality_metrics) END",
     )
     changed["accepted"] = "coalesce(o.acceptance > 0.5, r.accepted)"
+    by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id"
     return f"""(
         SELECT r.* REPLACE ({", ".join(f"{sql} AS {name}" for name, sql in changed.items())}),
             coalesce(o.acceptance, r.accepted::INTEGER) AS acceptance
-        FROM {requests} r LEFT JOIN ({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id
+        FROM {requests} r LEFT JOIN {f"{matched} o ON r._seq = o._seq" if matched else by_id}
     )"""
 
 

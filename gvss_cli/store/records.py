@@ -1,5 +1,6 @@
 """The store's records, open for queries."""
 
+import hashlib
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,7 @@ from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
-from gvss_cli.store.views import present_columns, stored_view, view_sql
+from gvss_cli.store.views import matched_outcomes_sql, present_columns, stored_view, view_sql
 
 
 class StoreDatabase(Database):
@@ -70,9 +71,17 @@ class Records(StoreDatabase):
 
     def routing_sql(self, evaluator: Versioned | None = None) -> str:
         """The `routing` view, with this evaluator's scores for every request that it scored."""
-        if evaluator is None or not self.count(OUTCOME):
+        if not self.count(OUTCOME):
             return ROUTING
-        return f"({view_sql(self.snapshot, ROUTING, evaluator)})"
+        # An answer takes several scans, and joining on ids would be most of each.
+        matched = self.table(matched_outcomes_sql(self.snapshot, evaluator))
+        return f"({view_sql(self.snapshot, ROUTING, evaluator, matched)})"
+
+    def table(self, query: str) -> str:
+        """The query's result as a table. An open store never changes, so the same query is run only once."""
+        name = f"_table_{hashlib.sha256(query.encode()).hexdigest()[:20]}"
+        self.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} AS {query}")
+        return name
 
 
 def open_records(path: Path, as_of: int | None = None) -> Records:

@@ -1,7 +1,7 @@
 """The tables as commands see them: with defaults, and with outcomes applied."""
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.store.outcomes import with_outcomes_sql
+from gvss_cli.store.outcomes import matched_sql, with_outcomes_sql
 from gvss_cli.store.schema import EXTRA, FIELDS, INJECTION, OUTCOME, OUTCOME_FIELDS, ROUTING, stored_columns
 from gvss_cli.store.snapshot import Snapshot
 
@@ -38,12 +38,16 @@ def stored_view(kind: str) -> str:
     return f"_stored_{kind}"
 
 
-def view_sql(snapshot: Snapshot, kind: str, evaluator: Versioned | None = None) -> str:
+def view_sql(
+    snapshot: Snapshot, kind: str, evaluator: Versioned | None = None, matched: str | None = None
+) -> str:
     """A query over the stored views."""
     relation = _with_constants(snapshot, kind)
     if kind == ROUTING and snapshot.contents[OUTCOME].rows:
         outcomes = _with_constants(snapshot, OUTCOME)
-        relation = with_outcomes_sql(relation, outcomes, snapshot.contents[OUTCOME].columns, evaluator)
+        relation = with_outcomes_sql(
+            relation, outcomes, snapshot.contents[OUTCOME].columns, evaluator, matched
+        )
     elif kind == ROUTING:
         relation = f"(SELECT *, accepted::INTEGER AS acceptance FROM {relation})"
     present, types = present_columns(snapshot, kind), stored_columns(kind)
@@ -53,6 +57,11 @@ def view_sql(snapshot: Snapshot, kind: str, evaluator: Versioned | None = None) 
         for name in (*FIELDS[kind], EXTRA, "_commit", "_seq", "_draw")
     )
     return f"SELECT {', '.join(columns)} FROM {relation}"
+
+
+def matched_outcomes_sql(snapshot: Snapshot, evaluator: Versioned | None) -> str:
+    requests, outcomes = (_with_constants(snapshot, kind) for kind in (ROUTING, OUTCOME))
+    return matched_sql(requests, outcomes, snapshot.contents[OUTCOME].columns, evaluator)
 
 
 def _with_constants(snapshot: Snapshot, kind: str) -> str:

@@ -5,7 +5,7 @@ from gvss_cli.core.question import Missing
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.store.selection import instruments, weights
-from gvss_cli.store.selection.survey import Order, Stratum, Survey, temporary_table
+from gvss_cli.store.selection.survey import Order, Stratum, Survey
 from gvss_cli.store.sql_text import all_of
 
 UNKNOWN_REWARD_ADVICE = (
@@ -44,15 +44,17 @@ class Scores:
         unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
         foreign = sum(s.n for s in self._foreign if s.action not in sampled)
         stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
-        if stands_in:
-            table = temporary_table(survey.records, weights.stand_in_sql(relation))
+        table = survey.records.table(weights.stand_in_sql(relation)) if stands_in else None
+        if table:
             relation = weights.joined_sql(relation, table)
         relation = f"(SELECT *, {weights.weight_sql(sampled, stands_in=stands_in)} AS weight FROM {relation})"
 
         unknown = unscored + foreign
         if sampled or stands_in or foreign:
-            counts = "count_if(score IS NULL AND weight > 0), count_if(weight = 0)"
-            unknown, skipped = survey.records.rows(f"SELECT {counts} FROM {relation}")[0]
+            counts = f"SELECT count_if(score IS NULL AND weight > 0), count_if(weight = 0) FROM {relation}"
+            unknown, skipped = survey.records.rows(
+                weights.stood_for_sql(table) if table and not sampled else counts
+            )[0]
             notes.exclude("unscored" if at_random or sampled else "other_evaluator", skipped or 0)
         self._warn_of_unscored(notes, unknown or 0, explained)
         return relation, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)

@@ -1,6 +1,5 @@
 """One scan that says who served, who scored and when: all that choosing records needs."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -198,10 +197,7 @@ def _strata(source: Source) -> list[Stratum]:
 
 
 def temporary_table(records: Records, query: str) -> str:
-    """The query's result as a table. An open store never changes, so the same query is run only once."""
-    name = f"_table_{hashlib.sha256(query.encode()).hexdigest()[:20]}"
-    records.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} AS {query}")
-    return name
+    return records.table(query)
 
 
 def action_sql(action: Versioned) -> str:

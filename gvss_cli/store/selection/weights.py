@@ -48,12 +48,20 @@ def weight_sql(sampled: Sequence[Versioned], *, stands_in: bool) -> str:
 
 def stand_in_sql(relation: str) -> str:
     """By cell and version, the records that each scored one stands for: itself and its share of
-    those marked `_stood_for`. Where none was scored there is no row, and nothing is assumed."""
+    those marked `_stood_for`. Where none was scored that is NULL, and nothing is assumed."""
     return f"""
         SELECT task_cell AS _cell, provider AS _provider, provider_version AS _version,
-               1 + count_if(score IS NULL AND _stood_for) / count(score) AS _stands_for
-        FROM {relation} WHERE NOT {FAILED} GROUP BY ALL HAVING count(score) > 0
+               count(*) - count(score) AS _unscored,
+               count_if(score IS NULL AND _stood_for AND NOT {FAILED}) AS _skippable,
+               1 + _skippable / nullif(count_if(score IS NOT NULL AND NOT {FAILED}), 0) AS _stands_for
+        FROM {relation} GROUP BY 1, 2, 3
     """
+
+
+def stood_for_sql(stand_ins: str) -> str:
+    """How many unscored records stay unknown, and how many others stand for."""
+    skipped = "CASE WHEN _stands_for IS NULL THEN 0 ELSE _skippable END"
+    return f"SELECT sum(_unscored - {skipped}), sum({skipped}) FROM {stand_ins}"
 
 
 def joined_sql(relation: str, stand_ins: str) -> str:
