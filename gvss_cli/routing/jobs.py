@@ -57,11 +57,9 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
             "no_records",
             "No routing record is selected. Ingest some, or loosen --where, --since and --traffic.",
         )
-    for stratum in survey.strata:
-        if not in_traffic(stratum, traffic):
-            notes.exclude("other_traffic", stratum.n)
-        elif stratum.left_out not in (None, *LATER_STEPS):
-            notes.exclude(stratum.left_out or "", stratum.n)
+    notes.exclude("other_traffic", sum(s.n for s in survey.strata if not in_traffic(s, traffic)))
+    if len(asked) < len(survey.strata):
+        _count_filtered_jobs(survey, scope, notes)
 
     overlapping = instruments.overlapping_evaluators(survey)
     known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
@@ -86,3 +84,16 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
         FROM {survey.relation} WHERE {scope}
     )"""
     return JobRecords(survey, relation, traffic, evaluators[0] if len(evaluators) == 1 else None)
+
+
+def _count_filtered_jobs(survey: Survey, scope: str, notes: Notes) -> None:
+    rows = survey.records.rows(f"""
+        SELECT reason, sum(n) FROM (
+            SELECT first(_left_out ORDER BY coalesce(stage, 1), coalesce(attempt, 1)) AS reason, count(*) AS n
+            FROM {survey.relation} WHERE {scope} AND lineage_id IS NOT NULL GROUP BY lineage_id
+            UNION ALL
+            SELECT _left_out, count(*) FROM {survey.relation} WHERE {scope} AND lineage_id IS NULL GROUP BY 1
+        ) WHERE reason NOT IN {LATER_STEPS} GROUP BY 1
+    """)
+    for reason, count in rows:
+        notes.exclude(reason, count)

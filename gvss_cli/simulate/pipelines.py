@@ -57,6 +57,7 @@ def _shared_failures(rng: np.random.Generator, jobs: int) -> World:
         "lineage_id": np.char.add("job-", job.astype(str)),
         "attempt": 1 + (np.arange(len(job)) >= jobs),
         "provider": names[provider],
+        "propensity": np.round(1 / (len(names) - (np.arange(len(job)) >= jobs)), 6),
         "cost": np.array(list(_COSTS.values()))[provider],
         "accepted": np.append(worked, recovered[~worked]),
     }

@@ -119,6 +119,19 @@ def test_route_needs_only_the_artifact_and_no_heavy_library(gvss):
     gvss("route", "--policy", path, code=4)
 
 
+def test_the_manuals_router_draws_as_route_does(gvss):
+    gvss.ingest(routed(30, {"A@1.10": 0.5, "B": 0.5}, encoder_version="e1"))
+    policy, example = fit(gvss), {}
+    manual = (Path(__file__).parents[2] / "docs/routing.md").read_text()
+    exec(manual.split("```python")[1].split("```")[0], example)
+    cells = ["easy", "hard", "unseen"] * 200
+    rng, same_rng, own = random.Random(0), random.Random(0), {"id": None, "time": None}
+    records = [example["draw"](policy, cell, rng) for cell in cells]
+    assert [r | own for r in records] == [PolicyTable(policy).draw(cell, same_rng) | own for cell in cells]
+    assert gvss.ingest(record | {"reward": 1} for record in records)["added"] == 600
+    gvss("audit", "--fail-on", "warning", code=0)
+
+
 def test_stale_names_the_cells_their_traffic_and_the_regret_and_a_refit_explores_there(gvss):
     gvss.ingest(routed(800))
     policy = fit(gvss)
@@ -154,3 +167,7 @@ def test_a_new_version_provider_or_utility_makes_a_policy_stale(gvss):
     gvss.configure("")
     gvss.ingest(dated(routed(100, {"A@1": 0.4, "B": 0.4, "C": 0.2}, seed=1), 1))
     assert "C is new" in reason()
+    gvss.ingest(dated(routed(800, {"A@2": 0.5, "B": 0.5}, seed=2), 2))
+    assert "A@1 has given way to A@2" in reason()
+    assert fit(gvss, "--provider", "A", "--provider", "B")["version_key"]["providers"] == ["A@2", "B"]
+    gvss("stale", code=0)

@@ -48,7 +48,9 @@ def test_cells_have_their_own_rates_and_chains_of_up_to_three(gvss):
     assert [(pair["task_cell"], pair["conditional"]) for pair in result["cells"]] == [("x", 0.5), ("y", 0)]
     chains = [(chain["providers"], chain["success"]) for chain in result["chains"]]
     assert chains == [(["A", "B", "C"], 1), (["A"], 0.5)]
-    assert gvss.json("fallback", "--where", "provider=A")["pairs"][0]["n"] == 150
+    gvss.ingest(jobs("f", 7, ("C", 0), ("A", 1)))
+    whole_jobs = gvss.json("fallback", "--where", "provider=A")
+    assert ([pair["n"] for pair in whole_jobs["pairs"]], whole_jobs["excluded"]) == ([150], {"where": 14})
 
 
 def test_broken_chains_are_left_out_and_unknown_outcomes_are_the_worst_case(gvss):

@@ -29,6 +29,19 @@ def test_samples_go_to_open_choices_by_traffic_and_to_holes(gvss):
     assert [entry["provider"] for entry in newcomer] == ["nova"] * 3
 
 
+def test_following_the_plan_separates_an_open_choice(gvss):
+    gvss.ingest(routed(300, {"A": 0.03, "B": 0.97}, ["easy"]))
+    (entry,) = gvss.json("plan", "routing", "--budget", 100)["allocations"]
+    chances, probe = (
+        {entry["provider"]: entry["propensity"]},
+        {"traffic": "calibration", "policy_version": "p"},
+    )
+    gvss.ingest(routed(entry["samples"], chances, ["easy"], seed=1, **probe))
+    (choice,) = gvss.json("capability")["choices"]
+    assert (choice["best"], choice["separated"], choice["randomized"]) == ("A", True, True)
+    gvss("ope", "--policy", "always:B", "--traffic", "production", code=0)
+
+
 def test_t3_the_certificate_counts_scored_random_samples_only(gvss):
     gvss.ingest(routed(400, policy_version="1"))
     gvss.ingest(without("reward", routed(100, seed=1, policy_version="2")))
