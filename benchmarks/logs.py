@@ -40,6 +40,11 @@ class Traffic:
         """A late score for one request in ten."""
         return f"""SELECT id AS routing_id, reward FROM ({self.requests()}) WHERE hash(id) % 10 = 0"""
 
+    def jobs(self, step: str) -> str:
+        """Two records a job. `step` is attempt or stage."""
+        return f"""SELECT * REPLACE ('cell-' || job % {self.cells} AS task_cell), 'job-' || job AS lineage_id
+                   FROM (SELECT *, id[5:]::INT // 2 AS job, 1 + id[5:]::INT % 2 AS {step} FROM ({self.requests()}))"""
+
     def suite(self, prompts: int) -> str:
         return f"""
             SELECT 'prompt-' || i AS prompt_id, 'cell-' || i % {self.cells} AS task_cell, 'p0' AS provider,

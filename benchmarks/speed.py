@@ -84,6 +84,15 @@ def joins(folder: Path, repeats: int) -> Iterator[str]:
     yield table("Joins at 10 million records", ["Case", "Command", "Floors (target 10)", "MB"], rows)
 
 
+def jobs(folder: Path, repeats: int) -> Iterator[str]:
+    rows = []
+    for line, step in (("fallback", "attempt"), ("attribute", "stage")):
+        ingest(Traffic(MILLION).jobs(step), folder / step)
+        ours, floor = against_floor(line, folder / step, repeats)
+        rows.append([f"`{line}`", f"{ours.wall / floor.wall:.1f}", f"{ours.megabytes:.0f}"])
+    yield table("Half a million jobs of two records each", ["Command", "Floors", "MB"], rows)
+
+
 def scaling(folder: Path, repeats: int) -> Iterator[str]:
     def store(name: str, traffic: Traffic, commits: int = 1) -> Path:
         size = traffic.records // commits
@@ -123,7 +132,7 @@ def huge(folder: Path, _repeats: int) -> Iterator[str]:
     yield table("100 million records", ["Command", "Seconds", "MB (target 2,000)"], rows)
 
 
-PARTS = {part.__name__: part for part in (commands, joins, scaling, huge)}
+PARTS = {part.__name__: part for part in (commands, joins, jobs, scaling, huge)}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -134,7 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args(arguments)
     compile_package()
-    for name in options.only or ("commands", "joins", "scaling"):
+    for name in options.only or [name for name in PARTS if name != "huge"]:
         with TemporaryDirectory(prefix="gvss-bench-") as folder:
             for text in PARTS[name](Path(folder), options.repeats):
                 print(text, end="\n\n", flush=True)

@@ -8,7 +8,6 @@ from gvss_cli.routing.jobs import ACTION_SQL, JobRecords
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.stats.histogram import PAIR_EDGES
 from gvss_cli.store.selection.reward import FAILED
-from gvss_cli.store.selection.survey import temporary_table
 
 Path = tuple[str, ...]
 
@@ -27,27 +26,33 @@ class PathScores:
 def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
     """A stage that was retried counts by its last attempt. A suite's unit is the prompt."""
     records = jobs.survey.records
+    last_attempt = "1 = rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
     steps = f"""(
         SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score,
                {ACTION_SQL} AS action, {FAILED} AS failed, CASE WHEN lineage_id IS NULL THEN _seq END AS alone
         FROM {jobs.relation}
         WHERE (lineage_id IS NULL AND stage = 1)
            OR lineage_id IN (SELECT lineage_id FROM {jobs.relation} WHERE stage IS NOT NULL)
-        QUALIFY 1 = rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)
+        {f"QUALIFY {last_attempt}" * records.has("routing", "attempt")}
     )"""
-    table = temporary_table(
-        records,
-        f"""SELECT *, dense_rank() OVER (ORDER BY actions) - 1 AS path FROM (
-                SELECT arg_min(task_cell, stage) AS task_cell, arg_min(prompt_id, stage) AS prompt_id,
-                       list(action ORDER BY stage) AS actions, list(score ORDER BY stage) AS scores,
-                       arg_max(failed, stage) AS failed,
-                       CASE WHEN count(*) > count(DISTINCT stage) THEN 'repeated_stage'
-                            WHEN min(stage) > 1 THEN 'no_first_stage' END AS fault
-                FROM {steps} GROUP BY lineage_id, alone HAVING arg_min(selected, stage)
-            )""",
+    # Sorting each short list is several times as fast as an aggregate with ORDER BY.
+    by_job = records.table(f"""
+        SELECT task_cell, prompt_id, failed, [step.action FOR step IN steps] AS actions,
+               [step.score FOR step IN steps] AS scores,
+               CASE WHEN list_unique([step.stage FOR step IN steps]) < len(steps) THEN 'repeated_stage'
+                    WHEN steps[1].stage > 1 THEN 'no_first_stage' END AS fault
+        FROM (
+            SELECT arg_min(task_cell, stage) AS task_cell, arg_min(prompt_id, stage) AS prompt_id,
+                   arg_max(failed, stage) AS failed,
+                   list_sort(list({{'stage': stage, 'action': action, 'score': score}})) AS steps
+            FROM {steps} GROUP BY lineage_id, alone HAVING arg_min(selected, stage)
+        )""")
+    numbered = records.table(
+        f"SELECT actions, row_number() OVER (ORDER BY actions) - 1 AS path FROM {by_job} GROUP BY actions"
     )
+    table = f"(FROM {by_job} JOIN {numbered} USING (actions))"
     for fault, count in records.rows(
-        f"SELECT fault, sum(len(actions)) FROM {table} WHERE fault IS NOT NULL GROUP BY 1"
+        f"SELECT fault, sum(len(actions)) FROM {by_job} WHERE fault IS NOT NULL GROUP BY 1"
     ):
         notes.exclude(fault, count)
     (unlinked,) = records.rows(
@@ -55,8 +60,7 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
     )[0]
     notes.exclude("no_lineage", unlinked)
     paths = [
-        tuple(actions)
-        for _, actions in records.rows(f"SELECT DISTINCT path, actions FROM {table} ORDER BY 1")
+        tuple(actions) for _, actions in records.rows(f"SELECT path, actions FROM {numbered} ORDER BY 1")
     ]
 
     finals = f"SELECT *, scores[-1] AS score FROM {table} WHERE fault IS NULL"
