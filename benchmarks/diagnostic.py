@@ -1,27 +1,20 @@
-"""Diagnostic models on a simulated repair loop whose truth is known: errors, guarantees, drift and speed.
+"""Diagnostic models on a simulated repair loop whose truth is known: errors, planning and drift.
 
-Run it as `python -m benchmarks.diagnostic [errors|planning|drift|speed ...] [--runs N]`.
+Run it as `python -m benchmarks.diagnostic [--only errors|planning|drift] [--runs N]`.
 """
 
 import argparse
-import multiprocessing
-import resource
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from benchmarks.accuracy.figures import Figure, rate, table
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import plain
 from gvss_cli.diagnostics import plan
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, expect, maximise
 from gvss_cli.diagnostics.belief import belief_bounds
 from gvss_cli.diagnostics.certificate import expected_cost, worst_cost
-from gvss_cli.diagnostics.episodes import distinct_episodes
 from gvss_cli.diagnostics.kernels import Costs, Kernel, Kernels, Model
 from gvss_cli.diagnostics.planner import Planner
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row
@@ -76,10 +69,10 @@ def injected(rng: np.random.Generator, loop: Loop, samples: Floats | int) -> tup
 
 def fitted(moves: Floats, reports: Floats) -> Model:
     tally = {
-        Row(table, ACTIONS[a], STATES[k]): dict(zip(names, counts[a, k].tolist(), strict=True))
-        for table, counts, names in ((TRANSITION, moves, STATES), (OBSERVATION, reports, REPORTS))
+        Row(kind, ACTIONS[a], STATES[k]): dict(zip(names, counts[a, k].tolist(), strict=True))
+        for kind, counts, names in ((TRANSITION, moves, STATES), (OBSERVATION, reports, REPORTS))
         for a, k in np.argwhere(counts.any(axis=2))
-        if table == OBSERVATION or ACTIONS[a] not in PROBES
+        if kind == OBSERVATION or ACTIONS[a] not in PROBES
     }
     rows = model_rows(tally, VOCABULARY, REPORTS, ALPHA, Method.ONE_LOOK)
     return Model.of(plain(model_tables(rows, VOCABULARY, REPORTS)))
@@ -125,147 +118,84 @@ def scanned(days: Floats) -> Change | None:
     return find_change(Sample.known(periods), ALPHA, matters)
 
 
-def report_errors(rng: np.random.Generator, runs: int) -> None:
+def error_table(rng: np.random.Generator, runs: int) -> str:
+    rows = []
     for samples in (30, 100, 1000, 10_000):
-        trials = [vars(errors_of(rng, samples)) for _ in range(runs)]
-        print(f"{samples:,} injections for each action and state:")
-        for name in trials[0]:
-            print(f"  {name:16} {_mean([trial[name] for trial in trials])}")
+        trials = [errors_of(rng, samples) for _ in range(runs)]
+        errors = ("transition", "observation", "belief", "policy_cost", "certificate_gap")
+        means = (_mean([vars(trial)[name] for trial in trials], ".4f") for name in errors)
+        rows.append([f"{samples:,}", *means, rate([trial.belief_covered for trial in trials])])
+    header = ["Injections a row", "T", "Q", "Belief", "Policy cost", "Certificate", "Belief in bounds"]
+    return table("Errors", header, rows)
 
 
-def report_planning(rng: np.random.Generator, runs: int, pilot: int = 50, budget: int = 9600) -> None:
-    """The certificate's gap over the true cost after a pilot, and after a budget spent in either way."""
-    gaps: dict[str, list[float]] = {"pilot": [], "uniform": [], "planned": []}
+def planning_table(rng: np.random.Generator, runs: int, pilot: int = 50, budget: int = 9600) -> str:
+    """A pilot in every row, and then a budget spent in either way."""
+    best = true_cost(exact(LOOP), LOOP)
+    found: dict[str, list[tuple[float, float]]] = {"Pilot alone": [], "Uniform": [], "Planned": []}
     for _ in range(runs):
         first = injected(rng, LOOP, pilot)
         weights = plan.sensitivity(fitted(*first), COSTS, PRIOR, HORIZON).ravel()
         planned = allocate(weights, np.full(weights.size, float(pilot)), budget).reshape(SHAPE)
-        for name, samples in (("pilot", 0), ("uniform", budget // weights.size), ("planned", planned)):
+        for name, samples in zip(found, (0, budget // weights.size, planned), strict=True):
             more = injected(rng, LOOP, samples)
             kernels = fitted(first[0] + more[0], first[1] + more[1]).kernels
-            certified = worst_cost(Planner(kernels, COSTS).policy(PRIOR, HORIZON), kernels, COSTS, PRIOR)
-            gaps[name].append(certified - true_cost(kernels, LOOP))
-    print(f"Certificate minus true cost, with {budget:,} injections after {pilot} for each action and state:")
-    for name, values in gaps.items():
-        print(f"  {name:16} {_mean(values)}")
+            policy = Planner(kernels, COSTS).policy(PRIOR, HORIZON)
+            cost = expected_cost(policy, exact(LOOP), COSTS, PRIOR)
+            found[name].append((cost - best, worst_cost(policy, kernels, COSTS, PRIOR) - cost))
+    rows = ([name, *(_mean(each, ".4f") for each in np.transpose(pairs))] for name, pairs in found.items())
+    title = f"{budget:,} injections after a pilot of {pilot} a row"
+    return table(title, ["Sampling", "Policy cost", "Certificate"], rows)
 
 
-def report_drift(rng: np.random.Generator, runs: int, daily: int = 5, changes_on: int = 90) -> None:
+def drift_table(rng: np.random.Generator, runs: int, daily: int = 5, changes_on: int = 90) -> str:
     """The evaluator begins to pass 30% of two kinds of failure. The scan runs every day."""
     changed = LOOP.blind_to("constraint", "compilation", share=0.3)
     best = true_cost(exact(changed), changed)
     stale = true_cost(exact(LOOP), changed) - best
-    found: dict[str, list[float]] = {
-        name: []
-        for name in ("false alarm a year", "detected", "delay in days", "error in date", "days to recover")
-    }
+    false_alarms, detected, days = [], [], []
     for _ in range(runs):
         healthy = np.array([injected(rng, LOOP, daily)[1] for _ in range(365)])
-        found["false alarm a year"].append(scanned(healthy) is not None)
+        false_alarms.append(scanned(healthy) is not None)
         after = [injected(rng, changed, daily) for _ in range(120)]
         change = scanned(np.concatenate([healthy[:changes_on], [reports for _, reports in after]]))
-        found["detected"].append(change is not None and change.first_alarm >= changes_on)
-        if change:
-            found["delay in days"].append(change.first_alarm + 1 - changes_on)
-            found["error in date"].append(abs(change.start - changes_on))
-            found["days to recover"].append(
-                _recovery(after, changed, best + stale / 2, change.first_alarm - changes_on)
-            )
-    print(
-        f"Drift, at {daily} injections a day for each action and state; a stale model costs {stale:.3f} more:"
-    )
-    for name, values in found.items():
-        print(f"  {name:18} {_mean(values)}")
+        detected.append(change is not None and change.first_alarm >= changes_on)
+        if change and detected[-1]:
+            alarm = change.first_alarm - changes_on
+            recovery = _recovery(after, changed, best + stale / 2, alarm)
+            days.append((alarm + 1, abs(change.start - changes_on), recovery))
+    names = "Days to the alarm", "Error in the date, in days", "Days to recover"
+    rows = [
+        ["A false alarm in a steady year", rate(false_alarms)],
+        ["Change detected", rate(detected)],
+        *([name, _mean(each, ".2f")] for name, each in zip(names, np.transpose(days), strict=True)),
+    ]
+    title = f"Drift at {daily} injections a row a day, which makes the old policy cost {stale:.3f} more"
+    return table(title, ["Figure", "Mean"], rows)
 
 
 def _recovery(after: list[tuple[Floats, Floats]], loop: Loop, target: float, alarm: int) -> int:
     """Days from the change until a refit, made weekly after the alarm, halves the stale model's extra cost."""
-    for days in range(max(alarm, 0) + 1, len(after), 7):
+    for days in range(alarm + 1, len(after), 7):
         totals = (np.sum(part, axis=0) for part in zip(*after[:days], strict=True))
         if true_cost(fitted(*totals).kernels, loop) <= target:
             return days
     return len(after)
 
 
-def report_speed(rng: np.random.Generator, _: int) -> None:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        ours, megabytes = pool.apply(_latent_iteration)
-    theirs = _hmmlearn_iteration()
-    print(f"Latent iteration, 100,000 episodes of 8 steps: {ours:.3f} s in {megabytes:.0f} MB")
-    print(f"  hmmlearn, with one action: {theirs:.3f} s, {theirs / ours:.1f} times as long")
-    with tempfile.TemporaryDirectory() as folder:
-        for setup in ("simulate injections --out .", "ingest injections.jsonl", "fit --out models"):
-            _seconds(setup, folder)
-        pairs = [
-            (_seconds("control diagnostic- --horizon 5", folder), _seconds("status", folder))
-            for _ in range(5)
-        ]
-    control, status = (statistics.median(times) for times in zip(*pairs, strict=True))
-    print(
-        f"control, 8 states, 6 actions, 4 reports, horizon 5: {control:.2f} s, {control / status:.1f} times status"
-    )
-
-
-def _walks(episodes: int = 100_000, steps: int = 8) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    state, walked = rng.integers(len(STATES), size=episodes), np.full((episodes, steps, 4), UNKNOWN)
-    for step in range(steps):
-        walked[:, step, 0] = rng.integers(len(ACTIONS), size=episodes)
-        state, walked[:, step, 1] = LOOP.step(rng, walked[:, step, 0], state)
-    return walked
-
-
-def _latent_iteration() -> tuple[float, float]:
-    steps = _walks().reshape(-1, 4)
-    batches = list(distinct_episodes(steps, np.arange(0, len(steps), 8)).batches())
-    laws, times = Laws(PRIOR, LOOP.transitions, LOOP.observations), []
-    for _ in range(5):
-        start = time.perf_counter()
-        laws = maximise(expect(batches, laws)[0], np.isin(ACTIONS, PROBES))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def _hmmlearn_iteration() -> float:
-    """The faster of its two implementations."""
-    from hmmlearn.hmm import CategoricalHMM
-
-    reports, times = _walks()[:, :, 1], []
-    for implementation in ("scaling", "log"):
-        model = CategoricalHMM(
-            len(STATES), n_iter=2, tol=-np.inf, implementation=implementation, random_state=0
-        )
-        start = time.perf_counter()
-        model.fit(reports.reshape(-1, 1), np.full(len(reports), 8))
-        times.append((time.perf_counter() - start) / 2)
-    return min(times)
-
-
-def _seconds(arguments: str, folder: str) -> float:
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "gvss_cli", *arguments.split()], cwd=folder, check=True, capture_output=True
-    )
-    return time.perf_counter() - start
-
-
-def _mean(values: list[float]) -> str:
-    return f"{np.mean(values):.4f} +- {np.std(values) / np.sqrt(len(values)):.4f}"
+def _mean(values: ArrayLike, style: str) -> Figure:
+    runs = np.asarray(values)
+    return Figure(float(runs.mean()), float(runs.std() / np.sqrt(len(runs))), style)
 
 
 def main() -> None:
-    parts = {
-        "errors": report_errors,
-        "planning": report_planning,
-        "drift": report_drift,
-        "speed": report_speed,
-    }
+    parts = {"errors": error_table, "planning": planning_table, "drift": drift_table}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--only", action="append", choices=parts, help="repeatable")
     parser.add_argument("--runs", type=int, default=500)
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](np.random.default_rng(0), arguments.runs)
+    options = parser.parse_args()
+    for name in options.only or parts:
+        print(parts[name](np.random.default_rng(0), options.runs), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

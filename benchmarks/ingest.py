@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import Cost, duckdb, gvss, in_pairs
+from benchmarks.harness import Cost, compile_package, duckdb, gvss, in_pairs
 from gvss_cli.store import data_files, log
 from gvss_cli.store.snapshot import read_snapshot
 
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("--formats", nargs="*", default=["jsonl", "csv", "parquet"])
     parser.add_argument("--runs", type=int, default=2, help="of each large ingest")
     options = parser.parse_args()
+    compile_package()
     with tempfile.TemporaryDirectory() as name:
         folder, store = Path(name), Path(name) / "store"
         for form in options.formats:

@@ -78,7 +78,7 @@ def floored(weights: Floats) -> Floats:
 
 
 def sensitivity(model: Model, costs: Costs, prior: Floats, horizon: int | None) -> Floats:
-    """How much the best policy's cost rises when the rows that an experiment informs are slightly wrong."""
+    """Weights from how much the best policy's cost rises when an experiment's rows are slightly wrong."""
     planner, exact = Planner(model.kernels, costs), model.kernels.at_points()
     policy = planner.policy(prior, solvable_horizon(planner, horizon))
     cost = expected_cost(policy, exact, costs, prior)
@@ -88,7 +88,9 @@ def sensitivity(model: Model, costs: Costs, prior: Floats, horizon: int | None) 
             nudged = exact.near_point(table, action, state, _NUDGE)
             rises[table][action, state] = worst_cost(policy, nudged, costs, prior) - cost
     # An experiment's report informs the row of the state in which it ends.
-    return floored(rises[TRANSITION] + np.einsum("akj,aj->ak", exact.transitions.point, rises[OBSERVATION]))
+    rise = rises[TRANSITION] + np.einsum("akj,aj->ak", exact.transitions.point, rises[OBSERVATION])
+    # Errors in the cost add up over rows, and their sum is least where n follows rise ** (2/3), not rise ** 2.
+    return floored(np.cbrt(rise))
 
 
 def allocations(
