@@ -12,7 +12,20 @@ import sys
 from gvss_cli.commands.support.main import run
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["gvss_cli.ingest.pipeline", "gvss_cli.commands.ingest", "pyarrow.dataset"])
+_PRELOADED = (
+    "commands.support.main commands.ingest commands.compact commands.retract commands.purge commands.sql "
+    "ingest.pipeline store.compaction store.purging store.user_sql render.pages.ingest render.pages.upkeep"
+)
+# Each child imports the main module again, which is pytest's. DuckDB imports the next three if they are there.
+CONTEXT.set_forkserver_preload(
+    [
+        "pytest",
+        "pyarrow.dataset",
+        "numpy.ma",
+        "pydantic.main",
+        *(f"gvss_cli.{name}" for name in _PRELOADED.split()),
+    ]
+)
 
 _CHANGES = ("os.link", "os.remove", "os.rename", "shutil.copyfile")
 
