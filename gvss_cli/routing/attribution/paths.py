@@ -26,14 +26,14 @@ class PathScores:
 def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
     """A stage that was retried counts by its last attempt. A suite's unit is the prompt."""
     records = jobs.survey.records
-    last_attempt = "1 = rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
+    turn = "rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
     steps = f"""(
         SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score,
                {ACTION_SQL} AS action, {FAILED} AS failed, CASE WHEN lineage_id IS NULL THEN _seq END AS alone
         FROM {jobs.relation}
         WHERE (lineage_id IS NULL AND stage = 1)
            OR lineage_id IN (SELECT lineage_id FROM {jobs.relation} WHERE stage IS NOT NULL)
-        {f"QUALIFY {last_attempt}" * records.has("routing", "attempt")}
+        {f"QUALIFY {turn} = 1" * records.has("routing", "attempt")}
     )"""
     # Sorting each short list is several times as fast as an aggregate with ORDER BY.
     by_job = records.table(f"""
