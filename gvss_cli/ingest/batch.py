@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.store.database import Database
@@ -43,6 +44,15 @@ Piece = Callable[[Database], Batch]
 
 def numbered(lines: pa.Array, columns: Sequence[pa.Array]) -> pa.Table:
     return pa.table([lines, *columns], ["line", *(f"c{index}" for index in range(len(columns)))])
+
+
+def text_bytes(texts: pa.Array) -> np.ndarray:
+    """The bytes of all of a string array's values, with no copy."""
+    _, offsets, data = texts.buffers()
+    if not len(texts) or data is None:
+        return np.zeros(0, np.uint8)
+    ends = np.frombuffer(offsets, np.int32)
+    return np.frombuffer(data, np.uint8)[ends[texts.offset] : ends[texts.offset + len(texts)]]
 
 
 def query(database: Database, table: pa.Table, sql: str) -> pa.Table:

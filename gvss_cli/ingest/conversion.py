@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
-from gvss_cli.ingest.batch import BadRow, Batch, query
+from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
 from gvss_cli.ingest.binding import Binding, locate, missing_field, missing_field_error, recognise
 from gvss_cli.ingest.field_plans import plan_fields
 from gvss_cli.ingest.locales import find_locale
@@ -123,8 +123,15 @@ class _Conversion:
 
 
 def _trimmed(table: pa.Table) -> pa.Table:
-    columns = [pc.utf8_trim_whitespace(c) if c.type == pa.string() else c for c in table.columns]
+    columns = [pc.utf8_trim_whitespace(c) if _may_have_spaces(c) else c for c in table.columns]
     return pa.table(columns, table.column_names)
+
+
+def _may_have_spaces(column: pa.ChunkedArray) -> bool:
+    """As signed bytes, what is not ASCII is below a space too."""
+    return column.type == pa.string() and any(
+        text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks
+    )
 
 
 def _paths_found(database: Database, batch: Batch, paths: list[str]) -> set[str]:

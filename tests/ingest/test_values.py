@@ -262,3 +262,21 @@ def test_providers_that_differ_only_in_case_are_pointed_out(gvss):
     gvss.ingest([{"provider": "flux"}])
     assert [w["code"] for w in gvss.ingest([{"provider": "Flux"}])["warnings"]] == ["names_differ_in_case"]
     assert gvss.ingest([{"provider": "sdxl"}])["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "extra", "bad"),
+    [
+        ('{"provider": "a", "0": "x", "more": 1}', {"0": "x", "more": "1"}, 0),
+        ('{"provider": "a\\u002c", "more": 1}', {"more": "1"}, 0),
+        ('{"more": 1, "provider": "a"}', {"more": "1"}, 0),
+        ('{"provider": "a", "provider": "b"}', None, 1),
+        ('["a"]', None, 1),
+        ("7", None, 1),
+    ],
+)
+@pytest.mark.parametrize("first", ['{"provider": "a,b"}', '{"provider": "a", "0": "x"}'])
+def test_a_line_unlike_the_first_is_read_for_itself(gvss, first, line, extra, bad):
+    result = gvss.json("ingest", saved("log.jsonl", f"{first}\n{line}\n"), "--quarantine")
+    assert fates(result) == (2 - bad, 0, bad, 0) and all(row["field"] is None for row in result["bad_rows"])
+    assert column("_extra")[1:] == ([] if bad else [extra])

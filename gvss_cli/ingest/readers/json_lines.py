@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
-from gvss_cli.ingest.batch import BadRow, Batch, Piece, query
+from gvss_cli.ingest.batch import BadRow, Batch, Piece, query, text_bytes
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
@@ -19,6 +21,7 @@ from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named, loose
 from gvss_cli.store.sql_text import json_pointer, literal
 
 NOT_UTF8 = "the line is not UTF-8 text. Save the file as UTF-8"
+_SAMPLE_STEP = 97
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
@@ -44,13 +47,19 @@ def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, ma
     """A batch from the bytes of each record."""
     texts, unreadable = _decoded(raw, lines)
     table = pa.table({"line": lines, "text": texts})
-    shapes = _shapes(database, table)
-    if not all(keys and len(set(keys)) == len(keys) for keys in shapes):
-        table, broken = _without_unreadable(database, file, table)
-        unreadable += broken
-    names = list(dict.fromkeys(key for keys in sorted(filter(None, shapes)) for key in keys))
-    limits.check_columns(file, len(names))
-    values = _extracted(database, table, names, "text")
+    # Listing every line's keys costs nearly as much as reading its values, and a sample's are usually all.
+    names = _names(file, _shapes(database, table.take(np.arange(0, len(table), _SAMPLE_STEP))))
+    values = None
+    with suppress(duckdb.InvalidInputException):  # A line is not JSON.
+        values = _extracted(database, table, names, "text")
+    if values is None or not _is_complete(values, names, texts):
+        shapes = _shapes(database, table)
+        if not all(keys and len(set(keys)) == len(keys) for keys in shapes):
+            table, broken = _without_unreadable(database, file, table)
+            unreadable += broken
+        if values is None or len(table) < len(values) or set(_names(file, shapes)) != set(names):
+            names = _names(file, shapes)
+            values = _extracted(database, table, names, "text")
     # A parser makes 1.10 into 1.1. Where such a number is to be text, put it in quotes and read again.
     if keys := _keys_of_text_fractions(values, names, mapping):
         pattern = _fraction_pattern(keys)
@@ -63,6 +72,28 @@ def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, ma
         return [text.strip() for text in table["text"].take(places).to_pylist()]
 
     return Batch(values, names, written, unreadable, has_fixed_columns=False)
+
+
+def _names(file: str, shapes: list[list[str] | None]) -> list[str]:
+    names = list(dict.fromkeys(key for keys in sorted(filter(None, shapes)) for key in keys))
+    limits.check_columns(file, len(names))
+    return names
+
+
+def _is_complete(values: pa.Table, names: list[str], texts: pa.Array) -> bool:
+    """Whether each line is a record of just these values. Any other key or line leaves a comma over."""
+    columns = [chunk for column in values.columns[1:] for chunk in column.chunks]
+    inside = sum(map(_commas, columns))
+    between = sum(len(chunk) - chunk.null_count for chunk in columns) - len(values)
+    if _commas(texts) != between + inside:
+        return False
+    # A number also finds a value in a list, and an escaped comma is one only once it is read.
+    has_escapes = inside and pc.any(pc.match_substring(texts, r"\u002")).as_py()
+    return not has_escapes and not any(name.isdecimal() for name in names)
+
+
+def _commas(texts: pa.Array) -> int:
+    return int(np.count_nonzero(text_bytes(texts) == ord(",")))
 
 
 def _shapes(database: Database, table: pa.Table) -> list[list[str] | None]:
