@@ -171,6 +171,7 @@ def _records(
 
 def _scan_reply(test: "DriftTest", provider: str | None, parameters: Json) -> Reply:
     """No alarm is not a pass, but it exits 0, so that cron stays quiet."""
+    from gvss_cli.lifecycle.drift import blind_scans
     from gvss_cli.render.monitors.drift import scan_signals
     from gvss_cli.render.pages.drift import scan_page
 
@@ -188,6 +189,6 @@ def _scan_reply(test: "DriftTest", provider: str | None, parameters: Json) -> Re
         test.inquiry.records.commit,
         parameters,
         test.inquiry.notes,
-        Exit.FINDING if alarm else Exit.OK,
+        Exit.FINDING if alarm else Exit.NO_ANSWER if blind_scans(scans) else Exit.OK,
         signals=scan_signals(scans),
     )

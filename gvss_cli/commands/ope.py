@@ -21,7 +21,7 @@ from gvss_cli.core.results import EXIT_CODES, Notes, worst_verdict
 app = typer.Typer()
 
 _POLICY_HELP = (
-    "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id, or a JSON or TOML file of providers "
+    "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "
     "by cell; repeatable. By default logged, uniform and each provider."
 )
 
@@ -46,7 +46,7 @@ def ope(
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
 
     from gvss_cli.lifecycle.contract import Inquiry
-    from gvss_cli.lifecycle.policy_values import judge_policies
+    from gvss_cli.lifecycle.policy_values import judge_policies, with_changes
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.monitors.ope import ope_signals
     from gvss_cli.render.pages.ope import ope_page
@@ -77,6 +77,7 @@ def ope(
     }
     verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
     if require_gain is not None:
+        values = with_changes(inquiry, selection, values)
         verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in values)
         exit_code = EXIT_CODES[verdict]
     result, page = {"policies": values, "verdict": verdict}, ope_page(values, parameters, require_gain)

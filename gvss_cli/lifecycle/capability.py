@@ -24,7 +24,16 @@ from gvss_cli.store.selection.versions import Versions
 from gvss_cli.store.sql_text import all_of
 
 METHOD_VERSION = 1
-COLUMNS_READ = ("task_cell", "prompt_id", "score", "propensity", "cost", "latency", "failure_status")
+COLUMNS_READ = (
+    "task_cell",
+    "prompt_id",
+    "score",
+    "weight",
+    "propensity",
+    "cost",
+    "latency",
+    "failure_status",
+)
 
 
 def fit_capability(

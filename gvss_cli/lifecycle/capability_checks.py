@@ -36,6 +36,7 @@ class _Shift:
     later_records: int = 0
     moved: tuple[str, ...] = ()
     bound: float | None = None
+    is_scored: bool = True
 
 
 class _Model:
@@ -175,6 +176,7 @@ class _Model:
             found.overall.n_candidate,
             tuple(moved),
             max((abs(end) for cell in known for end in cell.interval_alone), default=None),
+            found.overall.estimate is not None,
         )
 
     def _by_intervals(self, selection: Selection) -> _Shift:
@@ -251,6 +253,8 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     if check.settings.utility and not model.scoring.metric and _utility_changed(check, model):
         return judged(Status.STALE, "[utility] has changed since it was fitted.", _REFIT)
     proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
+    if not shift.is_scored:
+        proof += ", though many of their rewards are unknown"
     return judged(Status.VALID, f"Its version is current, and {proof}.")
 
 

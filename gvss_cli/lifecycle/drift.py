@@ -48,6 +48,10 @@ class Drift:
         return pairs != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
 
 
+def blind_scans(scans: Sequence[RewardScan | RowScan]) -> list[RewardScan]:
+    return [scan for scan in scans if isinstance(scan, RewardScan) and scan.is_blind]
+
+
 @dataclass(frozen=True)
 class DriftTest:
     inquiry: Inquiry

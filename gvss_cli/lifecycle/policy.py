@@ -21,7 +21,7 @@ from gvss_cli.lifecycle.policy_records import (
 )
 from gvss_cli.lifecycle.registry import Fitted
 from gvss_cli.lifecycle.usage import filter_parameters, fit_window, later_sql, records_used
-from gvss_cli.routing.choice.candidates import current_versions
+from gvss_cli.routing.choice.candidates import current_versions, warn_of_departures
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.choice.priors import read_priors
 from gvss_cli.routing.policy.evidence import Pair, change_times, moved_pairs, pair_scores
@@ -94,6 +94,8 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
     actions = named or current_versions(selection, versions, settings.current, priors.names)
     if not actions:
         raise NoEvidenceError("no_providers", "No record names its provider. Name some with --provider.")
+    if not named:
+        warn_of_departures(selection, actions, inquiry.notes)
     if new := [action for action in actions if action not in selection.actions]:
         known = listed(selection.actions)
         inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")

@@ -10,9 +10,10 @@ from gvss_cli.core.text import counted
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_records import unseen_sql
 from gvss_cli.lifecycle.registry import names_a_model
+from gvss_cli.routing.changes import warn_of_changes
 from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.ope.evaluate import evaluate
-from gvss_cli.routing.ope.policies import Policy, parse_policy, table_policy
+from gvss_cli.routing.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
 from gvss_cli.routing.ope.results import Estimators, Gain, PolicyValue
 from gvss_cli.routing.table_files import ANY_CELL, read_table_file
 from gvss_cli.store.selection.select import Selection, select
@@ -36,9 +37,13 @@ class JudgedPolicy(PolicyValue):
     breaches: list[Breach] = field(default_factory=list)
     # Left out of this policy's value alone.
     records_fitted_on: int = 0
+    # The versions whose scores changed within the log. Only --require-gain looks for them.
+    changed: list[str] = field(default_factory=list)
 
     def verdict_on_gain(self, required: float) -> Verdict:
-        return Verdict.FAIL if self.breaches else super().verdict_on_gain(required)
+        if self.breaches:
+            return Verdict.FAIL
+        return Verdict.INCONCLUSIVE if self.changed else super().verdict_on_gain(required)
 
 
 def judge_policies(
@@ -69,6 +74,15 @@ def judge_policies(
     return [_with_breaches(values[name], policies[name], allowed) for name in names]
 
 
+def with_changes(
+    inquiry: Inquiry, selection: Selection, values: Sequence[JudgedPolicy]
+) -> list[JudgedPolicy]:
+    """A gain depends on the versions that the policy leaves as much as on those that it takes."""
+    alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
+    changed = warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
+    return [replace(value, changed=changed) for value in values]
+
+
 def _artifact(inquiry: Inquiry, name: str) -> Json | None:
     path = Path(name)
     if name.lower().endswith((".json", ".toml")) or path.is_file():
@@ -76,6 +90,8 @@ def _artifact(inquiry: Inquiry, name: str) -> Json | None:
         is_model = isinstance(table, dict) and "provenance_hash" in table
     else:
         is_model = names_a_model(name)
+        if not is_model and name not in (LOGGED, UNIFORM) and ":" not in name:
+            return inquiry.registry.newest("policy", name)
     return inquiry.registry.load(name, "policy") if is_model else None
 
 

@@ -7,7 +7,8 @@ from datetime import datetime
 import numpy as np
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.times import from_micros
+from gvss_cli.core.results import Notes
+from gvss_cli.core.times import from_micros, iso
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
 from gvss_cli.stats.histogram import Histogram, Sample
@@ -17,6 +18,7 @@ from gvss_cli.store.selection.select import Selection
 
 # Coarser than elsewhere, since there is a histogram for every day.
 _EDGES = np.linspace(0, 1, 17)
+_BLINDING_SHARE = 0.5
 _DAY_SQL = "(time::DATE - DATE '1970-01-01')::INT"
 
 
@@ -51,6 +53,12 @@ class RewardScan:
     change_time: datetime | None = None
     cells: list[MovedCell] = field(default_factory=list)
     kind: str = "reward"
+    # A change smaller than this share of the reward's range cannot be seen.
+    unknown_share: float = 0.0
+
+    @property
+    def is_blind(self) -> bool:
+        return not self.alarm and self.unknown_share >= _BLINDING_SHARE
 
 
 def scan_rewards(
@@ -85,10 +93,26 @@ def scan_rewards(
     return [_scan(selection, daily, action, alpha, margin) for action in dated]
 
 
+def warn_of_changes(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float, notes: Notes
+) -> list[str]:
+    """The versions whose scores changed within the selection, which an average over it would hide."""
+    scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
+    for scan in (scan for scan in scans if scan.changes):
+        day = iso(scan.changes[-1].change_time)[:10]
+        notes.warn(
+            "silent_change",
+            f"{scan.provider} changed around {day} under the same version, and this answer averages over both "
+            f"periods. For the present one, use --since {day}.",
+        )
+    return [scan.provider for scan in scans if scan.changes]
+
+
 def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, margin: float) -> RewardScan:
     own = [key for key in daily.keys if key[1:3] == action]
     cells, days = sorted({str(key[0]) for key in own}), sorted({int(str(key[3])) for key in own})
-    flat = daily.at([(cell, *action, day) for day in days for cell in cells]).sample
+    grid = daily.at([(cell, *action, day) for day in days for cell in cells])
+    flat, whole = grid.sample, grid.total()
     shape, scale = (len(days), len(cells), len(_EDGES)), selection.reward.scale * (1 + selection.is_suite)
     periods = Sample(*(Histogram(side.mass.reshape(shape), _EDGES) for side in (flat.worst, flat.best)))
 
@@ -105,6 +129,9 @@ def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, m
         )
         first += change.start
     scan = RewardScan(str(action), selection.traffic, len(days), bool(changes), changes)
+    scan = replace(
+        scan, unknown_share=float((whole.mean("best") - whole.mean("worst"))[0]) * (1 + selection.is_suite)
+    )
     return replace(scan, **vars(changes[0])) if changes else scan
 
 

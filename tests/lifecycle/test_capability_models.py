@@ -161,3 +161,10 @@ def test_an_edited_or_newer_artifact_is_refused(gvss, model):
         assert gvss.json("models", "show", f"{name}.json", code=4)["error"]["code"] == code
     gvss("models", "show", "capability-nope", code=2)
     assert model["id"] in gvss("models", "show", model["id"][:15], code=0).out
+
+
+def test_the_weights_of_scores_are_part_of_the_id(gvss):
+    records = [{"provider": "A", "reward": None if index % 10 else 1} for index in range(200)]
+    gvss.ingest(records, "--store", "blind")
+    gvss.ingest(records, "--store", "sampled", "--set", "rating_probability=0.1")
+    assert len({gvss.json("fit", "--store", store)["models"][0]["id"] for store in ("blind", "sampled")}) == 2

@@ -49,7 +49,7 @@ def test_a_provider_is_not_given_up_on_before_its_least_samples(gvss):
 
 def test_a_policy_needs_scores(gvss):
     gvss.ingest(without("reward", routed(50)))
-    assert "--missing random" in gvss("fit", "policy", code=3).err
+    assert "No record has a score" in gvss("fit", "policy", code=3).err
     assert "gvss fit policy" in gvss("route", code=3).err
     gvss.ingest(routed(100, seed=1))
     assert fit(gvss, "--missing", "random", "--min-samples", 0)["probabilities"]["easy"]["A"] > 0.9

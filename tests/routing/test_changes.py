@@ -92,3 +92,33 @@ def test_a_nightly_suite_changes_when_its_scores_do_and_not_when_it_grows(gvss):
     (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
     assert scan["change_time"] == "2026-03-11T00:00:00Z"
     assert scan["cells"][0]["estimate"] == pytest.approx(-0.2, abs=0.02)
+
+
+def test_a_scan_that_could_see_nothing_says_so(gvss):
+    records = dated(live("1", STEADY, 1000), 0, 10)
+    gvss.ingest([record | {"reward": None} if index % 20 else record for index, record in enumerate(records)])
+    assert "95% of the rewards" in gvss("drift-test", "--scan", "--quiet", code=3).out
+    gvss("drift-test", "--scan", "--missing", "random", code=0)
+
+
+def test_an_average_over_a_collapse_approves_no_router(gvss):
+    def served(provider, mean, n, *days):
+        return dated(live("1", {"all": (1, mean)}, n, provider=provider, propensity=0.5), *days)
+
+    gvss.ingest(served("A", 0.7, 4000, 0, 20) + served("B", 0.9, 3000, 0, 15) + served("B", 0.4, 1000, 15, 5))
+    gated = ("ope", "--policy", "always:B", "--require-gain", "0.01")
+    assert "--since 2026-03-16" in gvss(*gated, code=3).err
+    assert "--since 2026-03-16" in gvss("capability", code=0).err
+    gvss(*gated, "--since", "2026-03-16", code=1)
+    gvss(*gated, "--until", "2026-03-16", code=0)
+
+
+def test_a_provider_that_left_is_named(gvss):
+    def served(provider, propensity, n, *days):
+        return dated(live("1", STEADY, n, provider=provider, propensity=propensity), *days)
+
+    gvss.ingest(served("A", 0.5, 200, 0, 5) + served("B", 0.5, 200, 0, 5) + served("A", 1, 800, 5, 10))
+    for command in (["capability"], ["fit", "policy"]):
+        assert "B@1 stopped getting traffic" in gvss(*command, code=0).err
+        assert "stopped getting" not in gvss(*command, "--provider", "A", code=0).err
+    assert "fitted on all" in gvss("ope", "--policy", "router", code=3).out

@@ -316,3 +316,54 @@ def test_a_provider_that_could_take_only_the_easy_requests_does_not_pass(gvss):
     model = gvss.json("fit")["models"][1]
     (cell,) = gvss.json("models", "show", model["id"])["cells"]
     assert cell["provider"] == "B" and holds(cell["interval"], 0.4) and holds(cell["interval"], 0.9)
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "verdict"), [(0.55, 0.8, 0.68, "fail"), (0.8, 0.6, 0.6, "pass")]
+)
+def test_a_canary_is_compared_with_the_baseline_of_its_own_period(gvss, before, old, new, verdict):
+    earlier, during = live("1", {"all": (1, before)}, 4000), live("1", {"all": (1, old)}, 1000, seed=1)
+    gvss.ingest(
+        dated(earlier, 0, 10) + dated(during, 10, 5) + dated(live("2", {"all": (1, new)}, 1000), 10, 5)
+    )
+    result = gvss("drift-test", *PAIR, "--format", "json", code=EXITS[verdict])
+    assert result.json["comparisons"][0]["overall"]["estimate"] == pytest.approx(new - old, abs=0.015)
+    assert "baseline_moved" in result.warnings and result.json["excluded"] == {"other_period": 4000}
+
+
+def test_a_doubtful_shift_in_the_baseline_only_withholds_the_verdict(gvss):
+    def served(version, successes, n):
+        return [
+            {"provider": "flux", "provider_version": version, "reward": int(i * successes % n < successes)}
+            for i in range(n)
+        ]
+
+    gvss.ingest(
+        dated(served("1", 4000, 5000), 0, 10)
+        + dated(served("1", 65, 100), 10, 5)
+        + dated(served("2", 650, 1000), 10, 5)
+    )
+    assert "--since 2026-03-11" in gate(gvss, "inconclusive", *PAIR)["next_step"]
+
+
+def test_a_steady_baseline_is_seldom_cut(gvss):
+    warned = 0
+    for seed in range(8):
+        old, new = live("1", MOSTLY_EASY, 600, seed), live("2", MOSTLY_EASY, 200, seed)
+        gvss.ingest(dated(old, 0, 10) + dated(new, 7, 3), "--store", seed)
+        warned += "baseline_moved" in gvss("drift-test", *PAIR, "--store", seed, "--format", "json").warnings
+    assert not warned
+
+
+def test_the_advice_on_unknown_rewards_fits_the_log(gvss):
+    gvss.ingest(suite("1", [None] * 20, Stars="4") + suite("2", [None] * 20, Stars="4"))
+    assert "--map reward=COLUMN: Stars" in gate(gvss, "inconclusive", *PAIR)["next_step"]
+    gvss.ingest(suite("3", [1] * 300) + suite("4", [1, 1, None] * 100))
+    assert "--settle" not in gate(gvss, "inconclusive", "flux@3", "flux@4")["next_step"]
+    at_random = gvss("drift-test", "flux@3", "flux@4", "--missing", "random", "--format", "json")
+    assert "unequal_scoring" in at_random.warnings
+
+
+def test_a_suite_that_was_ingested_as_live_gets_a_hint(gvss):
+    gvss.ingest(suite("1", [1] * 20, traffic=None) + suite("2", [1] * 20, traffic=None))
+    assert "--set traffic=suite" in gvss("drift-test", *PAIR).err

@@ -276,3 +276,14 @@ def test_merging_like_records_changes_no_result(gvss, monkeypatch):
     one_by_one = gvss.json("ope")
     monkeypatch.setattr("gvss_cli.routing.ope.scan._SAMPLED", 10)
     assert gvss.json("ope") == one_by_one
+
+
+def test_weights_far_short_of_one_give_no_estimate(gvss):
+    gvss.ingest(
+        [
+            {"provider": "B" if index % 5 == 0 else "A", "propensity": 0.8, "reward": 1}
+            for index in range(2000)
+        ]
+    )
+    found = policies(gvss, "--policy", "always:B", code=3)["always:B"]
+    assert found["estimate"] is None and found["unsupported_mass"] == pytest.approx(0.75)

@@ -138,8 +138,9 @@ def _answer(result: CapabilityMap) -> tuple[str, Tone]:
     total = len(result.choices)
     proven = sum(choice.separated for choice in result.choices)
     leads = "; ".join(
-        f"{Versioned(region.provider, region.provider_version)} leads in "
-        + ("every cell" if len(region.best) == total > 1 else listed(region.best, most=3))
+        f"{Versioned(region.provider, region.provider_version)} leads"
+        + (" in every cell" if len(region.best) == total else f" in {listed(region.best, most=3)}")
+        * (total > 1)
         for region in leaders[:3]
     )
     others = "; others lead elsewhere" * (len(leaders) > 3)

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.diagnostic_drift import RowScan
-from gvss_cli.lifecycle.drift import Drift
+from gvss_cli.lifecycle.drift import Drift, blind_scans
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
@@ -33,6 +33,12 @@ def scan_page(scans: Sequence[RewardScan | RowScan]) -> Page:
         for block in (scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan))
     ]
     alarms = [(scan.provider, iso(scan.changes[-1].change_time)[:10]) for scan in scans if scan.changes]
+    if not alarms and (blind := blind_scans(scans)):
+        answer = (
+            f"Too many rewards of {listed(scan.provider for scan in blind)} are unknown to show a change."
+        )
+        step = "Log rating_probability if scores are sampled, or use --missing random if they are typical."
+        return Page(answer, Tone.UNSURE, blocks, [step], scans)
     if not alarms:
         return Page("No alarm. That does not prove that nothing changed.", Tone.PLAIN, blocks, records=scans)
     changed = listed(dict.fromkeys(f"{provider} around {day}" for provider, day in alarms))
@@ -44,6 +50,10 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
     if scan.days < 2:
         return [
             Toned(f"Nothing to scan in the rewards of {scan.provider}: that needs two days.", Tone.UNSURE)
+        ]
+    if scan.is_blind:
+        return [
+            Toned(f"{scan.unknown_share:.0%} of the rewards of {scan.provider} are unknown.", Tone.UNSURE)
         ]
     if not scan.alarm:
         return [f"No alarm in the rewards of {scan.provider} over {counted(scan.days, 'day')}."]

@@ -31,6 +31,8 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: flo
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
     if required_gain is not None:
         answer = _gate_answer(ranked, required_gain)
+        if any(isinstance(value, JudgedPolicy) and value.changed for value in values):
+            steps = ["Judge the period since the change, with --since."]
         if not steps and answer[1] is Tone.UNSURE:
             steps = ["Log more requests, with more exploration where the policy differs from the router."]
     elif breaking and all(value.policy == LOGGED for value in within_limits):

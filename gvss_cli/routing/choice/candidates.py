@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import listed
 from gvss_cli.routing.ope.periods import live_span
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection
@@ -21,6 +23,16 @@ def current_versions(
         is_filtered_out = current in known and current not in selection.actions and name not in declared
         chosen.add([v for v in known if v in selection.actions][-1] if is_filtered_out else current)
     return sorted(chosen, key=Versioned.sort_key)
+
+
+def warn_of_departures(selection: Selection, actions: Iterable[Versioned], notes: Notes) -> None:
+    gone = [action for action in actions if live_span(selection, action).through is not None]
+    if gone and not selection.is_suite:
+        notes.warn(
+            "provider_gone",
+            f"{listed(gone)} stopped getting traffic, and is still taken to be on offer. If it is retired, name "
+            "the others with --provider.",
+        )
 
 
 def versions_in_use(selection: Selection, current: Iterable[Versioned]) -> list[Versioned]:

@@ -10,8 +10,9 @@ from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.routing.capability import CellCapability, cell_capability, without_evidence
+from gvss_cli.routing.changes import warn_of_changes
 from gvss_cli.routing.choice.borrowing import lend, possible_loans
-from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
+from gvss_cli.routing.choice.candidates import current_versions, versions_in_use, warn_of_departures
 from gvss_cli.routing.choice.decide import choose, price_steps, region
 from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.choice.priors import Priors
@@ -87,6 +88,9 @@ def _cells(
     in_use = list(map(versions.resolve, options.providers)) or versions_in_use(
         selection, current_versions(selection, versions, settings.current, options.priors.names)
     )
+    if not options.providers:
+        warn_of_departures(selection, in_use, notes)
+    warn_of_changes(selection, in_use, confidence.alpha, settings.gate.margin, notes)
     loans = possible_loans(selection, versions, in_use, options.assumed_gaps)
     proofs = sum(loan.declared is None for loan in loans)
     # Proving a difference spends error too.

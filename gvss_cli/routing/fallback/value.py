@@ -175,7 +175,7 @@ def _rates(
 def _pair(step: Step, rate: _Rate, firsts: Mapping[Step, _Rate], loss: float | None) -> FallbackPair:
     primary, fallback = step.chain
     alone = firsts.get(Step(step.task_cell, (fallback,)))
-    reasons = ["too many of its outcomes are unknown"] * (rate.estimate is None)
+    reasons = ["too many of its outcomes are unknown, without --missing random"] * (rate.estimate is None)
     reasons += ["it was never tried first"] * (alone is None)
     break_even = verdict = None
     if loss is None:

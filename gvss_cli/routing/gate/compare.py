@@ -92,7 +92,8 @@ def compare(
         )
     can_plan = rules.plan and verdict is Verdict.INCONCLUSIVE and not unseen and not finding.unsteady
     growth = growth_needed(evidence, standard, finding) if can_plan else None
-    return explained(comparison, growth, unsteady=finding.unsteady, has_unknown=selection.has_unknown)
+    advice = selection.unknown_advice if selection.has_unknown else None
+    return explained(comparison, growth, unsteady=finding.unsteady, unknown_advice=advice)
 
 
 def _gather(
@@ -105,6 +106,12 @@ def _gather(
             "no_prompt_ids",
             f"{baseline}'s records have no prompt_id, so they are not paired and each counts as independent. "
             "Log prompt_id, or use --map prompt_id=COLUMN: pairs need far fewer prompts.",
+        )
+    elif _looks_like_a_suite(selection, baseline):
+        notes.warn(
+            "not_paired",
+            "These are live records, so prompt_id is not used. If both versions ran one suite, add --paired, "
+            "or ingest with --set traffic=suite: pairs need far fewer prompts.",
         )
     reweighted: set[str] = set()
     # A router treats two versions of one provider alike, but may give another provider the easier requests.
@@ -120,6 +127,11 @@ def _gather(
     if rules.mix and (unlisted := [cell for cell in evidence.cells if cell not in rules.mix]):
         notes.warn("cells_outside_mix", f"The declared mix gives no share to {listed(unlisted)}.")
     return evidence
+
+
+def _looks_like_a_suite(selection: Selection, baseline: Versioned) -> bool:
+    is_routed = any(stratum.with_propensity for stratum in selection.strata)
+    return not is_routed and queries.has_prompt_ids(selection, baseline)
 
 
 def _interval(bounds: Bounds, row: int, reward: Reward) -> Interval:

@@ -5,20 +5,23 @@ from dataclasses import replace
 
 from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
-from gvss_cli.routing.gate.results import CellStatus, Comparison
-from gvss_cli.store.selection.scores import UNKNOWN_REWARD_ADVICE
+from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison
 
 _OPEN = (CellStatus.UNDECIDED, CellStatus.SUSPECT)
 
 
 def explained(
-    comparison: Comparison, growth: float | None, *, unsteady: bool, has_unknown: bool
+    comparison: Comparison, growth: float | None, *, unsteady: bool, unknown_advice: str | None
 ) -> Comparison:
     """`growth` is how many times the present evidence would give an even chance of a verdict."""
     if comparison.verdict is Verdict.FAIL:
         places = ["overall"] * (comparison.overall.status is CellStatus.WORSE)
         if worse := comparison.cells_that_are(CellStatus.WORSE):
-            places.append(f"in {listed(worse)}")
+            places = (
+                ["overall"]
+                if worse == [EVERY_CELL] and len(comparison.cells) == 1
+                else [*places, f"in {listed(worse)}"]
+            )
         return replace(comparison, reason=f"is worse than {comparison.baseline} {', and '.join(places)}")
     if comparison.verdict is Verdict.PASS:
         reason = f"is no worse than {comparison.baseline} overall, by the margin of {comparison.margin:g}"
@@ -37,7 +40,7 @@ def explained(
         f"may or may not be worse than {comparison.baseline} by {comparison.margin:g} {', and '.join(places)}"
     )
     if growth is None:
-        return replace(comparison, reason=reason, next_step=_remedy(comparison, unsteady, has_unknown))
+        return replace(comparison, reason=reason, next_step=_remedy(comparison, unsteady, unknown_advice))
     needed, whose = _shortfall(comparison, growth)
     step = f"Add about {counted(needed, f'more {comparison.unit}')} {whose}, for an even chance of a verdict."
     return replace(comparison, reason=reason, records_needed=needed, next_step=step)
@@ -54,7 +57,7 @@ def _shortfall(comparison: Comparison, growth: float) -> tuple[int, str]:
     return _rounded_up((growth - 1) * fewer), whose
 
 
-def _remedy(comparison: Comparison, unsteady: bool, has_unknown: bool) -> str:
+def _remedy(comparison: Comparison, unsteady: bool, unknown_advice: str | None) -> str:
     """For a comparison that more of the same records would not decide."""
     overall, mix = comparison.overall, comparison.mix
     empty = [c.task_cell for c in comparison.cells if c.critical and not (c.n_baseline and c.n_candidate)]
@@ -72,8 +75,8 @@ def _remedy(comparison: Comparison, unsteady: bool, has_unknown: bool) -> str:
             f"Send both versions traffic in {listed(mix.unseen_cells)}: {mix.unseen_share:.1%} of the mix "
             "has not been compared."
         )
-    if has_unknown:
-        return f"Too many rewards are unknown. {UNKNOWN_REWARD_ADVICE}"
+    if unknown_advice:
+        return f"Too many rewards are unknown. {unknown_advice}"
     return "The difference is too near the margin to say how much more would decide it. Add records, and look again."
 
 

@@ -8,11 +8,12 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.routing.gate.compare import Rules, compare
+from gvss_cli.routing.gate.concurrent import in_same_period
 from gvss_cli.routing.gate.doubts import despite_unplaced_failures, on_shared_requests
 from gvss_cli.routing.gate.limits import check_limits, within_limits
 from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison, Overall
 from gvss_cli.store.records import Records
-from gvss_cli.store.selection.select import exclude_uncompared, in_traffic, select
+from gvss_cli.store.selection.select import Selection, exclude_uncompared, in_traffic, select
 from gvss_cli.store.selection.survey import Survey
 from gvss_cli.store.selection.versions import Versions
 
@@ -76,12 +77,7 @@ def run_gate(
             selection = select(survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair)
             parameters = selection.parameters()
             if set(pair) <= set(selection.actions):
-                found = compare(selection, *pair, rules, share, notes)
-                found = on_shared_requests(
-                    despite_unplaced_failures(found, selection, pair[1]), selection, pair
-                )
-                checks = check_limits(selection, pair[1], rules.limits, share, notes)
-                comparisons.append(within_limits(found, checks))
+                comparisons.append(_judged(selection, pair, rules, share, notes))
             else:
                 comparisons.append(_without_records(survey, pair, traffic, rules, share, unlike=True))
     _require_known_cells(survey.records, rules, comparisons)
@@ -93,6 +89,17 @@ def run_gate(
         "critical": rules.critical,
     }
     return comparisons, parameters
+
+
+def _judged(
+    selection: Selection, pair: Pair, rules: Rules, confidence: Confidence, notes: Notes
+) -> Comparison:
+    def compared(records: Selection) -> Comparison:
+        return compare(records, *pair, rules, confidence, notes)
+
+    found = in_same_period(compared(selection), selection, pair, compared, notes)
+    found = on_shared_requests(despite_unplaced_failures(found, selection, pair[1]), selection, pair)
+    return within_limits(found, check_limits(selection, pair[1], rules.limits, confidence, notes))
 
 
 def _has(survey: Survey, action: Versioned, traffic: Traffic) -> bool:

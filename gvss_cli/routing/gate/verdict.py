@@ -12,7 +12,7 @@ from gvss_cli.routing.gate.results import CellStatus
 from gvss_cli.stats.histogram import Floats
 
 # No real log is perfectly steady, and enough records prove it. Up to this share of the margin is let be.
-_WOBBLE = 0.2
+WOBBLE = 0.2
 
 Bounds = tuple[Floats, Floats]
 
@@ -61,7 +61,7 @@ def _overall_bounds(evidence: Evidence, standard: Standard) -> tuple[Bounds, boo
     figures = evidence.overall_figures
     # Unknown scores leave no estimate, but the other records still cap it.
     whole = float(np.where(np.isnan(figures.estimate), np.fmin(figures.at_best, low), figures.estimate)[0])
-    allowed, rise = _WOBBLE * standard.margin + 1e-9, max(low, whole) - high
+    allowed, rise = WOBBLE * standard.margin + 1e-9, max(low, whole) - high
     # A rise matters only if the worst stretch, taken as that much lower again, would be beyond the margin.
     unsteady = low - whole > allowed or (rise > allowed and high - rise <= -standard.margin)
     ends = np.array([low, high, whole])

@@ -11,7 +11,6 @@ from gvss_cli.core.text import listed
 from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.routing.ope.policies import ANY_CELL, Policy
 from gvss_cli.routing.ope.results import Gap
-from gvss_cli.store.selection.scores import UNKNOWN_REWARD_ADVICE
 from gvss_cli.store.selection.select import Selection
 
 
@@ -87,5 +86,5 @@ def inconsistent(mean_weight: float) -> Problem:
     )
 
 
-def unknown_rewards(share: float) -> Problem:
-    return Problem(f"the reward is unknown on {share:.0%} of its traffic", UNKNOWN_REWARD_ADVICE)
+def unknown_rewards(selection: Selection, share: float) -> Problem:
+    return Problem(f"the reward is unknown on {share:.0%} of its traffic", selection.unknown_advice)

@@ -18,6 +18,7 @@ from gvss_cli.routing.ope.results import Estimators, Gain, Period, PolicyValue
 from gvss_cli.routing.ope.scan import UNKNOWN_BIN, Log, scan
 from gvss_cli.routing.ope.target import Target
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE
+from gvss_cli.routing.units import is_short
 from gvss_cli.store.selection.select import Selection
 
 # Stray requests on which the router was certain move an estimate by at most this.
@@ -79,12 +80,17 @@ class LiveEvaluation:
             _CHECK_SHARE_OF_ALPHA * self.alpha, support.largest_weight
         )
 
+        # With no largest weight a shortfall cannot be proven, but the largest in the whole log can rule chance out.
+        total, largest = log.groups.weight.sum(), (log.groups.largest_u * log.groups.largest_weight).max()
+        is_open = support.largest_weight is None and not policy.column
+        falls_short = is_open and is_short(total, total * points.mean_weight, 1 / largest)
+
         problem, mass = None, support.mass
         if least_mean > 1.001:
             problem = explain.inconsistent(points.mean_weight)
         elif support.has_hole or mass > _NEGLIGIBLE_MASS:
             problem = explain.unsupported(self.selection, policy, support.gaps)
-        elif not live_together or largest_mean < 1 - _NEGLIGIBLE_MASS - mass:
+        elif not live_together or largest_mean < 1 - _NEGLIGIBLE_MASS - mass or falls_short:
             problem, mass = explain.partly_available(points.mean_weight), max(1 - points.mean_weight, 0.0)
 
         bounding = Bounding(joint, self.alpha, self.method, support.largest_weight, not problem and not mass)
@@ -113,7 +119,7 @@ class LiveEvaluation:
             providers=[str(action) for action in policy.actions],
         )
         if not problem and points.unknown_share > UNKNOWN_TOLERANCE + 1e-12:
-            problem = explain.unknown_rewards(points.unknown_share)
+            problem = explain.unknown_rewards(self.selection, points.unknown_share)
         if not problem and points.snips is None:
             problem = explain.NEVER_CHOSEN
         if problem:

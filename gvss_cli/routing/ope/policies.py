@@ -13,7 +13,7 @@ from gvss_cli.routing.table_files import read_table_file
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.versions import Versions
 
-LOGGED = "logged"
+LOGGED, UNIFORM = "logged", "uniform"
 _ROUNDING = 0.011
 
 Choice = Mapping[Versioned, float]
@@ -50,7 +50,7 @@ class Policy:
 
 
 def default_policies(actions: Sequence[Versioned]) -> list[str]:
-    return [LOGGED, "uniform", *(f"always:{Versioned(name)}" for name in _ranked_providers(actions))]
+    return [LOGGED, UNIFORM, *(f"always:{Versioned(name)}" for name in _ranked_providers(actions))]
 
 
 def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) -> Policy:
@@ -58,7 +58,7 @@ def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) ->
     form, _, argument = text.partition(":")
     if text == LOGGED:
         return Policy(text, {ANY_CELL: None})
-    if text == "uniform":
+    if text == UNIFORM:
         providers = _ranked_providers(actions) or [UNKNOWN_PROVIDER]
         return Policy(
             text, {ANY_CELL: {versions.resolve(Versioned(p)): 1 / len(providers) for p in providers}}
@@ -71,8 +71,8 @@ def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) ->
         return table_policy(text, read_table_file(Path(text), "policy"), versions)
     raise UsageError(
         "unknown_policy",
-        f"'{text}' is not a policy. Use logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id, "
-        "or a .json or .toml file.",
+        f"'{text}' is not a policy. Use logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id "
+        "or name, or a .json or .toml file.",
     )
 
 

@@ -96,7 +96,7 @@ class SuiteEvaluation:
             problem = (
                 explain.unsupported(self.selection, policy, gaps)
                 if gaps
-                else explain.unknown_rewards(unknown)
+                else explain.unknown_rewards(self.selection, unknown)
             )
             return replace(value, reason=problem.reason, next_step=problem.next_step)
         gained = optional(reward.difference(round(2 * pairs.estimate()[0] - 1, 13)))

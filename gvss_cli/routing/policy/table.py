@@ -20,7 +20,6 @@ from gvss_cli.routing.policy.strategies import Beliefs, preferences, with_floors
 from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats, ratio
-from gvss_cli.store.selection.scores import UNKNOWN_REWARD_ADVICE
 from gvss_cli.store.selection.select import Selection
 
 _MOST_UNKNOWN = 0.2
@@ -67,7 +66,7 @@ def policy_table(
     notes: Notes,
 ) -> Table:
     found, reward = pair_scores(selection), selection.reward
-    _require_known_scores(found, notes)
+    _require_known_scores(selection, found, notes)
     _warn_of_unfair_samples(selection, recipe.actions, notes)
     names = sorted({cell for cell, _ in found.pairs})
     recipe.priors.check_cells(names, notes)
@@ -161,13 +160,14 @@ def _warn_of_unfair_samples(selection: Selection, actions: Sequence[Versioned], 
         )
 
 
-def _require_known_scores(scores: Scores, notes: Notes) -> None:
+def _require_known_scores(selection: Selection, scores: Scores, notes: Notes) -> None:
     """Failures are always known, so leaving out many unscored requests would overweight them."""
     unknown = float(1 - ratio(scores.known @ scores.tallied.n, scores.tallied.n.sum()))
     if unknown > _MOST_UNKNOWN:
         raise NoEvidenceError(
             "unknown_rewards",
-            f"The reward is unknown in {unknown:.0%} of the records, too many to route by. {UNKNOWN_REWARD_ADVICE}",
+            f"The reward is unknown in {unknown:.0%} of the records, too many to route by. "
+            + selection.unknown_advice,
         )
     if unknown > 1e-9:
         notes.warn("unscored_ignored", "The policy's probabilities follow the scored records only.")

@@ -1,17 +1,38 @@
 """Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
 
+from collections import Counter
+
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Missing
+from gvss_cli.core.question import Missing, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
+from gvss_cli.store.fields import keys_of
+from gvss_cli.store.schema import EXTRA, ROUTING
 from gvss_cli.store.selection import instruments, weights
 from gvss_cli.store.selection.survey import Order, Stratum, Survey
 from gvss_cli.store.sql_text import all_of
 
-UNKNOWN_REWARD_ADVICE = (
-    "Use --settle 48h if scores come late, log rating_probability if they are sampled, "
-    "or use --missing random if the scored calls are typical."
-)
+# Versions whose scored shares differ by this much, on this many calls, may be hiding failures.
+_UNEQUAL_SHARES = 0.1
+_ENOUGH_CALLS = 200
+
+
+def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
+    if survey.scoring.missing is Missing.RANDOM and any(stratum.evaluator for stratum in strata):
+        return "Score some in every cell and version."
+    if not any(stratum.evaluator for stratum in survey.strata):
+        unread = keys_of(survey.records.snapshot, ROUTING, EXTRA)
+        mapping = (
+            f" If a column holds them, read it with --map reward=COLUMN: {listed(unread, most=12)}."
+            * bool(unread)
+        )
+        return f"No record has a score. Log `reward`, or send it later as an outcome record.{mapping}"
+    if all(stratum.traffic == Traffic.SUITE for stratum in strata):
+        return "Fill in the blank scores, or use --missing random if they are blank by chance."
+    return (
+        "Use --settle 48h if scores come late, log rating_probability if they are sampled, "
+        "or use --missing random if the scored calls are typical."
+    )
 
 
 class Scores:
@@ -88,6 +109,21 @@ class Scores:
             "or use --pool-versions if they score alike.",
         )
 
+    def _warn_of_unequal_shares(self, notes: Notes) -> None:
+        worked, unscored = Counter[Versioned](), Counter[Versioned]()
+        for stratum in self.strata:
+            worked[stratum.action] += stratum.n - stratum.failed
+            unscored[stratum.action] += stratum.unscored
+        shares = {action: 1 - unscored[action] / n for action, n in worked.items() if n >= _ENOUGH_CALLS}
+        ranked = sorted(shares, key=shares.__getitem__)
+        if ranked and shares[ranked[-1]] - shares[ranked[0]] > _UNEQUAL_SHARES:
+            notes.warn(
+                "unequal_scoring",
+                f"{ranked[-1]} has scores for {shares[ranked[-1]]:.0%} of its calls, and {ranked[0]} for "
+                f"{shares[ranked[0]]:.0%}. If the others failed, --missing random hides that: log failure_status, "
+                "or read it with --map failure_status=COLUMN.",
+            )
+
     def _warn_of_unscored(self, notes: Notes, unknown: int, explained: dict[Versioned, bool]) -> None:
         at_random = self._survey.scoring.missing is Missing.RANDOM
         if at_random:
@@ -96,6 +132,7 @@ class Scores:
                 "This assumes that, within each cell and version, the scored calls are a random share of "
                 "those that worked.",
             )
+            self._warn_of_unequal_shares(notes)
         if doubted := sorted(str(action) for action in explained if not explained[action]):
             notes.warn(
                 "rating_probability_unused",
@@ -103,7 +140,7 @@ class Scores:
                 "does not match the share that was scored. If scores are still arriving, add --settle.",
             )
         if unknown:
-            ways_out = "Score some in every cell and version." if at_random else UNKNOWN_REWARD_ADVICE
+            ways_out = unknown_reward_advice(self._survey, self.strata)
             notes.warn(
                 "unknown_rewards",
                 f"The {self._survey.reward.name} is unknown in {counted(unknown, 'record')}, and counts as the "

@@ -13,7 +13,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.store.records import Records
 from gvss_cli.store.selection import instruments
 from gvss_cli.store.selection.reward import Reward, reward_for
-from gvss_cli.store.selection.scores import Scores
+from gvss_cli.store.selection.scores import Scores, unknown_reward_advice
 from gvss_cli.store.selection.survey import Order, Side, Stratum, Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, equals, literal
 
@@ -48,6 +48,10 @@ class Selection:
     @property
     def assumes_random(self) -> bool:
         return self.skips_unscored and self.survey.scoring.missing is Missing.RANDOM
+
+    @property
+    def unknown_advice(self) -> str:
+        return unknown_reward_advice(self.survey, self.strata)
 
     @cached_property
     def order(self) -> Order:
