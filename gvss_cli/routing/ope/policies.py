@@ -93,7 +93,7 @@ def _choice(place: str, row: Any, versions: Versions) -> Choice | None:
         return None
     shares = {row: 1} if isinstance(row, str) else row
     if not isinstance(shares, dict) or not all(
-        type(p) in (int, float) and 0 <= p <= 1 for p in shares.values()
+        name and type(p) in (int, float) and 0 <= p <= 1 for name, p in shares.items()
     ):
         raise InputError(
             "bad_policy",
@@ -106,6 +106,6 @@ def _choice(place: str, row: Any, versions: Versions) -> Choice | None:
     choice: dict[Versioned, float] = {}
     for name, share in shares.items():
         if share:
-            action = versions.resolve(Versioned.parse(name))
+            action = versions.resolve(Versioned.parse(name.strip()))
             choice[action] = choice.get(action, 0.0) + share / total
     return choice
