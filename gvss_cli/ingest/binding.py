@@ -12,7 +12,7 @@ import pyarrow as pa
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
-from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping, Origin
 from gvss_cli.store.schema import (
     INJECTION,
     NUMBER,
@@ -36,6 +36,13 @@ _USUAL_NAMES = {
     "task_cell": ("cell", "category", "task"),
     "prompt_id": ("item", "prompt"),
     "routing_id": ("requestid", "id"),
+}
+_SIGNS = {
+    Origin.LITELLM: {"call_type", "startTime"},
+    Origin.OTEL: {"resourceSpans"},
+    Origin.DSJSON: {"EventId", "a", "p"},
+    Origin.OBD: {"item_id", "click", "propensity_score"},
+    Origin.REPLICATE: {"model", "status", "input", "created_at"},
 }
 
 
@@ -63,12 +70,15 @@ class Binding:
     # Columns such as `quality_metrics.clip`, by object and key.
     members: dict[str, dict[str, Column]] = field(default_factory=lambda: defaultdict(dict))
     extras: dict[str, Column] = field(default_factory=dict)
+    other_ratings: list[Column] = field(default_factory=list)
 
     def add(self, name: str, column: Column) -> None:
         name = name.encode(errors="replace").decode()  # A command line need not be UTF-8.
         head, _, key = name.partition(".")
         if known := field_named(self.kind, name):
             self.fields[known].append(column)
+        elif name.startswith(ANOTHER_RATING) and field_named(self.kind, "reward"):
+            self.other_ratings.append(column)
         elif key and (parent := field_named(self.kind, head)) in OBJECT_FIELDS:
             self.members[str(parent)][key] = column
         else:
@@ -153,10 +163,12 @@ def missing_field_error(file: str, name: str, kind: str, batch: Batch) -> InputE
     fix = f"Name one with --map {column}, or give every record a value with --set {name}=VALUE."
     if wrapper := _wrapper(batch):
         fix = f"If the records are the list under '{wrapper}', save that list by itself."
+    fix += " For another program's log, see --from."
+    if origin := next((origin for origin, signs in _SIGNS.items() if signs <= set(batch.names)), None):
+        fix = f"It looks like another program's log: try --from {origin}."
     return InputError(
         "missing_field",
-        f"{file}: no column gives '{name}', which {kind} records need. Columns found: {listed(batch.names, 30)}. "
-        f"{fix} For another program's log, see --from.",
+        f"{file}: no column gives '{name}', which {kind} records need. Columns found: {listed(batch.names, 30)}. {fix}",
         file=file,
         field=name,
     )

@@ -13,6 +13,8 @@ _LABEL_FIELDS = ("failure_label", "next_label", "label_source")
 
 def plan_fields(plan: Plan, binding: Binding, metric_names: list[str]) -> None:
     """`metric_names` are the keys in the batch's `quality_metrics` objects."""
+    for rating in binding.other_ratings:
+        plan.other_ratings.append((plan.read("reward", rating, NUMBER), plan.written["reward"]))
     for name, type_ in FIELDS[binding.kind].items():
         column, members = _one_column(plan, name, binding.fields.get(name, [])), binding.members.get(name, {})
         if name == "quality_metrics":

@@ -6,6 +6,9 @@ from enum import StrEnum
 from gvss_cli.artifacts.envelope import digest
 from gvss_cli.core.names import Versioned
 
+# `reward#2`, `reward#3` and so on are other raters' columns.
+ANOTHER_RATING = "reward#"
+
 
 class Origin(StrEnum):
     """A file format, or another program's log."""

@@ -39,6 +39,8 @@ class Plan:
         self.value: dict[str, str] = {}
         self.written: dict[str, str] = {}
         self.members: dict[str, dict[str, str]] = {}
+        # Other raters' rewards, each with its text.
+        self.other_ratings: list[tuple[str, str]] = []
         self._steps: dict[int, list[str]] = defaultdict(list)
         self._depth: dict[str, int] = {}
 

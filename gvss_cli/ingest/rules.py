@@ -22,7 +22,7 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
     if status := plan.value.get("failure_status"):
         worked = "'ok'" if kind == OUTCOME else "NULL"
         plan.value["failure_status"] = (
-            f"CASE WHEN {one_of(f'lower({status})', schema.WORKED)} THEN {worked} ELSE {status} END"
+            f"CASE WHEN regexp_full_match(lower({status}), {literal(schema.WORKED)}) THEN {worked} ELSE {status} END"
         )
     if mapping.aliases and "provider" in plan.value:
         _apply_aliases(plan, mapping)
@@ -71,19 +71,25 @@ def _probability(plan: Plan, name: str) -> None:
 
 
 def _reward(plan: Plan, scale: tuple[float, float] | None) -> None:
-    value = plan.value["reward"]
-    if scale is None:
-        fault = "{} is outside [0, 1]. Give the scale of a rating with --reward-scale LOW:HIGH, such as 1:5"
-        plan.refuse("reward", f"{value} NOT BETWEEN 0 AND 1", fault)
-        return
-    low, high = map(float, scale)
-    plan.refuse(
-        "reward",
-        f"{value} NOT BETWEEN {literal(min(low, high))} AND {literal(max(low, high))}",
-        f"{{}} is outside the scale {low:g}:{high:g}. Correct the value, or --reward-scale",
+    low, high = map(float, scale or (0, 1))
+    fault = "{} is outside [0, 1]. Give the scale of a rating with --reward-scale LOW:HIGH, such as 1:5"
+    if scale:
+        fault = f"{{}} is outside the scale {low:g}:{high:g}. Correct the value, or --reward-scale"
+    ratings = [(plan.value["reward"], plan.written["reward"]), *plan.other_ratings]
+    for rating, text in ratings:
+        plan.refuse(
+            "reward",
+            f"{rating} NOT BETWEEN {literal(min(low, high))} AND {literal(max(low, high))}",
+            fault,
+            text,
+        )
+    value = (
+        f"list_avg([{', '.join(rating for rating, _ in ratings)}])" if plan.other_ratings else ratings[0][0]
     )
     # Rounded, so that 4.2 of 1:5 is the same double as 0.8.
-    plan.value["reward"] = f"abs(round(({value} - {literal(low)}) / {literal(high - low)}, 12))"
+    plan.value["reward"] = (
+        f"abs(round(({value} - {literal(low)}) / {literal(high - low)}, 12))" if scale else value
+    )
 
 
 def _apply_aliases(plan: Plan, mapping: Mapping) -> None:

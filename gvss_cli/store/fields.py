@@ -1,6 +1,7 @@
 """Fields by the names that users type, and conditions on them."""
 
 import math
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -74,7 +75,7 @@ def _inside(document: str, path: list[str]) -> Field:
 
 
 def _value_sql(field: Field, name: str, text: str) -> str:
-    if not text or (field.sql == "failure_status" and text.lower() in schema.WORKED):
+    if not text or (field.sql == "failure_status" and re.fullmatch(schema.WORKED, text.lower())):
         return "NULL"
     if field.type == schema.TEXT:
         return literal(text)

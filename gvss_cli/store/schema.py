@@ -93,9 +93,10 @@ LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
 UNKNOWN_PROVIDER = "unknown"
 # How spreadsheets, databases and data frames write "no value".
 NO_VALUE = ("null", "na", "n/a", "#n/a", "<na>", "-", "\\n")
-_SUCCESS = ("ok", "success", "succeeded", "successful", "completed", "200", "201")
-_NO_ERROR = ("none", "false", "no", "0", "0.0", "nan", "{}", "[]")
-WORKED = (*_SUCCESS, *_NO_ERROR, *NO_VALUE)
+_SUCCESS = ("ok", "success", "succeeded", "successful", "completed")
+_NO_ERROR = ("none", "false", "no", "0", "nan", "{}", "[]")
+# A pattern for a failure_status in lower case. Data frames write 200 as 200.0, and servers as 200 OK.
+WORKED = "|".join([*map(re.escape, (*_SUCCESS, *_NO_ERROR, *NO_VALUE)), r"0[.,]0+|2\d\d([.,]0+| .*)?"])
 TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
 FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 

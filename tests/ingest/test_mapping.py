@@ -1,5 +1,7 @@
 """--map, --set, --reward-scale, --drop, saved sources, --dry-run, and files read with no store."""
 
+from pathlib import Path
+
 import pytest
 
 from gvss_cli.core.errors import InputError
@@ -126,3 +128,45 @@ def test_a_loose_file_that_ends_early_is_refused(gvss):
     path = gvss.write(requests(range(3)))
     with pytest.raises(InputError, match="line 3"):
         records_from_files([saved("cut.jsonl", path.read_text()[:-9])], Mapping(), Notes())
+
+
+def test_one_column_for_each_rater(gvss):
+    raters = (
+        "--map",
+        "reward=First",
+        "--map",
+        "reward=Second",
+        "--map",
+        "reward=Third",
+        "--reward-scale",
+        "1:5",
+    )
+    Path("wide.csv").write_text("provider;First;Second;Third\na;5;3;1\nb;;4,5;\nc;;;\n")
+    gvss("ingest", "wide.csv", *raters, code=0)
+    assert [row["reward"] for row in gvss.json("sql", "FROM routing ORDER BY provider")["rows"]] == [
+        0.5,
+        0.875,
+        None,
+    ]
+    Path("wide.csv").write_text("provider,First,Second,Third\na,1,7,1\n")
+    assert "line 2: reward '7' is outside" in gvss("ingest", "wide.csv", *raters, code=4).err
+
+
+@pytest.mark.parametrize("flag", ["--map", "--set"])
+def test_a_field_given_twice_is_refused(gvss, flag):
+    file = gvss.write([{"a": "x", "b": "y"}])
+    assert "twice" in gvss("ingest", file, flag, "provider=a", flag, "provider=b", code=2).err
+
+
+def test_a_known_log_suggests_its_importer(gvss):
+    file = gvss.write([{"id": "1", "call_type": "image_generation", "startTime": 1.7e9, "model": "flux"}])
+    assert "--from litellm" in gvss("ingest", file, code=4).err
+
+
+def test_http_successes_are_no_failures(gvss):
+    statuses = ["200.0", "200 OK", "204", "0.0", "2000", "500.0", "429 Too Many Requests"]
+    gvss.ingest([{"provider": "a", "failure_status": status} for status in statuses])
+    rows = gvss.json("sql", "FROM routing")["rows"]
+    assert [row["failure_status"] for row in rows] == [None] * 4 + statuses[4:]
+    gvss.ingest([{"provider": "b", "failure_status": "fine"}] * 30)
+    assert "Every call to b counts as failed" in gvss("coverage", code=0).err

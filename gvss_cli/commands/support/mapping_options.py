@@ -8,7 +8,7 @@ from gvss_cli.commands.support.options import assignment, number_range, option
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.settings import Settings, SourceSettings
-from gvss_cli.ingest.mapping import DateOrder, DecimalMark, Kind, Mapping, Origin
+from gvss_cli.ingest.mapping import ANOTHER_RATING, DateOrder, DecimalMark, Kind, Mapping, Origin
 
 _PANEL = "Reading files"
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -18,7 +18,11 @@ Choice = TypeVar("Choice", bound=StrEnum)
 class MappingOptions:
     map: Annotated[
         list[str] | None,
-        option("Read a field from this column or a.b path; repeatable.", "FIELD=COLUMN", _PANEL),
+        option(
+            "Read a field from this column or a.b path; repeatable. Several rewards are averaged.",
+            "FIELD=COLUMN",
+            _PANEL,
+        ),
     ] = None
     set: Annotated[
         list[str] | None, option("Give every record this value; repeatable.", "FIELD=VALUE", _PANEL)
@@ -53,8 +57,7 @@ class MappingOptions:
     def mapping(self, settings: Settings) -> Mapping:
         """The options, over those of the source that they name."""
         saved = self._saved(settings)
-        columns = dict(assignment(text, "--map") for text in self.map or ())
-        constants = dict(assignment(text, "--set") for text in self.set or ())
+        columns, constants = _assignments(self.map, "--map"), _assignments(self.set, "--set")
         if both := sorted(columns.keys() & constants.keys()):
             raise UsageError("bad_option", f"'{both[0]}' has both --map and --set. Remove one.")
         scale = number_range(self.reward_scale, "--reward-scale") if self.reward_scale else saved.reward_scale
@@ -93,3 +96,14 @@ class MappingOptions:
                 "bad_config",
                 f"'sources.{self.source}.{key}' cannot be '{text}'. {suggest(text or '', choices)}",
             ) from None
+
+
+def _assignments(texts: list[str] | None, flag: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in dict.fromkeys(assignment(text, flag) for text in texts or ()):
+        if name in found and (flag, name) == ("--map", "reward"):
+            name = f"{ANOTHER_RATING}{2 + sum(key.startswith(ANOTHER_RATING) for key in found)}"
+        if name in found:
+            raise UsageError("bad_option", f"{flag} gives '{name}' twice. Keep one.")
+        found[name] = value
+    return found

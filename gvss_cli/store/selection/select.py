@@ -1,5 +1,6 @@
 """The records of one population that answer a question, with their scores and weights."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,14 @@ from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import counted, listed
 from gvss_cli.store.records import Records
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection import instruments
 from gvss_cli.store.selection.reward import Reward, reward_for
 from gvss_cli.store.selection.scores import Scores, unknown_reward_advice
 from gvss_cli.store.selection.survey import Order, Side, Stratum, Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, equals, literal
+
+_MANY_CALLS = 20
 
 
 @dataclass(frozen=True)
@@ -189,6 +193,17 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
         if not reward.range_is_declared:
             raise UsageError("range_needed", f"{where}. The default is 0:1; give the real one with --range.")
         notes.warn("clipped", f"{where}, and was clipped to it. Widen the range to count those in full.")
+    calls = Counter[str]()
+    for stratum in strata:
+        calls[stratum.action.name] += stratum.n
+    working = {stratum.action.name for stratum in survey.strata if stratum.failed < stratum.n} | {
+        UNKNOWN_PROVIDER
+    }
+    if dead := sorted(name for name, n in calls.items() if n >= _MANY_CALLS and name not in working):
+        notes.warn(
+            "every_call_failed",
+            f"Every call to {listed(dead)} counts as failed. If some worked, leave their failure_status empty or 'ok'.",
+        )
     versioned = {stratum.action.name for stratum in strata if stratum.action.version}
     unplaced = {s.action.name for s in survey.kept if s.failed and not s.action.version} & versioned
     if unplaced:
