@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import Cost, gvss, in_pairs
+from benchmarks.harness import Cost, compile_package, gvss, in_pairs
 from benchmarks.logs import Traffic, ingest
 
 COMMANDS = [
@@ -44,6 +44,7 @@ def measure(traffic: Traffic, folder: Path, repeats: int) -> str:
 
 
 def main(repeats: int = REPEATS) -> None:
+    compile_package()
     for cells, providers in SHAPES:
         with TemporaryDirectory(prefix="gvss-bench-") as folder:
             print(measure(Traffic(1_000_000, cells, providers), Path(folder), repeats), flush=True)

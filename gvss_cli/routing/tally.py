@@ -7,7 +7,6 @@ import numpy as np
 
 from gvss_cli.stats.histogram import SCORE_EDGES, Floats, Histogram, Sample, ratio
 from gvss_cli.store.records import Records
-from gvss_cli.store.selection.survey import temporary_table
 
 # There is an estimate only while unknown scores could move it by no more than this.
 UNKNOWN_TOLERANCE = 0.01
@@ -77,15 +76,12 @@ def tally(
     """
     bins, summed = len(edges) - 1, ["worst", "best", *also]
     key_list = ", ".join(keys)
-    table = temporary_table(
-        records,
-        f"""
+    table = records.table(f"""
         SELECT {key_list}, present, count(*) AS units, sum(weight) AS weight, max(weight) AS largest,
                {", ".join(f"sum(weight * {column}) AS {column}" for column in summed)}
         FROM {units} unit
         GROUP BY {key_list}, present, (floor(unit.worst * {bins}) * {bins + 1} + floor(unit.best * {bins}))::INT
-    """,
-    )
+    """)
     found = records.rows(f"SELECT DISTINCT {key_list} FROM {table} ORDER BY ALL")
     groups = records.arrays(
         f"SELECT dense_rank() OVER (ORDER BY {key_list}) - 1 AS _row, * EXCLUDE ({key_list}) FROM {table}"

@@ -7,7 +7,6 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.routing.ope.periods import Span, live_span
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import temporary_table
 from gvss_cli.store.sql_text import any_of, literal
 
 PAIR_KEYS = ("task_cell", "provider", "provider_version")
@@ -91,9 +90,7 @@ def evidence_units(
 def pair_summary(selection: Selection) -> str:
     """A small table of counts and sums, by cell, version and router."""
     order, key = selection.order, selection.records.key_sql
-    return temporary_table(
-        selection.records,
-        f"""
+    return selection.records.table(f"""
         SELECT task_cell, provider, provider_version, {key("traffic")}, {key("policy_version")},
                count(*) AS records, count(score) AS scored,
                count(failure_status) AS failed, count(propensity) AS with_propensity,
@@ -101,8 +98,7 @@ def pair_summary(selection: Selection) -> str:
                count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
                min({order.sql})::DOUBLE AS began, max({order.sql})::DOUBLE AS ended, max(time) AS latest
         FROM {selection.relation} GROUP BY ALL
-    """,
-    )
+    """)
 
 
 def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
@@ -157,7 +153,7 @@ def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tupl
         return {}
     counts = ", ".join(f"count(propensity) FILTER ({period})" for period in periods.values())
     query = f"SELECT task_cell, {_BATCH}, {counts} FROM {selection.relation} GROUP BY 1, 2"
-    rows = selection.records.rows(f"FROM {temporary_table(selection.records, query)}")
+    rows = selection.records.rows(f"FROM {selection.records.table(query)}")
     return {
         (cell, batch, name): n for cell, batch, *own in rows for name, n in zip(periods, own, strict=True)
     }

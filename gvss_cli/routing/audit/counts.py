@@ -11,7 +11,6 @@ from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import temporary_table
 
 Ints = NDArray[np.intp]
 
@@ -71,9 +70,7 @@ class Counts:
 
 def count_requests(selection: Selection) -> Counts:
     records, newest = selection.records, selection.order.span(selection.strata)[1]
-    table = temporary_table(
-        records,
-        f"""
+    table = records.table(f"""
         SELECT task_cell, provider, provider_version, probabilities,
                floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
                floor({_WEIGHTS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
@@ -84,8 +81,7 @@ def count_requests(selection: Selection) -> Counts:
                count_if(_evaluated) AS evaluated, count_if(human_review AND NOT {FAILED}) AS reviewed,
                sum(weight * score) AS score, sum(weight) FILTER (score IS NOT NULL) AS known
         FROM {selection.relation} GROUP BY 1, 2, 3, 4, 5, 6
-        """,
-    )
+        """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
     summed = (*_SUMS, "score", "known")
@@ -106,9 +102,7 @@ def count_requests(selection: Selection) -> Counts:
 
 
 def _offers(selection: Selection, table: str) -> Offers:
-    offers = temporary_table(
-        selection.records,
-        rf"""
+    offers = selection.records.table(rf"""
         SELECT task_cell, key, age, (value >= 0.1)::INT + (value >= 0.5)::INT AS band, sum(n)::DOUBLE AS n,
                sum(n * value) AS chance, coalesce(sum(n) FILTER (key = chosen_key), 0)::DOUBLE AS chosen
         FROM (
@@ -121,8 +115,7 @@ def _offers(selection: Selection, table: str) -> Offers:
                 FROM {table} WHERE probabilities IS NOT NULL
             )
         ) GROUP BY 1, 2, 3, 4
-        """,
-    )
+        """)
     keys = selection.records.rows(f"SELECT DISTINCT key FROM {offers} ORDER BY ALL")
     columns = selection.records.arrays(f"""
         SELECT cell, dense_rank() OVER (ORDER BY key) - 1 AS key, age, band, n, chance, chosen

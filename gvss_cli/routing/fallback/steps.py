@@ -13,7 +13,6 @@ from gvss_cli.core.results import Notes
 from gvss_cli.routing.jobs import ACTION_SQL, JobRecords
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.reward import FAILED
-from gvss_cli.store.selection.survey import temporary_table
 from gvss_cli.store.sql_text import literal, one_of
 
 # A suite's chains of three are sought among this many versions, those that succeed most.
@@ -56,16 +55,13 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
                {success.sql} AS success, {FAILED} AS failed, cost
         FROM {jobs.relation} WHERE coalesce(stage, 1) = 1
     )"""
-    retried = temporary_table(
-        records,
-        f"""SELECT *, list(action) OVER so_far AS chain, first(task_cell) OVER so_far AS cell,
+    retried = records.table(f"""SELECT *, list(action) OVER so_far AS chain, first(task_cell) OVER so_far AS cell,
                    first(selected) OVER so_far AS is_selected,
                    CASE WHEN success IS NULL AND attempt < max(attempt) OVER job THEN 0 ELSE success END AS outcome,
                    attempt = count(*) OVER so_far AND 1 = count(*) OVER (PARTITION BY lineage_id, attempt) AS is_whole,
                    coalesce(sum(success) OVER so_far, 0) > coalesce(success, 0) AS after_success
             FROM {attempts} WHERE lineage_id IN (SELECT lineage_id FROM {attempts} WHERE attempt > 1)
-            WINDOW job AS (PARTITION BY lineage_id), so_far AS (PARTITION BY lineage_id ORDER BY attempt)""",
-    )
+            WINDOW job AS (PARTITION BY lineage_id), so_far AS (PARTITION BY lineage_id ORDER BY attempt)""")
     rows = records.rows(f"""
         SELECT cell, chain, {_sums("outcome", "1")} FROM {retried}
         WHERE is_selected AND is_whole AND NOT after_success AND attempt > 1 GROUP BY ALL
@@ -88,14 +84,11 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
 def suite_steps(jobs: JobRecords, success: Success) -> dict[Step, Floats]:
     """From prompts that several versions ran. A prompt counts by the share of its runs that failed."""
     records = jobs.survey.records
-    prompts = temporary_table(
-        records,
-        f"""SELECT task_cell, prompt_id, {ACTION_SQL} AS action, avg(coalesce({success.sql}, 0)) AS success,
+    prompts = records.table(f"""SELECT task_cell, prompt_id, {ACTION_SQL} AS action, avg(coalesce({success.sql}, 0)) AS success,
                    avg(({success.sql} IS NULL)::INT) AS unknown, avg({FAILED}::INT) AS failed, avg(cost) AS cost
             FROM {jobs.relation}
             WHERE selected AND prompt_id IS NOT NULL AND coalesce(attempt, 1) = 1 AND coalesce(stage, 1) = 1
-            GROUP BY ALL""",
-    )
+            GROUP BY ALL""")
     failures = f"""(
         SELECT task_cell, prompt_id, action, 1 - success - unknown AS share FROM {prompts} WHERE share > 1e-9
     )"""

@@ -14,7 +14,7 @@ from gvss_cli.routing.units import PAIR_KEYS, evidence_units, prompt_scores, wit
 from gvss_cli.stats.histogram import PAIR_EDGES, Floats, ratio
 from gvss_cli.stats.two_sample import Difference, Paired, Unpaired
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import action_sql, temporary_table
+from gvss_cli.store.selection.survey import action_sql
 from gvss_cli.store.sql_text import literal
 
 _RECORDS_FOR_EARLIER_MIX = 1000
@@ -58,9 +58,7 @@ def paired_evidence(
 ) -> Evidence:
     """A suite prompt that the candidate lacks is the worst case; in live traffic only shared prompts count."""
     prompts = prompt_scores(selection)
-    table = temporary_table(
-        selection.records,
-        f"""
+    table = selection.records.table(f"""
         SELECT task_cell, prompt_id, new.worst IS NOT NULL AS present,
                coalesce((new.worst - old.best + 1) / 2, 0) AS worst,
                coalesce((new.best - old.worst + 1) / 2, 1) AS best,
@@ -70,8 +68,7 @@ def paired_evidence(
         FROM (FROM {prompts} WHERE {action_sql(baseline)}) old
         {"LEFT" if selection.is_suite else "INNER"} JOIN (FROM {prompts} WHERE {action_sql(candidate)}) new
         USING (task_cell, prompt_id)
-        """,
-    )
+        """)
     pairs = with_prompt_weights(selection, table, "task_cell")
     by_cell = tally(selection.records, pairs, ["task_cell"], PAIR_EDGES, also=["baseline"])
     _note_unpaired(selection, table, baseline, candidate, int(by_cell.sums["absent"].sum()), notes)

@@ -13,7 +13,6 @@ from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.routing.ope.periods import Span
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import temporary_table
 from gvss_cli.store.views import stored_view
 
 SCORE_BINS = 32
@@ -109,9 +108,7 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
                {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
         FROM {relation} {"GROUP BY ALL" * merges}
     """
-    table = temporary_table(
-        records,
-        f"""
+    table = records.table(f"""
         SELECT task_cell, provider, provider_version, segment, fold, coalesce(bin, {UNKNOWN_BIN}) AS score_bin,
                coalesce(propensity, 1) >= {CERTAIN} AND unlisted AS certain,
                sum(n)::DOUBLE AS count, sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
@@ -121,8 +118,7 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
         FROM (SELECT *, numerator / greatest(coalesce(propensity, 1), 1e-30) AS inverse FROM ({alike}))
         GROUP BY task_cell, provider, provider_version, segment, fold, score_bin, certain,
                  floor({_BINS_PER_DOUBLING} * log2(inverse + 1e-30))::SMALLINT
-        """,
-    )
+        """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
     columns = records.arrays(f"""

@@ -15,7 +15,6 @@ from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import PAIR_EDGES
 from gvss_cli.stats.two_sample import Paired
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.selection.survey import temporary_table
 from gvss_cli.store.sql_text import literal
 
 
@@ -30,11 +29,8 @@ class SuiteEvaluation:
 
     def values(self, policies: Sequence[Policy]) -> list[PolicyValue]:
         records = self.selection.records
-        table = temporary_table(
-            records,
-            f"""SELECT *, 1 / count(*) OVER (PARTITION BY task_cell, prompt_id) AS logged_share
-                FROM {prompt_scores(self.selection)}""",
-        )
+        table = records.table(f"""SELECT *, 1 / count(*) OVER (PARTITION BY task_cell, prompt_id) AS logged_share
+                FROM {prompt_scores(self.selection)}""")
         if records.rows(f"SELECT 1 FROM {table} WHERE prompt_id IS NULL LIMIT 1"):
             raise NoEvidenceError(
                 "no_prompt_ids",
