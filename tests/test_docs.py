@@ -17,7 +17,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "sa
 SHELL_SYNTAX = re.compile(r"[|<>*$]|&&")
 
 
-def sessions(page):
+def steps(page):
     """Each `$` line of the page's console blocks, with the lines shown beneath it."""
     for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S):
         for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
@@ -39,11 +39,11 @@ def output_of(gvss, command):
     return result.returncode, result.stderr + result.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(sessions(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
 def test_commands_run_as_shown(gvss, page):
     for folder in ("sample_logs", "examples"):
         shutil.copytree(ROOT / folder, folder)
-    for command, shown in sessions(page):
+    for command, shown in steps(page):
         code, output = output_of(gvss, command)
         assert code in (0, 1, 3) or any("error:" in line for line in shown), f"{command}\n{output}"
         words = " ".join(output.split())

@@ -55,7 +55,8 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
                {success.sql} AS success, {FAILED} AS failed, cost
         FROM {jobs.relation} WHERE coalesce(stage, 1) = 1
     )"""
-    retried = records.table(f"""SELECT *, list(action) OVER so_far AS chain, first(task_cell) OVER so_far AS cell,
+    retried = records.table(f"""
+            SELECT *, list(action) OVER so_far AS chain, first(task_cell) OVER so_far AS cell,
                    first(selected) OVER so_far AS is_selected,
                    CASE WHEN success IS NULL AND attempt < max(attempt) OVER job THEN 0 ELSE success END AS outcome,
                    attempt = count(*) OVER so_far AND 1 = count(*) OVER (PARTITION BY lineage_id, attempt) AS is_whole,
@@ -84,7 +85,8 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
 def suite_steps(jobs: JobRecords, success: Success) -> dict[Step, Floats]:
     """From prompts that several versions ran. A prompt counts by the share of its runs that failed."""
     records = jobs.survey.records
-    prompts = records.table(f"""SELECT task_cell, prompt_id, {ACTION_SQL} AS action, avg(coalesce({success.sql}, 0)) AS success,
+    prompts = records.table(f"""
+            SELECT task_cell, prompt_id, {ACTION_SQL} AS action, avg(coalesce({success.sql}, 0)) AS success,
                    avg(({success.sql} IS NULL)::INT) AS unknown, avg({FAILED}::INT) AS failed, avg(cost) AS cost
             FROM {jobs.relation}
             WHERE selected AND prompt_id IS NOT NULL AND coalesce(attempt, 1) = 1 AND coalesce(stage, 1) = 1
