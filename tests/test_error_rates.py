@@ -117,6 +117,13 @@ def test_the_gate_is_decisive():
     assert 2 * np.median(ours) < np.median(theirs)
 
 
+def test_forecasts_are_near_what_is_needed():
+    forecast, needed = forecasts.simulate("200 graded live records, equal", 12)
+    assert forecasts.is_close(np.median(forecast), np.median(needed))
+    planned = forecasts.planned_prompts(decisiveness.binary_differences(np.random.default_rng(0), 200))
+    assert forecasts.is_close(planned, forecasts.prompts_for_power(decisiveness.binary_differences, 40))
+
+
 @pytest.mark.parametrize("with_probabilities", [False, True])
 @pytest.mark.parametrize("router", [routed.Router(GRADED, True, True), routed.Router(BINARY, False, False)])
 def test_simulated_ope_is_the_commands(gvss, rng, router, with_probabilities):

@@ -49,7 +49,9 @@ def projected_overall(
     low, high = Paired(filled).interval(alpha, method)
     # The pairs lend their spread, but the estimate rests on more records than their mean does.
     offset = np.nan_to_num(evidence.overall_figures.estimate - (typical.worst.mean + typical.best.mean - 1))
-    return low + offset, high + offset
+    # An anytime bound keeps its best prefix. A random walk's peak exceeds its end by about this much.
+    luck = np.sqrt(4 * typical.worst.variance / draws) / _STANDARD_ERRORS * (method is Method.ANYTIME)
+    return low + offset + luck, high + offset - luck
 
 
 def overall_movement(evidence: Evidence, growth: float) -> Floats:
