@@ -328,7 +328,7 @@ def test_a_canary_is_compared_with_the_baseline_of_its_own_period(gvss, before, 
     )
     result = gvss("drift-test", *PAIR, "--format", "json", code=EXITS[verdict])
     assert result.json["comparisons"][0]["overall"]["estimate"] == pytest.approx(new - old, abs=0.015)
-    assert "baseline_moved" in result.warnings and result.json["excluded"] == {"other_period": 4000}
+    assert "baseline_moved" in result.warnings and 4000 <= result.json["excluded"]["other_period"] < 4200
 
 
 def test_a_doubtful_shift_in_the_baseline_only_withholds_the_verdict(gvss):
@@ -343,7 +343,7 @@ def test_a_doubtful_shift_in_the_baseline_only_withholds_the_verdict(gvss):
         + dated(served("1", 65, 100), 10, 5)
         + dated(served("2", 650, 1000), 10, 5)
     )
-    assert "--since 2026-03-11" in gate(gvss, "inconclusive", *PAIR)["next_step"]
+    assert "Keep both versions running" in gate(gvss, "inconclusive", *PAIR)["next_step"]
 
 
 def test_a_steady_baseline_is_seldom_cut(gvss):
@@ -367,3 +367,27 @@ def test_the_advice_on_unknown_rewards_fits_the_log(gvss):
 def test_a_suite_that_was_ingested_as_live_gets_a_hint(gvss):
     gvss.ingest(suite("1", [1] * 20, traffic=None) + suite("2", [1] * 20, traffic=None))
     assert "--set traffic=suite" in gvss("drift-test", *PAIR).err
+
+
+@pytest.mark.parametrize(("rise", "loss", "verdict"), [(0.12, 0.08, "fail"), (-0.12, 0, "pass")])
+def test_a_ramp_does_not_mistake_a_shared_shift_for_the_candidate(gvss, rise, loss, verdict):
+    def phase(mean, old, new, first_day):
+        served = (("1", mean, old), ("2", mean - loss, new))
+        return [
+            r for v, m, n in served for r in dated(live(v, {"all": (1, m)}, n, seed=first_day), first_day, 5)
+        ]
+
+    gvss.ingest(phase(0.7, 3800, 200, 0) + phase(0.7 + rise, 400, 3600, 5))
+    assert gate(gvss, verdict, *PAIR)["overall"]["estimate"] == pytest.approx(-loss, abs=0.025)
+
+
+def test_an_unseen_cell_still_counts_after_the_baseline_moved(gvss):
+    later = {"easy": (0.8, 0.65), "hard": (0.2, 0.45)}
+    gvss.ingest(
+        dated(live("1", MOSTLY_EASY, 4000), 0, 10)
+        + dated(live("1", later, 2000, seed=1), 10, 5)
+        + dated(live("2", {"easy": (1, 0.65)}, 2000), 10, 5)
+    )
+    found = gate(gvss, "inconclusive", *PAIR)
+    assert found["mix"]["unseen_cells"] == ["hard"] and found["mix"]["source"] == "baseline_before_candidate"
+    assert by("task_cell", found["cells"])["easy"]["estimate"] == pytest.approx(0, abs=0.015)

@@ -31,6 +31,8 @@ class Rules:
     limits: Limits = field(default_factory=Limits)
     # Whether to work out how many more records an inconclusive comparison needs.
     plan: bool = True
+    # Whether to match unpaired records by lot even where they have times.
+    shuffle: bool = False
 
 
 def compare(
@@ -123,7 +125,9 @@ def _gather(
                 "No propensity shows that these requests were assigned at random, so the comparison assumes "
                 "that those within a cell are alike.",
             )
-    evidence = queries.unpaired_evidence(selection, baseline, candidate, rules.mix, reweighted)
+    evidence = queries.unpaired_evidence(
+        selection, baseline, candidate, rules.mix, reweighted, shuffle=rules.shuffle
+    )
     if rules.mix and (unlisted := [cell for cell in evidence.cells if cell not in rules.mix]):
         notes.warn("cells_outside_mix", f"The declared mix gives no share to {listed(unlisted)}.")
     return evidence

@@ -98,6 +98,8 @@ def unpaired_evidence(
     candidate: Versioned,
     declared_mix: dict[str, float],
     reweighted_cells: set[str],
+    *,
+    shuffle: bool = False,
 ) -> Evidence:
     began = selection.order.span(selection.strata_of(candidate))[0]
     is_dated = selection.order.by_time and not selection.is_suite
@@ -115,7 +117,7 @@ def unpaired_evidence(
     wanted = np.bincount(draws, minlength=len(cells)).clip(max=np.minimum(old.n, new.n).astype(np.intp))
     # Without times, the order of a file may be that of its scores; a fixed shuffle is safe from that,
     # and from a scored share that changed over time.
-    by_time = is_dated and not selection.assumes_random
+    by_time = is_dated and not (shuffle or selection.assumes_random)
     order = f"abs({selection.order.sql} - {began}), _draw" if by_time else "_draw"
     pairs = match(
         draws,

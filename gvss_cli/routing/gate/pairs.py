@@ -7,8 +7,8 @@ from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
-from gvss_cli.routing.gate.compare import Rules, compare
-from gvss_cli.routing.gate.concurrent import in_same_period
+from gvss_cli.routing.gate.compare import Rules
+from gvss_cli.routing.gate.concurrent import compare_over_same_times
 from gvss_cli.routing.gate.doubts import despite_unplaced_failures, on_shared_requests
 from gvss_cli.routing.gate.limits import check_limits, within_limits
 from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison, Overall
@@ -94,10 +94,7 @@ def run_gate(
 def _judged(
     selection: Selection, pair: Pair, rules: Rules, confidence: Confidence, notes: Notes
 ) -> Comparison:
-    def compared(records: Selection) -> Comparison:
-        return compare(records, *pair, rules, confidence, notes)
-
-    found = in_same_period(compared(selection), selection, pair, compared, notes)
+    found = compare_over_same_times(selection, pair, rules, confidence, notes)
     found = on_shared_requests(despite_unplaced_failures(found, selection, pair[1]), selection, pair)
     return within_limits(found, check_limits(selection, pair[1], rules.limits, confidence, notes))
 
