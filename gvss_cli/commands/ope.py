@@ -46,7 +46,8 @@ def ope(
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
 
     from gvss_cli.lifecycle.contract import Inquiry
-    from gvss_cli.lifecycle.policy_values import judge_policies, with_changes
+    from gvss_cli.lifecycle.policy_values import judge_policies
+    from gvss_cli.lifecycle.recent_gain import checked_for_recency
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.monitors.ope import ope_signals
     from gvss_cli.render.pages.ope import ope_page
@@ -77,7 +78,7 @@ def ope(
     }
     verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
     if require_gain is not None:
-        values = with_changes(inquiry, selection, values)
+        values = checked_for_recency(inquiry, selection, dict(zip(names, values, strict=True)), require_gain)
         verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in values)
         exit_code = EXIT_CODES[verdict]
     result, page = {"policies": values, "verdict": verdict}, ope_page(values, parameters, require_gain)

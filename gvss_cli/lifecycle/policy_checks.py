@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gvss_cli.artifacts.model import Boundary, Window
 from gvss_cli.artifacts.policy import PolicyTable
 from gvss_cli.core.errors import NoEvidenceError, UsageError
@@ -18,13 +20,16 @@ from gvss_cli.lifecycle.usage import saved_filters
 from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.policy.evidence import Pair, Scores, change_times, moved_pairs, pair_scores
-from gvss_cli.routing.policy.regret import Regret, regrets
+from gvss_cli.routing.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.store.selection.reward import reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.versions import Versions
 
 _REFIT = "Run 'gvss fit policy'."
+_TESTS = 4
+# Limits are judged by estimates, which need this many later records.
+_ENOUGH_FOR_LIMITS = 100
 _INSTRUMENTS = ("evaluator", "evaluator_version", "encoder_version")
 
 
@@ -82,7 +87,7 @@ class _Review:
         return select(survey, Notes())
 
     def moved(self) -> dict[Pair, Boundary]:
-        alpha, margin = self.check.confidence.alpha / 3, self.check.settings.gate.margin
+        alpha, margin = self.check.confidence.alpha / _TESTS, self.check.settings.gate.margin
         pairs = [(cell, action) for cell in self.cells for action in self.offered]
         before, after = self.scores.at(pairs, False), self.scores.at(pairs, True)
         found = moved_pairs(before, after, alpha, margin / self.selection.reward.scale)
@@ -110,6 +115,29 @@ class _Review:
             for row, least, most in zip(rows, low, high, strict=True)
             for old in [saved[after.pairs[row]]["interval"]]
             if value(least) > old[1] or value(most) < old[0]
+        ]
+
+    def refuted(self) -> list[tuple[str, str]]:
+        """Cells, each with what later records hold against the policy there although no score has moved."""
+        table, saved = PolicyTable(self.artifact), self.artifact["parameters"]
+        chances = {
+            (cell, Versioned.parse(name)): chance
+            for cell in self.cells
+            for name, chance in table.chances(cell).items()
+            if self.later[cell]
+        }
+        if not chances:
+            return []
+        scores, spare = self.scores.at(list(chances), True), np.array(list(chances.values())) - saved["floor"]
+        lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
+        margin = self.check.settings.gate.margin / self.selection.reward.scale
+        found = [(cell, "it routes to a worse version") for cell in lost if lost[cell] > margin]
+        later = replace(self.selection, relation=f"(FROM {self.selection.relation} WHERE {self.later_sql})")
+        allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())
+        return found + [
+            (cell, f"{action} breaks a limit")
+            for (cell, action), n in zip(chances, scores.tallied.n, strict=True)
+            if n >= _ENOUGH_FOR_LIMITS and allowed.breach(cell, action)
         ]
 
     def successors(self) -> dict[Versioned, Versioned]:
@@ -184,7 +212,9 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
     moved, later = review.moved(), review.later.total()
     replaced = [f"{old} has given way to {new}" for old, new in successors.items()]
-    if not (moved or replaced or others):
+    faults = [(cell, f"{action} has changed") for cell, action in moved]
+    faults += [fault for fault in review.refuted() if all(cell != fault[0] for cell, _ in moved)]
+    if not (faults or replaced or others):
         proof = (
             f"{counted(later, 'later record')} do not contradict it"
             if later
@@ -198,17 +228,11 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     stale = [
         StaleCell(cell, traffic[cell] / traffic.total(), causes, *regret[cell])
         for cell in review.cells
-        if (
-            causes := [f"{action} has changed" for where, action in moved if where == cell]
-            + replaced
-            + others
-        )
+        if (causes := [cause for where, cause in faults if where == cell] + replaced + others)
     ]
     stale.sort(key=lambda cell: -cell.traffic_share)
     evidence = _evidence(artifact, stale)
-    summary = listed(
-        [*(f"{action} has changed in {cell}" for cell, action in moved), *replaced, *others], most=3
-    )
+    summary = listed([*(f"{cause} in {cell}" for cell, cause in faults), *replaced, *others], most=3)
     cost = f"at most {evidence['regret_bound']:.3f}"
     if evidence["regret"] is not None:
         cost = f"about {evidence['regret']:.3f} ({cost})"
@@ -216,7 +240,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         f"It is out of date on {evidence['stale_share']:.0%} of traffic: {summary}. Keeping it loses {cost} a "
         "request against the best choices in those cells."
     )
-    return Judgement(Status.INVALIDATED if moved else Status.STALE, reason, _REFIT, later, None, evidence)
+    return Judgement(Status.INVALIDATED if faults else Status.STALE, reason, _REFIT, later, None, evidence)
 
 
 def _evidence(artifact: Json, stale: list[StaleCell]) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from gvss_cli.core.errors import NoEvidenceError
@@ -10,7 +11,6 @@ from gvss_cli.core.text import counted
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_records import unseen_sql
 from gvss_cli.lifecycle.registry import names_a_model
-from gvss_cli.routing.changes import warn_of_changes
 from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.ope.evaluate import evaluate
 from gvss_cli.routing.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
@@ -37,13 +37,13 @@ class JudgedPolicy(PolicyValue):
     breaches: list[Breach] = field(default_factory=list)
     # Left out of this policy's value alone.
     records_fitted_on: int = 0
-    # The versions whose scores changed within the log. Only --require-gain looks for them.
-    changed: list[str] = field(default_factory=list)
+    # The gain differs from this time on. Only --require-gain looks for that.
+    differs_since: datetime | None = None
 
     def verdict_on_gain(self, required: float) -> Verdict:
         if self.breaches:
             return Verdict.FAIL
-        return Verdict.INCONCLUSIVE if self.changed else super().verdict_on_gain(required)
+        return Verdict.INCONCLUSIVE if self.differs_since else super().verdict_on_gain(required)
 
 
 def judge_policies(
@@ -72,15 +72,6 @@ def judge_policies(
     notes.exclude(FITTED_ON, max(value.records_fitted_on for value in values.values()))
     allowed = eligibility(selection, limits, notes)
     return [_with_breaches(values[name], policies[name], allowed) for name in names]
-
-
-def with_changes(
-    inquiry: Inquiry, selection: Selection, values: Sequence[JudgedPolicy]
-) -> list[JudgedPolicy]:
-    """A gain depends on the versions that the policy leaves as much as on those that it takes."""
-    alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
-    changed = warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
-    return [replace(value, changed=changed) for value in values]
 
 
 def _artifact(inquiry: Inquiry, name: str) -> Json | None:

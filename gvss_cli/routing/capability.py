@@ -9,6 +9,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval
 from gvss_cli.routing.choice.reach import UNKNOWN_REWARDS, Mean, reweighted_samples
+from gvss_cli.routing.costs import pair_costs
 from gvss_cli.routing.coverage import Support, cell_coverage
 from gvss_cli.routing.tally import optional, tally
 from gvss_cli.routing.units import PAIR_KEYS, evidence_units
@@ -61,6 +62,8 @@ def cell_capability(
         pair: sample.mean(alpha, method) for pair, sample in reweighted_samples(selection, coverage).items()
     }
 
+    costs = pair_costs(selection) if reweighted else {}
+
     cells, reward = [], selection.reward
     for row, covered in enumerate(coverage):
         pair = (covered.task_cell, covered.action)
@@ -77,8 +80,8 @@ def cell_capability(
                 interval=(reward.value(bounds[0]), reward.value(bounds[1])),
                 reason=reason if estimate is None else None,
                 reweighted=pair in reweighted,
-                cost=covered.cost,
-                latency=covered.latency,
+                cost=costs.get(pair, covered).cost,
+                latency=costs.get(pair, covered).latency,
                 failure_rate=covered.failure_rate,
                 least_propensity=covered.least_propensity,
                 last_calibrated=covered.last_calibrated,

@@ -95,8 +95,8 @@ def scan_rewards(
 
 def warn_of_changes(
     selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float, notes: Notes
-) -> list[str]:
-    """The versions whose scores changed within the selection, which an average over it would hide."""
+) -> datetime | None:
+    """Of changes within the selection, which an average over it would hide. Gives the time of the last."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
     for scan in (scan for scan in scans if scan.changes):
         day = iso(scan.changes[-1].change_time)[:10]
@@ -105,7 +105,7 @@ def warn_of_changes(
             f"{scan.provider} changed around {day} under the same version, and this answer averages over both "
             f"periods. For the present one, use --since {day}.",
         )
-    return [scan.provider for scan in scans if scan.changes]
+    return max((scan.changes[-1].change_time for scan in scans if scan.changes), default=None)
 
 
 def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, margin: float) -> RewardScan:

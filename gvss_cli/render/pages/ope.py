@@ -4,6 +4,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import counted, listed
+from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.policy_values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
@@ -31,8 +32,8 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: flo
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
     if required_gain is not None:
         answer = _gate_answer(ranked, required_gain)
-        if any(isinstance(value, JudgedPolicy) and value.changed for value in values):
-            steps = ["Judge the period since the change, with --since."]
+        if times := [v.differs_since for v in values if isinstance(v, JudgedPolicy) and v.differs_since]:
+            steps = [f"Judge the recent records alone, with --since {iso(max(times))}."]
         if not steps and answer[1] is Tone.UNSURE:
             steps = ["Log more requests, with more exploration where the policy differs from the router."]
     elif breaking and all(value.policy == LOGGED for value in within_limits):

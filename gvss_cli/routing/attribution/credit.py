@@ -183,12 +183,14 @@ class Credit:
         return np.array([total[0] / covered, total[1] - (1 - covered), total[2] + (1 - covered)]).clip(-1, 1)
 
     def _usable(self, other: Path, cell: object, path: Path) -> _Mean | None:
-        """Jobs that ended early because a call failed are not a shorter path that anyone chose."""
+        """Jobs that ended early because a call failed are not a shorter path, and are missing from the longer."""
         mean = self._by_cell.get(other, {}).get(cell)
         is_start = other != path and other == path[: len(other)]
         if mean is None or np.isnan(mean.estimate) or (is_start and mean.failed > UNKNOWN_TOLERANCE):
             return None
-        return mean
+        starts = (self._by_cell.get(other[:length], {}).get(cell) for length in range(1, len(other)))
+        lost = sum(start.n * start.failed for start in starts if start)
+        return mean if lost <= UNKNOWN_TOLERANCE * mean.n else None
 
     def _path(self, number: object) -> Path:
         return self._scores.paths[int(str(number))]

@@ -26,7 +26,9 @@ class PathScores:
 def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
     """A stage that was retried counts by its last attempt. A suite's unit is the prompt."""
     records = jobs.survey.records
-    turn = "rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
+    turn = (
+        "rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
+    )
     steps = f"""(
         SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score,
                {ACTION_SQL} AS action, {FAILED} AS failed, CASE WHEN lineage_id IS NULL THEN _seq END AS alone

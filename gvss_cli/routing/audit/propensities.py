@@ -60,12 +60,13 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
         rows, weight = (
             np.append(0, counts.sums[name][own].cumsum()) for name in ("with_propensity", "inverse")
         )
-        heavy = int(np.ceil(np.interp(weight[-1] / 2, weight, rows)))
+        least = float(counts.least[own].min(initial=1))
+        # So rare a choice may have been drawn too seldom to show its full weight.
+        share = 0.25 if least < _TINY_PROPENSITY else 0.5
+        heavy = int(np.ceil(np.interp(weight[-1] * share, weight, rows)))
         if 0 < heavy <= min(_FEW_ROWS, _FEW_OF_OWN * rows[-1]):
-            least = float(counts.least[own[0]])
-            thin.append(
-                {"provider": str(action), "rows": heavy, "of": int(rows[-1]), "least_propensity": least}
-            )
+            entry = {"provider": str(action), "rows": heavy, "of": int(rows[-1])}
+            thin.append(entry | {"weight_share": share, "least_propensity": least})
     if thin:
         thin.sort(key=lambda entry: float(str(entry["least_propensity"])))
         first: Json = thin[0]
@@ -74,9 +75,9 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
         yield Finding(
             "thin_overlap",
             Severity.WARNING if is_lasting else Severity.INFO,
-            f"Half of the weight of {first['provider']} is on {first['rows']} of its {first['of']:,} requests "
-            f"(least propensity {first['least_propensity']:.2g}), so its corrected value is noisy"
-            f"{_others(len(thin) - 1, 'version')}.",
+            f"{first['weight_share']:.0%} of the weight of {first['provider']} is on {first['rows']} of its "
+            f"{first['of']:,} requests (least propensity {first['least_propensity']:.2g}), so its corrected "
+            f"value is noisy{_others(len(thin) - 1, 'version')}.",
             "Raise the router's least probability, or wait for more traffic.",
             {"providers": thin},
         )

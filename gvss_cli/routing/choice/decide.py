@@ -20,7 +20,9 @@ def choose(task_cell: str, share: float, candidates: Sequence[MappedCell]) -> Ch
     contenders = [cell for cell in ranked if cell.interval[1] >= bar]
     names = [str(cell.action) for cell in contenders]
     randomized = all(cell.support is not Support.OBSERVED_NONRANDOM for cell in candidates)
-    if not contenders or (contenders[0].estimate is None and (len(contenders) > 1 or not contenders[0].n)):
+    if not contenders or (
+        contenders[0].estimate is None and (len(contenders) > 1 or not contenders[0].scored)
+    ):
         reason = "no contender has an estimate" if candidates else "no provider is within the limits"
         return Choice(task_cell, share, None, False, names, [], None, randomized, reason)
     best = contenders[0]

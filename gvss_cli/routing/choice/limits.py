@@ -10,10 +10,10 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import LatencyLimit, Settings
 from gvss_cli.core.text import listed
+from gvss_cli.routing.costs import pair_costs
 from gvss_cli.stats.betting import betting_lower
 from gvss_cli.stats.histogram import Floats, Histogram
 from gvss_cli.store.selection.select import Selection
-from gvss_cli.store.sql_text import literal
 
 # With fewer timed requests, lateness must be proven, so that one slow call does not shut a provider out.
 _ENOUGH_TIMED = 100
@@ -56,15 +56,16 @@ def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility
     if not limits:
         return Eligibility()
     seconds = limits.max_latency.seconds if limits.max_latency else None
-    rows = selection.records.rows(f"""
-        SELECT task_cell, provider, provider_version, count(cost), coalesce(sum(cost), 0),
-               count(latency), count(*) FILTER (latency > {literal(seconds)})
-        FROM {selection.relation} GROUP BY ALL
-    """)
     sums: dict[tuple[str | None, Versioned], Floats] = defaultdict(lambda: np.zeros(4))
-    for cell, provider, version, *totals in rows:
-        for place in (cell, None):
-            sums[place, Versioned(provider, version)] += totals
+    for (name, action), costs in pair_costs(selection, seconds).items():
+        totals = [
+            costs.priced,
+            costs.priced * (costs.cost or 0),
+            costs.timed,
+            costs.timed * (costs.late_share or 0),
+        ]
+        for place in (name, None):
+            sums[place, action] += totals
     for column, name, limit in ((0, "cost", limits.max_cost), (2, "latency", seconds)):
         unknown = [action for action in selection.actions if not sums[None, action][column]]
         if unknown and limit is not None:
@@ -76,8 +77,8 @@ def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility
     breaches = {}
     for (cell, action), own in list(sums.items()):
         whole = sums[None, action]
-        costs, times = (own if own[0] else whole)[:2], (own if own[2] else whole)[2:]
-        breaches[cell, action] = _over_cap(limits.max_cost, *costs) or _too_slow(limits.max_latency, *times)
+        prices, times = (own if own[0] else whole)[:2], (own if own[2] else whole)[2:]
+        breaches[cell, action] = _over_cap(limits.max_cost, *prices) or _too_slow(limits.max_latency, *times)
     return Eligibility(breaches)
 
 

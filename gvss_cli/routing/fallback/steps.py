@@ -1,6 +1,6 @@
 """The queries: how often each version succeeded, after each sequence of failures.
 
-A step has six sums: trials, successes, unknown outcomes, failed calls, trials with a cost, and their cost.
+A step has six sums: trials, successes, unknown outcomes, failures that need no score, priced trials, and their cost.
 """
 
 from collections import defaultdict
@@ -59,18 +59,20 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
             SELECT *, list(action) OVER so_far AS chain, first(task_cell) OVER so_far AS cell,
                    first(selected) OVER so_far AS is_selected,
                    CASE WHEN success IS NULL AND attempt < max(attempt) OVER job THEN 0 ELSE success END AS outcome,
+                   coalesce(outcome = 0 AND attempt < max(attempt) OVER job, false) AS gave_way,
                    attempt = count(*) OVER so_far AND 1 = count(*) OVER (PARTITION BY lineage_id, attempt) AS is_whole,
                    coalesce(sum(success) OVER so_far, 0) > coalesce(success, 0) AS after_success
             FROM {attempts} WHERE lineage_id IN (SELECT lineage_id FROM {attempts} WHERE attempt > 1)
             WINDOW job AS (PARTITION BY lineage_id), so_far AS (PARTITION BY lineage_id ORDER BY attempt)""")
     rows = records.rows(f"""
-        SELECT cell, chain, {_sums("outcome", "1")} FROM {retried}
+        SELECT cell, chain, {_sums("outcome", "1")}
+        FROM (SELECT * REPLACE (failed OR gave_way AS failed) FROM {retried})
         WHERE is_selected AND is_whole AND NOT after_success AND attempt > 1 GROUP BY ALL
         UNION ALL
         SELECT task_cell, [action], {_sums("success", "1")} FROM {attempts} WHERE selected AND attempt = 1 GROUP BY ALL
         UNION ALL
-        SELECT cell, [action], 0, 0, -count(*), 0, 0, 0 FROM {retried}
-        WHERE selected AND attempt = 1 AND success IS NULL GROUP BY cell, action
+        SELECT cell, [action], 0, 0, -count_if(success IS NULL), count_if(NOT failed), 0, 0 FROM {retried}
+        WHERE selected AND attempt = 1 AND gave_way GROUP BY cell, action
     """)
     broken, needless = records.rows(f"""
         SELECT count(*) FILTER (NOT is_whole), count(*) FILTER (is_whole AND after_success)

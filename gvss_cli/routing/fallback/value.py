@@ -108,10 +108,10 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
             "missing_at_random", "This assumes that the scored calls are a random share of those that worked."
         )
 
+    steps, scored = _as_if_scored(steps) if at_random else (steps, {})
+
     def rates(wanted: Iterable[Step]) -> dict[Step, _Rate]:
-        return _rates(
-            {step: steps[step] for step in wanted}, stakes, confidence.alpha, method, at_random=at_random
-        )
+        return _rates({step: steps[step] for step in wanted}, scored, stakes, confidence.alpha, method)
 
     def chains(whole: bool) -> list[Chain]:
         links = rates(s for s in steps if len(s.chain) <= LONGEST_CHAIN and (s.task_cell is None) == whole)
@@ -147,17 +147,28 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
     )
 
 
+def _as_if_scored(steps: Mapping[Step, Floats]) -> tuple[dict[Step, Floats], dict[Step, float]]:
+    """In each cell, the scored attempts stand for the others that needed a score. Also gives the least share scored."""
+    filled, scored = {step: np.zeros(6) for step in steps}, dict.fromkeys(steps, 1.0)
+    for step, (n, successes, unknown, failed, *costs) in steps.items():
+        if step.task_cell is not None:
+            share = 1 - float(ratio(unknown, n - failed))
+            if share > 1e-9:
+                successes, unknown = successes / share, 0
+            for place in (step, Step(None, step.chain)):
+                filled[place] += [n, successes, unknown, failed, *costs]
+                scored[place] = min(scored[place], share if share > 1e-9 else 1)
+    return filled, scored
+
+
 def _rates(
-    steps: Mapping[Step, Floats], stakes: Stakes, alpha: float, method: Method, *, at_random: bool
+    steps: Mapping[Step, Floats], scored: Mapping[Step, float], stakes: Stakes, alpha: float, method: Method
 ) -> dict[Step, _Rate]:
     if not steps:
         return {}
-    n, successes, unknown, failed, priced, cost = np.array(list(steps.values())).T
-    trials = n
-    if at_random:
-        # Failed calls are always known, so they are thinned to the share of the others that was scored.
-        scored = 1 - ratio(unknown, n - failed)
-        trials, unknown = n * scored, 0 * unknown
+    n, successes, unknown, _, priced, cost = np.array(list(steps.values())).T
+    # Thinned to the least share scored, so that no score counts more than once.
+    trials, successes, unknown = np.array([n, successes, unknown]) * [scored.get(step, 1) for step in steps]
     sample = Sample(Histogram.binary(successes, trials), Histogram.binary(successes + unknown, trials))
     low, high = mean_interval(sample, alpha / len(steps), method)
     estimate = np.where(

@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.question import Method
 from gvss_cli.routing.policy.evidence import Pair, Scores
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.histogram import Floats
 
 
 class Regret(NamedTuple):
@@ -31,3 +32,14 @@ def regrets(found: Scores, chances: Mapping[Pair, float], scale: float, alpha: f
         estimate = None if np.isnan(earned) else scale * max(float(np.nanmax(mean[rows]) - earned), 0.0)
         by_cell[cell] = Regret(estimate, scale * max(float(bound), 0.0))
     return by_cell
+
+
+def proven_regrets(scores: Scores, spare: Floats, alpha: float) -> dict[str, float]:
+    """By cell, what the `spare` chances of `scores.pairs` are proven to lose. The bounds hold all at once."""
+    low, high = mean_interval(scores.tallied.sample, alpha / len(scores.pairs), Method.ANYTIME)
+    cells = np.array([cell for cell, _ in scores.pairs], dtype=object)
+    return {
+        cell: float(spare[own] @ np.maximum(low[own].max() - high[own], 0))
+        for cell in dict.fromkeys(cells)
+        for own in [cells == cell]
+    }

@@ -169,5 +169,14 @@ def _require_known_scores(selection: Selection, scores: Scores, notes: Notes) ->
             f"The reward is unknown in {unknown:.0%} of the records, too many to route by. "
             + selection.unknown_advice,
         )
+    for action in selection.actions:
+        strata = selection.strata_of(action)
+        failed, unscored, n = (sum(getattr(s, name) for s in strata) for name in ("failed", "unscored", "n"))
+        if failed and not selection.skips_unscored and unscored > _MOST_UNKNOWN * n:
+            raise NoEvidenceError(
+                "unknown_rewards",
+                f"The reward is unknown in {unscored / n:.0%} of {action}'s records, so its failures would count "
+                f"for too much. {selection.unknown_advice}",
+            )
     if unknown > 1e-9:
         notes.warn("unscored_ignored", "The policy's probabilities follow the scored records only.")
