@@ -12,7 +12,7 @@ from gvss_cli.routing.choice.reach import UNKNOWN_REWARDS, Mean, reweighted_samp
 from gvss_cli.routing.costs import pair_costs
 from gvss_cli.routing.coverage import Support, cell_coverage
 from gvss_cli.routing.tally import optional, tally
-from gvss_cli.routing.units import PAIR_KEYS, evidence_units
+from gvss_cli.routing.units import PAIR_KEYS, merged_units
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.store.selection.reward import Reward
 from gvss_cli.store.selection.select import Selection
@@ -54,7 +54,7 @@ def cell_capability(
     coverage = cell_coverage(selection)
     method = confidence.method_for(fixed_size=selection.is_suite)
     alpha = confidence.alpha * (len(selection.actions) if per_action else 1) / max(len(coverage), 1)
-    scores = tally(selection.records, evidence_units(selection), PAIR_KEYS).at(
+    scores = tally(selection.records, merged_units(selection), PAIR_KEYS, copies="copies").at(
         [(covered.task_cell, *covered.action) for covered in coverage]
     )
     estimates, (low, high) = scores.estimate(), mean_interval(scores.sample, alpha, method)

@@ -10,7 +10,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import from_micros, iso
 from gvss_cli.routing.tally import Tally, tally
-from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
+from gvss_cli.routing.units import DAY, PAIR_KEYS, confounded_pairs, merged_units
 from gvss_cli.stats.histogram import Histogram, Sample
 from gvss_cli.stats.pooled_scan import find_pooled_change
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, find_change
@@ -19,7 +19,6 @@ from gvss_cli.store.selection.select import Selection
 # Coarser than elsewhere, since there is a histogram for every day.
 _EDGES = np.linspace(0, 1, 17)
 _BLINDING_SHARE = 0.5
-_DAY_SQL = "(time::DATE - DATE '1970-01-01')::INT"
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def scan_rewards(
         return []
     if reweighted_cells is None:
         reweighted_cells = {cell for cell, _ in confounded_pairs(selection)}
-    units = evidence_units(selection, reweighted_cells, period=_DAY_SQL)
+    units = merged_units(selection, reweighted_cells, DAY)
     if selection.is_suite:
         # Each prompt is measured against its own mean, so that adding hard prompts is no change.
         centre = (
@@ -89,6 +88,7 @@ def scan_rewards(
         f"(FROM {units} WHERE period IS NOT NULL)",
         [*PAIR_KEYS, "period"],
         _EDGES,
+        copies="copies",
     )
     return [_scan(selection, daily, action, alpha, margin) for action in dated]
 

@@ -11,7 +11,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.tally import tally
-from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
+from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, merged_units
 from gvss_cli.stats.histogram import ratio
 from gvss_cli.stats.two_sample import Unpaired
 from gvss_cli.store.selection.select import Selection
@@ -25,10 +25,8 @@ def steady_records(
         return None
     earlier, later = sides
     reweighted = {cell for cell, _ in confounded_pairs(selection)}
-    units = evidence_units(
-        selection, reweighted, f"CASE WHEN {earlier} THEN 0 WHEN {later} THEN 1 ELSE 2 END"
-    )
-    both = tally(selection.records, units, [*PAIR_KEYS, "period"])
+    units = merged_units(selection, reweighted, f"CASE WHEN {earlier} THEN 0 WHEN {later} THEN 1 ELSE 2 END")
+    both = tally(selection.records, units, [*PAIR_KEYS, "period"], copies="copies")
     cells = sorted({key[0] for key in both.keys if key[1:3] == action}, key=str)
     old, new = (both.at([(cell, *action, side) for cell in cells]) for side in (0, 1))
     if not old.n.any():

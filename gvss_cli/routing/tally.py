@@ -68,20 +68,31 @@ class Tally:
 
 
 def tally(
-    records: Records, units: str, keys: Sequence[str], edges: Floats = SCORE_EDGES, also: Sequence[str] = ()
+    records: Records,
+    units: str,
+    keys: Sequence[str],
+    edges: Floats = SCORE_EDGES,
+    also: Sequence[str] = (),
+    copies: str = "1",
 ) -> Tally:
     """`units` has the keys, `worst` and `best` (equal if known), `weight`, `present`, and the columns in `also`.
 
     A unit that is not present, such as a prompt that was not run, widens bounds and leaves estimates alone.
+    A row stands for `copies` units.
     """
     bins, summed = len(edges) - 1, ["worst", "best", *also]
     key_list = ", ".join(keys)
+    sums = ", ".join(f"sum({copies} * weight * {column}) AS {column}" for column in summed)
     table = records.table(f"""
-        SELECT {key_list}, present, count(*) AS units, sum(weight) AS weight, max(weight) AS largest,
-               {", ".join(f"sum(weight * {column}) AS {column}" for column in summed)}
+        SELECT {key_list}, present, sum({copies})::BIGINT AS units, sum({copies} * weight) AS weight,
+               max(weight) AS largest, {sums}
         FROM {units} unit
         GROUP BY {key_list}, present, (floor(unit.worst * {bins}) * {bins + 1} + floor(unit.best * {bins}))::INT
     """)
+    return records.once(("tally", table), lambda: _read(records, table, key_list, edges, summed))
+
+
+def _read(records: Records, table: str, key_list: str, edges: Floats, summed: list[str]) -> Tally:
     found = records.rows(f"SELECT DISTINCT {key_list} FROM {table} ORDER BY ALL")
     groups = records.arrays(
         f"SELECT dense_rank() OVER (ORDER BY {key_list}) - 1 AS _row, * EXCLUDE ({key_list}) FROM {table}"

@@ -5,11 +5,13 @@ from math import sqrt
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.ope.periods import Span, live_span
+from gvss_cli.stats.histogram import SCORE_EDGES
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import any_of, literal
 
 PAIR_KEYS = ("task_cell", "provider", "provider_version")
+DAY = "(time::DATE - DATE '1970-01-01')::INT"
 # Logs round their propensities.
 _SAME_PROPENSITY = 1.02
 # A sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
@@ -87,6 +89,24 @@ def evidence_units(
     return _request_units(selection, reweighted_cells, period)
 
 
+def merged_units(
+    selection: Selection, reweighted_cells: Collection[str] = (), period: str | None = None
+) -> str:
+    """As `evidence_units`, but a row stands for `copies` units whose scores share a bin.
+
+    Only requests with known scores and equal weights are merged. Their period is the day by default, so
+    that one scan serves both an average and a search for changes.
+    """
+    if selection.is_suite or selection.is_weighted or selection.has_unknown or reweighted_cells:
+        return f"(SELECT *, 1 AS copies FROM {evidence_units(selection, reweighted_cells, period)})"
+    table = selection.records.table(f"""
+        SELECT task_cell, provider, provider_version, {period or DAY} AS period,
+               floor(score * {len(SCORE_EDGES) - 1}) AS bin, count(*) AS copies, sum(score) AS total
+        FROM {selection.relation} GROUP BY ALL
+    """)
+    return f"(SELECT *, total / copies AS worst, worst AS best, 1::DOUBLE AS weight, true AS present FROM {table})"
+
+
 def pair_summary(selection: Selection) -> str:
     """A small table of counts and sums, by cell, version and router."""
     order, key = selection.order, selection.records.key_sql
@@ -110,7 +130,7 @@ def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
     """
     if selection.is_suite or not any(stratum.with_propensity for stratum in selection.strata):
         return set()
-    rows = selection.records.rows(f"""
+    rows = selection.records.rows_once(f"""
         WITH pairs AS (
             SELECT task_cell, provider, provider_version, batch, sum(with_propensity) AS n, sum(reach) AS reach,
                    min(low) AS least,
@@ -125,7 +145,8 @@ def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
         WINDOW cell AS (PARTITION BY task_cell, batch), own AS (PARTITION BY task_cell, batch, provider)
         QUALIFY min(least) OVER (PARTITION BY task_cell, provider, provider_version) < 1
     """)
-    if BEFORE_CHANGE in selection.survey.leaving_out:
+    # Where only some of the requests are read, a shortfall means nothing.
+    if BEFORE_CHANGE in selection.survey.leaving_out or selection.survey.only != "true":
         rows = [row for row in rows if row[4]]
     short = {row[1] for row in rows if not row[4] and is_short(*row[5:])}
     on_offer = _requests_while_live(selection, short)
@@ -153,7 +174,7 @@ def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tupl
         return {}
     counts = ", ".join(f"count(propensity) FILTER ({period})" for period in periods.values())
     query = f"SELECT task_cell, {_BATCH}, {counts} FROM {selection.relation} GROUP BY 1, 2"
-    rows = selection.records.rows(f"FROM {selection.records.table(query)}")
+    rows = selection.records.rows_once(query)
     return {
         (cell, batch, name): n for cell, batch, *own in rows for name, n in zip(periods, own, strict=True)
     }

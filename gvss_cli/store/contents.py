@@ -30,6 +30,9 @@ class Contents:
     def keys_of(self, column: str) -> list[str]:
         return sorted(self.keys.get(column, ()))
 
+    def may_have_cell(self, cell: str) -> bool:
+        return _checksum(cell) in self.cells
+
     def add(self, other: Json) -> None:
         """Count in more rows, described as by `as_json`."""
         self.rows += other["rows"]
@@ -81,5 +84,9 @@ def survey(database: "Database", kind: str, relation: str) -> Contents:
         ):
             name = str(Versioned(provider or "", version))
             contents.providers[name] = contents.providers.get(name, 0) + count
-            contents.cells.add(zlib.crc32(cell.encode()))
+            contents.cells.add(_checksum(cell))
     return contents
+
+
+def _checksum(cell: str) -> int:
+    return zlib.crc32(cell.encode())

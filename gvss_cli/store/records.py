@@ -1,7 +1,9 @@
 """The store's records, open for queries."""
 
 import hashlib
+from collections.abc import Callable, Hashable
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import duckdb
 
@@ -15,6 +17,8 @@ from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
 from gvss_cli.store.views import matched_outcomes_sql, present_columns, stored_view, view_sql
+
+Result = TypeVar("Result")
 
 
 class StoreDatabase(Database):
@@ -41,6 +45,7 @@ class Records(StoreDatabase):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
         self.commit: int | None = snapshot.commit
+        self._remembered: dict[Hashable, Any] = {}
         views = {stored_view(kind): f"FROM {stored_sql(snapshot, kind)}" for kind in TABLES}
         views |= {kind: view_sql(snapshot, kind) for kind in TABLES}
         self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
@@ -78,10 +83,20 @@ class Records(StoreDatabase):
         return f"({view_sql(self.snapshot, ROUTING, evaluator, matched)})"
 
     def table(self, query: str) -> str:
-        """The query's result as a table. An open store never changes, so the same query is run only once."""
+        """The query's result as a table."""
         name = f"_table_{hashlib.sha256(query.encode()).hexdigest()[:20]}"
-        self.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} AS {query}")
+        self.once(name, lambda: self.execute(f"CREATE TEMP TABLE {name} AS {query}"))
         return name
+
+    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """An open store never changes, so the same question of it is worked out only once."""
+        if key not in self._remembered:
+            self._remembered[key] = work()
+        return cast(Result, self._remembered[key])
+
+    def rows_once(self, query: str) -> list[tuple[Any, ...]]:
+        """The rows of a query that one command may ask many times."""
+        return self.once(query, lambda: self.rows(query))
 
 
 def open_records(path: Path, as_of: int | None = None) -> Records:

@@ -180,3 +180,10 @@ def test_status_counts_what_is_stored_and_what_matches_nothing(gvss):
     assert gvss.json("status", "--as-of", 1)["records"]["outcome"] == 0
     assert "No request matches 1 outcome" in gvss("status", code=0).out
     assert rows("SELECT count(*) FROM routing") == [(3,)]
+
+
+def test_records_without_a_cell_join_the_cell_all_in_a_store_of_named_cells(gvss):
+    gvss.ingest([{"provider": "flux", "task_cell": "easy", "reward": 1}])
+    gvss.ingest([{"provider": "flux", "reward": 0}])
+    rows = gvss.json("sql", "SELECT task_cell FROM routing ORDER BY 1")["rows"]
+    assert [row["task_cell"] for row in rows] == ["all", "easy"]

@@ -75,11 +75,11 @@ def count_requests(selection: Selection) -> Counts:
                floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
                floor({_WEIGHTS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
                count(*) AS n, count(propensity) AS with_propensity, count_if(propensity >= {CERTAIN}) AS certain,
-               sum(1 / greatest(propensity, 1e-30)) FILTER (propensity IS NOT NULL) AS inverse,
+               sum(1 / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS inverse,
                min(propensity) AS least, count(probabilities) AS listing,
                count(failure_status) AS failed, count_if({FAILED} AND propensity IS NULL) AS unplaced,
                count_if(_evaluated) AS evaluated, count_if(human_review AND NOT {FAILED}) AS reviewed,
-               sum(weight * score) AS score, sum(weight) FILTER (score IS NOT NULL) AS known
+               sum(weight * score) AS score, sum(CASE WHEN score IS NOT NULL THEN weight END) AS known
         FROM {selection.relation} GROUP BY 1, 2, 3, 4, 5, 6
         """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]

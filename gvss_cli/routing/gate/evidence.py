@@ -7,7 +7,8 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
-from gvss_cli.routing.gate.matched_pairs import Ints, MatchedPairs, Queues, draw_cells, match
+from gvss_cli.routing.gate.matched_pairs import MatchedPairs, draw_cells, match
+from gvss_cli.routing.gate.queues import first_units
 from gvss_cli.routing.gate.results import LostPrompt, Mix
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, evidence_units, prompt_scores, with_prompt_weights
@@ -15,7 +16,6 @@ from gvss_cli.stats.histogram import PAIR_EDGES, Floats, ratio
 from gvss_cli.stats.two_sample import Difference, Paired, Unpaired
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.selection.survey import action_sql
-from gvss_cli.store.sql_text import literal
 
 _RECORDS_FOR_EARLIER_MIX = 1000
 _WORST_PROMPTS = 10
@@ -118,12 +118,12 @@ def unpaired_evidence(
     # Without times, the order of a file may be that of its scores; a fixed shuffle is safe from that,
     # and from a scored share that changed over time.
     by_time = is_dated and not (shuffle or selection.assumes_random)
-    order = f"abs({selection.order.sql} - {began}), _draw" if by_time else "_draw"
-    pairs = match(
-        draws,
-        _queues(selection, units, baseline, cells, wanted, old, order),
-        _queues(selection, units, candidate, cells, wanted, new, order),
+    order = f"abs({selection.order.sql} - {began})" if by_time else "_draw"
+    queues = (
+        first_units(selection.records, f"(FROM {units} WHERE {action_sql(action)})", own, wanted, order)
+        for action, own in ((baseline, old), (candidate, new))
     )
+    pairs = match(draws, *queues)
 
     figures = Figures(
         new.estimate() - old.estimate(),
@@ -191,30 +191,3 @@ def _at_mix(old: Tally, new: Tally, shares: Floats) -> Figures:
     at_best = np.where(shares.any(), new_mean.mean("best") - old_mean.mean("worst"), np.nan)
     estimate = new_mean.estimate() - old_mean.estimate()
     return Figures(estimate, at_best, old_mean.estimate(), old.total().n, new.total().n)
-
-
-def _queues(
-    selection: Selection,
-    units: str,
-    action: Versioned,
-    cells: list[str],
-    wanted: Ints,
-    own: Tally,
-    order: str,
-) -> Queues:
-    """Each cell's first units. Where weights differ, units are thinned by lot to equal chances."""
-    quotas = ", ".join(
-        f"({literal(cell)}, {index}, {count}, {literal(float(largest))})"
-        for index, (cell, count, largest) in enumerate(zip(cells, wanted, own.largest_weight, strict=True))
-    )
-    found = selection.records.arrays(f"""
-        SELECT _cell_index, CASE WHEN best - worst < 1e-9 THEN worst ELSE 'nan' END AS score,
-               row_number() OVER (PARTITION BY _cell_index ORDER BY {order}) - 1 AS turn
-        FROM {units} JOIN (VALUES {quotas}) quota(task_cell, _cell_index, _wanted, _largest) USING (task_cell)
-        WHERE {action_sql(action)} AND _wanted > 0 AND (_draw >> 8) % 1048576 < 1048576 * weight / _largest
-        QUALIFY turn < _wanted
-    """)
-    lengths = np.bincount(found["_cell_index"], minlength=len(cells))
-    scores = np.empty(lengths.sum())
-    scores[(np.cumsum(lengths) - lengths)[found["_cell_index"]] + found["turn"]] = found["score"]
-    return Queues(scores, lengths)

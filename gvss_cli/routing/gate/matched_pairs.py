@@ -58,14 +58,7 @@ def draw_cells(mix: Floats, most_pairs: int, seed_text: str) -> Ints:
 
 
 def match(draws: Ints, baseline: Queues, candidate: Queues) -> MatchedPairs:
-    by_cell = np.argsort(draws.astype(np.min_scalar_type(len(baseline.lengths))), kind="stable")
-    wanted = np.bincount(draws, minlength=len(baseline.lengths))
-    turn = np.empty_like(draws)
-    turn[by_cell] = np.arange(len(draws)) - np.repeat(np.cumsum(wanted) - wanted, wanted)
-    is_complete = turn < np.minimum(baseline.lengths, candidate.lengths)[draws]
-    cells, turn = draws[is_complete], turn[is_complete]
-    old, new = (q.scores[(np.cumsum(q.lengths) - q.lengths)[cells] + turn] for q in (baseline, candidate))
-
+    is_complete, old, new = _drawn_scores(draws, baseline, candidate)
     steps = np.log(len(draws) / _FIRST_LOOK) / np.log(_LOOK_GROWTH)
     looks = np.unique(
         np.minimum(_FIRST_LOOK * _LOOK_GROWTH ** np.arange(steps + 1), len(draws)).astype(np.intp)
@@ -79,11 +72,26 @@ def match(draws: Ints, baseline: Queues, candidate: Queues) -> MatchedPairs:
         by_look = Histogram.of(values, 1, PAIR_EDGES, sample=look_of_pair, samples=len(looks))
         return Histogram(by_look.mass.cumsum(axis=0), PAIR_EDGES)
 
-    pairs = Sample(prefixes(0.0), prefixes(1.0))
+    worst, has_unknown = prefixes(0.0), np.isnan(old).any() or np.isnan(new).any()
+    pairs = Sample(worst, prefixes(1.0) if has_unknown else Histogram(worst.mass.copy(), PAIR_EDGES))
     typical = pairs[[_best_look(looks, complete)]]
     pairs.worst.mass[:, 0] += looks - complete
     pairs.best.mass[:, -1] += looks - complete
     return MatchedPairs(Paired(pairs), looks, complete, typical, draws)
+
+
+def _drawn_scores(
+    draws: Ints, baseline: Queues, candidate: Queues
+) -> tuple[NDArray[np.bool_], Floats, Floats]:
+    """Which draws find a record of both versions, and those records' scores."""
+    by_cell = np.argsort(draws.astype(np.min_scalar_type(len(baseline.lengths))), kind="stable")
+    wanted = np.bincount(draws, minlength=len(baseline.lengths))
+    turn = np.empty_like(draws)
+    turn[by_cell] = np.arange(len(draws)) - np.repeat(np.cumsum(wanted) - wanted, wanted)
+    is_complete = turn < np.minimum(baseline.lengths, candidate.lengths)[draws]
+    cells, turn = draws[is_complete], turn[is_complete]
+    old, new = (q.scores[(np.cumsum(q.lengths) - q.lengths)[cells] + turn] for q in (baseline, candidate))
+    return is_complete, old, new
 
 
 def _best_look(looks: Ints, complete: Ints) -> int:

@@ -102,14 +102,15 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
     merges = not column and not selection.is_weighted and _has_few_propensities(selection)
     sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
     alike = f"""
-        SELECT task_cell, provider, provider_version, {segment} AS segment, (_draw & 1)::TINYINT AS fold,
-               floor(score * {SCORE_BINS})::TINYINT AS bin, propensity, {numerator} AS numerator,
+        SELECT task_cell, provider, provider_version, {segment} AS segment, _draw & 1 AS fold,
+               floor(score * {SCORE_BINS}) AS bin, propensity, {numerator} AS numerator,
                {"probabilities IS NULL" if has_chances else "true"} AS unlisted,
                {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
         FROM {relation} {"GROUP BY ALL" * merges}
     """
     table = records.table(f"""
-        SELECT task_cell, provider, provider_version, segment, fold, coalesce(bin, {UNKNOWN_BIN}) AS score_bin,
+        SELECT task_cell, provider, provider_version, segment, fold::TINYINT AS fold,
+               coalesce(bin, {UNKNOWN_BIN})::TINYINT AS score_bin,
                coalesce(propensity, 1) >= {CERTAIN} AND unlisted AS certain,
                sum(n)::DOUBLE AS count, sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
                max(w) AS largest_weight, sum(n * w * inverse) AS u, sum(n * (w * inverse) * (w * inverse)) AS u_squared,

@@ -169,7 +169,7 @@ def _strata(source: Source) -> list[Stratum]:
     by_evaluator = "CASE WHEN _evaluated THEN {} END" if named and source.reward.from_evaluator else "NULL"
     chance = "CASE WHEN _evaluated THEN rating_probability END"
     chance = chance if records.has("routing", "rating_probability") else "NULL::DOUBLE"
-    table = records.table(f"""
+    rows = records.rows_once(f"""
         SELECT {"_left_out" if source.cases else "NULL::VARCHAR"}, {records.key_sql("traffic")},
                provider, provider_version, {records.key_sql("encoder_version")}, _evaluated,
                {by_evaluator.format("evaluator")}::VARCHAR, {by_evaluator.format("evaluator_version")}::VARCHAR,
@@ -177,9 +177,8 @@ def _strata(source: Source) -> list[Stratum]:
                count(propensity), min(propensity),
                count({chance}), coalesce(sum(1 / {chance}), 0), coalesce(sum((1 - {chance}) / {chance} ^ 2), 0),
                epoch_us(min(time)), epoch_us(max(time)), min(_seq), max(_seq)
-        FROM {source.relation} GROUP BY ALL
+        FROM {source.relation} GROUP BY ALL ORDER BY ALL
     """)
-    rows = records.rows(f"FROM {table} ORDER BY ALL")
     return [
         Stratum(
             left_out,
