@@ -43,7 +43,10 @@ _AGES, _AGE_STARTS = np.unique(
 )
 _ALPHA = ALPHA / _FAMILIES_OF_TESTS
 # All that is read of a selection once its scans are done.
-_SELECTION = cast(Selection, SimpleNamespace(reward=Reward(), actions=ACTIONS, is_suite=False, strata=[]))
+_SELECTION = cast(
+    Selection,
+    SimpleNamespace(reward=Reward(), actions=ACTIONS, is_suite=False, strata=[], has_propensities=False),
+)
 # Bounds at these levels lie about four standard errors out, so nearer estimates need none.
 _SCREEN = 3
 _FEW = 10

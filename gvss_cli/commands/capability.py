@@ -9,12 +9,12 @@ from gvss_cli.commands.support.options import (
     IntervalOptions,
     RecordOptions,
     RewardOptions,
-    assignment,
+    named_amount,
     option,
 )
 from gvss_cli.commands.support.policy_options import CandidateOptions, LimitOptions
 from gvss_cli.commands.support.reply import Reply
-from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.errors import Exit
 from gvss_cli.core.results import Notes
 
 app = typer.Typer()
@@ -42,7 +42,11 @@ def capability(
     from gvss_cli.routing.choice.priors import read_priors
     from gvss_cli.store.selection.select import select, survey_routing
 
-    settings, notes, gaps = common.settings, Notes(), dict(map(_gap, assume_gap or ()))
+    settings, notes, gaps = (
+        common.settings,
+        Notes(),
+        dict(named_amount(t, "--assume-gap") for t in assume_gap or ()),
+    )
     confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
     question = (records, settings, which.filters, reward.scoring)
     selection = select(survey_by(*question, by, notes) if by else survey_routing(*question), notes)
@@ -53,13 +57,3 @@ def capability(
     exit_code = Exit.OK if any(choice.best for choice in result.choices) else Exit.NO_ANSWER
     page = capability_page(result)
     return Reply("capability", result, page, records.commit, result.parameters, notes, exit_code)
-
-
-def _gap(text: str) -> tuple[str, float]:
-    provider, value = assignment(text, "--assume-gap")
-    try:
-        if 0 <= (gap := float(value)) < float("inf"):
-            return provider, gap
-    except ValueError:
-        pass
-    raise UsageError("bad_option", f"--assume-gap: '{text}' needs a number of at least 0, like flux=0.05.")

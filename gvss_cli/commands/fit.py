@@ -50,6 +50,13 @@ def fit(
     """Fit models, and keep them as immutable, hashed artifacts."""
     if kind is not ModelKind.POLICY and (policy != PolicyOptions() or candidates != CandidateOptions()):
         raise UsageError("bad_option", "Those options belong to a policy. Run 'gvss fit policy' with them.")
+    if kind in (ModelKind.CAPABILITY, ModelKind.POLICY) and diagnostic != DiagnosticFitOptions(
+        seed=diagnostic.seed
+    ):
+        raise UsageError(
+            "bad_option",
+            f"Those options belong to a diagnostic model. To fit a {kind} on recent records, use --since.",
+        )
 
     from gvss_cli.lifecycle.capability import fit_capability
     from gvss_cli.lifecycle.contract import Inquiry

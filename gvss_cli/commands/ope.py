@@ -52,7 +52,6 @@ def ope(
     from gvss_cli.render.monitors.ope import ope_signals
     from gvss_cli.render.pages.ope import ope_page
     from gvss_cli.routing.choice.limits import Caps
-    from gvss_cli.routing.ope.explain import has_propensities
     from gvss_cli.routing.ope.policies import default_policies
     from gvss_cli.store.selection.select import select, survey_routing
 
@@ -67,7 +66,7 @@ def ope(
     if policy:
         is_answered = all(value.estimate is not None for value in values)
     else:
-        can_reweight = selection.is_suite or has_propensities(selection)
+        can_reweight = selection.is_suite or selection.has_propensities
         is_answered = can_reweight and any(value.estimate is not None for value in values)
     parameters = selection.parameters() | {
         "alpha": confidence.alpha,

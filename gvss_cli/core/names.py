@@ -23,7 +23,7 @@ class Versioned(NamedTuple):
         return name if self.version is None else f"{name}@{self.version}"
 
     def sort_key(self) -> tuple[str, list[tuple[str, int]], str]:
-        """For display only, with 1.9 before 1.10. Which version is newer comes from the records."""
+        """1.9 before 1.10. Which version is newer comes from the records; this only settles a close call."""
         version = self.version or ""
         parts = re.findall(r"([^0-9]*)([0-9]{0,18})", version)
         return self.name, [(text, int(digits or -1)) for text, digits in parts], version

@@ -165,4 +165,9 @@ def load_settings(path: Path | None) -> Settings:
         raise UsageError("bad_config", f"{path}: {error}") from None
     if "store" not in table:
         return settings
-    return replace(settings, store=str(path.parent / Path(settings.store).expanduser()))
+    try:
+        return replace(settings, store=str(path.parent / Path(settings.store).expanduser()))
+    except RuntimeError:
+        raise UsageError(
+            "bad_config", f"{path}: '{settings.store}' names no home folder. Give the full path."
+        ) from None

@@ -53,11 +53,8 @@ def _read(hint: Any, value: Any, path: str) -> Any:
     if hint is float:
         _expect(is_number, path, "a number, without quotes")
         return float(value)
-    if hint is str:
-        _expect(is_number or isinstance(value, str), path, "text in quotes")
-        return str(value)
-    _expect(type(value) is hint, path, "true or false" if hint is bool else "a whole number")
-    return value
+    _expect(is_number or isinstance(value, str), path, "text in quotes")
+    return str(value)
 
 
 def _expect(holds: bool, path: str, wanted: str) -> None:

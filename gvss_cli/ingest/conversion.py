@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
 from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
-from gvss_cli.ingest.binding import Binding, locate, missing_field, missing_field_error, recognise
+from gvss_cli.ingest.binding import Binding, locate, missing_field, recognise
 from gvss_cli.ingest.field_plans import plan_fields
 from gvss_cli.ingest.locales import find_locale
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.plan import Plan
 from gvss_cli.ingest.probabilities import settle_probabilities
 from gvss_cli.ingest.rules import apply_rules
+from gvss_cli.ingest.suggestions import missing_field_error
 from gvss_cli.store.database import Database
 
 _SHOWN_CHARACTERS = 60

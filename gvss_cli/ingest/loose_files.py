@@ -26,8 +26,8 @@ def records_from_files(paths: Sequence[Path], mapping: Mapping, notes: Notes) ->
     snapshot = Snapshot(scratch_folder())
     weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
     log.create(snapshot.path)
-    for path in paths:
-        _append(snapshot, path, replace(mapping, is_loose=True), notes)
+    for number, path in enumerate(paths, start=1):
+        _append(snapshot, path, replace(mapping, is_loose=True, id_prefix=f"{number}:"), notes)
     records = Records(snapshot)
     records.commit = None
     return records

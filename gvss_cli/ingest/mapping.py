@@ -59,6 +59,8 @@ class Mapping:
     is_saved: bool = False
     # Suite results compared as files: `provider` is optional, and `traffic` defaults to suite.
     is_loose: bool = False
+    # Keeps one such file's outcomes from matching the other's requests.
+    id_prefix: str = ""
 
     @property
     def importer(self) -> Origin | None:

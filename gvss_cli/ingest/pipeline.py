@@ -26,8 +26,8 @@ _QUARANTINE = "Correct them, or use --quarantine to add the good rows and set th
 def ingest_files(
     store: Path,
     paths: Sequence[Path],
-    mapping: Mapping | None = None,
-    notes: Notes | None = None,
+    mapping: Mapping,
+    notes: Notes,
     *,
     quarantine: bool = False,
     growing: bool = False,
@@ -35,21 +35,26 @@ def ingest_files(
     progress: Progress | None = None,
 ) -> IngestResult:
     """Append the files' records to the store, which is created if need be."""
-    notes = notes or Notes()
-    reading = Reading(mapping or Mapping(), quarantine, growing, progress)
+    reading = Reading(mapping, quarantine, growing, progress)
     folder = scratch_folder()
     try:
         files = find_inputs(paths, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         staging, known = None, list(snapshot.sources)
-        # Each turn after the first follows a commit by another process.
+        # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
-                staging = _staged(files, reading, folder, snapshot, notes, dry_run)
+                staging = _staged(files, reading, folder, snapshot, notes)
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
             if not quarantine and any(tally.bad for tally in addition.tallies):
                 raise bad_rows_error(addition.tallies, "nothing was added", _QUARANTINE)
+            if staging.superseded and not dry_run:
+                # Only now that the rows are known to be good.
+                for source in staging.superseded:
+                    retract_source(snapshot, source)
+                staging = None
+                continue
             commits = not dry_run and any(tally.source for tally in addition.tallies)
             if not dry_run:
                 log.create(store)
@@ -60,9 +65,7 @@ def ingest_files(
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _staged(
-    files: list[Input], reading: Reading, scratch: Path, snapshot: Snapshot, notes: Notes, dry_run: bool
-) -> Staging:
+def _staged(files: list[Input], reading: Reading, scratch: Path, snapshot: Snapshot, notes: Notes) -> Staging:
     superseded: list[Source] = []
     while True:
         staging = Staging(reading, scratch, notes)
@@ -76,10 +79,7 @@ def _staged(
                 f"Commit {line.source.commit} took the last line of {line.source.path or 'the input'} while it "
                 "was being written, so the finished line replaces it. --growing waits for such lines.",
             )
-            if dry_run:
-                superseded.append(line.source)
-            else:
-                retract_source(snapshot, line.source)
+            superseded.append(line.source)
 
 
 def _was_overtaken(staging: Staging, known: list[Source], sources: list[Source]) -> bool:

@@ -4,9 +4,9 @@ import shlex
 from dataclasses import dataclass
 
 from gvss_cli.core.results import Json
-from gvss_cli.ingest.binding import likely_column
 from gvss_cli.ingest.drafts import Draft
 from gvss_cli.ingest.staging import Staging
+from gvss_cli.ingest.suggestions import likely_column
 from gvss_cli.store.contents import Contents, survey
 from gvss_cli.store.database import Database
 from gvss_cli.store.schema import EXTRA, FIELDS, INJECTION, OUTCOME, RECORD_KINDS, ROUTING

@@ -9,10 +9,8 @@ import numpy as np
 from gvss_cli.ingest.batch import BadRow
 from gvss_cli.ingest.drafts import Draft
 from gvss_cli.store.database import Database
-from gvss_cli.store.schema import EXTRA, FIELDS
+from gvss_cli.store.schema import EXTRA, FIELDS, ROUTING_DEFAULTS
 from gvss_cli.store.spans import Span
-
-_DEFAULTS = {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coalesce(traffic, 'production')"}
 
 
 class SourceRepeats(NamedTuple):
@@ -71,7 +69,7 @@ class RepeatSearch:
 
     @property
     def _content(self) -> str:
-        return f"hash({', '.join(_DEFAULTS.get(name, name) for name in self._names)}) AS content"
+        return f"hash({', '.join(ROUTING_DEFAULTS.get(name, name) for name in self._names)}) AS content"
 
     @property
     def _staged(self) -> str:

@@ -26,6 +26,8 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
         )
     if mapping.aliases and "provider" in plan.value:
         _apply_aliases(plan, mapping)
+    for name in {"id", "routing_id"} & plan.value.keys() if mapping.id_prefix else ():
+        plan.value[name] = f"({literal(mapping.id_prefix)} || {plan.value[name]})"
     if mapping.is_loose and kind == ROUTING:
         plan.value["traffic"] = f"coalesce({plan.value.get('traffic', 'NULL')}, 'suite')"
 
@@ -76,6 +78,8 @@ def _reward(plan: Plan, scale: tuple[float, float] | None) -> None:
     if scale:
         fault = f"{{}} is outside the scale {low:g}:{high:g}. Correct the value, or --reward-scale"
     ratings = [(plan.value["reward"], plan.written["reward"]), *plan.other_ratings]
+    if plan.is_thorough and {low, high} != {0, 1}:
+        ratings = [(_on_scale(plan, rating, text, {low, high}), text) for rating, text in ratings]
     for rating, text in ratings:
         plan.refuse(
             "reward",
@@ -90,6 +94,17 @@ def _reward(plan: Plan, scale: tuple[float, float] | None) -> None:
     plan.value["reward"] = (
         f"abs(round(({value} - {literal(low)}) / {literal(high - low)}, 12))" if scale else value
     )
+
+
+def _on_scale(plan: Plan, rating: str, text: str, ends: set[float]) -> str:
+    """85% was read as 0.85, which is not what it means on another scale."""
+    is_percentage = f"suffix({text}, '%')"
+    if ends == {0, 100}:
+        return plan.let(f"CASE WHEN {is_percentage} THEN 100 * {rating} ELSE {rating} END")
+    plan.refuse(
+        "reward", is_percentage, "{} is a percentage, which needs no scale. Leave out --reward-scale", text
+    )
+    return rating
 
 
 def _apply_aliases(plan: Plan, mapping: Mapping) -> None:

@@ -46,7 +46,7 @@ class Staging:
         self.reading, self.notes = reading, notes
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []
-        # Stored sources whose rows a dry run treats as gone.
+        # Stored sources whose rows are treated as gone.
         self.superseded: list[Source] = []
         self._workers = Workers(reading.mapping)
         self._columns: dict[str, None] = {}

@@ -71,7 +71,7 @@ def boolean(text: str) -> str:
 
 def plain_time(text: str, *, is_sheet: bool) -> str:
     """ISO 8601 or Unix time, in UTC. A bare cast would drop the offset, and read 26-01-02 as the year 26."""
-    is_unix = f"NOT {_is_day_number(text)}" if is_sheet else "true"
+    is_unix = f"NOT {_is_day_number(text) if is_sheet else _is_packed_date(text)}"
     return f"CASE WHEN substring({text}, 5, 1) = '-' THEN {_iso_time(text)} WHEN {is_unix} THEN {_unix_time(text)} END"
 
 
@@ -96,8 +96,13 @@ def likely_causes(text: str, type_: str, locale: Locale) -> list[tuple[str, str]
 
 
 def _is_day_number(text: str) -> str:
-    """A spreadsheet's count of days, or 20260301. As Unix times, both would be in 1970."""
-    return rf"regexp_full_match({text}, '[3-6]\d{{4}}([.,]\d+)?|20\d\d[01]\d[0-3]\d')"
+    """A spreadsheet's count of days, or a packed date. As Unix times, these would be in the 1970s."""
+    return rf"(regexp_full_match({text}, '[3-6]\d{{4}}([.,]\d+)?') OR {_is_packed_date(text)})"
+
+
+def _is_packed_date(text: str) -> str:
+    """20260301 or 202603011200."""
+    return rf"(length({text}) IN (8, 12) AND regexp_full_match({text}, '20\d\d[01]\d[0-3]\d+'))"
 
 
 def _iso_time(text: str) -> str:

@@ -12,11 +12,12 @@ from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.capability_checks import moved_since
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.registry import Fitted
-from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, records_used
+from gvss_cli.lifecycle.saved_question import scoring_key
+from gvss_cli.lifecycle.usage import COLUMNS_READ, beyond_sql, filter_parameters, fit_window, records_used
 from gvss_cli.routing.capability import cell_capability
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.choice.limits import Caps, eligibility
-from gvss_cli.routing.units import BEFORE_CHANGE
+from gvss_cli.routing.confounding import BEFORE_CHANGE
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Survey, action_sql
@@ -24,16 +25,6 @@ from gvss_cli.store.selection.versions import Versions
 from gvss_cli.store.sql_text import all_of
 
 METHOD_VERSION = 1
-COLUMNS_READ = (
-    "task_cell",
-    "prompt_id",
-    "score",
-    "weight",
-    "propensity",
-    "cost",
-    "latency",
-    "failure_status",
-)
 
 
 def fit_capability(
@@ -134,21 +125,6 @@ def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_P
 
 def _version_key(selection: Selection, action: Versioned) -> Json:
     return {"provider": action.name, "provider_version": action.version} | scoring_key(selection)
-
-
-def scoring_key(selection: Selection) -> Json:
-    """What measured the records, and what counts as their reward."""
-    evaluator, evaluator_version = selection.evaluator or (None, None)
-    key: Json = plain(
-        {
-            "evaluator": evaluator or None,
-            "evaluator_version": evaluator_version,
-            "encoder_version": selection.encoder_version,
-            "traffic": selection.traffic,
-            "utility": selection.reward.definition,
-        }
-    )
-    return key
 
 
 def _against_parent(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:

@@ -1,5 +1,6 @@
 """Whether a capability model still holds: its records against later ones, by the gate's own test."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -7,17 +8,18 @@ from functools import cached_property
 from gvss_cli.artifacts.model import Window
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Confidence, Method, Missing, Scoring, Traffic
+from gvss_cli.core.question import Confidence, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
-from gvss_cli.core.settings import Utility
 from gvss_cli.core.text import counted, listed
 from gvss_cli.lifecycle.contract import Check, Inquiry, Judgement, Kind, Status
-from gvss_cli.lifecycle.usage import later_sql, saved_filters, used_sql
-from gvss_cli.routing.capability import cell_capability
+from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, with_saved_utility
+from gvss_cli.lifecycle.usage import after_validity_sql, has_later, later_sql, used_sql
+from gvss_cli.routing.capability import CellCapability, cell_capability
 from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.gate.compare import Rules, compare
 from gvss_cli.routing.gate.results import CellDifference, Overall
 from gvss_cli.routing.steady import steady_records
+from gvss_cli.store.schema import OUTCOME, ROUTING
 from gvss_cli.store.selection.reward import FAILED, reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql
@@ -44,17 +46,8 @@ class _Model:
 
     def __init__(self, inquiry: Inquiry, artifact: Json, settled_before: datetime | None) -> None:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
-        self.filters = saved_filters(artifact)
-        definition = self.key["utility"] or {}
-        self.scoring = Scoring(
-            metric=definition.get("metric"),
-            range=tuple(definition["range"]) if "range" in definition else None,
-            settled_before=settled_before,
-            missing=Missing(artifact["parameters"]["missing"]),
-            traffic=Traffic(self.key["traffic"]),
-        )
-        utility = Utility(**definition) if "weights" in definition else None
-        self.settings = replace(inquiry.settings, utility=utility)
+        self.filters, self.scoring = saved_population(artifact), saved_scoring(artifact, settled_before)
+        self.settings = with_saved_utility(inquiry.settings, artifact)
 
     @cached_property
     def survey(self) -> Survey:
@@ -96,7 +89,7 @@ class _Model:
         is_own = inquiry.registry.holds(self.artifact)
         later = [self._having(key), inquiry.records.filter_sql("routing", inquiry.filters)]
         if key == self.key:
-            later.append(later_sql(window) if is_own else self._after_validity())
+            later.append(later_sql(window) if is_own else after_validity_sql(self.artifact))
         sides = [Side(_LATER, all_of(later))]
         if is_own:
             sides.insert(0, Side(_FITTED, all_of([self._having(self.key), used_sql(window)])))
@@ -117,21 +110,15 @@ class _Model:
             return _Shift()
         if _LATER not in selection.actions:
             return _Shift()
-        return self._by_records(selection) if _FITTED in selection.actions else self._by_intervals(selection)
+        if _FITTED in selection.actions:
+            return self._by_records(selection)
+        return self._by_intervals(selection, self._capability(selection))
 
     def _steady_records(self, window: Window) -> int | None:
         records, key = self.inquiry.records, self.key
-        is_added_to = any(
-            file.last_commit > window.end.commit for file in records.snapshot.files_of("routing")
-        )
-        if not is_added_to and window.end.time is None:
+        if not has_later(records, ROUTING, window) and window.end.time is None:
             return 0
-        try:
-            selection = select(self.survey, Notes())
-        except NoEvidenceError:
-            return None
-        scorer = Versioned(key["evaluator"] or "", key["evaluator_version"])
-        if (selection.evaluator or scorer, selection.encoder_version) != (scorer, key["encoder_version"]):
+        if (selection := self._scored_alike()) is None:
             return None
         sides = (
             used_sql(window),
@@ -139,6 +126,31 @@ class _Model:
         )
         action = Versioned(key["provider"], key["provider_version"])
         return steady_records(selection, action, sides, self._each_test(), self.settings.gate.margin)
+
+    def _scored_alike(self) -> Selection | None:
+        """Every provider's records, if the model's evaluator and encoder are the ones in use."""
+        try:
+            selection = select(self.survey, Notes())
+        except NoEvidenceError:
+            return None
+        scorer = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
+        instruments = selection.evaluator or scorer, selection.encoder_version
+        return selection if instruments == (scorer, self.key["encoder_version"]) else None
+
+    def rescored_cells(self) -> tuple[str, ...]:
+        """Those in which outcomes that came after the fit contradict it on its own records."""
+        records, window = self.inquiry.records, Window.of(self.artifact)
+        is_rescored = self.inquiry.registry.holds(self.artifact) and has_later(records, OUTCOME, window)
+        if not is_rescored or (selection := self._scored_alike()) is None:
+            return ()
+        used = replace(selection, relation=f"(FROM {selection.relation} WHERE {used_sql(window)})")
+        action = Versioned(self.key["provider"], self.key["provider_version"])
+        cells = records.once(("capability", used.relation), lambda: self._capability(used))
+        return self._by_intervals(used, (cell for cell in cells if cell.action == action)).moved
+
+    def _capability(self, selection: Selection) -> list[CellCapability]:
+        confidence = self.inquiry.confidence
+        return cell_capability(selection, replace(confidence, method=confidence.method or Method.ANYTIME))
 
     def _each_test(self) -> Confidence:
         """The cells, the overall and the scan can each prove a change."""
@@ -158,10 +170,6 @@ class _Model:
             conditions.append(f"({scored_alike}) OR {is_unscored}")
         return all_of(conditions)
 
-    def _after_validity(self) -> str:
-        last = self.artifact["validity_interval"][1]
-        return f"coalesce(time > {literal(datetime.fromisoformat(last))}, true)" if last else "true"
-
     def _by_records(self, selection: Selection) -> _Shift:
         margin, third = self.settings.gate.margin, self._each_test()
         found = compare(selection, _FITTED, _LATER, Rules(margin, plan=False), third, Notes())
@@ -179,10 +187,9 @@ class _Model:
             found.overall.estimate is not None,
         )
 
-    def _by_intervals(self, selection: Selection) -> _Shift:
+    def _by_intervals(self, selection: Selection, cells: Iterable[CellCapability]) -> _Shift:
         """Without the model's own records, only its intervals can be compared."""
-        confidence = replace(self.inquiry.confidence, method=self.inquiry.confidence.method or Method.ANYTIME)
-        later = {cell.task_cell: cell for cell in cell_capability(selection, confidence)}
+        later = {cell.task_cell: cell for cell in cells}
         moved, bounds = [], []
         for saved in (cell for cell in self.artifact["cells"] if cell["n"]):
             cell = later.get(saved["task_cell"])
@@ -221,7 +228,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     model = _Model(check, artifact, check.settled_before)
     try:
         key = model.current_key(check.current)
-        shift = model.shift(key)
+        shift, rescored = model.shift(key), model.rescored_cells()
     except UsageError as error:
         return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
 
@@ -239,6 +246,10 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     if shift.moved:
         since = f" after the change of {changes}" if changes else ", though no version changed"
         return judged(Status.INVALIDATED, f"{later} prove it wrong ({listed(shift.moved)}){since}.", _REFIT)
+    if rescored:
+        evidence["moved_cells"] = list(rescored)
+        reason = f"Outcomes that came after the fit prove it wrong ({listed(rescored)})."
+        return judged(Status.INVALIDATED, reason, _REFIT)
     if changes and shift.bound is not None and shift.bound <= margin:
         reason = (
             f"After the change of {changes}, {later} show every cell to be within {shift.bound:.3f} of it."
@@ -252,6 +263,11 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         return judged(Status.STALE, f"There was a change of {changes}, and {proof}.", step)
     if check.settings.utility and not model.scoring.metric and _utility_changed(check, model):
         return judged(Status.STALE, "[utility] has changed since it was fitted.", _REFIT)
+    provider = key["provider"]
+    is_named = {provider, "provider_version"} & {*check.current, *check.settings.current}
+    if not is_named and all(stratum.action.name != provider for stratum in model.survey.strata):
+        reason = f"This store has no records of {provider}, so nothing here can test it."
+        return judged(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
     proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
     if not shift.is_scored:
         proof += ", though many of their rewards are unknown"

@@ -56,7 +56,7 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Kind:
-    """Age and retracted data are judged alike for every kind, after `judge`."""
+    """Age and retracted data are judged alike for every kind, outside `judge`."""
 
     is_current: Callable[[Check, Json], bool]
     judge: Callable[[Check, Json], Judgement]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property, lru_cache
 
 from gvss_cli.artifacts.model import Window
@@ -16,12 +15,12 @@ from gvss_cli.diagnostics.keys import NAME_FIELDS, field_sql, key_fields, key_sq
 from gvss_cli.diagnostics.rows import Row, saved_tally
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.lifecycle.registry import Registry
-from gvss_cli.lifecycle.usage import later_sql, saved_filters, used_sql
+from gvss_cli.lifecycle.usage import after_validity_sql, later_sql, saved_filters, used_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION, ROUTING, loose
 from gvss_cli.store.selection.select import survey_routing
 from gvss_cli.store.selection.versions import Versions
-from gvss_cli.store.sql_text import all_of, equals, literal
+from gvss_cli.store.sql_text import all_of, equals
 
 KIND_NAME = "diagnostic"
 
@@ -65,10 +64,7 @@ class SavedModel:
     @property
     def later_sql(self) -> str:
         """Among the records with its key. Only times carry over from another store."""
-        if self.is_held:
-            return later_sql(Window.of(self.artifact))
-        last = self.artifact["validity_interval"][1]
-        return f"coalesce(time > {literal(datetime.fromisoformat(last))}, true)" if last else "true"
+        return later_sql(Window.of(self.artifact)) if self.is_held else after_validity_sql(self.artifact)
 
     def changed_commit(self, chosen: str, alpha: float, margin: float) -> int | None:
         """The later commit with which the latest regime of these records begins, if they changed."""

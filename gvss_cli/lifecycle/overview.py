@@ -13,22 +13,22 @@ from gvss_cli.diagnostics.coverage import CoverageRow, row_coverage
 from gvss_cli.lifecycle.contract import Check, Inquiry
 from gvss_cli.lifecycle.diagnostic_drift import RowScan
 from gvss_cli.lifecycle.drift import Drift, DriftTest
+from gvss_cli.lifecycle.policy_values import judge_policies
 from gvss_cli.lifecycle.staleness import ModelStatus, check_models
 from gvss_cli.routing.audit import run
 from gvss_cli.routing.audit.instruments import label_findings
 from gvss_cli.routing.audit.results import Audit
 from gvss_cli.routing.changes import RewardScan
+from gvss_cli.routing.choice.limits import Caps
 from gvss_cli.routing.choice.mapping import capability_map
 from gvss_cli.routing.choice.results import CapabilityMap
 from gvss_cli.routing.coverage import CellCoverage, cell_coverage
 from gvss_cli.routing.gate.compare import Rules
-from gvss_cli.routing.ope.evaluate import evaluate
-from gvss_cli.routing.ope.policies import default_policies, parse_policy
+from gvss_cli.routing.ope.policies import default_policies
 from gvss_cli.routing.ope.results import PolicyValue
 from gvss_cli.routing.timeline import Timeline, reward_timeline
 from gvss_cli.store.selection.reward import reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
-from gvss_cli.store.selection.versions import Versions
 from gvss_cli.store.snapshot import ModelEntry
 
 Result = TypeVar("Result")
@@ -116,10 +116,10 @@ class Overview:
         settings = self.inquiry.settings
 
         def values(selection: Selection, notes: Notes) -> list[PolicyValue]:
-            versions = Versions(selection.survey, settings.current)
-            names = dict.fromkeys(self.policy_names or default_policies(selection.actions))
-            policies = [parse_policy(name, versions, selection.actions) for name in names]
-            return evaluate(selection, policies, self.inquiry.confidence, settings.routing.floor, notes)
+            names = list(dict.fromkeys(self.policy_names or default_policies(selection.actions)))
+            return [
+                *judge_policies(replace(self.inquiry, notes=notes), selection, names, Caps.of(settings, None))
+            ]
 
         part = self._from_selection(values)
         if self.policy_names and self.selection.result and isinstance(part.outcome, UsageError):

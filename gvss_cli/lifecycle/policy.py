@@ -10,7 +10,6 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
-from gvss_cli.lifecycle.capability import COLUMNS_READ, scoring_key
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_records import (
     after_changes,
@@ -20,7 +19,8 @@ from gvss_cli.lifecycle.policy_records import (
     saved_changes,
 )
 from gvss_cli.lifecycle.registry import Fitted
-from gvss_cli.lifecycle.usage import filter_parameters, fit_window, later_sql, records_used
+from gvss_cli.lifecycle.saved_question import scoring_key
+from gvss_cli.lifecycle.usage import COLUMNS_READ, filter_parameters, fit_window, later_sql, records_used
 from gvss_cli.routing.choice.candidates import current_versions, warn_of_departures
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.choice.priors import read_priors

@@ -4,24 +4,25 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gvss_cli.artifacts.model import Boundary, Window
 from gvss_cli.artifacts.policy import PolicyTable
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters, Method, Missing, Scoring, Traffic
+from gvss_cli.core.question import Filters, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
-from gvss_cli.core.settings import Utility
 from gvss_cli.core.text import counted, listed
-from gvss_cli.lifecycle.capability import scoring_key
 from gvss_cli.lifecycle.contract import Check, Judgement, Kind, Status
 from gvss_cli.lifecycle.policy_records import after_changes, after_policy_sql, saved_changes
-from gvss_cli.lifecycle.usage import saved_filters
+from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, scoring_key, with_saved_utility
+from gvss_cli.lifecycle.usage import has_later
 from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.policy.evidence import Pair, Scores, change_times, moved_pairs, pair_scores
 from gvss_cli.routing.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.store.schema import OUTCOME
 from gvss_cli.store.selection.reward import reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.versions import Versions
@@ -48,8 +49,8 @@ class _Review:
     def __init__(self, check: Check, artifact: Json) -> None:
         self.check, self.artifact, self.key = check, artifact, artifact["version_key"]
         self.offered = [Versioned.parse(name) for name in self.key["providers"]]
-        self.later_sql = after_policy_sql(check.registry, artifact)
-        self.selection = self._select(self._scoring())
+        self.later_sql = after_policy_sql(check.registry, artifact, undated=True)
+        self.selection = self._select()
         self.scores = pair_scores(self.selection, self.later_sql)
         self.cells = sorted({cell for cell, _ in self.scores.pairs})
         self.later: Counter[str] = Counter()
@@ -63,21 +64,12 @@ class _Review:
         }
         self.versions = Versions(self.selection.survey, self.declared)
 
-    def _scoring(self) -> Scoring:
-        definition, saved = self.key["utility"] or {}, self.artifact["parameters"]
-        return Scoring(
-            metric=definition.get("metric"),
-            range=tuple(definition["range"]) if "range" in definition else None,
-            evaluator=Versioned.parse(saved["evaluator"]) if saved["evaluator"] else None,
-            settled_before=self.check.settled_before,
-            missing=Missing(saved["missing"]),
-            traffic=Traffic(self.key["traffic"]),
-        )
-
-    def _select(self, scoring: Scoring) -> Selection:
-        check, definition = self.check, self.key["utility"] or {}
-        settings = replace(check.settings, utility=Utility(**definition) if "weights" in definition else None)
-        survey = survey_routing(check.records, settings, saved_filters(self.artifact), scoring)
+    def _select(self) -> Selection:
+        check, artifact, evaluator = self.check, self.artifact, self.artifact["parameters"]["evaluator"]
+        scoring = saved_scoring(artifact, check.settled_before)
+        scoring = replace(scoring, evaluator=Versioned.parse(evaluator) if evaluator else None)
+        settings = with_saved_utility(check.settings, artifact)
+        survey = survey_routing(check.records, settings, saved_population(artifact), scoring)
         if replace(check.filters, pool_versions=False) != Filters():
             wanted = check.records.filter_sql("routing", check.filters)
             survey = survey.keeping(f"(NOT {self.later_sql} OR {wanted})", "where")
@@ -91,29 +83,33 @@ class _Review:
         pairs = [(cell, action) for cell in self.cells for action in self.offered]
         before, after = self.scores.at(pairs, False), self.scores.at(pairs, True)
         found = moved_pairs(before, after, alpha, margin / self.selection.reward.scale)
-        found += self._outside_saved_intervals(before, after, alpha)
         moved = dict.fromkeys(found, Window.of(self.artifact).end)
+        # Where the fitted records are not in this store, or were scored again, only its intervals remain.
+        refuted = self._outside_saved_intervals(after, before.known == 0, alpha)
+        if has_later(self.check.records, OUTCOME, Window.of(self.artifact)):
+            refuted += self._outside_saved_intervals(before, before.known > 0, alpha)
+        # All of such a pair's records describe the present.
+        moved = dict.fromkeys(refuted, Boundary(0, None)) | moved
         # A recent change is diluted by the later records from before it; the scan by day is not.
         if self.later.total():
             times = change_times(self.selection, self.offered, alpha, margin)
             moved |= {pair: Boundary(self.check.records.commit or 0, time) for pair, time in times.items()}
         return moved
 
-    def _outside_saved_intervals(self, before: Scores, after: Scores, alpha: float) -> list[Pair]:
-        """For the pairs whose fitted records are not in this store."""
+    def _outside_saved_intervals(self, scores: Scores, tested: NDArray[np.bool_], alpha: float) -> list[Pair]:
         saved = {
             (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c
             for c in self.artifact["cells"]
         }
-        rows = [row for row, pair in enumerate(after.pairs) if not before.known[row] and pair in saved]
+        rows = [row for row, pair in enumerate(scores.pairs) if tested[row] and pair in saved]
         if not rows:
             return []
-        low, high = mean_interval(after.tallied.sample[rows], alpha / len(after.pairs), Method.ANYTIME)
+        low, high = mean_interval(scores.tallied.sample[rows], alpha / len(scores.pairs), Method.ANYTIME)
         value = self.selection.reward.value
         return [
-            after.pairs[row]
+            scores.pairs[row]
             for row, least, most in zip(rows, low, high, strict=True)
-            for old in [saved[after.pairs[row]]["interval"]]
+            for old in [saved[scores.pairs[row]]["interval"]]
             if value(least) > old[1] or value(most) < old[0]
         ]
 

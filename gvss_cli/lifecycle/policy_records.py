@@ -8,9 +8,10 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.lifecycle.registry import Registry
-from gvss_cli.lifecycle.usage import beyond_sql, later_sql
+from gvss_cli.lifecycle.usage import after_validity_sql, beyond_sql, later_sql
+from gvss_cli.routing.confounding import BEFORE_CHANGE
 from gvss_cli.routing.policy.evidence import Pair
-from gvss_cli.routing.units import BEFORE_CHANGE
+from gvss_cli.store.selection.select import traffic_sql
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, literal
 
@@ -31,19 +32,16 @@ def knows_commits(registry: Registry, artifact: Json) -> bool:
     return registry.holds(artifact) and not registry.retracted_commits(artifact)
 
 
-def after_policy_sql(registry: Registry, artifact: Json) -> str:
+def after_policy_sql(registry: Registry, artifact: Json, *, undated: bool) -> str:
     if knows_commits(registry, artifact):
         return later_sql(Window.of(artifact))
-    last = artifact["validity_interval"][1]
-    return (
-        f"coalesce(time > {literal(datetime.fromisoformat(last))}, false)" if last else "(time IS NOT NULL)"
-    )
+    return after_validity_sql(artifact, undated=undated)
 
 
 def unseen_sql(registry: Registry, artifact: Json) -> str:
     traffic, share = Traffic(artifact["version_key"]["traffic"]), artifact["parameters"]["holdout"]
-    is_suite, later = traffic is Traffic.SUITE, after_policy_sql(registry, artifact)
-    its_traffic = "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
+    is_suite, later = traffic is Traffic.SUITE, after_policy_sql(registry, artifact, undated=False)
+    its_traffic = traffic_sql(traffic)
     held_back = held_back_sql(share, is_suite=is_suite)
     if not knows_commits(registry, artifact):
         # Without an id, a record's draw comes from its place in the store.

@@ -75,6 +75,8 @@ def judge_policies(
 
 
 def _artifact(inquiry: Inquiry, name: str) -> Json | None:
+    if name.startswith(("always:", "column:")):
+        return None
     path = Path(name)
     if name.lower().endswith((".json", ".toml")) or path.is_file():
         table = read_table_file(path, "policy")

@@ -9,6 +9,18 @@ from gvss_cli.core.results import Json
 from gvss_cli.store.records import Records
 from gvss_cli.store.sql_text import all_of, literal
 
+# What a fit to routing records reads of each.
+COLUMNS_READ = (
+    "task_cell",
+    "prompt_id",
+    "score",
+    "weight",
+    "propensity",
+    "cost",
+    "latency",
+    "failure_status",
+)
+
 
 def fit_window(records: Records, filters: Filters, settled_before: datetime | None = None) -> Window:
     until = min((time for time in (filters.until, settled_before) if time), default=None)
@@ -40,6 +52,17 @@ def used_sql(window: Window) -> str:
 
 def later_sql(window: Window) -> str:
     return beyond_sql(window.end)
+
+
+def after_validity_sql(artifact: Json, *, undated: bool = True) -> str:
+    """The later records in another store, where only times carry over. `undated` is whether those count."""
+    last = artifact["validity_interval"][1]
+    dated = f"time > {literal(datetime.fromisoformat(last))}" if last else "true"
+    return f"CASE WHEN time IS NULL THEN {literal(undated)} ELSE {dated} END"
+
+
+def has_later(records: Records, kind: str, window: Window) -> bool:
+    return any(file.last_commit > window.end.commit for file in records.snapshot.files_of(kind))
 
 
 def records_used(

@@ -1,1 +1,1 @@
-"""Results as terminal tables, JSON, Markdown and CSV."""
+"""Results as terminal tables, Markdown, CSV, CI files and HTML."""

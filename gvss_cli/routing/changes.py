@@ -9,8 +9,9 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import from_micros, iso
+from gvss_cli.routing.confounding import confounded_pairs
 from gvss_cli.routing.tally import Tally, tally
-from gvss_cli.routing.units import DAY, PAIR_KEYS, confounded_pairs, merged_units
+from gvss_cli.routing.units import DAY, PAIR_KEYS, merged_units
 from gvss_cli.stats.histogram import Histogram, Sample
 from gvss_cli.stats.pooled_scan import find_pooled_change
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, find_change

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.routing.units import confounded_pairs
+from gvss_cli.routing.confounding import confounded_pairs
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import literal
 

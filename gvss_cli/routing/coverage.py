@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.routing.units import pair_summary
+from gvss_cli.routing.confounding import pair_summary
 from gvss_cli.store.selection.select import Selection
 
 # A propensity this close to 1 left no other provider a chance.

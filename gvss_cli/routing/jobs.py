@@ -8,7 +8,7 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.store.selection import instruments
-from gvss_cli.store.selection.select import in_traffic
+from gvss_cli.store.selection.select import in_traffic, traffic_sql
 from gvss_cli.store.selection.survey import Survey
 from gvss_cli.store.sql_text import all_of, literal
 
@@ -50,7 +50,7 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
     is_live = any(s.left_out == later_step and in_traffic(s, Traffic.LIVE) for s in asked)
     has_suite = any(in_traffic(stratum, Traffic.SUITE) for stratum in asked)
     traffic = survey.scoring.traffic or (Traffic.SUITE if has_suite and not is_live else Traffic.LIVE)
-    scope = "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
+    scope = traffic_sql(traffic)
     strata = [stratum for stratum in asked if in_traffic(stratum, traffic)]
     if not strata:
         raise NoEvidenceError(

@@ -10,8 +10,9 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.confounding import confounded_pairs
 from gvss_cli.routing.tally import tally
-from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, merged_units
+from gvss_cli.routing.units import PAIR_KEYS, merged_units
 from gvss_cli.stats.histogram import ratio
 from gvss_cli.stats.two_sample import Unpaired
 from gvss_cli.store.selection.select import Selection

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import plain
 from gvss_cli.simulate.catalogue import find_scenario
@@ -43,11 +44,25 @@ def simulate(name: str, folder: Path, seed: int, records: int | None, file_type:
     world = scenario.build(np.random.default_rng(seed), size)
     about = {"simulated": True, "scenario": name, "seed": seed, "records": size}
     truth, config = folder / "truth.json", folder / "gvss.toml"
+    logs = {folder / f"{stem}.{file_type}": log for stem, log in world.logs.items()}
+    _refuse_to_overwrite(truth, [*logs], config if world.config else None, world.config)
     write_atomically(truth, json.dumps(plain(about | world.truth), indent=2) + "\n")
     if world.config:
         write_atomically(config, world.config)
-    files = [write_log(log, folder / f"{stem}.{file_type}") for stem, log in world.logs.items()]
+    files = [write_log(log, path) for path, log in logs.items()]
     return Simulation(name, scenario.summary, files, truth, config if world.config else None)
+
+
+def _refuse_to_overwrite(truth: Path, logs: list[Path], config: Path | None, settings: str | None) -> None:
+    """Only an earlier simulation may be replaced, and never settings that differ."""
+    is_simulation = truth.is_file() and b'"simulated": true' in truth.read_bytes()
+    taken = [] if is_simulation else [path for path in (truth, *logs) if path.exists()]
+    if config and config.is_file() and config.read_text(errors="replace") != settings:
+        taken.append(config)
+    if taken:
+        raise UsageError(
+            "would_overwrite", f"{taken[0]} would be overwritten. Name another folder with --out."
+        )
 
 
 def write_log(log: Log, path: Path) -> WrittenLog:

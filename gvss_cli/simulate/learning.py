@@ -1,6 +1,5 @@
 """Worlds that a router has to learn: a bad start, a newcomer, and a change in one cell."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -55,11 +54,6 @@ LESSONS = {
 def oracle_regret(market: Market, router: Floats) -> float:
     """Per request, against the router that knows every true mean."""
     return float(np.array(list(market.mix.values())) @ market.means.max(axis=1) - market.value(router))
-
-
-def router_of(market: Market, chances: Mapping[str, Mapping[str, float]]) -> Floats:
-    """Probabilities by cell and provider, as cells by actions."""
-    return np.array([[chances[cell].get(action, 0.0) for action in market.actions] for cell in market.cells])
 
 
 def truth_with_regret(market: Market, router: Floats) -> Json:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.times import iso
-from gvss_cli.store.schema import EXTRA, FIELDS, QUARANTINE, ROUTING
+from gvss_cli.store.schema import EXTRA, FIELDS, QUARANTINE, ROUTING, ROUTING_DEFAULTS
 
 if TYPE_CHECKING:
     from gvss_cli.store.database import Database
@@ -79,7 +79,7 @@ def survey(database: "Database", kind: str, relation: str) -> Contents:
         contents.times = [iso(end.replace(microsecond=0)) for end in ends]
     if kind == ROUTING:
         for cell, provider, version, count in database.rows(
-            f"SELECT coalesce(task_cell, 'all'), provider, provider_version, count(*) FROM {relation} "
+            f"SELECT {ROUTING_DEFAULTS['task_cell']}, provider, provider_version, count(*) FROM {relation} "
             "GROUP BY ALL ORDER BY ALL"
         ):
             name = str(Versioned(provider or "", version))

@@ -59,11 +59,13 @@ def with_outcomes_sql(
         "THEN coalesce(o.quality_metrics, r.quality_metrics) "
         "ELSE map_concat(r.quality_metrics, o.quality_metrics) END",
     )
-    changed["accepted"] = "coalesce(o.acceptance > 0.5, r.accepted)"
+    own = "r.accepted::INTEGER"
+    acceptance = f"coalesce(CASE WHEN ({rival}) AND NOT ({outcome_wins}) THEN {own} END, o.acceptance, {own})"
+    changed["accepted"] = f"{acceptance} > 0.5"
     by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id"
     return f"""(
         SELECT r.* REPLACE ({", ".join(f"{sql} AS {name}" for name, sql in changed.items())}),
-            coalesce(o.acceptance, r.accepted::INTEGER) AS acceptance
+            {acceptance} AS acceptance
         FROM {requests} r LEFT JOIN {f"{matched} o ON r._seq = o._seq" if matched else by_id}
     )"""
 

@@ -1,4 +1,4 @@
-"""SQL that reads the store's files, and writes new ones."""
+"""SQL that reads the store's files."""
 
 import glob
 from collections.abc import Iterable, Sequence

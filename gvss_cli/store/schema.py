@@ -91,6 +91,8 @@ CHOICES = {"traffic": TRAFFIC, "label_source": LABEL_SOURCES, "synthetic_or_real
 LEAST = {"cost": 0, "latency": 0, "step": 0, "attempt": 1, "stage": 1}
 # Where a failed call is counted when its log does not say who was called.
 UNKNOWN_PROVIDER = "unknown"
+# SQL for the fields that have a value when none is logged.
+ROUTING_DEFAULTS = {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coalesce(traffic, 'production')"}
 # How spreadsheets, databases and data frames write "no value".
 NO_VALUE = ("null", "na", "n/a", "#n/a", "<na>", "-", "\\n")
 _SUCCESS = ("ok", "success", "succeeded", "successful", "completed")

@@ -2,13 +2,21 @@
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.store.outcomes import matched_sql, with_outcomes_sql
-from gvss_cli.store.schema import EXTRA, FIELDS, INJECTION, OUTCOME, OUTCOME_FIELDS, ROUTING, stored_columns
+from gvss_cli.store.schema import (
+    EXTRA,
+    FIELDS,
+    INJECTION,
+    OUTCOME,
+    OUTCOME_FIELDS,
+    ROUTING,
+    ROUTING_DEFAULTS,
+    stored_columns,
+)
 from gvss_cli.store.snapshot import Snapshot
 
 _DEFAULTS = {
     ROUTING: {
-        "task_cell": "coalesce(task_cell, 'all')",
-        "traffic": "coalesce(traffic, 'production')",
+        **ROUTING_DEFAULTS,
         "reward": "coalesce(reward, CASE WHEN failure_status IS NOT NULL THEN 0 ELSE acceptance END)",
     },
     INJECTION: {

@@ -112,3 +112,8 @@ def test_the_shell_completes_commands():
     asked = {"_GVSS_COMPLETE": "complete_bash", "COMP_WORDS": "gvss dr", "COMP_CWORD": "1"}
     result = subprocess.run([sys.executable, "-m", "gvss_cli"], env=os.environ | asked, capture_output=True)
     assert result.stdout.split() == [b"drift-test"]
+
+
+def test_a_store_under_an_unknown_users_home_is_refused(gvss):
+    gvss.configure('store = "~nosuchuser/store"')
+    assert "~nosuchuser" in gvss("coverage", code=2).err

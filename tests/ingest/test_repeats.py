@@ -105,3 +105,10 @@ def test_a_growing_sheet_gives_only_lines_that_have_ended(gvss):
     appended("a.csv", "\na,1\n")
     assert fates(gvss.json("ingest", "a.csv")) == (1, 3, 0, 0)
     assert column("reward") == [0.5, 0.85, 0.2, 1]
+
+
+def test_a_refused_ingest_leaves_a_half_written_line_in_place(gvss):
+    gvss("ingest", saved("a.csv", "provider,reward\na,0.5\na,0.8"), code=0)
+    appended("a.csv", "5\na,7\n")
+    gvss("ingest", "a.csv", code=4)
+    assert column("reward") == [0.5, 0.8]

@@ -280,3 +280,33 @@ def test_a_line_unlike_the_first_is_read_for_itself(gvss, first, line, extra, ba
     result = gvss.json("ingest", saved("log.jsonl", f"{first}\n{line}\n"), "--quarantine")
     assert fates(result) == (2 - bad, 0, bad, 0) and all(row["field"] is None for row in result["bad_rows"])
     assert column("_extra")[1:] == ([] if bad else [extra])
+
+
+def test_a_percentage_is_not_scaled_twice(gvss):
+    sheet = saved("a.csv", "provider,reward\na,85%\na,40\n")
+    assert "needs no scale" in gvss("ingest", sheet, "--reward-scale", "0:50", code=4).err
+    gvss("ingest", sheet, "--reward-scale", "0:100", code=0)
+    assert column("reward") == [0.85, 0.4]
+
+
+@pytest.mark.parametrize("time", ['"20260301"', "20260301", "202603011200"])
+def test_a_packed_date_is_not_taken_for_unix_time(gvss, time):
+    log = saved("a.jsonl", f'{{"provider": "a", "time": {time}}}\n')
+    assert "a date saved as a number" in gvss("ingest", log, code=4).err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "provider,reward\na,1\na,0\nprovider,reward,cost\nb,1,0.1\n",
+        "a,1\nb,0\nc,1\nprovider,reward\nz,1\n",
+    ],
+    ids=["two exports joined", "sorted with its header"],
+)
+def test_records_above_the_header_are_not_skipped_as_a_title(gvss, text):
+    assert "a table above it, from line 1" in gvss("ingest", saved("a.csv", text), code=4).err
+
+
+def test_a_title_block_above_the_header_is_skipped(gvss):
+    gvss("ingest", saved("a.csv", "Provider,flux\nRun,3\nOwner,qa\n\nprovider,reward\na,1\n"), code=0)
+    assert column("reward") == [1]

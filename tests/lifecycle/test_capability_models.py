@@ -168,3 +168,34 @@ def test_the_weights_of_scores_are_part_of_the_id(gvss):
     gvss.ingest(records, "--store", "blind")
     gvss.ingest(records, "--store", "sampled", "--set", "rating_probability=0.1")
     assert len({gvss.json("fit", "--store", store)["models"][0]["id"] for store in ("blind", "sampled")}) == 2
+
+
+def test_a_store_without_its_provider_cannot_vouch_for_a_model(gvss, model):
+    gvss.ingest(live("1", CELLS, 50, provider="other"), "--store", "wrong")
+    assert status(gvss, 3, model["path"], "--store", "wrong") == "unidentified"
+
+
+@pytest.mark.parametrize("kind", ["capability", "policy"])
+def test_a_filter_on_a_version_does_not_hide_the_next_one(gvss, kind):
+    gvss.ingest(dated(live("1", CELLS, 500, encoder_version="e1")))
+    gvss("fit", kind, "--where", "encoder_version=e1", code=0)
+    assert status(gvss, 0) == "valid"
+    gvss.ingest(dated(live("1", WORSE, 1200, 1, encoder_version="e2"), 5))
+    assert status(gvss, 1) in ("stale", "invalidated")
+
+
+@pytest.mark.parametrize("kind", ["capability", "policy"])
+def test_late_outcomes_can_prove_a_model_wrong(gvss, kind):
+    gvss.ingest([record | {"id": str(i)} for i, record in enumerate(live("1", CELLS, 1000))])
+    gvss("fit", kind, code=0)
+    gvss.ingest([{"routing_id": str(i), "latency": 2} for i in range(1000)])
+    assert status(gvss, 0) == "valid"
+    gvss.ingest([{"routing_id": str(i), "reward": 0} for i in range(500)])
+    assert status(gvss, 1) == "invalidated"
+    gvss("fit", kind, code=0)
+    assert status(gvss, 0) == "valid"
+
+
+@pytest.mark.parametrize("kind", ["capability", "policy"])
+def test_an_option_of_diagnostic_models_is_not_ignored(gvss, model, kind):
+    assert "--since" in gvss("fit", kind, "--window", "7d", code=2).err

@@ -171,3 +171,19 @@ def test_a_new_version_provider_or_utility_makes_a_policy_stale(gvss):
     assert "A@1 has given way to A@2" in reason()
     assert fit(gvss, "--provider", "A", "--provider", "B")["version_key"]["providers"] == ["A@2", "B"]
     gvss("stale", code=0)
+
+
+def test_another_stores_policy_is_tested_against_undated_records(gvss):
+    gvss.ingest(routed(800))
+    path = gvss.json("fit", "policy")["models"][0]["path"]
+    gvss.ingest(routed(800, seed=1), "--store", "same")
+    gvss.ingest(routed(800, quality=FALLEN, seed=1), "--store", "fallen")
+    assert gvss.json("stale", path, "--store", "same")["models"][0]["later_records"] == 800
+    assert gvss.json("stale", path, "--store", "fallen", code=1)["models"][0]["status"] == "invalidated"
+
+
+def test_the_report_takes_a_fitted_policy_by_name(gvss):
+    gvss.ingest(routed(800))
+    policy = fit(gvss, "--name", "router", "--holdout", "0.5")
+    gvss("report", "--out", "report.html", "--policy", "router", code=0)
+    assert f"{policy['id']} would earn" in Path("report.html").read_text()

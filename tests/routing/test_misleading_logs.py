@@ -1,9 +1,11 @@
 """Logs in which the plain figure is wrong, each with its truth."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from tests.logs import by, dated, holds
+from tests.logs import by, dated, holds, live
 
 
 def calls(provider, n, reward, propensity=0.5, **fields):
@@ -100,3 +102,45 @@ def test_a_rare_choice_is_thin_before_it_carries_half_the_weight(gvss):
 def test_a_lone_provider_with_no_score_is_not_best(gvss):
     gvss.ingest(calls("A", 20, None, 1))
     assert gvss.json("capability", code=3)["choices"][0]["best"] is None
+
+
+@pytest.mark.parametrize(
+    "declared",
+    ["[gate]\nlargest_cost = 0.1", "[utility]\nweights = {reward = 1}\nranges = {cost = [0, 0.05]}"],
+)
+def test_a_cost_beyond_its_declared_range_counts_in_full(gvss, declared):
+    cells = {"all": (1, 0.8)}
+    gvss.configure(declared)
+    gvss.ingest(dated(live("1", cells, 1000)) + dated(live("2", cells, 1000, cost=0.5), 1))
+    (found,) = gvss.json("drift-test", "flux", "--max-cost", 0.08, code=1)["comparisons"]
+    assert found["limits"][0]["estimate"] == pytest.approx(0.5)
+
+
+def test_failing_at_once_is_not_being_quick(gvss):
+    cells = {"all": (1, 0.8)}
+    broken = live("2", cells, 300, latency=0.1, reward=None, failure_status="error")
+    gvss.ingest(dated(live("1", cells, 300, latency=5)) + dated(broken, 1))
+    gvss("drift-test", "flux", "--metric", "latency", "--range", "30:0", code=1)
+
+
+def test_an_outage_with_no_version_is_not_the_current_version(gvss):
+    outage = [{"provider": "flux", "failure_status": "timeout"}] * 700
+    gvss.ingest(dated(live("1", {"all": (1, 0.8)}, 1000)) + dated(outage, 1))
+    gvss("fit", "policy", code=0)
+    assert gvss.json("route")["provider_version"] == "1"
+
+
+def test_two_files_with_the_same_ids_keep_their_own_outcomes(gvss):
+    def scored(reward):
+        requests = [{"id": f"r{i}", "prompt_id": f"p{i}", "provider": "flux"} for i in range(60)]
+        return gvss.write(requests + [{"routing_id": f"r{i}", "reward": reward} for i in range(60)])
+
+    result = gvss.json("drift-test", "--baseline", scored(0.9), "--candidate", scored(0.4), code=1)
+    assert result["comparisons"][0]["overall"]["estimate"] == pytest.approx(-0.5)
+
+
+def test_a_scan_that_cannot_see_is_no_green_check(gvss):
+    gvss.ingest(dated(live("1", {"all": (1, 0.8)}, 300, reward=None), 0, 10))
+    gvss("drift-test", "--scan", "--junit", "junit.xml", "--prometheus", "gvss.prom", code=3)
+    assert "Too many rewards are unknown" in Path("junit.xml").read_text()
+    assert "gvss_drift_alarm{" not in Path("gvss.prom").read_text()

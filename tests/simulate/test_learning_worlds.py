@@ -8,11 +8,16 @@ import numpy as np
 import pytest
 
 from gvss_cli.artifacts.policy import PolicyTable
-from gvss_cli.simulate.learning import LESSONS, oracle_regret, router_of
+from gvss_cli.simulate.learning import LESSONS, oracle_regret
 from gvss_cli.simulate.routing_worlds import EASY_HARD
 from gvss_cli.simulate.traffic import rewards
 from tests.logs import by, dated, holds
 from tests.routing.markets import pairs
+
+
+def router_of(market, chances):
+    """Probabilities by cell and provider, as cells by actions."""
+    return np.array([[chances[cell].get(action, 0.0) for action in market.actions] for cell in market.cells])
 
 
 def simulated(gvss, scenario, ingested=None):

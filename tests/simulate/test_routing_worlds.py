@@ -76,3 +76,12 @@ def test_the_demo_shows_commands_that_a_reader_can_repeat(gvss, monkeypatch):
         outputs[2].index("atlas") < outputs[2].index("brush") and "always:brush@1.0 would earn" in outputs[3]
     )
     assert "FAIL: brush@2.0 is worse than brush@1.0 in typography" in shown and "invalidated" in outputs[-1]
+
+
+@pytest.mark.parametrize(("scenario", "name"), [("injections", "gvss.toml"), ("easy-hard", "routing.jsonl")])
+def test_a_simulation_replaces_only_a_simulation(gvss, scenario, name):
+    Path(name).write_text("# mine\n")
+    assert name in gvss("simulate", scenario, "--out", ".", "--records", 50, code=2).err
+    assert Path(name).read_text() == "# mine\n"
+    for seed in (0, 1):
+        gvss("simulate", scenario, "--out", "logs", "--records", 50, "--seed", seed, code=0)

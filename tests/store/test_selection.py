@@ -178,3 +178,10 @@ def test_the_utility_is_reported_in_its_own_units(gvss):
     assert found["overall"]["estimate"] == pytest.approx(0.75 - 0.86)
     values = by("policy", gvss.json("ope", "--policy", "always:flux@1")["policies"])
     assert values["always:flux@1"]["estimate"] == pytest.approx(0.86)
+
+
+def test_one_evaluators_acceptance_does_not_overrule_the_chosen_ones(gvss):
+    gvss.ingest([{"id": str(i), "provider": "flux", "evaluator": "A", "accepted": True} for i in range(20)])
+    gvss.ingest([{"routing_id": str(i), "evaluator": "B", "accepted": False} for i in range(20)])
+    for evaluator, mean in (("A", 1), ("B", 0)):
+        assert gvss.json("capability", "--evaluator", evaluator)["cells"][0]["estimate"] == mean

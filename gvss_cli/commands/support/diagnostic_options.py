@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from gvss_cli.commands.support.options import assignment, option, within
+from gvss_cli.commands.support.options import named_amount, option, within
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.times import parse_age
 from gvss_cli.diagnostics.parameters import FitParameters, LatentSearch
@@ -121,19 +121,6 @@ class _Progress:
         elif text and time.monotonic() - self._last > _PROGRESS_SECONDS:
             print(text, file=sys.stderr, flush=True)
             self._last = time.monotonic()
-
-
-def named_amount(text: str, flag: str) -> tuple[str, float]:
-    name, value = assignment(text, flag)
-    try:
-        amount = float(value)
-    except ValueError:
-        amount = math.nan
-    if not 0 <= amount < 1e100:
-        raise UsageError(
-            "bad_option", f"{flag}: '{value}' in '{text}' must be a number, 0 or more, like 0.7."
-        )
-    return name, amount
 
 
 def _positive_age(text: str | None, flag: str) -> timedelta | None:

@@ -7,7 +7,7 @@ from gvss_cli.commands.support.options import option, within
 from gvss_cli.core.settings import Settings
 
 # A margin of 1 would let anything pass, and is more likely a percentage.
-_LARGEST = 0.999
+LARGEST_MARGIN = 0.999
 
 
 @dataclass
@@ -20,7 +20,7 @@ class MarginOptions:
     def applied_to(self, settings: Settings) -> Settings:
         gate = replace(
             settings.gate,
-            margin=within(self.margin, settings.gate.margin, "--margin", 0, _LARGEST),
-            tv_margin=within(self.tv_margin, settings.gate.tv_margin, "--tv-margin", 0, _LARGEST),
+            margin=within(self.margin, settings.gate.margin, "--margin", 0, LARGEST_MARGIN),
+            tv_margin=within(self.tv_margin, settings.gate.tv_margin, "--tv-margin", 0, LARGEST_MARGIN),
         )
         return replace(settings, gate=gate)

@@ -152,3 +152,16 @@ class IntervalOptions:
     def confidence(self, settings: Settings) -> Confidence:
         alpha = within(self.alpha, settings.alpha, "--alpha", SMALLEST_ALPHA, LARGEST_ALPHA)
         return Confidence(alpha, self.method)
+
+
+def named_amount(text: str, flag: str) -> tuple[str, float]:
+    name, value = assignment(text, flag)
+    try:
+        amount = float(value)
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < 1e100:
+        raise UsageError(
+            "bad_option", f"{flag}: '{value}' in '{text}' must be a number, 0 or more, like 0.7."
+        )
+    return name, amount

@@ -4,8 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from gvss_cli.commands.support.diagnostic_options import Evidence, named_amount
-from gvss_cli.commands.support.options import CommonOptions, IntervalOptions, RecordOptions, option
+from gvss_cli.commands.support.diagnostic_options import Evidence
+from gvss_cli.commands.support.options import (
+    CommonOptions,
+    IntervalOptions,
+    RecordOptions,
+    named_amount,
+    option,
+)
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.results import Notes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
+from gvss_cli.commands.support.margins import LARGEST_MARGIN
 from gvss_cli.commands.support.options import (
     CommonOptions,
     IntervalOptions,
@@ -58,7 +59,7 @@ def plan_suite(
 
     settings, notes = common.settings, Notes()
     confidence, critical = intervals.confidence(settings), set(options.critical or settings.gate.critical)
-    margin = within(options.margin, settings.gate.margin, "--margin", 0, 1)
+    margin = within(options.margin, settings.gate.margin, "--margin", 0, LARGEST_MARGIN)
     power = within(options.power, _POWER, "--power", 0.01, 0.99)
     if options.spread is not None:
         if options.pilot or EVERY_CELL in critical:

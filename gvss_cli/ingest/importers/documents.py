@@ -15,7 +15,7 @@ from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import dsjson, litellm, otel, replicate
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import json_documents, json_lines
+from gvss_cli.ingest.readers import json_documents, json_lines, json_records
 from gvss_cli.ingest.readers.json_documents import DECODER, Document
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.database import Database
@@ -61,7 +61,7 @@ def _read(file: str, documents: list[Document], mapping: Mapping, database: Data
             else:
                 text = _as_json(entry.fields) if entry.fields else None
                 bad.append(BadRow(document.line, entry.field, entry.reason, text))
-    batch = json_lines.json_batch(
+    batch = json_records.json_batch(
         database, file, pa.array(lines, pa.int64()), pa.array(texts, pa.binary()), mapping
     )
     batch.unreadable += bad
@@ -73,9 +73,9 @@ def _entries(text: bytes, mapping: Mapping) -> Iterable[Entry]:
     try:
         return list(IMPORTERS[mapping.origin](DECODER.decode(text.decode()), mapping))
     except UnicodeDecodeError:
-        return [Refusal(None, json_lines.NOT_UTF8)]
+        return [Refusal(None, json_records.NOT_UTF8)]
     except json.JSONDecodeError as error:
-        return [Refusal(None, json_lines.syntax_fault(error))]
+        return [Refusal(None, json_records.syntax_fault(error))]
     except KeyError as error:
         return [Refusal(None, f"this is not a record of {mapping.origin}: it has no {error}. Check --from")]
     except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:

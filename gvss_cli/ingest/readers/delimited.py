@@ -3,10 +3,10 @@
 import csv
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,14 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import BadRow, Batch, Piece, numbered
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_lines import NOT_UTF8
+from gvss_cli.ingest.readers.json_records import NOT_UTF8
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
 from gvss_cli.store.database import Database
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED_FOR_HEADER = 50
+_ROWS_LIKE_RECORDS = 3
 _RECENT_SECONDS = 60
 _UNCLOSED = "a quote is never closed. Close it, and double any quote inside a quoted cell"
 _STRAY_QUOTE = "text follows a closing quote. Double any quote inside a quoted cell"
@@ -105,9 +106,30 @@ def _find_header(stream: Stream, mapping: Mapping) -> Header | None:
         )
     row, delimiter = max(rows, key=lambda found: merit(found[0]))
     limits.check_columns(stream.file.name, len(row.cells))
+    above = [other for other, mark in rows if mark == delimiter and other.start < row.start]
+    if table := _table_above(row, above, lambda other: merit(other)[0]):
+        raise InputError(
+            "bad_header",
+            f"{stream.file.name}: line {row.start + 1} looks like the header, but there is a table above it, from "
+            f"line {table.start + 1}. Put the header first, and save each table as a file of its own.",
+        )
     if row.fault:
         raise InputError("bad_header", f"{stream.file.name}, line {row.start + 1}: {row.fault}.")
     return Header(row.cells, delimiter, len(stream.opening) - len(opening) + sum(map(len, lines[: row.stop])))
+
+
+def _table_above(header: Row, above: list[Row], fields_named: Callable[[Row], int]) -> Row | None:
+    """Where records begin that would be skipped as a title: under an earlier header, or as full rows."""
+
+    def width(row: Row) -> int:
+        return sum(bool(cell.strip()) for cell in row.cells)
+
+    for row, below in pairwise(above):
+        if fields_named(row) >= min(2, width(row), width(header)) and width(below) >= width(row):
+            return row
+    last = above[-_ROWS_LIKE_RECORDS:]
+    is_table = len(last) == _ROWS_LIKE_RECORDS and last[0].start == header.start - len(last)
+    return last[0] if is_table and all(width(row) >= max(width(header), 2) for row in last) else None
 
 
 def _rows(lines: Sequence[bytes], delimiter: str) -> Iterator[Row]:

@@ -12,7 +12,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import Batch, Piece
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_lines import json_batch, syntax_fault
+from gvss_cli.ingest.readers.json_records import json_batch, syntax_fault
 from gvss_cli.ingest.readers.stream import BLOCK_BYTES, BYTE_ORDER_MARK, Stream
 from gvss_cli.store.database import Database
 

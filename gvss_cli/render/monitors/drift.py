@@ -38,12 +38,16 @@ def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
     for scan in scans:
         subject = scan.version if isinstance(scan, RowScan) else scan.provider
         message = f"Changed around {iso(scan.change_time)[:10]}." if scan.change_time else ""
-        signals.checks.append(
-            CheckOutcome(subject, f"{scan.kind} scan", Verdict.FAIL if scan.alarm else Verdict.PASS, message)
-        )
+        verdict, alarm = (Verdict.FAIL, 1) if scan.alarm else (Verdict.PASS, 0)
+        is_blind = isinstance(scan, RewardScan) and scan.is_blind
+        if is_blind:
+            verdict, message = Verdict.INCONCLUSIVE, "Too many rewards are unknown to show a change."
+        signals.checks.append(CheckOutcome(subject, f"{scan.kind} scan", verdict, message))
         meaning = "1 if the scan proved a change under one version."
         signals.gauges.append(
-            Gauge("drift_alarm", meaning, int(scan.alarm), {"provider": subject, "kind": scan.kind})
+            Gauge(
+                "drift_alarm", meaning, None if is_blind else alarm, {"provider": subject, "kind": scan.kind}
+            )
         )
     return signals
 

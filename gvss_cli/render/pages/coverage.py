@@ -35,7 +35,7 @@ def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], traffi
         row_blocks, sentence = coverage_blocks(rows)
         blocks += row_blocks
         sentences.append(sentence)
-    has_holes = holes or any(not row.observations and not row.transitions for row in rows)
+    has_holes = holes or any(not row.n for row in rows if row.version == rows[-1].version)
     return Page(" ".join(sentences), Tone.UNSURE if has_holes else Tone.GOOD, blocks, steps, [*cells, *rows])
 
 

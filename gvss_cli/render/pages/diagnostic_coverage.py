@@ -17,8 +17,6 @@ def coverage_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Table | Cell], st
     by_version: dict[str, list[CoverageRow]] = {}
     for row in rows:
         by_version.setdefault(row.version, []).append(row)
-    if not by_version:
-        return [], "There are no injection records."
     blocks: list[Table | Cell] = [table for version in by_version.values() for table in _maps(version)]
     legend = f"Independently labelled samples of each action in each state. NONE: a hole. ?: under {_THIN}."
     blocks.append(Toned(legend + (" *: a probe." if any(row.probe for row in rows) else ""), Tone.FAINT))

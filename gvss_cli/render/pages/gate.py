@@ -12,7 +12,8 @@ from gvss_cli.routing.gate.results import (
     overall_verdict,
 )
 
-_STATUS_TONES = {
+# Most urgent first.
+STATUS_TONES = {
     CellStatus.WORSE: Tone.BAD,
     CellStatus.SUSPECT: Tone.UNSURE,
     CellStatus.UNDECIDED: Tone.UNSURE,
@@ -111,7 +112,7 @@ def _row(label: str, part: Overall | CellDifference, axis: Interval) -> list[Cel
         figures.bar(part.interval, part.estimate, axis, mark=0),
         Toned(
             part.status.upper() if part.status is CellStatus.WORSE else part.status,
-            _STATUS_TONES[part.status],
+            STATUS_TONES[part.status],
         ),
     ]
 

@@ -10,20 +10,13 @@ from gvss_cli.core.results import Interval, Json, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.page import Tone, Toned
+from gvss_cli.render.pages.gate import STATUS_TONES
 from gvss_cli.render.report.axis import Axis, Tick
-from gvss_cli.routing.gate.results import CellDifference, CellStatus, Comparison, LimitCheck, Overall
+from gvss_cli.routing.gate.results import CellDifference, Comparison, LimitCheck, Overall
 from gvss_cli.routing.ope.policies import LOGGED
 from gvss_cli.routing.ope.results import PolicyValue
 
 MOST_LINES = 250
-# Most urgent first.
-_STATUS_TONES = {
-    CellStatus.WORSE: Tone.BAD,
-    CellStatus.SUSPECT: Tone.UNSURE,
-    CellStatus.UNDECIDED: Tone.UNSURE,
-    CellStatus.NO_WORSE: Tone.PLAIN,
-    CellStatus.BETTER: Tone.GOOD,
-}
 
 
 @dataclass(frozen=True)
@@ -79,7 +72,7 @@ def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot
 def gate_plot(comparison: Comparison) -> IntervalPlot:
     cells = sorted(
         comparison.cells,
-        key=lambda cell: (list(_STATUS_TONES).index(cell.status), not cell.critical, cell.estimate or 0),
+        key=lambda cell: (list(STATUS_TONES).index(cell.status), not cell.critical, cell.estimate or 0),
     )
     lines = [_difference("Overall", comparison.overall, comparison.unit)]
     lines += [_difference(cell.task_cell, cell, comparison.unit) for cell in cells]
@@ -114,7 +107,7 @@ def _difference(label: str, part: Overall | CellDifference, unit: str) -> Line:
     detail = counted(part.n_candidate, unit) + ", critical" * (
         isinstance(part, CellDifference) and part.critical
     )
-    status = Toned(part.status.replace("_", " "), _STATUS_TONES[part.status])
+    status = Toned(part.status.replace("_", " "), STATUS_TONES[part.status])
     return Line(label, part.estimate, part.interval, status, detail, isinstance(part, Overall), part.reason)
 
 

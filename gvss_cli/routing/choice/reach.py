@@ -10,6 +10,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.routing.choice.cuts import is_cut_after_choice
+from gvss_cli.routing.confounding import BEFORE_CHANGE, SHORTFALL_SHARE, confounded_pairs, is_short
 from gvss_cli.routing.coverage import CERTAIN, CellCoverage
 from gvss_cli.routing.ope.bounds import Bounding, Joint
 from gvss_cli.routing.ope.live import usable_records
@@ -19,7 +20,6 @@ from gvss_cli.routing.ope.scan import UNKNOWN_BIN, Groups, scan
 from gvss_cli.routing.ope.target import Target
 from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE
-from gvss_cli.routing.units import BEFORE_CHANGE, SHORTFALL_SHARE, confounded_pairs, is_short
 from gvss_cli.store.selection.select import Selection
 
 UNKNOWN_REWARDS = "too many rewards are unknown"

@@ -1,20 +1,19 @@
-"""Conditional success rates, their worth (GVSS-10 T5), and the best chain that they support."""
+"""Conditional success rates, and their worth (GVSS-10 T5)."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Interval, Json, Notes
+from gvss_cli.routing.fallback.chains import Chain, Rate, best_chains, proven_by_links, proven_on_prompts
 from gvss_cli.routing.fallback.steps import Step, Success, retry_steps, suite_steps
 from gvss_cli.routing.jobs import job_records
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE, optional
-from gvss_cli.stats.bounds import lower_bound, mean_interval
+from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 from gvss_cli.store.selection.survey import Survey
 
@@ -65,15 +64,6 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Chain:
-    task_cell: str | None
-    providers: list[str]
-    success: float | None
-    success_at_least: float
-    expected_cost: float | None
-
-
-@dataclass(frozen=True)
 class Fallbacks:
     source: str
     pairs: list[FallbackPair]
@@ -81,13 +71,6 @@ class Fallbacks:
     attempts: list[Attempt]
     chains: list[Chain]
     parameters: Json = field(repr=False)
-
-
-class _Rate(NamedTuple):
-    n: int
-    estimate: float | None
-    interval: Interval
-    cost: float | None
 
 
 def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Notes) -> Fallbacks:
@@ -110,16 +93,14 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
 
     steps, scored = _as_if_scored(steps) if at_random else (steps, {})
 
-    def rates(wanted: Iterable[Step]) -> dict[Step, _Rate]:
+    def rates(wanted: Iterable[Step]) -> dict[Step, Rate]:
         return _rates({step: steps[step] for step in wanted}, scored, stakes, confidence.alpha, method)
 
     def chains(whole: bool) -> list[Chain]:
         links = rates(s for s in steps if len(s.chain) <= LONGEST_CHAIN and (s.task_cell is None) == whole)
         if from_suite and not at_random:
-            return _best_chains(
-                links, _proven_on_prompts(links, steps, confidence.alpha, method), stakes.loss
-            )
-        return _best_chains(links, _proven_by_links(links), stakes.loss)
+            return best_chains(links, proven_on_prompts(links, steps, confidence.alpha, method), stakes.loss)
+        return best_chains(links, proven_by_links(links), stakes.loss)
 
     # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
     has_cells = len({step.task_cell for step in steps}) > 2
@@ -163,7 +144,7 @@ def _as_if_scored(steps: Mapping[Step, Floats]) -> tuple[dict[Step, Floats], dic
 
 def _rates(
     steps: Mapping[Step, Floats], scored: Mapping[Step, float], stakes: Stakes, alpha: float, method: Method
-) -> dict[Step, _Rate]:
+) -> dict[Step, Rate]:
     if not steps:
         return {}
     n, successes, unknown, _, priced, cost = np.array(list(steps.values())).T
@@ -176,14 +157,14 @@ def _rates(
     )
     costs = ratio(cost, priced, np.nan) if stakes.cost is None else np.full(len(n), stakes.cost)
     return {
-        step: _Rate(
+        step: Rate(
             round(n[row]), optional(estimate[row]), (float(low[row]), float(high[row])), optional(costs[row])
         )
         for row, step in enumerate(steps)
     }
 
 
-def _pair(step: Step, rate: _Rate, firsts: Mapping[Step, _Rate], loss: float | None) -> FallbackPair:
+def _pair(step: Step, rate: Rate, firsts: Mapping[Step, Rate], loss: float | None) -> FallbackPair:
     primary, fallback = step.chain
     alone = firsts.get(Step(step.task_cell, (fallback,)))
     reasons = ["too many of its outcomes are unknown, without --missing random"] * (rate.estimate is None)
@@ -230,45 +211,3 @@ def _attempts(steps: Mapping[Step, Floats]) -> list[Attempt]:
         )
         for number, (n, successes, unknown, *_) in sorted(totals.items())
     ]
-
-
-def _starts(step: Step) -> list[Step]:
-    return [Step(step.task_cell, step.chain[:length]) for length in range(1, len(step.chain) + 1)]
-
-
-def _proven_by_links(rates: Mapping[Step, _Rate]) -> dict[Step, float]:
-    """A lower bound on each chain's chance of success, with every link at its own lower bound."""
-    return {
-        step: 1 - prod(1 - rates[start].interval[0] for start in _starts(step))
-        for step in rates
-        if all(start in rates for start in _starts(step))
-    }
-
-
-def _proven_on_prompts(
-    rates: Mapping[Step, _Rate], steps: Mapping[Step, Floats], alpha: float, method: Method
-) -> dict[Step, float]:
-    """A suite shows each whole chain on each prompt, which is tighter. A prompt that was not run is a failure."""
-    whole = list(_proven_by_links(rates))
-    successes = [sum(steps[start][1] for start in _starts(step)) for step in whole]
-    prompts = [steps[_starts(step)[0]][0] for step in whole]
-    lows = lower_bound(Histogram.binary(successes, prompts), alpha / len(whole), method)
-    return dict(zip(whole, lows.tolist(), strict=True))
-
-
-def _best_chains(
-    rates: Mapping[Step, _Rate], proven: Mapping[Step, float], loss: float | None
-) -> list[Chain]:
-    """By the proven chance of success or, with a loss and costs, by the proven worth of that less its cost."""
-    unpriced = {step.task_cell for step, rate in rates.items() if rate.cost is None}
-    best: dict[str | None, tuple[float, Chain]] = {}
-    for step in sorted(proven, key=lambda step: len(step.chain)):
-        cell, starts = step.task_cell, _starts(step)
-        estimates, costs = np.array([(rates[s].estimate, rates[s].cost) for s in starts], dtype=float).T
-        reached = np.append(1, np.cumprod(1 - estimates))
-        most_cost = float(costs @ [1, *(1 - proven[start] for start in starts[:-1])])
-        worth = proven[step] - (most_cost / loss if loss and cell not in unpriced else 0)
-        if worth > best.get(cell, (0.0,))[0] + 1e-9:
-            success, cost = optional(1 - reached[-1]), optional(reached[:-1] @ costs)
-            best[cell] = worth, Chain(cell, list(step.chain), success, proven[step], cost)
-    return [best[cell][1] for cell in sorted(best, key=lambda cell: cell or "")]

@@ -10,6 +10,7 @@ from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
+from gvss_cli.routing.confounding import confounded_pairs
 from gvss_cli.routing.gate import evidence as queries
 from gvss_cli.routing.gate.evidence import Evidence, Figures
 from gvss_cli.routing.gate.explain import explained
@@ -17,7 +18,6 @@ from gvss_cli.routing.gate.forecast import growth_needed
 from gvss_cli.routing.gate.results import EVERY_CELL, CellDifference, CellStatus, Comparison, Overall
 from gvss_cli.routing.gate.verdict import Bounds, Standard, judge
 from gvss_cli.routing.tally import optional
-from gvss_cli.routing.units import confounded_pairs
 from gvss_cli.store.selection.reward import Reward
 from gvss_cli.store.selection.select import Selection
 

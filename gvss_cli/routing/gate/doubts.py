@@ -5,9 +5,9 @@ from dataclasses import replace
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import listed
+from gvss_cli.routing.confounding import SHORTFALL_ERRORS, SHORTFALL_SHARE
 from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.routing.gate.results import Comparison
-from gvss_cli.routing.units import SHORTFALL_ERRORS, SHORTFALL_SHARE
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection, in_traffic
 from gvss_cli.store.selection.survey import action_sql

@@ -53,7 +53,7 @@ def check_limits(
 ) -> list[LimitCheck]:
     measures = []
     if limits.max_cost is not None:
-        dearest = limits.largest_cost or _assumed_dearest(selection, candidate, limits.max_cost, notes)
+        dearest = _dearest(selection, candidate, limits.max_cost, limits.largest_cost, notes)
         cost = f"CASE WHEN cost IS NOT NULL THEN least(cost / {literal(dearest)}, 1) WHEN {FAILED} THEN 0 END"
         measures.append(_Measure("cost", "mean cost", limits.max_cost, cost, dearest))
     if latency := limits.max_latency:
@@ -67,15 +67,20 @@ def check_limits(
     return [_check(selection, candidate, measure, shared) for measure in measures]
 
 
-def _assumed_dearest(selection: Selection, candidate: Versioned, limit: float, notes: Notes) -> float:
+def _dearest(
+    selection: Selection, candidate: Versioned, limit: float, declared: float | None, notes: Notes
+) -> float:
     """No sample bounds a mean from above without a largest possible value."""
     ((seen,),) = selection.records.rows(
         f"SELECT max(cost) FROM {selection.relation} WHERE {action_sql(candidate)}"
     )
+    if declared and limit < declared and (seen or 0) <= declared:
+        return declared
     dearest = float(2 * max(seen or 0, limit)) or 1.0
     notes.warn(
         "assumed_cost_range",
-        f"The cost limit assumes that no call costs more than {dearest:g}. Declare that as [gate] largest_cost.",
+        f"The cost limit assumes that no call costs more than {dearest:g}. Declare that as [gate] largest_cost, "
+        "above the limit and every logged cost.",
     )
     return dearest
 

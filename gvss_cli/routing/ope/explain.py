@@ -9,8 +9,9 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.routing.coverage import CERTAIN
-from gvss_cli.routing.ope.policies import ANY_CELL, Policy
+from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import Gap
+from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.store.selection.select import Selection
 
 
@@ -24,10 +25,6 @@ class Problem:
 NEVER_CHOSEN = Problem(
     "its choices had a chance, and none was made yet", "Ingest more traffic, or explore more."
 )
-
-
-def has_propensities(selection: Selection) -> bool:
-    return any(stratum.with_propensity for stratum in selection.strata)
 
 
 def check_cells(policy: Policy, cells: Sequence[str], notes: Notes) -> None:
@@ -53,7 +50,7 @@ def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap]) -> Pr
         return Problem(
             f"the suite lacks prompts for {places}", "Run every prompt on each of the policy's providers."
         )
-    if not has_propensities(selection):
+    if not selection.has_propensities:
         return Problem(
             "the log has no propensities",
             "Log `propensity`, the probability with which the router chose each request's provider, and route a "

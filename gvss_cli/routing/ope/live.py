@@ -9,6 +9,7 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso
+from gvss_cli.routing.confounding import is_short
 from gvss_cli.routing.ope import explain
 from gvss_cli.routing.ope.bounds import Bounding, Joint
 from gvss_cli.routing.ope.estimators import PointEstimates, estimate
@@ -18,7 +19,6 @@ from gvss_cli.routing.ope.results import Estimators, Gain, Period, PolicyValue
 from gvss_cli.routing.ope.scan import UNKNOWN_BIN, Log, scan
 from gvss_cli.routing.ope.target import Target
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE
-from gvss_cli.routing.units import is_short
 from gvss_cli.store.selection.select import Selection
 
 # Stray requests on which the router was certain move an estimate by at most this.
@@ -173,7 +173,7 @@ def usable_records(selection: Selection, notes: Notes) -> str:
     """SQL for the records that can be reweighted."""
     strata = selection.strata
     lacking = sum(stratum.n - stratum.with_propensity for stratum in strata)
-    if not lacking or not any(stratum.with_propensity for stratum in strata):
+    if not lacking or not selection.has_propensities:
         return "true"
     lacking, failed = selection.records.rows(
         f"SELECT count(*), count(failure_status) FROM {selection.relation} WHERE propensity IS NULL"

@@ -8,8 +8,7 @@ from typing import Any
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
-from gvss_cli.routing.table_files import ANY_CELL as ANY_CELL
-from gvss_cli.routing.table_files import read_table_file
+from gvss_cli.routing.table_files import ANY_CELL, read_table_file
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.versions import Versions
 

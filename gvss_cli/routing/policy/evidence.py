@@ -10,9 +10,10 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.confounding import confounded_pairs
 from gvss_cli.routing.coverage import cell_coverage
 from gvss_cli.routing.tally import Tally, tally
-from gvss_cli.routing.units import PAIR_KEYS, confounded_pairs, evidence_units
+from gvss_cli.routing.units import PAIR_KEYS, evidence_units
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.stats.two_sample import Unpaired
 from gvss_cli.store.selection.select import Selection

@@ -51,6 +51,9 @@ def _metric(records: Records, name: str, declared: tuple[float, float] | None) -
     if name in _LESS_IS_BETTER:
         worst, best = max(worst, best), min(worst, best)
     score, outside = _rescaled(records, name, worst, best, failed=0.0)
+    if name == "latency":
+        # Failing at once is not being quick.
+        score = f"(CASE WHEN {FAILED} THEN 0 ELSE {score} END)"
     return Reward(
         name,
         score,

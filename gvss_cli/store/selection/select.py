@@ -50,6 +50,10 @@ class Selection:
         return self.traffic is Traffic.SUITE
 
     @property
+    def has_propensities(self) -> bool:
+        return any(stratum.with_propensity for stratum in self.strata)
+
+    @property
     def assumes_random(self) -> bool:
         return self.skips_unscored and self.survey.scoring.missing is Missing.RANDOM
 
@@ -91,6 +95,10 @@ def in_traffic(stratum: Stratum, traffic: Traffic) -> bool:
     return stratum.traffic != Traffic.SUITE if traffic is Traffic.LIVE else stratum.traffic == traffic
 
 
+def traffic_sql(traffic: Traffic) -> str:
+    return "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
+
+
 def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -> Selection:
     """Live records where the question has any, else suite records; of one encoder and one evaluator.
 
@@ -103,8 +111,7 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     scope = _Scope()
     if compared:
         scope.narrow("not_compared", any_of(map(action_sql, compared)), lambda s: s.action in compared)
-    traffic_sql = "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
-    scope.narrow("other_traffic", traffic_sql, lambda stratum: in_traffic(stratum, traffic))
+    scope.narrow("other_traffic", traffic_sql(traffic), lambda stratum: in_traffic(stratum, traffic))
     if not scope.strata(survey):
         raise _nothing_selected(survey, scope)
 

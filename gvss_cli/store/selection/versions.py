@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.store.selection.survey import Order, Stratum, Survey, action_sql
-from gvss_cli.store.sql_text import literal
+from gvss_cli.store.sql_text import any_of
 
 RECENT_RECORDS = 1000
 # An absence is real once this many records were due and none came.
@@ -65,9 +65,7 @@ class Versions:
 
     def upgrade(self, provider: str) -> Upgrade | None:
         """The provider's newest version against the one it replaces; None with one version only."""
-        versions = self.of(provider)
-        # Calls that failed before a version was known are not a release.
-        versions = [v for v in versions if v.version or any(s.failed < s.n for s in self._of(v))]
+        versions = self._releases(provider)
         if len(versions) < 2:
             return None
         order, newest = Order.of(self._strata[provider]), versions[-1]
@@ -98,10 +96,15 @@ class Versions:
     def _of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self._strata[action.name] if stratum.action == action]
 
+    def _releases(self, provider: str) -> list[Versioned]:
+        """Calls that failed before a version was known are not a release."""
+        versions = self.of(provider)
+        return [v for v in versions if v.version or any(s.failed < s.n for s in self._of(v))] or versions
+
     def _find_current(self, provider: str) -> Versioned:
         if provider in self._declared and not self._survey.filters.pool_versions:
             return Versioned(provider, self._declared[provider])
-        versions = self.of(provider)
+        versions = self._releases(provider)
         if len(versions) < 2:
             return versions[0] if versions else Versioned(provider)
         order = Order.of(self._strata[provider])
@@ -110,7 +113,8 @@ class Versions:
 
     def _most_recent_live(self, provider: str, before: int | None = None) -> Versioned | None:
         """The version that served most of the provider's last live records."""
-        live = [stratum for stratum in self._strata[provider] if stratum.traffic != "suite"]
+        releases = self._releases(provider)
+        live = [s for s in self._strata[provider] if s.traffic != "suite" and s.action in releases]
         order = Order.of(live if before is None else self._strata[provider])
         live = [stratum for stratum in live if before is None or order.span([stratum])[0] < before]
         if not live:
@@ -121,7 +125,7 @@ class Versions:
         rows = self._survey.records.rows(f"""
             SELECT provider_version FROM (
                 SELECT provider_version, time, _seq FROM {self._survey.relation}
-                WHERE provider = {literal(provider)} AND traffic <> 'suite' AND {condition}
+                WHERE {any_of(map(action_sql, releases))} AND traffic <> 'suite' AND {condition}
                 ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
             ) GROUP BY ALL ORDER BY count(*) DESC, max({order.sql}) DESC, max(_seq) DESC LIMIT 1
         """)

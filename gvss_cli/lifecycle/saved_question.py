@@ -1,0 +1,52 @@
+"""The question that a model of routing records answers: as it is saved, and as it is asked again."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
+from gvss_cli.core.results import Json, plain
+from gvss_cli.core.settings import Settings, Utility
+from gvss_cli.lifecycle.usage import saved_filters
+from gvss_cli.store.schema import ROUTING, field_named
+from gvss_cli.store.selection.select import Selection
+
+_VERSIONS = ("provider_version", "evaluator_version", "encoder_version")
+
+
+def scoring_key(selection: Selection) -> Json:
+    """What measured the records, and what counts as their reward."""
+    evaluator, evaluator_version = selection.evaluator or (None, None)
+    key: Json = plain(
+        {
+            "evaluator": evaluator or None,
+            "evaluator_version": evaluator_version,
+            "encoder_version": selection.encoder_version,
+            "traffic": selection.traffic,
+            "utility": selection.reward.definition,
+        }
+    )
+    return key
+
+
+def saved_scoring(artifact: Json, settled_before: datetime | None) -> Scoring:
+    key = artifact["version_key"]
+    definition = key["utility"] or {}
+    return Scoring(
+        metric=definition.get("metric"),
+        range=tuple(definition["range"]) if "range" in definition else None,
+        settled_before=settled_before,
+        missing=Missing(artifact["parameters"]["missing"]),
+        traffic=Traffic(key["traffic"]),
+    )
+
+
+def with_saved_utility(settings: Settings, artifact: Json) -> Settings:
+    definition = artifact["version_key"]["utility"] or {}
+    return replace(settings, utility=Utility(**definition) if "weights" in definition else None)
+
+
+def saved_population(artifact: Json) -> Filters:
+    """Its filters, but for those on a version, which must not hide the next one."""
+    filters = saved_filters(artifact)
+    kept = tuple(pair for pair in filters.where if field_named(ROUTING, pair[0]) not in _VERSIONS)
+    return filters if filters.pool_versions else replace(filters, where=kept)
