@@ -60,10 +60,12 @@ def retry_steps(jobs: JobRecords, success: Success, notes: Notes) -> dict[Step, 
                    first(selected) OVER so_far AS is_selected,
                    CASE WHEN success IS NULL AND attempt < max(attempt) OVER job THEN 0 ELSE success END AS outcome,
                    coalesce(outcome = 0 AND attempt < max(attempt) OVER job, false) AS gave_way,
-                   attempt = count(*) OVER so_far AND 1 = count(*) OVER (PARTITION BY lineage_id, attempt) AS is_whole,
+                   attempt = count(*) OVER so_far AND 1 = count(*) OVER peers AS is_whole,
                    coalesce(sum(success) OVER so_far, 0) > coalesce(success, 0) AS after_success
             FROM {attempts} WHERE lineage_id IN (SELECT lineage_id FROM {attempts} WHERE attempt > 1)
-            WINDOW job AS (PARTITION BY lineage_id), so_far AS (PARTITION BY lineage_id ORDER BY attempt)""")
+            WINDOW so_far AS (PARTITION BY lineage_id ORDER BY attempt),
+                   peers AS (so_far RANGE BETWEEN CURRENT ROW AND CURRENT ROW),
+                   job AS (so_far ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)""")
     rows = records.rows(f"""
         SELECT cell, chain, {_sums("outcome", "1")}
         FROM (SELECT * REPLACE (failed OR gave_way AS failed) FROM {retried})
