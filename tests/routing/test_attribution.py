@@ -77,3 +77,15 @@ def test_jobs_that_were_cut_short_are_no_ablation(gvss):
     gvss.ingest(jobs("AB", 1) + jobs("A", None, 5, failure_status="timeout") + jobs("AB", 0.5, 3)[1::2])
     assert credits(gvss, "AB") == [(None, "unknown")] * 2
     assert gvss.json("attribute")["excluded"]["no_first_stage"] == 3
+
+
+def test_a_job_with_a_repeated_stage_is_left_out_whole(gvss):
+    def job(name, stages):
+        return [
+            {"provider": f"P{stage}", "lineage_id": name, "stage": stage, "reward": 1} for stage in stages
+        ]
+
+    gvss.ingest(job("whole", [2, 1]) + job("early", [1, 1, 2]) + job("late", [1, 2, 2]))
+    result = gvss("attribute", "--format", "json").json
+    assert result["excluded"] == {"repeated_stage": 6}
+    assert [path["n"] for path in result["paths"]] == [1]

@@ -37,22 +37,20 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
            OR lineage_id IN (SELECT lineage_id FROM {jobs.relation} WHERE stage IS NOT NULL)
         {f"QUALIFY {turn} = 1" * records.has("routing", "attempt")}
     )"""
-    # Sorting each short list is several times as fast as an aggregate with ORDER BY.
+    # One sort serves every window, and each job's last row then holds the whole job.
     by_job = records.table(f"""
-        SELECT task_cell, prompt_id, failed, [step.action FOR step IN steps] AS actions,
-               [step.score FOR step IN steps] AS scores,
-               CASE WHEN list_unique([step.stage FOR step IN steps]) < len(steps) THEN 'repeated_stage'
-                    WHEN steps[1].stage > 1 THEN 'no_first_stage' END AS fault
-        FROM (
-            SELECT arg_min(task_cell, stage) AS task_cell, arg_min(prompt_id, stage) AS prompt_id,
-                   arg_max(failed, stage) AS failed,
-                   list_sort(list({{'stage': stage, 'action': action, 'score': score}})) AS steps
-            FROM {steps} GROUP BY lineage_id, alone HAVING arg_min(selected, stage)
-        )""")
+        SELECT first(task_cell) OVER so_far AS task_cell, first(prompt_id) OVER so_far AS prompt_id, failed,
+               list(action) OVER so_far AS actions, list(score) OVER so_far AS scores,
+               CASE WHEN dense_rank() OVER so_far < row_number() OVER so_far THEN 'repeated_stage'
+                    WHEN first(stage) OVER so_far > 1 THEN 'no_first_stage' END AS fault
+        FROM {steps} WINDOW so_far AS (PARTITION BY lineage_id, alone ORDER BY stage ROWS UNBOUNDED PRECEDING)
+        QUALIFY lead(stage) OVER so_far IS NULL AND first(selected) OVER so_far
+    """)
     numbered = records.table(
-        f"SELECT actions, row_number() OVER (ORDER BY actions) - 1 AS path FROM {by_job} GROUP BY actions"
+        f"SELECT actions, row_number() OVER (ORDER BY actions) - 1 AS path FROM {by_job} "
+        "WHERE fault IS NULL GROUP BY actions"
     )
-    table = f"(FROM {by_job} JOIN {numbered} USING (actions))"
+    table = f"(FROM {by_job} JOIN {numbered} USING (actions) WHERE fault IS NULL)"
     for fault, count in records.rows(
         f"SELECT fault, sum(len(actions)) FROM {by_job} WHERE fault IS NOT NULL GROUP BY 1"
     ):
@@ -65,11 +63,11 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         tuple(actions) for _, actions in records.rows(f"SELECT path, actions FROM {numbered} ORDER BY 1")
     ]
 
-    finals = f"SELECT *, scores[-1] AS score FROM {table} WHERE fault IS NULL"
+    finals = f"SELECT *, scores[-1] AS score FROM {table}"
     changes = f"""
         SELECT *, (scores[stage] - CASE WHEN stage > 1 THEN scores[stage - 1] ELSE 0 END + 1) / 2 AS score,
                coalesce(list_min(scores) < list_max(scores), false) AS varied
-        FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE fault IS NULL AND len(scores) > 1)
+        FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE len(scores) > 1)
     """
     return PathScores(
         paths,
