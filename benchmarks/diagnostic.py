@@ -7,9 +7,8 @@ import argparse
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from benchmarks.accuracy.figures import Figure, rate, table
+from benchmarks.accuracy.figures import mean, rate, table
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import plain
 from gvss_cli.diagnostics import plan
@@ -123,7 +122,7 @@ def error_table(rng: np.random.Generator, runs: int) -> str:
     for samples in (30, 100, 1000, 10_000):
         trials = [errors_of(rng, samples) for _ in range(runs)]
         errors = ("transition", "observation", "belief", "policy_cost", "certificate_gap")
-        means = (_mean([vars(trial)[name] for trial in trials], ".4f") for name in errors)
+        means = (mean([vars(trial)[name] for trial in trials], ".4f") for name in errors)
         rows.append([f"{samples:,}", *means, rate([trial.belief_covered for trial in trials])])
     header = ["Injections a row", "T", "Q", "Belief", "Policy cost", "Certificate", "Belief in bounds"]
     return table("Errors", header, rows)
@@ -143,7 +142,7 @@ def planning_table(rng: np.random.Generator, runs: int, pilot: int = 50, budget:
             policy = Planner(kernels, COSTS).policy(PRIOR, HORIZON)
             cost = expected_cost(policy, exact(LOOP), COSTS, PRIOR)
             found[name].append((cost - best, worst_cost(policy, kernels, COSTS, PRIOR) - cost))
-    rows = ([name, *(_mean(each, ".4f") for each in np.transpose(pairs))] for name, pairs in found.items())
+    rows = ([name, *(mean(each, ".4f") for each in np.transpose(pairs))] for name, pairs in found.items())
     title = f"{budget:,} injections after a pilot of {pilot} a row"
     return table(title, ["Sampling", "Policy cost", "Certificate"], rows)
 
@@ -168,7 +167,7 @@ def drift_table(rng: np.random.Generator, runs: int, daily: int = 5, changes_on:
     rows = [
         ["A false alarm in a steady year", rate(false_alarms)],
         ["Change detected", rate(detected)],
-        *([name, _mean(each, ".2f")] for name, each in zip(names, np.transpose(days), strict=True)),
+        *([name, mean(each, ".2f")] for name, each in zip(names, np.transpose(days), strict=True)),
     ]
     title = f"Drift at {daily} injections a row a day, which makes the old policy cost {stale:.3f} more"
     return table(title, ["Figure", "Mean"], rows)
@@ -181,11 +180,6 @@ def _recovery(after: list[tuple[Floats, Floats]], loop: Loop, target: float, ala
         if true_cost(fitted(*totals).kernels, loop) <= target:
             return days
     return len(after)
-
-
-def _mean(values: ArrayLike, style: str) -> Figure:
-    runs = np.asarray(values)
-    return Figure(float(runs.mean()), float(runs.std() / np.sqrt(len(runs))), style)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.accuracy.figures import Figure, median, rate, table
+from benchmarks.accuracy.figures import mean, median, rate, table
 from gvss_cli.artifacts.policy import Strategy
 from gvss_cli.core.question import Method
 from gvss_cli.lifecycle.policy import EXPLORATION, MIN_SAMPLES
@@ -62,10 +62,6 @@ ROUTERS = {
     "thompson": Router(Strategy.THOMPSON, explores=True),
     "thompson, no floor or least samples": Router(Strategy.THOMPSON, explores=False),
 }
-
-
-def mean(values, style):
-    return Figure(float(np.mean(values)), float(np.std(values) / np.sqrt(len(values))), style)
 
 
 def delay(requests):

@@ -27,6 +27,11 @@ def rate(events: ArrayLike) -> Figure:
     return Figure(share, float(np.sqrt(share * (1 - share) / happened.size)), ".1%")
 
 
+def mean(values: ArrayLike, style: str) -> Figure:
+    runs = np.asarray(values)
+    return Figure(float(runs.mean()), float(runs.std() / np.sqrt(len(runs))), style)
+
+
 def median(values: ArrayLike, style: str = ",.0f") -> Figure:
     return Figure(float(np.median(np.asarray(values))), float(_resampled_medians(values).std()), style)
 

@@ -42,11 +42,8 @@ def capability(
     from gvss_cli.routing.choice.priors import read_priors
     from gvss_cli.store.selection.select import select, survey_routing
 
-    settings, notes, gaps = (
-        common.settings,
-        Notes(),
-        dict(named_amount(t, "--assume-gap") for t in assume_gap or ()),
-    )
+    settings, notes = common.settings, Notes()
+    gaps = dict(named_amount(text, "--assume-gap") for text in assume_gap or ())
     confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
     question = (records, settings, which.filters, reward.scoring)
     selection = select(survey_by(*question, by, notes) if by else survey_routing(*question), notes)

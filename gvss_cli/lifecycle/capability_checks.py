@@ -48,6 +48,8 @@ class _Model:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
         self.filters, self.scoring = saved_population(artifact), saved_scoring(artifact, settled_before)
         self.settings = with_saved_utility(inquiry.settings, artifact)
+        self.action = Versioned(self.key["provider"], self.key["provider_version"])
+        self.evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
 
     @cached_property
     def survey(self) -> Survey:
@@ -99,10 +101,9 @@ class _Model:
             return _Shift()
         # Each side has one evaluator and encoder already, and comparing across them is the point.
         filters = replace(self.filters, pool_versions=True)
-        evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
         own = f"provider = {literal(key['provider'])}"
         survey = Survey(
-            inquiry.records, filters, self.scoring, self.survey.reward, sides, evaluator, only=own
+            inquiry.records, filters, self.scoring, self.survey.reward, sides, self.evaluator, only=own
         )
         try:
             selection = select(survey.taken(), Notes())
@@ -115,38 +116,36 @@ class _Model:
         return self._by_intervals(selection, self._capability(selection))
 
     def _steady_records(self, window: Window) -> int | None:
-        records, key = self.inquiry.records, self.key
+        records = self.inquiry.records
         if not has_later(records, ROUTING, window) and window.end.time is None:
             return 0
-        if (selection := self._scored_alike()) is None:
+        if (selection := self._scored_alike) is None:
             return None
         sides = (
             used_sql(window),
             all_of([later_sql(window), records.filter_sql("routing", self.inquiry.filters)]),
         )
-        action = Versioned(key["provider"], key["provider_version"])
-        return steady_records(selection, action, sides, self._each_test(), self.settings.gate.margin)
+        return steady_records(selection, self.action, sides, self._each_test(), self.settings.gate.margin)
 
+    @cached_property
     def _scored_alike(self) -> Selection | None:
         """Every provider's records, if the model's evaluator and encoder are the ones in use."""
         try:
             selection = select(self.survey, Notes())
         except NoEvidenceError:
             return None
-        scorer = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
-        instruments = selection.evaluator or scorer, selection.encoder_version
-        return selection if instruments == (scorer, self.key["encoder_version"]) else None
+        instruments = selection.evaluator or self.evaluator, selection.encoder_version
+        return selection if instruments == (self.evaluator, self.key["encoder_version"]) else None
 
     def rescored_cells(self) -> tuple[str, ...]:
         """Those in which outcomes that came after the fit contradict it on its own records."""
         records, window = self.inquiry.records, Window.of(self.artifact)
         is_rescored = self.inquiry.registry.holds(self.artifact) and has_later(records, OUTCOME, window)
-        if not is_rescored or (selection := self._scored_alike()) is None:
+        if not is_rescored or (selection := self._scored_alike) is None:
             return ()
-        used = replace(selection, relation=f"(FROM {selection.relation} WHERE {used_sql(window)})")
-        action = Versioned(self.key["provider"], self.key["provider_version"])
+        used = selection.where(used_sql(window))
         cells = records.once(("capability", used.relation), lambda: self._capability(used))
-        return self._by_intervals(used, (cell for cell in cells if cell.action == action)).moved
+        return self._by_intervals(used, (cell for cell in cells if cell.action == self.action)).moved
 
     def _capability(self, selection: Selection) -> list[CellCapability]:
         confidence = self.inquiry.confidence

@@ -128,7 +128,7 @@ class _Review:
         lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
         margin = self.check.settings.gate.margin / self.selection.reward.scale
         found = [(cell, "it routes to a worse version") for cell in lost if lost[cell] > margin]
-        later = replace(self.selection, relation=f"(FROM {self.selection.relation} WHERE {self.later_sql})")
+        later = self.selection.where(self.later_sql)
         allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())
         return found + [
             (cell, f"{action} breaks a limit")

@@ -9,7 +9,7 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import from_micros, iso
-from gvss_cli.routing.confounding import confounded_pairs
+from gvss_cli.routing.confounding import confounded_cells
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import DAY, PAIR_KEYS, merged_units
 from gvss_cli.stats.histogram import Histogram, Sample
@@ -75,7 +75,7 @@ def scan_rewards(
     if not dated:
         return []
     if reweighted_cells is None:
-        reweighted_cells = {cell for cell, _ in confounded_pairs(selection)}
+        reweighted_cells = confounded_cells(selection)
     units = merged_units(selection, reweighted_cells, DAY)
     if selection.is_suite:
         # Each prompt is measured against its own mean, so that adding hard prompts is no change.

@@ -67,6 +67,10 @@ def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
     }
 
 
+def confounded_cells(selection: Selection) -> set[str]:
+    return {cell for cell, _ in confounded_pairs(selection)}
+
+
 def is_short(requests: float, reach: float, least_propensity: float) -> bool:
     """Whether `reach`, a provider's sum of 1/propensity, is too far below the requests to be chance."""
     chance = SHORTFALL_ERRORS * sqrt(requests / least_propensity)

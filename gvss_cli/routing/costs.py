@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.routing.confounding import confounded_pairs
+from gvss_cli.routing.confounding import confounded_cells
+from gvss_cli.routing.units import reweighted_sql
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import literal
 
@@ -19,9 +20,8 @@ class Costs(NamedTuple):
 
 
 def pair_costs(selection: Selection, late_after: float | None = None) -> dict[tuple[str, Versioned], Costs]:
-    cells = ", ".join(map(literal, sorted({cell for cell, _ in confounded_pairs(selection)})))
-    reach = f"CASE WHEN task_cell IN ({cells}) THEN 1 / coalesce(propensity, 1) ELSE 1 END" if cells else "1"
-    rows = selection.records.rows(f"""
+    reach = reweighted_sql("1", confounded_cells(selection))
+    rows = selection.records.rows_once(f"""
         SELECT task_cell, provider, provider_version, count(cost), weighted_avg(cost, {reach}),
                count(latency), weighted_avg(latency, {reach}),
                weighted_avg((latency > {literal(late_after)})::INT, {reach})

@@ -61,11 +61,9 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
     if len(asked) < len(survey.strata):
         _count_filtered_jobs(survey, scope, notes)
 
-    overlapping = instruments.overlapping_evaluators(survey)
-    known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
-    evaluators = instruments.choose_evaluators(survey, strata, scope, known, comparing=False)
-    if overlapping and len(evaluators) == 1 and len(known) > 1:
-        survey = survey.seen_by(evaluators[0])
+    seen, evaluators, _ = instruments.settle_evaluators(survey, strata, scope, comparing=False)
+    if seen is not survey:
+        survey = seen
         strata = [stratum for stratum in survey.strata if in_traffic(stratum, traffic)]
     is_foreign = "false"
     if others := sorted({s.evaluator for s in strata if s.evaluator} - {*evaluators}, key=Versioned.sort_key):

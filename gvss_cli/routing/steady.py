@@ -3,14 +3,12 @@
 It can only clear a version. Whatever it doubts goes on to the gate's own test, which scans for that version alone.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.routing.changes import scan_rewards
-from gvss_cli.routing.confounding import confounded_pairs
+from gvss_cli.routing.confounding import confounded_cells
 from gvss_cli.routing.tally import tally
 from gvss_cli.routing.units import PAIR_KEYS, merged_units
 from gvss_cli.stats.histogram import ratio
@@ -25,7 +23,7 @@ def steady_records(
     if selection.is_suite or selection.is_weighted:
         return None
     earlier, later = sides
-    reweighted = {cell for cell, _ in confounded_pairs(selection)}
+    reweighted = confounded_cells(selection)
     units = merged_units(selection, reweighted, f"CASE WHEN {earlier} THEN 0 WHEN {later} THEN 1 ELSE 2 END")
     both = tally(selection.records, units, [*PAIR_KEYS, "period"], copies="copies")
     cells = sorted({key[0] for key in both.keys if key[1:3] == action}, key=str)
@@ -44,6 +42,6 @@ def steady_records(
         low, high = Unpaired(old.sample, new.sample)[large].interval(confidence.alpha, method)
         if (low > 0).any() or (high < 0).any():
             return None
-    since = replace(selection, relation=f"(FROM {selection.relation} WHERE {later})")
+    since = selection.where(later)
     scans = scan_rewards(since, [action], confidence.alpha, margin, reweighted)
     return None if any(scan.alarm for scan in scans) else int(new.n.sum())

@@ -11,9 +11,17 @@ PAIR_KEYS = ("task_cell", "provider", "provider_version")
 DAY = "(time::DATE - DATE '1970-01-01')::INT"
 
 
+def reweighted_sql(weight: str, cells: Collection[str]) -> str:
+    """In these cells a request also stands for those that the router sent elsewhere."""
+    if not cells:
+        return weight
+    names = ", ".join(map(literal, sorted(cells)))
+    return f"CASE WHEN task_cell IN ({names}) THEN {weight} / coalesce(propensity, 1) ELSE {weight} END"
+
+
 def _request_units(selection: Selection, reweighted_cells: Collection[str], period: str | None) -> str:
-    """In `reweighted_cells` a request also stands for those that the router sent elsewhere."""
-    relation, weight = f"(SELECT *, {period or 'NULL'} AS period FROM {selection.relation})", "weight"
+    relation = f"(SELECT *, {period or 'NULL'} AS period FROM {selection.relation})"
+    weight = reweighted_sql("weight", reweighted_cells)
     if period and selection.assumes_random:
         # The scored share changes from day to day, so failures are thinned to each period's own.
         relation = f"""(
@@ -23,9 +31,6 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
                 FROM {relation} GROUP BY ALL
             ) USING (provider, period) WHERE provider_version IS NOT DISTINCT FROM _served AND score IS NOT NULL
         )"""
-    if reweighted_cells:
-        cells = ", ".join(map(literal, sorted(reweighted_cells)))
-        weight = f"CASE WHEN task_cell IN ({cells}) THEN weight / coalesce(propensity, 1) ELSE weight END"
     worst, best = (
         ("coalesce(score, 0)", "coalesce(score, 1)") if selection.has_unknown else ("score", "score")
     )

@@ -10,7 +10,7 @@ from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
-from gvss_cli.routing.confounding import confounded_pairs
+from gvss_cli.routing.confounding import confounded_cells
 from gvss_cli.routing.gate import evidence as queries
 from gvss_cli.routing.gate.evidence import Evidence, Figures
 from gvss_cli.routing.gate.explain import explained
@@ -118,7 +118,7 @@ def _gather(
     reweighted: set[str] = set()
     # A router treats two versions of one provider alike, but may give another provider the easier requests.
     if baseline.name != candidate.name and not selection.is_suite:
-        reweighted = {cell for cell, _ in confounded_pairs(selection)}
+        reweighted = confounded_cells(selection)
         if not any((stratum.least_propensity or 1) < 1 for stratum in selection.strata):
             notes.warn(
                 "not_randomized",
@@ -134,8 +134,7 @@ def _gather(
 
 
 def _looks_like_a_suite(selection: Selection, baseline: Versioned) -> bool:
-    is_routed = any(stratum.with_propensity for stratum in selection.strata)
-    return not is_routed and queries.has_prompt_ids(selection, baseline)
+    return not selection.has_propensities and queries.has_prompt_ids(selection, baseline)
 
 
 def _interval(bounds: Bounds, row: int, reward: Reward) -> Interval:

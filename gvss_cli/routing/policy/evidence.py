@@ -10,7 +10,7 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.routing.changes import scan_rewards
-from gvss_cli.routing.confounding import confounded_pairs
+from gvss_cli.routing.confounding import confounded_cells
 from gvss_cli.routing.coverage import cell_coverage
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, evidence_units
@@ -56,7 +56,7 @@ class Scores:
 
 def pair_scores(selection: Selection, period: str | None = None) -> Scores:
     """With `period`, an expression, that is a last key."""
-    units = evidence_units(selection, {cell for cell, _ in confounded_pairs(selection)}, period)
+    units = evidence_units(selection, confounded_cells(selection), period)
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
     keys = [*PAIR_KEYS, *["period"] * bool(period)]
     return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))

@@ -21,7 +21,19 @@ def evaluator_sql(evaluators: Sequence[Versioned]) -> str:
     )
 
 
-def overlapping_evaluators(survey: Survey) -> set[Versioned]:
+def settle_evaluators(
+    survey: Survey, strata: Sequence[Stratum], scope: str, *, comparing: bool
+) -> tuple[Survey, list[Versioned], bool]:
+    """The survey as the chosen evaluators see it; those evaluators; and whether scores come as outcomes."""
+    overlapping = _overlapping_evaluators(survey)
+    known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
+    evaluators = _choose_evaluators(survey, strata, scope, known, comparing=comparing)
+    if overlapping and len(evaluators) == 1 and len(known) > 1:
+        survey = survey.seen_by(evaluators[0])
+    return survey, evaluators, bool(overlapping)
+
+
+def _overlapping_evaluators(survey: Survey) -> set[Versioned]:
     """Where scores come as outcomes, one evaluator's may hide another's: all that may be hidden."""
     records = survey.records
     if not survey.reward.from_evaluator or not records.count("outcome"):
@@ -34,7 +46,7 @@ def overlapping_evaluators(survey: Survey) -> set[Versioned]:
     return {Versioned(*row) for row in found}
 
 
-def choose_evaluators(
+def _choose_evaluators(
     survey: Survey, strata: Sequence[Stratum], scope: str, known: set[Versioned], *, comparing: bool
 ) -> list[Versioned]:
     """The evaluator named, else the current one. Several only under --pool-versions."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
@@ -69,6 +69,10 @@ class Selection:
     def actions(self) -> list[Versioned]:
         return sorted({stratum.action for stratum in self.strata}, key=Versioned.sort_key)
 
+    def where(self, condition: str) -> "Selection":
+        """Some of its records, with the same weights. `strata` still describes them all."""
+        return replace(self, relation=f"(FROM {self.relation} WHERE {condition})")
+
     def strata_of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self.strata if stratum.action == action]
 
@@ -116,14 +120,9 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
         raise _nothing_selected(survey, scope)
 
     encoder = _narrow_to_encoder(survey, scope, notes, comparing=bool(compared))
-    overlapping = instruments.overlapping_evaluators(survey)
-    known = overlapping | {stratum.evaluator for stratum in survey.strata if stratum.evaluator}
-    evaluators = instruments.choose_evaluators(
-        survey, scope.strata(survey), scope.sql(survey), known, comparing=bool(compared)
+    survey, evaluators, rescored = instruments.settle_evaluators(
+        survey, scope.strata(survey), scope.sql(survey), comparing=bool(compared)
     )
-    rescored = bool(overlapping)
-    if rescored and len(evaluators) == 1 and len(known) > 1:
-        survey = survey.seen_by(evaluators[0])
 
     for reason, count in scope.left_out(survey).items():
         if not compared or reason == "other_encoder":
