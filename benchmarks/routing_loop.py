@@ -12,6 +12,7 @@ from benchmarks.accuracy.figures import mean, median, rate, table
 from gvss_cli.artifacts.policy import Strategy
 from gvss_cli.core.question import Method
 from gvss_cli.lifecycle.policy import EXPLORATION, MIN_SAMPLES
+from gvss_cli.lifecycle.policy_checks import _TESTS
 from gvss_cli.routing.attribution.credit import Credit
 from gvss_cli.routing.attribution.paths import PathScores
 from gvss_cli.routing.choice.decide import choose
@@ -202,7 +203,9 @@ def drift(runs):
             if not (waiting := np.flatnonzero(np.isinf(delays))).size:
                 break
             later[waiting] += [served(rng, market, tables[run]) for run in waiting]
-            for run, pairs in zip(waiting, moved(fitted[waiting], later[waiting], ALPHA / 3), strict=True):
+            for run, pairs in zip(
+                waiting, moved(fitted[waiting], later[waiting], ALPHA / _TESTS), strict=True
+            ):
                 if pairs.any():
                     delays[run] = step * REQUESTS
                     kept = later[run] + fitted[run] * ~pairs[..., None]

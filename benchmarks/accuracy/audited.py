@@ -73,7 +73,7 @@ class AuditedLog:
     def alarms(self, days: int, *, screened: bool = True) -> list[Finding]:
         """The errors and warnings. The costly tests run only on days that could give one, unless told."""
         counts = self._counts(days)
-        mismatches = list(mismatch_findings(counts, _ALPHA))
+        mismatches = mismatch_findings(counts, _ALPHA, None)
         obstacles = [*mismatches, *Absences(counts, _ALPHA, None, False).findings()]
         findings = [*obstacles, *overlap_findings(counts, None)]
         if not screened or _reviews_may_differ(counts):
@@ -122,7 +122,7 @@ class AuditedLog:
         age, cell, action = np.nonzero(table[..., 0])
         (n, score, reviewed), chance = table[age, cell, action].T, PROBABILITIES[cell, action]
         sums = dict.fromkeys(("n", "with_propensity", "evaluated", "known"), n)
-        sums |= dict.fromkeys(("unplaced", "failed"), 0 * n)
+        sums |= dict.fromkeys(("unplaced", "failed", "certain"), 0 * n)
         sums |= {"inverse": n / chance, "listing": n * self.with_probabilities}
         sums |= {"score": score, "reviewed": reviewed}
         offers = _offers(table[..., 0]) if self.with_probabilities else None

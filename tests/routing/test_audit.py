@@ -5,7 +5,7 @@ import pytest
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.audit.counts import Counts, Offers
-from gvss_cli.routing.audit.propensities import mismatch_findings, shortfall_findings
+from gvss_cli.routing.audit.propensities import mismatch_findings
 from gvss_cli.routing.audit.rates import task_mixes
 from tests.logs import by, dated, easy_hard, holds
 from tests.routing.markets import EVEN, routed, without
@@ -170,8 +170,9 @@ def test_an_adaptive_router_is_rarely_accused_over_many_looks(listed):
             chances.append(float(np.clip(chosen[-1] / 100 + rng.normal(0, 0.1), 0.1, 0.9)))
         chosen, chances = np.array(chosen), np.array(chances[:-1])
         looks = [counts_of(chosen[:end], chances[:end], listed=listed) for end in (2, 5, 10, 20)]
-        alarms += any([*mismatch_findings(c, 0.025), *shortfall_findings(c, 0.025, 0.1)] for c in looks)
-        caught += bool(list(mismatch_findings(counts_of(chosen, 0.7 * chances, listed=listed), 0.025)))
+        alarms += any(mismatch_findings(c, 0.05, 0.1) for c in looks)
+        found = mismatch_findings(counts_of(chosen, 0.7 * chances, listed=listed), 0.05, 0.1)
+        caught += any(finding.severity == "error" for finding in found)
     assert alarms <= 3 and caught >= 54
 
 

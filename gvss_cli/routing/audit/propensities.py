@@ -83,7 +83,12 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
         )
 
 
-def mismatch_findings(counts: Counts, alpha: float) -> Iterator[Finding]:
+def mismatch_findings(counts: Counts, alpha: float, floor: float | None) -> list[Finding]:
+    """The two tests share alpha. A shortfall is reported only where nothing is proven wrong."""
+    return list(_contradictions(counts, alpha / 2)) or list(_shortfalls(counts, alpha / 2, floor))
+
+
+def _contradictions(counts: Counts, alpha: float) -> Iterator[Finding]:
     """Both tests are martingales under any router, adaptive or not, whichever providers it has on offer."""
     found = _miscounted(counts, counts.offers, alpha / 2) if counts.offers else []
     found = found or _overweighted(counts, alpha / 2 if counts.offers else alpha)
@@ -101,7 +106,7 @@ def mismatch_findings(counts: Counts, alpha: float) -> Iterator[Finding]:
         )
 
 
-def shortfall_findings(counts: Counts, alpha: float, floor: float | None) -> Iterator[Finding]:
+def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[Finding]:
     """1{chosen}/propensity has a mean of 1 if the provider was always on offer; logged `probabilities` say so.
 
     Bounding that mean from above needs the least propensity. Without a floor, the least one seen stands in.

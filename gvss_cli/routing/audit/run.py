@@ -16,7 +16,6 @@ from gvss_cli.routing.audit.propensities import (
     mismatch_findings,
     overlap_findings,
     reweighting_findings,
-    shortfall_findings,
 )
 from gvss_cli.routing.audit.rates import bias_findings, feedback_findings, task_mixes
 from gvss_cli.routing.audit.results import Audit, Finding, Severity
@@ -75,7 +74,7 @@ def _mismatches(
             "Propensities are not tested under --pool-versions, or a --where on what follows the router's choice.",
         )
         return []
-    return list(mismatch_findings(counts, alpha / 2)) or list(shortfall_findings(counts, alpha / 2, floor))
+    return mismatch_findings(counts, alpha, floor)
 
 
 def _known_versions(selection: Selection, settings: Settings) -> set[Versioned]:
