@@ -44,7 +44,10 @@ def capability(
 
     settings, notes = common.settings, Notes()
     gaps = dict(named_amount(text, "--assume-gap") for text in assume_gap or ())
-    confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
+    confidence, records = (
+        intervals.confidence(settings, may_approximate=True),
+        common.open_records(which.as_of),
+    )
     question = (records, settings, which.filters, reward.scoring)
     selection = select(survey_by(*question, by, notes) if by else survey_routing(*question), notes)
     priors = read_priors(candidates.priors, selection.reward)

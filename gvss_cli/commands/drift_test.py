@@ -88,7 +88,7 @@ class RuleOptions:
         gate = settings.gate
         within(self.max_cost, 0, "--max-cost", 0, 1e12)
         return Rules(
-            gate.margin,
+            gate.margin.largest,
             self.critical or gate.critical,
             gate.mix,
             self.paired,
@@ -126,9 +126,12 @@ def drift_test(
     from gvss_cli.render.pages.drift import drift_page
 
     settings, notes, names = margins.applied_to(common.settings), Notes(), subject.names or []
-    confidence, registry = intervals.confidence(settings), Registry(common.store_path, which.as_of)
+    confidence, registry = (
+        intervals.confidence(settings, may_approximate=True),
+        Registry(common.store_path, which.as_of),
+    )
     parameters = which.filters.parameters() | vars(confidence) | {"on_inconclusive": gate.on_inconclusive}
-    parameters |= {"margin": settings.gate.margin, "tv_margin": settings.gate.tv_margin}
+    parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
 
     if len(names) == 2 and any(map(names_a_model, names)):
         old, new = (registry.load(name, "diagnostic") for name in names)

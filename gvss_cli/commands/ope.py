@@ -56,7 +56,10 @@ def ope(
     from gvss_cli.store.selection.select import select, survey_routing
 
     settings, notes = common.settings, Notes()
-    confidence, records = intervals.confidence(settings), common.open_records(which.as_of)
+    confidence, records = (
+        intervals.confidence(settings, may_approximate=True),
+        common.open_records(which.as_of),
+    )
     selection = select(survey_routing(records, settings, which.filters, reward.scoring), notes)
     names = list(dict.fromkeys(policy or default_policies(selection.actions)))
     inquiry = Inquiry(records, Registry(common.store_path), settings, which.filters, confidence, notes)

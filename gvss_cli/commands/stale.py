@@ -72,7 +72,7 @@ def stale(
     # Silence is worth reporting even before there is a model.
     judged = check_models(check, models or []) if models or check.registry.entries or not is_silent else []
     parameters = which.filters.parameters() | vars(confidence)
-    parameters |= {"margin": settings.gate.margin, "tv_margin": settings.gate.tv_margin}
+    parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
     parameters |= {"current": check.current, "max_age": max_age, "max_silence": max_silence, "settle": settle}
     reply = Reply(
         "stale",

@@ -12,6 +12,34 @@ class Method(StrEnum):
     ANYTIME = "anytime"
     ONE_LOOK = "one-look"
     HOEFFDING = "hoeffding"
+    NORMAL = "normal"
+    # What `normal` means for live traffic. Users neither type nor see this name.
+    NORMAL_ANYTIME = "normal-anytime"
+
+    @property
+    def is_normal(self) -> bool:
+        return self in (Method.NORMAL, Method.NORMAL_ANYTIME)
+
+    @property
+    def is_anytime(self) -> bool:
+        return self in (Method.ANYTIME, Method.NORMAL_ANYTIME)
+
+    @property
+    def exact(self) -> "Method":
+        """The method that stands in where there are too few units for a normal one."""
+        if not self.is_normal:
+            return self
+        return Method.ANYTIME if self.is_anytime else Method.ONE_LOOK
+
+    @property
+    def label(self) -> str:
+        return "approximate (normal)" if self.is_normal else str(self)
+
+    def __str__(self) -> str:
+        return "normal" if self.is_normal else self.value
+
+    def __format__(self, style: str) -> str:
+        return format(str(self), style)
 
 
 class Traffic(StrEnum):
@@ -59,4 +87,6 @@ class Confidence:
 
     def method_for(self, *, fixed_size: bool) -> Method:
         """Suites and injections have a size chosen in advance; live traffic is looked at again and again."""
+        if self.method is Method.NORMAL and not fixed_size:
+            return Method.NORMAL_ANYTIME
         return self.method or (Method.ONE_LOOK if fixed_size else Method.ANYTIME)

@@ -59,7 +59,7 @@ class Notes:
 def plain(value: Any, *, exact: bool = False) -> Any:
     """A result as JSON values. Floats keep 10 digits, since threads sum them in varying order."""
     if isinstance(value, Enum):
-        return value.value
+        return str(value) if isinstance(value, str) else value.value
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):

@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from gvss_cli.core.errors import UsageError
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.typed_tables import TableError, read_table
 
 DEFAULT_FILE = Path("gvss.toml")
@@ -41,13 +42,12 @@ class Limits:
 
 @dataclass(frozen=True)
 class GateSettings(Limits):
-    margin: float = 0.05
+    margin: Margin = field(default_factory=Margin)
     tv_margin: float = 0.1
     critical: list[str] = field(default_factory=list)
     mix: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _require(0 <= self.margin < 1, "'gate.margin' must be at least 0 and below 1; 0.05 is five points.")
         _require(0 <= self.tv_margin < 1, "'gate.tv_margin' must be at least 0 and below 1.")
         _require((self.max_cost or 0) >= 0, "'gate.max_cost' must be at least 0.")
         _require(
@@ -124,6 +124,7 @@ class ControlSettings:
 class Settings:
     store: str = ".gvss"
     alpha: float = 0.05
+    unit: str | None = None
     current: dict[str, str] = field(default_factory=dict)
     gate: GateSettings = field(default_factory=GateSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)

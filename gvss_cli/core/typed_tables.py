@@ -38,6 +38,11 @@ def _read(hint: Any, value: Any, path: str) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is UnionType:
         return _read(next(item for item in arguments if item is not NoneType), value, path)
+    if hasattr(hint, "parse"):
+        try:
+            return hint.parse(str(value))
+        except ValueError as error:
+            raise TableError(f"'{path}' {error}.") from None
     if isinstance(hint, type) and is_dataclass(hint):
         return read_table(hint, value, path)
     if origin is dict:

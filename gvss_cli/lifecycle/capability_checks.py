@@ -125,7 +125,9 @@ class _Model:
             used_sql(window),
             all_of([later_sql(window), records.filter_sql("routing", self.inquiry.filters)]),
         )
-        return steady_records(selection, self.action, sides, self._each_test(), self.settings.gate.margin)
+        return steady_records(
+            selection, self.action, sides, self._each_test(), self.settings.gate.margin.largest
+        )
 
     @cached_property
     def _scored_alike(self) -> Selection | None:
@@ -170,7 +172,7 @@ class _Model:
         return all_of(conditions)
 
     def _by_records(self, selection: Selection) -> _Shift:
-        margin, third = self.settings.gate.margin, self._each_test()
+        margin, third = self.settings.gate.margin.largest, self._each_test()
         found = compare(selection, _FITTED, _LATER, Rules(margin, plan=False), third, Notes())
         moved = [cell.task_cell for cell in found.cells if _has_moved(cell, margin)]
         moved = moved or ["overall"] * _has_moved(found.overall, margin)
@@ -195,7 +197,7 @@ class _Model:
             low, high = cell.interval if cell else (selection.reward.value(0), selection.reward.value(1))
             low, high = low - saved["interval"][1], high - saved["interval"][0]
             bounds.append(max(-low, high))
-            if max(low, -high) > 0 and abs(low + high) / 2 > self.settings.gate.margin:
+            if max(low, -high) > 0 and abs(low + high) / 2 > self.settings.gate.margin.largest:
                 moved.append(saved["task_cell"])
         return _Shift(sum(cell.n for cell in later.values()), tuple(moved), max(bounds, default=None))
 
@@ -236,7 +238,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         for field in _VERSION_FIELDS
         if key[field] != model.key[field]
     )
-    later, margin = counted(shift.later_records, "later record"), check.settings.gate.margin
+    later, margin = counted(shift.later_records, "later record"), check.settings.gate.margin.largest
     evidence = {"current_version_key": key, "moved_cells": list(shift.moved)}
 
     def judged(status: Status, reason: str, step: str | None = None, bound: float | None = None) -> Judgement:

@@ -182,7 +182,7 @@ class Overview:
 
     def _drift_test(self, inquiry: Inquiry) -> DriftTest:
         gate = inquiry.settings.gate
-        rules = Rules(gate.margin, gate.critical, gate.mix, limits=inquiry.settings.gate_limits())
+        rules = Rules(gate.margin.largest, gate.critical, gate.mix, limits=inquiry.settings.gate_limits())
         return DriftTest(inquiry, self.scoring, rules)
 
     def _attempt(self, answer: Callable[[Inquiry], Result]) -> Part[Result]:

@@ -128,7 +128,7 @@ def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json)
 def _new_changes(
     inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: Json | None
 ) -> dict[Pair, Boundary]:
-    alpha, margin, changes = inquiry.confidence.alpha / 2, inquiry.settings.gate.margin, {}
+    alpha, margin, changes = inquiry.confidence.alpha / 2, inquiry.settings.gate.margin.largest, {}
     if parent:
         window = Window.of(parent)
         scores = pair_scores(selection, later_sql(window))

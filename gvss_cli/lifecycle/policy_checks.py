@@ -79,7 +79,7 @@ class _Review:
         return select(survey, Notes())
 
     def moved(self) -> dict[Pair, Boundary]:
-        alpha, margin = self.check.confidence.alpha / _TESTS, self.check.settings.gate.margin
+        alpha, margin = self.check.confidence.alpha / _TESTS, self.check.settings.gate.margin.largest
         pairs = [(cell, action) for cell in self.cells for action in self.offered]
         before, after = self.scores.at(pairs, False), self.scores.at(pairs, True)
         found = moved_pairs(before, after, alpha, margin / self.selection.reward.scale)
@@ -126,7 +126,7 @@ class _Review:
             return []
         scores, spare = self.scores.at(list(chances), True), np.array(list(chances.values())) - saved["floor"]
         lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
-        margin = self.check.settings.gate.margin / self.selection.reward.scale
+        margin = self.check.settings.gate.margin.largest / self.selection.reward.scale
         found = [(cell, "it routes to a worse version") for cell in lost if lost[cell] > margin]
         later = self.selection.where(self.later_sql)
         allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())

@@ -1,6 +1,6 @@
-"""The units of evidence, as SQL for `tally`: requests in live traffic, prompts in a suite."""
+"""The units of evidence, as SQL for `tally`: requests, a suite's prompts, or the groups of `--unit`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from gvss_cli.stats.histogram import SCORE_EDGES
 from gvss_cli.store.selection.reward import FAILED
@@ -36,22 +36,37 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
     )
     return f"""(
         SELECT * REPLACE ({weight} AS weight), {worst} AS worst, {best} AS best, true AS present
-        FROM {relation} WHERE weight > 0
+        FROM {relation} WHERE {"true" if selection.unit else "weight > 0"}
     )"""
 
 
-def prompt_scores(selection: Selection, period: str | None = None) -> str:
+def _grouped(parts: str, unit: str) -> str:
+    """One row for each unit in each cell, version and period. Its weight is the mean of its parts'."""
+    means = ", ".join(
+        f"sum(part.weight * part.{end}) / sum(part.weight) AS {end}" for end in ("worst", "best")
+    )
+    return f"""(
+        SELECT task_cell, provider, provider_version, period, {unit} AS _unit, {means},
+               avg(part.weight) AS weight, true AS present, min(_draw) AS _draw
+        FROM {parts} part GROUP BY 1, 2, 3, 4, 5 HAVING sum(part.weight) > 0
+    )"""
+
+
+def prompt_scores(selection: Selection, period: str | None = None, also: Sequence[str] = ()) -> str:
     """One row for each prompt and version, since repeated scores of a prompt are not independent.
 
     Its scored calls stand for the rest that worked. With none, it is `skipped` if other prompts may.
+    The columns in `also` are averaged.
     """
     mean = f"""(coalesce(sum(coalesce(score, {{0}})) FILTER ({FAILED}), 0) + count_if(NOT {FAILED}) * coalesce(
         sum(weight * coalesce(score, {{0}})) FILTER (NOT {FAILED}) / nullif(sum(weight) FILTER (NOT {FAILED}), 0),
         {{0}})) / count(*)"""
     skipped = f"max(weight) FILTER (NOT {FAILED}) = 0" if selection.skips_unscored else "false"
     is_plain = not (selection.has_unknown or selection.is_weighted)
+    more = [f"avg({name}) AS {name}, " for name in also]
+    more += [f"min({selection.unit.sql}) AS _unit, "] if selection.unit else []
     return f"""(
-        SELECT task_cell, provider, provider_version, prompt_id, {period or "NULL"} AS period,
+        SELECT task_cell, provider, provider_version, prompt_id, {period or "NULL"} AS period, {"".join(more)}
                {"avg(score)" if is_plain else mean.format(0)} AS worst,
                {"avg(score)" if is_plain else mean.format(1)} AS best,
                bool_and({FAILED}) AS kind, coalesce({skipped}, false) AS skipped,
@@ -75,12 +90,16 @@ def with_prompt_weights(selection: Selection, prompts: str, keys: str) -> str:
 def evidence_units(
     selection: Selection, reweighted_cells: Collection[str] = (), period: str | None = None
 ) -> str:
-    """With `period`, an expression, a prompt is a unit once in each period."""
+    """With `period`, an expression, a prompt or a group is a unit once in each period.
+
+    A group is also a unit in each of its cells, so rows of several cells or periods are not independent.
+    """
     if selection.is_suite:
-        return with_prompt_weights(
-            selection, prompt_scores(selection, period), ", ".join([*PAIR_KEYS, "period"])
-        )
-    return _request_units(selection, reweighted_cells, period)
+        keys = ", ".join([*PAIR_KEYS, "period"])
+        prompts = with_prompt_weights(selection, prompt_scores(selection, period), keys)
+        return _grouped(prompts, "_unit") if selection.unit else prompts
+    requests = _request_units(selection, reweighted_cells, period)
+    return _grouped(requests, selection.unit.sql) if selection.unit else requests
 
 
 def merged_units(
@@ -91,7 +110,8 @@ def merged_units(
     Only requests with known scores and equal weights are merged. Their period is the day by default, so
     that one scan serves both an average and a search for changes.
     """
-    if selection.is_suite or selection.is_weighted or selection.has_unknown or reweighted_cells:
+    is_plain = not (selection.is_suite or selection.unit or selection.is_weighted or selection.has_unknown)
+    if reweighted_cells or not is_plain:
         return f"(SELECT *, 1 AS copies FROM {evidence_units(selection, reweighted_cells, period)})"
     table = selection.records.table(f"""
         SELECT task_cell, provider, provider_version, {period or DAY} AS period,

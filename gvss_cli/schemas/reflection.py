@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.results import Json
+from gvss_cli.core.results import Json, plain
 
 # An object's keys, and the type of each. It stands for a dataclass where the code builds a dict.
 Shape = dict[str, Any]
@@ -66,7 +66,7 @@ def _of_class(cls: Any) -> Json:
     if cls in _SIMPLE:
         return dict(_SIMPLE[cls])
     if issubclass(cls, Enum):
-        return {"enum": [member.value for member in cls]}
+        return {"enum": list(dict.fromkeys(plain(list(cls))))}
     if is_dataclass(cls):
         return object_schema(shape_of(cls))
     if issubclass(cls, tuple):

@@ -50,6 +50,8 @@ def command(app: typer.Typer, name: str, panel: Panel | None, example: str) -> C
             ci: CiOptions = built("ci") if "ci" in groups else CiOptions()
             try:
                 given = {key: built(key) for key in groups.keys() - {"common", "ci"}}
+                if "intervals" in given:
+                    common.settings = given["intervals"].applied_to(common.settings)
                 reply = function(**values, **given, common=common, **({"ci": ci} if "ci" in groups else {}))
             except Exception as error:
                 fault = as_fault(error)

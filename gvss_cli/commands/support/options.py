@@ -1,10 +1,10 @@
 """The option groups that many commands share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gvss_cli.store.records import Records
 
 _COMMON, _RECORDS, _REWARDS, _INTERVALS = "Common", "Which records", "Which reward", "Intervals"
+_METHOD_HELP = "anytime, one-look, hoeffding or normal (approximate); by default anytime for live traffic."
+_UNIT_HELP = "Records with the same value of this field count once, such as user_id; request turns that off."
 
 
 def option(text: str, metavar: str | None = None, panel: str | None = None, *names: str, **more: Any) -> Any:
@@ -145,13 +147,23 @@ class RewardOptions:
 class IntervalOptions:
     alpha: Annotated[float | None, option("The error level; 0.05 by default.", "LEVEL", _INTERVALS)] = None
     method: Annotated[
-        Method | None,
-        option("anytime, one-look or hoeffding; by default anytime for live traffic.", "METHOD", _INTERVALS),
+        Literal["anytime", "one-look", "hoeffding", "normal"] | None,
+        option(_METHOD_HELP, "METHOD", _INTERVALS),
     ] = None
+    unit: Annotated[str | None, option(_UNIT_HELP, "FIELD", _INTERVALS)] = None
 
-    def confidence(self, settings: Settings) -> Confidence:
+    def applied_to(self, settings: Settings) -> Settings:
+        return replace(settings, unit=self.unit or settings.unit)
+
+    def confidence(self, settings: Settings, *, may_approximate: bool = False) -> Confidence:
         alpha = within(self.alpha, settings.alpha, "--alpha", SMALLEST_ALPHA, LARGEST_ALPHA)
-        return Confidence(alpha, self.method)
+        if self.method == "normal" and not may_approximate:
+            raise UsageError(
+                "bad_option",
+                "--method normal is approximate, and only drift-test, ope, capability and plan suite take it. "
+                "Leave it out here.",
+            )
+        return Confidence(alpha, Method(self.method) if self.method else None)
 
 
 def named_amount(text: str, flag: str) -> tuple[str, float]:

@@ -58,8 +58,11 @@ def plan_suite(
     from gvss_cli.routing.planning.suite_size import SuiteQuestion, plan_suite_size
 
     settings, notes = common.settings, Notes()
-    confidence, critical = intervals.confidence(settings), set(options.critical or settings.gate.critical)
-    margin = within(options.margin, settings.gate.margin, "--margin", 0, LARGEST_MARGIN)
+    confidence, critical = (
+        intervals.confidence(settings, may_approximate=True),
+        set(options.critical or settings.gate.critical),
+    )
+    margin = within(options.margin, settings.gate.margin.largest, "--margin", 0, LARGEST_MARGIN)
     power = within(options.power, _POWER, "--power", 0.01, 0.99)
     if options.spread is not None:
         if options.pilot or EVERY_CELL in critical:

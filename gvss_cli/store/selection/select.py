@@ -17,6 +17,7 @@ from gvss_cli.store.selection import instruments
 from gvss_cli.store.selection.reward import Reward, reward_for
 from gvss_cli.store.selection.scores import Scores, unknown_reward_advice
 from gvss_cli.store.selection.survey import Order, Side, Stratum, Survey, action_sql
+from gvss_cli.store.selection.unit import Unit, unit_of
 from gvss_cli.store.sql_text import all_of, any_of, equals, literal
 
 _MANY_CALLS = 20
@@ -36,6 +37,8 @@ class Selection:
     is_weighted: bool
     skips_unscored: bool
     has_unknown: bool
+    # None where each request, or in a suite each prompt, counts once.
+    unit: Unit | None = None
 
     @property
     def records(self) -> Records:
@@ -86,13 +89,15 @@ class Selection:
             "encoder_version": self.encoder_version,
             "settled_before": scoring.settled_before,
             "missing": scoring.missing,
+            "unit": self.unit and self.unit.name,
         }
 
 
 def survey_routing(
     records: Records, settings: Settings, filters: Filters, scoring: Scoring, sides: Sequence[Side] = ()
 ) -> Survey:
-    return Survey(records, filters, scoring, reward_for(records, scoring, settings.utility), sides).taken()
+    reward = reward_for(records, scoring, settings.utility)
+    return Survey(records, filters, scoring, reward, sides, unit=settings.unit).taken()
 
 
 def in_traffic(stratum: Stratum, traffic: Traffic) -> bool:
@@ -130,9 +135,12 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     strata = scope.strata(survey)
     _check_scores(survey, strata, notes)
     scored = Scores(survey, strata, evaluators, traffic is Traffic.SUITE, rescored)
-    relation, *flags = scored.relation(scope.sql(survey), notes)
+    relation, is_weighted, skips, has_unknown = scored.relation(scope.sql(survey), notes)
     evaluator = evaluators[0] if len(evaluators) == 1 else None
-    return Selection(survey, relation, traffic, scored.strata, evaluator, encoder, *flags)
+    unit = unit_of(survey, relation, scored.strata, notes, is_suite=traffic is Traffic.SUITE)
+    return Selection(
+        survey, relation, traffic, scored.strata, evaluator, encoder, is_weighted, skips, has_unknown, unit
+    )
 
 
 def exclude_uncompared(survey: Survey, used: Collection[tuple[Versioned, Traffic]], notes: Notes) -> None:

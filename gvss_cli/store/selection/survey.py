@@ -92,6 +92,8 @@ class Source:
     leaving_out: Mapping[str, str] = field(default_factory=dict)
     # Records that fail this are never read, and so are not counted as left out.
     only: str = "true"
+    # The field that --unit or gvss.toml names.
+    unit: str | None = None
 
     @cached_property
     def relation(self) -> str:
