@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from gvss_cli.core.errors import suggest
+from gvss_cli.core.margin import Margin
 
 Shape = TypeVar("Shape")
 
@@ -38,7 +39,9 @@ def _read(hint: Any, value: Any, path: str) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is UnionType:
         return _read(next(item for item in arguments if item is not NoneType), value, path)
-    if hasattr(hint, "parse"):
+    if hint is Margin:
+        is_bare = not isinstance(value, str) or value.strip().endswith("%")
+        _expect(is_bare, path, 'a number without quotes, or a percentage in quotes, such as "10%"')
         try:
             return hint.parse(str(value))
         except ValueError as error:

@@ -37,6 +37,5 @@ def survey_by(
             "cut_after_choice",
             f"{name} is known only once a provider is chosen, so its groups are not fair comparisons.",
         )
-    return Survey(
-        records, filters, scoring, reward_for(records, scoring, settings.utility), cell=cell
-    ).taken()
+    reward = reward_for(records, scoring, settings.utility)
+    return Survey(records, filters, scoring, reward, cell=cell, unit=settings.unit).taken()
