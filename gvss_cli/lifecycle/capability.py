@@ -105,9 +105,7 @@ def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
 def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_Plan]) -> list[_Plan]:
     """Both regimes may have come in one ingest, with no parent between them."""
     alpha = inquiry.confidence.alpha / 2 / max(len(plans), 1)
-    scans = scan_rewards(
-        selection, [plan.action for plan in plans], alpha, inquiry.settings.gate.margin.largest
-    )
+    scans = scan_rewards(selection, [plan.action for plan in plans], alpha, inquiry.settings.gate.margin)
     began = {scan.provider: scan.changes[-1].change_time for scan in scans if scan.changes}
     for provider, time in began.items():
         inquiry.notes.warn(

@@ -178,7 +178,7 @@ class _Model:
         moved = moved or ["overall"] * _has_moved(found.overall, margin)
         if not moved:
             # A recent change is diluted by the later records from before it; the scan is not.
-            scans = scan_rewards(selection, [_LATER], third.alpha, margin)
+            scans = scan_rewards(selection, [_LATER], third.alpha, self.settings.gate.margin)
             moved = sorted({cell.task_cell or "overall" for scan in scans for cell in scan.cells})
         known = [cell for cell in found.cells if cell.n_baseline]
         return _Shift(

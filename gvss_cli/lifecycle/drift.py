@@ -134,7 +134,7 @@ class DriftTest:
             actions = [versions.require(name) for name in routed or names]
             selection = select(survey, inquiry.notes, actions)
             exclude_uncompared(survey, [(action, selection.traffic) for action in actions], inquiry.notes)
-            scans += scan_rewards(selection, actions, shared.confidence.alpha, self.rules.margin)
+            scans += scan_rewards(selection, actions, shared.confidence.alpha, inquiry.settings.gate.margin)
         scans += [scan for name in injected for scan in scan_rows(shared, name)]
         if not scans:
             raise NoEvidenceError(

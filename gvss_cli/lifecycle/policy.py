@@ -137,7 +137,7 @@ def _new_changes(
             scores.at(pairs, False), scores.at(pairs, True), alpha, margin / selection.reward.scale
         )
         changes = dict.fromkeys(moved, window.end)
-    for pair, time in change_times(selection, recipe.actions, alpha, margin).items():
+    for pair, time in change_times(selection, recipe.actions, alpha, inquiry.settings.gate.margin).items():
         changes[pair] = Boundary(inquiry.records.commit or 0, time)
     if changes:
         places = listed(f"{action} in {cell}" for cell, action in changes)

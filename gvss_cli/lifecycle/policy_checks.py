@@ -92,7 +92,7 @@ class _Review:
         moved = dict.fromkeys(refuted, Boundary(0, None)) | moved
         # A recent change is diluted by the later records from before it; the scan by day is not.
         if self.later.total():
-            times = change_times(self.selection, self.offered, alpha, margin)
+            times = change_times(self.selection, self.offered, alpha, self.check.settings.gate.margin)
             moved |= {pair: Boundary(self.check.records.commit or 0, time) for pair, time in times.items()}
         return moved
 

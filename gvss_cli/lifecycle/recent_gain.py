@@ -20,7 +20,7 @@ def checked_for_recency(
     inquiry: Inquiry, selection: Selection, values: Mapping[str, JudgedPolicy], required: float
 ) -> list[JudgedPolicy]:
     """This can only withhold a verdict. `values` are by the names that were asked for."""
-    alpha, margin, checked = inquiry.confidence.alpha, inquiry.settings.gate.margin.largest, dict(values)
+    alpha, margin, checked = inquiry.confidence.alpha, inquiry.settings.gate.margin, dict(values)
     # A gain depends on the versions that the policy leaves as much as on those that it takes.
     if changed := warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes):
         return [replace(value, differs_since=changed) for value in values.values()]

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import from_micros, iso
@@ -65,7 +66,7 @@ def scan_rewards(
     selection: Selection,
     actions: Sequence[Versioned],
     alpha: float,
-    margin: float,
+    margin: Margin,
     reweighted_cells: set[str] | None = None,
 ) -> list[RewardScan]:
     """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`."""
@@ -91,11 +92,11 @@ def scan_rewards(
         _EDGES,
         copies="copies",
     )
-    return [_scan(selection, daily, action, alpha, margin) for action in dated]
+    return [_scan(selection, daily, action, alpha, margin.largest) for action in dated]
 
 
 def warn_of_changes(
-    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float, notes: Notes
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, notes: Notes
 ) -> datetime | None:
     """Of changes within the selection, which an average over it would hide. Gives the time of the last."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)

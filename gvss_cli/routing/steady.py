@@ -5,6 +5,7 @@ It can only clear a version. Whatever it doubts goes on to the gate's own test, 
 
 import numpy as np
 
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.routing.changes import scan_rewards
@@ -43,5 +44,5 @@ def steady_records(
         if (low > 0).any() or (high < 0).any():
             return None
     since = selection.where(later)
-    scans = scan_rewards(since, [action], confidence.alpha, margin, reweighted)
+    scans = scan_rewards(since, [action], confidence.alpha, Margin(margin, None), reweighted)
     return None if any(scan.alarm for scan in scans) else int(new.n.sum())

@@ -90,7 +90,7 @@ def _cells(
     )
     if not options.providers:
         warn_of_departures(selection, in_use, notes)
-    warn_of_changes(selection, in_use, confidence.alpha, settings.gate.margin.largest, notes)
+    warn_of_changes(selection, in_use, confidence.alpha, settings.gate.margin, notes)
     loans = possible_loans(selection, versions, in_use, options.assumed_gaps)
     proofs = sum(loan.declared is None for loan in loans)
     # Proving a difference spends error too.

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.routing.changes import scan_rewards
@@ -73,7 +74,7 @@ def moved_pairs(before: Scores, after: Scores, alpha: float, margin: float) -> l
 
 
 def change_times(
-    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: float
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin
 ) -> dict[Pair, datetime]:
     """The day of each pair's last proven change, where records are dated."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
