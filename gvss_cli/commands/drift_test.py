@@ -26,7 +26,7 @@ from gvss_cli.core.times import parse_time
 
 if TYPE_CHECKING:
     from gvss_cli.lifecycle.drift import Drift, DriftTest
-    from gvss_cli.routing.gate.compare import Rules
+    from gvss_cli.routing.gate.results import Rules
     from gvss_cli.store.records import Records
 
 app = typer.Typer()
@@ -83,12 +83,12 @@ class RuleOptions:
     ] = None
 
     def rules(self, settings: Settings) -> "Rules":
-        from gvss_cli.routing.gate.compare import Rules
+        from gvss_cli.routing.gate.results import Rules
 
         gate = settings.gate
         within(self.max_cost, 0, "--max-cost", 0, 1e12)
         return Rules(
-            gate.margin.largest,
+            gate.margin,
             self.critical or gate.critical,
             gate.mix,
             self.paired,

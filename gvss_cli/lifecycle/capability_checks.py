@@ -16,8 +16,8 @@ from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, w
 from gvss_cli.lifecycle.usage import after_validity_sql, has_later, later_sql, used_sql
 from gvss_cli.routing.capability import CellCapability, cell_capability
 from gvss_cli.routing.changes import scan_rewards
-from gvss_cli.routing.gate.compare import Rules, compare
-from gvss_cli.routing.gate.results import CellDifference, Overall
+from gvss_cli.routing.gate.compare import compare
+from gvss_cli.routing.gate.results import CellDifference, Overall, Rules
 from gvss_cli.routing.steady import steady_records
 from gvss_cli.store.schema import OUTCOME, ROUTING
 from gvss_cli.store.selection.reward import FAILED, reward_for
@@ -173,7 +173,9 @@ class _Model:
 
     def _by_records(self, selection: Selection) -> _Shift:
         margin, third = self.settings.gate.margin.largest, self._each_test()
-        found = compare(selection, _FITTED, _LATER, Rules(margin, plan=False), third, Notes())
+        found = compare(
+            selection, _FITTED, _LATER, Rules(self.settings.gate.margin, plan=False), third, Notes()
+        )
         moved = [cell.task_cell for cell in found.cells if _has_moved(cell, margin)]
         moved = moved or ["overall"] * _has_moved(found.overall, margin)
         if not moved:

@@ -19,9 +19,8 @@ from gvss_cli.lifecycle.diagnostic_drift import (
     split_rows,
 )
 from gvss_cli.routing.changes import RewardScan, scan_rewards
-from gvss_cli.routing.gate.compare import Rules
-from gvss_cli.routing.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
-from gvss_cli.routing.gate.results import Comparison, overall_verdict
+from gvss_cli.routing.gate.results import Comparison, Rules, overall_verdict
+from gvss_cli.routing.gate.run import Pair, named_pair, run_gate, upgrade_pairs
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.selection.select import exclude_uncompared, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql

@@ -23,7 +23,7 @@ from gvss_cli.routing.choice.limits import Caps
 from gvss_cli.routing.choice.mapping import capability_map
 from gvss_cli.routing.choice.results import CapabilityMap
 from gvss_cli.routing.coverage import CellCoverage, cell_coverage
-from gvss_cli.routing.gate.compare import Rules
+from gvss_cli.routing.gate.results import Rules
 from gvss_cli.routing.ope.policies import default_policies
 from gvss_cli.routing.ope.results import PolicyValue
 from gvss_cli.routing.timeline import Timeline, reward_timeline
@@ -182,7 +182,7 @@ class Overview:
 
     def _drift_test(self, inquiry: Inquiry) -> DriftTest:
         gate = inquiry.settings.gate
-        rules = Rules(gate.margin.largest, gate.critical, gate.mix, limits=inquiry.settings.gate_limits())
+        rules = Rules(gate.margin, gate.critical, gate.mix, limits=inquiry.settings.gate_limits())
         return DriftTest(inquiry, self.scoring, rules)
 
     def _attempt(self, answer: Callable[[Inquiry], Result]) -> Part[Result]:

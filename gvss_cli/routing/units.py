@@ -40,10 +40,10 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
     )"""
 
 
-def _grouped(parts: str, unit: str) -> str:
+def _grouped(parts: str, unit: str, also: Sequence[str]) -> str:
     """One row for each unit in each cell, version and period. Its weight is the mean of its parts'."""
     means = ", ".join(
-        f"sum(part.weight * part.{end}) / sum(part.weight) AS {end}" for end in ("worst", "best")
+        f"sum(part.weight * part.{end}) / sum(part.weight) AS {end}" for end in ("worst", "best", *also)
     )
     return f"""(
         SELECT task_cell, provider, provider_version, period, {unit} AS _unit, {means},
@@ -88,7 +88,10 @@ def with_prompt_weights(selection: Selection, prompts: str, keys: str) -> str:
 
 
 def evidence_units(
-    selection: Selection, reweighted_cells: Collection[str] = (), period: str | None = None
+    selection: Selection,
+    reweighted_cells: Collection[str] = (),
+    period: str | None = None,
+    also: Sequence[str] = (),
 ) -> str:
     """With `period`, an expression, a prompt or a group is a unit once in each period.
 
@@ -96,10 +99,10 @@ def evidence_units(
     """
     if selection.is_suite:
         keys = ", ".join([*PAIR_KEYS, "period"])
-        prompts = with_prompt_weights(selection, prompt_scores(selection, period), keys)
-        return _grouped(prompts, "_unit") if selection.unit else prompts
+        prompts = with_prompt_weights(selection, prompt_scores(selection, period, also), keys)
+        return _grouped(prompts, "_unit", also) if selection.unit else prompts
     requests = _request_units(selection, reweighted_cells, period)
-    return _grouped(requests, selection.unit.sql) if selection.unit else requests
+    return _grouped(requests, selection.unit.sql, also) if selection.unit else requests
 
 
 def merged_units(

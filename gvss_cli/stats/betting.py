@@ -18,6 +18,10 @@ _PRIOR = 1 / (1 + ((_LOGITS + 1) / 3) ** 2)
 # This share is never bet. It stops a large sample's losses from cancelling a small one's gains.
 _KEPT = 0.1
 _LOG_PRIOR = np.log((1 - _KEPT) * _PRIOR / _PRIOR.sum())
+# Against a margin, differences with little spread call for the largest bet there is. This gives it a third more.
+BOLD_PRIOR = np.logaddexp(
+    _LOG_PRIOR + np.log(2 / 3), np.where(_LOGITS == 4, np.log((1 - _KEPT) / 3), -np.inf)
+)
 LEAST_LOG_WEALTH = float(np.log(_KEPT))
 
 _SMALLEST_MEAN = 1e-12
@@ -30,14 +34,16 @@ Rows = NDArray[np.intp]
 WealthCurve = Callable[[Rows, Floats], tuple[Floats, Floats]]
 
 
-def log_wealth(mass: Floats, points: Floats, mean: Floats) -> tuple[Floats, Floats]:
+def log_wealth(
+    mass: Floats, points: Floats, mean: Floats, prior: Floats = _LOG_PRIOR
+) -> tuple[Floats, Floats]:
     """The log wealth of each row against its `mean`, and its slope in the mean."""
     values, slopes = np.empty(len(mean)), np.empty(len(mean))
     for start in range(0, len(mean), _ROWS_AT_ONCE):
         block = slice(start, start + _ROWS_AT_ONCE)
         relative = points / mean[block, None]
         growth = _BETS[:, None] * (relative[:, None, :] - 1)
-        by_bet = _LOG_PRIOR + (np.log1p(growth) @ mass[block, :, None])[..., 0]
+        by_bet = prior + (np.log1p(growth) @ mass[block, :, None])[..., 0]
         slope_by_bet = -_BETS * ((1 / (1 + growth)) @ (mass[block] * relative)[..., None])[..., 0]
         peak = np.maximum(by_bet.max(axis=1), LEAST_LOG_WEALTH)
         shares = np.exp(by_bet - peak[:, None])
@@ -47,8 +53,8 @@ def log_wealth(mass: Floats, points: Floats, mean: Floats) -> tuple[Floats, Floa
     return values, slopes
 
 
-def wealth_curve(rows: Histogram) -> WealthCurve:
-    return lambda which, mean: log_wealth(rows.mass[which], rows.points, mean)
+def wealth_curve(rows: Histogram, prior: Floats = _LOG_PRIOR) -> WealthCurve:
+    return lambda which, mean: log_wealth(rows.mass[which], rows.points, mean, prior)
 
 
 def first_guess(rows: Histogram, threshold: Floats | float) -> Floats:
@@ -87,11 +93,11 @@ def largest_rejected(
     return low, slopes
 
 
-def betting_lower(sample: Histogram, error: float) -> Floats:
+def betting_lower(sample: Histogram, error: float, prior: Floats = _LOG_PRIOR) -> Floats:
     """A lower bound on the mean of X >= 0 that holds at every sample size at once."""
     rows = sample.as_rows()
     threshold = np.full(len(rows.mass), -np.log(error))
-    bound, _ = largest_rejected(wealth_curve(rows), threshold, first_guess(rows, threshold), rows.mean)
+    bound, _ = largest_rejected(wealth_curve(rows, prior), threshold, first_guess(rows, threshold), rows.mean)
     return bound.reshape(sample.n.shape)
 
 

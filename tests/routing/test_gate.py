@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gvss_cli.routing.gate import queues
 from tests.logs import by, dated, holds, live, suite
 
 PAIR = ("flux@1", "flux@2")
@@ -392,12 +391,3 @@ def test_an_unseen_cell_still_counts_after_the_baseline_moved(gvss):
     found = gate(gvss, "inconclusive", *PAIR)
     assert found["mix"]["unseen_cells"] == ["hard"] and found["mix"]["source"] == "baseline_before_candidate"
     assert by("task_cell", found["cells"])["easy"]["estimate"] == pytest.approx(0, abs=0.015)
-
-
-@pytest.mark.parametrize("has_times", [True, False])
-def test_leaving_far_records_unsorted_changes_no_result(gvss, monkeypatch, has_times):
-    old, new = live("1", MOSTLY_EASY, 5000), live("2", MOSTLY_EASY, 400)
-    gvss.ingest(dated(old) + dated(new, 1) if has_times else old + new)
-    sorted_whole = gate(gvss, "pass", *PAIR)
-    monkeypatch.setattr(queues, "_SURPLUS_WORTH_A_SCAN", -1)
-    assert gate(gvss, "pass", *PAIR) == sorted_whole

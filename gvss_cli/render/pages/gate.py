@@ -7,6 +7,7 @@ from gvss_cli.routing.gate.results import (
     CellDifference,
     CellStatus,
     Comparison,
+    Design,
     Mix,
     Overall,
     overall_verdict,
@@ -23,7 +24,13 @@ STATUS_TONES = {
 _MIX_SOURCES = {
     "declared": "as declared",
     "baseline": "the baseline's traffic",
+    "both_versions": "both versions' traffic",
     "baseline_before_candidate": "the baseline's traffic before the candidate",
+}
+_DESIGNS = {
+    Design.PAIRED: "paired {}",
+    Design.CONCURRENT: "{}, side by side",
+    Design.BEFORE_AFTER: "{}; the versions never ran together",
 }
 _MIX_CELLS_SHOWN = 6
 
@@ -53,7 +60,7 @@ def gate_page(comparisons: list[Comparison]) -> Page:
 
 
 def _sentence(comparison: Comparison) -> str:
-    return f"{comparison.verdict.upper()}: {comparison.candidate} {comparison.reason}."
+    return f"{comparison.verdict.upper()}{' (approximate)' * comparison.approximate}: {comparison.candidate} {comparison.reason}."
 
 
 def _blocks(comparison: Comparison) -> list[Table | Cell]:
@@ -71,14 +78,16 @@ def _blocks(comparison: Comparison) -> list[Table | Cell]:
     rows += [_row(cell.task_cell + " (!)" * cell.critical, cell, axis) for cell in cells]
     population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
     caption = (
-        f"Candidate minus baseline; | is zero. {figures.level(comparison.alpha)} {comparison.method} intervals, "
-        f"the cells' all at once. n is the candidate's {comparison.unit}s."
+        f"Candidate minus baseline; | is zero. {figures.level(comparison.alpha)} {comparison.method.label} intervals, "
+        f"the cells' all at once. n is the candidate's {comparison.unit_noun}s."
     )
     caption += " (!) marks a critical cell." * any(cell.critical for cell in cells)
+    if flipped := [c.task_cell for c in cells if c.status is CellStatus.WORSE and c.sign_flip_p is not None]:
+        caption += f" In {listed(flipped)}, too many {comparison.unit_noun}s lost for it to be chance, wide as the interval is."
     table = Table(
         ["Cell", *numeric("n", "Change", "Interval"), Column("", drawing=True), "Status"],
         rows,
-        title=f"{comparison.baseline} -> {comparison.candidate}: {'paired ' * comparison.paired}{population}",
+        title=f"{comparison.baseline} -> {comparison.candidate}: {_DESIGNS[comparison.design].format(population)}",
         caption=" ".join([caption, *_means(comparison.overall), *_mix(comparison.mix)]),
     )
     lost = (

@@ -8,7 +8,8 @@ from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.routing.choice.results import MappedCell
 from gvss_cli.routing.coverage import Support
-from gvss_cli.routing.gate.compare import Rules, compare
+from gvss_cli.routing.gate.compare import compare
+from gvss_cli.routing.gate.results import Rules
 from gvss_cli.store.selection.select import Selection, select
 from gvss_cli.store.selection.versions import Versions
 
@@ -74,7 +75,7 @@ def _proven_bounds(
     suite = select(survey.asking(replace(survey.scoring, traffic=Traffic.SUITE)), Notes(), pair)
     if not set(pair) <= set(suite.actions):
         return {}
-    found = compare(suite, *pair, Rules(margin, plan=False), confidence, Notes())
+    found = compare(suite, *pair, Rules(self.settings.gate.margin, plan=False), confidence, Notes())
     bounds = {cell.task_cell: max(map(abs, cell.interval)) for cell in found.cells}
     return {cell: bound for cell, bound in bounds.items() if bound <= margin}
 

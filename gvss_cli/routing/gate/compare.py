@@ -1,38 +1,38 @@
-"""One comparison of two versions in one population, from the selected records to the result."""
+"""The one path of every comparison: design, units, bound, findings, verdict."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
-from gvss_cli.core.settings import Limits
-from gvss_cli.core.text import listed
-from gvss_cli.routing.confounding import confounded_cells
-from gvss_cli.routing.gate import evidence as queries
-from gvss_cli.routing.gate.evidence import Evidence, Figures
-from gvss_cli.routing.gate.explain import explained
-from gvss_cli.routing.gate.forecast import growth_needed
-from gvss_cli.routing.gate.results import EVERY_CELL, CellDifference, CellStatus, Comparison, Overall
-from gvss_cli.routing.gate.verdict import Bounds, Standard, judge
-from gvss_cli.routing.tally import optional
+from gvss_cli.core.times import iso
+from gvss_cli.routing.gate.design import match
+from gvss_cli.routing.gate.evidence import Evidence, weigh
+from gvss_cli.routing.gate.findings import Scores, late_drop
+from gvss_cli.routing.gate.limits import check_limits, limit_findings
+from gvss_cli.routing.gate.log_faults import unplaced_failures, unshared_requests
+from gvss_cli.routing.gate.paired import worst_prompts
+from gvss_cli.routing.gate.results import (
+    EVERY_CELL,
+    CellDifference,
+    CellStatus,
+    Comparison,
+    Design,
+    Measured,
+    Overall,
+    Rules,
+    decided,
+)
+from gvss_cli.routing.gate.statuses import Judged, Standard, judge
+from gvss_cli.routing.tally import UNKNOWN_TOLERANCE, optional
+from gvss_cli.stats.differences import Bounds
+from gvss_cli.stats.normal import FEWEST_UNITS
 from gvss_cli.store.selection.reward import Reward
 from gvss_cli.store.selection.select import Selection
-
-
-@dataclass(frozen=True)
-class Rules:
-    margin: float
-    critical: list[str] = field(default_factory=list)
-    mix: dict[str, float] = field(default_factory=dict)
-    pair_live: bool = False
-    limits: Limits = field(default_factory=Limits)
-    # Whether to work out how many more records an inconclusive comparison needs.
-    plan: bool = True
-    # Whether to match unpaired records by lot even where they have times.
-    shuffle: bool = False
 
 
 def compare(
@@ -44,113 +44,111 @@ def compare(
     notes: Notes,
 ) -> Comparison:
     """Both versions must have records in the selection."""
-    evidence = _gather(selection, baseline, candidate, rules, notes)
-    reward = selection.reward
-    critical = [i for i, cell in enumerate(evidence.cells) if {cell, EVERY_CELL} & set(rules.critical)]
+    pair, reward = (baseline, candidate), selection.reward
+    matching = match(selection, pair, rules, confidence.alpha, notes)
+    evidence = weigh(matching, rules.margin, reward.scale)
     method = confidence.method_for(fixed_size=selection.is_suite)
-    standard = Standard(rules.margin / reward.scale, critical, confidence.alpha, method)
-    finding = judge(evidence, standard)
-
-    cells = [
-        CellDifference(
-            task_cell=cell,
-            interval=_interval(finding.together, row, reward),
-            interval_alone=_interval(finding.alone, row, reward),
-            status=finding.statuses[row],
-            critical=row in critical,
-            **_figures(evidence.cell_figures, row, reward),
+    if method.is_normal and evidence.change.pairs.worst.n[0] < FEWEST_UNITS:
+        method = method.exact
+        notes.warn(
+            "normal_refused",
+            f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are {method}.",
         )
-        for row, cell in enumerate(evidence.cells)
-    ]
-    unseen = sorted(set(rules.critical) - {*evidence.cells, EVERY_CELL})
-    verdict = Verdict.INCONCLUSIVE if unseen and finding.verdict is Verdict.PASS else finding.verdict
-    overall = Overall(
-        interval=_interval(finding.overall, 0, reward),
-        status=finding.overall_status,
-        **_figures(evidence.overall_figures, 0, reward),
-    )
-    comparison = Comparison(
+    critical = [row for row, cell in enumerate(matching.cells, 1) if {cell, EVERY_CELL} & set(rules.critical)]
+    standard = Standard(critical, confidence.alpha, method)
+    judged, drop = judge(evidence, standard), late_drop(evidence, standard)
+    _warn(evidence, rules.margin, reward, notes)
+    if drop:
+        notes.warn(
+            "changed_over_time", f"{candidate} has been worse by more than the margin since {iso(drop[1])}."
+        )
+
+    is_paired = matching.design is Design.PAIRED
+    unseen = sorted(set(rules.critical) - {*matching.cells, EVERY_CELL})
+    measured = Measured(
         baseline=str(baseline),
         candidate=str(candidate),
         traffic=selection.traffic,
-        verdict=verdict,
-        reason="",
-        paired=evidence.pairs_table is not None,
-        unit="prompt" if evidence.pairs_table or selection.is_suite else "record",
+        design=matching.design,
+        paired=is_paired,
+        unit=selection.unit.name
+        if selection.unit
+        else "prompt"
+        if is_paired or selection.is_suite
+        else "record",
         alpha=confidence.alpha,
         method=method,
-        margin=rules.margin,
-        overall=overall,
-        cells=cells + [_unseen_cell(cell, reward) for cell in unseen],
-        mix=evidence.mix,
-    )
-    if verdict is Verdict.FAIL and evidence.pairs_table:
-        comparison = replace(comparison, worst_prompts=queries.worst_prompts(selection, evidence.pairs_table))
-    if finding.unsteady:
-        notes.warn(
-            "changed_over_time",
-            f"Early and later records of {baseline} or {candidate} disagree, so something changed over time. "
-            "The overall interval spans both, and cannot pass.",
-        )
-    can_plan = rules.plan and verdict is Verdict.INCONCLUSIVE and not unseen and not finding.unsteady
-    growth = growth_needed(evidence, standard, finding) if can_plan else None
-    advice = selection.unknown_advice if selection.has_unknown else None
-    return explained(comparison, growth, unsteady=finding.unsteady, unknown_advice=advice)
-
-
-def _gather(
-    selection: Selection, baseline: Versioned, candidate: Versioned, rules: Rules, notes: Notes
-) -> Evidence:
-    if selection.is_suite or rules.pair_live:
-        if queries.has_prompt_ids(selection, baseline):
-            return queries.paired_evidence(selection, baseline, candidate, notes)
-        notes.warn(
-            "no_prompt_ids",
-            f"{baseline}'s records have no prompt_id, so they are not paired and each counts as independent. "
-            "Log prompt_id, or use --map prompt_id=COLUMN: pairs need far fewer prompts.",
-        )
-    elif _looks_like_a_suite(selection, baseline):
-        notes.warn(
-            "not_paired",
-            "These are live records, so prompt_id is not used. If both versions ran one suite, add --paired, "
-            "or ingest with --set traffic=suite: pairs need far fewer prompts.",
-        )
-    reweighted: set[str] = set()
-    # A router treats two versions of one provider alike, but may give another provider the easier requests.
-    if baseline.name != candidate.name and not selection.is_suite:
-        reweighted = confounded_cells(selection)
-        if not any((stratum.least_propensity or 1) < 1 for stratum in selection.strata):
-            notes.warn(
-                "not_randomized",
-                "No propensity shows that these requests were assigned at random, so the comparison assumes "
-                "that those within a cell are alike.",
+        approximate=method.is_normal,
+        margin=reward.difference(evidence.margin[0]),
+        relative_margin=rules.margin.share if evidence.is_relative[0] else None,
+        overall=Overall(**_row(evidence, judged, 0, reward)),
+        cells=[
+            CellDifference(
+                task_cell=cell,
+                interval_alone=_interval(judged.alone, row, reward),
+                critical=row in critical,
+                margin=reward.difference(evidence.margin[row]),
+                sign_flip_p=optional(judged.sign_flip_p[row]),
+                **_row(evidence, judged, row, reward),
             )
-    evidence = queries.unpaired_evidence(
-        selection, baseline, candidate, rules.mix, reweighted, shuffle=rules.shuffle
+            for row, cell in enumerate(matching.cells, 1)
+        ]
+        + [_unseen_cell(cell, reward) for cell in unseen],
+        mix=matching.mix,
+        worse_since=drop[1] if drop else None,
+        limits=check_limits(selection, candidate, rules.limits, confidence, notes),
     )
-    if rules.mix and (unlisted := [cell for cell in evidence.cells if cell not in rules.mix]):
-        notes.warn("cells_outside_mix", f"The declared mix gives no share to {listed(unlisted)}.")
-    return evidence
+    advice = selection.unknown_advice if selection.has_unknown else None
+    # Scores from unlike requests say nothing either way.
+    findings = [] if is_paired else list(unshared_requests(selection, pair))
+    findings = findings or list(
+        Scores(measured, evidence, standard, judged, drop, advice, rules.plan).findings()
+    )
+    findings += unplaced_failures(selection, candidate, float(judged.room[0][0]))
+    comparison = decided(measured, [*findings, *limit_findings(measured)])
+    if matching.prompts_table and findings[0].verdict is Verdict.FAIL:
+        return replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
+    return comparison
 
 
-def _looks_like_a_suite(selection: Selection, baseline: Versioned) -> bool:
-    return not selection.has_propensities and queries.has_prompt_ids(selection, baseline)
+def _warn(evidence: Evidence, margin: Margin, reward: Reward, notes: Notes) -> None:
+    mean, shift = evidence.baseline_mean[0], evidence.change.shift[0]
+    if evidence.margin[0] > mean / 2:
+        notes.warn(
+            "wide_margin",
+            f"The margin of {margin} is over half of the baseline's mean ({reward.value(mean):.3g}), so a large "
+            "loss could pass. A margin such as 10% is a share of that mean.",
+        )
+    if abs(shift) > UNKNOWN_TOLERANCE:
+        notes.warn(
+            "raters_differ",
+            f"The candidate met {'harsher' if shift > 0 else 'kinder'} raters than the baseline, so its change is "
+            f"corrected by {reward.difference(shift):+.3f}. Give each rater the same share of both versions.",
+        )
 
 
 def _interval(bounds: Bounds, row: int, reward: Reward) -> Interval:
     return reward.difference(bounds[0][row]), reward.difference(bounds[1][row])
 
 
-def _figures(figures: Figures, row: int, reward: Reward) -> dict[str, Any]:
-    estimate, baseline = np.round(figures.estimate[row], 13), figures.baseline_mean[row]
-    is_empty = not (figures.n_baseline[row] and figures.n_candidate[row]) or np.isnan(figures.at_best[row])
-    reason = "the versions have no records in common" if is_empty else "too many rewards are unknown"
+def _row(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[str, Any]:
+    estimate, baseline = np.round(evidence.estimate[row], 11), evidence.baseline_mean[row]
+    if np.isnan(evidence.at_best[row]):
+        reason = "the versions have no records in common"
+    else:
+        reason = (
+            "the versions had different raters"
+            if evidence.change.slack[row]
+            else "too many rewards are unknown"
+        )
     return {
         "estimate": optional(reward.difference(estimate)),
+        "interval": _interval(judged.together, row, reward),
+        "status": judged.statuses[row],
         "baseline_mean": optional(reward.value(baseline)),
         "candidate_mean": optional(round(reward.value(baseline + estimate), 12)),
-        "n_baseline": int(figures.n_baseline[row]),
-        "n_candidate": int(figures.n_candidate[row]),
+        "n_baseline": int(evidence.matching.n_baseline[row]),
+        "n_candidate": int(evidence.matching.n_candidate[row]),
         "reason": reason if np.isnan(estimate) else None,
     }
 

@@ -1,13 +1,14 @@
 """Absolute limits on the candidate's cost, latency and failure rate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
-from gvss_cli.core.results import Notes, Verdict, worst_verdict
+from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
-from gvss_cli.routing.gate.results import Comparison, LimitCheck
+from gvss_cli.routing.gate.results import Finding, LimitCheck, Measured
 from gvss_cli.routing.tally import optional, tally
 from gvss_cli.routing.units import evidence_units
 from gvss_cli.stats.bounds import mean_interval
@@ -28,24 +29,17 @@ class _Measure:
     scale: float = 1.0
 
 
-def within_limits(comparison: Comparison, checks: list[LimitCheck]) -> Comparison:
-    """The comparison with its limits, the worst of which can overrule its verdict."""
-    verdict = worst_verdict([comparison.verdict, *(check.verdict for check in checks)])
-    if verdict is comparison.verdict:
-        return replace(comparison, limits=checks)
-    deciding = [check for check in checks if check.verdict is verdict]
-    named = listed(f"{check.meaning} ({check.limit:g})" for check in deciding)
-    reason = f"{'is' if verdict is Verdict.FAIL else 'may be'} over the limit on its {named}"
-    unlogged = listed(check.name for check in deciding if check.estimate is None)
-    step = (
-        f"Log {unlogged} on every record."
-        if unlogged
-        else f"Add more {comparison.unit}s of {comparison.candidate}."
-    )
-    next_step = None if verdict is Verdict.FAIL else step
-    return replace(
-        comparison, verdict=verdict, reason=reason, records_needed=None, next_step=next_step, limits=checks
-    )
+def limit_findings(measured: Measured) -> Iterator[Finding]:
+    def named(verdict: Verdict) -> str:
+        return listed(f"{c.meaning} ({c.limit:g})" for c in measured.limits if c.verdict is verdict)
+
+    if broken := named(Verdict.FAIL):
+        yield Finding(Verdict.FAIL, f"is over the limit on its {broken}")
+    if doubtful := named(Verdict.INCONCLUSIVE):
+        unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
+        more = f"Add more {measured.unit_noun}s of {measured.candidate}."
+        step = f"Log {unlogged} on every record." if unlogged else more
+        yield Finding(Verdict.INCONCLUSIVE, f"may be over the limit on its {doubtful}", step)
 
 
 def check_limits(
@@ -89,9 +83,15 @@ def _check(
     selection: Selection, candidate: Versioned, measure: _Measure, confidence: Confidence
 ) -> LimitCheck:
     reward = Reward(measure.name, f"({measure.sql})", from_evaluator=False)
-    measured = select(replace(selection.survey, reward=reward).taken(), Notes(), [candidate])
+    # One cell, so that a unit counts once; and the comparison's unit, which one version alone cannot show.
+    unit = selection.unit.name if selection.unit else "request"
+    cell = "'all'" if selection.unit else selection.survey.cell
+    measured = select(
+        replace(selection.survey, reward=reward, cell=cell, unit=unit).taken(), Notes(), [candidate]
+    )
     units = tally(selection.records, evidence_units(measured), ["provider"]).total()
-    method = confidence.method_for(fixed_size=selection.is_suite)
+    # A limit is about rare events, which a normal interval does not allow for.
+    method = confidence.method_for(fixed_size=selection.is_suite).exact
     low, high = (
         measure.scale * float(end[0]) for end in mean_interval(units.sample, confidence.alpha, method)
     )

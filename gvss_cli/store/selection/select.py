@@ -76,6 +76,9 @@ class Selection:
         """Some of its records, with the same weights. `strata` still describes them all."""
         return replace(self, relation=f"(FROM {self.relation} WHERE {condition})")
 
+    def of(self, action: Versioned) -> "Selection":
+        return self.where(action_sql(action))
+
     def strata_of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self.strata if stratum.action == action]
 

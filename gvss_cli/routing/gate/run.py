@@ -7,13 +7,10 @@ from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
-from gvss_cli.routing.gate.compare import Rules
-from gvss_cli.routing.gate.concurrent import compare_over_same_times
-from gvss_cli.routing.gate.doubts import despite_unplaced_failures, on_shared_requests
-from gvss_cli.routing.gate.limits import check_limits, within_limits
-from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison, Overall
+from gvss_cli.routing.gate.compare import compare
+from gvss_cli.routing.gate.results import EVERY_CELL, CellStatus, Comparison, Design, Overall, Rules
 from gvss_cli.store.records import Records
-from gvss_cli.store.selection.select import Selection, exclude_uncompared, in_traffic, select
+from gvss_cli.store.selection.select import exclude_uncompared, in_traffic, select
 from gvss_cli.store.selection.survey import Survey
 from gvss_cli.store.selection.versions import Versions
 
@@ -77,7 +74,7 @@ def run_gate(
             selection = select(survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair)
             parameters = selection.parameters()
             if set(pair) <= set(selection.actions):
-                comparisons.append(_judged(selection, pair, rules, share, notes))
+                comparisons.append(compare(selection, *pair, rules, share, notes))
             else:
                 comparisons.append(_without_records(survey, pair, traffic, rules, share, unlike=True))
     _require_known_cells(survey.records, rules, comparisons)
@@ -85,18 +82,11 @@ def run_gate(
         "traffic": survey.scoring.traffic,
         "alpha": confidence.alpha,
         "method": comparisons[0].method if len({c.method for c in comparisons}) == 1 else None,
-        "margin": rules.margin,
+        **rules.margin.parameters(),
+        **({"margin": comparisons[0].margin} if rules.margin.fixed is None else {}),
         "critical": rules.critical,
     }
     return comparisons, parameters
-
-
-def _judged(
-    selection: Selection, pair: Pair, rules: Rules, confidence: Confidence, notes: Notes
-) -> Comparison:
-    found = compare_over_same_times(selection, pair, rules, confidence, notes)
-    found = on_shared_requests(despite_unplaced_failures(found, selection, pair[1]), selection, pair)
-    return within_limits(found, check_limits(selection, pair[1], rules.limits, confidence, notes))
 
 
 def _has(survey: Survey, action: Versioned, traffic: Traffic) -> bool:
@@ -141,11 +131,12 @@ def _without_records(
         traffic=traffic,
         verdict=Verdict.INCONCLUSIVE,
         reason=f"cannot be compared with {pair[0]}: {why}",
+        design=Design.BEFORE_AFTER,
         paired=False,
         unit="record",
         alpha=confidence.alpha,
         method=confidence.method_for(fixed_size=traffic is Traffic.SUITE),
-        margin=rules.margin,
+        margin=rules.margin.largest,
         overall=Overall(None, anything, CellStatus.UNDECIDED, None, None, 0, 0, why),
         cells=[],
         next_step=step,
