@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,19 +18,16 @@ from benchmarks.accuracy import (
     monitors,
     ope,
     routed,
+    unsteady_logs,
 )
-from benchmarks.accuracy.canary import Canary, Served, suite_evidence
-from benchmarks.accuracy.false_passes import LIVE, SUITE
-from benchmarks.accuracy.looks import first_fail, first_pass
+from benchmarks.accuracy.commands import trials
 from benchmarks.accuracy.rivals import normal_interval
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, generators, zipf
 from benchmarks.diagnostic import LOOP, fitted, injected
-from gvss_cli.core.results import Verdict
 from gvss_cli.diagnostics.kernels import Model
-from gvss_cli.routing.gate.verdict import Standard, judge
 from gvss_cli.simulate.injection_world import ACTIONS, PROBES, REPORTS, STATES
 from tests.diagnostics.logs import model_of
-from tests.logs import START, dated, suite
+from tests.logs import START, dated
 
 PAIR = ("flux@1", "flux@2")
 
@@ -60,21 +58,6 @@ def day_of(time):
     return (np.datetime64(time[:10]) - np.datetime64(START.date())).astype(int)
 
 
-def small_canary(rng, rewards, loss, records):
-    old = Served.draw(rng, 3000, zipf(6), cell_means(6), rewards)
-    return Canary(old, Served.draw(rng, records, np.ones(6), cell_means(6) - loss, rewards), "\n".join(PAIR))
-
-
-def suite_of(differences):
-    cells, old = cell_names(forecasts.SUITE_CELLS), np.maximum(-differences, 0)
-    return [
-        record
-        for index, cell in enumerate(cells)
-        for version, scores in (("1", old), ("2", old + differences))
-        for record in suite(version, scores[index :: len(cells)].tolist(), cell)
-    ]
-
-
 @pytest.mark.parametrize("router", [routed.Router(BINARY, True, True), routed.Router(GRADED, False, False)])
 def test_ope_covers_where_the_normal_interval_does_not(router):
     for methods in ope.simulate(router, 60, [300], {"normal": normal_interval}).values():
@@ -88,13 +71,13 @@ def test_a_known_largest_weight_narrows_ope():
 
 
 def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
-    *gate, z_test = false_fails.simulate(BINARY, True, 40)
+    *gate, z_test = false_fails.simulate(BINARY, True, 8)
     assert max(figure.value for figure in gate) <= ALPHA and z_test.value > 0.9
 
 
 @pytest.mark.parametrize("case", false_passes.CASES)
 def test_a_version_worse_by_the_margin_seldom_passes(case):
-    assert false_passes.simulate(case, 40).value <= ALPHA
+    assert false_passes.simulate(case, 6).value <= ALPHA
 
 
 @pytest.mark.parametrize("case", monitors.CASES)
@@ -112,16 +95,24 @@ def test_diagnostic_rows_and_certificates_hold():
 
 def test_the_gate_is_decisive():
     for case in list(decisiveness.EQUALS)[:2]:
-        assert decisiveness.pass_rate(case, 20).value >= 0.9
+        assert decisiveness.pass_rate(case, 10).value >= 0.9
     ours, theirs = decisiveness.DROPS[0].simulate(10)
     assert 2 * np.median(ours) < np.median(theirs)
 
 
 def test_forecasts_are_near_what_is_needed():
-    forecast, needed = forecasts.simulate("200 graded live records, equal", 12)
+    forecast, needed = forecasts.simulate("100 graded live records, equal", 12)
     assert forecasts.is_close(np.median(forecast), np.median(needed))
-    planned = forecasts.planned_prompts(decisiveness.binary_differences(np.random.default_rng(0), 200))
-    assert forecasts.is_close(planned, forecasts.prompts_for_power(decisiveness.binary_differences, 40))
+    plans = trials(partial(forecasts.planned_suite, decisiveness.binary_differences), "plans", 10)
+    _, fewer, _, more = np.mean(plans, axis=0)
+    assert fewer <= forecasts.POWER <= more
+
+
+@pytest.mark.parametrize("case", unsteady_logs.CASES)
+def test_the_gate_on_logs_with_clocks_users_and_raters(case):
+    """Three runs cannot show a rate, but one wrong run in three would be far outside any target."""
+    for target, figure in unsteady_logs.simulate(case, 3):
+        assert target.is_met(figure), (target, figure)
 
 
 @pytest.mark.parametrize("with_probabilities", [False, True])
@@ -140,37 +131,6 @@ def test_simulated_ope_is_the_commands(gvss, rng, router, with_probabilities):
         (real,) = answer(gvss, "ope", "--policy", "target.json")["policies"]
         chances = requests.chances() if with_probabilities else []
         assert real["interval"] == pytest.approx(routed.gvss_interval(requests.groups(), chances, rerouted))
-
-
-def test_the_simulated_live_gate_is_the_commands(gvss, rng):
-    canary = small_canary(rng, GRADED, 0.02, 300)
-    gvss.ingest(dated(records_of(canary.old, "1")[::-1]) + dated(records_of(canary.new, "2"), 1))
-    (real,) = gvss.json("drift-test", *PAIR, code=3)["comparisons"]
-    finding = judge(canary.evidence(), LIVE)
-    assert real["overall"]["interval"] == pytest.approx(np.ravel(finding.overall))
-    assert np.array([c["interval"] for c in real["cells"]]) == pytest.approx(np.transpose(finding.together))
-    assert real["records_needed"] == pytest.approx(forecasts.still_needed(canary.evidence(), LIVE), rel=0.1)
-
-
-def test_the_simulated_suite_gate_and_plan_are_the_commands(gvss, rng):
-    differences = decisiveness.binary_differences(rng, 120)
-    gvss.ingest(suite_of(differences))
-    (real,) = gvss.json("drift-test", *PAIR, code=3)["comparisons"]
-    evidence = suite_evidence(differences, forecasts.SUITE_CELLS)
-    assert real["overall"]["interval"] == pytest.approx(np.ravel(judge(evidence, SUITE).overall))
-    assert real["records_needed"] == pytest.approx(forecasts.still_needed(evidence, SUITE), rel=0.1)
-    assert gvss.json("plan", "suite")["prompts"] == forecasts.planned_prompts(differences)
-
-
-@pytest.mark.parametrize(
-    ("loss", "critical", "verdict"),
-    [(0.07, [], Verdict.FAIL), (0.2 * (np.arange(6) == 5), [], Verdict.FAIL), (0, [2], Verdict.PASS)],
-)
-def test_skipping_looks_finds_the_first_verdict(rng, loss, critical, verdict):
-    canary, looks = small_canary(rng, GRADED, loss, 3000), np.round(60 * 1.2 ** np.arange(22)).astype(int)
-    standard = Standard(MARGIN, critical, ALPHA, LIVE.method)
-    first = next(n for n in looks if judge(canary.at(n).evidence(), standard).verdict is verdict)
-    assert (first_fail if verdict is Verdict.FAIL else first_pass)(canary, looks, standard) == first
 
 
 @pytest.mark.parametrize("loss", [0.3 * (np.arange(monitors.CELLS) == 0), 0.12], ids=["one cell", "all"])

@@ -11,7 +11,7 @@ from tests.logs import by, holds
         ("1.1", "1.5", 0.0646, 0),
         ("1.5", "2.1", 0.0390, 0),
         ("2.1", "1.1", -0.1036, 1),
-        ("2.1", "1.5", -0.0390, 3),
+        ("2.1", "1.5", -0.0390, 1),
     ],
 )
 def test_stable_diffusion_upgrades(gvss, real, old, new, change, code):
@@ -19,7 +19,10 @@ def test_stable_diffusion_upgrades(gvss, real, old, new, change, code):
     result = gvss.json("drift-test", f"stable-diffusion@{old}", f"stable-diffusion@{new}", code=code)
     overall = result["comparisons"][0]["overall"]
     assert overall["estimate"] == pytest.approx(change, abs=5e-5)
-    if code == 3:
+    if (old, new) == ("2.1", "1.5"):
+        (worse,) = (cell for cell in result["comparisons"][0]["cells"] if cell["status"] == "worse")
+        assert (worse["task_cell"], worse["n_candidate"]) == ("paintskill", 15)
+        assert (worse["estimate"], worse["sign_flip_p"]) == pytest.approx((-0.227, 0.0016), rel=0.03)
         assert overall["interval"] == pytest.approx([-0.077, -0.001], abs=5e-4)
 
 

@@ -9,12 +9,21 @@ import time
 from benchmarks import peers
 
 # Each is a module with `tables(runs)`.
-NAMES = ("ope", "false_fails", "false_passes", "monitors", "diagnostic", "decisiveness", "forecasts")
+NAMES = (
+    "ope",
+    "false_fails",
+    "false_passes",
+    "unsteady_logs",
+    "monitors",
+    "diagnostic",
+    "decisiveness",
+    "forecasts",
+)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy")
-    parser.add_argument("--runs", type=int, default=500, help="simulated logs for each figure")
+    parser.add_argument("--runs", type=int, default=200, help="simulated logs for each figure")
     parser.add_argument("--only", action="append", choices=NAMES, help="repeatable")
     parser.add_argument("--install-peers", action="store_true", help="create .venv-peers first")
     options = parser.parse_args(arguments)

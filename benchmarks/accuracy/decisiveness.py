@@ -6,24 +6,21 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.accuracy.canary import Canary, Served, suite_evidence
-from benchmarks.accuracy.false_passes import LIVE, SUITE
+from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.figures import Figure, median, median_ratio, outcome, rate, table
-from benchmarks.accuracy.looks import first_fail
-from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, generators, zipf
-from gvss_cli.core.question import Method
-from gvss_cli.core.results import Verdict
-from gvss_cli.routing.gate.matched_pairs import Ints
-from gvss_cli.routing.gate.verdict import Standard, judge
+from benchmarks.accuracy.upgrades import Log, cut_over, first_verdict, gate, ingest_suite
+from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, draw_rewards, zipf
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.one_look import hoeffding_radius
 
 _CELLS, _PASS_RATE = 12, 0.9
+# No drop in one of twelve cells is proven at fewer standard errors.
+_LEAST_ERRORS = 3.7
 
 
 @dataclass(frozen=True)
 class Drop:
-    """In the first of twelve equally busy cells. `most` records a cell are enough to catch it."""
+    """In the first of twelve equally busy cells, which the versions share evenly. `most` records a cell catch it."""
 
     rewards: str
     before: float
@@ -32,27 +29,27 @@ class Drop:
     most: int
     times_fewer: float
 
-    def simulate(self, runs: int) -> tuple[list[float], list[float]]:
+    def simulate(self, runs: int) -> tuple[Floats, Floats]:
         """In each run, the records of each version in a cell by the time gvss fails it, and T6 does."""
-        looks = np.round(20 * 1.05 ** np.arange(140)).astype(np.intp)
-        standard, ours, theirs = Standard(self.margin, [], ALPHA, Method.ANYTIME), [], []
-        for rng in generators(self, runs):
-            means = np.full(_CELLS, self.before)
-            old, new = (
-                Served.draw(rng, _CELLS * self.most, np.ones(_CELLS), cell_means, self.rewards)
-                for cell_means in (means, np.append(self.after, means[1:]))
-            )
-            caught = first_fail(
-                Canary.named(rng, old, new), _CELLS * looks[looks <= self.most], standard, both=True
-            )
-            ours.append(caught / _CELLS if caught else np.inf)
-            theirs.append(self._caught_by_t6(rng, looks))
+        ours, theirs = np.transpose(trials(self._trial, self, runs))
         return ours, theirs
 
-    def _caught_by_t6(self, rng: np.random.Generator, looks: Ints) -> float:
-        """It gets the same looks, though its error level is for one."""
+    def _trial(self, store: Store, rng: np.random.Generator) -> tuple[float, float]:
+        sizes, n = np.round(20 * 1.05 ** np.arange(140)).astype(np.intp), 2 * _CELLS * self.most
+        cell, is_new = rng.integers(_CELLS, size=n), rng.random(n) < 0.5
+        mean = np.where(is_new & (cell == 0), self.after, self.before)
+        log = Log.draw(rng, np.arange(n) / n, cell, is_new, mean, self.rewards, concentration=6).ingested(
+            store
+        )
+        looks = sizes[sizes <= self.most] / self.most
+        change, error = log.difference(looks, 0, np.zeros(n))
+        at = first_verdict(store, looks, -change / error - _LEAST_ERRORS, {"fail"}, "--margin", self.margin)
+        return np.inf if at is None else sizes[at], self._caught_by_t6(rng, sizes)
+
+    def _caught_by_t6(self, rng: np.random.Generator, looks: np.ndarray) -> float:
+        """It gets every look, though its error level is for one."""
         old, new = (
-            Served.draw(rng, looks[-1], np.ones(1), np.array([mean]), self.rewards).reward.cumsum()[looks - 1]
+            draw_rewards(rng, np.full(looks[-1], mean), self.rewards).cumsum()[looks - 1]
             for mean in (self.before, self.after)
         )
         caught = looks[(old - new) / looks > 2 * hoeffding_radius(looks.astype(float), ALPHA / _CELLS / 4)]
@@ -67,16 +64,23 @@ def binary_differences(rng: np.random.Generator, prompts: int, loss: float = 0.0
     return rng.choice([-1.0, 0.0, 1.0], prompts, p=[0.1 + loss / 2, 0.8, 0.1 - loss / 2])
 
 
-def equal_suite_passes(rng: np.random.Generator) -> bool:
-    return judge(suite_evidence(binary_differences(rng, 1200), _CELLS), SUITE).verdict is Verdict.PASS
+def ingest_differences(store: Store, differences: Floats, cells: int, **more: np.ndarray) -> None:
+    old = np.maximum(-differences, 0) + 0.5 * (1 - abs(differences)) * (differences % 1).any()
+    old[differences == 0] = np.arange(np.sum(differences == 0)) % 4 > 0
+    ingest_suite(store, old, old + differences, np.arange(len(old)) % cells, **more)
 
 
-def equal_canary_passes(baseline: int, rng: np.random.Generator) -> bool:
-    old, new = (Served.draw(rng, n, zipf(24), cell_means(24), GRADED) for n in (baseline, 2000))
-    return judge(Canary.named(rng, old, new).evidence(), LIVE).verdict is Verdict.PASS
+def equal_suite_passes(store: Store, rng: np.random.Generator) -> bool:
+    ingest_differences(store, binary_differences(rng, 1200), _CELLS)
+    return bool(gate(store)["verdict"] == "pass")
 
 
-EQUALS: dict[str, Callable[[np.random.Generator], bool]] = {
+def equal_canary_passes(baseline: int, store: Store, rng: np.random.Generator) -> bool:
+    cut_over(rng, GRADED, *((n, zipf(24), cell_means(24)) for n in (baseline, 2000))).ingested(store)
+    return bool(gate(store)["verdict"] == "pass")
+
+
+EQUALS: dict[str, Callable[[Store, np.random.Generator], bool]] = {
     "1,200 paired binary prompts, a fifth of which differ": equal_suite_passes,
     "2,000 graded live records in 24 Zipf cells, after 50,000": partial(equal_canary_passes, 50_000),
     "The same, after only 2,000": partial(equal_canary_passes, 2000),
@@ -84,7 +88,7 @@ EQUALS: dict[str, Callable[[np.random.Generator], bool]] = {
 
 
 def pass_rate(case: str, runs: int) -> Figure:
-    return rate([EQUALS[case](rng) for rng in generators(case, runs)])
+    return rate(trials(EQUALS[case], case, runs))
 
 
 def tables(runs: int) -> Iterator[str]:

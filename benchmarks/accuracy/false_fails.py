@@ -1,46 +1,40 @@
-"""How often a version that is as good as its baseline fails the gate, at any of 100 looks."""
+"""How often a version that is as good as its baseline fails the gate, as its log grows."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from benchmarks.accuracy.canary import Canary, Served
+from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
-from benchmarks.accuracy.looks import first_fail
 from benchmarks.accuracy.rivals import Z
-from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, generators, zipf
-from gvss_cli.core.question import Method
-from gvss_cli.routing.gate.verdict import Standard
+from benchmarks.accuracy.upgrades import FELL, LOOKS, Log, cut_over, verdicts
+from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, zipf
 
-CELLS, BASELINE = 24, 20_000
-LOOKS = 100 * np.arange(1, 101)
+CELLS, BASELINE, CANDIDATE = 24, 20_000, 10_000
 # With no margin, every proven loss fails: the hardest case.
 MARGINS = (MARGIN, 0.0)
 
 
-def equal_canary(rng: np.random.Generator, rewards: str, shifted: bool) -> Canary:
+def z_test_fails(log: Log) -> bool:
+    """Whether the normal interval for the difference of the raw means is ever wholly below 0."""
+    change, error = log.difference(1 + np.arange(1, LOOKS + 1) / LOOKS, None, np.zeros(len(log.day)))
+    return bool((change + Z * error < 0).any())
+
+
+def _trial(rewards: str, shifted: bool, store: Store, rng: np.random.Generator) -> tuple[bool, bool, bool]:
     """A shift spreads the candidate's traffic evenly, so that more of it is in the hard cells."""
     shares, means = zipf(CELLS), cell_means(CELLS)
-    old = Served.draw(rng, BASELINE, shares, means, rewards)
-    return Canary.named(rng, old, Served.draw(rng, LOOKS[-1], shares ** (not shifted), means, rewards))
-
-
-def z_test_fails(canary: Canary) -> bool:
-    """Whether the normal interval for the difference of the raw means is ever wholly below 0."""
-    old, new = canary.old.reward, canary.new.reward
-    mean, square = (values.cumsum()[LOOKS - 1] / LOOKS for values in (new, new**2))
-    error = np.sqrt((square - mean**2) / (LOOKS - 1) + old.var(ddof=1) / len(old))
-    return bool((mean - old.mean() + Z * error < 0).any())
+    log = cut_over(rng, rewards, (BASELINE, shares, means), (CANDIDATE, shares ** (not shifted), means))
+    looks = log.ingested(store).luckiest_looks(FELL, [None, *range(CELLS)])
+    at_none = "fail" in verdicts(store, looks, "--margin", 0)
+    return at_none and "fail" in verdicts(store, looks), at_none, z_test_fails(log)
 
 
 def simulate(rewards: str, shifted: bool, runs: int) -> list[Figure]:
     """The gate's rate at each margin, then the z-test's."""
-    failed = []
-    for rng in generators(("equal", rewards, shifted), runs):
-        canary = equal_canary(rng, rewards, shifted)
-        standards = (Standard(margin, [], ALPHA, Method.ANYTIME) for margin in MARGINS)
-        failed.append([*(bool(first_fail(canary, LOOKS, s)) for s in standards), z_test_fails(canary)])
+    failed = trials(partial(_trial, rewards, shifted), ("equal", rewards, shifted), runs)
     return [rate(column) for column in np.transpose(failed)]
 
 

@@ -5,53 +5,49 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.accuracy.canary import Canary, Served, suite_evidence
-from benchmarks.accuracy.false_fails import BASELINE, CELLS, LOOKS
+from benchmarks.accuracy.commands import Store, trials
+from benchmarks.accuracy.false_fails import BASELINE, CANDIDATE, CELLS
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
-from benchmarks.accuracy.looks import first_pass
-from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, generators, zipf
-from gvss_cli.core.question import Method
-from gvss_cli.core.results import Verdict
-from gvss_cli.routing.gate.verdict import Standard, judge
+from benchmarks.accuracy.upgrades import ROSE, cut_over, gate, ingest_suite, verdicts
+from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, zipf
 
-LIVE = Standard(MARGIN, [], ALPHA, Method.ANYTIME)
-SUITE = Standard(MARGIN, [], ALPHA, Method.ONE_LOOK)
 _CRITICAL, _RARE_CELLS = 1, 10
 
 
-def worse_overall(rewards: str, rng: np.random.Generator) -> bool:
+def worse_overall(rewards: str, store: Store, rng: np.random.Generator) -> bool:
     shares, means = zipf(CELLS), cell_means(CELLS)
-    old = Served.draw(rng, BASELINE, shares, means, rewards)
-    new = Served.draw(rng, LOOKS[-1], shares, means - MARGIN, rewards)
-    return bool(first_pass(Canary.named(rng, old, new), LOOKS, LIVE))
+    log = cut_over(rng, rewards, (BASELINE, shares, means), (CANDIDATE, shares, means - MARGIN))
+    return "pass" in verdicts(store, log.ingested(store).luckiest_looks(ROSE))
 
 
-def worse_in_a_critical_cell(rng: np.random.Generator) -> bool:
-    shares, means = zipf(CELLS), cell_means(CELLS)
-    old = Served.draw(rng, BASELINE, shares, means, BINARY)
-    new = Served.draw(rng, LOOKS[-1], shares, means - MARGIN * (np.arange(CELLS) == _CRITICAL), BINARY)
-    standard = Standard(MARGIN, [_CRITICAL], ALPHA, Method.ANYTIME)
-    return bool(first_pass(Canary.named(rng, old, new), LOOKS, standard))
+def worse_in_a_critical_cell(store: Store, rng: np.random.Generator) -> bool:
+    shares, means, loss = zipf(CELLS), cell_means(CELLS), MARGIN * (np.arange(CELLS) == _CRITICAL)
+    log = cut_over(rng, BINARY, (BASELINE, shares, means), (CANDIDATE, shares, means - loss))
+    looks = log.ingested(store).luckiest_looks(ROSE, [_CRITICAL])
+    return "pass" in verdicts(store, looks, "--critical", cell_names(CELLS)[_CRITICAL])
 
 
-def worse_in_unseen_cells(rng: np.random.Generator) -> bool:
+def worse_in_unseen_cells(store: Store, rng: np.random.Generator) -> bool:
     """The least traffic that can hide the loss: a share equal to the margin, where 1 would fall to 0."""
-    common = CELLS - _RARE_CELLS
+    common, means = CELLS - _RARE_CELLS, cell_means(CELLS)
     shares = np.append((1 - MARGIN) * zipf(common), np.full(_RARE_CELLS, MARGIN / _RARE_CELLS))
-    old = Served.draw(rng, BASELINE, shares, cell_means(CELLS), GRADED)
-    old.reward[old.cell >= common] = 1
-    new = Served.draw(rng, LOOKS[-1], shares * (np.arange(CELLS) < common), cell_means(CELLS), GRADED)
-    return bool(first_pass(Canary.named(rng, old, new), LOOKS, LIVE))
+    log = cut_over(
+        rng, GRADED, (BASELINE, shares, means), (CANDIDATE, shares * (np.arange(CELLS) < common), means)
+    )
+    log.reward[log.cell >= common] = log.mean[log.cell >= common] = 1
+    # An early look is the likeliest to take the unseen cells for chance.
+    return "pass" in verdicts(store, [1 + 150 / CANDIDATE, *log.ingested(store).luckiest_looks(ROSE)])
 
 
-def worse_on_a_constant_suite(prompts: int, rng: np.random.Generator) -> bool:
+def worse_on_a_constant_suite(prompts: int, store: Store, rng: np.random.Generator) -> bool:
     """Scores are about 0.98, but for the few prompts on which the candidate scores 0."""
     old, new = rng.uniform(0.97, 0.99, (2, prompts))
     new[rng.random(prompts) < MARGIN / 0.98] = 0
-    return judge(suite_evidence(new - old), SUITE).verdict is Verdict.PASS
+    ingest_suite(store, old, new)
+    return bool(gate(store)["verdict"] == "pass")
 
 
-CASES: dict[str, Callable[[np.random.Generator], bool]] = {
+CASES: dict[str, Callable[[Store, np.random.Generator], bool]] = {
     "Overall, binary rewards, 100 looks": partial(worse_overall, BINARY),
     "Overall, graded rewards, 100 looks": partial(worse_overall, GRADED),
     "In a critical cell, 100 looks": worse_in_a_critical_cell,
@@ -63,7 +59,7 @@ CASES: dict[str, Callable[[np.random.Generator], bool]] = {
 
 
 def simulate(case: str, runs: int) -> Figure:
-    return rate([CASES[case](rng) for rng in generators(case, runs)])
+    return rate(trials(CASES[case], case, runs))
 
 
 def tables(runs: int) -> Iterator[str]:

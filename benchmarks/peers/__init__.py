@@ -1,5 +1,6 @@
 """Other tools to compare with. They are optional, and live in an environment of their own."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +27,13 @@ def install() -> None:
 def vw_command(*arguments: str) -> list[str] | None:
     """The command line that runs vw.py, or None if the peers are not installed."""
     return [str(_PYTHON), str(_HERE / "vw.py"), *arguments] if _READY.exists() else None
+
+
+def gbstats_lower_bounds(logs: list[tuple[list[float], list[float]]]) -> list[float] | None:
+    """From each log's baseline and candidate rewards; None if the peers are not installed."""
+    if not _READY.exists():
+        return None
+    line = [_PYTHON, _HERE / "growthbook.py"]
+    return json.loads(
+        subprocess.run(line, input=json.dumps(logs), stdout=subprocess.PIPE, text=True, check=True).stdout
+    )

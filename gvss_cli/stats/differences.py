@@ -31,10 +31,7 @@ class Differences:
     def interval(self, alpha: float, method: Method) -> Bounds:
         ends = []
         for side in (self.pairs.worst, self.pairs.best.flipped()):
-            if method is Method.ANYTIME:
-                bound = betting_lower(side, alpha / 2, BOLD_PRIOR)
-            else:
-                bound = lower_bound(side, alpha / 2, method)
+            bound = pair_lower_bound(side, alpha / 2, method)
             distance = np.hypot(2 * (side.mean - bound), self._shared_radius(alpha, method))
             ends.append((1 - self.gap) * (2 * side.mean - distance) - 1 - self.slack)
         return np.clip(self.shift + ends[0], -1, 1), np.clip(self.shift - ends[1], -1, 1)
@@ -60,6 +57,14 @@ class Differences:
     def _shared_radius(self, alpha: float, method: Method) -> Floats:
         errors = np.sqrt(2 * np.log(2 / alpha)) if method.is_anytime else -NormalDist().inv_cdf(alpha / 2)
         return np.asarray(errors * self.shared_error)
+
+
+def pair_lower_bound(pairs: Histogram, error: float, method: Method) -> Floats:
+    return (
+        betting_lower(pairs, error, BOLD_PRIOR)
+        if method is Method.ANYTIME
+        else lower_bound(pairs, error, method)
+    )
 
 
 def stacked(first: Histogram, second: Histogram) -> Histogram:

@@ -102,9 +102,9 @@ def test_a_candidate_that_decays_over_time_does_not_pass(gvss):
 
 @pytest.mark.parametrize(
     ("early", "late", "verdict"),
-    [(0.8, 0.79, "pass"), (0.8, 0.74, "inconclusive"), (0.8, 0.84, "pass"), (0.7, 0.9, "inconclusive")],
+    [(0.8, 0.79, "pass"), (0.8, 0.74, "inconclusive"), (0.8, 0.84, "pass"), (0.7, 0.9, "pass")],
 )
-def test_only_a_change_over_time_that_matters_withholds_a_pass(gvss, early, late, verdict):
+def test_only_a_late_drop_beyond_the_margin_withholds_a_pass(gvss, early, late, verdict):
     def scoring(version, reward, n):
         return [{"provider": "flux", "provider_version": version, "reward": reward}] * n
 
@@ -122,7 +122,7 @@ def test_an_estimate_at_the_margin_still_gets_a_forecast(gvss):
 
 
 def test_the_forecast_is_for_the_version_with_fewer_records(gvss):
-    gvss.ingest(dated(live("1", MOSTLY_EASY, 60)) + dated(live("2", MOSTLY_EASY, 5000), 1))
+    gvss.ingest(dated(live("1", MOSTLY_EASY, 40)) + dated(live("2", MOSTLY_EASY, 5000), 1))
     found = gate(gvss, "inconclusive", *PAIR)
     assert "records of flux@1, for" in found["next_step"] and 50 < found["records_needed"] < 1000
 
@@ -328,10 +328,11 @@ def test_a_canary_is_compared_with_the_baseline_of_its_own_period(gvss, before, 
     )
     result = gvss("drift-test", *PAIR, "--format", "json", code=EXITS[verdict])
     assert result.json["comparisons"][0]["overall"]["estimate"] == pytest.approx(new - old, abs=0.015)
-    assert "baseline_moved" in result.warnings and 4000 <= result.json["excluded"]["other_period"] < 4200
+    assert result.json["comparisons"][0]["design"] == "concurrent" and not result.warnings
+    assert 4000 <= result.json["excluded"]["other_period"] < 4200
 
 
-def test_a_doubtful_shift_in_the_baseline_only_withholds_the_verdict(gvss):
+def test_a_thin_baseline_beside_the_canary_is_not_made_up_from_its_past(gvss):
     def served(version, successes, n):
         return [
             {"provider": "flux", "provider_version": version, "reward": int(i * successes % n < successes)}
@@ -343,16 +344,8 @@ def test_a_doubtful_shift_in_the_baseline_only_withholds_the_verdict(gvss):
         + dated(served("1", 65, 100), 10, 5)
         + dated(served("2", 650, 1000), 10, 5)
     )
-    assert "Keep both versions running" in gate(gvss, "inconclusive", *PAIR)["next_step"]
-
-
-def test_a_steady_baseline_is_seldom_cut(gvss):
-    warned = 0
-    for seed in range(8):
-        old, new = live("1", MOSTLY_EASY, 600, seed), live("2", MOSTLY_EASY, 200, seed)
-        gvss.ingest(dated(old, 0, 10) + dated(new, 7, 3), "--store", seed)
-        warned += "baseline_moved" in gvss("drift-test", *PAIR, "--store", seed, "--format", "json").warnings
-    assert not warned
+    found = gate(gvss, "inconclusive", *PAIR)
+    assert "more records of flux@1" in found["next_step"] and holds(found["overall"]["interval"], 0)
 
 
 def test_the_advice_on_unknown_rewards_fits_the_log(gvss):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
-from gvss_cli.commands.support.margins import LARGEST_MARGIN
+from gvss_cli.commands.support.margins import MARGIN_HELP, margin_of
 from gvss_cli.commands.support.options import (
     CommonOptions,
     IntervalOptions,
@@ -32,7 +32,7 @@ class SuitePlanOptions:
     power: Annotated[
         float | None, option("The chance that an equal version passes; 0.9 by default.", "P", _PANEL)
     ] = None
-    margin: Annotated[float | None, option("The gate's margin; 0.05 by default.", "LOSS", _PANEL)] = None
+    margin: Annotated[str | None, option(MARGIN_HELP, "LOSS", _PANEL)] = None
     critical: Annotated[
         list[str] | None, option("A cell that must pass by itself, or all; repeatable.", "CELL", _PANEL)
     ] = None
@@ -62,12 +62,17 @@ def plan_suite(
         intervals.confidence(settings, may_approximate=True),
         set(options.critical or settings.gate.critical),
     )
-    margin = within(options.margin, settings.gate.margin.largest, "--margin", 0, LARGEST_MARGIN)
+    margin = margin_of(options.margin, settings)
     power = within(options.power, _POWER, "--power", 0.01, 0.99)
     if options.spread is not None:
         if options.pilot or EVERY_CELL in critical:
             raise UsageError(
                 "bad_option", "--spread reads no records: drop --pilot, and name each --critical cell."
+            )
+        if margin.fixed is None:
+            raise UsageError(
+                "bad_option",
+                f"A margin of {margin} needs a pilot's mean. With --spread, give an amount such as 0.05.",
             )
         pilot, scale, commit = declared_pilot(within(options.spread, 0, "--spread", 0, 1)), 1.0, None
     else:
@@ -83,11 +88,16 @@ def plan_suite(
                 for (cell,) in selection.records.rows(f"SELECT DISTINCT task_cell FROM {selection.relation}")
             }
     method = confidence.method_for(fixed_size=True)
+    loss = margin.at(pilot.mean, scale)
     result = plan_suite_size(
-        pilot, SuiteQuestion(margin / scale, power, len(critical), confidence.alpha, method), scale
+        pilot, SuiteQuestion(loss, power, len(critical), confidence.alpha, method), scale
     )
-    parameters = which.filters.parameters() | {"margin": margin, "power": power, "critical": sorted(critical)}
-    parameters |= {"alpha": confidence.alpha, "method": method}
+    parameters = which.filters.parameters() | {
+        "margin": loss * scale,
+        "power": power,
+        "critical": sorted(critical),
+    }
+    parameters |= {"alpha": confidence.alpha, "method": method, "unit": pilot.unit}
     exit_code = Exit.OK if result.prompts else Exit.NO_ANSWER
     return Reply("plan-suite", result, suite_page(result, parameters), commit, parameters, notes, exit_code)
 

@@ -60,7 +60,8 @@ def gate_page(comparisons: list[Comparison]) -> Page:
 
 
 def _sentence(comparison: Comparison) -> str:
-    return f"{comparison.verdict.upper()}{' (approximate)' * comparison.approximate}: {comparison.candidate} {comparison.reason}."
+    label = comparison.verdict.upper() + " (approximate)" * comparison.approximate
+    return f"{label}: {comparison.candidate} {comparison.reason}."
 
 
 def _blocks(comparison: Comparison) -> list[Table | Cell]:
@@ -83,7 +84,9 @@ def _blocks(comparison: Comparison) -> list[Table | Cell]:
     )
     caption += " (!) marks a critical cell." * any(cell.critical for cell in cells)
     if flipped := [c.task_cell for c in cells if c.status is CellStatus.WORSE and c.sign_flip_p is not None]:
-        caption += f" In {listed(flipped)}, too many {comparison.unit_noun}s lost for it to be chance, wide as the interval is."
+        caption += (
+            f" In {listed(flipped)}, too many scores fell for it to be chance, wide as the interval is."
+        )
     table = Table(
         ["Cell", *numeric("n", "Change", "Interval"), Column("", drawing=True), "Status"],
         rows,

@@ -51,10 +51,10 @@ def _certificate(certificate: Certificate) -> str:
 
 
 def suite_page(plan: SuitePlan, parameters: Json) -> Page:
-    source = "as given"
+    source, noun = "as given", f"{parameters['unit']} value" if parameters["unit"] else "prompt"
     if plan.pilot_versions:
-        source = f"from {counted(plan.pilot_prompts, 'prompt')} of {' and '.join(plan.pilot_versions)}"
-    blocks = [f"A prompt's difference has a standard deviation of {figures.number(plan.spread)}, {source}."]
+        source = f"from {counted(plan.pilot_prompts, noun)} of {' and '.join(plan.pilot_versions)}"
+    blocks = [f"A {noun}'s difference has a standard deviation of {figures.number(plan.spread)}, {source}."]
     if not plan.paired:
         blocks.append("That takes two runs of a prompt to be unrelated. A paired pilot usually needs fewer.")
     if not plan.prompts:
@@ -62,8 +62,9 @@ def suite_page(plan: SuitePlan, parameters: Json) -> Page:
     critical = ""
     if plan.prompts_per_critical_cell:
         critical = f", with {plan.prompts_per_critical_cell:,} in each of {listed(parameters['critical'])},"
+    method = ", by the approximate normal method" * parameters["method"].is_normal
     answer = (
-        f"About {counted(plan.prompts, 'prompt')}{critical} give an equal version a {parameters['power']:.0%} "
-        f"chance of passing at a margin of {parameters['margin']:g}."
+        f"About {counted(plan.prompts, noun)}{critical} give an equal version a {parameters['power']:.0%} "
+        f"chance of passing at a margin of {parameters['margin']:.3g}{method}."
     )
     return Page(answer, blocks=blocks, records=[plan])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Notes
@@ -75,7 +76,7 @@ def _proven_bounds(
     suite = select(survey.asking(replace(survey.scoring, traffic=Traffic.SUITE)), Notes(), pair)
     if not set(pair) <= set(suite.actions):
         return {}
-    found = compare(suite, *pair, Rules(self.settings.gate.margin, plan=False), confidence, Notes())
+    found = compare(suite, *pair, Rules(Margin(margin, None), plan=False), confidence, Notes())
     bounds = {cell.task_cell: max(map(abs, cell.interval)) for cell in found.cells}
     return {cell: bound for cell, bound in bounds.items() if bound <= margin}
 

@@ -21,8 +21,7 @@ from gvss_cli.routing.gate.unpaired import DAY_MICROS, Served, Stretch, Unpaired
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.selection.select import Selection
 
-# Versions ran together if they took turns this often, or at this share of the rarer one's units.
-_TURNS, _SHARE_OF_TURNS = 200, 0.25
+_MANY_TURNS, _FEWEST_TURNS = 200, 20
 _BASELINE_MICROS = 28 * DAY_MICROS
 _SHARE_WORTH_A_WORD = 0.1
 
@@ -122,7 +121,7 @@ def _designed(log: Unpaired, alpha: float, notes: Notes) -> tuple[Design, Served
         return Design.BEFORE_AFTER, log.served()
     if both[0] <= both[1]:
         served = log.served(both, both)
-        if served.units.switches >= max(min(_TURNS, _SHARE_OF_TURNS * served.fewest_units), 1):
+        if _took_turns(served):
             if served.left_out[1] > _SHARE_WORTH_A_WORD * sum(
                 s.n for s in log.selection.strata_of(candidate)
             ):
@@ -143,6 +142,16 @@ def _designed(log: Unpaired, alpha: float, notes: Notes) -> tuple[Design, Served
     return Design.BEFORE_AFTER, log.served(stretch)
 
 
+def _took_turns(served: Served) -> bool:
+    """Often enough to judge by, or else through a good part of the candidate's run.
+
+    A switch-over that took some minutes is neither, and nor is a rollback or a stray record.
+    """
+    turns, (old, new) = served.units.switches, served.n_overall.sum(axis=1)
+    fewest = max(min(_FEWEST_TURNS, served.in_all.min() / 4), min(old, new) / 4)
+    return bool(turns >= _MANY_TURNS + len(served.cells) or (turns >= fewest and new >= served.in_all[1] / 4))
+
+
 def _steady_stretch(log: Unpaired, alpha: float) -> Stretch:
     """The baseline's four weeks next to the candidate, as far as it was steady in them."""
     selection, baseline, (old, new) = log.selection, log.pair[0], log.spans
@@ -154,7 +163,7 @@ def _steady_stretch(log: Unpaired, alpha: float) -> Stretch:
     history = selection.of(baseline).where(
         f"{selection.order.sql} BETWEEN {first - _BASELINE_MICROS} AND {last}"
     )
-    scans = scan_rewards(history, [baseline], alpha, log.margin.largest)
+    scans = scan_rewards(history, [baseline], alpha, log.margin)
     changes = [_micros(change.change_time) for scan in scans for change in scan.changes]
     return (
         max([first, *(time for time in changes if time < before)]),

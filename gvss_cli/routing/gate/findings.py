@@ -119,7 +119,7 @@ class Scores:
             return f"Too many rewards are unknown. {self.unknown_advice}"
         if self.evidence.matching.day_errors[0]:
             return "Scores vary too much from day to day. Wait some more days, or run both versions at once."
-        return "The difference is too near the margin to say how much more would decide it. Add records, and look again."
+        return "The difference is too near the margin to say how much would decide it. Add records, and look again."
 
 
 def _places(overall: bool, cells: list[str]) -> str:

@@ -37,9 +37,9 @@ class Served:
     traffic: Floats
     # The baseline's traffic before the candidate began.
     earlier: Floats
-    # For each version, the records outside the stretch; and the lesser number of units that one has in all.
+    # For each version, the records outside the stretch, and its units in or out of it.
     left_out: Floats
-    fewest_units: int
+    in_all: Floats
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Unpaired:
         # Where weights differ, units are thinned to equal chances as well.
         chances = ratio(self._shares_kept(n, mean[0], square[0] - mean[0] ** 2), largest)
         found = self._thinned(units, cells, chances, raters)
-        return Served(cells, found, n, n_overall, traffic, before[0], left_out, int(min(in_all)))
+        return Served(cells, found, n, n_overall, traffic, before[0], left_out, in_all)
 
     def _time(self) -> str:
         """A record with no time among dated ones gets one by lot, since leaving it out could flatter its version."""

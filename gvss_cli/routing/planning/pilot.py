@@ -23,6 +23,10 @@ class Pilot:
     versions: list[str]
     prompts: int
     paired: bool
+    # The baseline's mean score, for a margin that is a share of it.
+    mean: float = 1.0
+    # With --unit, the field whose values are counted in place of prompts.
+    unit: str | None = None
 
 
 def default_pilot(selection: Selection, versions: Versions) -> list[Versioned]:
@@ -40,15 +44,25 @@ def pilot_of(selection: Selection, actions: Sequence[Versioned]) -> Pilot:
     """From the prompts that two versions share. With none, as if runs were independent, which is the most."""
     scored = f"(FROM {prompt_scores(selection)} WHERE worst = best)"
     first, last = (f"(FROM {scored} WHERE {action_sql(action)})" for action in (actions[0], actions[-1]))
+    unit = selection.unit.name if selection.unit else None
     pairs = f"""(
-        SELECT task_cell, (a.worst - b.worst + 1) / 2 AS worst, (a.worst - b.worst + 1) / 2 AS best,
-               1::DOUBLE AS weight, true AS present
+        SELECT 0 AS everything, avg(a.worst - b.worst + 1) / 2 AS worst, avg(a.worst - b.worst + 1) / 2 AS best,
+               avg(a.worst) AS baseline, 1::DOUBLE AS weight, true AS present
         FROM {first} a JOIN {last} b USING (task_cell, prompt_id)
+        GROUP BY {"a._unit" if unit else "task_cell, prompt_id"}
     )"""
-    shared = tally(selection.records, pairs, ["task_cell"], PAIR_EDGES) if len(actions) > 1 else None
+    shared = (
+        tally(selection.records, pairs, ["everything"], PAIR_EDGES, ["baseline"])
+        if len(actions) > 1
+        else None
+    )
     if shared and shared.keys:
-        mass = shared.weighted.worst.mass.sum(axis=0)
-        return Pilot((mass + mass[::-1]) / 2 / mass.sum(), list(map(str, actions)), round(mass.sum()), True)
+        mass, mean = shared.weighted.worst.mass[0], float(shared.mean("baseline")[0])
+        law = (mass + mass[::-1]) / 2 / mass.sum()
+        return Pilot(law, list(map(str, actions)), round(mass.sum()), True, mean, unit)
+    if unit:
+        last = f"""(SELECT '' AS task_cell, avg(worst) AS worst, avg(best) AS best, true AS present
+                    FROM {last} GROUP BY _unit)"""
     alone = tally(selection.records, f"(SELECT *, 1::DOUBLE AS weight FROM {last})", ["task_cell"])
     by_cell = [
         np.convolve(mass, mass[::-1]) / mass.sum() for mass in alone.weighted.worst.mass if mass.sum() > 1
@@ -58,7 +72,14 @@ def pilot_of(selection: Selection, actions: Sequence[Versioned]) -> Pilot:
             "no_pilot", f"{actions[-1]} has too few scored suite prompts. Ingest a pilot, or give --spread."
         )
     mass = np.sum(by_cell, axis=0)
-    return Pilot(mass / mass.sum(), [str(actions[-1])], round(mass.sum()), False)
+    return Pilot(
+        mass / mass.sum(),
+        [str(actions[-1])],
+        round(mass.sum()),
+        False,
+        float(alone.total().mean("worst")[0]),
+        unit,
+    )
 
 
 def declared_pilot(spread: float) -> Pilot:

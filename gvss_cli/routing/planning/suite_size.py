@@ -7,8 +7,9 @@ import numpy as np
 
 from gvss_cli.core.question import Method
 from gvss_cli.routing.planning.pilot import Pilot
-from gvss_cli.stats.bounds import lower_bound
+from gvss_cli.stats.differences import pair_lower_bound
 from gvss_cli.stats.histogram import PAIR_EDGES, Histogram
+from gvss_cli.stats.normal import FEWEST_UNITS
 
 _RUNS = 1000
 _MOST_DOUBLINGS = 27
@@ -56,10 +57,10 @@ def plan_suite_size(pilot: Pilot, question: SuiteQuestion, scale: float) -> Suit
 def _prompts_needed(pilot: Pilot, question: SuiteQuestion, power: float) -> int | None:
     def is_enough(prompts: int) -> bool:
         suites = np.random.default_rng(prompts).multinomial(prompts, pilot.law, _RUNS).astype(float)
-        low = 2 * lower_bound(Histogram(suites, PAIR_EDGES), question.alpha / 2, question.method) - 1
+        low = 2 * pair_lower_bound(Histogram(suites, PAIR_EDGES), question.alpha / 2, question.method) - 1
         return bool((low > -question.margin).mean() >= power)
 
-    low, high = 0.0, float(_MOST_DOUBLINGS)
+    low, high = float(np.log2(FEWEST_UNITS - 1)) * question.method.is_normal, float(_MOST_DOUBLINGS)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         low, high = (low, middle) if is_enough(ceil(2**middle)) else (middle, high)
