@@ -23,9 +23,11 @@ from gvss_cli.routing.audit.rates import bias_findings, feedback_findings, task_
 from gvss_cli.routing.audit.results import Finding, Severity
 from gvss_cli.routing.audit.run import _FAMILIES_OF_TESTS
 from gvss_cli.routing.ope.live import LiveEvaluation
+from gvss_cli.routing.ope.periods import Span
 from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import PolicyValue
-from gvss_cli.routing.ope.scan import SCORE_BINS, Chance, Groups, Log
+from gvss_cli.routing.ope.scan import SCORE_BINS, Groups, Log
+from gvss_cli.routing.propensities.offers import Chance
 from gvss_cli.routing.table_files import ANY_CELL
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.selection.reward import Reward
@@ -45,7 +47,9 @@ _ALPHA = ALPHA / _FAMILIES_OF_TESTS
 # All that is read of a selection once its scans are done.
 _SELECTION = cast(
     Selection,
-    SimpleNamespace(reward=Reward(), actions=ACTIONS, is_suite=False, strata=[], has_propensities=False),
+    SimpleNamespace(
+        reward=Reward(), actions=ACTIONS, is_suite=False, strata=[], has_propensities=False, unit=None
+    ),
 )
 # Bounds at these levels lie about four standard errors out, so nearer estimates need none.
 _SCREEN = 3
@@ -73,7 +77,7 @@ class AuditedLog:
     def alarms(self, days: int, *, screened: bool = True) -> list[Finding]:
         """The errors and warnings. The costly tests run only on days that could give one, unless told."""
         counts = self._counts(days)
-        mismatches = mismatch_findings(counts, _ALPHA, None)
+        mismatches = mismatch_findings(counts, ALPHA, None)
         obstacles = [*mismatches, *Absences(counts, _ALPHA, None, False).findings()]
         findings = [*obstacles, *overlap_findings(counts, None)]
         if not screened or _reviews_may_differ(counts):
@@ -104,7 +108,7 @@ class AuditedLog:
         log = Log(NAMES, ACTIONS, [], groups, chances * self.with_probabilities)
         evaluation = LiveEvaluation(_SELECTION, _ALPHA / PROVIDERS, Method.ANYTIME, None, Notes())
         return {
-            action: evaluation._value(Policy(str(action), {ANY_CELL: {action: 1.0}}), log, live_together=True)
+            action: evaluation._value(Policy(str(action), {ANY_CELL: {action: 1.0}}), log, Span())
             for action in ACTIONS
         }
 

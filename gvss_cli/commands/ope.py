@@ -74,6 +74,7 @@ def ope(
     parameters = selection.parameters() | {
         "alpha": confidence.alpha,
         "method": confidence.method_for(fixed_size=selection.is_suite),
+        "approximate": any(value.approximate for value in values),
         "floor": settings.routing.floor,
         "require_gain": require_gain,
         **caps.parameters(),

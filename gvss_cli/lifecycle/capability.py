@@ -41,7 +41,7 @@ def fit_capability(
         selection = select(_after_changes(survey, plans), notes := Notes())
     inquiry.notes.absorb(notes)
 
-    cells = cell_capability(selection, inquiry.confidence, per_action=True)
+    cells = cell_capability(selection, inquiry.confidence, inquiry.notes, per_action=True)
     which = " ".join(f"WHEN {action_sql(plan.action)} THEN {index}" for index, plan in enumerate(plans))
     used = (
         records_used(inquiry.records, selection.relation, COLUMNS_READ, f"CASE {which} END") if plans else {}

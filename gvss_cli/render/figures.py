@@ -1,6 +1,6 @@
 """Numbers, intervals and interval bars as text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from gvss_cli.core.results import Verdict
 from gvss_cli.render.page import Tone
@@ -64,3 +64,8 @@ def bar(
     if estimate is not None:
         line[place(estimate)] = "o"
     return "".join(line)
+
+
+def unit_note(parameters: Mapping[str, object]) -> str:
+    """A sentence to end a caption with, where `--unit` changes what is counted."""
+    return f" Each {unit} counts once." if (unit := parameters.get("unit")) else ""

@@ -1,69 +1,80 @@
 """Which cells and versions have a plain mean that the router may have biased."""
 
-from math import sqrt
+import numpy as np
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Confidence
 from gvss_cli.routing.ope.periods import Span, live_span
+from gvss_cli.routing.propensities.check import BINS_PER_DOUBLING, ROUNDING, shortfalls
+from gvss_cli.routing.unit_shares import with_shares
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import any_of
 
-# Logs round their propensities.
-_SAME_PROPENSITY = 1.02
-# A sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
+# For the gate: a sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
 SHORTFALL_ERRORS = 4
 SHORTFALL_SHARE = 0.05
 # The reason for which a fit leaves out one provider's earlier records.
 BEFORE_CHANGE = "before_change"
 _BATCH = "CASE WHEN traffic = 'calibration' THEN coalesce(policy_version, '') END"
+_SUMS = "records scored failed with_propensity draws unplaced reach with_cost cost with_latency latency"
 
 
-def pair_summary(selection: Selection) -> str:
-    """A small table of counts and sums, by cell, version and router."""
+def binned_summary(selection: Selection) -> str:
+    """A small table of counts and sums, by cell, version, router and bin of the propensity."""
     order, key = selection.order, selection.records.key_sql
+    if selection.unit and selection.has_propensities:
+        relation, draws = with_shares(selection), "sum(_share * (propensity IS NOT NULL)::INT)"
+        unplaced = "sum(_share * (propensity IS NULL AND failure_status IS NOT NULL)::INT)"
+    else:
+        relation, draws = f"(SELECT *, 1 AS _share FROM {selection.relation})", "count(propensity)"
+        unplaced = "count(failure_status) * (count(propensity) = 0)::INT"
     return selection.records.table(f"""
         SELECT task_cell, provider, provider_version, {key("traffic")}, {key("policy_version")},
+               floor({BINS_PER_DOUBLING} * log2(propensity))::SMALLINT AS bin,
                count(*) AS records, count(score) AS scored,
                count(failure_status) AS failed, count(propensity) AS with_propensity,
-               sum(1 / propensity) AS reach, min(propensity) AS low, max(propensity) AS high,
+               {draws} AS draws, {unplaced} AS unplaced,
+               sum(_share / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS reach,
+               min(propensity) AS low, max(propensity) AS high,
                count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
                min({order.sql})::DOUBLE AS began, max({order.sql})::DOUBLE AS ended, max(time) AS latest
-        FROM {selection.relation} GROUP BY ALL
+        FROM {relation} GROUP BY ALL
     """)
 
 
-def confounded_pairs(selection: Selection) -> set[tuple[str, Versioned]]:
+def pair_summary(selection: Selection) -> str:
+    """The same, by cell, version and router."""
+    return f"""(
+        SELECT task_cell, provider, provider_version, traffic, policy_version,
+               {", ".join(f"sum({name}) AS {name}" for name in _SUMS.split())}, min(low) AS low, max(high) AS high,
+               min(began) AS began, max(ended) AS ended, max(latest) AS latest
+        FROM {binned_summary(selection)} GROUP BY ALL
+    )"""
+
+
+def confounded_pairs(selection: Selection, alpha: float = Confidence.alpha) -> set[tuple[str, Versioned]]:
     """The cells and versions whose plain mean may be that of the easier requests.
 
     Either the propensity varies, or the provider's records stand for too few of the cell's requests.
     Routers that followed one another, each with one propensity, chose by the date and not by the request.
-    Each batch of calibration probes is a fair sample of its own, and so is judged apart.
     """
     if selection.is_suite or not selection.has_propensities:
         return set()
     rows = selection.records.rows_once(f"""
-        WITH pairs AS (
-            SELECT task_cell, provider, provider_version, batch, sum(with_propensity) AS n, sum(reach) AS reach,
-                   min(low) AS least,
-                   bool_or(high > low * {_SAME_PROPENSITY}) OR (
-                       max(high) > min(low) * {_SAME_PROPENSITY}
+        SELECT task_cell, provider, provider_version, bool_or(varies) FROM (
+            SELECT task_cell, provider, provider_version, min(low) AS least,
+                   bool_or(high > low * {ROUNDING}) OR (
+                       max(high) > min(low) * {ROUNDING}
                        AND (sum(ended - began) > 1.1 * (max(ended) - min(began)) OR max(ended) = min(began))
                    ) AS varies
-            FROM (SELECT *, {_BATCH} AS batch FROM {pair_summary(selection)}) WHERE low IS NOT NULL GROUP BY ALL
-        )
-        SELECT task_cell, provider, provider_version, batch, varies,
-               sum(n) OVER cell, sum(reach) OVER own, min(least) OVER own FROM pairs
-        WINDOW cell AS (PARTITION BY task_cell, batch), own AS (PARTITION BY task_cell, batch, provider)
-        QUALIFY min(least) OVER (PARTITION BY task_cell, provider, provider_version) < 1
+            FROM {pair_summary(selection)} WHERE low IS NOT NULL GROUP BY 1, 2, 3, {_BATCH}
+        ) GROUP BY ALL HAVING min(least) < 1
     """)
-    # Where only some of the requests are read, a shortfall means nothing.
-    if BEFORE_CHANGE in selection.survey.leaving_out or selection.survey.only != "true":
-        rows = [row for row in rows if row[4]]
-    short = {row[1] for row in rows if not row[4] and is_short(*row[5:])}
-    on_offer = _requests_while_live(selection, short)
+    short = {} if all(varies for *_, varies in rows) else short_providers(selection, alpha)
     return {
         (cell, Versioned(provider, version))
-        for cell, provider, version, batch, varies, requests, reach, least in rows
-        if varies or is_short(on_offer.get((cell, batch, provider), requests), reach, least)
+        for cell, provider, version, varies in rows
+        if varies or (cell, provider) in short
     }
 
 
@@ -71,13 +82,35 @@ def confounded_cells(selection: Selection) -> set[str]:
     return {cell for cell, _ in confounded_pairs(selection)}
 
 
-def is_short(requests: float, reach: float, least_propensity: float) -> bool:
-    """Whether `reach`, a provider's sum of 1/propensity, is too far below the requests to be chance."""
-    chance = SHORTFALL_ERRORS * sqrt(requests / least_propensity)
-    return requests - reach > max(chance, SHORTFALL_SHARE * requests)
+def short_providers(selection: Selection, alpha: float) -> dict[tuple[str, str], float]:
+    """By cell and provider, the share of the requests that its records stand for, where that is proven short.
+
+    Only requests from while it was live count. A batch of calibration probes is a fair sample of its own.
+    """
+    # Where only some of the requests are read, a shortfall means nothing.
+    if BEFORE_CHANGE in selection.survey.leaving_out or selection.survey.only != "true":
+        return {}
+    rows = selection.records.rows_once(f"""
+        SELECT task_cell, batch, provider, sum(sum(draws)) OVER (PARTITION BY task_cell, batch), sum(reach), min(low)
+        FROM (SELECT *, {_BATCH} AS batch FROM {pair_summary(selection)}) WHERE low IS NOT NULL GROUP BY 1, 2, 3
+    """)
+    row_of = {place: index for index, place in enumerate(dict.fromkeys(row[:2] for row in rows))}
+    column_of = {name: index for index, name in enumerate(dict.fromkeys(row[2] for row in rows))}
+    slots = [row_of[row[:2]] for row in rows], [column_of[row[2]] for row in rows]
+    requests, reach, least = table = np.zeros((3, len(row_of), len(column_of)))
+    table[:, *slots] = np.array([row[3:] for row in rows], dtype=float).T
+    is_short = shortfalls(reach, requests, least, alpha)[slots]
+    if on_offer := _requests_while_live(selection, {rows[index][2] for index in np.flatnonzero(is_short)}):
+        requests[slots] = [on_offer.get(row[:3], row[3]) for row in rows]
+        is_short = shortfalls(reach, requests, least, alpha)[slots]
+    return {
+        (cell, provider): float(own / due)
+        for (cell, _, provider, _, own, _), due, short in zip(rows, requests[slots], is_short, strict=True)
+        if short
+    }
 
 
-def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tuple[str, str | None, str], int]:
+def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tuple[str | None, ...], float]:
     """By cell, batch and provider, for those that joined or left: that too goes by the date."""
     periods = {}
     for provider in sorted(providers):
@@ -86,9 +119,10 @@ def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tupl
             periods[provider] = any_of(span.sql(selection.order.sql) for span in spans)
     if not periods:
         return {}
-    counts = ", ".join(f"count(propensity) FILTER ({period})" for period in periods.values())
-    query = f"SELECT task_cell, {_BATCH}, {counts} FROM {selection.relation} GROUP BY 1, 2"
-    rows = selection.records.rows_once(query)
+    counts = ", ".join(f"coalesce(sum(_share) FILTER ({period}), 0)" for period in periods.values())
+    rows = selection.records.rows_once(f"""
+        SELECT task_cell, {_BATCH}, {counts} FROM {with_shares(selection)} WHERE propensity IS NOT NULL GROUP BY 1, 2
+    """)
     return {
         (cell, batch, name): n for cell, batch, *own in rows for name, n in zip(periods, own, strict=True)
     }

@@ -24,7 +24,7 @@ class Support(StrEnum):
 
 @dataclass(frozen=True)
 class CellCoverage:
-    """`n` counts units of evidence: requests in live traffic, prompts in a suite."""
+    """`n` counts units of evidence: requests in live traffic, prompts in a suite, or those of `--unit`."""
 
     task_cell: str
     provider: str
@@ -52,13 +52,13 @@ def cell_coverage(selection: Selection) -> list[CellCoverage]:
                sum(cost) / sum(with_cost), sum(latency) / sum(with_latency), sum(failed) / sum(records), max(latest)
         FROM {pair_summary(selection)} GROUP BY task_cell, provider, provider_version
     """)
-    prompts = _prompt_counts(selection) if selection.is_suite else {}
+    units = _unit_counts(selection) if selection.is_suite or selection.unit else {}
     found = {(cell, Versioned(provider, version)): rest for cell, provider, version, *rest in rows}
     cells = []
     for cell in sorted({cell for cell, _ in found}):
         for action in selection.actions:
             records, scored, least, picked, *means = found.get((cell, action), (0, 0, None, 0))
-            n = prompts.get((cell, *action), records)
+            n = units.get((cell, *action), records)
             is_drawn = least is not None and least < CERTAIN and picked <= _STRAY_SHARE * records
             support = _support(n, selection.is_suite or is_drawn)
             cells.append(
@@ -67,9 +67,10 @@ def cell_coverage(selection: Selection) -> list[CellCoverage]:
     return cells
 
 
-def _prompt_counts(selection: Selection) -> dict[tuple[str | None, ...], int]:
-    rows = selection.records.rows(f"""
-        SELECT task_cell, provider, provider_version, count(DISTINCT prompt_id) + count(*) - count(prompt_id)
+def _unit_counts(selection: Selection) -> dict[tuple[str | None, ...], int]:
+    unit = f"hash({selection.unit.sql})" if selection.unit else "prompt_id"
+    rows = selection.records.rows_once(f"""
+        SELECT task_cell, provider, provider_version, count(DISTINCT {unit}) + count(*) - count({unit})
         FROM {selection.relation} GROUP BY task_cell, provider, provider_version
     """)
     return {row[:3]: row[3] for row in rows}

@@ -10,6 +10,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.store.selection import instruments
 from gvss_cli.store.selection.select import in_traffic, traffic_sql
 from gvss_cli.store.selection.survey import Survey
+from gvss_cli.store.selection.unit import Unit, unit_of
 from gvss_cli.store.sql_text import all_of, literal
 
 LATER_STEPS = ("later_attempt", "later_stage")
@@ -28,6 +29,12 @@ class JobRecords:
     relation: str
     traffic: Traffic
     evaluator: Versioned | None
+    # None where each job, or in a suite each prompt, counts once. A job belongs to the unit of its first record.
+    unit: Unit | None
+
+    @property
+    def unit_sql(self) -> str:
+        return f"hash({self.unit.sql})" if self.unit else "NULL::UBIGINT"
 
     @property
     def is_suite(self) -> bool:
@@ -41,6 +48,7 @@ class JobRecords:
             "evaluator": self.evaluator if self.evaluator and any(self.evaluator) else None,
             "settled_before": scoring.settled_before,
             "missing": scoring.missing,
+            "unit": self.unit and self.unit.name,
         }
 
 
@@ -81,7 +89,11 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
         SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {selected} AS selected
         FROM {survey.relation} WHERE {scope}
     )"""
-    return JobRecords(survey, relation, traffic, evaluators[0] if len(evaluators) == 1 else None)
+    firsts = [stratum for stratum in strata if stratum.left_out is None]
+    unit = unit_of(
+        survey, f"(FROM {relation} WHERE _left_out IS NULL)", firsts, notes, is_suite=traffic is Traffic.SUITE
+    )
+    return JobRecords(survey, relation, traffic, evaluators[0] if len(evaluators) == 1 else None, unit)
 
 
 def _count_filtered_jobs(survey: Survey, scope: str, notes: Notes) -> None:

@@ -162,6 +162,7 @@ def counts_of(chosen, chances, *, listed):
 
 @pytest.mark.parametrize("listed", [False, True])
 def test_an_adaptive_router_is_rarely_accused_over_many_looks(listed):
+    """The tests of propensities have a fifth of the audit's alpha: here 0.05."""
     rng, alarms, caught = np.random.default_rng(0), 0, 0
     for _ in range(60):
         chances, chosen = [0.5], []
@@ -170,8 +171,8 @@ def test_an_adaptive_router_is_rarely_accused_over_many_looks(listed):
             chances.append(float(np.clip(chosen[-1] / 100 + rng.normal(0, 0.1), 0.1, 0.9)))
         chosen, chances = np.array(chosen), np.array(chances[:-1])
         looks = [counts_of(chosen[:end], chances[:end], listed=listed) for end in (2, 5, 10, 20)]
-        alarms += any(mismatch_findings(c, 0.05, 0.1) for c in looks)
-        found = mismatch_findings(counts_of(chosen, 0.7 * chances, listed=listed), 0.05, 0.1)
+        alarms += any(mismatch_findings(c, 0.25, 0.1) for c in looks)
+        found = mismatch_findings(counts_of(chosen, 0.7 * chances, listed=listed), 0.25, 0.1)
         caught += any(finding.severity == "error" for finding in found)
     assert alarms <= 3 and caught >= 54
 

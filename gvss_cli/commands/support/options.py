@@ -143,6 +143,9 @@ class RewardOptions:
         )
 
 
+UnitOption = Annotated[str | None, option(_UNIT_HELP, "FIELD", _INTERVALS)]
+
+
 @dataclass
 class IntervalOptions:
     alpha: Annotated[float | None, option("The error level; 0.05 by default.", "LEVEL", _INTERVALS)] = None
@@ -150,7 +153,7 @@ class IntervalOptions:
         Literal["anytime", "one-look", "hoeffding", "normal"] | None,
         option(_METHOD_HELP, "METHOD", _INTERVALS),
     ] = None
-    unit: Annotated[str | None, option(_UNIT_HELP, "FIELD", _INTERVALS)] = None
+    unit: UnitOption = None
 
     def applied_to(self, settings: Settings) -> Settings:
         return replace(settings, unit=self.unit or settings.unit)

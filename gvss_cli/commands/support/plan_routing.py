@@ -50,4 +50,5 @@ def plan_routing(
     mapped = capability_map(selection, settings, confidence, notes, choices)
     result = plan_calibration(mapped, budget, epsilon, confidence.alpha, selection.reward.scale)
     parameters = mapped.parameters | {"epsilon": epsilon}
-    return Reply("plan-routing", result, calibration_page(result), records.commit, parameters, notes)
+    page = calibration_page(result, mapped.parameters["unit"])
+    return Reply("plan-routing", result, page, records.commit, parameters, notes)

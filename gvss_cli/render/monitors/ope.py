@@ -12,7 +12,9 @@ def ope_signals(values: Sequence[PolicyValue], required_gain: float | None) -> S
         verdict = Verdict.INCONCLUSIVE if value.estimate is None else Verdict.PASS
         if required_gain is not None:
             verdict = value.verdict_on_gain(required_gain)
-        message = value.reason or f"The gain is in {figures.interval(value.gain.interval, signed=True)}."
+        message = f"The gain is in {figures.interval(value.gain.interval, signed=True)}."
+        if value.reason and verdict is Verdict.INCONCLUSIVE:
+            message = value.reason
         signals.checks.append(CheckOutcome("policies", value.policy, verdict, message))
         labels = {"policy": value.policy}
         signals.gauges.extend(

@@ -21,7 +21,8 @@ def attribution_page(result: Attribution) -> Page:
             for p in result.paths
         ],
         title=f"Mean final {asked['metric']}, on the jobs that each path had",
-        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once.",
+        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once."
+        + figures.unit_note(asked),
     )
     credited = sum(stage.contribution is not None and not stage.descriptive for stage in stages)
     described = sum(stage.descriptive for stage in stages)

@@ -52,7 +52,7 @@ def _leaderboard(result: Audit) -> Table:
         ],
         title=f"Mean {result.parameters['metric']}, raw and corrected",
         caption="Corrected is what the version would earn on all traffic while it was live. "
-        "The intervals hold at once.",
+        "The intervals hold at once." + figures.unit_note(result.parameters),
     )
 
 

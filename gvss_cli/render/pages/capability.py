@@ -6,6 +6,7 @@ from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.routing.choice.results import CapabilityMap, Choice, MappedCell, PriceStep
 from gvss_cli.routing.coverage import Support
+from gvss_cli.routing.propensities.check import REFUTED
 
 _NOTES = {
     Support.OBSERVED_NONRANDOM: "nonrandom",
@@ -28,7 +29,9 @@ def capability_page(result: CapabilityMap) -> Page:
     ]
     blocks += [_choices(choices, heading), *_prices(result.prices, heading)]
     steps = []
-    if any(len(choice.contenders) > 1 for choice in choices):
+    if any(choice.reason == REFUTED for choice in choices):
+        steps.append("gvss audit")
+    elif any(len(choice.contenders) > 1 for choice in choices):
         steps.append("gvss plan routing --budget 1000")
     if any(not choice.contenders for choice in choices):
         steps.append("Raise the cost cap or the latency limit, or add a provider that meets them.")
@@ -52,7 +55,8 @@ def _estimates(cells: Sequence[MappedCell], result: CapabilityMap, heading: str)
             for row, cell in enumerate(cells)
         ],
         title=f"Mean {asked['metric']} in {asked['traffic']} traffic",
-        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once.",
+        caption=f"{figures.level(asked['alpha'])} {asked['method'].label} intervals, all at once."
+        + figures.unit_note(asked),
     )
 
 

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.coverage import CoverageRow
 from gvss_cli.render import figures
@@ -12,12 +13,12 @@ from gvss_cli.routing.coverage import CellCoverage, Support
 _THINNEST_SHOWN = 8
 
 
-def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], traffic: Traffic | None) -> Page:
+def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked: Json) -> Page:
     blocks: list[Table | Cell] = []
     sentences, steps = [], []
     holes = [cell for cell in cells if not cell.n]
     if cells:
-        blocks += [*_map(cells, traffic), _thinnest(cells)]
+        blocks += [*_map(cells, asked), _thinnest(cells)]
         places = listed((f"{hole.action} in {hole.task_cell}" for hole in holes), most=3)
         pairs = counted(len(cells), "pair")
         sentences.append(
@@ -39,10 +40,12 @@ def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], traffi
     return Page(" ".join(sentences), Tone.UNSURE if has_holes else Tone.GOOD, blocks, steps, [*cells, *rows])
 
 
-def _map(cells: Sequence[CellCoverage], traffic: Traffic | None) -> list[Table]:
+def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Table]:
     entries = {(cell.task_cell, str(cell.action)): _entry(cell) for cell in cells}
     with_holes = {cell.task_cell for cell in cells if not cell.n}
-    unit = "Suite prompts" if traffic is Traffic.SUITE else f"Requests in {traffic} traffic"
+    unit = "Suite prompts" if asked["traffic"] is Traffic.SUITE else f"Requests in {asked['traffic']} traffic"
+    if asked["unit"]:
+        unit = f"Values of {asked['unit']} in {asked['traffic']} traffic"
     legend = ["NONE: no evidence."] * bool(with_holes)
     legend += ["*: observed, not randomised."] * any(c.support is Support.OBSERVED_NONRANDOM for c in cells)
     return grid(

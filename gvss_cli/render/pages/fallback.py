@@ -25,7 +25,7 @@ def fallback_page(result: Fallbacks) -> Page:
             [[_sequence([pair.primary, pair.fallback]), *_figures(pair)] for pair in pairs],
             title=f"Success ({asked['success']}) after a failure, from {source}",
             caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once. Marginal is the "
-            "fallback's rate when it goes first.",
+            "fallback's rate when it goes first." + figures.unit_note(asked),
         )
     ]
     if len({pair.task_cell for pair in cells}) > 1:

@@ -32,6 +32,7 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: flo
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
     if required_gain is not None:
         answer = _gate_answer(ranked, required_gain)
+        steps = steps if answer[1] is Tone.UNSURE else []
         if times := [v.differs_since for v in values if isinstance(v, JudgedPolicy) and v.differs_since]:
             steps = [f"Judge the recent records alone, with --since {iso(max(times))}."]
         if not steps and answer[1] is Tone.UNSURE:
@@ -55,6 +56,9 @@ def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
     n = max(value.n for value in ranked)
     is_suite = parameters["traffic"] is Traffic.SUITE
     population = counted(n, "suite prompt" if is_suite else f"{parameters['traffic']} request")
+    if unit := parameters.get("unit"):
+        population = f"{counted(n, 'value')} of {unit}, each counted once"
+    method = parameters["method"] if any(v.approximate for v in ranked) else parameters["method"].exact
     return Table(
         ["Policy", *numeric("Estimate", "Interval"), Column("", drawing=True), *numeric("Gain", "Eff. n")],
         [
@@ -69,7 +73,7 @@ def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
             for value in ranked
         ],
         title=f"Mean {parameters['metric']} on {population}",
-        caption=f"{figures.level(parameters['alpha'])} {parameters['method']} intervals, each by itself. "
+        caption=f"{figures.level(parameters['alpha'])} {method.label} intervals, each by itself. "
         "Gain is over the logged policy; * marks a proven one.",
     )
 
@@ -94,7 +98,12 @@ def _estimators(answered: Sequence[PolicyValue]) -> Table:
             for value in answered
         ],
         title="By estimator",
-        caption="The raw mean ignores how the router chose. The estimate above is DR (doubly robust).",
+        caption="The raw mean ignores how the router chose. The estimate above is "
+        + (
+            "SNIPS where its interval is normal."
+            if any(v.approximate for v in answered)
+            else "DR (doubly robust)."
+        ),
     )
 
 
@@ -129,6 +138,7 @@ def _gate_answer(values: Sequence[PolicyValue], required: float) -> tuple[str, T
     }[verdict]
     is_ruled_out = any(isinstance(value, JudgedPolicy) and value.breaches for value in deciding)
     ending = " within the limits on cost and latency" * is_ruled_out
+    ending += ", by an approximate interval" * (not is_ruled_out and any(v.approximate for v in deciding))
     answer = f"{verdict.upper()}: {claim} at least {required:g} over the logged policy{ending}."
     return answer, figures.VERDICT_TONES[verdict]
 

@@ -7,7 +7,7 @@ from gvss_cli.routing.planning.calibration import CalibrationPlan, Certificate
 from gvss_cli.routing.planning.suite_size import SuitePlan
 
 
-def calibration_page(plan: CalibrationPlan) -> Page:
+def calibration_page(plan: CalibrationPlan, unit: str | None) -> Page:
     table = Table(
         ["Cell", "Version", *numeric("Traffic", "In hand", "Add", "Propensity", "Cost")],
         [
@@ -34,6 +34,8 @@ def calibration_page(plan: CalibrationPlan) -> Page:
         "Take random requests of each cell, and draw their providers by these propensities. Log them with "
         "traffic = calibration and a policy_version for this plan."
     )
+    if unit:
+        step += f" Each sample is one {unit}: draw once for it, and count it once."
     return Page(
         answer, blocks=[table, _certificate(plan.certificate)], next_steps=[step], records=plan.allocations
     )

@@ -148,12 +148,12 @@ def _coverage(overview: Overview) -> Section:
         )
         fault = overview.coverage if has_routing else overview.rows
         return Section(COVERAGE, Page(str(fault.outcome), Tone.FAINT), fault.notes, is_answered=False)
-    notes, traffic = Notes(), overview.parameters.get("traffic")
+    notes = Notes()
     notes.absorb(overview.coverage.notes)
     notes.absorb(overview.rows.notes)
     charts = [heat_maps.coverage_map(cells, overview.parameters["traffic"])] if cells else []
     charts += [kernels.evidence_map(rows)] if rows else []
-    return Section(COVERAGE, coverage_page(cells, rows, traffic), notes, charts)
+    return Section(COVERAGE, coverage_page(cells, rows, overview.parameters), notes, charts)
 
 
 def _models(overview: Overview) -> Section:

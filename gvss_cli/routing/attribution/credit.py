@@ -124,7 +124,7 @@ class Credit:
             }
 
     def path_values(self) -> list[PathValue]:
-        finals, values = self._scores.finals, []
+        finals, values = self._scores.pooled or self._scores.finals, []
         for path in self._by_cell:
             pooled = finals.at([key for key in finals.keys if self._path(key[0]) == path]).total()
             low, high = mean_interval(pooled.sample, self._alpha / len(self._by_cell), self._method)

@@ -21,6 +21,8 @@ class PathScores:
     finals: Tally
     # By path and stage, of (change + 1) / 2. The sum `varied` is of jobs whose stages' scores are not all one.
     changes: Tally
+    # By path alone, where a unit may be in several cells.
+    pooled: Tally | None = None
 
 
 def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
@@ -30,7 +32,7 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         "rank() OVER (PARTITION BY lineage_id, alone, coalesce(stage, 1) ORDER BY coalesce(attempt, 1) DESC)"
     )
     steps = f"""(
-        SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score,
+        SELECT lineage_id, coalesce(stage, 1) AS stage, task_cell, prompt_id, selected, score, {jobs.unit_sql} AS unit,
                {ACTION_SQL} AS action, {FAILED} AS failed, CASE WHEN lineage_id IS NULL THEN _seq END AS alone
         FROM {jobs.relation}
         WHERE (lineage_id IS NULL AND stage = 1)
@@ -40,6 +42,7 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
     # One sort serves every window, and each job's last row then holds the whole job.
     by_job = records.table(f"""
         SELECT first(task_cell) OVER so_far AS task_cell, first(prompt_id) OVER so_far AS prompt_id, failed,
+               {"first(unit) OVER so_far" if jobs.unit else "NULL"} AS unit,
                list(action) OVER so_far AS actions, list(score) OVER so_far AS scores,
                CASE WHEN dense_rank() OVER so_far < row_number() OVER so_far THEN 'repeated_stage'
                     WHEN first(stage) OVER so_far > 1 THEN 'no_first_stage' END AS fault
@@ -77,10 +80,14 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         tally(
             records, _units(jobs, changes, "path, stage", "varied"), ["path", "stage"], PAIR_EDGES, ["varied"]
         ),
+        tally(records, _units(jobs, finals, "path, task_cell", "failed", "path"), ["path"])
+        if jobs.unit
+        else None,
     )
 
 
-def _units(jobs: JobRecords, rows: str, keys: str, flag: str) -> str:
+def _units(jobs: JobRecords, rows: str, keys: str, flag: str, unit_keys: str | None = None) -> str:
+    """A unit has one mean for each of `unit_keys`, which are `keys` by default."""
     if jobs.survey.scoring.missing is Missing.RANDOM:
         # Failures are always known, so the scored jobs stand only for the others that worked.
         rows = f"""
@@ -89,13 +96,21 @@ def _units(jobs: JobRecords, rows: str, keys: str, flag: str) -> str:
         """
     else:
         rows = f"SELECT *, 1::DOUBLE AS weight FROM ({rows})"
-    each = f"""SELECT {keys}, prompt_id, coalesce(score, 0) AS worst, coalesce(score, 1) AS best, {flag}::INT AS {flag},
-                      CASE WHEN isfinite(weight) THEN weight ELSE 1 END AS weight, true AS present FROM ({rows})"""
-    if not jobs.is_suite:
-        return f"({each})"
+    each = f"""(
+        SELECT {keys}, prompt_id, unit, coalesce(score, 0) AS worst, coalesce(score, 1) AS best, {flag}::INT AS {flag},
+               CASE WHEN isfinite(weight) THEN weight ELSE 1 END AS weight, true AS present FROM ({rows})
+    )"""
+    if jobs.is_suite:
+        each = f"""(
+            SELECT {keys}, min(unit) AS unit, avg(worst) AS worst, avg(best) AS best, avg({flag}) AS {flag},
+                   avg(weight) AS weight, true AS present
+            FROM (SELECT *, CASE WHEN prompt_id IS NULL THEN row_number() OVER () END AS alone FROM {each})
+            GROUP BY {keys}, prompt_id, alone
+        )"""
+    if not jobs.unit:
+        return each
+    means = ", ".join(f"weighted_avg(job.{name}, job.weight) AS {name}" for name in ("worst", "best", flag))
     return f"""(
-        SELECT {keys}, avg(worst) AS worst, avg(best) AS best, avg({flag}) AS {flag},
-               avg(weight) AS weight, true AS present
-        FROM (SELECT *, CASE WHEN prompt_id IS NULL THEN row_number() OVER () END AS alone FROM ({each}))
-        GROUP BY {keys}, prompt_id, alone
+        SELECT {unit_keys or keys}, {means}, avg(job.weight) AS weight, true AS present
+        FROM {each} job GROUP BY {unit_keys or keys}, unit
     )"""

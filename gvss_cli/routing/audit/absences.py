@@ -72,7 +72,7 @@ class Absences:
             for row, cell in enumerate(self.counts.cells):
                 served = np.flatnonzero(own[row])
                 since = int(served[0]) if served.size else joined
-                requests = int(self._n[row, :, :since].sum())
+                requests = round(self._n[row, :, :since].sum())
                 # The k-th gap between a provider's requests has 1/(k (k + 1)) of the error level.
                 gap = own[row].sum() + 1
                 share = own[row].sum() / self._n[row].sum() if served.size else own.sum() / self._n.sum()
@@ -103,7 +103,7 @@ class Absences:
         requests = self._n[row, :, :since].sum()
         if requests < _LASTING:
             return False
-        if self._listing[row, :since].sum() == requests:
+        if np.isclose(self._listing[row, :since].sum(), requests, rtol=1e-12):
             # The last few requests on offer may be old, so look at the newest half of the absence.
             recent = int(np.searchsorted(self._listing[row].cumsum(), requests / 2)) + 1
             return bool(chances[:recent].sum() < _NO_CHANCE * self._listing[row, :recent].sum())

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.coverage import CERTAIN
+from gvss_cli.routing.propensities.check import BINS_PER_DOUBLING, Draws, Offered
+from gvss_cli.routing.propensities.offers import entries_sql
+from gvss_cli.routing.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection
@@ -15,7 +18,6 @@ from gvss_cli.store.selection.select import Selection
 Ints = NDArray[np.intp]
 
 _AGES_PER_DOUBLING = 4
-_WEIGHTS_PER_DOUBLING = 4
 _SUMS = (
     "n",
     "with_propensity",
@@ -56,10 +58,21 @@ class Counts:
     # Counts, but for the sums `inverse` (of 1/propensity), `score` and `known` (of the scores' weights).
     sums: dict[str, Floats]
     offers: Offers | None
+    # What is counted. Under a unit, a request counts by its share of it.
+    noun: str = "request"
 
     @cached_property
     def n(self) -> Floats:
         return self.by_pair("n")
+
+    def draws(self) -> Draws:
+        offered = None
+        if offers := self.offers:
+            sums = offers.n, offers.chance, offers.chosen
+            offered = Offered(list(map(str, offers.keys)), offers.cell, offers.key, offers.band, *sums)
+        n, inverse, unplaced = (self.sums[name] for name in ("with_propensity", "inverse", "unplaced"))
+        names = list(map(str, self.actions))
+        return Draws(self.cells, names, self.cell, self.action, n, inverse, unplaced, offered)
 
     def by_pair(self, name: str) -> Floats:
         """Cells by actions."""
@@ -70,17 +83,26 @@ class Counts:
 
 def count_requests(selection: Selection) -> Counts:
     records, newest = selection.records, selection.order.span(selection.strata)[1]
+
+    def count(condition: str) -> str:
+        return f"sum(CASE WHEN {condition} THEN _share END)" if selection.unit else f"count_if({condition})"
+
+    def present(column: str) -> str:
+        return count(f"{column} IS NOT NULL") if selection.unit else f"count({column})"
+
     table = records.table(f"""
         SELECT task_cell, provider, provider_version, probabilities,
                floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
-               floor({_WEIGHTS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
-               count(*) AS n, count(propensity) AS with_propensity, count_if(propensity >= {CERTAIN}) AS certain,
-               sum(1 / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS inverse,
-               min(propensity) AS least, count(probabilities) AS listing,
-               count(failure_status) AS failed, count_if({FAILED} AND propensity IS NULL) AS unplaced,
-               count_if(_evaluated) AS evaluated, count_if(human_review AND NOT {FAILED}) AS reviewed,
-               sum(weight * score) AS score, sum(CASE WHEN score IS NOT NULL THEN weight END) AS known
-        FROM {selection.relation} GROUP BY 1, 2, 3, 4, 5, 6
+               floor({BINS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
+               {"sum(_share)" if selection.unit else "count(*)"} AS n, {present("propensity")} AS with_propensity,
+               {count(f"propensity >= {CERTAIN}")} AS certain,
+               sum(_share / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS inverse,
+               min(propensity) AS least, {present("probabilities")} AS listing,
+               {present("failure_status")} AS failed, {count(f"{FAILED} AND propensity IS NULL")} AS unplaced,
+               {count("_evaluated")} AS evaluated, {count(f"human_review AND NOT {FAILED}")} AS reviewed,
+               sum(_share * weight * score) AS score,
+               sum(CASE WHEN score IS NOT NULL THEN _share * weight END) AS known
+        FROM {with_shares(selection)} GROUP BY 1, 2, 3, 4, 5, 6
         """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
@@ -97,24 +119,17 @@ def count_requests(selection: Selection) -> Counts:
         [Versioned(*action) for action in actions],
         sums={name: np.asarray(groups[name]) for name in summed},
         offers=_offers(selection, table) if groups["listing"].any() else None,
+        noun=selection.unit.name if selection.unit else "request",
         **{name: np.asarray(groups[name]) for name in ("cell", "action", "age", "least")},
     )
 
 
 def _offers(selection: Selection, table: str) -> Offers:
-    offers = selection.records.table(rf"""
-        SELECT task_cell, key, age, (value >= 0.1)::INT + (value >= 0.5)::INT AS band, sum(n)::DOUBLE AS n,
-               sum(n * value) AS chance, coalesce(sum(n) FILTER (key = chosen_key), 0)::DOUBLE AS chosen
-        FROM (
-            SELECT task_cell, age, n, unnest(map_entries(shares), recursive := true),
-                   CASE WHEN map_contains(shares, action) THEN action
-                        WHEN map_contains(shares, name) THEN name ELSE provider END AS chosen_key
-            FROM (
-                SELECT *, probabilities::JSON::MAP(VARCHAR, DOUBLE) AS shares,
-                       replace(provider, '@', '\@') AS name, name || '@' || provider_version AS action
-                FROM {table} WHERE probabilities IS NOT NULL
-            )
-        ) GROUP BY 1, 2, 3, 4
+    listings = f"(SELECT task_cell, age, n, provider, provider_version, probabilities FROM {table})"
+    offers = selection.records.table(f"""
+        SELECT task_cell, key, age, band, sum(n)::DOUBLE AS n, sum(n * value) AS chance,
+               sum(n * is_chosen::INT)::DOUBLE AS chosen
+        FROM {entries_sql(listings)} GROUP BY 1, 2, 3, 4
         """)
     keys = selection.records.rows(f"SELECT DISTINCT key FROM {offers} ORDER BY ALL")
     columns = selection.records.arrays(f"""

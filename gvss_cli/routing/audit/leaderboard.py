@@ -31,7 +31,8 @@ def corrected_values(
     policies = [Policy(f"always:{action}", {ANY_CELL: {action: 1.0}}) for action in actions]
     each = replace(confidence, alpha=confidence.alpha / max(len(actions), 1))
     try:
-        return dict(zip(actions, evaluate(selection, policies, each, floor, Notes()), strict=True))
+        values = evaluate(selection, policies, each, floor, Notes(), counts.draws())
+        return dict(zip(actions, values, strict=True))
     except NoEvidenceError:
         return {}
 

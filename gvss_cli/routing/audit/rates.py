@@ -27,7 +27,7 @@ def task_mixes(counts: Counts, alpha: float) -> list[TaskMix]:
     return [
         TaskMix(
             *action,
-            int(n[:, index].sum()),
+            round(n[:, index].sum()),
             dict(zip(counts.cells, own[index].tolist(), strict=True)),
             float(distance[index]),
             bool(differs[index]),
@@ -81,7 +81,7 @@ def feedback_findings(counts: Counts, alpha: float, *, is_weighted_for: bool) ->
 
 
 def _proven_extremes(hits: Floats, trials: Floats, alpha: float) -> tuple[int, int] | None:
-    if hits.sum() in (0, trials.sum()):
+    if not hits.any() or np.isclose(hits.sum(), trials.sum(), rtol=1e-12):
         return None
     low, high = mean_interval(Histogram.binary(hits, trials), alpha / len(hits), Method.ANYTIME)
     least, most, rates = int(np.argmin(high)), int(np.argmax(low)), ratio(hits, trials)

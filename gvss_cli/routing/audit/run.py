@@ -14,12 +14,13 @@ from gvss_cli.routing.audit.instruments import label_findings, version_findings
 from gvss_cli.routing.audit.leaderboard import corrected_values, leaderboard, reversal_findings
 from gvss_cli.routing.audit.propensities import (
     mismatch_findings,
+    outage_findings,
     overlap_findings,
     reweighting_findings,
 )
 from gvss_cli.routing.audit.rates import bias_findings, feedback_findings, task_mixes
 from gvss_cli.routing.audit.results import Audit, Finding, Severity
-from gvss_cli.routing.choice.cuts import is_cut_after_choice
+from gvss_cli.routing.propensities.draws import is_testable
 from gvss_cli.stats.categorical import shares
 from gvss_cli.store.selection.select import Selection
 
@@ -31,7 +32,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
     """The findings that are tests share `confidence.alpha`, over any number of looks. Worst first."""
     counts, floor = count_requests(selection), settings.routing.floor
     alpha = confidence.alpha / _FAMILIES_OF_TESTS
-    mismatches = _mismatches(selection, counts, alpha, floor, notes)
+    mismatches = _mismatches(selection, counts, confidence.alpha, floor, notes)
     values = corrected_values(selection, counts, replace(confidence, alpha=alpha), floor)
     is_wrong = any(finding.severity is Severity.ERROR for finding in mismatches)
     board = leaderboard(selection, counts, values, "the propensities are wrong" if is_wrong else None)
@@ -51,6 +52,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
     ]
     if not selection.is_suite:
         findings += overlap_findings(counts, floor)
+        findings += outage_findings(values.values())
         findings += cold_start_findings(counts, _known_versions(selection, settings))
     method = confidence.method_for(fixed_size=selection.is_suite)
     return Audit(
@@ -68,7 +70,7 @@ def _mismatches(
 ) -> list[Finding]:
     if selection.is_suite:
         return []
-    if selection.survey.filters.pool_versions or is_cut_after_choice(selection.survey):
+    if not is_testable(selection):
         notes.warn(
             "propensities_untested",
             "Propensities are not tested under --pool-versions, or a --where on what follows the router's choice.",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gvss_cli.core.names import Versioned
 from gvss_cli.routing.choice.results import Choice, MappedCell, PriceStep, Region
 from gvss_cli.routing.coverage import Support
+from gvss_cli.routing.propensities.check import REFUTED
 
 # Threads sum in varying order, which must not break a tie.
 _DIGITS = 10
@@ -20,6 +21,8 @@ def choose(task_cell: str, share: float, candidates: Sequence[MappedCell]) -> Ch
     contenders = [cell for cell in ranked if cell.interval[1] >= bar]
     names = [str(cell.action) for cell in contenders]
     randomized = all(cell.support is not Support.OBSERVED_NONRANDOM for cell in candidates)
+    if any(cell.reason == REFUTED for cell in candidates):
+        return Choice(task_cell, share, None, False, names, [], None, randomized, REFUTED)
     if not contenders or (
         contenders[0].estimate is None and (len(contenders) > 1 or not contenders[0].scored)
     ):

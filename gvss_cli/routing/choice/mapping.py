@@ -18,6 +18,7 @@ from gvss_cli.routing.choice.limits import Caps, Eligibility, eligibility
 from gvss_cli.routing.choice.priors import Priors
 from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
 from gvss_cli.routing.coverage import Support
+from gvss_cli.routing.propensities.check import REFUTED
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.selection.versions import Versions
 
@@ -51,7 +52,7 @@ def capability_map(
         candidates.setdefault(cell.task_cell, []).extend([cell] * (cell.in_use and cell.eligible))
     options.priors.check_cells(traffic, notes)
     choices = [choose(name, traffic[name] / traffic.total(), own) for name, own in candidates.items()]
-    if not all(choice.randomized for choice in choices):
+    if not all(choice.randomized or choice.reason == REFUTED for choice in choices):
         notes.warn(
             "not_randomized",
             "The router did not choose at random in some cells, so a provider may have had the easier requests "
@@ -68,7 +69,8 @@ def capability_map(
         sum(regrets) if len(regrets) == len(choices) else None,
         selection.parameters()
         | limits.parameters()
-        | {"alpha": confidence.alpha, "method": method, "assume_gap": options.assumed_gaps},
+        | {"alpha": confidence.alpha, "method": method, "assume_gap": options.assumed_gaps}
+        | {"approximate": method.is_normal},
     )
 
 
@@ -95,7 +97,8 @@ def _cells(
     proofs = sum(loan.declared is None for loan in loans)
     # Proving a difference spends error too.
     share = replace(confidence, alpha=confidence.alpha / (2 if proofs else 1))
-    found = {(cell.task_cell, cell.action): cell for cell in cell_capability(selection, share)}
+    measured = cell_capability(selection, confidence, notes, share=share.alpha / confidence.alpha)
+    found = {(cell.task_cell, cell.action): cell for cell in measured}
     actions = sorted({*selection.actions, *in_use}, key=Versioned.sort_key)
     cells = [
         _marked(found.get((name, a)) or without_evidence(name, a, selection.reward), in_use, allowed, options)

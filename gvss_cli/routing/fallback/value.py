@@ -10,7 +10,7 @@ from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Interval, Json, Notes
 from gvss_cli.routing.fallback.chains import Chain, Rate, best_chains, proven_by_links, proven_on_prompts
-from gvss_cli.routing.fallback.steps import Step, Success, retry_steps, suite_steps
+from gvss_cli.routing.fallback.steps import Step, Success, Trials, retry_trials, suite_trials
 from gvss_cli.routing.jobs import job_records
 from gvss_cli.routing.tally import UNKNOWN_TOLERANCE, optional
 from gvss_cli.stats.bounds import mean_interval
@@ -81,8 +81,8 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
         s.left_out == "later_attempt" and (s.traffic == "suite") == jobs.is_suite for s in survey.strata
     )
     from_suite = jobs.is_suite and not is_retried
-    steps = suite_steps(jobs, success) if from_suite else retry_steps(jobs, success, notes)
-    if not any(len(step.chain) == 2 for step in steps):
+    trials = suite_trials(jobs, success) if from_suite else retry_trials(jobs, success, notes)
+    if not trials or not any(len(step.chain) == 2 for step in trials.steps()):
         raise NoEvidenceError("no_fallbacks", _NO_RETRIES, excluded=notes.excluded)
     method = confidence.method_for(fixed_size=jobs.is_suite)
     at_random = survey.scoring.missing is Missing.RANDOM
@@ -91,15 +91,21 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
             "missing_at_random", "This assumes that the scored calls are a random share of those that worked."
         )
 
-    steps, scored = _as_if_scored(steps) if at_random else (steps, {})
+    steps, scored = _steps(trials, at_random=at_random, of_chains=False)
+    linked, linked_scored = _steps(trials, at_random=at_random, of_chains=True)
 
     def rates(wanted: Iterable[Step]) -> dict[Step, Rate]:
         return _rates({step: steps[step] for step in wanted}, scored, stakes, confidence.alpha, method)
 
     def chains(whole: bool) -> list[Chain]:
-        links = rates(s for s in steps if len(s.chain) <= LONGEST_CHAIN and (s.task_cell is None) == whole)
+        own = {
+            s: sums
+            for s, sums in linked.items()
+            if len(s.chain) <= LONGEST_CHAIN and (s.task_cell is None) == whole
+        }
+        links = _rates(own, linked_scored, stakes, confidence.alpha, method)
         if from_suite and not at_random:
-            return best_chains(links, proven_on_prompts(links, steps, confidence.alpha, method), stakes.loss)
+            return best_chains(links, proven_on_prompts(links, linked, confidence.alpha, method), stakes.loss)
         return best_chains(links, proven_by_links(links), stakes.loss)
 
     # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
@@ -128,6 +134,21 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
     )
 
 
+def _steps(
+    trials: Trials, *, at_random: bool, of_chains: bool
+) -> tuple[dict[Step, Floats], dict[Step, float]]:
+    """A unit counts once in a total, and once in each of its cells. Also gives each step's least share scored."""
+    steps: dict[Step, Floats] = {}
+    scored: dict[Step, float] = {}
+    for within_cells in (False, True):
+        found = trials.steps(within_cells=within_cells, of_chains=of_chains)
+        found, shares = _as_if_scored(found) if at_random else (found, {})
+        for step in found:
+            if (step.task_cell is not None) == within_cells:
+                steps[step], scored[step] = found[step], shares.get(step, 1)
+    return steps, scored
+
+
 def _as_if_scored(steps: Mapping[Step, Floats]) -> tuple[dict[Step, Floats], dict[Step, float]]:
     """In each cell, the scored attempts stand for the others that needed a score. Also gives the least share scored."""
     filled, scored = {step: np.zeros(6) for step in steps}, dict.fromkeys(steps, 1.0)
@@ -149,7 +170,7 @@ def _rates(
         return {}
     n, successes, unknown, _, priced, cost = np.array(list(steps.values())).T
     # Thinned to the least share scored, so that no score counts more than once.
-    trials, successes, unknown = np.array([n, successes, unknown]) * [scored.get(step, 1) for step in steps]
+    trials, successes, unknown = np.array([n, successes, unknown]) * [scored[step] for step in steps]
     sample = Sample(Histogram.binary(successes, trials), Histogram.binary(successes + unknown, trials))
     low, high = mean_interval(sample, alpha / len(steps), method)
     estimate = np.where(

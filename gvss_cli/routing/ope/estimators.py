@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gvss_cli.routing.ope.scan import UNKNOWN_BIN, Log
 from gvss_cli.routing.ope.target import Target
 from gvss_cli.stats.histogram import Floats, ratio
@@ -18,7 +16,6 @@ class PointEstimates:
     logged: float
     effective_n: float
     mean_weight: float
-    mean_weight_error: float
     # The shares of the target's and of the logger's traffic whose score is unknown.
     unknown_share: float
     logged_unknown_share: float
@@ -55,7 +52,6 @@ def estimate(target: Target) -> PointEstimates:
         logged=float(r.sum() / total),
         effective_n=float(ratio(w.sum() ** 2, w_squared)),
         mean_weight=float(w.sum() / total),
-        mean_weight_error=float(np.sqrt(max(w_squared - w.sum() ** 2 / groups.count.sum(), 0)) / total),
         unknown_share=float(ratio((w * is_unknown).sum(), w.sum())),
         logged_unknown_share=float((groups.weight * is_unknown).sum() / total),
     )

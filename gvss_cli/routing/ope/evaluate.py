@@ -8,6 +8,7 @@ from gvss_cli.routing.ope.live import LiveEvaluation
 from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import PolicyValue
 from gvss_cli.routing.ope.suite import SuiteEvaluation
+from gvss_cli.routing.propensities.check import Draws
 from gvss_cli.store.selection.select import Selection
 
 
@@ -17,9 +18,10 @@ def evaluate(
     confidence: Confidence,
     floor: float | None,
     notes: Notes,
+    draws: Draws | None = None,
 ) -> list[PolicyValue]:
     """Each interval has the whole alpha to itself. `floor` is the logging router's declared least probability."""
     method = confidence.method_for(fixed_size=selection.is_suite)
     if selection.is_suite:
         return SuiteEvaluation(selection, confidence.alpha, method, notes).values(policies)
-    return LiveEvaluation(selection, confidence.alpha, method, floor, notes).values(policies)
+    return LiveEvaluation(selection, confidence.alpha, method, floor, notes).values(policies, draws)

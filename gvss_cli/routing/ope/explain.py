@@ -5,13 +5,17 @@ from dataclasses import dataclass
 
 from gvss_cli.core.errors import suggest
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Traffic
+from gvss_cli.core.question import Method, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.routing.ope.policies import Policy
-from gvss_cli.routing.ope.results import Gap
+from gvss_cli.routing.ope.results import Gap, PolicyValue
+from gvss_cli.routing.propensities.check import FIX, REFUTED, Refutation
+from gvss_cli.routing.propensities.draws import is_testable
+from gvss_cli.routing.propensities.outages import Outage
 from gvss_cli.routing.table_files import ANY_CELL
+from gvss_cli.stats.normal import FEWEST_UNITS
 from gvss_cli.store.selection.select import Selection
 
 
@@ -35,7 +39,7 @@ def check_cells(policy: Policy, cells: Sequence[str], notes: Notes) -> None:
         )
 
 
-def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap]) -> Problem:
+def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap], has_hole: bool = True) -> Problem:
     places = listed(
         (
             f"{Versioned(g.provider, g.provider_version)} in {g.task_cell}" if g.provider else g.task_cell
@@ -65,7 +69,18 @@ def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap]) -> Pr
         step = "Try --traffic calibration, to use only the randomised probes."
     else:
         step = "Give every provider a small chance on every request, and log it as `propensity`."
-    return Problem(f"the router gave no chance to {places}", step)
+    part = (
+        "" if has_hole else f" on some requests ({sum(gap.mass for gap in gaps):.1%} of the policy's traffic)"
+    )
+    return Problem(f"the router gave no chance to {places}{part}", step)
+
+
+def interrupted(outages: Sequence[Outage], mass: float) -> Problem:
+    longest = max(outages, key=lambda outage: outage.requests)
+    return Problem(
+        f"{longest}. The bounds take the worst case for the {mass:.1%} of its traffic that had no chance",
+        "For an estimate, keep to the time before or after the outage, with --until or --since.",
+    )
 
 
 def partly_available(mean_weight: float) -> Problem:
@@ -75,12 +90,49 @@ def partly_available(mean_weight: float) -> Problem:
     )
 
 
-def inconsistent(mean_weight: float) -> Problem:
-    return Problem(
-        f"the logged propensities contradict the logged choices (mean weight {mean_weight:.2f}, not 1)",
-        "Log the probability that the router really used, and do not filter on anything that follows its choice.",
-        is_inconsistent=True,
+def refuted(selection: Selection, refutation: Refutation, notes: Notes) -> Problem:
+    notes.warn("inconsistent_propensities", f"{refutation}. No policy can be valued from such propensities.")
+    if is_testable(selection):
+        return Problem(REFUTED, FIX, is_inconsistent=True)
+    step = "Leave out --pool-versions, and any --where on what follows the router's choice."
+    return Problem(REFUTED, step, is_inconsistent=True)
+
+
+def overweight(policy: Policy, mean_weight: float, notes: Notes) -> Problem:
+    reason = f"{REFUTED} (mean weight {mean_weight:.2f}, not 1)"
+    notes.warn("inconsistent_propensities", f"{policy.name}: {reason}.")
+    step = f"Check that {policy.column} is the target's probability of the logged choice. " * bool(
+        policy.column
     )
+    return Problem(reason, step + FIX, is_inconsistent=True)
+
+
+def crossed(policy: Policy, notes: Notes) -> Problem:
+    reason = "its lower bound is above its upper bound, so the propensities or [routing] floor are wrong"
+    notes.warn("inconsistent_propensities", f"{policy.name}: {reason}.")
+    return Problem(reason, FIX, is_inconsistent=True)
+
+
+def warn_of_width(selection: Selection, values: Sequence[PolicyValue], notes: Notes) -> None:
+    if wide := [value for value in values if value.width_with_floor]:
+        widest = max(wide, key=lambda value: value.interval[1] - value.interval[0])
+        least = min(stratum.least_propensity or 1 for stratum in selection.strata)
+        notes.warn(
+            "no_probabilities_or_floor",
+            f"The interval of {widest.policy} is {widest.interval[1] - widest.interval[0]:.2g} wide, because the "
+            f"log does not show how small a chance the router can give. It would be about "
+            f"{widest.width_with_floor:.2g} with `probabilities` in the log, or with [routing] floor in gvss.toml "
+            f"if the router has one (the least propensity here is {least:.2g}).",
+        )
+
+
+def warn_if_exact(values: Sequence[PolicyValue], method: Method, notes: Notes) -> None:
+    if method.is_normal and (exact := [value.policy for value in values if not value.approximate]):
+        notes.warn(
+            "normal_refused",
+            f"The exact bounds are shown for {listed(exact)}. --method normal needs {FEWEST_UNITS} effective "
+            "units, and a log that covers all that a policy would choose.",
+        )
 
 
 def unknown_rewards(selection: Selection, share: float) -> Problem:

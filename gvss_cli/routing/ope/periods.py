@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.routing.unit_shares import units_per_request
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.selection.versions import CONVINCING_ABSENCE
 
@@ -36,6 +37,7 @@ def live_span(selection: Selection, action: Versioned) -> Span:
         due_per_step = least * sum(stratum.n for stratum in selection.strata) / (end - start)
     else:
         return Span()
+    due_per_step *= units_per_request(selection)
     return Span(
         first if (first - start) * due_per_step >= CONVINCING_ABSENCE else None,
         last if (end - last) * due_per_step >= CONVINCING_ABSENCE else None,

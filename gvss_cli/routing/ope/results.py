@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gvss_cli.core.results import Interval, Verdict
+from gvss_cli.routing.propensities.outages import Outage
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,15 @@ class PolicyValue:
     largest_weight: float | None = None
     period: Period | None = None
     providers: list[str] = field(default_factory=list)
+    outages: list[Outage] = field(default_factory=list)
+    # Whether the intervals are those of --method normal.
+    approximate: bool = False
+    # About how wide `interval` would be with `probabilities` or a floor, where that is much less.
+    width_with_floor: float | None = None
 
     def verdict_on_gain(self, required: float) -> Verdict:
+        """By the bounds alone: they take the worst case for whatever keeps an estimate from being given."""
         low, high = self.gain.interval
         if high < required:
             return Verdict.FAIL
-        return Verdict.PASS if low >= required and self.estimate is not None else Verdict.INCONCLUSIVE
+        return Verdict.PASS if low >= required else Verdict.INCONCLUSIVE

@@ -11,13 +11,16 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
 from gvss_cli.routing.coverage import CERTAIN
 from gvss_cli.routing.ope.periods import Span
+from gvss_cli.routing.propensities.check import BINS_PER_DOUBLING, Draws
+from gvss_cli.routing.propensities.offers import Chance, chances, offered
+from gvss_cli.routing.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.views import stored_view
 
 SCORE_BINS = 32
 UNKNOWN_BIN = -1
-_BINS_PER_DOUBLING = 8
+_BINS_PER_DOUBLING = 2 * BINS_PER_DOUBLING
 _SAMPLED = 50_000
 _FEW = 200
 
@@ -50,17 +53,6 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Chance:
-    """What the logged `probabilities` gave one key, in one cell and segment. The key None counts every record."""
-
-    cell: str
-    segment: int
-    key: str | None
-    weight: float
-    least: float
-
-
-@dataclass(frozen=True)
 class Log:
     """A record's segment is the number of `cuts` that it comes after."""
 
@@ -69,6 +61,10 @@ class Log:
     cuts: list[int]
     groups: Groups
     chances: list[Chance]
+    # Under a unit: SQL for the groups' rows, each the mean of one unit's like requests.
+    parts: str | None = None
+    # Whether the groups hold every selected record, each with its propensity and by its share of its unit.
+    is_complete: bool = False
 
     def within(self, span: Span) -> "Log":
         if span == Span():
@@ -76,7 +72,19 @@ class Log:
         first = 0 if span.after is None else self.cuts.index(span.after) + 1
         last = len(self.cuts) if span.through is None else self.cuts.index(span.through)
         groups = self.groups[(self.groups.segment >= first) & (self.groups.segment <= last)]
-        return replace(self, groups=groups, chances=[c for c in self.chances if first <= c.segment <= last])
+        return replace(
+            self,
+            groups=groups,
+            chances=[c for c in self.chances if first <= c.segment <= last],
+            parts=self.parts and f"(FROM {self.parts} WHERE segment BETWEEN {first} AND {last})",
+        )
+
+    def draws(self) -> Draws | None:
+        if not self.is_complete:
+            return None
+        groups, names = self.groups, list(map(str, self.actions))
+        sums = groups.weight, groups.u, np.zeros_like(groups.u)
+        return Draws(self.cells, names, groups.cell, groups.action, *sums, offered(self.chances, self.cells))
 
     def by_cell(self, values: Floats) -> Floats:
         return np.bincount(self.groups.cell, values, len(self.cells)).astype(float)
@@ -90,29 +98,58 @@ class Log:
         return np.bincount(slot, values, shape[0] * shape[1]).astype(float).reshape(shape)
 
 
-def scan(selection: Selection, condition: str, spans: Sequence[Span], column: str | None = None) -> Log:
-    """With `column`, u is that field over the propensity: the importance weight itself."""
+def scan(
+    selection: Selection,
+    condition: str,
+    spans: Sequence[Span],
+    column: str | None = None,
+    *,
+    within_cells: bool = False,
+) -> Log:
+    """With `column`, u is that field over the propensity: the importance weight itself.
+
+    A unit has a weight of 1 in all or, `within_cells`, in each of its cells.
+    """
     records, order = selection.records, selection.order.sql
     cuts = sorted({end for span in spans for end in span if end is not None})
-    segment = " + ".join(f"({order} > {cut})::INT" for cut in cuts) or "0"
+    segment = " + ".join(f"({order} > {cut})::INT" for cut in cuts) or "0::INT"
     relation = f"(FROM {selection.relation} WHERE weight > 0 AND {condition})"
-    numerator = _checked_column(selection, relation, column) if column else "1"
+    numerator = _checked_column(selection, relation, column) if column else "1::INT"
     has_chances = records.has("routing", "probabilities") and not column
-    # Where propensities repeat, like records are merged first, and the costlier sums see only the merged ones.
-    merges = not column and not selection.is_weighted and _has_few_propensities(selection)
-    sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
-    alike = f"""
-        SELECT task_cell, provider, provider_version, {segment} AS segment, _draw & 1 AS fold,
-               floor(score * {SCORE_BINS}) AS bin, propensity, {numerator} AS numerator,
-               {"probabilities IS NULL" if has_chances else "true"} AS unlisted,
-               {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
-        FROM {relation} {"GROUP BY ALL" * merges}
-    """
+    unlisted, parts = "probabilities IS NULL" if has_chances else "true", None
+    if selection.unit:
+        usable = selection if condition == "true" else selection.where(condition)
+        relation = f"""(
+            SELECT * REPLACE (weight * _share AS weight) FROM {with_shares(usable, within_cells=within_cells)}
+            WHERE weight > 0
+        )"""
+        parts = records.table(f"""
+            SELECT _unit, _unit_draw, task_cell, provider, provider_version, {segment} AS segment, propensity,
+                   {numerator} AS numerator, {unlisted} AS unlisted, score IS NULL AS is_unknown, count(*) AS requests,
+                   sum(weight) AS weight, sum(weight * score) / sum(weight) AS score
+            FROM {relation} request GROUP BY ALL
+        """)
+        alike = f"""
+            SELECT *, _unit_draw & 1 AS fold, floor(score * {SCORE_BINS}) AS bin, weight AS w, 1 AS n,
+                   coalesce(score, 0) AS known
+            FROM {parts}
+        """
+    else:
+        # Where propensities repeat, like records are merged first, and the costlier sums see only the merged ones.
+        merges = not column and not selection.is_weighted and _has_few_propensities(selection)
+        sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
+        alike = f"""
+            SELECT task_cell, provider, provider_version, {segment} AS segment, _draw & 1 AS fold,
+                   floor(score * {SCORE_BINS}) AS bin, propensity, {numerator} AS numerator, {unlisted} AS unlisted,
+                   {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
+            FROM {relation} {"GROUP BY ALL" * merges}
+        """
     table = records.table(f"""
         SELECT task_cell, provider, provider_version, segment, fold::TINYINT AS fold,
                coalesce(bin, {UNKNOWN_BIN})::TINYINT AS score_bin,
                coalesce(propensity, 1) >= {CERTAIN} AND unlisted AS certain,
-               sum(n)::DOUBLE AS count, sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
+               sum({"requests" if parts else "n"})::DOUBLE AS count,
+               sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
                max(w) AS largest_weight, sum(n * w * inverse) AS u, sum(n * (w * inverse) * (w * inverse)) AS u_squared,
                min(inverse) AS least_u, max(inverse) AS largest_u,
                sum(w * known) AS r, sum(w * inverse * known) AS ur
@@ -129,8 +166,11 @@ def scan(selection: Selection, condition: str, spans: Sequence[Span], column: st
         FROM {table}
     """)
     groups = Groups(**{name: np.asarray(values) for name, values in columns.items()})
-    chances = _chances(selection, relation, segment) if has_chances else []
-    return Log(cells, [Versioned(*action) for action in actions], cuts, groups, chances)
+    listed = chances(records, relation, segment) if has_chances else []
+    is_complete = not (column or within_cells or selection.is_weighted) and all(
+        stratum.with_propensity == stratum.n for stratum in selection.strata
+    )
+    return Log(cells, [Versioned(*action) for action in actions], cuts, groups, listed, parts, is_complete)
 
 
 def _has_few_propensities(selection: Selection) -> bool:
@@ -143,23 +183,6 @@ def _has_few_propensities(selection: Selection) -> bool:
         for start in (0, total - _SAMPLED)
     )
     return bool(selection.records.rows(f"SELECT count(DISTINCT propensity) <= {_FEW} FROM ({ends})")[0][0])
-
-
-def _chances(selection: Selection, relation: str, segment: str) -> list[Chance]:
-    rows = selection.records.rows(f"""
-        WITH logged AS MATERIALIZED (
-            SELECT task_cell, {segment} AS segment, probabilities, sum(weight) AS weight
-            FROM {relation} WHERE probabilities IS NOT NULL GROUP BY ALL
-        )
-        SELECT task_cell, segment, NULL, sum(weight), 1.0 FROM logged GROUP BY task_cell, segment
-        UNION ALL
-        SELECT task_cell, segment, key, sum(weight), min(value) FROM (
-            SELECT task_cell, segment, weight,
-                   unnest(map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE)), recursive := true)
-            FROM logged
-        ) WHERE value > 0 GROUP BY ALL
-    """)
-    return [Chance(*row) for row in rows]
 
 
 def _checked_column(selection: Selection, relation: str, column: str) -> str:

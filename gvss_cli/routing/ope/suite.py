@@ -9,10 +9,11 @@ from gvss_cli.core.results import Notes
 from gvss_cli.routing.ope import explain
 from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import Estimators, Gain, Gap, PolicyValue
-from gvss_cli.routing.tally import optional, tally
+from gvss_cli.routing.tally import Tally, optional, tally
 from gvss_cli.routing.units import prompt_scores, with_prompt_weights
 from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.stats.histogram import PAIR_EDGES
+from gvss_cli.stats.histogram import PAIR_EDGES, SCORE_EDGES, Floats
+from gvss_cli.stats.normal import FEWEST_UNITS
 from gvss_cli.stats.two_sample import Paired
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import literal
@@ -42,7 +43,9 @@ class SuiteEvaluation:
         ran = records.rows(
             f"SELECT task_cell, provider, provider_version, count(*) FROM {table} GROUP BY ALL"
         )
-        return [self._value(policy, table, prompts, {row[:3]: row[3] for row in ran}) for policy in policies]
+        found = [self._value(policy, table, prompts, {row[:3]: row[3] for row in ran}) for policy in policies]
+        explain.warn_if_exact(found, self.method, self.notes)
+        return found
 
     def _value(
         self, policy: Policy, table: str, prompts: dict[str, int], ran: dict[tuple[str | None, ...], int]
@@ -50,22 +53,21 @@ class SuiteEvaluation:
         if policy.column:
             raise UsageError("bad_option", f"{policy.name} needs live traffic; a suite has no logged choice.")
         explain.check_cells(policy, list(prompts), self.notes)
-        records, reward, n = self.selection.records, self.selection.reward, sum(prompts.values())
+        reward, n = self.selection.reward, sum(prompts.values())
         by_prompt = self._by_prompt(policy, table, list(prompts))
-        units = with_prompt_weights(self.selection, by_prompt, "task_cell")
-        scores = tally(records, units, ["task_cell"]).total()
-        gains = with_prompt_weights(
-            self.selection,
+        scores = self._tallied(by_prompt, SCORE_EDGES)
+        pairs = self._tallied(
             f"""(SELECT * REPLACE ((gain_worst + 1) / 2 AS worst, (gain_best + 1) / 2 AS best,
                  any_skipped AS skipped, all_failed AS kind) FROM {by_prompt})""",
-            "task_cell",
+            PAIR_EDGES,
         )
-        pairs = tally(records, gains, ["task_cell"], PAIR_EDGES).total()
-        low, high = mean_interval(scores.sample, self.alpha, self.method)
+        has_enough = min(scores.sample.worst.n[0], pairs.sample.worst.n[0]) >= FEWEST_UNITS - 1e-9
+        method = self.method if has_enough else self.method.exact
+        low, high = mean_interval(scores.sample, self.alpha, method)
         gain = (
             (0, 0)
             if policy.is_logged
-            else [end[0] for end in Paired(pairs.sample).interval(self.alpha, self.method)]
+            else [end[0] for end in Paired(pairs.sample).interval(self.alpha, method)]
         )
         gaps = [
             Gap(cell, *action, share * (count - ran.get((cell, *action), 0)) / n)
@@ -85,6 +87,7 @@ class SuiteEvaluation:
             unsupported_mass=sum(gap.mass for gap in gaps),
             gain=Gain(None, (reward.difference(gain[0]), reward.difference(gain[1]))),
             providers=[str(action) for action in policy.actions],
+            approximate=method.is_normal,
         )
         mean = optional(reward.value(scores.estimate()[0]))
         if gaps or mean is None:
@@ -104,6 +107,17 @@ class SuiteEvaluation:
             gain=replace(value.gain, estimate=gained),
         )
 
+    def _tallied(self, prompts: str, edges: Floats) -> Tally:
+        units = with_prompt_weights(self.selection, prompts, "task_cell")
+        if self.selection.unit:
+            units = f"""(
+                SELECT '' AS task_cell, true AS present, avg(prompt.weight) AS weight,
+                       weighted_avg(prompt.worst, prompt.weight) AS worst,
+                       weighted_avg(prompt.best, prompt.weight) AS best
+                FROM {units} prompt GROUP BY _unit
+            )"""
+        return tally(self.selection.records, units, ["task_cell"], edges).total()
+
     def _by_prompt(self, policy: Policy, table: str, cells: list[str]) -> str:
         """Each prompt's score under the policy, and its gain. A version that did not run it could score anything."""
         shares = ", ".join(
@@ -115,6 +129,7 @@ class SuiteEvaluation:
         chosen = shares or "('', '', '', 0.0)"
         return f"""(
             SELECT task_cell, true AS present, max(relative_weight) AS relative_weight,
+                   {"min(_unit) AS _unit," if self.selection.unit else ""}
                    sum(share * worst) AS worst, 1 - sum(share * (1 - best)) AS best,
                    sum(least(moved * worst, moved * best)) AS gain_worst,
                    sum(greatest(moved * worst, moved * best)) + 1 - sum(share) AS gain_best,

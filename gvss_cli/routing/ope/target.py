@@ -10,6 +10,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.routing.ope.policies import Policy
 from gvss_cli.routing.ope.results import Gap
 from gvss_cli.routing.ope.scan import Log
+from gvss_cli.routing.propensities.check import MATERIAL_SHORTFALL, shortfalls
 from gvss_cli.stats.histogram import Floats, ratio
 
 
@@ -49,6 +50,45 @@ class Target:
     @cached_property
     def fixed(self) -> Floats:
         return np.asarray(self.keeps_logged[self.log.groups.cell], dtype=float)
+
+    @property
+    def largest_seen(self) -> float:
+        return float((self.scale * self.log.groups.largest_u + self.fixed).max(initial=0))
+
+    def shortfalls(
+        self, support: Support, least: float | None, alpha: float, material: float = MATERIAL_SHORTFALL
+    ) -> list[Gap]:
+        """Where the weights are proven to stand for too few requests, beyond the gaps that `support` knows of.
+
+        No chance is taken to be below `least`, nor below any in the log; with None, any of the policy's own.
+        """
+        log, groups, total = self.log, self.log.groups, self.cell_weight.sum()
+        names: list[tuple[str | None, str | None]] = [(None, None)]
+        if self.policy.column:
+            shares, reach = np.ones((len(log.cells), 1)), log.by_cell(groups.u)[:, None]
+        else:
+            used = np.flatnonzero(self.probability.any(axis=0))
+            shares, reach = self.probability[:, used], log.by_pair(groups.u)[:, used]
+            names = [log.actions[column] for column in used]
+        requests = self.cell_weight[:, None] * (shares > 0)
+        row_of = {cell: row for row, cell in enumerate(log.cells)}
+        for gap in support.gaps:
+            if (name := (gap.provider, gap.provider_version)) in names:
+                place = row_of[gap.task_cell], names.index(name)
+                requests[place] = max(requests[place] - gap.mass * total / shares[place], 0)
+        # A record that stands for unscored ones was as unlikely again to be seen.
+        heaviest = groups.largest_u * np.maximum(groups.largest_weight, 1)
+        if least is None:
+            least = 1 / heaviest[self.scale > 0].max(initial=1)
+        else:
+            least = min(least, 1 / groups.largest_u.max(initial=1), *(chance.least for chance in log.chances))
+            least /= self.thinning(whole_log=True)
+        short = shortfalls(reach, requests, least, alpha, material)
+        masses = shares * (requests - reach) / total
+        return [
+            Gap(log.cells[row], names[column][0], names[column][1], float(masses[row, column]))
+            for row, column in zip(*np.nonzero(short), strict=True)
+        ]
 
     def support(self, floor: float | None) -> Support:
         return self._column_support(floor) if self.policy.column else self._table_support(floor)
@@ -108,7 +148,7 @@ class Target:
 
     def _unless_exceeded(self, limit: float | None) -> float | None:
         """A limit that the log breaks by more than rounding is no limit."""
-        seen = float((self.scale * self.log.groups.largest_u + self.fixed).max(initial=0))
+        seen = self.largest_seen
         return None if limit is None or seen > limit * 1.01 else max(limit, seen)
 
     def thinning(self, *, whole_log: bool) -> float:

@@ -17,7 +17,10 @@ from gvss_cli.routing.choice.reach import reweighted_samples
 from gvss_cli.routing.coverage import Support, cell_coverage
 from gvss_cli.routing.policy.evidence import Scores, pair_scores
 from gvss_cli.routing.policy.strategies import Beliefs, preferences, with_floors
+from gvss_cli.routing.propensities.check import FIX, REFUTED
+from gvss_cli.routing.propensities.draws import refutation
 from gvss_cli.routing.table_files import ANY_CELL
+from gvss_cli.routing.unit_shares import split_among_versions
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.selection.select import Selection
@@ -65,9 +68,14 @@ def policy_table(
     confidence: Confidence,
     notes: Notes,
 ) -> Table:
-    found, reward = pair_scores(selection), selection.reward
+    found, reward = pair_scores(split_among_versions(selection)), selection.reward
     _require_known_scores(selection, found, notes)
-    _warn_of_unfair_samples(selection, recipe.actions, notes)
+    if refuted := refutation(selection, confidence.alpha):
+        raise NoEvidenceError(
+            "inconsistent_propensities",
+            f"No policy is fitted, because {REFUTED}: {refuted}. {FIX} Then keep to the sound records with --since.",
+        )
+    _warn_of_unfair_samples(selection, recipe.actions, confidence.alpha, notes)
     names = sorted({cell for cell, _ in found.pairs})
     recipe.priors.check_cells(names, notes)
     scores = found.at([(cell, action) for cell in names for action in recipe.actions])
@@ -146,12 +154,13 @@ def _chances(
     }
 
 
-def _warn_of_unfair_samples(selection: Selection, actions: Sequence[Versioned], notes: Notes) -> None:
+def _warn_of_unfair_samples(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, notes: Notes
+) -> None:
     coverage = cell_coverage(selection)
     unfair = {(c.task_cell, c.action) for c in coverage if c.support is Support.OBSERVED_NONRANDOM}
-    unfair |= {
-        pair for pair, own in reweighted_samples(selection, coverage).items() if own.partial_reach is not None
-    }
+    samples = reweighted_samples(selection, coverage, alpha)
+    unfair |= {pair for pair, own in samples.items() if own.partial_reach is not None}
     if places := sorted(f"{action} in {cell}" for cell, action in unfair if action in actions):
         notes.warn(
             "not_randomized",

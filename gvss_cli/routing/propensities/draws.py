@@ -1,0 +1,54 @@
+"""The check of a selection's propensities, for the commands that hold no finer sums of their own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
+from gvss_cli.routing.choice.cuts import is_cut_after_choice
+from gvss_cli.routing.confounding import BEFORE_CHANGE, binned_summary
+from gvss_cli.routing.propensities.check import Draws, Refutation, refute
+from gvss_cli.routing.propensities.offers import chances, offered
+from gvss_cli.routing.unit_shares import with_shares
+from gvss_cli.store.selection.select import Selection, select
+
+
+def is_testable(selection: Selection) -> bool:
+    """False where the selection itself, and not the router, upsets the count of each choice."""
+    survey = selection.survey
+    return not (survey.filters.pool_versions or survey.only != "true" or is_cut_after_choice(survey))
+
+
+def refutation(selection: Selection, alpha: float) -> Refutation | None:
+    """What `audit` finds in these records, in their own cells and before a fit left any of them out.
+
+    The selection must not be narrowed to some of the versions.
+    """
+    if selection.is_suite or not selection.has_propensities or not is_testable(selection):
+        return None
+    survey = selection.survey
+    if survey.cell != "task_cell" or BEFORE_CHANGE in survey.leaving_out:
+        reasons = {reason: sql for reason, sql in survey.leaving_out.items() if reason != BEFORE_CHANGE}
+        selection = select(replace(survey, cell="task_cell", leaving_out=reasons).taken(), Notes())
+    return refute(draws_of(selection), alpha)
+
+
+def draws_of(selection: Selection) -> Draws:
+    records, table = selection.records, binned_summary(selection)
+    cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
+    actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
+    columns = records.arrays(f"""
+        SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
+               dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
+               draws::DOUBLE AS n, coalesce(reach, 0) AS inverse, unplaced::DOUBLE AS unplaced
+        FROM {table}
+    """)
+    is_listed = records.has("routing", "probabilities")
+    found = chances(records, with_shares(selection), weight="_share") if is_listed else []
+    return Draws(
+        cells,
+        [str(Versioned(*action)) for action in actions],
+        offered=offered(found, cells),
+        **{name: np.asarray(values) for name, values in columns.items()},
+    )
