@@ -11,6 +11,8 @@ from benchmarks import peers
 # Each is a module with `tables(runs)`.
 NAMES = (
     "ope",
+    "routers",
+    "audited",
     "false_fails",
     "false_passes",
     "unsteady_logs",

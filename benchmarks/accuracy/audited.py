@@ -4,6 +4,7 @@ The providers are equally good, but each has a favourite cell, so their raw mean
 leads is false, and the raw order is always there to be reversed: the hardest healthy case.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
@@ -11,7 +12,9 @@ from typing import cast
 
 import numpy as np
 
-from benchmarks.accuracy.world import ALPHA, BINARY, cell_means, cell_names, draw_rewards, zipf
+from benchmarks.accuracy.figures import outcome, rate
+from benchmarks.accuracy.figures import table as markdown_table
+from benchmarks.accuracy.world import ALPHA, BINARY, cell_means, cell_names, draw_rewards, generators, zipf
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Notes
@@ -165,3 +168,12 @@ def _board_may_warn(counts: Counts) -> bool:
 def audit_alarms(days: int, rng: np.random.Generator) -> bool:
     log = AuditedLog.draw(rng, days)
     return any(log.alarms(day) for day in range(1, days + 1))
+
+
+def tables(runs: int) -> Iterator[str]:
+    case = "`audit --fail-on warning`"
+    alarms = rate([audit_alarms(365, rng) for rng in generators(case, runs)])
+    rows = [[case, alarms, outcome(alarms.value <= ALPHA)]]
+    yield markdown_table(
+        "Healthy years with a false alarm, in daily audits", ["Monitor", "Years", "At most 5%"], rows
+    )

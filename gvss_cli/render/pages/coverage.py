@@ -40,18 +40,21 @@ def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked:
     return Page(" ".join(sentences), Tone.UNSURE if has_holes else Tone.GOOD, blocks, steps, [*cells, *rows])
 
 
+def what_is_counted(asked: Json) -> str:
+    if asked["unit"]:
+        return f"Values of {asked['unit']} in {asked['traffic']} traffic"
+    return "Suite prompts" if asked["traffic"] is Traffic.SUITE else f"Requests in {asked['traffic']} traffic"
+
+
 def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Table]:
     entries = {(cell.task_cell, str(cell.action)): _entry(cell) for cell in cells}
     with_holes = {cell.task_cell for cell in cells if not cell.n}
-    unit = "Suite prompts" if asked["traffic"] is Traffic.SUITE else f"Requests in {asked['traffic']} traffic"
-    if asked["unit"]:
-        unit = f"Values of {asked['unit']} in {asked['traffic']} traffic"
     legend = ["NONE: no evidence."] * bool(with_holes)
     legend += ["*: observed, not randomised."] * any(c.support is Support.OBSERVED_NONRANDOM for c in cells)
     return grid(
         entries,
         "Cell",
-        title=f"{unit}, by cell and provider version",
+        title=f"{what_is_counted(asked)}, by cell and provider version",
         caption=" ".join(legend),
         first=with_holes,
     )

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
+from gvss_cli.render.pages.coverage import what_is_counted
 from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
 from gvss_cli.routing.coverage import CellCoverage, Support
 
@@ -75,7 +76,7 @@ def count_range(counts: Collection[float]) -> tuple[float, float]:
     return min([10, *filter(None, counts)]), max([1000, *counts])
 
 
-def coverage_map(cells: Sequence[CellCoverage], traffic: Traffic) -> HeatMap:
+def coverage_map(cells: Sequence[CellCoverage], parameters: Json) -> HeatMap:
     least, most = count_range([cell.n for cell in cells])
     starred = {Support.OBSERVED_NONRANDOM: "*"}
     tiles = {
@@ -86,8 +87,9 @@ def coverage_map(cells: Sequence[CellCoverage], traffic: Traffic) -> HeatMap:
     caption = "Least explored first; shades are logarithmic."
     if any(cell.support in starred for cell in cells):
         caption += " * Observed but not randomised, so it cannot be reweighted."
-    title = "Suite prompts" if traffic is Traffic.SUITE else f"Requests in {traffic} traffic"
-    return _laid_out(title, caption, tiles, thinnest, (figures.count(least), figures.count(most)))
+    return _laid_out(
+        what_is_counted(parameters), caption, tiles, thinnest, (figures.count(least), figures.count(most))
+    )
 
 
 def capability_map(result: CapabilityMap) -> HeatMap:

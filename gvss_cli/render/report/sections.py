@@ -151,7 +151,7 @@ def _coverage(overview: Overview) -> Section:
     notes = Notes()
     notes.absorb(overview.coverage.notes)
     notes.absorb(overview.rows.notes)
-    charts = [heat_maps.coverage_map(cells, overview.parameters["traffic"])] if cells else []
+    charts = [heat_maps.coverage_map(cells, overview.parameters)] if cells else []
     charts += [kernels.evidence_map(rows)] if rows else []
     return Section(COVERAGE, coverage_page(cells, rows, overview.parameters), notes, charts)
 

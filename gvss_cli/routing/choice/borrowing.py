@@ -42,7 +42,7 @@ def lend(
     selection: Selection,
     cells: list[MappedCell],
     loan: Loan,
-    margin: float,
+    margin: Margin,
     confidence: Confidence,
     notes: Notes,
 ) -> list[MappedCell]:
@@ -51,7 +51,10 @@ def lend(
     if not holes:
         return cells
     if loan.declared is None:
-        bounds, ground = _proven_bounds(selection, loan, margin, confidence), "that their suite proves"
+        reward, lent = selection.reward, sources.values()
+        mean = sum(cell.n * (cell.estimate or 0) for cell in lent) / sum(cell.n for cell in lent)
+        allowed = reward.difference(margin.at((mean - reward.offset) / reward.scale, reward.scale))
+        bounds, ground = _proven_bounds(selection, loan, allowed, confidence), "that their suite proves"
     else:
         bounds, ground = dict.fromkeys(holes, loan.declared), "that you assume"
     bounds = {cell: bounds[cell] for cell in holes if cell in bounds}

@@ -107,7 +107,7 @@ def _cells(
     ]
     for loan in loans:
         each = replace(share, alpha=share.alpha / max(proofs, 1))
-        cells = lend(selection, cells, loan, settings.gate.margin.largest, each, notes)
+        cells = lend(selection, cells, loan, settings.gate.margin, each, notes)
     return cells
 
 

@@ -39,14 +39,16 @@ def check_cells(policy: Policy, cells: Sequence[str], notes: Notes) -> None:
         )
 
 
-def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap], has_hole: bool = True) -> Problem:
-    places = listed(
-        (
-            f"{Versioned(g.provider, g.provider_version)} in {g.task_cell}" if g.provider else g.task_cell
-            for g in gaps
-        ),
-        most=4,
+def _places(gaps: Sequence[Gap]) -> str:
+    names = (
+        f"{Versioned(g.provider, g.provider_version)} in {g.task_cell}" if g.provider else g.task_cell
+        for g in gaps
     )
+    return listed(names, most=4)
+
+
+def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap], has_hole: bool = True) -> Problem:
+    places = _places(gaps)
     if absent := [action for action in policy.actions if action not in selection.actions]:
         known = suggest(str(absent[0]), map(str, selection.actions))
         return Problem(f"no selected record has {listed(absent)}", f"Send {absent[0]} some traffic. {known}")
@@ -80,6 +82,14 @@ def interrupted(outages: Sequence[Outage], mass: float) -> Problem:
     return Problem(
         f"{longest}. The bounds take the worst case for the {mass:.1%} of its traffic that had no chance",
         "For an estimate, keep to the time before or after the outage, with --until or --since.",
+    )
+
+
+def falls_short(gaps: Sequence[Gap]) -> Problem:
+    return Problem(
+        f"the weights of {_places(gaps)} stand for too few of the requests, so its choices were not always on "
+        "offer, or their propensities are too large",
+        "Keep the requests on which they were on offer, with --since, --until or --where; and log `probabilities`.",
     )
 
 

@@ -160,7 +160,7 @@ class LiveEvaluation:
         elif not span:
             problem, mass = explain.partly_available(points.mean_weight), max(1 - points.mean_weight, 0.0)
         elif short and mass > _NEGLIGIBLE_MASS:
-            problem = explain.partly_available(points.mean_weight)
+            problem = explain.falls_short(short)
         else:
             return None, mass, down
         return explain.interrupted(down, mass) if down else problem, mass, down
