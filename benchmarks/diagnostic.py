@@ -109,7 +109,7 @@ def scanned(days: Floats) -> Change | None:
     counts = days.reshape(len(days), -1, len(REPORTS))
     trials = np.broadcast_to(counts.sum(axis=2, keepdims=True), counts.shape)
 
-    def matters(differences: Floats) -> np.ndarray:
+    def matters(differences: Floats, _: Floats) -> np.ndarray:
         by_row = total_variation(differences.reshape(len(differences), -1, len(REPORTS)))
         return np.repeat(by_row > MARGIN, len(REPORTS), axis=1)
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from benchmarks.accuracy.canary import Canary, Served
+from benchmarks.accuracy.looks import FELL, ROSE, looks_that_may_differ
+from gvss_cli.routing.gate.verdict import Standard, judge
 
 from benchmarks.accuracy.audited import audit_alarms
-from benchmarks.accuracy.canary import Canary, Served
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
-from benchmarks.accuracy.looks import FELL, ROSE, looks_that_may_differ
 from benchmarks.accuracy.world import ALPHA, BINARY, MARGIN, cell_means, generators, zipf
 from gvss_cli.core.question import Method
 from gvss_cli.routing.changes import _first_change
-from gvss_cli.routing.gate.verdict import Standard, judge
 from gvss_cli.stats.histogram import Histogram, Sample
 
 CELLS, DAYS, DAILY, FITTED = 12, 365, 200, 6000

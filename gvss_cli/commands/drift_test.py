@@ -20,6 +20,7 @@ from gvss_cli.commands.support.options import (
 from gvss_cli.commands.support.reply import Reply
 from gvss_cli.commands.support.saving import OutOption, saved
 from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.question import Method
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import parse_time
@@ -178,6 +179,11 @@ def _scan_reply(test: "DriftTest", provider: str | None, parameters: Json) -> Re
     from gvss_cli.render.monitors.drift import scan_signals
     from gvss_cli.render.pages.drift import scan_page
 
+    if (method := test.inquiry.confidence.method) and method is not Method.ANYTIME:
+        test.inquiry.notes.warn(
+            "method_ignored",
+            f"--method {method.label} does not apply to --scan, which has one test for any number of runs.",
+        )
     scans = test.scan(provider)
     alarm = any(scan.alarm for scan in scans)
     return Reply(

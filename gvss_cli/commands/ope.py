@@ -47,7 +47,7 @@ def ope(
 
     from gvss_cli.lifecycle.contract import Inquiry
     from gvss_cli.lifecycle.policy_values import judge_policies
-    from gvss_cli.lifecycle.recent_gain import checked_for_recency
+    from gvss_cli.lifecycle.present_gain import held_since_last_change
     from gvss_cli.lifecycle.registry import Registry
     from gvss_cli.render.monitors.ope import ope_signals
     from gvss_cli.render.pages.ope import ope_page
@@ -81,7 +81,9 @@ def ope(
     }
     verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
     if require_gain is not None:
-        values = checked_for_recency(inquiry, selection, dict(zip(names, values, strict=True)), require_gain)
+        values = held_since_last_change(
+            inquiry, selection, dict(zip(names, values, strict=True)), require_gain
+        )
         verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in values)
         exit_code = EXIT_CODES[verdict]
     result, page = {"policies": values, "verdict": verdict}, ope_page(values, parameters, require_gain)

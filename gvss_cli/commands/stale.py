@@ -64,6 +64,7 @@ def stale(
         current=dict(assignment(text, "--current") for text in current or ()),
         max_age=parse_age(max_age, "--max-age") if max_age else None,
         settled_before=now() - parse_age(settle, "--settle") if settle else None,
+        unit=intervals.unit,
     )
     heard = (
         arrivals(check.records, which.filters, parse_age(max_silence, "--max-silence")) if max_silence else []

@@ -1,5 +1,6 @@
 """Changes in diagnostic rows that came with no new version."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from gvss_cli.diagnostics.drift import RowTest, Sides
 from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.stats.days import Calendar, DailySums, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
-from gvss_cli.stats.scan import PERIOD_SECONDS, Change, Flags, boundary_alpha, find_change
+from gvss_cli.stats.regimes import Found, find_changes
+from gvss_cli.stats.scan import PERIOD_SECONDS, Change, boundary_alpha, days_alpha
 from gvss_cli.store.sql_text import all_of
 
 _DAY_SQL = f"floor(epoch(time) / {PERIOD_SECONDS})::BIGINT"
@@ -28,6 +31,10 @@ class MovedRow:
     # After the change minus before it, by category.
     estimate: dict[str, float]
 
+    @property
+    def largest_move(self) -> tuple[str, float]:
+        return max(self.estimate.items(), key=lambda move: (round(abs(move[1]), 9), move[1]))
+
 
 @dataclass(frozen=True)
 class SilentChange:
@@ -36,12 +43,18 @@ class SilentChange:
     first_alarm: datetime
     change_time: datetime
     rows: list[MovedRow]
+    # False for a change that was undone within a week, and for its undoing.
+    lasted: bool = True
 
 
 @dataclass(frozen=True)
 class History:
     days: int
     changes: list[SilentChange]
+
+    @property
+    def lasting(self) -> list[SilentChange]:
+        return [change for change in self.changes if change.lasted]
 
 
 class _Found(NamedTuple):
@@ -50,22 +63,50 @@ class _Found(NamedTuple):
     first_alarm: int
     start: int
     rows: list[MovedRow]
+    lasted: bool
 
 
 def scan_history(injections: Injections, condition: str, alpha: float, margin: float) -> History:
     """Every proven change among the dated records, oldest first."""
     if not injections.has("time"):
         return History(0, [])
-    days, found = _scan(injections, condition, _DAY_SQL, alpha, margin)
-    return History(days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows) for f in found])
+    days, found = _scan(injections, condition, _DAY_SQL, alpha, margin, by_day=True)
+    return History(days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows, f.lasted) for f in found])
 
 
 def last_changed_commit(
     injections: Injections, condition: str, since: int, alpha: float, margin: float
 ) -> int | None:
     """Where there are no days to scan: the commit after `since` with which the latest regime begins."""
-    found = _scan(injections, condition, f"greatest(_commit, {since})", alpha, margin)[1]
+    found = _scan(injections, condition, f"greatest(_commit, {since})", alpha, margin, by_day=False)[1]
     return found[-1].start if found else None
+
+
+def within_day_noise(
+    injections: Injections, fitted: Mapping[int | None, Tally], later: str, alpha: float
+) -> set[Row]:
+    """The rows in which later records differ from a model's by no more than days differ anyway.
+
+    `fitted` has the model's tally for each day. This is the scan's test on days at the end of a fit, where
+    the test on records is the one that pairs fixtures.
+    """
+    after = tallies_by_day(injections, later)
+    old, new = (sorted(day for day in side if day is not None) for side in (fitted, after))
+    if not old or not new or None in after:
+        return set()
+    periods = _Periods([*(fitted[day] for day in old), *(after[day] for day in new)])
+    daily = DailySums.of(periods.scores, Calendar(np.array(old + new, dtype=float)))
+    start, series = len(old), np.arange(len(periods.series))
+    ends = np.full_like(series, len(old + new) - 1)
+    rose = daily.means(start, len(old + new)) > daily.means(0, start)
+    stands_out = daily.chance(start, ends, series, rose) <= days_alpha(
+        alpha / 2 / len(series), start, ends, start
+    )
+    return {row for row, _ in periods.series} - {periods.series[index][0] for index in series[stands_out]}
+
+
+def tallies_by_day(injections: Injections, condition: str) -> dict[int | None, Tally]:
+    return injections.among(condition).tallies(_DAY_SQL)
 
 
 def _day(number: int) -> datetime:
@@ -73,21 +114,27 @@ def _day(number: int) -> datetime:
 
 
 def _scan(
-    injections: Injections, condition: str, period: str, alpha: float, margin: float
+    injections: Injections, condition: str, period: str, alpha: float, margin: float, *, by_day: bool
 ) -> tuple[int, list[_Found]]:
     """How many values of `period` have records, and the changes. After each, the scan starts afresh."""
     tallies = injections.among(condition).tallies(period)
     tallies.pop(None, None)
-    periods = _Periods(tallies)
-    numbers, found, first, regime = periods.numbers, [], 0, 0
-    while change := periods.find(first, alpha, margin):
-        start = first + change.start
-        during = all_of([condition, f"{period} BETWEEN {numbers[regime]} AND {numbers[first + change.end]}"])
-        test = RowTest(float(boundary_alpha(alpha, change.start)), Method.ANYTIME, margin)
+    numbers = sorted(tallies)
+    if len(numbers) < 2:
+        return len(numbers), []
+    periods = _Periods([tallies[number] for number in numbers])
+    calendar = Calendar(np.array(numbers, dtype=float) if by_day else np.full(len(numbers), np.nan))
+    found, first, regime = [], 0, 0
+    for change in periods.changes(calendar, alpha, margin):
+        start = change.start
+        during = all_of([condition, f"{period} BETWEEN {numbers[regime]} AND {numbers[change.end]}"])
+        test = RowTest(float(boundary_alpha(alpha, start - first)), Method.ANYTIME, margin)
         if not injections.among(condition).repeats or _holds_for_fixtures(
             injections, during, period, numbers[start], test
         ):
-            found.append(_Found(numbers[first + change.first_alarm], numbers[start], periods.moved(change)))
+            found.append(
+                _Found(numbers[change.first_alarm], numbers[start], periods.moved(change), change.lasted)
+            )
             regime = start
         first = start
     return len(numbers), found
@@ -107,30 +154,27 @@ def _holds_for_fixtures(injections: Injections, during: str, period: str, split:
 class _Periods:
     """Each period's tally, as one series for each category of each row."""
 
-    def __init__(self, tallies: dict[int, Tally]) -> None:
-        self.numbers = sorted(tallies)
-        self.names = categories_of(tallies.values())
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        self.names = categories_of(tallies)
         few_enough("report", self.names[OBSERVATION])
-        rows = sorted({row for tally in tallies.values() for row in tally})
+        rows = sorted({row for tally in tallies for row in tally})
         self.series = [(row, name) for row in rows for name in self.names[row.table]]
         sizes = [len(self.names[row.table]) for row in rows]
         self.row_starts = np.cumsum([0, *sizes])[:-1].astype(np.intp)
         self.row_of = np.repeat(np.arange(len(rows)), sizes)
         place = {series: index for index, series in enumerate(self.series)}
-        self.counts = np.zeros((len(self.numbers), len(self.series)))
-        for index, number in enumerate(self.numbers):
-            for row, counts in tallies[number].items():
-                for name, count in counts.items():
-                    self.counts[index, place[row, name]] = count
+        counts = np.zeros((len(tallies), len(self.series)))
+        for index, tally in enumerate(tallies):
+            for row, by_category in tally.items():
+                for name, count in by_category.items():
+                    counts[index, place[row, name]] = count
+        self.scores = Sample.known(Histogram.binary(counts, self._row_totals(counts)))
 
-    def find(self, first: int, alpha: float, margin: float) -> Change | None:
-        def matters(differences: Floats) -> Flags:
+    def changes(self, calendar: Calendar, alpha: float, margin: float) -> list[Found]:
+        def matters(differences: Floats, _: Floats) -> Flags:
             return self._row_totals(np.abs(differences)) / 2 > margin
 
-        counts = self.counts[first:]
-        if len(counts) < 2:
-            return None
-        return find_change(Sample.known(Histogram.binary(counts, self._row_totals(counts))), alpha, matters)
+        return find_changes(self.scores, calendar, alpha, matters)
 
     def moved(self, change: Change) -> list[MovedRow]:
         estimates: dict[Row, dict[str, float]] = {self.series[index][0]: {} for index in change.series}

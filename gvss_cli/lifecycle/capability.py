@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 
-from gvss_cli.artifacts.model import Boundary, Draft, Window
+from gvss_cli.artifacts.model import Draft, Window
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
-from gvss_cli.lifecycle.capability_checks import moved_since
 from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.regime_start import cut_at, fit_of, note_passing, was_undone
 from gvss_cli.lifecycle.registry import Fitted
-from gvss_cli.lifecycle.saved_question import scoring_key
+from gvss_cli.lifecycle.saved_question import scoring_key, unit_parameters
 from gvss_cli.lifecycle.usage import COLUMNS_READ, beyond_sql, filter_parameters, fit_window, records_used
 from gvss_cli.routing.capability import cell_capability
-from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.changes import model_history
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.confounding import BEFORE_CHANGE
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
@@ -37,7 +38,7 @@ def fit_capability(
     plans = list(_plans(inquiry, selection, versions, name))
     if any(plan.window.after for plan in plans):
         selection = select(_after_changes(survey, plans), notes := Notes())
-    if plans != (plans := _after_silent_changes(inquiry, selection, plans)):
+    if plans != (plans := [_after_last_change(inquiry, selection, plan, len(plans)) for plan in plans]):
         selection = select(_after_changes(survey, plans), notes := Notes())
     inquiry.notes.absorb(notes)
 
@@ -52,6 +53,7 @@ def fit_capability(
         "missing": scoring.missing,
         "evaluator": scoring.evaluator,
     }
+    parameters |= unit_parameters(selection)
     limits = Caps.of(inquiry.settings, max_cost)
     allowed, fitted = eligibility(selection, limits, inquiry.notes), []
     for index, plan in enumerate(plans):
@@ -83,6 +85,7 @@ class _Plan:
     name: str
     version_key: Json
     window: Window
+    parent: Json | None = None
 
 
 def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str | None) -> Iterator[_Plan]:
@@ -94,7 +97,7 @@ def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str
         present = [action for action in versions.of(provider) if action in selection.actions]
         for action in sorted(present, key=lambda action: action == versions.current(provider)):
             plan = _Plan(action, label, _version_key(selection, action), window)
-            yield _against_parent(inquiry, selection, plan, len(selection.actions))
+            yield _following_parent(inquiry, selection, plan, len(selection.actions))
 
 
 def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
@@ -102,33 +105,37 @@ def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
     return survey.keeping(all_of(cuts), BEFORE_CHANGE)
 
 
-def _after_silent_changes(inquiry: Inquiry, selection: Selection, plans: list[_Plan]) -> list[_Plan]:
-    """Both regimes may have come in one ingest, with no parent between them."""
-    alpha = inquiry.confidence.alpha / 2 / max(len(plans), 1)
-    scans = scan_rewards(selection, [plan.action for plan in plans], alpha, inquiry.settings.gate.margin)
-    began = {scan.provider: scan.changes[-1].change_time for scan in scans if scan.changes}
-    for provider, time in began.items():
+def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:
+    """Records from before a lasting change describe something that is gone."""
+    records, earlier = inquiry.records, Window.of(plan.parent) if plan.parent else None
+    alpha, margin = inquiry.confidence.alpha / models, inquiry.settings.gate.margin
+    history = model_history(selection, plan.action, alpha, margin, fit_of(records, earlier))
+    note_passing(str(plan.action), history.changes, inquiry.notes)
+    if not history.lasting:
+        return plan
+    last = history.lasting[-1]
+    if last.change_time:
         inquiry.notes.warn(
             "silent_change",
-            f"{provider} changed around {iso(time)[:10]} under the same version, so its model uses only the "
-            "records since then.",
+            f"{plan.action} changed around {iso(last.change_time)[:10]} under the same version, so its model uses "
+            "only the records since then.",
         )
-    return [
-        replace(
-            plan, window=replace(plan.window, after=Boundary(plan.window.end.commit, began[str(plan.action)]))
+    elif plan.parent:
+        moved = listed(cell.task_cell or "overall" for cell in last.cells)
+        inquiry.notes.warn(
+            "changed_since_parent",
+            f"{plan.action} has changed ({moved}) since {plan.parent['id']}, so the new model uses only the "
+            "later records.",
         )
-        if str(plan.action) in began
-        else plan
-        for plan in plans
-    ]
+    return replace(plan, window=replace(plan.window, after=cut_at(last, records, earlier)))
 
 
 def _version_key(selection: Selection, action: Versioned) -> Json:
     return {"provider": action.name, "provider_version": action.version} | scoring_key(selection)
 
 
-def _against_parent(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:
-    """Records from before a proven change describe something that is gone, so they are left out for good."""
+def _following_parent(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:
+    """What the parent left out stays out, unless the change for which it did so has been undone."""
     registry, population = inquiry.registry, plain(filter_parameters(inquiry.filters))
     parent = registry.newest("capability", plan.name, plan.version_key)
     if (
@@ -141,14 +148,9 @@ def _against_parent(inquiry: Inquiry, selection: Selection, plan: _Plan, models:
     # A fit that asks for an earlier period wants those records.
     if inquiry.filters.until or (inquiry.records.commit or 0) < earlier.end.commit:
         return plan
-    shared = replace(
-        inquiry, confidence=replace(inquiry.confidence, alpha=inquiry.confidence.alpha / 2 / models)
-    )
-    moved = moved_since(shared, parent, selection.survey.scoring.settled_before)
-    if moved:
-        inquiry.notes.warn(
-            "changed_since_parent",
-            f"{plan.action} has changed ({listed(moved)}) since {parent['id']}, so the new model uses only the "
-            "later records.",
-        )
-    return replace(plan, window=replace(plan.window, after=earlier.end if moved else earlier.after))
+    cut, began = earlier.after, parent["validity_interval"][0]
+    if cut and began:
+        alpha, margin = inquiry.confidence.alpha / models, inquiry.settings.gate.margin
+        whole = model_history(selection, plan.action, alpha, margin, None)
+        cut = None if was_undone(datetime.fromisoformat(began), whole.changes) else cut
+    return replace(plan, window=replace(plan.window, after=cut), parent=parent)

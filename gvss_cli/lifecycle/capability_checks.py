@@ -1,25 +1,26 @@
-"""Whether a capability model still holds: its records against later ones, by the gate's own test."""
+"""Whether a capability model still holds: by the test for change over time, or after a new version by the gate's."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 
 from gvss_cli.artifacts.model import Window
 from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import counted, listed
-from gvss_cli.lifecycle.contract import Check, Inquiry, Judgement, Kind, Status
-from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, with_saved_utility
-from gvss_cli.lifecycle.usage import after_validity_sql, has_later, later_sql, used_sql
+from gvss_cli.lifecycle.contract import Check, Judgement, Kind, Status
+from gvss_cli.lifecycle.regime_start import fit_of
+from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, saved_settings
+from gvss_cli.lifecycle.usage import after_validity_sql, has_later, used_sql
 from gvss_cli.routing.capability import CellCapability, cell_capability
-from gvss_cli.routing.changes import scan_rewards
+from gvss_cli.routing.changes import ModelChange, model_history
+from gvss_cli.routing.daily import Fit
 from gvss_cli.routing.gate.compare import compare
 from gvss_cli.routing.gate.results import CellDifference, Overall, Rules
-from gvss_cli.routing.steady import steady_records
-from gvss_cli.store.schema import OUTCOME, ROUTING
+from gvss_cli.store.schema import OUTCOME
 from gvss_cli.store.selection.reward import FAILED, reward_for
 from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.survey import Side, Survey, action_sql
@@ -33,21 +34,28 @@ _REFIT = "Run 'gvss fit capability'."
 
 @dataclass(frozen=True)
 class _Shift:
-    """How later records differ from a model. `bound` is the largest difference that any of its cells may have."""
+    """How later records differ from a model.
+
+    `bound` is the largest difference that any of its cells may have, if each is proven within its margin.
+    """
 
     later_records: int = 0
     moved: tuple[str, ...] = ()
     bound: float | None = None
     is_scored: bool = True
+    changes: tuple[ModelChange, ...] = ()
 
 
 class _Model:
     """A capability artifact, and the question that it was fitted to."""
 
-    def __init__(self, inquiry: Inquiry, artifact: Json, settled_before: datetime | None) -> None:
+    def __init__(self, inquiry: Check, artifact: Json) -> None:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
-        self.filters, self.scoring = saved_population(artifact), saved_scoring(artifact, settled_before)
-        self.settings = with_saved_utility(inquiry.settings, artifact)
+        self.filters, self.scoring = (
+            saved_population(artifact),
+            saved_scoring(artifact, inquiry.settled_before),
+        )
+        self.settings = saved_settings(inquiry.settings, artifact, inquiry.unit)
         self.action = Versioned(self.key["provider"], self.key["provider_version"])
         self.evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
 
@@ -89,45 +97,67 @@ class _Model:
         """The model against the records with this version key that it did not use."""
         inquiry, window = self.inquiry, Window.of(self.artifact)
         is_own = inquiry.registry.holds(self.artifact)
+        if is_own and key == self.key:
+            return self._over_time(window)
         later = [self._having(key), inquiry.records.filter_sql("routing", inquiry.filters)]
         if key == self.key:
-            later.append(later_sql(window) if is_own else after_validity_sql(self.artifact))
+            later.append(after_validity_sql(self.artifact))
         sides = [Side(_LATER, all_of(later))]
         if is_own:
             sides.insert(0, Side(_FITTED, all_of([self._having(self.key), used_sql(window)])))
-        if is_own and key == self.key and (steady := self._steady_records(window)) is not None:
-            return _Shift(steady)
         if not inquiry.records.rows(f"SELECT 1 FROM routing WHERE {all_of(later)} LIMIT 1"):
             return _Shift()
-        # Each side has one evaluator and encoder already, and comparing across them is the point.
-        filters = replace(self.filters, pool_versions=True)
-        own = f"provider = {literal(key['provider'])}"
-        survey = Survey(
-            inquiry.records, filters, self.scoring, self.survey.reward, sides, self.evaluator, only=own
-        )
-        try:
-            selection = select(survey.taken(), Notes())
-        except NoEvidenceError:
-            return _Shift()
-        if _LATER not in selection.actions:
+        selection = self._selection_of(sides)
+        if not selection or _LATER not in selection.actions:
             return _Shift()
         if _FITTED in selection.actions:
-            return self._by_records(selection)
+            return self._across_versions(selection)
         return self._by_intervals(selection, self._capability(selection))
 
-    def _steady_records(self, window: Window) -> int | None:
+    def _over_time(self, window: Window) -> _Shift:
+        """Models that were fitted together ask the same query, so one scan serves them all."""
         records = self.inquiry.records
-        if not has_later(records, ROUTING, window) and window.end.time is None:
-            return 0
-        if (selection := self._scored_alike) is None:
+        if not (fit := fit_of(records, window)):
+            return _Shift()
+        fit = Fit(all_of([fit.later, records.filter_sql("routing", self.inquiry.filters)]), used_sql(window))
+        selection, action = self._scored_alike, self.action
+        if not selection:
+            selection, action = self._selection_of([Side(_FITTED, self._having(self.key))]), _FITTED
+        if not selection:
+            return _Shift()
+        history = model_history(selection, action, self.inquiry.confidence.alpha, self._margin, fit)
+        if not history.later_units:
+            return _Shift()
+        moved = _cells_of(history.lasting)
+        return _Shift(history.later_units, moved, None, history.later_are_scored, tuple(history.changes))
+
+    def _selection_of(self, sides: list[Side]) -> Selection | None:
+        # Each side has one evaluator and encoder already, and comparing across them is the point.
+        filters = replace(self.filters, pool_versions=True)
+        survey = Survey(
+            self.inquiry.records,
+            filters,
+            self.scoring,
+            self.survey.reward,
+            sides,
+            self.evaluator,
+            only=f"provider = {literal(self.key['provider'])}",
+            unit=self.settings.unit,
+        )
+        try:
+            return select(survey.taken(), Notes())
+        except NoEvidenceError:
             return None
-        sides = (
-            used_sql(window),
-            all_of([later_sql(window), records.filter_sql("routing", self.inquiry.filters)]),
-        )
-        return steady_records(
-            selection, self.action, sides, self._each_test(), self.settings.gate.margin.largest
-        )
+
+    @property
+    def _margin(self) -> Margin:
+        return self.settings.gate.margin
+
+    def _margin_at(self, value: float | None) -> float:
+        """In the reward's own units, as is `value`."""
+        reward = self.survey.reward
+        score = 1.0 if value is None else (value - reward.offset) / reward.scale
+        return self._margin.at(score, reward.scale) * reward.scale
 
     @cached_property
     def _scored_alike(self) -> Selection | None:
@@ -153,11 +183,6 @@ class _Model:
         confidence = self.inquiry.confidence
         return cell_capability(selection, replace(confidence, method=confidence.method or Method.ANYTIME))
 
-    def _each_test(self) -> Confidence:
-        """The cells, the overall and the scan can each prove a change."""
-        confidence = self.inquiry.confidence
-        return Confidence(confidence.alpha / 3, confidence.method or Method.ANYTIME)
-
     def _having(self, key: Json) -> str:
         if self.filters.pool_versions:
             return f"provider = {literal(key['provider'])}"
@@ -171,37 +196,44 @@ class _Model:
             conditions.append(f"({scored_alike}) OR {is_unscored}")
         return all_of(conditions)
 
-    def _by_records(self, selection: Selection) -> _Shift:
-        margin, third = self.settings.gate.margin.largest, self._each_test()
-        found = compare(
-            selection, _FITTED, _LATER, Rules(self.settings.gate.margin, plan=False), third, Notes()
-        )
-        moved = [cell.task_cell for cell in found.cells if _has_moved(cell, margin)]
-        moved = moved or ["overall"] * _has_moved(found.overall, margin)
-        if not moved:
-            # A recent change is diluted by the later records from before it; the scan is not.
-            scans = scan_rewards(selection, [_LATER], third.alpha, self.settings.gate.margin)
-            moved = sorted({cell.task_cell or "overall" for scan in scans for cell in scan.cells})
-        known = [cell for cell in found.cells if cell.n_baseline]
+    def _across_versions(self, selection: Selection) -> _Shift:
+        # The cells, the overall and the scan can each prove a change.
+        asked = self.inquiry.confidence
+        third = Confidence(asked.alpha / 3, asked.method or Method.ANYTIME)
+        found = compare(selection, _FITTED, _LATER, Rules(self._margin, plan=False), third, Notes())
+        margins = {cell["task_cell"]: self._margin_at(cell["estimate"]) for cell in self.artifact["cells"]}
+        largest = max(margins.values())
+        moved = tuple(c.task_cell for c in found.cells if _has_moved(c, margins.get(c.task_cell, largest)))
+        moved = moved or ("overall",) * _has_moved(found.overall, largest)
+        # A recent change is diluted by the later records from before it; the scan is not.
+        moved = moved or _cells_of(model_history(selection, _LATER, third.alpha, self._margin, None).lasting)
+        bounds = {c.task_cell: max(map(abs, c.interval_alone)) for c in found.cells if c.n_baseline}
         return _Shift(
             found.overall.n_candidate,
-            tuple(moved),
-            max((abs(end) for cell in known for end in cell.interval_alone), default=None),
+            moved,
+            self._bound_within_margins(bounds),
             found.overall.estimate is not None,
         )
 
     def _by_intervals(self, selection: Selection, cells: Iterable[CellCapability]) -> _Shift:
         """Without the model's own records, only its intervals can be compared."""
         later = {cell.task_cell: cell for cell in cells}
-        moved, bounds = [], []
+        moved, bounds = [], {}
         for saved in (cell for cell in self.artifact["cells"] if cell["n"]):
             cell = later.get(saved["task_cell"])
             low, high = cell.interval if cell else (selection.reward.value(0), selection.reward.value(1))
             low, high = low - saved["interval"][1], high - saved["interval"][0]
-            bounds.append(max(-low, high))
-            if max(low, -high) > 0 and abs(low + high) / 2 > self.settings.gate.margin.largest:
+            bounds[saved["task_cell"]] = max(-low, high)
+            if max(low, -high) > 0 and abs(low + high) / 2 > self._margin_at(saved["estimate"]):
                 moved.append(saved["task_cell"])
-        return _Shift(sum(cell.n for cell in later.values()), tuple(moved), max(bounds, default=None))
+        return _Shift(
+            sum(cell.n for cell in later.values()), tuple(moved), self._bound_within_margins(bounds)
+        )
+
+    def _bound_within_margins(self, bounds: dict[str, float]) -> float | None:
+        means = {cell["task_cell"]: cell["estimate"] for cell in self.artifact["cells"]}
+        is_within = all(bound <= self._margin_at(means.get(cell)) for cell, bound in bounds.items())
+        return max(bounds.values(), default=None) if is_within else None
 
 
 def _has_moved(difference: CellDifference | Overall, margin: float) -> bool:
@@ -210,25 +242,19 @@ def _has_moved(difference: CellDifference | Overall, margin: float) -> bool:
     return (low > 0 or high < 0) and size > margin
 
 
-def moved_since(inquiry: Inquiry, artifact: Json, settled_before: datetime | None) -> list[str]:
-    """The cells in which later records of the same version key prove the model wrong."""
-    model = _Model(
-        replace(inquiry, confidence=replace(inquiry.confidence, method=None)), artifact, settled_before
-    )
-    return list(model.shift(model.key).moved)
+def _cells_of(changes: Iterable[ModelChange]) -> tuple[str, ...]:
+    return tuple(sorted({cell.task_cell or "overall" for change in changes for cell in change.cells}))
 
 
 def _is_current(check: Check, artifact: Json) -> bool:
-    return bool(
-        _Model(check, artifact, check.settled_before).current_key(check.current) == artifact["version_key"]
-    )
+    return bool(_Model(check, artifact).current_key(check.current) == artifact["version_key"])
 
 
 def _judge(check: Check, artifact: Json) -> Judgement:
     if all(cell["estimate"] is None for cell in artifact["cells"]):
         step = "Score its requests, or fit with --missing random."
         return Judgement(Status.UNIDENTIFIED, "No cell has enough known rewards for an estimate.", step)
-    model = _Model(check, artifact, check.settled_before)
+    model = _Model(check, artifact)
     try:
         key = model.current_key(check.current)
         shift, rescored = model.shift(key), model.rescored_cells()
@@ -240,8 +266,8 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         for field in _VERSION_FIELDS
         if key[field] != model.key[field]
     )
-    later, margin = counted(shift.later_records, "later record"), check.settings.gate.margin.largest
-    evidence = {"current_version_key": key, "moved_cells": list(shift.moved)}
+    later = counted(shift.later_records, "later record")
+    evidence = {"current_version_key": key, "moved_cells": list(shift.moved), "changes": list(shift.changes)}
 
     def judged(status: Status, reason: str, step: str | None = None, bound: float | None = None) -> Judgement:
         return Judgement(status, reason, step, shift.later_records, bound, evidence)
@@ -253,7 +279,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         evidence["moved_cells"] = list(rescored)
         reason = f"Outcomes that came after the fit prove it wrong ({listed(rescored)})."
         return judged(Status.INVALIDATED, reason, _REFIT)
-    if changes and shift.bound is not None and shift.bound <= margin:
+    if changes and shift.bound is not None:
         reason = (
             f"After the change of {changes}, {later} show every cell to be within {shift.bound:.3f} of it."
         )

@@ -40,6 +40,8 @@ class Check(Inquiry):
     current: dict[str, str] = field(default_factory=dict)
     max_age: timedelta | None = None
     settled_before: datetime | None = None
+    # From --unit, in place of the one that a model was fitted with.
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`drift-test` for diagnostic rows: two models, two sets of records, or one provider over time."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
@@ -159,7 +159,7 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
 
 
 def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Injections]]:
-    """The keys of the version named, else the provider's current keys, with each one's dated records."""
+    """The keys of the version named, else the provider's live keys, with each one's dated records."""
     records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
     named = [equals("provider", provider.name or None)]
     if provider.version is not None and not inquiry.filters.pool_versions:
@@ -172,7 +172,8 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
         versions = {
             (current_key(records, settings, key, "true", {}) or key).get("provider_version") for key in keys
         }
-        keys = [key for key in keys if key.get("provider_version") in versions] or keys
+        current = [key for key in keys if key.get("provider_version") in versions] or keys
+        keys = [key for key in keys if key in current or _runs_beside(records, chosen, key, current)]
     bins = newest_bins(inquiry.registry, provider.name or None)
     injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes).probes, bins)
     watched = []
@@ -184,6 +185,15 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
     if not watched:
         notes.warn("no_times", f"No injection record of {key_label(keys[0])} has a time to split by.")
     return watched
+
+
+def _runs_beside(records: Records, chosen: str, key: Json, current: list[Json]) -> bool:
+    """Whether a key still gets records, as a canary's does: in the last day, and since a current key began."""
+    last = count_and_times(records, all_of([chosen, key_sql(records, key)]))[2]
+    spans = (count_and_times(records, all_of([chosen, key_sql(records, other)]))[1:] for other in current)
+    return any(
+        last and began and ended and last >= max(began, ended - timedelta(days=1)) for began, ended in spans
+    )
 
 
 def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:

@@ -8,7 +8,7 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.changes import SilentChange, scan_history
+from gvss_cli.diagnostics.changes import History, SilentChange, scan_history
 from gvss_cli.diagnostics.drift import RowChange, RowStatus, RowTest, verdict_of
 from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.keys import key_changes, key_sql
@@ -16,6 +16,7 @@ from gvss_cli.diagnostics.rows import TRANSITION, Identification, Row, Tally, sa
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.lifecycle.contract import Check, Judgement, Status
 from gvss_cli.lifecycle.diagnostic_records import SavedModel, current_key, where_sql
+from gvss_cli.lifecycle.diagnostic_regime import apart_from_day_noise
 from gvss_cli.lifecycle.usage import beyond_sql
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
@@ -36,7 +37,9 @@ class _Trial:
     refuted: list[Row]
     # Rows of which the later records speak, and the model does not.
     unknown: list[Row]
+    # The last change that lasted, and all of them.
     change: SilentChange | None
+    changes: list[SilentChange]
 
 
 def is_current(check: Check, artifact: Json) -> bool:
@@ -91,22 +94,24 @@ def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
     else:
         scanned = chosen
     pooled = model.artifact["parameters"]["pool_versions"]
-    history = None if pooled else scan_history(model.injections, scanned, test.alpha, margin)
-    changes = history.changes if history else []
+    history = History(0, []) if pooled else scan_history(model.injections, scanned, test.alpha, margin)
+    changes = history.lasting
     later = all_of([chosen, f"NOT ({key_sql(records, model.key)}) OR {model.later_sql}"])
     if changes:
         later = all_of([later, f"time >= {literal(changes[-1].change_time)}"])
-    elif history and history.days < 2 and (commit := model.changed_commit(scanned, test.alpha, margin)):
+    elif not pooled and history.days < 2 and (commit := model.changed_commit(scanned, test.alpha, margin)):
         later = all_of([later, f"_commit >= {commit}"])
     left_out = Notes()
     count = model.injections.among(later).note_left_out(left_out)
     sides = model.against(later)
     rows = test.compare(sides, plan=key != model.key)
+    if key == model.key:
+        rows = apart_from_day_noise(model, rows, later, history, test.alpha)
     claims = _indirect_rows(model.artifact) | _probe_rows(model.artifact)
     refuted = _refuted(claims, sides.candidate | _probe_moves(model, later), test)
     unknown = sorted(sides.candidate.keys() - sides.baseline.keys() - claims.keys())
     unusable = sum(left_out.excluded.values())
-    return _Trial(count, unusable, rows, refuted, unknown, changes[-1] if changes else None)
+    return _Trial(count, unusable, rows, refuted, unknown, changes[-1] if changes else None, history.changes)
 
 
 def _refuted(claims: dict[Row, Json], later: Tally, test: RowTest) -> list[Row]:
@@ -192,7 +197,7 @@ def _after_change(check: Check, artifact: Json, trial: _Trial, what: str) -> Jud
 def _valid(trial: _Trial) -> Judgement:
     tested = f"none of {counted(trial.later, 'later record')} contradicts it" if trial.later else None
     reason = f"Its version is current, and {tested or 'no later record has tested it'}."
-    judgement = Judgement(Status.VALID, reason, later_records=trial.later)
+    judgement = Judgement(Status.VALID, reason, later_records=trial.later, evidence=_evidence(trial, []))
     if trial.unusable and not trial.later:
         untested = f"{counted(trial.unusable, 'later record')} had no usable independent label."
         return replace(
@@ -202,4 +207,8 @@ def _valid(trial: _Trial) -> Judgement:
 
 
 def _evidence(trial: _Trial, rows: list[RowChange]) -> Json:
-    return {"rows": rows, "change_time": trial.change.change_time if trial.change else None}
+    return {
+        "rows": rows,
+        "change_time": trial.change.change_time if trial.change else None,
+        "changes": trial.changes,
+    }

@@ -7,7 +7,7 @@ from datetime import datetime
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
-from gvss_cli.core.results import Json, Verdict, worst_verdict
+from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.contract import Inquiry
@@ -19,6 +19,7 @@ from gvss_cli.lifecycle.diagnostic_drift import (
     split_rows,
 )
 from gvss_cli.routing.changes import RewardScan, scan_rewards
+from gvss_cli.routing.choice.candidates import versions_in_use
 from gvss_cli.routing.gate.results import Comparison, Rules, overall_verdict
 from gvss_cli.routing.gate.run import Pair, named_pair, run_gate, upgrade_pairs
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
@@ -49,6 +50,15 @@ class Drift:
 
 def blind_scans(scans: Sequence[RewardScan | RowScan]) -> list[RewardScan]:
     return [scan for scan in scans if isinstance(scan, RewardScan) and scan.is_blind]
+
+
+def _live_versions(survey: Survey, versions: Versions, names: Sequence[Versioned]) -> list[Versioned]:
+    """A name with no version stands for the current one, and for any canary beside it."""
+    actions = [versions.require(name) for name in names]
+    bare = {name.name for name in names if name.version is None and len(versions.of(name.name)) > 1}
+    if not bare or (whole := select(survey, Notes())).is_suite:
+        return actions
+    return [action for action in versions_in_use(whole, actions) if action in actions or action.name in bare]
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,7 @@ class DriftTest:
         return replace(test._gate(self._survey([before, after]), [(before.label, after.label)]), rows=rows)
 
     def scan(self, provider: str | None) -> list[RewardScan | RowScan]:
-        """The provider's current version, or every provider's."""
+        """One version; or each live version of a provider, or of every provider."""
         inquiry = self.inquiry
         everyone = "SELECT provider FROM routing UNION SELECT provider FROM injection ORDER BY 1"
         names = (
@@ -125,15 +135,17 @@ class DriftTest:
         )
         routed = [name for name in names if name.name != UNKNOWN_PROVIDER and self._has("routing", name)]
         injected = [name for name in names if self._has("injection", name)]
-        shared = self._sharing(len(routed) + len(injected)).inquiry
-        scans: list[RewardScan | RowScan] = []
+        actions: list[Versioned] = []
         if routed or (provider and not injected):
             survey = self._survey()
-            versions = Versions(survey, inquiry.settings.current)
-            actions = [versions.require(name) for name in routed or names]
+            actions = _live_versions(survey, Versions(survey, inquiry.settings.current), routed or names)
+        shared = self._sharing(len(actions) + len(injected)).inquiry
+        scans: list[RewardScan | RowScan] = []
+        if actions:
             selection = select(survey, inquiry.notes, actions)
             exclude_uncompared(survey, [(action, selection.traffic) for action in actions], inquiry.notes)
-            scans += scan_rewards(selection, actions, shared.confidence.alpha, inquiry.settings.gate.margin)
+            alpha, margin = shared.confidence.alpha, inquiry.settings.gate.margin
+            scans += scan_rewards(selection, actions, alpha, margin, passing=True)
         scans += [scan for name in injected for scan in scan_rows(shared, name)]
         if not scans:
             raise NoEvidenceError(

@@ -10,21 +10,25 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
+from gvss_cli.core.times import from_micros
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_records import (
     after_changes,
     changes_as_json,
     held_back_sql,
     knows_commits,
+    lasting_changes,
     saved_changes,
 )
+from gvss_cli.lifecycle.regime_start import fit_of, note_passing, was_undone
 from gvss_cli.lifecycle.registry import Fitted
-from gvss_cli.lifecycle.saved_question import scoring_key
-from gvss_cli.lifecycle.usage import COLUMNS_READ, filter_parameters, fit_window, later_sql, records_used
+from gvss_cli.lifecycle.saved_question import scoring_key, unit_parameters
+from gvss_cli.lifecycle.usage import COLUMNS_READ, beyond_sql, filter_parameters, fit_window, records_used
+from gvss_cli.routing.changes import model_history
 from gvss_cli.routing.choice.candidates import current_versions, warn_of_departures
 from gvss_cli.routing.choice.limits import Caps, eligibility
 from gvss_cli.routing.choice.priors import read_priors
-from gvss_cli.routing.policy.evidence import Pair, change_times, moved_pairs, pair_scores
+from gvss_cli.routing.policy.evidence import Pair
 from gvss_cli.routing.policy.strategies import DECIMALS
 from gvss_cli.routing.policy.table import Recipe, policy_table
 from gvss_cli.store.selection.select import Selection, select, survey_routing
@@ -60,7 +64,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     key = scoring_key(selection)
     population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout})
     parent = _comparable_parent(inquiry, name, key, population)
-    changes = saved_changes(parent) if parent else {}
+    changes = _still_in_force(inquiry, selection, saved_changes(parent)) if parent else {}
     if changes:
         selection = select(after_changes(survey, changes), notes := Notes())
     if drift := _new_changes(inquiry, selection, recipe, parent):
@@ -125,20 +129,35 @@ def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json)
     return parent if is_alike and Window.of(parent).end.commit <= (inquiry.records.commit or 0) else None
 
 
+def _still_in_force(
+    inquiry: Inquiry, selection: Selection, cuts: dict[Pair, Boundary]
+) -> dict[Pair, Boundary]:
+    alpha, margin = inquiry.confidence.alpha / len(selection.actions), inquiry.settings.gate.margin
+    whole = {
+        action: model_history(selection, action, alpha, margin, None).changes
+        for action in {action for _, action in cuts}
+    }
+
+    def is_undone(action: Versioned, cut: Boundary) -> bool:
+        if all(change.lasted for change in whole[action]):
+            return False
+        first = f"SELECT epoch_us(min(time)) FROM routing WHERE {beyond_sql(cut)}"
+        micros = inquiry.records.rows_once(first)[0][0]
+        return micros is not None and was_undone(cut.time or from_micros(micros), whole[action])
+
+    return {pair: cut for pair, cut in cuts.items() if not is_undone(pair[1], cut)}
+
+
 def _new_changes(
     inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: Json | None
 ) -> dict[Pair, Boundary]:
-    alpha, margin, changes = inquiry.confidence.alpha / 2, inquiry.settings.gate.margin.largest, {}
-    if parent:
-        window = Window.of(parent)
-        scores = pair_scores(selection, later_sql(window))
-        pairs = [pair for pair in dict.fromkeys(scores.pairs) if pair[1] in recipe.actions]
-        moved = moved_pairs(
-            scores.at(pairs, False), scores.at(pairs, True), alpha, margin / selection.reward.scale
-        )
-        changes = dict.fromkeys(moved, window.end)
-    for pair, time in change_times(selection, recipe.actions, alpha, inquiry.settings.gate.margin).items():
-        changes[pair] = Boundary(inquiry.records.commit or 0, time)
+    alpha, margin = inquiry.confidence.alpha / len(recipe.actions), inquiry.settings.gate.margin
+    window = Window.of(parent) if parent else None
+    fit = fit_of(inquiry.records, window)
+    histories = {action: model_history(selection, action, alpha, margin, fit) for action in recipe.actions}
+    for action, history in histories.items():
+        note_passing(str(action), history.changes, inquiry.notes)
+    changes = lasting_changes(selection, histories, window)
     if changes:
         places = listed(f"{action} in {cell}" for cell, action in changes)
         inquiry.notes.warn("drift", f"The scores of {places} have changed, so only the later ones are used.")
@@ -158,7 +177,7 @@ def _parameters(inquiry: Inquiry, selection: Selection, recipe: Recipe, request:
         "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
         "missing": scoring.missing,
         "evaluator": scoring.evaluator,
-    }
+    } | unit_parameters(selection)
 
 
 def _saved(inquiry: Inquiry, draft: Draft) -> Fitted:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,14 @@ from gvss_cli.core.question import Filters, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import counted, listed
 from gvss_cli.lifecycle.contract import Check, Judgement, Kind, Status
-from gvss_cli.lifecycle.policy_records import after_changes, after_policy_sql, saved_changes
-from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, scoring_key, with_saved_utility
+from gvss_cli.lifecycle.policy_records import after_changes, after_policy_sql, lasting_changes, saved_changes
+from gvss_cli.lifecycle.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
 from gvss_cli.lifecycle.usage import has_later
+from gvss_cli.routing.changes import ModelHistory, model_history
 from gvss_cli.routing.choice.candidates import current_versions, versions_in_use
 from gvss_cli.routing.choice.limits import Caps, eligibility
-from gvss_cli.routing.policy.evidence import Pair, Scores, change_times, moved_pairs, pair_scores
+from gvss_cli.routing.daily import Fit
+from gvss_cli.routing.policy.evidence import Pair, Scores, pair_scores
 from gvss_cli.routing.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.store.schema import OUTCOME
@@ -28,6 +31,7 @@ from gvss_cli.store.selection.select import Selection, select, survey_routing
 from gvss_cli.store.selection.versions import Versions
 
 _REFIT = "Run 'gvss fit policy'."
+# Half of the error level goes to the scan for changes, and a quarter to each other test.
 _TESTS = 4
 # Limits are judged by estimates, which need this many later records.
 _ENOUGH_FOR_LIMITS = 100
@@ -68,7 +72,7 @@ class _Review:
         check, artifact, evaluator = self.check, self.artifact, self.artifact["parameters"]["evaluator"]
         scoring = saved_scoring(artifact, check.settled_before)
         scoring = replace(scoring, evaluator=Versioned.parse(evaluator) if evaluator else None)
-        settings = with_saved_utility(check.settings, artifact)
+        settings = saved_settings(check.settings, artifact, check.unit)
         survey = survey_routing(check.records, settings, saved_population(artifact), scoring)
         if replace(check.filters, pool_versions=False) != Filters():
             wanted = check.records.filter_sql("routing", check.filters)
@@ -79,22 +83,26 @@ class _Review:
         return select(survey, Notes())
 
     def moved(self) -> dict[Pair, Boundary]:
-        alpha, margin = self.check.confidence.alpha / _TESTS, self.check.settings.gate.margin.largest
+        alpha, window = self.check.confidence.alpha / _TESTS, Window.of(self.artifact)
         pairs = [(cell, action) for cell in self.cells for action in self.offered]
         before, after = self.scores.at(pairs, False), self.scores.at(pairs, True)
-        found = moved_pairs(before, after, alpha, margin / self.selection.reward.scale)
-        moved = dict.fromkeys(found, Window.of(self.artifact).end)
         # Where the fitted records are not in this store, or were scored again, only its intervals remain.
         refuted = self._outside_saved_intervals(after, before.known == 0, alpha)
-        if has_later(self.check.records, OUTCOME, Window.of(self.artifact)):
+        if has_later(self.check.records, OUTCOME, window):
             refuted += self._outside_saved_intervals(before, before.known > 0, alpha)
         # All of such a pair's records describe the present.
-        moved = dict.fromkeys(refuted, Boundary(0, None)) | moved
-        # A recent change is diluted by the later records from before it; the scan by day is not.
-        if self.later.total():
-            times = change_times(self.selection, self.offered, alpha, self.check.settings.gate.margin)
-            moved |= {pair: Boundary(self.check.records.commit or 0, time) for pair, time in times.items()}
-        return moved
+        return dict.fromkeys(refuted, Boundary(0, None)) | lasting_changes(
+            self.selection, self.histories, window
+        )
+
+    @cached_property
+    def histories(self) -> dict[Versioned, ModelHistory]:
+        alpha, margin = self.check.confidence.alpha / 2 / len(self.offered), self.check.settings.gate.margin
+        return {
+            action: model_history(self.selection, action, alpha, margin, Fit(self.later_sql))
+            for action in self.offered
+            if self.later.total()
+        }
 
     def _outside_saved_intervals(self, scores: Scores, tested: NDArray[np.bool_], alpha: float) -> list[Pair]:
         saved = {
@@ -126,8 +134,15 @@ class _Review:
             return []
         scores, spare = self.scores.at(list(chances), True), np.array(list(chances.values())) - saved["floor"]
         lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
-        margin = self.check.settings.gate.margin.largest / self.selection.reward.scale
-        found = [(cell, "it routes to a worse version") for cell in lost if lost[cell] > margin]
+        best: dict[str, float] = {}
+        for (cell, _), mean in zip(scores.pairs, scores.mean.tolist(), strict=True):
+            best[cell] = max(best.get(cell, 0.0), mean)
+        margin, scale = self.check.settings.gate.margin, self.selection.reward.scale
+        found = [
+            (cell, "it routes to a worse version")
+            for cell in lost
+            if lost[cell] > margin.at(best[cell], scale)
+        ]
         later = self.selection.where(self.later_sql)
         allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())
         return found + [
@@ -210,13 +225,14 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     replaced = [f"{old} has given way to {new}" for old, new in successors.items()]
     faults = [(cell, f"{action} has changed") for cell, action in moved]
     faults += [fault for fault in review.refuted() if all(cell != fault[0] for cell, _ in moved)]
+    scanned = {"changes": {str(action): history.changes for action, history in review.histories.items()}}
     if not (faults or replaced or others):
         proof = (
             f"{counted(later, 'later record')} do not contradict it"
             if later
             else "there are no later records"
         )
-        evidence: Json = {"stale_cells": [], "stale_share": 0.0}
+        evidence: Json = {"stale_cells": [], "stale_share": 0.0} | scanned
         return Judgement(Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence)
 
     # Later traffic says which cells matter now.
@@ -227,7 +243,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
         if (causes := [cause for where, cause in faults if where == cell] + replaced + others)
     ]
     stale.sort(key=lambda cell: -cell.traffic_share)
-    evidence = _evidence(artifact, stale)
+    evidence = _evidence(artifact, stale) | scanned
     summary = listed([*(f"{cause} in {cell}" for cell, cause in faults), *replaced, *others], most=3)
     cost = f"at most {evidence['regret_bound']:.3f}"
     if evidence["regret"] is not None:

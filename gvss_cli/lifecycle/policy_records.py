@@ -7,11 +7,13 @@ from gvss_cli.artifacts.model import Boundary, Window
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
+from gvss_cli.lifecycle.regime_start import cut_at
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.lifecycle.usage import after_validity_sql, beyond_sql, later_sql
+from gvss_cli.routing.changes import ModelHistory
 from gvss_cli.routing.confounding import BEFORE_CHANGE
 from gvss_cli.routing.policy.evidence import Pair
-from gvss_cli.store.selection.select import traffic_sql
+from gvss_cli.store.selection.select import Selection, traffic_sql
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, literal
 
@@ -60,6 +62,19 @@ def after_changes(survey: Survey, changes: Changes) -> Survey:
         for (cell, action), boundary in changes.items()
     )
     return survey.keeping(all_of(cuts), BEFORE_CHANGE) if changes else survey
+
+
+def lasting_changes(
+    selection: Selection, histories: Mapping[Versioned, ModelHistory], fitted: Window | None
+) -> dict[Pair, Boundary]:
+    """Each pair's last one."""
+    return {
+        (cell, action): cut_at(change, selection.records, fitted)
+        for action, history in histories.items()
+        for change in history.lasting
+        for moved in change.cells
+        for cell in (history.cells if moved.task_cell is None else [moved.task_cell])
+    }
 
 
 def changes_as_json(changes: Changes) -> list[Json]:

@@ -40,9 +40,20 @@ def saved_scoring(artifact: Json, settled_before: datetime | None) -> Scoring:
     )
 
 
-def with_saved_utility(settings: Settings, artifact: Json) -> Settings:
+def unit_parameters(selection: Selection) -> Json:
+    """Empty where each request counts once and nobody asked for that."""
+    name = selection.unit.name if selection.unit else selection.survey.unit
+    return {"unit": name} if name else {}
+
+
+def saved_settings(settings: Settings, artifact: Json, unit: str | None) -> Settings:
+    """With the model's own utility, and its own unit unless `unit` names another."""
     definition = artifact["version_key"]["utility"] or {}
-    return replace(settings, utility=Utility(**definition) if "weights" in definition else None)
+    return replace(
+        settings,
+        utility=Utility(**definition) if "weights" in definition else None,
+        unit=unit or artifact["parameters"].get("unit") or settings.unit,
+    )
 
 
 def saved_population(artifact: Json) -> Filters:

@@ -1,7 +1,7 @@
 """Changes in a provider's rewards that came with no new version."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -9,23 +9,20 @@ import numpy as np
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
-from gvss_cli.core.times import from_micros, iso
-from gvss_cli.routing.confounding import confounded_cells
-from gvss_cli.routing.tally import Tally, tally
-from gvss_cli.routing.units import DAY, PAIR_KEYS, merged_units
-from gvss_cli.stats.histogram import Histogram, Sample
-from gvss_cli.stats.pooled_scan import find_pooled_change
-from gvss_cli.stats.scan import PERIOD_SECONDS, Change, find_change
+from gvss_cli.core.times import iso
+from gvss_cli.routing.daily import DailyScores, Fit, daily_scores
+from gvss_cli.routing.tally import UNKNOWN_TOLERANCE
+from gvss_cli.stats.days import Flags
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.regimes import Found, find_changes
 from gvss_cli.store.selection.select import Selection
 
-# Coarser than elsewhere, since there is a histogram for every day.
-_EDGES = np.linspace(0, 1, 17)
 _BLINDING_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class MovedCell:
-    """`task_cell` is None for a change that shows only in all the cells together."""
+    """`task_cell` is None for a change in all the cells together."""
 
     task_cell: str | None
     # After the change minus before it.
@@ -39,6 +36,8 @@ class RewardChange:
     first_alarm: datetime
     change_time: datetime
     cells: list[MovedCell]
+    # False for a change that was undone within a week, and for its undoing.
+    lasted: bool = True
 
 
 @dataclass(frozen=True)
@@ -62,43 +61,81 @@ class RewardScan:
         return not self.alarm and self.unknown_share >= _BLINDING_SHARE
 
 
+@dataclass(frozen=True)
+class ModelChange:
+    """`change_time` is None for a change at the end of the fit, where that is not the start of a day."""
+
+    first_alarm: datetime | None
+    change_time: datetime | None
+    cells: list[MovedCell]
+    lasted: bool
+
+
+@dataclass(frozen=True)
+class ModelHistory:
+    """A version's changes, among a model's records and the later ones."""
+
+    changes: list[ModelChange]
+    cells: list[str]
+    later_units: int
+    later_are_scored: bool
+
+    @property
+    def lasting(self) -> list[ModelChange]:
+        return [change for change in self.changes if change.lasted]
+
+
 def scan_rewards(
-    selection: Selection,
-    actions: Sequence[Versioned],
-    alpha: float,
-    margin: Margin,
-    reweighted_cells: set[str] | None = None,
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, *, passing: bool = False
 ) -> list[RewardScan]:
-    """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`."""
-    dated = [
-        action for action in actions if any(s.first_time is not None for s in selection.strata_of(action))
+    """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`.
+
+    It gives the changes that lasted, and with `passing` the others too.
+    """
+    return [
+        _scan(selection, action, alpha, margin, passing)
+        for action in actions
+        if any(stratum.first_time is not None for stratum in selection.strata_of(action))
     ]
-    if not dated:
-        return []
-    if reweighted_cells is None:
-        reweighted_cells = confounded_cells(selection)
-    units = merged_units(selection, reweighted_cells, DAY)
-    if selection.is_suite:
-        # Each prompt is measured against its own mean, so that adding hard prompts is no change.
-        centre = (
-            "avg((worst + best) / 2) OVER (PARTITION BY task_cell, provider, provider_version, prompt_id)"
+
+
+def model_history(
+    selection: Selection, action: Versioned, alpha: float, margin: Margin, fit: Fit | None
+) -> ModelHistory:
+    """The same scan, with the end of a fit as one more boundary."""
+    daily = daily_scores(selection, action, fit)
+    days, first_later = daily.calendar.days, daily.later.count(False)
+    changes = [
+        ModelChange(
+            daily.midnight(found.first_alarm),
+            None if is_within_a_day else daily.midnight(found.start),
+            _moved_cells(selection, daily, found),
+            found.lasted,
         )
-        centred = ", ".join(f"({end} - {centre} + 1) / 2 AS {end}" for end in ("worst", "best"))
-        units = f"(SELECT * REPLACE ({centred}) FROM {units})"
-    daily = tally(
-        selection.records,
-        f"(FROM {units} WHERE period IS NOT NULL)",
-        [*PAIR_KEYS, "period"],
-        _EDGES,
-        copies="copies",
-    )
-    return [_scan(selection, daily, action, alpha, margin.largest) for action in dated]
+        for found in changes_in(daily, alpha, margin, selection.reward.scale)
+        for is_within_a_day in [
+            found.start == first_later and not (days[:first_later] < days[first_later]).all()
+        ]
+    ]
+    is_scored = daily.unknown_share(first_later) <= UNKNOWN_TOLERANCE
+    return ModelHistory(changes, daily.cells, int(daily.units[first_later:].sum()), is_scored)
+
+
+def changes_in(daily: DailyScores, alpha: float, margin: Margin, scale: float) -> list[Found]:
+    """`scale` is the reward's range."""
+
+    def matters(differences: Floats, before: Floats) -> Flags:
+        least = margin.at(1.0, scale)
+        margins = least if margin.share is None else np.minimum(least, margin.share * before)
+        return np.asarray(np.abs(differences) * daily.calendar.scale > margins)
+
+    return find_changes(daily.scores, daily.calendar, alpha, matters, pooled=True)
 
 
 def warn_of_changes(
     selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, notes: Notes
-) -> datetime | None:
-    """Of changes within the selection, which an average over it would hide. Gives the time of the last."""
+) -> None:
+    """Of lasting changes within the selection, which an average over it would hide."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
     for scan in (scan for scan in scans if scan.changes):
         day = iso(scan.changes[-1].change_time)[:10]
@@ -107,37 +144,32 @@ def warn_of_changes(
             f"{scan.provider} changed around {day} under the same version, and this answer averages over both "
             f"periods. For the present one, use --since {day}.",
         )
-    return max((scan.changes[-1].change_time for scan in scans if scan.changes), default=None)
 
 
-def _scan(selection: Selection, daily: Tally, action: Versioned, alpha: float, margin: float) -> RewardScan:
-    own = [key for key in daily.keys if key[1:3] == action]
-    cells, days = sorted({str(key[0]) for key in own}), sorted({int(str(key[3])) for key in own})
-    grid = daily.at([(cell, *action, day) for day in days for cell in cells])
-    flat, whole = grid.sample, grid.total()
-    shape, scale = (len(days), len(cells), len(_EDGES)), selection.reward.scale * (1 + selection.is_suite)
-    periods = Sample(*(Histogram(side.mass.reshape(shape), _EDGES) for side in (flat.worst, flat.best)))
-
-    def midnight(index: int) -> datetime:
-        return from_micros(days[index] * PERIOD_SECONDS * 1_000_000)
-
-    changes, first = [], 0
-    while len(days) - first > 1 and (change := _first_change(periods[first:], alpha, margin / scale)):
-        names: list[str | None] = [cells[index] for index in change.series] or [None]
-        sizes = change.differences[change.series or [0]] * scale
-        moved = [MovedCell(name, float(size)) for name, size in zip(names, sizes, strict=True)]
-        changes.append(
-            RewardChange(midnight(first + change.first_alarm), midnight(first + change.start), moved)
-        )
-        first += change.start
-    scan = RewardScan(str(action), selection.traffic, len(days), bool(changes), changes)
-    scan = replace(
-        scan, unknown_share=float((whole.mean("best") - whole.mean("worst"))[0]) * (1 + selection.is_suite)
+def _scan(selection: Selection, action: Versioned, alpha: float, margin: Margin, passing: bool) -> RewardScan:
+    daily = daily_scores(selection, action)
+    changes = [
+        RewardChange(alarm, start, _moved_cells(selection, daily, found), found.lasted)
+        for found in changes_in(daily, alpha, margin, selection.reward.scale)
+        if (passing or found.lasted)
+        and (alarm := daily.midnight(found.first_alarm))
+        and (start := daily.midnight(found.start))
+    ]
+    first = changes[0] if changes else None
+    return RewardScan(
+        str(action),
+        selection.traffic,
+        len(daily.calendar.days),
+        bool(changes),
+        changes,
+        first.first_alarm if first else None,
+        first.change_time if first else None,
+        first.cells if first else [],
+        unknown_share=daily.unknown_share(),
     )
-    return replace(scan, **vars(changes[0])) if changes else scan
 
 
-def _first_change(periods: Sample, alpha: float, margin: float) -> Change | None:
-    """In one cell, or else in all of them together."""
-    in_a_cell = find_change(periods, alpha / 2, lambda differences: abs(differences) > margin)
-    return in_a_cell or find_pooled_change(periods, alpha / 2, margin)
+def _moved_cells(selection: Selection, daily: DailyScores, found: Found) -> list[MovedCell]:
+    scale = selection.reward.scale * daily.calendar.scale
+    cells = [MovedCell(daily.cells[index], float(found.differences[index] * scale)) for index in found.series]
+    return cells if found.overall is None else [*cells, MovedCell(None, found.overall * scale)]

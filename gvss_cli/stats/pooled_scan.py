@@ -1,30 +1,40 @@
 """The scan for a change that is spread over many series, each too small to show it alone.
 
 At a boundary, each series is thinned on both sides to the same mass, so the two pooled samples have one mix
-and a shift between series cannot look like a change. The mix differs from look to look, so each stretch of
-finished periods is tested once, with its own share of its boundary's error level.
+and a shift between series cannot look like a change. The mix differs from look to look, so each stretch
+has its own share of its boundary's error level. As in `scan`, it must also stand out among the days before it.
 """
 
 import numpy as np
 
+from gvss_cli.stats.days import Calendar, DailySums, Indices
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
-from gvss_cli.stats.scan import Change, Indices, boundary_alpha, proven_higher
+from gvss_cli.stats.scan import Change, Matters, days_alpha, proven_higher, records_alpha, stretches
 
 _LENGTHS = np.unique(np.round(1.5 ** np.arange(24))).astype(int)
 _STRETCHES_AT_ONCE = 32
 
 
-def find_pooled_change(periods: Sample, alpha: float, margin: float) -> Change | None:
+def find_pooled_change(
+    periods: Sample, alpha: float, matters: Matters | None = None, calendar: Calendar | None = None
+) -> Change | None:
     """Masses have the shape (period, series, point), and the last period may be unfinished."""
-    totals = _Totals(periods)
-    finished = len(periods.worst.mass) - 1
-    ends = np.repeat(np.arange(finished), len(_LENGTHS))
-    starts = ends + 1 - np.tile(_LENGTHS, finished)
-    starts, ends = starts[starts >= 1], ends[starts >= 1]
-    thresholds = -np.log(boundary_alpha(alpha, starts) / (2 * len(_LENGTHS)))
+    count = len(periods.worst.mass)
+    calendar = calendar or Calendar.daily(count)
+    totals, daily = _Totals(periods), DailySums.of(periods, calendar)
+    starts, ends = stretches(np.arange(1, count), _LENGTHS, count, calendar.fit_end)
+    thresholds = -np.log(records_alpha(alpha, starts, calendar.fit_end) / (2 * len(_LENGTHS)))
     change, score = totals.contrast(starts, ends)
     # Log wealth is near half the squared score, so this screen has a factor of 2 to spare.
-    suspects = np.flatnonzero((np.abs(change) > margin) & (score >= thresholds))
+    passed = (score >= thresholds) & ((totals.n[starts] > 0).sum(axis=1) > 1)
+    if matters:
+        levels = (calendar.level(ratio(totals.sums[0], totals.n)) * totals.n).sum(axis=1)
+        passed &= matters(change, ratio(levels, totals.n.sum(axis=1))[starts])
+    for start in np.unique(starts[passed]).tolist():
+        own = np.flatnonzero(passed & (starts == start))
+        chance = daily.pooled(start).chance(start, ends[own], np.zeros_like(own), change[own] > 0)
+        passed[own] = chance <= days_alpha(alpha / 2, start, ends[own], calendar.fit_end)
+    suspects = np.flatnonzero(passed)[np.argsort(ends[passed], kind="stable")]
     for first in range(0, len(suspects), _STRETCHES_AT_ONCE):
         batch = suspects[first : first + _STRETCHES_AT_ONCE]
         higher, lower = totals.pooled(starts[batch], ends[batch], rose=change[batch] > 0)

@@ -4,31 +4,32 @@ At each boundary between periods, everything before it is tested against what fo
 two-sample bound, so one error level covers every later look. The k-th boundary's share of alpha is a term
 of a fixed series that sums to 1, and is split among the series that had records by then. Neither depends on
 when the scan runs: if no mean ever changes, the chance of ever raising an alarm is at most alpha.
+
+The stretch must also stand out among the days before it (`days`), which can only remove alarms.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.stats.betting import log_wealth
+from gvss_cli.stats.days import Calendar, DailySums, Flags, Indices
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 
 PERIOD_SECONDS = 86_400
 
 # Half of alpha goes to this many first boundaries.
 _MEDIAN_BOUNDARY = 180
-# Each look tests the last ten boundaries, and earlier ones at distances that grow by a fifth.
+# A boundary is tested on each of the ten days after it, and then at distances that grow by a fifth.
 _DISTANCES = np.unique(np.concatenate([np.arange(1, 11), np.round(10 * 1.2 ** np.arange(60))])).astype(int)
-_LOOKS_AT_ONCE = 16
+_BOUNDARIES_AT_ONCE = 32
 _BISECTIONS = 30
 _EDGE = 1e-9
 
-Indices = NDArray[np.intp]
-Flags = NDArray[np.bool_]
-# Takes estimated differences, with the series on the last axis, and says which are large enough to matter.
-Matters = Callable[[Floats], Flags]
+# Takes estimated differences and the mean scores before them, with the series on the last axis, and says which
+# are large enough to matter.
+Matters = Callable[[Floats, Floats], Flags]
 
 
 @dataclass(frozen=True)
@@ -50,32 +51,63 @@ def boundary_alpha(alpha: float, boundary: Indices | int) -> Floats:
     return np.asarray(alpha * _MEDIAN_BOUNDARY / ((place - 1) * place))
 
 
-def find_change(periods: Sample, alpha: float, matters: Matters | None = None) -> Change | None:
+def records_alpha(alpha: float, starts: Indices, fit_end: int | None) -> Floats:
+    """The error level of each boundary in the test on records. The end of a fit takes half."""
+    if fit_end is None:
+        return boundary_alpha(alpha, starts)
+    return (boundary_alpha(alpha, starts) + alpha * (starts == fit_end)) / 2
+
+
+def days_alpha(alpha: float, start: int, ends: Indices, fit_end: int | None) -> Floats:
+    """The error level of each stretch in the test on days: its boundary's, shared over the looks after it.
+
+    A model may be refitted every day, so here the end of a fit gets more only while the log is young.
+    """
+    level = max(float(boundary_alpha(alpha, start)), alpha / (start * (start + 1)) * (start == fit_end))
+    look = np.searchsorted(_DISTANCES, ends + 1 - start)
+    return np.asarray(level * 3 / ((look + 3) * (look + 4)))
+
+
+def stretches(
+    boundaries: Indices, lengths: Indices, count: int, fit_end: int | None
+) -> tuple[Indices, Indices]:
+    """The first and last periods of what is tested at these boundaries. The end of a fit is tested every day."""
+    ends = boundaries[:, None] + lengths - 1
+    starts = np.broadcast_to(boundaries[:, None], ends.shape)
+    usual = (ends < count) & (starts != fit_end)
+    daily = np.arange(fit_end or 0, count if fit_end in boundaries else 0)
+    return np.append(starts[usual], np.full_like(daily, fit_end or 0)), np.append(ends[usual], daily)
+
+
+def find_change(
+    periods: Sample, alpha: float, matters: Matters | None = None, calendar: Calendar | None = None
+) -> Change | None:
     """The first change in any series' mean, either way. Masses have the shape (period, series, point).
 
     Give the periods that have records, oldest first, always from the same beginning. The last may be
-    unfinished. `matters` can only withhold alarms, as a margin does.
+    unfinished. `matters` can only withhold alarms, as a margin does. By default the periods are consecutive days.
     """
-    scan = _Scan(periods, alpha, matters)
     count = len(periods.worst.mass)
-    for first in range(1, count, _LOOKS_AT_ONCE):
-        looks = np.arange(first, min(first + _LOOKS_AT_ONCE, count))
-        ends = np.repeat(looks, len(_DISTANCES))
-        starts = ends + 1 - np.tile(_DISTANCES, len(looks))
-        starts, ends = starts[starts >= 1], ends[starts >= 1]
+    calendar = calendar or Calendar.daily(count)
+    scan = _Scan(periods, alpha, matters, calendar)
+    alarm, shown = count, []
+    for first in range(1, count, _BOUNDARIES_AT_ONCE):
+        boundaries = np.arange(first, min(first + _BOUNDARIES_AT_ONCE, count))
+        starts, ends = stretches(boundaries, _DISTANCES, min(alarm + 1, count), calendar.fit_end)
         suspects = scan.suspects(starts, ends)
-        for look in np.unique(ends[suspects.any(axis=1)]):
+        for look in np.unique(ends[suspects.any(axis=1)]).tolist():
             now = ends == look
-            proven = scan.proven(starts[now], ends[now], suspects[now])
-            if proven.any():
-                return scan.locate(int(look), starts[now], proven)
-    return None
+            if (proven := scan.proven(starts[now], ends[now], suspects[now])).any():
+                shown = [*(shown if look == alarm else []), (starts[now], proven)]
+                alarm = look
+                break
+    return scan.locate(alarm, *map(np.concatenate, zip(*shown, strict=True))) if shown else None
 
 
 class _Scan:
     """Running totals, so that any stretch of periods is one subtraction."""
 
-    def __init__(self, periods: Sample, alpha: float, matters: Matters | None) -> None:
+    def __init__(self, periods: Sample, alpha: float, matters: Matters | None, calendar: Calendar) -> None:
         used = periods.worst.mass.any(axis=(0, 1)) | periods.best.mass.any(axis=(0, 1))
         self.points = periods.worst.points[used]
         self.worst = _running(periods.worst.mass[..., used])
@@ -83,9 +115,9 @@ class _Scan:
         self.n = self.worst.sum(axis=-1)
         self.sums = self.worst @ self.points, self.best @ self.points
         self.squares = (self.worst + self.best) @ self.points**2 / 2
-        tests = 2 * np.maximum((self.n > 0).sum(axis=1), 1)
-        self.thresholds = -np.log(boundary_alpha(alpha, np.arange(len(self.n))) / tests)
-        self.matters = matters
+        self.alphas = alpha / (2 * np.maximum((self.n > 0).sum(axis=1), 1))
+        self.thresholds = -np.log(records_alpha(1, np.arange(len(self.n)), calendar.fit_end) * self.alphas)
+        self.matters, self.calendar, self.daily = matters, calendar, DailySums.of(periods, calendar)
 
     def contrast(self, starts: Indices, ends: Indices) -> tuple[Floats, Floats]:
         """Each series' change, as far as unknown scores cannot explain it, and its squared normal score."""
@@ -100,10 +132,19 @@ class _Scan:
         return change, ratio(change**2 * before * after, variance * total)
 
     def suspects(self, starts: Indices, ends: Indices) -> Flags:
-        """A cheap screen. Log wealth is near half the squared score, so this leaves a factor of 2 spare."""
+        """The changes that matter, that stand out among days, and that the records may prove."""
         change, score = self.contrast(starts, ends)
+        # Log wealth is near half the squared score, so this screen has a factor of 2 to spare.
         passed: Flags = score >= self.thresholds[starts, None]
-        return passed & self.matters(change) if self.matters else passed
+        if self.matters:
+            passed &= self.matters(change, self.calendar.level(ratio(self.sums[0][starts], self.n[starts])))
+        for start in np.unique(starts[passed.any(axis=1)]).tolist():
+            pair, series = np.nonzero(passed & (starts == start)[:, None])
+            chance = self.daily.chance(start, ends[pair], series, change[pair, series] > 0)
+            passed[pair, series] = chance <= days_alpha(
+                self.alphas[start], start, ends[pair], self.calendar.fit_end
+            )
+        return passed
 
     def proven(self, starts: Indices, ends: Indices, suspects: Flags) -> Flags:
         pair, series = np.nonzero(suspects)

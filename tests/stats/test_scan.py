@@ -67,7 +67,7 @@ def test_a_small_shift_in_graded_scores_is_found():
 
 def test_a_margin_or_unknown_scores_withhold_the_alarm():
     log = days(np.random.default_rng(6), stepped(0.7), n=1000)
-    assert find_change(log, 0.05, lambda change: np.abs(change) > 0.15) is None
+    assert find_change(log, 0.05, lambda change, _: np.abs(change) > 0.15) is None
     assert find_change(Sample(log.worst, Histogram.binary(np.full((100, 6), 900), 1000)), 0.05) is None
 
 

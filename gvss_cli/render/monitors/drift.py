@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Verdict
-from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.drift import RowStatus
 from gvss_cli.lifecycle.diagnostic_drift import DiagnosticComparison, RowScan
 from gvss_cli.lifecycle.drift import Drift
 from gvss_cli.render import figures
 from gvss_cli.render.pages.diagnostic_drift import row_label
+from gvss_cli.render.pages.drift import alarm_clause
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
 from gvss_cli.routing.changes import RewardScan
 from gvss_cli.routing.gate.results import CellDifference, CellStatus, Comparison, Overall
@@ -37,7 +37,7 @@ def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
     signals = Signals()
     for scan in scans:
         subject = scan.version if isinstance(scan, RowScan) else scan.provider
-        message = f"Changed around {iso(scan.change_time)[:10]}." if scan.change_time else ""
+        message = f"{alarm_clause(scan)}." if scan.alarm else ""
         verdict, alarm = (Verdict.FAIL, 1) if scan.alarm else (Verdict.PASS, 0)
         is_blind = isinstance(scan, RewardScan) and scan.is_blind
         if is_blind:

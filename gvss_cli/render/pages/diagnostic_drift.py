@@ -65,8 +65,8 @@ def scan_blocks(scan: RowScan) -> list[Table | Cell]:
         )
         lines = []
         for row in change.rows:
-            name = max(row.estimate, key=lambda name: (round(abs(row.estimate[name]), 9), row.estimate[name]))
-            move = f"{name} {figures.number(row.estimate[name], signed=True)}"
+            name, size = row.largest_move
+            move = f"{name} {figures.number(size, signed=True)}"
             lines.append([row_label(row.table, row.action, row.state), move, figures.number(row.tv)])
         blocks.append(
             Table(["row", "largest move", *numeric("TV")], lines, caption=ROW_LEGEND, most_rows=_MOST_ROWS)

@@ -2,13 +2,15 @@ from collections.abc import Sequence
 
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
+from gvss_cli.diagnostics.changes import SilentChange
+from gvss_cli.diagnostics.rows import row_name
 from gvss_cli.lifecycle.diagnostic_drift import RowScan
 from gvss_cli.lifecycle.drift import Drift, blind_scans
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
 from gvss_cli.render.pages.gate import gate_page
-from gvss_cli.routing.changes import RewardScan
+from gvss_cli.routing.changes import RewardChange, RewardScan
 
 
 def drift_page(drift: Drift) -> Page:
@@ -32,7 +34,7 @@ def scan_page(scans: Sequence[RewardScan | RowScan]) -> Page:
         for scan in scans
         for block in (scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan))
     ]
-    alarms = [(scan.provider, iso(scan.changes[-1].change_time)[:10]) for scan in scans if scan.changes]
+    alarms = [scan for scan in scans if scan.changes]
     if not alarms and (blind := blind_scans(scans)):
         answer = (
             f"Too many rewards of {listed(scan.provider for scan in blind)} are unknown to show a change."
@@ -41,9 +43,34 @@ def scan_page(scans: Sequence[RewardScan | RowScan]) -> Page:
         return Page(answer, Tone.UNSURE, blocks, [step], scans)
     if not alarms:
         return Page("No alarm. That does not prove that nothing changed.", Tone.PLAIN, blocks, records=scans)
-    changed = listed(dict.fromkeys(f"{provider} around {day}" for provider, day in alarms))
-    step = f"Run 'gvss fit', which keeps the regimes apart, and scan with --since {max(day for _, day in alarms)}."
+    day = max(iso(scan.changes[-1].change_time)[:10] for scan in alarms)
+    step = f"Scan with --since {day} from now on."
+    if any(change.lasted for scan in alarms for change in scan.changes):
+        step = f"Run 'gvss fit', which keeps the regimes apart, and scan with --since {day}."
+    changed = listed(dict.fromkeys(map(alarm_clause, alarms)), 3)
     return Page(f"ALARM: something changed under one version: {changed}.", Tone.BAD, blocks, [step], scans)
+
+
+def alarm_clause(scan: RewardScan | RowScan) -> str:
+    """The largest move in the last change that lasted, or else in the first that did not."""
+    changes: Sequence[RewardChange | SilentChange] = scan.changes
+    change = next((change for change in reversed(changes) if change.lasted), changes[0])
+    if isinstance(change, SilentChange):
+        row = change.rows[0]
+        name, size = row.largest_move
+        subject = f"{scan.provider}'s share of '{name}'"
+        place, others = row_name(row.table, row.action, row.state), len(change.rows) - 1
+    else:
+        cell = max(change.cells, key=lambda cell: (cell.task_cell is None, abs(cell.estimate)))
+        subject, size = scan.provider, cell.estimate
+        place = "all cells together" if cell.task_cell is None else f"the cell {cell.task_cell}"
+        others = 0 if cell.task_cell is None else len(change.cells) - 1
+    return (
+        f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))} in {place}"
+        + f" (and {counted(others, 'other')} moved)" * bool(others)
+        + f" around {iso(change.change_time)[:10]}"
+        + " and came back" * (not change.lasted)
+    )
 
 
 def _blocks(scan: RewardScan) -> list[Table | Cell]:

@@ -61,11 +61,11 @@ def trends(timeline: Timeline, scans: Sequence[RewardScan], metric: str) -> Tren
     by_provider: dict[str, list[Series]] = {}
     for series in timeline.series:
         by_provider.setdefault(series.action.name, []).append(series)
-    changes = {
-        Versioned.parse(scan.provider).name: [change.change_time for change in scan.changes]
-        for scan in scans
-        if scan.provider
-    }
+    changes: dict[str, list[datetime]] = {}
+    for scan in (scan for scan in scans if scan.provider):
+        changes.setdefault(Versioned.parse(scan.provider).name, []).extend(
+            c.change_time for c in scan.changes
+        )
 
     def interest(name: str) -> tuple[bool, bool, int]:
         own = by_provider[name]

@@ -1,22 +1,16 @@
-"""Scores by cell and version, as a policy needs them, and the pairs whose scores have moved."""
+"""Scores by cell and version, as a policy needs them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 
-from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Method
-from gvss_cli.routing.changes import scan_rewards
 from gvss_cli.routing.confounding import confounded_cells
-from gvss_cli.routing.coverage import cell_coverage
 from gvss_cli.routing.tally import Tally, tally
 from gvss_cli.routing.units import PAIR_KEYS, evidence_units
 from gvss_cli.stats.histogram import Floats, ratio
-from gvss_cli.stats.two_sample import Unpaired
 from gvss_cli.store.selection.select import Selection
 
 Pair = tuple[str, Versioned]
@@ -61,28 +55,3 @@ def pair_scores(selection: Selection, period: str | None = None) -> Scores:
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
     keys = [*PAIR_KEYS, *["period"] * bool(period)]
     return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))
-
-
-def moved_pairs(before: Scores, after: Scores, alpha: float, margin: float) -> list[Pair]:
-    """Those whose mean is proven to differ, by more than `margin` in the estimate. Valid at any time."""
-    rows = np.flatnonzero((before.known > 0) & (after.known > 0) & (abs(after.mean - before.mean) > margin))
-    if not rows.size:
-        return []
-    samples = Unpaired(before.tallied.sample[rows], after.tallied.sample[rows])
-    low, high = samples.interval(alpha / len(before.pairs), Method.ANYTIME)
-    return [before.pairs[row] for row in rows[(low > 0) | (high < 0)]]
-
-
-def change_times(
-    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin
-) -> dict[Pair, datetime]:
-    """The day of each pair's last proven change, where records are dated."""
-    scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
-    every_cell = sorted({covered.task_cell for covered in cell_coverage(selection)})
-    return {
-        (cell, Versioned.parse(scan.provider)): change.change_time
-        for scan in scans
-        for change in scan.changes
-        for moved in change.cells
-        for cell in (every_cell if moved.task_cell is None else [moved.task_cell])
-    }

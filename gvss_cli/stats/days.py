@@ -1,0 +1,166 @@
+"""Whether a stretch of days differs from those before it by more than days differ anyway.
+
+Records of one day share its prompts, users and load, so many records do not make a day typical. This is a
+t test on daily means, with the variance, the weekdays' levels and the correlation between neighbouring days
+all taken from before the boundary. A young log has shown none of those, so each starts from an assumed value
+that counts for a few days. Unlike the test on records, it is approximate: daily means are taken to be normal.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.stats.histogram import Floats, Sample, ratio
+
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+WEEK = 7
+_REMEMBERED_DAYS = 16 * WEEK
+_WEEKS_FOR_WEEKDAYS = 3
+# A day's effect is assumed to have this standard deviation in log odds: 0.02 at a mean of 0.7.
+_ASSUMED_SPREAD = 0.1
+_ASSUMED_CORRELATION = 0.3
+_ASSUMED_DAYS = 10
+_MOST_CORRELATION = 0.9
+_EDGE = 1e-9
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """What is known of the periods besides their scores."""
+
+    # Each period's number of days since any fixed day; NaN for undated records.
+    days: Floats
+    # The first period that a model was not fitted on.
+    fit_end: int | None = None
+    # A series' mean stands for the score `mean * scale + offset`.
+    scale: float = 1.0
+    offsets: Floats | float = 0.0
+
+    @classmethod
+    def daily(cls, count: int) -> "Calendar":
+        return cls(np.arange(count, dtype=float))
+
+    def since(self, first: int) -> "Calendar":
+        is_ahead = self.fit_end is not None and self.fit_end > first
+        return replace(
+            self, days=self.days[first:], fit_end=(self.fit_end or 0) - first if is_ahead else None
+        )
+
+    def level(self, means: Floats) -> Floats:
+        return np.asarray(np.clip(means * self.scale + self.offsets, 0, 1))
+
+
+@dataclass(frozen=True)
+class DailySums:
+    """The count and the sum of known scores, by period and series."""
+
+    n: Floats
+    sums: Floats
+    calendar: Calendar
+
+    @classmethod
+    def of(cls, periods: Sample, calendar: Calendar) -> "DailySums":
+        worst, best = (side.mass @ side.points for side in (periods.worst, periods.best))
+        known = periods.worst.n - (best - worst)
+        return cls(np.where(known > _EDGE, known, 0), worst, calendar)
+
+    def means(self, start: int, stop: int) -> Floats:
+        """NaN for a series with no known score in those periods."""
+        return ratio(self.sums[start:stop].sum(axis=0), self.n[start:stop].sum(axis=0), np.nan)
+
+    def pooled(self, start: int) -> "DailySums":
+        """One series, which a shift in the mix cannot move: each score counts against its own series' mean
+        before `start`, and series with no such mean are left out."""
+        before, means = self.n[:start].sum(axis=0), np.nan_to_num(self.means(0, start))
+        n, sums = self.n * (before > 0), self.sums * (before > 0)
+        usual, offset = (
+            ratio((before * each).sum(), before.sum()) for each in (means, self.calendar.offsets)
+        )
+        return DailySums(
+            n.sum(axis=1, keepdims=True),
+            (sums + n * (usual - means)).sum(axis=1, keepdims=True),
+            replace(self.calendar, offsets=float(offset)),
+        )
+
+    def chance(self, start: int, ends: Indices, series: Indices, rose: Flags) -> Floats:
+        """For each stretch `start`..end of a series, the chance that ordinary days would move so far that way.
+
+        It is 0 where there are no days to judge by: a side is undated, or both lie within one day.
+        """
+        from scipy.special import stdtr
+
+        days = self.calendar.days
+        past = np.flatnonzero(~np.isnan(days[:start]))[-_REMEMBERED_DAYS:]
+        if not past.size:
+            return np.zeros(len(ends))
+        columns, column = np.unique(series, return_inverse=True)
+        level = self.calendar.level(np.nan_to_num(self.means(0, start)))[columns]
+        assumed = (_ASSUMED_SPREAD * level * (1 - level) / self.calendar.scale) ** 2
+        history = _History(self.n[past][:, columns], self.sums[past][:, columns], days[past], assumed)
+
+        since = slice(start, ends.max() + 1)
+        n, weekdays = self.n[since, columns], _weekdays(days[since])
+
+        def total(by_day: Floats) -> Floats:
+            return np.asarray(by_day.cumsum(axis=0)[ends - start, ..., column])
+
+        count = total(n)
+        change = ratio(total(self.sums[since, columns] - n * (weekdays @ history.expected)), count)
+        length = ratio(count**2, total(n**2), 1)
+        mix = ratio(total(weekdays[..., None] * n[:, None]), count[:, None])
+        variance = history.variance_of_change(column, length, mix)
+        # A day with less than the usual traffic, such as today, may hold only its better or worse hours.
+        missing = np.maximum(1 - ratio(self.n[since].sum(axis=1), self.n[past].sum(axis=1).mean()), 0)
+        variance += assumed[column] * ratio(total((n * missing[:, None]) ** 2), count**2)
+        score = np.where(rose, change, -change) / np.sqrt(np.maximum(variance, _EDGE**2))
+        has_days = ~np.isnan(days[ends]) & ((days[ends] != days[past[0]]) | (np.ptp(days[past]) > 0))
+        return np.where(has_days, stdtr(history.freedom[column], -score), 0)
+
+
+class _History:
+    """What the days before a boundary say of each series. A day counts by its share of the records."""
+
+    def __init__(self, n: Floats, sums: Floats, days: Floats, assumed: Floats) -> None:
+        weekdays, count = _weekdays(days), (n > 0).sum(axis=0)
+        by_weekday = weekdays.T @ n
+        seen = (by_weekday > 0).sum(axis=0)
+        self.has_own_mean = (by_weekday > 0) & (count >= _WEEKS_FOR_WEEKDAYS * seen)
+        overall = ratio(sums.sum(axis=0), n.sum(axis=0))
+        self.expected = np.where(self.has_own_mean, ratio(weekdays.T @ sums, by_weekday), overall)
+        self.length = ratio(n.sum(axis=0) ** 2, (n**2).sum(axis=0), 1)
+        self.weekday_length = ratio(by_weekday**2, weekdays.T @ n**2, 1)
+
+        residuals = (ratio(sums, n) - weekdays @ self.expected) * np.sqrt(ratio(n * count, n.sum(axis=0)))
+        squares = (residuals**2).sum(axis=0)
+        own_freedom = np.maximum(count - np.maximum(self.has_own_mean.sum(axis=0), 1), 0)
+        blended = (squares + _ASSUMED_DAYS * assumed) / (own_freedom + _ASSUMED_DAYS)
+        self.variance = np.maximum(blended, ratio(squares, own_freedom))
+        measured = ratio((residuals[1:] * residuals[:-1]).sum(axis=0), squares)
+        # Measured against their own mean, days look less alike than they are, by about (1 + 3r) / days.
+        shown = own_freedom * measured + (1 + 3 * measured) * (own_freedom > 0)
+        correlation = (shown + _ASSUMED_DAYS * _ASSUMED_CORRELATION) / (own_freedom + _ASSUMED_DAYS)
+        self.correlation = np.clip(correlation, 0, _MOST_CORRELATION)
+        # Days that are alike also say less about the variance.
+        self.freedom = _ASSUMED_DAYS + own_freedom * (1 - self.correlation) / (1 + self.correlation)
+
+    def variance_of_change(self, column: Indices, length: Floats, mix: Floats) -> Floats:
+        """Of a mean over `length` later days, with this mix of weekdays, minus what was expected of them."""
+        correlation, before = self.correlation[column], self.length[column]
+        own = mix * self.has_own_mean.T[column]
+        by_weekday = (own**2 / self.weekday_length.T[column]).sum(axis=1)
+        of_expected = np.maximum(by_weekday - 1 / before, 0) + variance_of_mean(before, correlation)
+        return np.asarray(self.variance[column] * (variance_of_mean(length, correlation) + of_expected))
+
+
+def variance_of_mean(days: Floats, correlation: Floats) -> Floats:
+    """Of consecutive days that each have variance 1, and whose correlation fades by this factor a day."""
+    lost = 2 * correlation * (1 - correlation**days) / (days * (1 - correlation) ** 2)
+    return np.asarray(((1 + correlation) / (1 - correlation) - lost) / days)
+
+
+def _weekdays(days: Floats) -> Floats:
+    """A row for each day, with a 1 at its weekday."""
+    return np.asarray(np.eye(WEEK)[np.nan_to_num(days).astype(int) % WEEK])

@@ -1,0 +1,83 @@
+"""The test for change over time: every proven change in a log, and whether each lasted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gvss_cli.stats.days import WEEK, Calendar, DailySums
+from gvss_cli.stats.histogram import Floats, Sample, ratio
+from gvss_cli.stats.pooled_scan import find_pooled_change
+from gvss_cli.stats.scan import Change, Matters, find_change
+
+
+@dataclass(frozen=True)
+class Found(Change):
+    # The change in all series together, where the `series` that are proven to have changed do not explain it.
+    overall: float | None = None
+    # False for one that was undone within a week, and for its undoing.
+    lasted: bool = True
+
+
+def find_changes(
+    periods: Sample, calendar: Calendar, alpha: float, matters: Matters, *, pooled: bool = False
+) -> list[Found]:
+    """Oldest first. After each change, the scan starts afresh. `pooled` also tests the series together."""
+    changes, first, daily = [], 0, DailySums.of(periods, calendar)
+    while len(calendar.days) - first > 1:
+        asked = periods[first:], alpha / (1 + pooled), matters, calendar.since(first)
+        apart, together = find_change(*asked), find_pooled_change(*asked) if pooled else None
+        if not (change := _earliest(apart, together, daily.n[first:])):
+            break
+        changes.append(
+            replace(
+                change,
+                first_alarm=first + change.first_alarm,
+                start=first + change.start,
+                end=first + change.end,
+            )
+        )
+        first += change.start
+    return _with_lasting(changes, daily)
+
+
+def _earliest(apart: Change | None, together: Change | None, n: Floats) -> Found | None:
+    """The change that daily runs would have found first, with all that both tests came to show of it."""
+    if not together or (apart and apart.first_alarm < together.start):
+        return Found(**vars(apart)) if apart else None
+    overall = float(together.differences[0])
+    if not apart or together.first_alarm < apart.start:
+        return Found(**vars(together), overall=overall)
+    traffic = n[apart.start : apart.end + 1].sum(axis=0)
+    explained = ratio(traffic[apart.series] @ apart.differences[apart.series], traffic.sum())
+    whole = ratio(traffic @ apart.differences, traffic.sum())
+    is_explained = len(apart.series) == len(traffic) or abs(whole - explained) < abs(whole) / 4
+    first_alarm = min(apart.first_alarm, together.first_alarm)
+    return replace(
+        Found(**vars(apart)), first_alarm=first_alarm, overall=None if is_explained else float(whole)
+    )
+
+
+def _with_lasting(changes: list[Found], daily: DailySums) -> list[Found]:
+    """Changes within a week of each other did not last if all that moved then came over half way back."""
+    days, edges = daily.calendar.days, [0, *(change.start for change in changes), len(daily.n)]
+    judged: list[Found] = []
+    while (first := len(judged)) < len(changes):
+        last = first
+        while last + 1 < len(changes) and days[changes[last + 1].start] - days[changes[first].start] <= WEEK:
+            last += 1
+        before, after = edges[first : first + 2], edges[last + 1 : last + 3]
+        episode = changes[first : last + 1]
+        if all(_is_undone(change, daily, before, after) for change in episode):
+            judged += [replace(change, lasted=False) for change in episode]
+        else:
+            judged.append(changes[first])
+    return judged
+
+
+def _is_undone(change: Found, daily: DailySums, before: list[int], after: list[int]) -> bool:
+    def left(sums: DailySums) -> Floats:
+        return np.abs(sums.means(*after) - sums.means(*before))
+
+    if change.overall is not None:
+        return bool(left(daily.pooled(before[1]))[0] < abs(change.overall) / 2)
+    return bool((left(daily)[change.series] < np.abs(change.differences[change.series]) / 2).all())
