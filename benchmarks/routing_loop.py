@@ -10,16 +10,17 @@ import numpy as np
 
 from benchmarks.accuracy.figures import mean, median, rate, table
 from gvss_cli.artifacts.policy import Strategy
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method
 from gvss_cli.lifecycle.policy import EXPLORATION, MIN_SAMPLES
-from gvss_cli.lifecycle.policy_checks import _TESTS
 from gvss_cli.routing.attribution.credit import Credit
 from gvss_cli.routing.attribution.paths import PathScores
+from gvss_cli.routing.changes import changes_in
 from gvss_cli.routing.choice.decide import choose
 from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
 from gvss_cli.routing.coverage import Support
+from gvss_cli.routing.daily import DailyScores
 from gvss_cli.routing.planning.calibration import plan_calibration
-from gvss_cli.routing.policy.evidence import Scores, moved_pairs
 from gvss_cli.routing.policy.strategies import Beliefs, preferences, with_floors
 from gvss_cli.routing.tally import Tally
 from gvss_cli.simulate.learning import LESSONS, Lesson, oracle_regret
@@ -28,6 +29,7 @@ from gvss_cli.simulate.routing_worlds import EASY_HARD
 from gvss_cli.simulate.traffic import Market, rewards
 from gvss_cli.simulate.world import draw
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.days import Calendar
 from gvss_cli.stats.histogram import SCORE_EDGES, Histogram, Sample, ratio
 from gvss_cli.store.selection.reward import Reward
 
@@ -180,13 +182,16 @@ def cold_start(runs):
 
 
 def moved(before, later, alpha):
-    """Every run's pairs are tested in one call, with `alpha` for each run."""
-    shape = before.shape[:-1]
-    keys = [(row, "", None) for row in range(np.prod(shape))]
-    old, new = (Scores(tallied(keys, mass.reshape(len(keys), -1))) for mass in (before, later))
-    found = np.zeros(len(keys), dtype=bool)
-    found[[row for row, _ in moved_pairs(old, new, alpha * len(before), MARGIN)]] = True
-    return found.reshape(shape)
+    """By run, cell and provider: what `stale` finds in undated records."""
+    found = np.zeros(before.shape[:-1], dtype=bool)
+    runs, _, providers = found.shape
+    calendar = Calendar(np.full(2, np.nan), fit_end=1)
+    for run, provider in np.ndindex(runs, providers):
+        scores = Histogram(np.stack([before[run, :, provider], later[run, :, provider]]), SCORE_EDGES)
+        both = DailyScores([], Sample.known(scores), scores.n, calendar, [False, True])
+        for change in changes_in(both, alpha / providers, Margin(), 1.0):
+            found[run, change.series if change.overall is None else slice(None), provider] = True
+    return found
 
 
 def drift(runs):
@@ -203,9 +208,7 @@ def drift(runs):
             if not (waiting := np.flatnonzero(np.isinf(delays))).size:
                 break
             later[waiting] += [served(rng, market, tables[run]) for run in waiting]
-            for run, pairs in zip(
-                waiting, moved(fitted[waiting], later[waiting], ALPHA / _TESTS), strict=True
-            ):
+            for run, pairs in zip(waiting, moved(fitted[waiting], later[waiting], ALPHA / 2), strict=True):
                 if pairs.any():
                     delays[run] = step * REQUESTS
                     kept = later[run] + fitted[run] * ~pairs[..., None]

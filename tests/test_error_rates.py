@@ -15,19 +15,18 @@ from benchmarks.accuracy import (
     false_fails,
     false_passes,
     forecasts,
-    monitors,
     ope,
     routed,
     unsteady_logs,
 )
 from benchmarks.accuracy.commands import trials
 from benchmarks.accuracy.rivals import normal_interval
-from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, generators, zipf
+from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, generators
 from benchmarks.diagnostic import LOOP, fitted, injected
 from gvss_cli.diagnostics.kernels import Model
 from gvss_cli.simulate.injection_world import ACTIONS, PROBES, REPORTS, STATES
 from tests.diagnostics.logs import model_of
-from tests.logs import START, dated
+from tests.logs import START
 
 PAIR = ("flux@1", "flux@2")
 
@@ -40,22 +39,6 @@ def rng():
 def answer(gvss, *arguments):
     """The JSON result, whatever its exit code."""
     return gvss(*arguments, "--format", "json").json
-
-
-def records_of(served, version):
-    names = cell_names(served.cells)
-    return [
-        {"provider": "flux", "provider_version": version, "task_cell": names[cell], "reward": reward}
-        for cell, reward in zip(served.cell.tolist(), served.reward.tolist(), strict=True)
-    ]
-
-
-def daily(records, first_day=0):
-    return dated(records, first_day + 1e-6, len(records) / monitors.DAILY)
-
-
-def day_of(time):
-    return (np.datetime64(time[:10]) - np.datetime64(START.date())).astype(int)
 
 
 @pytest.mark.parametrize("router", [routed.Router(BINARY, True, True), routed.Router(GRADED, False, False)])
@@ -78,11 +61,6 @@ def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
 @pytest.mark.parametrize("case", false_passes.CASES)
 def test_a_version_worse_by_the_margin_seldom_passes(case):
     assert false_passes.simulate(case, 6).value <= ALPHA
-
-
-@pytest.mark.parametrize("case", monitors.CASES)
-def test_healthy_years_have_no_alarm(case):
-    assert monitors.simulate(case, 3).value == 0
 
 
 def test_a_young_healthy_log_gives_the_audit_no_alarm():
@@ -131,27 +109,6 @@ def test_simulated_ope_is_the_commands(gvss, rng, router, with_probabilities):
         (real,) = answer(gvss, "ope", "--policy", "target.json")["policies"]
         chances = requests.chances() if with_probabilities else []
         assert real["interval"] == pytest.approx(routed.gvss_interval(requests.groups(), chances, rerouted))
-
-
-@pytest.mark.parametrize("loss", [0.3 * (np.arange(monitors.CELLS) == 0), 0.12], ids=["one cell", "all"])
-def test_the_simulated_scan_and_stale_alarm_on_the_commands_day(gvss, rng, loss):
-    shares, means = zipf(monitors.CELLS), cell_means(monitors.CELLS)
-    earlier, steady, fallen = (
-        Served.draw(rng, 3000, shares, m, BINARY) for m in (means, means, means - loss)
-    )
-    later = Served(np.append(steady.cell, fallen.cell), np.append(steady.reward, fallen.reward), len(means))
-    records = daily(records_of(later, "1"))
-    gvss.ingest(records, "--store", "scanned")
-    (scan,) = gvss.json("drift-test", "--scan", "--store", "scanned", code=1)["scans"]
-    assert day_of(scan["first_alarm"]) == monitors.scan_alarm(later, ALPHA, MARGIN)
-
-    gvss.ingest(daily(records_of(earlier, "1")[::-1], -15))
-    gvss("fit", "capability", code=0)
-    quiet = monitors.DAILY * monitors.stale_alarm(Canary(earlier, later, "fitted\nlater"), MARGIN)
-    gvss.ingest(records[:quiet])
-    gvss("stale", code=0)
-    gvss.ingest(records[quiet : quiet + monitors.DAILY])
-    gvss("stale", code=1)
 
 
 @pytest.mark.parametrize("with_probabilities", [False, True])

@@ -16,7 +16,7 @@ from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.times import iso
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.policy_values import JudgedPolicy, judge_policies
-from gvss_cli.routing.changes import changes_in
+from gvss_cli.routing.changes import changes_in, warn_of_changes
 from gvss_cli.routing.choice.limits import Caps
 from gvss_cli.routing.daily import DailyScores, daily_scores, hourly_scores
 from gvss_cli.stats.days import Calendar, Flags
@@ -33,6 +33,9 @@ def held_since_last_change(
     inquiry: Inquiry, selection: Selection, values: Mapping[str, JudgedPolicy], required: float
 ) -> list[JudgedPolicy]:
     """This can only withhold a verdict. `values` are by the names that were asked for."""
+    warn_of_changes(
+        selection, selection.actions, inquiry.confidence.alpha, inquiry.settings.gate.margin, inquiry.notes
+    )
     decided = {
         name: value
         for name, value in values.items()
@@ -104,7 +107,7 @@ def _as_one_provider(selection: Selection) -> Selection:
 
 def _changes_in_mix(daily: DailyScores, alpha: float, tv_margin: float) -> list[Found]:
     def matters(differences: Floats, _: Floats) -> Flags:
-        return np.abs(differences).sum(axis=-1, keepdims=True) / 2 > tv_margin
+        return np.asarray(np.abs(differences).sum(axis=-1, keepdims=True) / 2 > tv_margin)
 
     shares = Histogram.binary(daily.units, daily.units.sum(axis=1, keepdims=True))
     return find_changes(Sample.known(shares), Calendar(daily.calendar.days), alpha, matters)

@@ -55,7 +55,7 @@ def records_alpha(alpha: float, starts: Indices, fit_end: int | None) -> Floats:
     """The error level of each boundary in the test on records. The end of a fit takes half."""
     if fit_end is None:
         return boundary_alpha(alpha, starts)
-    return (boundary_alpha(alpha, starts) + alpha * (starts == fit_end)) / 2
+    return np.asarray((boundary_alpha(alpha, starts) + alpha * (starts == fit_end)) / 2)
 
 
 def days_alpha(alpha: float, start: int, ends: Indices, fit_end: int | None) -> Floats:
@@ -90,7 +90,8 @@ def find_change(
     count = len(periods.worst.mass)
     calendar = calendar or Calendar.daily(count)
     scan = _Scan(periods, alpha, matters, calendar)
-    alarm, shown = count, []
+    # The earliest look that proves a change, and the boundaries and series in which it does.
+    alarm, shown = count, list[tuple[Indices, Flags]]()
     for first in range(1, count, _BOUNDARIES_AT_ONCE):
         boundaries = np.arange(first, min(first + _BOUNDARIES_AT_ONCE, count))
         starts, ends = stretches(boundaries, _DISTANCES, min(alarm + 1, count), calendar.fit_end)
