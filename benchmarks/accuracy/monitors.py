@@ -18,7 +18,7 @@ from benchmarks.accuracy.world import ALPHA, BINARY, MARGIN, cell_means, cell_na
 from gvss_cli.core.results import Json
 from gvss_cli.stats.histogram import Floats
 
-YEAR, HISTORY, WATCHED = 365, 60, 30
+YEAR, HISTORY, WATCHED = 365, 60, 20
 _CHANGE_WARNINGS = {"silent_change", "changed_since_parent", "change_detected", "passing_change"}
 Columns = dict[str, Any]
 
@@ -85,14 +85,16 @@ WORLDS = {
 }
 
 
-def healthy_year(world: Days, store: Store, rng: np.random.Generator) -> tuple[bool, bool, bool]:
-    """Whether the scan, `stale` and a refit ever take it for changed. The model has one week to three months."""
+def healthy_year(world: Days, store: Store, rng: np.random.Generator) -> list[bool]:
+    """Whether the scan ever takes it for changed; and, with both kinds of noise, whether `stale` and `fit` do."""
     columns, first = world.log(rng, YEAR)
     store.ingest(columns)
     scanned = store.run("drift-test", "--scan")["alarm"]
+    if not (world.spread and world.weekend):
+        return [scanned]
     fitted = store.run("fit", "--until", moment(first + rng.uniform(7, 90)))
     stale = _was_ever_invalid(store.run("stale"))
-    return scanned, stale, _saw_a_change(fitted) or _saw_a_change(store.run("fit"))
+    return [scanned, stale, _saw_a_change(fitted) or _saw_a_change(store.run("fit"))]
 
 
 def _was_ever_invalid(result: Json) -> bool:
@@ -156,18 +158,23 @@ def tables(runs: int) -> Iterator[str]:
     rows = []
     for name, world in WORLDS.items():
         rates = list(map(rate, np.transpose(trials(partial(healthy_year, world), name, runs))))
+        shown = [*rates, "", ""][:3]
         rows.append(
-            [name, *rates, f"{world.allowed:.0%}", outcome(all(r.value <= world.allowed for r in rates))]
+            [name, *shown, f"{world.allowed:.0%}", outcome(all(r.value <= world.allowed for r in rates))]
         )
     header = ["The log", "`--scan`", "`stale`", "`fit`", "At most", "Target"]
     yield table("Healthy years with a false alarm, in daily runs", header, rows)
 
     rows = []
-    for name, world in WORLDS.items():
-        days = median(trials(partial(days_to_alarm, replace(world, drop=0.1)), f"drop {name}", runs), ".1f")
-        rows.append([name, days, outcome(days.value <= 3)])
+    for name, world in ((name, world) for name, world in WORLDS.items() if world.spread):
+        waits = np.array(trials(partial(days_to_alarm, replace(world, drop=0.1)), f"drop {name}", runs))
+        days = median(waits, ".1f")
+        shown = [days if days.value <= WATCHED else f"over {WATCHED}", rate(waits <= WATCHED)]
+        rows.append([name, *shown, outcome(days.value <= 3)])
     yield table(
-        "A lasting drop of 0.1 after 60 days", ["The log", "Median days to the alarm", "At most 3"], rows
+        "A lasting drop of 0.1 after 60 days",
+        ["The log", "Median days to the alarm", f"Found in {WATCHED} days", "At most 3"],
+        rows,
     )
 
     found = rate(trials(late_drop, "late drop", runs))

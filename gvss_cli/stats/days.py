@@ -55,17 +55,19 @@ class Calendar:
 
 @dataclass(frozen=True)
 class DailySums:
-    """The count and the sum of known scores, by period and series."""
+    """The count of known scores, their sum, and their squared distances from their mean, by period and series."""
 
     n: Floats
     sums: Floats
+    scatter: Floats
     calendar: Calendar
 
     @classmethod
     def of(cls, periods: Sample, calendar: Calendar) -> "DailySums":
         worst, best = (side.mass @ side.points for side in (periods.worst, periods.best))
         known = periods.worst.n - (best - worst)
-        return cls(np.where(known > _EDGE, known, 0), worst, calendar)
+        n = np.where(known > _EDGE, known, 0)
+        return cls(n, worst, periods.worst.mass @ periods.worst.points**2 - ratio(worst**2, n), calendar)
 
     def means(self, start: int, stop: int) -> Floats:
         """NaN for a series with no known score in those periods."""
@@ -82,6 +84,7 @@ class DailySums:
         return DailySums(
             n.sum(axis=1, keepdims=True),
             (sums + n * (usual - means)).sum(axis=1, keepdims=True),
+            (self.scatter * (before > 0)).sum(axis=1, keepdims=True),
             replace(self.calendar, offsets=float(offset)),
         )
 
@@ -99,7 +102,8 @@ class DailySums:
         columns, column = np.unique(series, return_inverse=True)
         level = self.calendar.level(np.nan_to_num(self.means(0, start)))[columns]
         assumed = (_ASSUMED_SPREAD * level * (1 - level) / self.calendar.scale) ** 2
-        history = _History(self.n[past][:, columns], self.sums[past][:, columns], days[past], assumed)
+        before = np.ix_(past, columns)
+        history = _History(self.n[before], self.sums[before], self.scatter[before], days[past], assumed)
 
         since = slice(start, ends.max() + 1)
         n, weekdays = self.n[since, columns], _weekdays(days[since])
@@ -123,7 +127,7 @@ class DailySums:
 class _History:
     """What the days before a boundary say of each series. A day counts by its share of the records."""
 
-    def __init__(self, n: Floats, sums: Floats, days: Floats, assumed: Floats) -> None:
+    def __init__(self, n: Floats, sums: Floats, scatter: Floats, days: Floats, assumed: Floats) -> None:
         weekdays, count = _weekdays(days), (n > 0).sum(axis=0)
         by_weekday = weekdays.T @ n
         seen = (by_weekday > 0).sum(axis=0)
@@ -136,7 +140,9 @@ class _History:
         residuals = (ratio(sums, n) - weekdays @ self.expected) * np.sqrt(ratio(n * count, n.sum(axis=0)))
         squares = (residuals**2).sum(axis=0)
         own_freedom = np.maximum(count - np.maximum(self.has_own_mean.sum(axis=0), 1), 0)
-        blended = (squares + _ASSUMED_DAYS * assumed) / (own_freedom + _ASSUMED_DAYS)
+        # Once there are days to compare, they are expected to show sampling noise as well.
+        sampling = ratio(scatter.sum(axis=0) * count, n.sum(axis=0) ** 2) * (own_freedom > 0)
+        blended = (squares + _ASSUMED_DAYS * (assumed + sampling)) / (own_freedom + _ASSUMED_DAYS)
         self.variance = np.maximum(blended, ratio(squares, own_freedom))
         measured = ratio((residuals[1:] * residuals[:-1]).sum(axis=0), squares)
         # Measured against their own mean, days look less alike than they are, by about (1 + 3r) / days.
@@ -144,7 +150,7 @@ class _History:
         correlation = (shown + _ASSUMED_DAYS * _ASSUMED_CORRELATION) / (own_freedom + _ASSUMED_DAYS)
         self.correlation = np.clip(correlation, 0, _MOST_CORRELATION)
         # Days that are alike also say less about the variance.
-        self.freedom = _ASSUMED_DAYS + own_freedom * (1 - self.correlation) / (1 + self.correlation)
+        self.freedom = _ASSUMED_DAYS + own_freedom * (1 - self.correlation**2) / (1 + self.correlation**2)
 
     def variance_of_change(self, column: Indices, length: Floats, mix: Floats) -> Floats:
         """Of a mean over `length` later days, with this mix of weekdays, minus what was expected of them."""
