@@ -91,7 +91,7 @@ def errors_of(rng: np.random.Generator, samples: int) -> Errors:
         steps.append((int(action[0]), int(report[0])))
         belief = Planner(kernels, COSTS).posteriors(belief[None], action)[0, report[0]]
         true_belief = shares(true_belief @ truth.steps[steps[-1]])
-    low, high = belief_bounds(kernels, PRIOR, steps)
+    low, high = belief_bounds([kernels] * len(steps), PRIOR, steps)
     tables = [(kernels.transitions, LOOP.transitions), (kernels.observations, LOOP.observations)]
     return Errors(
         *(float(total_variation(kernel.point - true).max()) for kernel, true in tables),

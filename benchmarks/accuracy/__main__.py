@@ -18,6 +18,7 @@ NAMES = (
     "unsteady_logs",
     "monitors",
     "diagnostic",
+    "hidden_difficulty",
     "decisiveness",
     "forecasts",
 )

@@ -8,6 +8,7 @@ from gvss_cli.commands.support.declare import Panel, command
 from gvss_cli.commands.support.diagnostic_options import BeliefOptions, ModelArgument
 from gvss_cli.commands.support.options import CommonOptions, option
 from gvss_cli.commands.support.reply import Reply
+from gvss_cli.core.errors import Exit
 from gvss_cli.core.results import Notes
 
 app = typer.Typer()
@@ -26,7 +27,8 @@ def control(
     """What should the repair loop do, and what can it cost at worst?
 
     Finds the policy with the least expected cost under the costs in gvss.toml, including when to stop,
-    and bounds its cost over every model that the intervals allow.
+    and bounds its cost over every model that the intervals allow. Exits 3, with no cost, where the model's
+    own episodes refute a row that the policy depends on.
     """
     from gvss_cli.diagnostics import control as controller
     from gvss_cli.diagnostics.caveats import note_basis
@@ -52,4 +54,5 @@ def control(
             "stop_costs": fitted.by_state(costs.stopping),
         },
         notes=notes,
+        exit_code=Exit.NO_ANSWER if result.refuted_rows else Exit.OK,
     )

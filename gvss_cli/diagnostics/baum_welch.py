@@ -30,6 +30,12 @@ class Episodes:
     def __getitem__(self, which: slice | Flags) -> "Episodes":
         return Episodes(self.steps, self.starts[which], self.lengths[which], self.weights[which])
 
+    @property
+    def places(self) -> Indices:
+        """Where each episode's steps are in `steps`, one episode after another."""
+        offsets = np.repeat(self.starts - (self.lengths.cumsum() - self.lengths), self.lengths)
+        return np.asarray(offsets + np.arange(len(offsets)))
+
     def batches(self, size: int = _EPISODES_AT_ONCE) -> Iterator["Batch"]:
         return (Batch(self[first : first + size]) for first in range(0, len(self.starts), size))
 
@@ -45,7 +51,8 @@ class Laws:
     @property
     def emissions(self) -> Floats:
         """[a, y, j], with ones at y = UNKNOWN."""
-        return np.pad(self.observations.transpose(0, 2, 1), ((0, 0), (0, 1), (0, 0)), constant_values=1)
+        by_report = self.observations.transpose(0, 2, 1)
+        return np.concatenate([by_report, np.ones_like(by_report[:, :1])], axis=1)
 
     @property
     def steps(self) -> Floats:
@@ -77,7 +84,7 @@ class _Slice:
 
 class Batch:
     def __init__(self, episodes: Episodes) -> None:
-        self.weights = episodes.weights
+        self.episodes, self.weights = episodes, episodes.weights
         places = np.zeros(len(episodes.starts), dtype=np.intp)
         self.slices = [_Slice(episodes, position, places) for position in range(episodes.lengths.max())]
 

@@ -1,6 +1,6 @@
 """The belief over failure states after a sequence of actions and reports, with bounds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +61,7 @@ def diagnose(
     planner = Planner(model.kernels, costs)
     horizon = solvable_horizon(planner, horizon)
     belief, updates, reason = _filtered(model, prior, steps, notes)
-    low, high = belief_bounds(model.kernels, prior, steps)
+    low, high = belief_bounds(_unrefuted(model, steps), prior, steps)
     best = int(belief.argmax())
     action = None if reason else int(planner.best_actions(belief[None], horizon)[0])
     looks = [done for done, report in steps if report is not None or not model.is_probe(done)]
@@ -80,15 +80,15 @@ def diagnose(
     )
 
 
-def belief_bounds(kernels: Kernels, prior: Floats, steps: Sequence[Step]) -> Bounds:
-    """They hold for every model inside the boxes.
+def belief_bounds(kernels: Iterable[Kernels], prior: Floats, steps: Sequence[Step]) -> Bounds:
+    """They hold for every model inside the boxes, which `kernels` gives for each step.
 
     Two sound bounds are carried and intersected: one on the unnormalised belief, which is exact for probes,
     and one on the belief itself, which does not widen without end.
     """
-    moves, reports = kernels.transitions, kernels.observations
     least = most = low = high = prior
-    for action, report in steps:
+    for (action, report), boxes in zip(steps, kernels, strict=True):
+        moves, reports = boxes.transitions, boxes.observations
         least, most = least @ moves.low[action], most @ moves.high[action]
         low, high = (
             -extreme_mean(low, high, -moves.low[action].T),
@@ -115,6 +115,15 @@ def one_step_bound(kernels: Kernels, belief: Floats, action: int, report: int) -
     )
     least_chance = belief @ -extreme_mean(moves.low[action], moves.high[action], -low)
     return float(error / least_chance) if error < least_chance else 1.0
+
+
+def _unrefuted(model: Model, steps: Sequence[Step]) -> Iterator[Kernels]:
+    """At each step, a row that the model's own episodes refute there may be anything."""
+    for place in range(len(steps)):
+        kernels = model.kernels
+        for found in model.refuted_after([action for action, _ in steps[:place]]):
+            kernels = kernels.opened(found.table, *model.place(found.row))
+        yield kernels
 
 
 def _repeated_probes(model: Model, actions: Sequence[int]) -> Iterator[str]:

@@ -11,6 +11,8 @@ from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, s
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
 from gvss_cli.stats.histogram import Floats
 
+_LEAST_RETRIES = 30
+
 
 def note_basis(artifact: Json, notes: Notes) -> None:
     if artifact["version_key"]["evidence"] == "synthetic":
@@ -58,6 +60,16 @@ def note_planning(model: Model, costs: Costs, prior: Floats, notes: Notes) -> No
             "untried_actions",
             f"There is no evidence on {listed(untried, 3)}, so a better action may exist. See 'gvss plan "
             "diagnostic'.",
+        )
+
+
+def note_retries(model: Model, repairs: Iterable[str], notes: Notes) -> None:
+    """`repairs` are run on an image that an earlier repair may have failed to mend."""
+    if names := sorted(name for name in repairs if model.history.retries.get(name, 0) < _LEAST_RETRIES):
+        notes.warn(
+            "retries_untested",
+            f"The costs assume that a retry of {listed(names)} works as often as a first attempt, and the fit "
+            "tested too few retries to tell. Label whole loops, with episode_id and step, and refit.",
         )
 
 

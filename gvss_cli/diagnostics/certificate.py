@@ -40,14 +40,15 @@ def occupancy(policy: Policy, kernels: Kernels, prior: Floats) -> list[Floats]:
 
 
 def row_visits(policy: Policy, kernels: Kernels, prior: Floats) -> dict[str, Floats]:
-    """How often the policy depends on each row. A report counts only where the policy branches on it."""
-    visits = {table: np.zeros(kernels.transitions.known.shape) for table in (OBSERVATION, TRANSITION)}
-    for layer, reached in zip(policy, occupancy(policy, kernels, prior), strict=True):
+    """[step, action, state]: how often the policy depends on a row. A report counts only if it is heeded."""
+    shape = len(policy), *kernels.transitions.known.shape
+    visits = {table: np.zeros(shape) for table in (OBSERVATION, TRANSITION)}
+    for step, (layer, reached) in enumerate(zip(policy, occupancy(policy, kernels, prior), strict=True)):
         branching = np.ptp(layer.successors, axis=1) > 0
         for action in np.unique(layer.actions[layer.actions != STOPPED]):
             nodes = layer.actions == action
-            visits[TRANSITION][action] += reached[nodes].sum(axis=0)
-            visits[OBSERVATION][action] += (
+            visits[TRANSITION][step, action] += reached[nodes].sum(axis=0)
+            visits[OBSERVATION][step, action] += (
                 reached[nodes & branching].sum(axis=0) @ kernels.transitions.point[action]
             )
     return visits

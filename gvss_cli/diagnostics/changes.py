@@ -143,8 +143,8 @@ def _scan(
 def _holds_for_fixtures(injections: Injections, during: str, period: str, split: int, test: RowTest) -> bool:
     """The scan counts a fixture once a period. A change must also hold with each counted only once."""
     if not injections.records.rows(f"""
-        SELECT 1 FROM injection WHERE {during} AND fixture_id IS NOT NULL
-        GROUP BY fixture_id HAVING min({period}) < max({period}) LIMIT 1
+        SELECT 1 FROM injection WHERE {during} AND {injections.unit_sql} IS NOT NULL
+        GROUP BY {injections.unit_sql} HAVING min({period}) < max({period}) LIMIT 1
     """):
         return True
     sides = Sides.read(injections, f"{during} AND {period} < {split}", f"{during} AND {period} >= {split}")

@@ -1,7 +1,7 @@
 """What the repair loop should do, and what it can cost."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gvss_cli.core.errors import UsageError
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics import certificate
-from gvss_cli.diagnostics.caveats import note_planning, note_repeats
+from gvss_cli.diagnostics.caveats import note_planning, note_repeats, note_retries
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.planner import STOPPED, Planner, Policy
 from gvss_cli.diagnostics.rows import TABLES, Row
@@ -43,13 +43,16 @@ class GapRow:
 
 @dataclass(frozen=True)
 class Outlook:
+    """All three costs are None where the policy depends on `refuted_rows`."""
+
     first_action: str
     expected_cost: float | None
-    worst_case_cost: float
+    worst_case_cost: float | None
     # GVSS-07's own bound on the same cost.
-    paper_bound: float
+    paper_bound: float | None
     reason: str | None
     unidentified_rows: list[dict[str, str]]
+    refuted_rows: list[dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,10 @@ def control(
     nodes = _nodes(policy, model, prior)
     again = {node.action for node in nodes for to in node.next.values() if nodes[to].action == node.action}
     note_repeats(again.intersection(model.vocabulary.probes), notes)
+    if not outlook.refuted_rows:
+        note_retries(model, _retried(policy, model), notes)
     note_planning(model, costs, prior, notes)
+    worst = outlook.worst_case_cost
     return Control(
         **vars(outlook),
         horizon=horizon,
@@ -94,7 +100,7 @@ def control(
         prior=model.by_state(prior),
         stop_now_cost=float(prior @ costs.stopping),
         policy=nodes,
-        gap_rows=_gap_rows(policy, model, costs, prior, outlook.worst_case_cost),
+        gap_rows=[] if worst is None else _gap_rows(policy, model, costs, prior, worst),
         nominal=_outlook(nominal, model, costs, prior, horizon) if robust else None,
     )
 
@@ -102,19 +108,42 @@ def control(
 def _outlook(policy: Policy, model: Model, costs: Costs, prior: Floats, horizon: int) -> Outlook:
     kernels = model.kernels
     expected = certificate.expected_cost(policy, kernels, costs, prior)
+    visited = certificate.row_visits(policy, kernels, prior)
     holes: list[Row] = [
         model.row(table, action, state)
-        for table, visits in certificate.row_visits(policy, kernels, prior).items()
-        for action, state in np.argwhere((visits > 0) & ~kernels.table(table).known)
+        for table, visits in visited.items()
+        for action, state in np.argwhere(visits.any(axis=0) & ~kernels.table(table).known)
     ]
+    first, unidentified = model.action_name(policy[0].actions[0]), [row._asdict() for row in holes]
+    refuted = dict.fromkeys(
+        found.row
+        for step in range(len(policy))
+        for found in model.refuted_after(certificate.actions_used(policy[:step]))
+        if visited[found.table][step][model.place(found.row)]
+    )
+    if refuted:
+        reason = f"The policy depends on rows that the model's own episodes refute: {listed(refuted, 3)}."
+        return Outlook(first, None, None, None, reason, unidentified, [row._asdict() for row in refuted])
     return Outlook(
-        first_action=model.action_name(policy[0].actions[0]),
+        first_action=first,
         expected_cost=None if holes else expected,
         worst_case_cost=certificate.worst_cost(policy, kernels, costs, prior),
         paper_bound=expected + certificate.paper_gap(policy, kernels, costs, horizon),
         reason=f"The policy depends on rows with no evidence: {listed(holes, 3)}." if holes else None,
-        unidentified_rows=[row._asdict() for row in holes],
+        unidentified_rows=unidentified,
+        refuted_rows=[],
     )
+
+
+def _retried(policy: Policy, model: Model) -> set[str]:
+    """The repairs that the policy may run after another."""
+    retried, repaired = set(), np.zeros(1, dtype=bool)
+    for layer, following in pairwise(policy):
+        repairs = np.array([action != STOPPED and not model.is_probe(action) for action in layer.actions])
+        retried |= {model.action_name(action) for action in layer.actions[repairs & repaired]}
+        onward = layer.successors[(repairs | repaired) & (layer.actions != STOPPED)]
+        repaired = np.isin(np.arange(len(following.actions)), onward)
+    return retried
 
 
 def _nodes(policy: Policy, model: Model, prior: Floats) -> list[Node]:

@@ -8,6 +8,7 @@ from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.keys import key_label, key_sql, selected_keys
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, Row, Tally, units
+from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION
@@ -41,7 +42,7 @@ def row_coverage(records: Records, settings: Settings, filters: Filters, notes: 
         return []
     where = records.filter_sql(INJECTION, Filters(where=filters.where))
     vocabulary = read_vocabulary(records, settings.diagnostic, notes, where)
-    injections = Injections(records, vocabulary.probes)
+    injections = Injections(records, vocabulary.probes, unit=injection_unit(records, settings.unit, notes))
     rows = []
     for keyed in keys:
         condition = all_of([records.filter_sql(INJECTION, filters), key_sql(records, keyed.key)])

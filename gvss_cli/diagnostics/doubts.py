@@ -6,8 +6,18 @@ from gvss_cli.core.results import Notice
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.drift import RowTest, Sides
 from gvss_cli.diagnostics.evidence import Labelled
-from gvss_cli.diagnostics.rows import OBSERVATION, Row, Tally
+from gvss_cli.diagnostics.history import History
+from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, Tally
 from gvss_cli.diagnostics.tables import Loan
+
+_HISTORY_CODES = {TRANSITION: "hidden_difficulty", OBSERVATION: "reports_not_independent"}
+_HISTORY_MESSAGES = {
+    TRANSITION: "How a repair turns out depends on earlier steps: {}. Some images are harder than their label "
+    "says, so costs and bounds over several steps do not hold. Give the hard ones their own label, and refit.",
+    OBSERVATION: "Reports depend on earlier steps: {}. Another look tells less than the model assumes, so costs "
+    "and bounds over several steps do not hold. Make each evaluation afresh, or give the images that mislead "
+    "the evaluator their own label, and refit.",
+}
 
 
 def find_doubts(
@@ -40,6 +50,14 @@ def find_doubts(
             )
         )
     return found
+
+
+def history_doubts(history: History) -> list[Notice]:
+    """One for each table, with its clearest evidence."""
+    clearest = {found.table: found.evidence for found in reversed(history.dependences)}
+    return [
+        Notice(_HISTORY_CODES[t], _HISTORY_MESSAGES[t].format(said)) for t, said in sorted(clearest.items())
+    ]
 
 
 def _selectively_labelled(labelled: Labelled, test: RowTest) -> list[str]:

@@ -1,4 +1,4 @@
-"""The queries that reduce injection records to counts, with each fixture counted once."""
+"""The queries that reduce injection records to counts, with each unit of evidence counted once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.diagnostics.bins import report_sql
 from gvss_cli.diagnostics.labels import labelled_sql
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, Tally
+from gvss_cli.diagnostics.unit import FIXTURE, unit_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION
 from gvss_cli.store.sql_text import literal
@@ -19,7 +20,7 @@ _OTHER = "(other)"
 
 @dataclass(frozen=True)
 class Pairs:
-    """A row's shared fixtures, with the candidate's gain and loss in each category summed over them."""
+    """A row's shared units, with the candidate's gain and loss in each category summed over them."""
 
     shared: int
     gains: dict[str, float]
@@ -28,18 +29,18 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Some records with their labels settled. Unless a fixture `repeats` an action, each is a unit."""
+    """Some records with their labels settled. Unless a unit `repeats` an action, each counts in full."""
 
     records: Records
     relation: str
-    has_fixtures: bool
+    has_units: bool
     repeats: bool
 
     def tally(self, weight: str = "1") -> Tally:
         return self.tallies("0", weight).get(0, {})
 
     def tallies(self, part: str, weight: str = "1") -> dict[Any, Tally]:
-        """A tally for each value of `part`. A fixture counts once in each part in which it occurs."""
+        """A tally for each value of `part`. A unit counts once in each part in which it occurs."""
         found: dict[Any, Tally] = defaultdict(dict)
         for value, table, action, state, category, count in self.records.rows(f"""
             SELECT part, {_ROW}, category, sum(share) FROM {self.units_sql(part, weight)}
@@ -55,8 +56,8 @@ class Labelled:
         return {name for (name,) in named}
 
     def first_states(self) -> dict[str, float]:
-        """How many fixtures were seen in each state before an action."""
-        counted = "count(DISTINCT fixture_id) + count(*) FILTER (fixture_id IS NULL)"
+        """How many units were seen in each state before an action."""
+        counted = "count(DISTINCT _unit) + count(*) FILTER (_unit IS NULL)"
         return dict(self.records.rows(f"SELECT _before, {counted} FROM {self.relation} GROUP BY ALL"))
 
     def note_left_out(self, notes: Notes) -> int:
@@ -77,15 +78,15 @@ class Labelled:
         return kept
 
     def units_sql(self, part: str = "0", weight: str = "1") -> str:
-        """Each category's `share` of a fixture, or of the records that have no fixture."""
+        """Each category's `share` of a `_unit`, or of the records that have none."""
         outcomes = self._outcomes_sql(part, weight)
         if not self.repeats:
-            return f"(SELECT part, {_ROW}, fixture_id, category, weight AS share FROM {outcomes})"
-        repeats = f"sum(count(*)) OVER (PARTITION BY part, {_ROW}, fixture_id)"
+            return f"(SELECT part, {_ROW}, _unit, category, weight AS share FROM {outcomes})"
+        repeats = f"sum(count(*)) OVER (PARTITION BY part, {_ROW}, _unit)"
         return f"""(
-            SELECT part, {_ROW}, fixture_id, category,
-                   sum(weight) / CASE WHEN fixture_id IS NULL THEN 1 ELSE {repeats} END AS share
-            FROM {outcomes} GROUP BY part, {_ROW}, fixture_id, category
+            SELECT part, {_ROW}, _unit, category,
+                   sum(weight) / CASE WHEN _unit IS NULL THEN 1 ELSE {repeats} END AS share
+            FROM {outcomes} GROUP BY part, {_ROW}, _unit, category
         )"""
 
     @property
@@ -97,13 +98,13 @@ class Labelled:
         # An episode that retries until it succeeds returns to a row only after failing. Averaging its visits
         # would overrate the action, while the first visit alone is a fair draw.
         first_visit = f"""
-            QUALIFY fixture_id IS NULL OR 1 = rank() OVER (
-                PARTITION BY part, {_ROW}, fixture_id, episode_id
+            QUALIFY _unit IS NULL OR 1 = rank() OVER (
+                PARTITION BY part, {_ROW}, _unit, fixture_id, episode_id
                 ORDER BY step, CASE WHEN episode_id IS NOT NULL AND step IS NULL THEN (time, _seq) END
             )"""
         return f"""(
             SELECT * FROM (
-                SELECT {part} AS part, kind, action, fixture_id, episode_id, step, time, _seq,
+                SELECT {part} AS part, kind, action, _unit, fixture_id, episode_id, step, time, _seq,
                        CASE WHEN kind = '{OBSERVATION}' THEN _after ELSE _before END AS state,
                        CASE WHEN kind = '{OBSERVATION}' THEN _report WHEN NOT _probe THEN _after END
                            AS category,
@@ -122,10 +123,16 @@ class Injections:
     bins: Sequence[float] = ()
     # Where given, all other reports count as one.
     known_reports: Sequence[str] | None = None
+    # The field that takes the place of the fixture as the unit of evidence.
+    unit: str | None = None
     _read: dict[str, Labelled] = field(default_factory=dict)
 
     def has(self, column: str) -> bool:
         return self.records.has(INJECTION, column)
+
+    @property
+    def unit_sql(self) -> str:
+        return unit_sql(self.records, self.unit)
 
     @property
     def _report_sql(self) -> str:
@@ -137,36 +144,36 @@ class Injections:
 
     def among(self, condition: str) -> Labelled:
         if condition not in self._read:
-            named = fixtures = trials = 0
-            if self.has("fixture_id"):
+            unit, named, units, trials = self.unit_sql, 0, 0, 0
+            if unit != FIXTURE or self.has(FIXTURE):
                 # Hashes keep this small. A collision only sends the records down the slower path.
-                named, fixtures, trials = self.records.rows(f"""
-                    SELECT count(*), count(DISTINCT hash(fixture_id)),
-                           count(DISTINCT hash(fixture_id, action))
-                    FROM injection WHERE ({condition}) AND fixture_id IS NOT NULL
+                named, units, trials = self.records.rows(f"""
+                    SELECT count(*), count(DISTINCT hash({unit})), count(DISTINCT hash({unit}, action))
+                    FROM injection WHERE ({condition}) AND {unit} IS NOT NULL
                 """)[0]
-            relation = labelled_sql(condition, self.probes, self._report_sql, repeats=fixtures < named)
+            repeats = units < named if unit == FIXTURE else self.has(FIXTURE)
+            relation = labelled_sql(condition, self.probes, self._report_sql, unit, repeats=repeats)
             self._read[condition] = Labelled(self.records, relation, named > 0, trials < named)
         return self._read[condition]
 
     def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:
-        """The rows in which the two sets of records share fixtures."""
+        """The rows in which the two sets of records share units."""
         old, new = self.among(baseline), self.among(candidate)
-        if not (old.has_fixtures and new.has_fixtures):
+        if not (old.has_units and new.has_units):
             return {}
-        fixtures = (f"SELECT fixture_id FROM injection WHERE {side}" for side in (baseline, candidate))
-        shared_only = " AND ".join(f"fixture_id IN ({side})" for side in fixtures)
+        units = (f"SELECT {self.unit_sql} FROM injection WHERE {side}" for side in (baseline, candidate))
+        shared_only = " AND ".join(f"_unit IN ({side})" for side in units)
         found: dict[Row, Pairs] = {}
         for table, action, state, category, shared, gain, loss in self.records.rows(f"""
             SELECT {_ROW}, category, sum(sum(before)) OVER (PARTITION BY {_ROW}),
                    sum(greatest(after - before, 0)), sum(greatest(before - after, 0))
             FROM (
-                SELECT {_ROW}, fixture_id, category,
+                SELECT {_ROW}, _unit, category,
                        sum(share * (1 - side)) AS before, sum(share * side) AS after
                 FROM (SELECT 0 AS side, * FROM {old.units_sql()} UNION ALL SELECT 1, * FROM {new.units_sql()})
-                WHERE {shared_only} GROUP BY {_ROW}, fixture_id, category
-                WINDOW fixture AS (PARTITION BY {_ROW}, fixture_id)
-                QUALIFY min(min(side)) OVER fixture < max(max(side)) OVER fixture
+                WHERE {shared_only} GROUP BY {_ROW}, _unit, category
+                WINDOW unit AS (PARTITION BY {_ROW}, _unit)
+                QUALIFY min(min(side)) OVER unit < max(max(side)) OVER unit
             ) GROUP BY {_ROW}, category
         """):
             pairs = found.setdefault(Row(table, action, state), Pairs(round(shared), {}, {}))

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.diagnostics.bins import bin_names
-from gvss_cli.diagnostics.doubts import find_doubts
+from gvss_cli.diagnostics.doubts import find_doubts, history_doubts
 from gvss_cli.diagnostics.drift import RowTest
 from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.diagnostics.history_tests import find_history
 from gvss_cli.diagnostics.latent_rows import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Tally, row_name
+from gvss_cli.diagnostics.step_counts import count_steps
 from gvss_cli.diagnostics.strata import by_field, by_fold
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.validation import find_splits, held_out
@@ -46,11 +48,13 @@ def fit_tables(
     note_case_variants([vocabulary.states, vocabulary.actions, reports], notes)
     loan = Loan(material.synthetic, parameters.assume_gap or 0)
     rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
+    history = find_history(count_steps(injections, material.condition), rows, alpha)
     latent = parameters.latent and add_latent(
-        rows, injections, material.condition, vocabulary, reports, parameters.latent, notes
+        rows, injections, material.condition, vocabulary, reports, parameters.latent, history, alpha, notes
     )
     test = RowTest(alpha, method, margin)
     doubts = find_doubts(injections.among(material.condition), tally, loan, vocabulary.declared_probes, test)
+    doubts += history_doubts(history)
     for doubt in doubts:
         notes.warn(doubt.code, doubt.message)
     if not tally and not loan.tally:
@@ -60,9 +64,10 @@ def fit_tables(
             "is unidentified. Inject known failures, or have people label some.",
         )
     return model_tables(rows, vocabulary, reports) | {
-        "has_fixtures": injections.among(material.condition).has_fixtures,
-        "assumptions": _assumptions(parameters, method, loan),
-        "validation": _validation(material, parameters, reports, test, notes) | {"doubts": doubts},
+        "has_fixtures": injections.among(material.condition).has_units,
+        "assumptions": _assumptions(parameters, method, loan, injections.unit),
+        "validation": _validation(material, parameters, reports, test, notes)
+        | {"history": history, "doubts": doubts},
         "latent": latent,
     }
 
@@ -104,8 +109,11 @@ def _reports(material: Material, parameters: FitParameters) -> list[str]:
     return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
 
 
-def _assumptions(parameters: FitParameters, method: Method, loan: Loan) -> list[str]:
-    said = ["Fixtures, and records without one, are independent, and the states and reports are complete."]
+def _assumptions(parameters: FitParameters, method: Method, loan: Loan, unit: str | None) -> list[str]:
+    units = f"Records that differ in {unit}" if unit else "Fixtures, and records without one,"
+    said = [f"{units} are independent, and the states and reports are complete."]
+    if unit:
+        said.append(f"Each {unit} counts once in a row, so the row describes the average {unit}.")
     said.append("Which records got labels did not depend on their reports or on how the action turned out.")
     if parameters.half_life:
         said.append(

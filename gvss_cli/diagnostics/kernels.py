@@ -1,6 +1,6 @@
 """A diagnostic artifact as arrays: each row's point estimate and confidence box, with costs and a prior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import listed
+from gvss_cli.diagnostics.history import Dependence, History
 from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
 from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, place_of
 from gvss_cli.stats.categorical import Flags, shares, tv_upper
@@ -65,6 +66,10 @@ class Kernels:
             else Kernels(changed, self.observations)
         )
 
+    def opened(self, table: str, action: int, state: int) -> "Kernels":
+        """With nothing known of this row."""
+        return self.near_point(table, action, state, slack=1.0)
+
     def at_points(self) -> "Kernels":
         return Kernels(Kernel.exact(self.transitions.point), Kernel.exact(self.observations.point))
 
@@ -83,6 +88,7 @@ class Model:
     vocabulary: Vocabulary
     reports: list[str]
     kernels: Kernels
+    history: History
 
     @classmethod
     def of(cls, tables: Json, *, posterior: bool = False) -> "Model":
@@ -94,7 +100,7 @@ class Model:
             _kernel(rows, TRANSITION, vocabulary, vocabulary.states, point),
             _kernel(rows, OBSERVATION, vocabulary, reports, point),
         )
-        return cls(vocabulary, reports, kernels)
+        return cls(vocabulary, reports, kernels, History.of(tables))
 
     def row(self, table: str, action: int, state: int) -> Row:
         return Row(table, self.vocabulary.actions[action], self.vocabulary.states[state])
@@ -104,6 +110,16 @@ class Model:
 
     def is_probe(self, action: int) -> bool:
         return action >= 0 and self.vocabulary.actions[action] in self.vocabulary.probes
+
+    def refuted_after(self, earlier: Sequence[int]) -> list[Dependence]:
+        """The rows that the model's own episodes refute, for a step that follows these actions."""
+        repaired = not all(map(self.is_probe, earlier))
+        return [
+            d for d in self.history.dependences if d.applies(after_step=bool(earlier), after_repair=repaired)
+        ]
+
+    def place(self, row: Row) -> tuple[int, int]:
+        return self.vocabulary.actions.index(row.action), self.vocabulary.states.index(row.state)
 
     def by_state(self, values: Floats) -> Json:
         return dict(zip(self.vocabulary.states, values.tolist(), strict=True))

@@ -10,8 +10,8 @@ _INDEPENDENT = f"coalesce(label_source IN {INDEPENDENT_LABEL_SOURCES}, false)"
 _MOMENT = ("fixture_id", "episode_id", "step", "injection_mechanism")
 
 
-def labelled_sql(condition: str, probes: Sequence[str], report: str, *, repeats: bool) -> str:
-    """The records with `_probe`, `_before`, `_after`, `_report` and `_left_out`, which is NULL for evidence.
+def labelled_sql(condition: str, probes: Sequence[str], report: str, unit: str, *, repeats: bool) -> str:
+    """The records with `_unit`, `_probe`, `_before`, `_after`, `_report` and `_left_out`, NULL for evidence.
 
     The two states are NULL unless an independent label, and no dispute, gives them. A dispute needs a
     fixture that `repeats`.
@@ -28,7 +28,7 @@ def labelled_sql(condition: str, probes: Sequence[str], report: str, *, repeats:
                        WHEN _report IS NULL AND (_probe OR _before IS NULL) THEN 'no_report'
                   END AS _left_out
         FROM (
-            SELECT *, {probe} AS _probe, {report} AS _report,
+            SELECT *, {unit} AS _unit, {probe} AS _probe, {report} AS _report,
                    CASE WHEN {_INDEPENDENT} AND NOT _disputed THEN _first END AS _before,
                    CASE WHEN {_INDEPENDENT} AND NOT _disputed
                         THEN CASE WHEN {probe} AND {unmoved} THEN _first ELSE _second END

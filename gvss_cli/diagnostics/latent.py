@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import partial
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Laws, Run, climb, maximise
+from gvss_cli.diagnostics.history import ALPHA_SHARE
 from gvss_cli.diagnostics.latent_misfit import contradicts, lacks_a_state
+from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION
 from gvss_cli.stats.categorical import Flags, total_variation
@@ -17,11 +20,9 @@ LEAST_COUNT = 30
 LEAST_ANCHORS = 5
 # Distances in total variation: two states this close look alike, and two restarts this far apart disagree.
 _ALIKE, _APART = 0.05, 0.1
-_LARGEST_ERROR = 0.05
-# In a direction that the data leave free, the standard error comes out as 1 / sqrt(_RIDGE).
-_RIDGE = 0.01
+# Two and a half such standard errors make 0.1, the distance at which `stale` refutes a row by default.
+_LARGEST_ERROR = 0.04
 _EQUAL_NATS, _EQUAL_NATS_A_STEP = 2.0, 2e-5
-_SLOPES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class LatentFit:
     # Whether the labelled steps refute the fit, and whether a state that no label names explains more.
     contradicts_labels: bool
     lacks_a_state: bool
+    # Whether reports are proven to repeat the one before, and which states to resist a second repair.
+    repeats_reports: bool
+    resists_retries: Flags
 
 
 def table_of(laws: Laws, table: str) -> Floats:
@@ -42,7 +46,7 @@ def table_of(laws: Laws, table: str) -> Floats:
 
 
 def fit_latent(
-    episodes: Episodes, states: int, reports: int, probes: Flags, search: LatentSearch
+    episodes: Episodes, states: int, reports: int, probes: Flags, search: LatentSearch, alpha: float
 ) -> LatentFit | None:
     """None if no episode is possible: each one changes its label across a probe, or between two steps."""
     shapes = [(states,), (len(probes), states, states), (len(probes), states, reports)]
@@ -62,30 +66,11 @@ def fit_latent(
     best = max(runs, key=lambda run: run.log_likelihoods[-1])
     search.progress("Latent fit: trying one more state")
     refuted, too_few = contradicts(best.laws, labelled, probes), lacks_a_state(batches, best, probes)
-    failures = _failures(episodes, best, runs, anchors, probes, misfits=refuted or too_few)
-    return LatentFit(best, runs, anchors, failures, contradictory, refuted, too_few)
-
-
-def standard_errors(episodes: Episodes, laws: Laws, probes: Flags) -> dict[str, Floats]:
-    """Each row's largest, from the score matrix. They are huge where it lacks rank in the row's direction."""
-    tables = list(vars(laws).values())
-    sizes = [table.size for table in tables]
-    information = _RIDGE * np.eye(sum(sizes))
-    for batch in episodes.batches(max(_SLOPES_AT_ONCE // sum(sizes), 1)):
-        slopes = batch.slopes(laws)
-        slopes.transitions[:, probes] = 0
-        # A row sums to 1, so only slopes that differ from their mean can move it.
-        centred = [slope - slope.mean(axis=-1, keepdims=True) for slope in vars(slopes).values()]
-        scores = np.hstack([part.reshape(len(batch.weights), -1) for part in centred])
-        scores *= np.sqrt(batch.weights)[:, None]
-        information += scores.T @ scores
-    variances = np.split(np.diag(np.linalg.inv(information)), np.cumsum(sizes)[:-1])
-    errors = [
-        # The direction that changes a row's sum is free, and no part of the model.
-        np.sqrt(np.abs(part.reshape(table.shape) - 1 / (_RIDGE * table.shape[-1]))).max(axis=-1)
-        for part, table in zip(variances, tables, strict=True)
-    ]
-    return {TRANSITION: errors[1], OBSERVATION: errors[2]}
+    scores, level = score_fit(episodes, best.laws, probes), alpha * ALPHA_SHARE
+    repeats = scores.repeating > -NormalDist().inv_cdf(level)
+    resists = scores.resisting > -NormalDist().inv_cdf(level / states)
+    failures = _failures(best, runs, anchors, scores.errors, misfits=refuted or too_few)
+    return LatentFit(best, runs, anchors, failures, contradictory, refuted, too_few, repeats, resists)
 
 
 def _tell(search: LatentSearch, restart: int, iteration: int) -> None:
@@ -93,8 +78,7 @@ def _tell(search: LatentSearch, restart: int, iteration: int) -> None:
 
 
 def _labelled_counts(episodes: Episodes, shapes: list[tuple[int, ...]]) -> tuple[Laws, Floats]:
-    offsets = np.repeat(episodes.starts - (episodes.lengths.cumsum() - episodes.lengths), episodes.lengths)
-    action, report, before, after = episodes.steps[offsets + np.arange(len(offsets))].T
+    action, report, before, after = episodes.steps[episodes.places].T
     weights = np.repeat(episodes.weights, episodes.lengths)
     counts, anchors = Laws(*map(np.zeros, shapes)), np.zeros(shapes[0])
     for table, state, outcome in ((counts.transitions, before, after), (counts.observations, after, report)):
@@ -117,11 +101,10 @@ def _aliased(best: Run, errors: Floats) -> Flags:
 
 
 def _failures(
-    episodes: Episodes, best: Run, runs: list[Run], anchors: Floats, probes: Flags, *, misfits: bool
+    best: Run, runs: list[Run], anchors: Floats, errors: dict[str, Floats], *, misfits: bool
 ) -> dict[str, NDArray[np.object_]]:
     equal = _EQUAL_NATS + _EQUAL_NATS_A_STEP * best.counts.transitions.sum()
     rivals = [run for run in runs if best.log_likelihoods[-1] - run.log_likelihoods[-1] <= equal]
-    errors = standard_errors(episodes, best.laws, probes)
     aliased, unanchored = _aliased(best, errors[OBSERVATION]), anchors < LEAST_ANCHORS
     found = {}
     for table in TABLES:

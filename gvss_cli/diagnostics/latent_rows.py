@@ -1,6 +1,6 @@
 """The latent fit of one version key's episodes, entered into its model's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.episodes import read_episodes
 from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.diagnostics.history import ATTEMPT, PREVIOUS_REPORT, Dependence, History
 from gvss_cli.diagnostics.latent import LEAST_ANCHORS, LEAST_COUNT, LatentFit, fit_latent, table_of
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.rows import OBSERVATION, Identification, Row
@@ -26,9 +27,11 @@ def add_latent(
     vocabulary: Vocabulary,
     reports: Sequence[str],
     search: LatentSearch,
+    history: History,
+    alpha: float,
     notes: Notes,
 ) -> Json | None:
-    """Update `rows`, and describe the fit. Counts and intervals stay those of the labels alone."""
+    """Update `rows` and `history`, and describe the fit. Counts and intervals stay those of the labels alone."""
     actions = vocabulary.actions
     states = [state for state in vocabulary.states if state not in vocabulary.unused_states]
     if len(actions) * len(states) * (len(states) + len(reports)) > _MOST_PROBABILITIES:
@@ -41,17 +44,23 @@ def add_latent(
     probes = np.isin(actions, vocabulary.declared_probes)
     fit = None
     if reports and len(episodes.starts):
-        fit = fit_latent(episodes, len(states), len(reports), probes, search)
+        fit = fit_latent(episodes, len(states), len(reports), probes, search, alpha)
         search.progress("")
     if fit is None:
         notes.warn("nothing_latent", "The latent fit found no episode with reports and consistent labels.")
         return None
+    known = {(found.row, found.field) for found in history.dependences}
+    history.dependences.extend(d for d in _dependences(fit, rows, states) if (d.row, d.field) not in known)
+    # Every row is fitted through every other, so one that depends on earlier steps spoils them all.
+    refuted = "The episodes show that earlier steps matter, which the latent fit assumes they do not."
     for row, model_row in rows.items():
         if row.state in states:
             names = reports if row.table == OBSERVATION else states
-            rows[row] = _inferred(
-                model_row, fit, row.table, (actions.index(row.action), states.index(row.state)), names
-            )
+            place = actions.index(row.action), states.index(row.state)
+            failure = refuted if history.dependences else fit.failures[row.table][place]
+            rows[row] = _inferred(model_row, fit, row.table, place, names, failure)
+    if history.dependences:
+        notes.warn("latent_refuted", f"{refuted} So it inferred no row.")
     _note(fit, states, search, notes)
     return {
         "episodes": round(episodes.weights.sum()),
@@ -71,11 +80,23 @@ def add_latent(
     }
 
 
+def _dependences(fit: LatentFit, rows: Iterable[Row], states: list[str]) -> Iterator[Dependence]:
+    for row in (row for row in rows if row.state in states):
+        if row.table == OBSERVATION:
+            if fit.repeats_reports:
+                said = "a report is the same as the one before more often than the hidden states explain"
+                yield Dependence(*row, PREVIOUS_REPORT, said)
+        # Where both show, the repeated reports may be all that makes a state seem to last.
+        elif fit.resists_retries[states.index(row.state)] and not fit.repeats_reports:
+            said = f"the state {row.state} outlasts later repairs more often than first ones"
+            yield Dependence(*row, ATTEMPT, said)
+
+
 def _inferred(
-    row: ModelRow, fit: LatentFit, table: str, place: tuple[int, int], names: Sequence[str]
+    row: ModelRow, fit: LatentFit, table: str, place: tuple[int, int], names: Sequence[str], failure: str
 ) -> ModelRow:
     row = replace(row, expected_count=float(table_of(fit.best.counts, table)[place].sum()))
-    if failure := fit.failures[table][place]:
+    if failure:
         return replace(row, reason=failure) if row.identification is Identification.UNIDENTIFIED else row
     estimate = dict.fromkeys(row.counts, 0.0) | dict(
         zip(names, table_of(fit.best.laws, table)[place].tolist(), strict=True)

@@ -1,7 +1,6 @@
 """The queries behind validation: tallies by fold, and by each field that might split a state."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from gvss_cli.diagnostics.evidence import Injections
@@ -16,14 +15,14 @@ _MOST_VALUES_ASKED = 200
 
 
 def by_fold(injections: Injections, condition: str) -> list[Tally]:
-    """A fixture or an episode stays in one fold."""
-    unit = "coalesce(fixture_id, episode_id)"
+    """A unit or an episode stays in one fold."""
+    unit = "coalesce(_unit, episode_id)"
     fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE hash({unit}) END % {FOLDS}"
     return list(injections.among(condition).tallies(fold).values())
 
 
 def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> dict[str, dict[Any, Tally]]:
-    """By the mechanism, the fields asked for, extra fields with few values, and what came before."""
+    """By the mechanism, the fields asked for, extra fields with few values, and the state before."""
     records, labelled = injections.records, injections.among(condition)
     names = ["injection_mechanism", *keys_of(records.snapshot, INJECTION, EXTRA)[:_MOST_EXTRA_FIELDS], *asked]
     columns = {name: f"({records.field_sql(INJECTION, name)})::VARCHAR" for name in names}
@@ -38,14 +37,4 @@ def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> di
     }
     if injections.has("next_label"):
         found["state_before"] = labelled.tallies("_before")
-    if injections.has("episode_id"):
-        for name, column in (("previous_action", "action"), ("previous_report", "_report")):
-            earlier = f"lag({column}) OVER (PARTITION BY episode_id ORDER BY step, time, _seq)"
-            steps = f"""(
-                SELECT *, {earlier} AS _earlier FROM (
-                    SELECT * FROM {labelled.relation} WHERE episode_id IS NOT NULL
-                    QUALIFY step IS NULL OR _seq = min(_seq) OVER (PARTITION BY episode_id, step)
-                )
-            )"""
-            found[name] = replace(labelled, relation=steps).tallies("_earlier")
     return found

@@ -12,6 +12,7 @@ from gvss_cli.diagnostics.keys import REAL, SYNTHETIC, key_label, key_sql, selec
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.rows import saved_tally, units
 from gvss_cli.diagnostics.tables import Prior
+from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
 from gvss_cli.lifecycle.contract import Inquiry, Kind
 from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, current_key
@@ -22,7 +23,7 @@ from gvss_cli.lifecycle.usage import beyond_sql, filter_parameters, fit_window, 
 from gvss_cli.store.schema import INJECTION
 from gvss_cli.store.sql_text import all_of, any_of, literal
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 KIND = Kind(is_current, judge)
 
 _COLUMNS_READ = [
@@ -112,7 +113,8 @@ def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
 def _draft(
     inquiry: Inquiry, parameters: FitParameters, vocabulary: Vocabulary, key: Json, name: str | None
 ) -> Draft:
-    injections = Injections(inquiry.records, vocabulary.probes, parameters.report_bins)
+    unit = injection_unit(inquiry.records, inquiry.settings.unit, inquiry.notes)
+    injections = Injections(inquiry.records, vocabulary.probes, parameters.report_bins, unit=unit)
     own = select(inquiry, injections, key, parameters, name)
     lender = None
     if parameters.assume_gap is not None and key["evidence"] == REAL:
@@ -138,6 +140,7 @@ def _draft(
         "alpha": alpha,
         "method": method,
         "tv_margin": margin,
+        "unit": unit,
         "vocabulary": vars(vocabulary) | {"reports": material.declared_reports},
         "assume_gap": parameters.assume_gap if lender else None,
         "latent": parameters.latent,

@@ -1,5 +1,6 @@
 """`drift-test` for diagnostic rows: two models, two sets of records, or one provider over time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -15,13 +16,15 @@ from gvss_cli.diagnostics.drift import Design, RowChange, RowTest, Sides, verdic
 from gvss_cli.diagnostics.evidence import Injections, Pairs
 from gvss_cli.diagnostics.keys import key_changes, key_label, key_sql, selected_keys
 from gvss_cli.diagnostics.rows import Row, saved_tally
+from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import read_vocabulary
 from gvss_cli.lifecycle.contract import Inquiry
-from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, SavedModel, current_key, newest_bins
+from gvss_cli.lifecycle.diagnostic_records import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
 from gvss_cli.lifecycle.diagnostic_regime import count_and_times
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INJECTION, UNKNOWN_PROVIDER
+from gvss_cli.store.schema import INJECTION, UNKNOWN_PROVIDER, loose
+from gvss_cli.store.selection.unit import is_off
 from gvss_cli.store.sql_text import all_of, equals, literal
 
 
@@ -72,6 +75,15 @@ def compare_models(
             "bins_differ", "The two models bin their reports differently. Refit with one --report-bins."
         )
     keys = baseline["version_key"], candidate["version_key"]
+    units = {loose(saved_unit(artifact) or "") for artifact in (baseline, candidate)}
+    asked = settings.unit and not is_off(settings.unit) and loose(settings.unit)
+    if len(units) > 1 or (asked and asked not in units):
+        counted_by = " and by ".join(dict.fromkeys(saved_unit(m) or "fixture" for m in (baseline, candidate)))
+        notes.warn(
+            "unit_differs",
+            f"Models are compared as they were counted, which is by {counted_by}. To count by another field "
+            "of the injection records, fit both with that --unit.",
+        )
     pairs: dict[Row, Pairs] | None = None
     if not _may_share_records(baseline, candidate, registry):
         pairs = {} if not (baseline["has_fixtures"] and candidate["has_fixtures"]) else None
@@ -79,8 +91,10 @@ def compare_models(
             records = Records(registry.snapshot)
             old, new = (SavedModel(artifact, records, registry) for artifact in (baseline, candidate))
             same_probes = set(old.injections.probes) == set(new.injections.probes)
-            if same_probes and old.can_be_recounted and new.can_be_recounted:
-                both = Injections(records, old.injections.probes, old.injections.bins)
+            if same_probes and len(units) == 1 and old.can_be_recounted and new.can_be_recounted:
+                both = Injections(
+                    records, old.injections.probes, old.injections.bins, unit=old.injections.unit
+                )
                 pairs = both.pairs(old.used_sql, new.used_sql)
     if pairs is None:
         notes.warn(
@@ -106,7 +120,7 @@ def compare_records(
         _only_key(records, condition, label, settings, filters, notes)
         for condition, label in zip((baseline_sql, candidate_sql), labels, strict=True)
     )
-    injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes).probes)
+    injections = _injections(records, settings, notes)
     chosen = records.filter_sql(INJECTION, filters)
     sides = _read(injections, all_of([chosen, baseline_sql]), all_of([chosen, candidate_sql]), notes)
     return _comparison(sides, labels, (old, new), settings, confidence, notes)
@@ -175,7 +189,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Inj
         current = [key for key in keys if key.get("provider_version") in versions] or keys
         keys = [key for key in keys if key in current or _runs_beside(records, chosen, key, current)]
     bins = newest_bins(inquiry.registry, provider.name or None)
-    injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes).probes, bins)
+    injections = _injections(records, settings, notes, bins)
     watched = []
     for key in keys:
         condition = all_of([chosen, key_sql(records, key)])
@@ -194,6 +208,11 @@ def _runs_beside(records: Records, chosen: str, key: Json, current: list[Json]) 
     return any(
         last and began and ended and last >= max(began, ended - timedelta(days=1)) for began, ended in spans
     )
+
+
+def _injections(records: Records, settings: Settings, notes: Notes, bins: Sequence[float] = ()) -> Injections:
+    probes = read_vocabulary(records, settings.diagnostic, notes).probes
+    return Injections(records, probes, bins, unit=injection_unit(records, settings.unit, notes))
 
 
 def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:
@@ -216,6 +235,13 @@ def _comparison(
             "evidence_differs", "One side is synthetic and one real, so a difference need not be drift."
         )
     method, margin = confidence.method_for(fixed_size=True), settings.gate.tv_margin
+    if method.is_normal:
+        method = method.exact
+        notes.warn(
+            "exact_method_used",
+            "--method normal does not apply to diagnostic rows, where a rare report would get too narrow an "
+            f"interval. They were compared by the exact {method} method.",
+        )
     rows = RowTest(confidence.alpha, method, margin, settings.diagnostic.correct).compare(sides)
     paired = any(row.design is Design.PAIRED for row in rows)
     return DiagnosticComparison(

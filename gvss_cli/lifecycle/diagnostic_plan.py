@@ -16,6 +16,7 @@ from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.plan import DiagnosticPlan, Rule
 from gvss_cli.diagnostics.rows import OBSERVATION, categories_of, saved_tally, vector
 from gvss_cli.diagnostics.tables import model_rows, model_tables
+from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import few_enough, read_vocabulary
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.diagnostic import select
@@ -47,7 +48,10 @@ def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
             "No injection record is selected. To plan from nothing, list diagnostic.actions in gvss.toml.",
         )
     key = _key_to_plan(inquiry, request.evidence)
-    injections = Injections(records, vocabulary.probes, newest_bins(inquiry.registry, key.get("provider")))
+    bins = newest_bins(inquiry.registry, key.get("provider"))
+    injections = Injections(
+        records, vocabulary.probes, bins, unit=injection_unit(records, settings.unit, notes)
+    )
     condition = select(inquiry, injections, key, FitParameters()).condition
     injections.among(condition).note_left_out(notes)
     tally, alpha = injections.among(condition).tally(), inquiry.confidence.alpha

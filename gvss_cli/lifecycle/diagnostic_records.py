@@ -47,8 +47,8 @@ class SavedModel:
 
     @cached_property
     def injections(self) -> Injections:
-        bins = self.artifact["parameters"]["report_bins"]
-        return Injections(self.records, Vocabulary.of(self.artifact).probes, bins, self.artifact["reports"])
+        probes, bins = Vocabulary.of(self.artifact).probes, self.artifact["parameters"]["report_bins"]
+        return Injections(self.records, probes, bins, self.artifact["reports"], saved_unit(self.artifact))
 
     @property
     def population(self) -> list[tuple[str, str]]:
@@ -83,6 +83,12 @@ class SavedModel:
         else:
             pairs = {} if self.is_held and not self.artifact["has_fixtures"] else None
         return Sides(saved_tally(self.artifact), injections.among(candidate).tally(), pairs)
+
+
+def saved_unit(artifact: Json) -> str | None:
+    """Release 0.1 saved none."""
+    unit: str | None = artifact["parameters"].get("unit")
+    return unit
 
 
 def where_sql(records: Records, where: list[tuple[str, str]]) -> str:

@@ -149,7 +149,11 @@ def _probe_moves(model: SavedModel, later: str) -> Tally:
     probes = model.injections.probes
     if not probes or not model.injections.has("next_label"):
         return {}
-    tally = Injections(model.records, ()).among(all_of([later, one_of("action", probes)])).tally()
+    tally = (
+        Injections(model.records, (), unit=model.injections.unit)
+        .among(all_of([later, one_of("action", probes)]))
+        .tally()
+    )
     return {row: counts for row, counts in tally.items() if row.table == TRANSITION}
 
 

@@ -9,6 +9,7 @@ from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.keys import REAL, SYNTHETIC, selected_keys
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.transfer import TransferRow, transfer_rows
+from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import read_vocabulary
 from gvss_cli.lifecycle.contract import Inquiry
 from gvss_cli.lifecycle.diagnostic import select
@@ -24,7 +25,8 @@ def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float
             "No injection record is selected. Ingest injected and real failures, or check the filters.",
         )
     where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
-    injections = Injections(records, read_vocabulary(records, settings.diagnostic, notes, where).probes, bins)
+    probes = read_vocabulary(records, settings.diagnostic, notes, where).probes
+    injections = Injections(records, probes, bins, unit=injection_unit(records, settings.unit, notes))
     found = []
     for version in {tuple(key.items())[:-1]: key | {"evidence": None} for key in keys}.values():
         synthetic, real = (

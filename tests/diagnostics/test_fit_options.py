@@ -82,8 +82,8 @@ def test_reports_that_echo_the_step_before_name_their_state(gvss):
         for episode, record in enumerate(reports("bad", 60, 60))
         for step in (1, 2)
     ]
-    (split,) = model_of(gvss, records)["validation"]["splits"]
-    assert (split["state"], split["field"]) == ("bad", "previous_report")
+    (found,) = model_of(gvss, records)["validation"]["history"]["dependences"]
+    assert (found["state"], found["field"]) == ("bad", "previous_report")
 
 
 def test_n4_without_real_evidence_there_is_no_bound(gvss):

@@ -8,7 +8,8 @@ import pytest
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, climb, expect, maximise
 from gvss_cli.diagnostics.episodes import distinct_episodes
-from gvss_cli.diagnostics.latent import fit_latent, standard_errors
+from gvss_cli.diagnostics.latent import fit_latent
+from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.simulate.injection_world import Loop
 from tests.diagnostics.logs import PROBE, fit, model_of, row
@@ -125,7 +126,7 @@ def test_standard_errors_are_binomial_with_labels_and_huge_without_rank():
     def errors(labels):
         counts = {(0, 0): 320, (0, 1): 80, (1, 0): 120, (1, 1): 280}
         steps = [[[0, y, *[k if labels else UNKNOWN] * 2]] for (k, y), n in counts.items() for _ in range(n)]
-        return standard_errors(packed(np.array(steps)), laws, np.array([True]))["observation"][0]
+        return score_fit(packed(np.array(steps)), laws, np.array([True])).errors["observation"][0]
 
     assert errors(labels=True) == pytest.approx(np.sqrt(np.array([0.16, 0.21]) / 400), rel=0.01)
     assert errors(labels=False).min() > 1
@@ -207,5 +208,5 @@ def test_a_right_model_is_rarely_thought_to_misfit():
             state = after
         episodes = np.stack(steps, axis=1)
         episodes[10:, :, 2:] = UNKNOWN
-        found = fit_latent(packed(episodes), 2, 2, np.array([True, False]), search)
+        found = fit_latent(packed(episodes), 2, 2, np.array([True, False]), search, 0.05)
         assert found.best.converged and not (found.lacks_a_state or found.contradicts_labels)

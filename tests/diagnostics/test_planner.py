@@ -90,7 +90,7 @@ def test_t8_and_the_belief_bounds_hold_for_every_model_in_the_boxes():
     for length in (1, 1, 1, 2, 4, 12):
         kernels, _, prior = random_world(rng, slack)
         steps = rng.integers(2, size=(length, 2)).tolist()
-        low, high = belief_bounds(kernels, prior, steps)
+        low, high = belief_bounds([kernels] * len(steps), prior, steps)
         assert (high - low).mean() < 0.6
         for _ in range(50):
             other = inside(rng, kernels, slack)

@@ -42,6 +42,10 @@ def control_page(result: Control, alpha: float) -> Page:
             )
         )
     start = f"Start with {result.first_action}" if acting else "Stop at once"
+    if result.worst_case_cost is None:
+        answer = f"No cost is certified. {result.reason} The policy shown may not be the best."
+        advice = ["Mend what the warning names and refit, or try a shorter --horizon."]
+        return Page(answer, Tone.UNSURE, blocks, advice, result.policy)
     worst = f"at most {figures.number(result.worst_case_cost)} at {figures.level(alpha)} confidence"
     steps = (
         ["To narrow the gap: gvss plan diagnostic --weights sensitivity --budget N"]

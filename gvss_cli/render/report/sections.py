@@ -188,6 +188,12 @@ def _diagnosis(overview: Overview) -> Section:
         kernels.kernels(artifacts[model.id], lineage.status_label(model))
         for model in models[:MOST_DIAGNOSTIC_MODELS]
     ]
-    return Section(
-        DIAGNOSIS, page, Notes(), charts, remarks=_left_out(models, MOST_DIAGNOSTIC_MODELS, "model")
-    )
+    notes = Notes()
+    for model in models:
+        for doubt in artifacts[model.id]["validation"]["doubts"]:
+            notes.warn(doubt["code"], f"{model.id}: {doubt['message']}")
+    if notes.warnings:
+        page = replace(
+            page, answer=f"{page.answer} The records go against what a model assumes.", tone=Tone.UNSURE
+        )
+    return Section(DIAGNOSIS, page, notes, charts, remarks=_left_out(models, MOST_DIAGNOSTIC_MODELS, "model"))

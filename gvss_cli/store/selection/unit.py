@@ -25,6 +25,10 @@ class Unit:
     sql: str
 
 
+def is_off(name: str) -> bool:
+    return loose(name) in _OFF
+
+
 def unit_of(
     survey: Survey, relation: str, strata: Sequence[Stratum], notes: Notes, *, is_suite: bool
 ) -> Unit | None:
@@ -36,7 +40,7 @@ def unit_of(
             f"Requests with the same {name} keep the same provider and version, so each {name} counts once, and "
             f"the answer is about the average {name}. Use --unit request to count each request.",
         )
-    if name is None or loose(name) in _OFF:
+    if name is None or is_off(name):
         return None
     own = "'prompt ' || prompt_id, " * is_suite
     return Unit(name, f"coalesce('=' || {records.field_sql(ROUTING, name)}::VARCHAR, {own}_seq::VARCHAR)")

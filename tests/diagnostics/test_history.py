@@ -1,0 +1,147 @@
+"""A model whose own episodes show that earlier steps matter gives no certificate and no latent row."""
+
+from functools import partial
+from itertools import pairwise, product
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.accuracy.commands import trials
+from benchmarks.accuracy.hidden_difficulty import NEAR, Hidden, Retries, certify, infer, true_cost
+from gvss_cli.diagnostics.baum_welch import UNKNOWN
+from gvss_cli.diagnostics.latent_scores import follows_a_repair, history_slopes
+from tests.diagnostics.logs import PROBE, evaluations, model_of, moves, reports
+from tests.diagnostics.test_latent import loop_records, packed, random_episodes, random_laws, statuses
+
+BROKEN = "--prior", "bad=1"
+
+
+def loops(mended, episodes=800, name="episode_id", fixtures=True):
+    """Each attempt mends exactly its share of the images that are still broken."""
+    records, left = [], range(episodes)
+    for step, share in enumerate(mended):
+        count = round(share * len(left))
+        for place, episode in enumerate(left):
+            after, report = ("ok", "pass") if place < count else ("bad", "fail")
+            ids = {name: episode} | ({"fixture_id": episode} if fixtures else {})
+            records += moves("resample", "bad", {after: 1}, report=report, step=step, **ids)
+        left = left[count:]
+    return records + moves("resample", "ok", {"ok": 200}, report="pass")
+
+
+def codes(result):
+    return [warning["code"] for warning in result["warnings"]]
+
+
+@pytest.mark.parametrize("name", ["episode_id", "fixture_id"])
+def test_retries_that_work_less_often_withhold_the_certificate(gvss, name):
+    model = model_of(gvss, loops([0.5, 0.2, 0.2], name=name)[::-1])
+    assert model["warnings"] == ["hidden_difficulty"]
+    assert model["validation"]["history"]["retries"] == {"resample": 720}
+    for options in ((), ("--robust",)):
+        result = gvss.json("control", model["path"], *BROKEN, *options, code=3)
+        assert (result["worst_case_cost"], result["expected_cost"], result["paper_bound"]) == (None,) * 3
+        assert result["refuted_rows"] == [{"table": "transition", "action": "resample", "state": "bad"}]
+    assert "No cost is certified" in gvss("control", model["path"], *BROKEN, code=3).out
+    # One attempt is still what the row describes.
+    assert gvss.json("control", model["path"], *BROKEN, "--horizon", 1)["expected_cost"] == pytest.approx(6)
+
+
+def test_every_reader_of_the_artifact_says_so(gvss):
+    model = model_of(gvss, loops([0.5, 0.2, 0.2]))
+    assert "depends on earlier steps" in gvss("models", "show", model["id"], code=0).out
+    gvss("report", "--out", "page.html")
+    assert "80% of 720 steps after a failed repair" in Path("page.html").read_text()
+    once, twice = (gvss.json("diagnose", model["path"], *BROKEN, *["resample"] * n) for n in (1, 2))
+    assert "hidden_difficulty" in codes(twice) and once["belief_bounds"]["bad"][0] > 0.4
+    assert twice["belief_bounds"]["bad"][1] >= 0.4
+
+
+def test_a_row_that_pools_first_attempts_with_retries_does_not_describe_even_one(gvss):
+    model = model_of(gvss, loops([0.5, 0.2, 0.2], fixtures=False))
+    gvss.json("control", model["path"], *BROKEN, "--horizon", 1, code=3)
+
+
+def test_steady_retries_keep_the_certificate_though_two_people_labelled_each_step(gvss):
+    records = loops([0.5, 0.5, 0.5])
+    model = model_of(gvss, records + [record | {"label_source": "benchmark"} for record in records[:-200]])
+    assert model["validation"]["history"] == {"dependences": [], "retries": {"resample": 600}}
+    assert "retries_untested" not in codes(gvss.json("control", model["path"], *BROKEN))
+
+
+def test_a_certificate_over_retries_that_were_never_seen_says_so(gvss):
+    path = model_of(gvss, loops([0.5]))["path"]
+    assert "retries_untested" in codes(gvss.json("control", path, *BROKEN))
+    assert "retries_untested" not in codes(gvss.json("control", path, *BROKEN, "--horizon", 1))
+
+
+def test_an_evaluator_that_repeats_itself_refutes_only_a_policy_that_heeds_a_later_report(gvss):
+    gvss.configure(PROBE + "[control]\naction_costs = { evaluate = 0.01, resample = 5 }")
+    looks = [r | {"episode_id": n, "step": step} for n, r in enumerate(evaluations()) for step in (0, 1)]
+    repairs = moves("resample", "bad", {"ok": 50}) + moves("resample", "ok", {"ok": 50})
+    model = model_of(gvss, looks + repairs)
+    assert model["warnings"] == ["reports_not_independent"]
+    gvss.json("control", model["path"], "--horizon", 3, code=3)
+    assert gvss.json("control", model["path"], "--horizon", 2)["first_action"] == "evaluate"
+
+
+def test_a_few_steps_prove_nothing(gvss):
+    looks = [r | {"episode_id": n, "step": s} for n, r in enumerate(reports("bad", 2, 2)) for s in (0, 1)]
+    assert model_of(gvss, looks)["validation"]["history"]["dependences"] == []
+
+
+def test_unlabelled_episodes_alone_show_repeated_reports(gvss):
+    gvss.configure(PROBE)
+    records, rng = loop_records(2500, labelled=6), np.random.default_rng(1)
+    for before, record in pairwise(records[24:]):
+        if record["step"] and record["action"] == "evaluate" and rng.random() < 0.3:
+            record["report"] = before["report"]
+    model = model_of(gvss, records, "--latent", "--restarts", 2)
+    assert {"latent_refuted", "reports_not_independent"} <= set(model["warnings"])
+    assert "latent_inferred" not in statuses(model)
+
+
+def test_the_slopes_are_those_of_the_richer_likelihood_by_enumeration():
+    rng, probes = np.random.default_rng(0), np.array([True, False])
+    laws, episodes = random_laws(rng, 2), random_episodes(rng, 25, 2, labelled=0.3)
+
+    def log_likelihood(episode, repeats, resists):
+        total = 0
+        for path in product(range(3), repeat=len(episode) + 1):
+            chance, last, repaired = laws.initial[path[0]] if episode[0, 2] == UNKNOWN else 1, UNKNOWN, False
+            for (action, report, before, after), k, j in zip(episode, path, path[1:], strict=False):
+                idle = resists[k] * (repaired and action)
+                chance *= (1 - idle) * laws.transitions[action, k, j] + idle * (k == j)
+                chance *= (before in (UNKNOWN, k)) * (after in (UNKNOWN, j))
+                if report != UNKNOWN:
+                    echo = repeats * (k == j and last != UNKNOWN)
+                    chance *= (1 - echo) * laws.observations[action, j, report] + echo * (report == last)
+                last, repaired = report, repaired or bool(action)
+            total += chance
+        return np.log(total)
+
+    base, *moved = (
+        sum(log_likelihood(episode, step[0], step[1:]) for episode in episodes)
+        for step in (np.zeros(4), *1e-7 * np.eye(4))
+    )
+    distinct = packed(episodes)
+    repaired = follows_a_repair(distinct, probes)
+    slopes = sum(b.weights @ history_slopes(b, laws, probes, repaired) for b in distinct.batches(10))
+    assert slopes == pytest.approx((np.array(moved) - base) / 1e-7, rel=1e-3)
+
+
+def test_the_benchmarks_true_cost_agrees_with_a_sum_by_hand():
+    retry = [{"next": {"pass": 2, "blur": 1}}, {"next": {"pass": 2, "blur": 2}}, {"next": {}}]
+    assert true_cost(retry, mends=0.5, right=1, sticky=0) == pytest.approx(0.5 + 0.5 * (0.5 + 0.5 * 10))
+
+
+@pytest.mark.parametrize(("case", "given"), [(Retries(), True), (Retries(spread=0.4), False)])
+def test_simulated_loops_get_a_certificate_only_if_it_holds(case, given):
+    assert trials(partial(certify, case), case, 4) == [(given, False)] * 4
+
+
+def test_simulated_episodes_get_latent_rows_unless_the_evaluator_is_sticky():
+    healthy, sticky = (np.array(trials(partial(infer, c), c, 2)) for c in (Hidden(), Hidden((0.1, 0.95))))
+    assert np.isfinite(healthy).any(axis=1).all() and np.nanmedian(healthy) < NEAR / 2
+    assert np.isnan(sticky).all()
