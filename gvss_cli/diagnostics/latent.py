@@ -20,8 +20,8 @@ LEAST_COUNT = 30
 LEAST_ANCHORS = 5
 # Distances in total variation: two states this close look alike, and two restarts this far apart disagree.
 _ALIKE, _APART = 0.05, 0.1
-# Two and a half such standard errors make 0.1, the distance at which `stale` refutes a row by default.
-_LARGEST_ERROR = 0.04
+# Keeps 95% of rows within 0.1 of the truth, the distance at which `stale` refutes one by default.
+_LARGEST_ERROR = 0.045
 _EQUAL_NATS, _EQUAL_NATS_A_STEP = 2.0, 2e-5
 
 
