@@ -5,7 +5,7 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.routing.ope.periods import Span, live_span
-from gvss_cli.routing.propensities.check import BINS_PER_DOUBLING, ROUNDING, shortfalls
+from gvss_cli.routing.propensities.check import ROUNDING, shortfalls
 from gvss_cli.routing.unit_shares import with_shares
 from gvss_cli.store.selection.select import Selection
 from gvss_cli.store.sql_text import any_of
@@ -16,40 +16,27 @@ SHORTFALL_SHARE = 0.05
 # The reason for which a fit leaves out one provider's earlier records.
 BEFORE_CHANGE = "before_change"
 _BATCH = "CASE WHEN traffic = 'calibration' THEN coalesce(policy_version, '') END"
-_SUMS = "records scored failed with_propensity draws unplaced reach with_cost cost with_latency latency"
 
 
-def binned_summary(selection: Selection) -> str:
-    """A small table of counts and sums, by cell, version, router and bin of the propensity."""
+def pair_summary(selection: Selection) -> str:
+    """A small table of counts and sums, by cell, version and router. In `draws` and `reach` a unit counts once."""
     order, key = selection.order, selection.records.key_sql
+    relation, draws, share = selection.relation, "count(propensity)", "1"
     if selection.unit and selection.has_propensities:
-        relation, draws = with_shares(selection), "sum(_share * (propensity IS NOT NULL)::INT)"
-        unplaced = "sum(_share * (propensity IS NULL AND failure_status IS NOT NULL)::INT)"
-    else:
-        relation, draws = f"(SELECT *, 1 AS _share FROM {selection.relation})", "count(propensity)"
-        unplaced = "count(failure_status) * (count(propensity) = 0)::INT"
+        relation, draws, share = (
+            with_shares(selection),
+            "sum(_share * (propensity IS NOT NULL)::INT)",
+            "_share",
+        )
     return selection.records.table(f"""
         SELECT task_cell, provider, provider_version, {key("traffic")}, {key("policy_version")},
-               floor({BINS_PER_DOUBLING} * log2(propensity))::SMALLINT AS bin,
                count(*) AS records, count(score) AS scored,
-               count(failure_status) AS failed, count(propensity) AS with_propensity,
-               {draws} AS draws, {unplaced} AS unplaced,
-               sum(_share / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS reach,
-               min(propensity) AS low, max(propensity) AS high,
+               count(failure_status) AS failed, count(propensity) AS with_propensity, {draws} AS draws,
+               sum({share} / propensity) AS reach, min(propensity) AS low, max(propensity) AS high,
                count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
                min({order.sql})::DOUBLE AS began, max({order.sql})::DOUBLE AS ended, max(time) AS latest
         FROM {relation} GROUP BY ALL
     """)
-
-
-def pair_summary(selection: Selection) -> str:
-    """The same, by cell, version and router."""
-    return f"""(
-        SELECT task_cell, provider, provider_version, traffic, policy_version,
-               {", ".join(f"sum({name}) AS {name}" for name in _SUMS.split())}, min(low) AS low, max(high) AS high,
-               min(began) AS began, max(ended) AS ended, max(latest) AS latest
-        FROM {binned_summary(selection)} GROUP BY ALL
-    )"""
 
 
 def confounded_pairs(selection: Selection, alpha: float = Confidence.alpha) -> set[tuple[str, Versioned]]:

@@ -128,3 +128,16 @@ def test_a_few_runs_of_each_simulated_router(name):
         routers.simulate(name, 2).items(), routers.WORLDS[name].targets, strict=True
     ):
         assert all(happened) if most == 1 else not any(happened), event
+
+
+def test_every_commands_sums_give_the_same_refutation(gvss):
+    """On propensities that vary, with failures that lost theirs."""
+    chances = np.random.default_rng(0).uniform(0.2, 0.6, 500).tolist()
+    records = [record | {"propensity": p} for record, p in zip(routed(500), chances, strict=True)]
+    lost = [{"task_cell": "easy", "provider": "B", "failure_status": "timeout"}] * 9
+    for name, log in (("whole", records), ("lost", records + lost)):
+        gvss.ingest(log, "--store", name)
+        claim = gvss.json("audit", "--store", name, code=1)["findings"][0]["message"]
+        assert "was chosen" in claim
+        for command in ("ope", "capability"):
+            assert claim in gvss(command, "--store", name, "--format", "json").out

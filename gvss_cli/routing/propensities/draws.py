@@ -7,11 +7,14 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.routing.choice.cuts import is_cut_after_choice
-from gvss_cli.routing.confounding import BEFORE_CHANGE, binned_summary
-from gvss_cli.routing.propensities.check import Draws, Refutation, refute
+from gvss_cli.routing.confounding import BEFORE_CHANGE, pair_summary
+from gvss_cli.routing.propensities.check import BINS_PER_DOUBLING, Draws, Refutation, refute
 from gvss_cli.routing.propensities.offers import chances, offered
 from gvss_cli.routing.unit_shares import with_shares
+from gvss_cli.store.selection.reward import FAILED
 from gvss_cli.store.selection.select import Selection, select
+
+_SMALLEST = 1e-30
 
 
 def is_testable(selection: Selection) -> bool:
@@ -35,7 +38,7 @@ def refutation(selection: Selection, alpha: float) -> Refutation | None:
 
 
 def draws_of(selection: Selection) -> Draws:
-    records, table = selection.records, binned_summary(selection)
+    records, table = selection.records, _binned(selection)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
     columns = records.arrays(f"""
@@ -52,3 +55,22 @@ def draws_of(selection: Selection) -> Draws:
         offered=offered(found, cells),
         **{name: np.asarray(values) for name, values in columns.items()},
     )
+
+
+def _binned(selection: Selection) -> str:
+    """Where each router gave a pair one propensity, the summary that these commands have already will do."""
+    summary = pair_summary(selection)
+    mixed = f"with_propensity < records OR low < {_SMALLEST} OR {_bin('low')} <> {_bin('high')}"
+    if not selection.records.rows(f"SELECT 1 FROM {summary} WHERE {mixed} LIMIT 1"):
+        return f"(SELECT *, 0 AS unplaced FROM {summary})"
+    return selection.records.table(f"""
+        SELECT task_cell, provider, provider_version, {_bin("propensity")} AS bin,
+               sum(_share * (propensity IS NOT NULL)::INT) AS draws,
+               sum(_share / greatest(propensity, {_SMALLEST})) FILTER (propensity IS NOT NULL) AS reach,
+               sum(_share * (propensity IS NULL AND {FAILED})::INT) AS unplaced
+        FROM {with_shares(selection)} GROUP BY ALL
+    """)
+
+
+def _bin(propensity: str) -> str:
+    return f"floor({BINS_PER_DOUBLING} * log2({propensity}))"
