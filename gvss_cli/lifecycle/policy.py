@@ -56,13 +56,16 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)
+    split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}
     if request.holdout:
-        held_back = held_back_sql(request.holdout, is_suite=selection.is_suite)
+        held_back = held_back_sql(
+            inquiry.records, request.holdout, split_by.get("holdout_unit"), is_suite=selection.is_suite
+        )
         survey = survey.keeping(f"NOT {held_back}", "holdout")
         selection = select(survey, notes := Notes())
 
     key = scoring_key(selection)
-    population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout})
+    population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout} | split_by)
     parent = _comparable_parent(inquiry, name, key, population)
     changes = _still_in_force(inquiry, selection, saved_changes(parent)) if parent else {}
     if changes:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from gvss_cli.artifacts.model import Boundary, Window
+from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
@@ -13,6 +14,8 @@ from gvss_cli.lifecycle.usage import after_validity_sql, beyond_sql, later_sql
 from gvss_cli.routing.changes import ModelHistory
 from gvss_cli.routing.confounding import BEFORE_CHANGE
 from gvss_cli.routing.policy.evidence import Pair
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import ROUTING
 from gvss_cli.store.selection.select import Selection, traffic_sql
 from gvss_cli.store.selection.survey import Survey, action_sql
 from gvss_cli.store.sql_text import all_of, any_of, literal
@@ -23,9 +26,15 @@ Changes = Mapping[Pair, Boundary]
 _BUCKETS = 1_000_000
 
 
-def held_back_sql(share: float, *, is_suite: bool) -> str:
-    """A suite is split by prompt. The lowest bit of `_draw` is left to the estimators' folds."""
-    draw = "coalesce(md5_number_lower(prompt_id), _draw >> 1)" if is_suite else "(_draw >> 1)"
+def held_back_sql(records: Records, share: float, unit: str | None, *, is_suite: bool) -> str:
+    """A unit, or a suite's prompt, is kept whole. The lowest bit of `_draw` is left to the estimators' folds."""
+    try:
+        wholes = [records.field_sql(ROUTING, unit)] if unit else []
+    except UsageError:
+        # Another store lacks the field, so none of its records is known to have been held back.
+        return "false"
+    hashes = [f"md5_number_lower({name}::VARCHAR)" for name in wholes + ["prompt_id"] * is_suite]
+    draw = f"coalesce({', '.join([*hashes, '_draw >> 1'])})"
     return f"({draw} % {_BUCKETS} < {round(share * _BUCKETS)})" if share else "false"
 
 
@@ -40,11 +49,11 @@ def after_policy_sql(registry: Registry, artifact: Json, *, undated: bool) -> st
     return after_validity_sql(artifact, undated=undated)
 
 
-def unseen_sql(registry: Registry, artifact: Json) -> str:
+def unseen_sql(records: Records, registry: Registry, artifact: Json) -> str:
     traffic, share = Traffic(artifact["version_key"]["traffic"]), artifact["parameters"]["holdout"]
     is_suite, later = traffic is Traffic.SUITE, after_policy_sql(registry, artifact, undated=False)
     its_traffic = traffic_sql(traffic)
-    held_back = held_back_sql(share, is_suite=is_suite)
+    held_back = held_back_sql(records, share, artifact["parameters"].get("holdout_unit"), is_suite=is_suite)
     if not knows_commits(registry, artifact):
         # Without an id, a record's draw comes from its place in the store.
         held_back += f" AND {'prompt_id' if is_suite else 'id'} IS NOT NULL"

@@ -106,7 +106,9 @@ def _on_unseen_records(inquiry: Inquiry, whole: Selection, policy: Policy, artif
     survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
     total, own = sum(stratum.n for stratum in whole.strata), Notes()
     try:
-        unseen = select(survey.keeping(unseen_sql(inquiry.registry, artifact), FITTED_ON), Notes())
+        unseen = select(
+            survey.keeping(unseen_sql(inquiry.records, inquiry.registry, artifact), FITTED_ON), Notes()
+        )
     except NoEvidenceError:
         return _unjudged(whole, policy, total)
     (value,) = _evaluate(inquiry, unseen, [policy], own)

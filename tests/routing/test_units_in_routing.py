@@ -179,3 +179,10 @@ def test_on_a_suite_normal_is_students_interval(gvss):
     gvss.ingest(suite("1", scores.tolist(), provider="B"))
     expected = stats.t.interval(0.95, 49, scores.mean(), stats.sem(scores))
     assert value_of(gvss, "--method", "normal")["interval"] == pytest.approx(expected)
+
+
+def test_a_holdout_keeps_whole_sessions_back(gvss):
+    gvss.ingest(r | {"session_id": index} for index, r in enumerate(routed(200)) for _ in range(5))
+    gvss("fit", "policy", "--holdout", 0.3, code=0)
+    (value,) = gvss.json("ope", "--policy", "router")["policies"]
+    assert 40 < value["n"] < 80 and value["records_fitted_on"] == 1000 - 5 * value["n"]
