@@ -38,7 +38,7 @@ def fit_capability(
     plans = list(_plans(inquiry, selection, versions, name))
     if any(plan.window.after for plan in plans):
         selection = select(_after_changes(survey, plans), notes := Notes())
-    if plans != (plans := [_after_last_change(inquiry, selection, plan, len(plans)) for plan in plans]):
+    if plans != (plans := [_after_last_change(inquiry, selection, plan, plans) for plan in plans]):
         selection = select(_after_changes(survey, plans), notes := Notes())
     inquiry.notes.absorb(notes)
 
@@ -105,10 +105,12 @@ def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
     return survey.keeping(all_of(cuts), BEFORE_CHANGE)
 
 
-def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, models: int) -> _Plan:
+def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, plans: list[_Plan]) -> _Plan:
     """Records from before a lasting change describe something that is gone."""
-    records, earlier = inquiry.records, Window.of(plan.parent) if plan.parent else None
-    alpha, margin = inquiry.confidence.alpha / models, inquiry.settings.gate.margin
+    # A version with no parent takes another's boundary, so that one scan of the records serves them all.
+    parent = next((other.parent for other in (plan, *plans) if other.parent), None)
+    records, earlier = inquiry.records, Window.of(parent) if parent else None
+    alpha, margin = inquiry.confidence.alpha / len(plans), inquiry.settings.gate.margin
     history = model_history(selection, plan.action, alpha, margin, fit_of(records, earlier))
     note_passing(str(plan.action), history.changes, inquiry.notes)
     if not history.lasting:
@@ -120,11 +122,11 @@ def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, mode
             f"{plan.action} changed around {iso(last.change_time)[:10]} under the same version, so its model uses "
             "only the records since then.",
         )
-    elif plan.parent:
+    elif parent:
         moved = listed(cell.task_cell or "overall" for cell in last.cells)
         inquiry.notes.warn(
             "changed_since_parent",
-            f"{plan.action} has changed ({moved}) since {plan.parent['id']}, so the new model uses only the "
+            f"{plan.action} has changed ({moved}) since {parent['id']} was fitted, so the new model uses only the "
             "later records.",
         )
     return replace(plan, window=replace(plan.window, after=cut_at(last, records, earlier)))

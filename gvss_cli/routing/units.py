@@ -110,15 +110,20 @@ def merged_units(
 ) -> str:
     """As `evidence_units`, but a row stands for `copies` units whose scores share a bin.
 
-    Only requests with known scores and equal weights are merged. Their period is the day by default, so
-    that one scan serves both an average and a search for changes.
+    Only requests with known scores and equal weights are merged. With no `period`, rows may still be split by
+    one, so that one scan serves both an average and a search for changes.
     """
     is_plain = not (selection.is_suite or selection.unit or selection.is_weighted or selection.has_unknown)
     if reweighted_cells or not is_plain:
         return f"(SELECT *, 1 AS copies FROM {evidence_units(selection, reweighted_cells, period)})"
-    table = selection.records.table(f"""
+    records, query = (
+        selection.records,
+        f"""
         SELECT task_cell, provider, provider_version, {period or DAY} AS period,
                floor(score * {len(SCORE_EDGES) - 1}) AS bin, count(*) AS copies, sum(score) AS total
         FROM {selection.relation} GROUP BY ALL
-    """)
+    """,
+    )
+    earliest = records.once(("merged", selection.relation), lambda: records.table(query))
+    table = records.table(query) if period else earliest
     return f"(SELECT *, total / copies AS worst, worst AS best, 1::DOUBLE AS weight, true AS present FROM {table})"
