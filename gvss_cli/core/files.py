@@ -10,6 +10,7 @@ from pathlib import Path
 from gvss_cli.core.errors import InputError
 
 _scratch_folders: list[Path] = []
+_partial_files: set[Path] = set()
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -18,16 +19,26 @@ def write_atomically(path: Path, text: str) -> None:
         if path.exists() and not path.is_file():
             path.write_text(text, encoding="utf-8", errors="backslashreplace")
             return
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An empty file to fill, which takes the place of `path` if the block succeeds."""
+    with _writing(path):
         target = Path(os.path.realpath(path))
         partial = target.parent / f".{os.urandom(8).hex()}.tmp"
+        partial.touch(exist_ok=False)
+        _partial_files.add(partial)
         try:
-            with partial.open("xb") as file:
-                file.write(text.encode(errors="backslashreplace"))
-                file.flush()
+            yield partial
+            with partial.open("rb") as file:
                 os.fsync(file.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+            _partial_files.discard(partial)
 
 
 def append_whole(path: Path, text: str) -> None:
@@ -52,6 +63,8 @@ def scratch_folder() -> Path:
 def remove_scratch_folders() -> None:
     for folder in _scratch_folders:
         shutil.rmtree(folder, ignore_errors=True)
+    for partial in list(_partial_files):
+        partial.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gvss_cli.core.results import Json
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from gvss_cli.core.text import FORMULA_STARTS
 
 
 def csv_text(records: Sequence[Json]) -> str:
@@ -43,5 +42,5 @@ def _cell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+        return f"'{value}" if value.startswith(FORMULA_STARTS) else value
     return json.dumps(value, ensure_ascii=False, allow_nan=False)

@@ -2,23 +2,27 @@
 
 import json
 import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from gvss_cli.core.errors import UsageError
+from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.core.files import replacing
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
 from gvss_cli.store.browsing import show_as_plain_tables
 from gvss_cli.store.data_files import path_of
 from gvss_cli.store.records import Records
+from gvss_cli.store.result_formats import NESTED, format_for, plain_sql
 from gvss_cli.store.scans import exact_path
 from gvss_cli.store.schema import TABLES
-from gvss_cli.store.sql_text import literal
+from gvss_cli.store.sql_text import identifier, literal
 
 _TABLES = f"The tables are {', '.join(TABLES)}; 'DESCRIBE routing' lists one's columns."
-_NESTED = ("list", "array", "struct", "map", "union", "variant")
 
 
 @dataclass(frozen=True)
@@ -28,29 +32,66 @@ class QueryResult:
     has_more: bool = field(default=False, repr=False)
 
 
+@dataclass(frozen=True)
+class Exported:
+    columns: list[str]
+    rows_written: int
+
+
 def run_query(records: Records, query: str, filters: Filters, most_rows: int | None = None) -> QueryResult:
+    with _locked_query(records, query, filters) as relation:
+        names, types = _distinct(relation.columns), relation.types
+        relation = relation.project(
+            ", ".join(plain_sql(f"#{index + 1}", type_) for index, type_ in enumerate(types))
+        )
+        found = (relation if most_rows is None else relation.limit(most_rows + 1)).fetchall()
+    rows = [dict(zip(names, map(_json_value, row, types), strict=True)) for row in found[:most_rows]]
+    return QueryResult(names, rows, len(found) > len(rows))
+
+
+def export_query(records: Records, query: str, filters: Filters, out: Path) -> Exported:
+    """Stream the result to `out`, as Parquet or CSV by its suffix. As after `run_query`, `records` is spent."""
+    file_format = format_for(out, records.snapshot.path)
+    with replacing(out) as partial, _locked_query(records, query, filters, partial) as relation:
+        names = _distinct([file_format.heading(name) for name in relation.columns], str.lower)
+        columns = (
+            f"{file_format.value_sql(f'#{index + 1}', type_)} AS {identifier(names[index])}"
+            for index, type_ in enumerate(relation.types)
+        )
+        relation.project(", ".join(columns)).create_view("_export")
+        copy = f"COPY _export TO {literal(str(partial))} ({file_format.options}, USE_TMP_FILE false)"
+        try:
+            ((count,),) = records.connection.execute(copy).fetchall()
+        except duckdb.IOException as error:
+            if partial.name not in str(error):
+                raise
+            raise InputError(
+                "cannot_write", f"Cannot write {out}: {str(error).rpartition(': ')[2]}."
+            ) from None
+    return Exported(names, count)
+
+
+@contextmanager
+def _locked_query(
+    records: Records, query: str, filters: Filters, *also_allowed: Path
+) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The query, not yet run. What goes wrong with it in the block becomes a message."""
     show_as_plain_tables(records, filters)
-    _lock(records)
+    _lock(records, also_allowed)
     try:
         with records.explained():
-            relation = records.connection.sql(_one_select(records, query))
-            names, types = _distinct(relation.columns), relation.types
-            relation = relation.project(
-                ", ".join(_as_plain(index + 1, type_) for index, type_ in enumerate(types))
-            )
-            found = (relation if most_rows is None else relation.limit(most_rows + 1)).fetchall()
+            yield records.connection.sql(_one_select(records, query))
     except duckdb.PermissionException:
         raise UsageError(
             "not_allowed", f"'gvss sql' cannot read other files or settings. {_TABLES}"
         ) from None
     except duckdb.Error as error:
         raise UsageError("bad_query", f"{str(error).strip()}\n{_TABLES}") from None
-    rows = [dict(zip(names, map(_json_value, row, types), strict=True)) for row in found[:most_rows]]
-    return QueryResult(names, rows, len(found) > len(rows))
 
 
-def _lock(records: Records) -> None:
+def _lock(records: Records, also_allowed: Sequence[Path]) -> None:
     paths = [path_of(records.snapshot.path, name).absolute() for name in records.snapshot.files]
+    paths += also_allowed
     allowed = ", ".join(literal(text) for path in paths for text in {str(path), exact_path(path)})
     records.execute(
         f"SET allowed_paths = [{allowed}]; SET enable_external_access = false; SET lock_configuration = true"
@@ -67,28 +108,18 @@ def _one_select(records: Records, query: str) -> str:
     return statements[0].query
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _distinct(names: list[str], compared: Callable[[str], str] = str) -> list[str]:
     """A row is an object, so a repeated name gets a suffix."""
-    distinct: list[str] = []
+    distinct: dict[str, str] = {}
     for name in names:
         options = (f"{name}_{number}" if number > 1 else name for number in range(1, len(names) + 2))
-        distinct.append(next(option for option in options if option not in distinct))
-    return distinct
-
-
-def _as_plain(position: int, type_: Any) -> str:
-    column = f"#{position}"
-    if type_.id in _NESTED:
-        return f"to_json({column})::VARCHAR"
-    if type_.id.startswith("timestamp"):
-        return f"{column}::TIMESTAMP"
-    if type_.id in ("float", "double", "decimal"):
-        return f"{column}::DOUBLE"
-    return column if type_.id == "boolean" or type_.id.endswith(("int", "integer")) else f"{column}::VARCHAR"
+        free = next(option for option in options if compared(option) not in distinct)
+        distinct[compared(free)] = free
+    return list(distinct.values())
 
 
 def _json_value(value: Any, type_: Any) -> Any:
     """JSON has no NaN or infinity, so they are given as text."""
-    if value is not None and type_.id in _NESTED:
+    if value is not None and type_.id in NESTED:
         return json.loads(value, parse_constant=str)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
