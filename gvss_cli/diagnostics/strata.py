@@ -17,7 +17,7 @@ _MOST_VALUES_ASKED = 200
 def by_fold(injections: Injections, condition: str) -> list[Tally]:
     """A unit or an episode stays in one fold."""
     unit = "coalesce(_unit, episode_id)"
-    fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE hash({unit}) END % {FOLDS}"
+    fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE gvss_hash({unit}) END % {FOLDS}"
     return list(injections.among(condition).tallies(fold).values())
 
 
@@ -26,15 +26,17 @@ def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> di
     records, labelled = injections.records, injections.among(condition)
     names = ["injection_mechanism", *keys_of(records.snapshot, INJECTION, EXTRA)[:_MOST_EXTRA_FIELDS], *asked]
     columns = {name: f"({records.field_sql(INJECTION, name)})::VARCHAR" for name in names}
-    counted = ", ".join(f"approx_count_distinct({column})" for column in columns.values())
-    sizes = dict(
-        zip(columns, records.rows(f"SELECT {counted} FROM injection WHERE {condition}")[0], strict=True)
-    )
-    found = {
-        name: labelled.tallies(column)
-        for name, column in columns.items()
-        if 1 < sizes[name] <= (_MOST_VALUES_ASKED if name in (*asked, names[0]) else _MOST_VALUES)
-    }
+    most = {name: _MOST_VALUES_ASKED if name in (*asked, names[0]) else _MOST_VALUES for name in names}
+    # The estimate moves with DuckDB's hash, so it only rules out what would be dear to count.
+    for count, least, slack in (("approx_count_distinct({})", 1, 3), ("count(DISTINCT {})", 2, 1)):
+        counted = ", ".join(["count(*)", *map(count.format, columns.values())])
+        _, *sizes = records.rows(f"SELECT {counted} FROM injection WHERE {condition}")[0]
+        columns = {
+            name: columns[name]
+            for name, size in zip(columns, sizes, strict=True)
+            if least <= size <= slack * most[name]
+        }
+    found = {name: labelled.tallies(column) for name, column in columns.items()}
     if injections.has("next_label"):
         found["state_before"] = labelled.tallies("_before")
     return found

@@ -88,7 +88,7 @@ class Plan:
         for name, members in self.members.items():
             outputs += [f"{sql} AS {name}{index}" for index, sql in enumerate(members.values())]
         if record_id := self.value.get("id"):
-            outputs.append(f"CASE WHEN {record_id} IS NOT NULL THEN hash({record_id}) END AS _draw")
+            outputs.append(f"CASE WHEN {record_id} IS NOT NULL THEN gvss_hash({record_id}) END AS _draw")
         failed = "".join(f" WHEN {check.fails} THEN {index}" for index, check in enumerate(self.checks))
         explained = self.checks if self.is_thorough else []
         shown = "".join(

@@ -72,7 +72,7 @@ def records_used(
     rows = records.rows(f"""
         SELECT part, list(_commit), list(n), sum(total)::VARCHAR, min(earliest), max(latest)
         FROM (
-            SELECT {group} AS part, _commit, count(*) AS n, sum(hash(time, {", ".join(columns)})) AS total,
+            SELECT {group} AS part, _commit, count(*) AS n, sum(gvss_hash(row(time, {", ".join(columns)}))) AS total,
                    min(time) AS earliest, max(time) AS latest
             FROM {relation} GROUP BY ALL
         ) GROUP BY part

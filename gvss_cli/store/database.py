@@ -12,6 +12,7 @@ import duckdb
 
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.files import scratch_folder
+from gvss_cli.store.hashing import define_hash
 from gvss_cli.store.sql_text import literal
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Database:
         )
         self.close = weakref.finalize(self, _release, self.connection, self.scratch)
         self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+        define_hash(self.connection)
         self._limit_memory(
             os.environ.get("GVSS_MEMORY_LIMIT") or f"{_MEMORY_MB + _MEMORY_MB_PER_THREAD * threads}MB"
         )

@@ -59,7 +59,7 @@ def view_sql(
     elif kind == ROUTING:
         relation = f"(SELECT *, accepted::INTEGER AS acceptance FROM {relation})"
     present, types = present_columns(snapshot, kind), stored_columns(kind)
-    derived = _DEFAULTS.get(kind, {}) | {"_draw": "coalesce(_draw, hash(_seq + 1))"}
+    derived = _DEFAULTS.get(kind, {}) | {"_draw": "coalesce(_draw, gvss_hash(_seq + 1))"}
     if kind == ROUTING and not snapshot.contents[kind].may_have_cell("all"):
         # A bare column keeps its Parquet dictionary, which makes grouping by it a third quicker.
         del derived["task_cell"]

@@ -28,7 +28,7 @@ def survey_by(
 ) -> Survey:
     cell = f"coalesce({records.field_sql(ROUTING, name)}::VARCHAR, '(none)')"
     kept = records.filter_sql(ROUTING, filters)
-    if records.rows(f"SELECT approx_count_distinct({cell}) FROM routing WHERE {kept}")[0][0] > _MOST_VALUES:
+    if records.rows(f"SELECT count(DISTINCT {cell}) FROM routing WHERE {kept}")[0][0] > _MOST_VALUES:
         raise UsageError(
             "too_many_values", f"--by {name} has more than {_MOST_VALUES:,} values. Name a field with fewer."
         )

@@ -71,7 +71,7 @@ def _sticks(records: Records, relation: str, strata: Sequence[Stratum], unit: st
         WITH sample AS MATERIALIZED (
             SELECT {unit} AS unit, {part}::VARCHAR AS part, task_cell, {Order.of(strata).sql} AS place, _draw,
                    dense_rank() OVER (ORDER BY provider, provider_version) AS choice
-            FROM {relation} WHERE {unit} IS NOT NULL AND hash({unit}) % {every} = 0
+            FROM {relation} WHERE {unit} IS NOT NULL AND gvss_hash({unit}) % {every} = 0
         ), steps AS (
             SELECT unit, CASE WHEN coalesce(part <> lag(part) OVER own, true)
                               THEN choice <> lag(choice) OVER own END AS switched,
