@@ -11,12 +11,15 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from gvss_cli.diagnostics.evidence import Injections
+from gvss_cli.diagnostics.strata import FOLDS, by_field, by_fold
 from gvss_cli.lifecycle.policy_records import held_back_sql
 from gvss_cli.store.database import Database
 from gvss_cli.store.hashing import PROBE, PROBE_SUM
+from gvss_cli.store.records import open_records
 from gvss_cli.store.sql_text import literal
 from tests.logs import dated, easy_hard, live
-from tests.store.helpers import column, rows
+from tests.store.helpers import STORE, column, rows
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 # Release 0.1 fitted this to `log_with_ids()`, with --holdout 0.3.
@@ -134,19 +137,40 @@ def test_a_suite_is_held_back_by_the_md5_of_its_prompts(gvss, any_duckdb):
     prompts = [f"prompt-{n}" for n in range(100)]
     gvss.ingest([{"provider": "A", "traffic": "suite", "prompt_id": name, "reward": 1} for name in prompts])
     draws = [int.from_bytes(hashlib.md5(name.encode()).digest()[8:], "little") for name in prompts]
-    assert column(held_back_sql(0.3, is_suite=True)) == [draw % 10**6 < 300_000 for draw in draws]
+    assert column(held_back_sql(open_records(STORE), 0.3, None, is_suite=True)) == [
+        draw % 10**6 < 300_000 for draw in draws
+    ]
 
 
 def test_a_policy_of_release_0_1_keeps_its_held_back_rows_in_another_store(gvss, any_duckdb):
     log, old = log_with_ids()[::-1], json.loads(OLD_POLICY.read_text())
     gvss.ingest(log)
     held_back = [(oracle(record["id"]) >> 1) % 10**6 < 300_000 for record in log]
-    assert column(held_back_sql(0.3, is_suite=False)) == held_back
+    assert column(held_back_sql(open_records(STORE), 0.3, None, is_suite=False)) == held_back
     judged = gvss.json("ope", "--policy", OLD_POLICY)
     assert judged["policies"][0]["n"] == sum(held_back) == len(log) - old["records"]
     gvss("fit", "policy", "--holdout", 0.3, "--out", "new", code=0)
     (new,) = Path("new").glob("policy-*.json")
     assert json.loads(new.read_text())["records_digest"] == old["records_digest"]
+
+
+def injections(gvss, fields):
+    seen = {"failure_label": "x", "action": "look", "label_source": "injection"}
+    gvss.ingest([seen | {"report": f"f{n}", "fixture_id": f"f{n}"} | more for n, more in enumerate(fields)])
+    return Injections(open_records(STORE), ["look"])
+
+
+def test_a_fixtures_fold_comes_from_its_name(gvss, any_duckdb):
+    folds = by_fold(injections(gvss, [{}] * 40), "true")
+    found = [sorted(report for row in fold.values() for report in row) for fold in folds]
+    expected = [sorted(f"f{n}" for n in range(40) if oracle(f"f{n}") % FOLDS == k) for k in range(FOLDS)]
+    assert sorted(found) == sorted(expected)
+
+
+def test_the_fields_that_may_split_a_state_do_not_hang_on_an_estimated_count(gvss):
+    sizes = {"a": 1, "b": 2, "c": 20, "d": 20, "e": 20, "f": 21, "g": 21, "h": 21, "i": 100}
+    fields = [{f"has_{name}": f"{name}{n % size}" for name, size in sizes.items()} for n in range(100)]
+    assert set(by_field(injections(gvss, fields), "true", [])) == {"has_b", "has_c", "has_d", "has_e"}
 
 
 def answers(gvss, *commands):
