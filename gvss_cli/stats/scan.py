@@ -93,6 +93,8 @@ def find_change(
     # The earliest look that proves a change, and the boundaries and series in which it does.
     alarm, shown = count, list[tuple[Indices, Flags]]()
     for first in range(1, count, _BOUNDARIES_AT_ONCE):
+        if first > alarm:
+            break
         boundaries = np.arange(first, min(first + _BOUNDARIES_AT_ONCE, count))
         starts, ends = stretches(boundaries, _DISTANCES, min(alarm + 1, count), calendar.fit_end)
         suspects = scan.suspects(starts, ends)
