@@ -1,3 +1,3 @@
-from gvss_cli.commands.support.main import main
+from gvss_cli.cli.main import main
 
 main()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gvss_cli.commands.support.main import run
+from gvss_cli.cli.main import run
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "real"
 

@@ -20,7 +20,7 @@ import typer
 from numpy.typing import ArrayLike
 
 from benchmarks.accuracy.world import generator
-from gvss_cli.commands.support.main import build_app
+from gvss_cli.cli.main import build_app
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.results import Json
 
@@ -78,7 +78,7 @@ class Store:
 
 @cache
 def _command(name: str) -> Any:
-    return typer.main.get_command(build_app(name))
+    return typer.main.get_command(build_app([name]))
 
 
 @contextmanager

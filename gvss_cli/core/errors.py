@@ -28,6 +28,10 @@ class GvssError(Exception):
         self.message = message
         self.details = details
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can come back from a worker process."""
+        return type(self), (self.code, self.message), vars(self)
+
 
 class UsageError(GvssError):
     """Wrong options or configuration."""
@@ -45,6 +49,10 @@ class InputError(GvssError):
     """Bad input, a missing or damaged store, or a file that cannot be read or written."""
 
     exit_code = Exit.BAD_INPUT
+
+
+def file_error(error: OSError) -> InputError:
+    return InputError("file_error", f"{error.filename or 'Output'}: {error.strerror or error}.")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

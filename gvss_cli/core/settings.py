@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 
-from gvss_cli.core.errors import UsageError
+from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.margin import Margin
+from gvss_cli.core.question import Method, Missing
+from gvss_cli.core.times import parse_age
 from gvss_cli.core.typed_tables import TableError, read_table
 
 DEFAULT_FILE = Path("gvss.toml")
@@ -125,6 +127,9 @@ class Settings:
     store: str = ".gvss"
     alpha: float = 0.05
     unit: str | None = None
+    method: str | None = None
+    missing: str | None = None
+    settle: str | None = None
     current: dict[str, str] = field(default_factory=dict)
     gate: GateSettings = field(default_factory=GateSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
@@ -139,6 +144,15 @@ class Settings:
             SMALLEST_ALPHA <= self.alpha <= LARGEST_ALPHA,
             f"'alpha' is the error level, above 0 and at most {LARGEST_ALPHA}; 0.05 gives 95% intervals.",
         )
+        for key, value, choices in (("method", self.method, Method), ("missing", self.missing, Missing)):
+            known = set(map(str, choices))
+            _require(
+                value is None or value in known, f"'{key}' cannot be '{value}'. {suggest(value or '', known)}"
+            )
+        try:
+            parse_age(self.settle or "0s", "'settle'")
+        except UsageError as error:
+            raise TableError(error.message) from None
 
     def gate_limits(self, max_cost: float | None = None) -> Limits:
         """The flag, else `[gate]`, else the constraints of `[utility]`."""

@@ -21,10 +21,10 @@ def parse_age(text: str, option: str) -> timedelta:
     return min(timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2].lower()]), _LONGEST_AGE)
 
 
-def parse_time(text: str, option: str) -> datetime:
+def parse_time(text: str, option: str, present: datetime | None = None) -> datetime:
     """A date or time (UTC unless it has an offset), or an age counted back from now."""
     if _AGE.fullmatch(text.strip()):
-        return now() - parse_age(text, option)
+        return (present or now()) - parse_age(text, option)
     try:
         moment = datetime.fromisoformat(text.strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,4 +1,4 @@
-"""The files that a command line names: globs, folders, pipes and standard input."""
+"""The files that a command line names: globs, folders, pipes and standard input; and tables from Python."""
 
 import glob
 import shutil
@@ -11,6 +11,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
+from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
 
 STDIN = "-"
@@ -24,9 +25,18 @@ class Input(NamedTuple):
     home: str
 
 
-def find_inputs(paths: Sequence[Path], scratch: Path, notes: Notes) -> list[Input]:
-    files = dict.fromkeys(file for path in paths for file in _expanded(path, notes))
-    return [_input(file, scratch) for file in files]
+def find_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: str = "table") -> list[Input]:
+    """Records that come from Python are named by `label` in messages."""
+    inputs: dict[Path, Input] = {}
+    for source in sources:
+        written = scratch / log.random_name()
+        with log.writing(written):
+            paths = named_files(source, written)
+        if paths is None:
+            inputs[written] = Input(label, written, "")
+        for file in (file for path in paths or () for file in _expanded(path, notes)):
+            inputs[file] = inputs.get(file) or _input(file, scratch)
+    return list(inputs.values())
 
 
 def _expanded(path: Path, notes: Notes) -> list[Path]:

@@ -1,15 +1,15 @@
 """Files read as records with no store, for comparing two suite results."""
 
+import os
 import shutil
 import weakref
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
-from gvss_cli.ingest.inputs import find_inputs
+from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.inputs import Input, find_inputs
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.staging import Reading, Staging
 from gvss_cli.ingest.tally import bad_rows_error
@@ -18,24 +18,30 @@ from gvss_cli.store.records import Records
 from gvss_cli.store.snapshot import Snapshot
 
 
-def records_from_files(paths: Sequence[Path], mapping: Mapping, notes: Notes) -> Records:
-    """Each path's records, with `_commit` 1 for the first, 2 for the second, and so on.
+def records_from_files(
+    baseline: Source, candidate: Source, mapping: Mapping, notes: Notes
+) -> tuple[Records, tuple[str, str]]:
+    """Their records, with `_commit` 1 for the baseline's and 2 for the candidate's; and a name for each.
 
-    Ids are unique within a path only. `provider` may be NULL, and `traffic` defaults to suite.
+    Ids are unique within one of them only. `provider` may be NULL, and `traffic` defaults to suite.
     """
     snapshot = Snapshot(scratch_folder())
     weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
     log.create(snapshot.path)
-    for number, path in enumerate(paths, start=1):
-        _append(snapshot, path, replace(mapping, is_loose=True, id_prefix=f"{number}:"), notes)
+    for number, (label, source) in enumerate(
+        sides := {"baseline": baseline, "candidate": candidate}.items(), 1
+    ):
+        files = find_inputs([source], snapshot.path, notes, label)
+        _append(snapshot, files, replace(mapping, is_loose=True, id_prefix=f"{number}:"), notes)
+    old, new = (str(source) if isinstance(source, str | os.PathLike) else label for label, source in sides)
     records = Records(snapshot)
     records.commit = None
-    return records
+    return records, (old, new)
 
 
-def _append(snapshot: Snapshot, path: Path, mapping: Mapping, notes: Notes) -> None:
+def _append(snapshot: Snapshot, files: list[Input], mapping: Mapping, notes: Notes) -> None:
     staging = Staging(Reading(mapping), snapshot.path, notes)
-    staging.stage(find_inputs([path], snapshot.path, notes), known=None)
+    staging.stage(files, known=None)
     # Against an empty store at the same point, so that ids are not matched across paths.
     addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))
     if any(tally.bad for tally in addition.tallies):

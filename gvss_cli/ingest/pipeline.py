@@ -7,6 +7,7 @@ from pathlib import Path
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
+from gvss_cli.ingest import frames
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
 from gvss_cli.ingest.inputs import Input, find_inputs
@@ -25,7 +26,7 @@ _QUARANTINE = "Correct them, or use --quarantine to add the good rows and set th
 
 def ingest_files(
     store: Path,
-    paths: Sequence[Path],
+    sources: Sequence[frames.Source],
     mapping: Mapping,
     notes: Notes,
     *,
@@ -38,7 +39,7 @@ def ingest_files(
     reading = Reading(mapping, quarantine, growing, progress)
     folder = scratch_folder()
     try:
-        files = find_inputs(paths, folder, notes)
+        files = find_inputs(sources, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         staging, known = None, list(snapshot.sources)
         # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.

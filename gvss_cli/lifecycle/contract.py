@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from gvss_cli.core.question import Confidence, Filters
+from gvss_cli.core.question import Confidence, Filters, Missing, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.lifecycle.registry import Registry
 from gvss_cli.store.records import Records
+from gvss_cli.store.selection.select import Selection, select, survey_routing
+from gvss_cli.store.selection.survey import Survey
 
 
 class Status(StrEnum):
@@ -31,6 +33,16 @@ class Inquiry:
     confidence: Confidence
     notes: Notes
 
+    @property
+    def commit(self) -> int | None:
+        return self.records.commit
+
+    def survey(self, scoring: Scoring) -> Survey:
+        return survey_routing(self.records, self.settings, self.filters, scoring)
+
+    def select(self, scoring: Scoring) -> Selection:
+        return select(self.survey(scoring), self.notes)
+
 
 @dataclass(frozen=True)
 class Check(Inquiry):
@@ -40,6 +52,8 @@ class Check(Inquiry):
     current: dict[str, str] = field(default_factory=dict)
     max_age: timedelta | None = None
     settled_before: datetime | None = None
+    # In place of the rule that the model was fitted with.
+    missing: Missing | None = None
     # From --unit, in place of the one that a model was fitted with.
     unit: str | None = None
 

@@ -36,6 +36,12 @@ class Registry:
     def __init__(self, store: Path, as_of: int | None = None, copies: Path | None = None) -> None:
         self.store, self._as_of, self._copies = store, as_of, copies
 
+    @classmethod
+    def at(cls, snapshot: Snapshot, copies: Path | None = None) -> "Registry":
+        registry = cls(snapshot.path, snapshot.commit, copies)
+        registry.snapshot = snapshot
+        return registry
+
     @cached_property
     def snapshot(self) -> Snapshot:
         return read_snapshot(self.store, self._as_of)

@@ -10,12 +10,16 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.text import FORMULA_STARTS
 
 
-def csv_text(records: Sequence[Json]) -> str:
+def flat_table(records: Sequence[Json]) -> tuple[list[str], list[Json]]:
     """Nested objects become dotted columns, and an interval two: `interval.low` and `interval.high`."""
     rows = [dict(_flattened(record)) for record in records]
     names = list(dict.fromkeys(name for row in rows for name in row))
     # An object that is null in some rows has its own columns from the others.
-    names = [name for name in names if not _only_stands_for_others(name, names, rows)]
+    return [name for name in names if not _only_stands_for_others(name, names, rows)], rows
+
+
+def csv_text(records: Sequence[Json]) -> str:
+    names, rows = flat_table(records)
     text = io.StringIO()
     writer = csv.writer(text)
     if rows:

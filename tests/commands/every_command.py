@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gvss_cli.commands.support.main import run
+from gvss_cli.cli.main import run
 from tests.logs import dated
 
 PLAIN_NAMES = ("atlas", "brush", "comet")

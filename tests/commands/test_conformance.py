@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from gvss_cli.commands.support.main import build_app
-from gvss_cli.schemas.catalogue import KINDS, json_schema
+from gvss_cli.api.schema import json_schema, kinds
+from gvss_cli.cli.main import build_app
 from tests.commands.every_command import COMMANDS, arguments, build_store, full_log
 
 LOGS = {"missing": list, "one-record": lambda: [{"provider": "atlas", "reward": 1}], "full": full_log}
@@ -83,7 +83,7 @@ def test_artifacts_match_their_schemas(stores):
             validate(artifact | {"records": "many"})
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", kinds())
 def test_each_schema_is_one(gvss, kind):
     printed = json.loads(gvss("schema", kind, code=0).out)
     Draft202012Validator.check_schema(printed)

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from gvss_cli.commands.support.main import build_app, run
+from gvss_cli.cli.main import build_app, run
 from tests.logs import easy_hard
 
 
 def test_help_imports_nothing_heavy():
-    script = (
-        "import sys; from gvss_cli.commands.support.main import run; run(['--help']); print(*sys.modules)"
-    )
+    script = "import sys; from gvss_cli.cli.main import run; run(['--help']); print(*sys.modules)"
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "drift-test" in output and not {"duckdb", "pyarrow", "numpy", "scipy"} & set(output.split())
 

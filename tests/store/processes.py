@@ -9,11 +9,11 @@ import resource
 import signal
 import sys
 
-from gvss_cli.commands.support.main import run
+from gvss_cli.cli.main import run
 
 CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = (
-    "commands.support.main commands.ingest commands.compact commands.retract commands.purge commands.sql "
+    "cli.main api.ingest api.upkeep api.sql "
     "ingest.pipeline store.compaction store.purging store.user_sql render.pages.ingest render.pages.upkeep"
 )
 # Each child imports the main module again, which is pytest's. DuckDB imports the next three if they are there.

@@ -130,7 +130,7 @@ def test_reading_imports_no_more_than_it_needs(gvss):
     gvss.ingest(requests([0]))
     script = """if True:
         import sys, pathlib
-        from gvss_cli.commands.support.main import run
+        from gvss_cli.cli.main import run
         assert run(["status"]) == 0 and "duckdb" not in sys.modules
         from gvss_cli.store.records import open_records
         open_records(pathlib.Path(".gvss")).arrays("SELECT reward FROM routing")

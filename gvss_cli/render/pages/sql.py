@@ -1,6 +1,7 @@
 """The page of `gvss sql`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.results import plain
@@ -11,12 +12,13 @@ from gvss_cli.store.user_sql import QueryResult
 _MOST_COLUMNS = 8
 
 
-def sql_page(result: QueryResult, *, is_drawn: bool) -> Page:
-    """A page that is not drawn gets no table, which would be slow to build for a large export."""
-    answer = f"{counted(len(result.rows), 'row')}."
+def sql_page(result: QueryResult, most_drawn: int | None) -> Page:
+    answer, drawn = f"{counted(len(result.rows), 'row')}.", replace(result, rows=result.rows[:most_drawn])
     if result.has_more:
         answer = f"The first {len(result.rows):,} rows; --format csv gives them all."
-    blocks = _tables(result) if is_drawn and result.rows else []
+    elif len(drawn.rows) < len(result.rows):
+        answer = f"The first {len(drawn.rows):,} of {answer}"
+    blocks = _tables(drawn) if drawn.rows else []
     return Page(answer, Tone.PLAIN, blocks, records=result.rows)
 
 

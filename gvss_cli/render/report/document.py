@@ -11,10 +11,10 @@ from markupsafe import Markup
 from gvss_cli import __version__
 from gvss_cli.core.text import counted
 from gvss_cli.core.times import from_micros, iso, now
-from gvss_cli.lifecycle.overview import Overview
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
 from gvss_cli.render.report.heat_maps import SHADES
+from gvss_cli.render.report.overview import Overview
 from gvss_cli.render.report.sections import AUDIT, Section, Standing
 
 LABELS = {
@@ -108,7 +108,7 @@ def report_html(overview: Overview, sections: Sequence[Section], title: str) -> 
         shades=SHADES,
         version=__version__,
         made=f"{now():%Y-%m-%d %H:%M} UTC",
-        commit=overview.inquiry.records.commit,
+        commit=overview.commit,
     )
 
 
@@ -136,18 +136,18 @@ def _cut(text: str, longest: int) -> str:
 
 def _facts(overview: Overview) -> list[str]:
     """What the page rests on, with every option that narrowed it."""
-    inquiry, selection, facts = overview.inquiry, overview.selection.result, []
-    if selection:
-        facts.append(counted(sum(s.n for s in selection.strata), f"{selection.traffic} record"))
-        facts.append(counted(len(selection.actions), "provider version"))
-        facts.append(counted(len({cell.task_cell for cell in overview.coverage.result or ()}), "cell"))
-        times = [t for s in selection.strata for t in (s.first_time, s.last_time) if t is not None]
+    strata, facts = overview.strata, []
+    if strata:
+        cells = {cell.task_cell for cell in (overview.coverage.result or ([], []))[0]}
+        facts.append(counted(sum(s.n for s in strata), f"{overview.parameters['traffic']} record"))
+        facts += [counted(len({s.action for s in strata}), "provider version"), counted(len(cells), "cell")]
+        times = [t for s in strata for t in (s.first_time, s.last_time) if t is not None]
         if times:
             days = dict.fromkeys(iso(from_micros(end(times)))[:10] for end in (min, max))
             facts.append(" to ".join(days))
-    if injections := inquiry.records.count("injection"):
-        facts.append(f"{counted(injections, 'injection record')} stored")
-    filters, scoring = inquiry.filters, overview.scoring
+    if overview.injections:
+        facts.append(f"{counted(overview.injections, 'injection record')} stored")
+    filters, scoring = overview.filters, overview.scoring
     limits = {"since": filters.since, "until": filters.until, "settled before": scoring.settled_before}
     facts += [f"{word} {iso(time.replace(microsecond=0))}" for word, time in limits.items() if time]
     facts += [f"where {field}={value}" for field, value in filters.where]

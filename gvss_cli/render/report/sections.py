@@ -1,27 +1,17 @@
 """The report's sections. Each takes its answer from the page of the command that it stands for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TypeVar
 
-from gvss_cli.core.errors import GvssError
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.rows import saved_rows
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
-from gvss_cli.lifecycle.overview import Overview, Part
 from gvss_cli.render.page import Page, Tone
-from gvss_cli.render.pages.audit import audit_page
-from gvss_cli.render.pages.capability import capability_page
-from gvss_cli.render.pages.coverage import coverage_page
-from gvss_cli.render.pages.drift import drift_page, scan_page
-from gvss_cli.render.pages.ope import ope_page
-from gvss_cli.render.pages.stale import stale_page
 from gvss_cli.render.report import audit, heat_maps, intervals, kernels, lineage, trends
+from gvss_cli.render.report.overview import Overview, Part
 from gvss_cli.routing.changes import RewardScan
-
-Result = TypeVar("Result")
 
 MOST_COMPARISONS, MOST_DIAGNOSTIC_MODELS = 12, 4
 
@@ -86,10 +76,8 @@ def sections(overview: Overview) -> list[Section]:
     return [build(overview) for build in builders]
 
 
-def _section(topic: Topic, part: Part[Result], page: Callable[[Result], Page]) -> Section:
-    if isinstance(part.outcome, GvssError):
-        return Section(topic, Page(part.outcome.message, Tone.FAINT), part.notes, is_answered=False)
-    return Section(topic, page(part.outcome), part.notes)
+def _section(topic: Topic, part: Part[object]) -> Section:
+    return Section(topic, part.page, part.notes, is_answered=part.fault is None)
 
 
 def _left_out(items: Sequence[object], most: int, noun: str) -> list[str]:
@@ -97,7 +85,7 @@ def _left_out(items: Sequence[object], most: int, noun: str) -> list[str]:
 
 
 def _gate(overview: Overview) -> Section:
-    section, drift = _section(GATE, overview.gate, drift_page), overview.gate.result
+    section, drift = _section(GATE, overview.gate), overview.gate.result
     if drift is None:
         return section
     drawable = sorted((c for c in drift.rewards if c.cells), key=lambda c: c.verdict is not drift.verdict)
@@ -106,19 +94,19 @@ def _gate(overview: Overview) -> Section:
 
 
 def _policies(overview: Overview) -> Section:
-    section = _section(POLICIES, overview.policies, lambda values: ope_page(values, overview.parameters))
+    section = _section(POLICIES, overview.policies)
     if not (values := overview.policies.result):
         return section
     return replace(section, charts=[intervals.policy_plot(values, overview.parameters)])
 
 
 def _capability(overview: Overview) -> Section:
-    section, result = _section(CAPABILITY, overview.capability, capability_page), overview.capability.result
+    section, result = _section(CAPABILITY, overview.capability), overview.capability.result
     return replace(section, charts=[heat_maps.capability_map(result)]) if result else section
 
 
 def _audit(overview: Overview) -> Section:
-    section, result = _section(AUDIT, overview.audit, audit_page), overview.audit.result
+    section, result = _section(AUDIT, overview.audit), overview.audit.result
     if result is None:
         return section
     charts: list[object] = [audit.findings(result.findings)] if result.findings else []
@@ -127,7 +115,7 @@ def _audit(overview: Overview) -> Section:
 
 
 def _changes(overview: Overview) -> Section:
-    section = _section(CHANGES, overview.scans, scan_page)
+    section = _section(CHANGES, overview.scans)
     scans = overview.scans.result or []
     if scans and all(scan.days < 2 for scan in scans):
         nothing = Page("There is nothing to scan yet: that needs records from two days.", Tone.FAINT)
@@ -141,23 +129,14 @@ def _changes(overview: Overview) -> Section:
 
 
 def _coverage(overview: Overview) -> Section:
-    cells, rows = overview.coverage.result or [], overview.rows.result or []
-    if not cells and not rows:
-        has_routing = overview.inquiry.records.count("routing") or not overview.inquiry.records.count(
-            "injection"
-        )
-        fault = overview.coverage if has_routing else overview.rows
-        return Section(COVERAGE, Page(str(fault.outcome), Tone.FAINT), fault.notes, is_answered=False)
-    notes = Notes()
-    notes.absorb(overview.coverage.notes)
-    notes.absorb(overview.rows.notes)
+    cells, rows = overview.coverage.result or ([], [])
     charts = [heat_maps.coverage_map(cells, overview.parameters)] if cells else []
     charts += [kernels.evidence_map(rows)] if rows else []
-    return Section(COVERAGE, coverage_page(cells, rows, overview.parameters), notes, charts)
+    return replace(_section(COVERAGE, overview.coverage), charts=charts)
 
 
 def _models(overview: Overview) -> Section:
-    section = _section(MODELS, overview.statuses, stale_page)
+    section = _section(MODELS, overview.statuses)
     if not overview.lineages:
         return section
     return replace(section, charts=[lineage.families(overview.lineages, overview.statuses.result or [])])
@@ -169,10 +148,17 @@ def _diagnosis(overview: Overview) -> Section:
     models = [model for model in overview.statuses.result or () if model.kind == "diagnostic"]
     if not models:
         has_model = any(artifact["kind"] == "diagnostic" for artifact in artifacts.values())
-        fault = overview.statuses.outcome if has_model else overview.rows.outcome
-        message = (
-            fault.message if isinstance(fault, GvssError) else "There is no diagnostic model. Run 'gvss fit'."
-        )
+        if has_model and overview.statuses.fault:
+            message = overview.statuses.fault.message
+        elif has_model or (overview.coverage.result or ([], []))[1]:
+            message = "There is no diagnostic model. Run 'gvss fit'."
+        elif overview.injections:
+            message = "No injection record is selected. Loosen --where, --since or --until."
+        else:
+            message = (
+                "There are no injection records. To learn what goes wrong and what repairs it, log each "
+                "diagnostic step's `action`, `report`, `failure_label` and `label_source`."
+            )
         return Section(DIAGNOSIS, Page(message, Tone.FAINT), Notes(), is_answered=False)
     rows = [row for model in models for row in saved_rows(artifacts[model.id]).values()]
     holes = sum(not row["estimate"] for row in rows)

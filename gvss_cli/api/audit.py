@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+from typing import Annotated, Literal, Unpack
+
+from gvss_cli.api.operation import Option, ignore, operation
+from gvss_cli.api.options import IntervalOptions, QuestionOptions, RewardOptions
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import Exit
+from gvss_cli.render.monitors.audit import audit_signals
+from gvss_cli.render.pages.audit import audit_page
+from gvss_cli.routing.audit import run
+from gvss_cli.routing.audit.instruments import label_findings
+from gvss_cli.routing.audit.results import Audit, Severity
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AuditResult(Result, Audit):
+    KIND = "audit"
+
+
+@operation
+def audit(
+    store: Workspace,
+    *,
+    fail_on: Annotated[
+        Literal["error", "warning"], Option("Exit 1 on an error, or on a warning too.", "SEVERITY")
+    ] = "error",
+    **options: Unpack[QuestionOptions],
+) -> AuditResult:
+    """Can these logs be trusted for comparing providers?"""
+    scoring, inquiry, severity = store._scoring(options), store._inquiry(options), Severity(fail_on)
+    if inquiry.records.count("injection") and not inquiry.records.count("routing"):
+        ignore(
+            inquiry.notes, options, RewardOptions, IntervalOptions, when="on an audit of injection records"
+        )
+        found = Audit(
+            label_findings(inquiry.records, inquiry.filters), parameters=inquiry.filters.parameters()
+        )
+    else:
+        found = run.audit(inquiry.select(scoring), inquiry.settings, inquiry.confidence, inquiry.notes)
+    return AuditResult.of(
+        audit_page(found),
+        inquiry.commit,
+        found.parameters | {"fail_on": fail_on},
+        inquiry.notes,
+        exit_code=Exit.FINDING if found.fails(severity) else Exit.OK,
+        signals=audit_signals(found, severity),
+        **vars(found),
+    )

@@ -1,0 +1,189 @@
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypedDict, Unpack
+
+from gvss_cli.api import values
+from gvss_cli.api.mapping_options import MappingOptions, mapping_of
+from gvss_cli.api.operation import Option, given, ignore, operation
+from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
+from gvss_cli.api.result import SOMETIMES, Savable
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
+from gvss_cli.core.settings import Settings
+from gvss_cli.ingest.frames import Source
+from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.diagnostic_drift import DiagnosticComparison, RowScan, compare_models
+from gvss_cli.lifecycle.drift import Drift, DriftTest, blind_scans
+from gvss_cli.lifecycle.registry import names_a_model
+from gvss_cli.render.monitors.drift import drift_signals, scan_signals
+from gvss_cli.render.pages.drift import drift_page, scan_page
+from gvss_cli.routing.changes import RewardScan
+from gvss_cli.routing.gate.results import Comparison, Rules
+
+_NAMES_HELP = (
+    "Two versions, providers or diagnostic models, baseline first; or one provider, for its newest version; "
+    "or nothing, for every provider's."
+)
+
+
+class RuleOptions(TypedDict, total=False):
+    critical: Annotated[
+        values.Names | None, Option("A cell that must pass by itself, or 'all'; repeatable.", "CELL")
+    ]
+    paired: Annotated[bool, Option("Pair live records by prompt_id too.")]
+    max_cost: Annotated[
+        float | None, Option("The most that the candidate may cost, on average.", "COST", least=0, most=1e12)
+    ]
+
+
+class GateOptions(MarginOptions, RuleOptions, QuestionOptions, MappingOptions, total=False):
+    on_inconclusive: Annotated[
+        Literal["pass", "fail"] | None,
+        Option("pass or fail: exit 0 or 1 in place of 3. Absent data never passes.", "EXIT"),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DriftTestResult(Savable):
+    KIND = "drift-test"
+    verdict: Verdict
+    comparisons: list[Comparison | DiagnosticComparison]
+    # With `scan`. No alarm is not a pass, so the verdict is then inconclusive, though the exit code is 0.
+    alarm: bool | None = field(default=None, metadata=SOMETIMES)
+    scans: list[RewardScan | RowScan] | None = field(default=None, metadata=SOMETIMES)
+
+
+@operation
+def drift_test(
+    store: Workspace,
+    *names: Annotated[str, Option(_NAMES_HELP, "OLD NEW")],
+    baseline: Annotated[
+        Source | None, Option("The old version's suite results; needs no store.", "FILE")
+    ] = None,
+    candidate: Annotated[Source | None, Option("The new version's suite results.", "FILE")] = None,
+    split_at: Annotated[
+        values.Time | None, Option("Compare one provider before and after this time.", "TIME")
+    ] = None,
+    scan: Annotated[bool, Option("Look for a change at any time; exit 1 on an alarm.")] = False,
+    out: SavedIn = None,
+    **options: Unpack[GateOptions],
+) -> DriftTestResult:
+    """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
+    files = [source for source in (baseline, candidate) if source is not None]
+    _require_one_form(len(names), len(files), split=bool(split_at), scan=scan)
+    settings, notes, filters = store._settings(options), Notes(), store._filters(options)
+    confidence, registry = store._confidence(options, may_approximate=True), store._registry(options)
+    parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
+    parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
+
+    if len(names) == 2 and any(map(names_a_model, names)):
+        ignore(
+            notes, options, "since", "until", "where", "pool_versions", MappingOptions, when="on two models"
+        )
+        old, new = (registry.load(name, "diagnostic") for name in names)
+        drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes)])
+        return _judged(drift, None, parameters, notes, options).saved(out)
+
+    scoring, labels = store._scoring(options), ("", "")
+    if files:
+        from gvss_cli.ingest.loose_files import records_from_files
+
+        ignore(notes, options, "as_of", when="on two files")
+        records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
+    elif given(options, MappingOptions):
+        raise UsageError("bad_option", "The options for reading files need --baseline and --candidate.")
+    else:
+        records = store._records(options)
+    test = DriftTest(
+        Inquiry(records, registry, settings, filters, confidence, notes), scoring, _rules(options, settings)
+    )
+    if scan:
+        return _scanned(test, names[0] if names else None, parameters, options).saved(out)
+    if time := values.time(split_at, "--split-at", store._now):
+        drift = test.split_at(names[0], time)
+    else:
+        drift = test.of_files(labels) if files else test.of_versions(names)
+    return _judged(drift, records.commit, parameters, notes, options).saved(out)
+
+
+def compare(
+    baseline: Source,
+    candidate: Source,
+    *,
+    config: FileOption | None = None,
+    out: FileOption | None = None,
+    **options: Unpack[GateOptions],
+) -> DriftTestResult:
+    """The gate on two runs of a suite, each a file, a table or some dicts. It needs no store."""
+    return drift_test(Workspace(config=config), baseline=baseline, candidate=candidate, out=out, **options)
+
+
+def _require_one_form(names: int, files: int, *, split: bool, scan: bool) -> None:
+    faults = {
+        "Give at most two names, baseline first.": names > 2,
+        "--baseline and --candidate go together.": files == 1,
+        "Compare either two files or names in a store, not both.": files and names,
+        "Choose one of --baseline, --split-at and --scan.": bool(files) + split + scan > 1,
+        "--split-at takes one provider.": split and names != 1,
+        "--scan takes one provider, or none for all.": scan and names > 1,
+    }
+    for message in (message for message, applies in faults.items() if applies):
+        raise UsageError("bad_option", message)
+
+
+def _rules(options: GateOptions, settings: Settings) -> Rules:
+    gate, limits = settings.gate, settings.gate_limits(options.get("max_cost"))
+    critical = values.names(options.get("critical")) or gate.critical
+    return Rules(gate.margin, critical, gate.mix, bool(options.get("paired")), limits)
+
+
+def _judged(
+    drift: Drift, commit: int | None, parameters: Json, notes: Notes, options: GateOptions
+) -> DriftTestResult:
+    if not drift.rewards:
+        ignore(notes, options, "margin", RuleOptions, RewardOptions, when="on diagnostic rows")
+    if not drift.rows:
+        ignore(notes, options, "tv_margin", when="on rewards")
+    exit_code, fallback = EXIT_CODES[drift.verdict], options.get("on_inconclusive")
+    if drift.verdict is Verdict.INCONCLUSIVE and fallback == "pass" and drift.lacks_data:
+        notes.warn(
+            "absent_data",
+            "--on-inconclusive pass does not apply, since data is absent or the doubt has a cause.",
+        )
+    elif drift.verdict is Verdict.INCONCLUSIVE and fallback:
+        exit_code = EXIT_CODES[Verdict(fallback)]
+    return DriftTestResult.of(
+        drift_page(drift),
+        commit,
+        parameters | drift.parameters | {"alpha": parameters["alpha"]},
+        notes,
+        exit_code=exit_code,
+        signals=drift_signals(drift),
+        verdict=drift.verdict,
+        comparisons=[*drift.rewards, *drift.rows],
+    )
+
+
+def _scanned(
+    test: DriftTest, provider: str | None, parameters: Json, options: GateOptions
+) -> DriftTestResult:
+    notes, other_method = test.inquiry.notes, ["method"] * (options.get("method") != "anytime")
+    ignore(notes, options, RuleOptions, "on_inconclusive", *other_method, when="with --scan")
+    scans = test.scan(provider)
+    if not any(isinstance(scan, RewardScan) for scan in scans):
+        ignore(notes, options, "margin", RewardOptions, when="on diagnostic rows")
+    if not any(isinstance(scan, RowScan) for scan in scans):
+        ignore(notes, options, "tv_margin", when="on rewards")
+    alarm = any(scan.alarm for scan in scans)
+    return DriftTestResult.of(
+        scan_page(scans),
+        test.inquiry.commit,
+        parameters,
+        notes,
+        exit_code=Exit.FINDING if alarm else Exit.NO_ANSWER if blind_scans(scans) else Exit.OK,
+        signals=scan_signals(scans),
+        verdict=Verdict.FAIL if alarm else Verdict.INCONCLUSIVE,
+        comparisons=[],
+        alarm=alarm,
+        scans=scans,
+    )

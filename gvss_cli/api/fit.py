@@ -1,0 +1,131 @@
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal, TypedDict, Unpack
+
+from gvss_cli.api import values
+from gvss_cli.api.both_kinds import from_both_kinds
+from gvss_cli.api.diagnostic_options import DiagnosticFitOptions, SearchOptions, fit_parameters
+from gvss_cli.api.operation import Option, given, ignore, operation
+from gvss_cli.api.options import CandidateOptions, ChoiceOptions, FileOption, LimitOptions, RewardOptions
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.artifacts.policy import Strategy
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.question import Scoring
+from gvss_cli.lifecycle.capability import fit_capability
+from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.lifecycle.registry import Fitted, Registry
+from gvss_cli.render.pages.fit import fit_page
+
+_POLICIES = "Policies"
+# An artifact's probabilities have six decimals.
+_LEAST_FLOOR = 1e-6
+
+
+class PolicyOptions(TypedDict, total=False):
+    strategy: Annotated[
+        Literal["thompson", "ucb", "greedy"] | None,
+        Option("thompson (the default), ucb or greedy.", "NAME", _POLICIES),
+    ]
+    floor: Annotated[
+        float | None,
+        Option("Each provider's least probability; 0.1 shared among them by default.", "P", _POLICIES, 0, 1),
+    ]
+    min_samples: Annotated[
+        int | None,
+        Option("Explore a provider in a cell until it has this many; 30.", "N", _POLICIES, 0, 10**9),
+    ]
+    holdout: Annotated[
+        float | None, Option("Keep this share of the records back, for ope.", "SHARE", _POLICIES, 0, 0.99)
+    ]
+
+
+class FitOptions(DiagnosticFitOptions, PolicyOptions, ChoiceOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FitResult(Result):
+    KIND = "fit"
+    models: list[Fitted]
+
+
+@operation
+def fit(
+    store: Workspace,
+    kind: Annotated[
+        Literal["diagnostic", "capability", "policy"] | None,
+        Option("diagnostic, capability or policy; by default the first two.", "KIND"),
+    ] = None,
+    *,
+    name: Annotated[str | None, Option("The lineage to extend; by default the provider's.", "NAME")] = None,
+    out: Annotated[FileOption | None, Option("Also write copies of the artifacts here.", "DIR")] = None,
+    progress: Callable[[str], None] = lambda _text: None,
+    **options: Unpack[FitOptions],
+) -> FitResult:
+    """Fit models, and keep them as immutable, hashed artifacts."""
+    if kind != "policy" and given(options, PolicyOptions, CandidateOptions):
+        raise UsageError("bad_option", "Those options belong to a policy. Run 'gvss fit policy' with them.")
+    if kind in ("capability", "policy") and {*given(options, DiagnosticFitOptions)} - {
+        *given(options, SearchOptions)
+    }:
+        raise UsageError(
+            "bad_option",
+            f"Those options belong to a diagnostic model. To fit a {kind} on recent records, use --since.",
+        )
+    scoring, diagnostic, inquiry = (
+        store._scoring(options),
+        fit_parameters(options, progress),
+        store._inquiry(options),
+    )
+    records, notes = inquiry.records, inquiry.notes
+    inquiry = replace(inquiry, registry=Registry.at(records.snapshot, copies=Path(out) if out else None))
+    needed = "injection" if kind == "diagnostic" else "routing"
+    if kind and not records.count(needed):
+        raise NoEvidenceError(
+            "no_records", f"A {kind} model needs {needed} records, and there are none. Ingest some."
+        )
+    if kind == "diagnostic" or not records.count("routing"):
+        ignore(notes, options, RewardOptions, LimitOptions, when="on a diagnostic model")
+    if not records.count("injection"):
+        ignore(notes, options, DiagnosticFitOptions, when="without injection records")
+    elif not options.get("latent"):
+        ignore(notes, options, SearchOptions, when="without --latent")
+
+    def capability() -> list[Fitted]:
+        return [] if kind == "diagnostic" else fit_capability(inquiry, scoring, name, options.get("max_cost"))
+
+    def diagnostics() -> list[Fitted]:
+        from gvss_cli.lifecycle.diagnostic import fit_diagnostic
+
+        return [] if kind == "capability" else fit_diagnostic(inquiry, diagnostic, name)
+
+    if kind == "policy":
+        models = [_fit_policy(inquiry, scoring, name, options)]
+        page = fit_page(models, inquiry.registry.load(models[0].id))
+    else:
+        of_routing, of_injections = from_both_kinds(inquiry, capability, diagnostics)
+        page = fit_page(models := [*of_injections, *of_routing])
+    parameters = inquiry.filters.parameters() | vars(inquiry.confidence) | {"kind": kind}
+    return FitResult.of(page, inquiry.commit, parameters, notes, models=models)
+
+
+def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Fitted:
+    from gvss_cli.lifecycle.policy import PolicyRequest, fit_policy
+
+    floor, priors = options.get("floor"), options.get("priors")
+    if floor and floor < _LEAST_FLOOR:
+        raise UsageError(
+            "bad_option", f"--floor, unless 0, must be between {_LEAST_FLOOR:g} and 1, and is {floor:g}."
+        )
+    request = PolicyRequest(
+        strategy=Strategy(options.get("strategy") or Strategy.THOMPSON),
+        floor=floor,
+        min_samples=options.get("min_samples"),
+        holdout=options.get("holdout") or 0.0,
+        max_cost=options.get("max_cost"),
+        providers=values.providers(options.get("provider")),
+        priors=Path(priors) if priors else None,
+    )
+    return fit_policy(inquiry, scoring, request, name)

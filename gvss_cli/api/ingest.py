@@ -1,0 +1,66 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Unpack
+
+from gvss_cli.api.mapping_options import MappingOptions, mapping_of
+from gvss_cli.api.operation import Option, operation
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.results import Notes
+from gvss_cli.ingest import result
+from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.pipeline import ingest_files
+from gvss_cli.render.pages.ingest import ingest_page
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class IngestResult(Result, result.IngestResult):
+    KIND, IS_EXACT = "ingest", True
+
+
+@operation
+def ingest(
+    store: Workspace,
+    *sources: Annotated[Source, Option("Files, folders or globs; - is stdin.", "FILE")],
+    quarantine: Annotated[bool, Option("Add the good rows, and set the bad ones aside.")] = False,
+    growing: Annotated[bool, Option("The log is being written: take only lines that have ended.")] = False,
+    dry_run: Annotated[bool, Option("Show how the files would be read, and store nothing.")] = False,
+    progress: Callable[[str, float], None] | None = None,
+    **options: Unpack[MappingOptions],
+) -> IngestResult:
+    """Append logs to the store: JSON Lines, CSV or Parquet. Ingesting twice adds nothing.
+
+    In Python, a source may also be a table, such as a data frame, or some dicts.
+    """
+    if not sources:
+        raise UsageError("usage", "Name the files to ingest. See 'gvss ingest --help'.")
+    mapping, notes = mapping_of(options, store.settings), Notes()
+    found = ingest_files(
+        store._writable_path,
+        sources,
+        mapping,
+        notes,
+        quarantine=quarantine,
+        growing=growing,
+        dry_run=dry_run,
+        progress=progress,
+    )
+    parameters = {
+        "from": mapping.origin,
+        "kind": mapping.kind,
+        "map": mapping.columns,
+        "set": mapping.constants,
+        "reward_scale": mapping.reward_scale,
+        "drop": mapping.dropped,
+        "quarantine": quarantine,
+        "dry_run": dry_run,
+    }
+    return IngestResult.of(
+        ingest_page(found),
+        found.commit,
+        parameters,
+        notes,
+        needs_attention=found.quarantined > 0,
+        **vars(found),
+    )

@@ -1,0 +1,91 @@
+"""The options that say how to read a file, for `ingest` and for `drift-test` on files."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, TypedDict, TypeVar
+
+from gvss_cli.api import values
+from gvss_cli.api.operation import Option
+from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.settings import Settings, SourceSettings
+from gvss_cli.ingest.mapping import ANOTHER_RATING, DateOrder, DecimalMark, Kind, Mapping, Origin
+
+_PANEL = "Reading files"
+_MAP_HELP = "Read a field from this column or a.b path; repeatable. Several rewards are averaged."
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+class MappingOptions(TypedDict, total=False):
+    map: Annotated[values.Assignments | None, Option(_MAP_HELP, "FIELD=COLUMN", _PANEL)]
+    set: Annotated[
+        values.Assignments | None, Option("Give every record this value; repeatable.", "FIELD=VALUE", _PANEL)
+    ]
+    reward_scale: Annotated[
+        values.Span | None, Option("The worst and best reward in the file, such as 1:5.", "LOW:HIGH", _PANEL)
+    ]
+    drop: Annotated[values.Names | None, Option("Do not keep this field; repeatable.", "FIELD", _PANEL)]
+    source: Annotated[str | None, Option("Use a source's saved options from gvss.toml.", "NAME", _PANEL)]
+    from_: Annotated[
+        Literal["jsonl", "json", "csv", "parquet", "litellm", "otel", "dsjson", "obd", "replicate"] | None,
+        Option("litellm, otel, dsjson, obd or replicate; or jsonl, json, csv or parquet.", "NAME", _PANEL),
+    ]
+    kind: Annotated[
+        Literal["routing", "injection", "outcome"] | None,
+        Option("routing, injection or outcome; by default judged by the fields.", "KIND", _PANEL),
+    ]
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option("point or comma, where 1,234 could be either.", "MARK", _PANEL),
+    ]
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, Option("dmy or mdy, where 03/04/2026 could be either.", "ORDER", _PANEL)
+    ]
+
+
+def mapping_of(options: MappingOptions, settings: Settings) -> Mapping:
+    """The options, over those of the source that they name."""
+    source = options.get("source")
+    if source is not None and source not in settings.sources:
+        known = suggest(source, settings.sources)
+        raise UsageError("unknown_source", f"gvss.toml has no [sources.{source}]. {known}")
+    saved = SourceSettings() if source is None else settings.sources[source]
+
+    def choice(choices: type[Choice], key: str, text: str | None) -> Choice | None:
+        try:
+            return None if text is None else choices(text.lower())
+        except ValueError:
+            raise UsageError(
+                "bad_config", f"'sources.{source}.{key}' cannot be '{text}'. {suggest(text or '', choices)}"
+            ) from None
+
+    columns, constants = _assignments(options.get("map"), "--map"), _assignments(options.get("set"), "--set")
+    if both := sorted(columns.keys() & constants.keys()):
+        raise UsageError("bad_option", f"'{both[0]}' has both --map and --set. Remove one.")
+    scale = (
+        values.span(named, "--reward-scale") if (named := options.get("reward_scale")) else saved.reward_scale
+    )
+    if scale and scale[0] == scale[1]:
+        raise UsageError("bad_config", f"'sources.{source}.reward_scale' needs two different numbers.")
+    return Mapping(
+        origin=choice(Origin, "from", options.get("from_") or saved.from_),
+        kind=choice(Kind, "kind", options.get("kind") or saved.kind),
+        columns=saved.map | columns,
+        constants={name: value for name, value in saved.set.items() if name not in columns} | constants,
+        reward_scale=scale,
+        dropped=(*saved.drop, *values.names(options.get("drop"))),
+        decimal=choice(DecimalMark, "decimal", options.get("decimal") or saved.decimal),
+        dates=choice(DateOrder, "dates", options.get("dates") or saved.dates),
+        aliases={name: Versioned.parse(target) for name, target in settings.aliases.items()},
+        is_saved=source is not None and not columns,
+    )
+
+
+def _assignments(given: values.Assignments | None, flag: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, value in dict.fromkeys(values.assignments(given, flag)):
+        if name in found and (flag, name) == ("--map", "reward"):
+            name = f"{ANOTHER_RATING}{2 + sum(key.startswith(ANOTHER_RATING) for key in found)}"
+        if name in found:
+            raise UsageError("bad_option", f"{flag} gives '{name}' twice. Keep one.")
+        found[name] = value
+    return found

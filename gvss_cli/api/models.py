@@ -1,0 +1,147 @@
+"""List, show, compare and export fitted models."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+from gvss_cli.api.operation import Option, operation
+from gvss_cli.api.options import FileOption
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.files import write_atomically
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.diagnostics.diff import RowDiff, diff_rows
+from gvss_cli.lifecycle import differences
+from gvss_cli.render.page import Page
+from gvss_cli.render.pages.model_tables import diff_page, policy_diff_page, show_page
+from gvss_cli.render.pages.models import list_page
+
+Reference = Annotated[str, Option("A model's id, the start of one, or its file.")]
+
+
+@dataclass(frozen=True)
+class ListedModel:
+    id: str
+    kind: str
+    name: str
+    version_key: Json
+    parent_model_id: str | None
+    records: int
+    validity_interval: tuple[str | None, str | None]
+    created_at: str
+    path: Path
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelsResult(Result):
+    KIND = "models"
+    models: list[ListedModel]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelResult(Result):
+    KIND = "model"
+    model: Json
+
+    def to_dict(self) -> Json:
+        """The artifact's own keys are repeated at the top, where scripts look for them."""
+        own: Json = plain(
+            {key: value for key, value in self.model.items() if key not in ("schema", "parameters")}
+        )
+        return super().to_dict() | own
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelDiffResult(Result):
+    KIND = "model-diff"
+    old: str
+    new: str
+    kind: str
+    fields: list[differences.FieldChange]
+    cells: list[differences.CellChange]
+    rows: list[RowDiff]
+    probabilities: list[differences.ProbabilityChange]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelExportResult(Result):
+    KIND = "model-export"
+    id: str
+    to: str
+    path: Path | None
+    text: str | None
+
+
+@operation
+def list_models(store: Workspace) -> ModelsResult:
+    """Every model in the store, oldest first, with its parent."""
+    registry = store._registry({})
+    listing = [
+        {item.name: artifact[item.name] for item in fields(ListedModel)}
+        for entry in registry.entries
+        for artifact in [registry.load(entry.id) | {"path": entry.path}]
+    ]
+    models = [ListedModel(**model) for model in listing]
+    return ModelsResult.of(list_page(listing), registry.snapshot.commit, models=models)
+
+
+@operation
+def show(store: Workspace, model: Reference) -> ModelResult:
+    """One model's tables and lineage. As JSON, the artifact itself is under `model`."""
+    artifact = store._registry({}).load(str(model))
+    return ModelResult.of(show_page(artifact), None, artifact["parameters"], model=artifact)
+
+
+@operation
+def diff(store: Workspace, old: Reference, new: Reference) -> ModelDiffResult:
+    """What changed between two models of one kind."""
+    registry = store._registry({})
+    before = registry.load(str(old))
+    kind = before["kind"]
+    after = registry.load(str(new), kind)
+    changed = differences.field_changes(before, after)
+    cells = differences.cell_changes(before, after) if kind == "capability" else []
+    rows = diff_rows(before, after) if kind == "diagnostic" else []
+    chances = differences.probability_changes(before, after) if kind == "policy" else []
+    if kind == "policy":
+        page = policy_diff_page(before, after, changed, chances)
+    else:
+        page = diff_page(before, after, changed, cells, rows)
+    return ModelDiffResult.of(
+        page,
+        old=before["id"],
+        new=after["id"],
+        kind=kind,
+        fields=changed,
+        cells=cells,
+        rows=rows,
+        probabilities=chances,
+    )
+
+
+@operation
+def export(
+    store: Workspace,
+    model: Reference,
+    *,
+    to: Annotated[
+        Literal["json", "pomdp"],
+        Option("pomdp, for a diagnostic model; or json, the artifact itself.", "FORMAT"),
+    ] = "json",
+    out: Annotated[FileOption | None, Option("Write here, and not to standard output.", "FILE")] = None,
+) -> ModelExportResult:
+    """A model as a file for other programs."""
+    notes, path = Notes(), Path(out) if out else None
+    artifact = store._registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
+    if to == "pomdp":
+        from gvss_cli.diagnostics.pomdp import pomdp_text
+
+        text = pomdp_text(artifact, store.settings.control, notes)
+    else:
+        text = json.dumps(artifact, indent=2) + "\n"
+    if path:
+        write_atomically(path, text)
+    found = {"id": artifact["id"], "to": to, "path": path, "text": None if path else text}
+    page = Page(f"Wrote {artifact['id']} to {path}.", records=[found])
+    return ModelExportResult.of(page, None, {}, notes, verbatim=found["text"], **found)

@@ -1,0 +1,82 @@
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Unpack
+
+from gvss_cli.api import values
+from gvss_cli.api.operation import Option, operation
+from gvss_cli.api.options import LimitOptions, QuestionOptions, SavedIn
+from gvss_cli.api.result import Savable
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.results import EXIT_CODES, Verdict, worst_verdict
+from gvss_cli.lifecycle.policy_values import JudgedPolicy, judge_policies
+from gvss_cli.render.monitors.ope import ope_signals
+from gvss_cli.render.pages.ope import ope_page
+from gvss_cli.routing.choice.limits import Caps
+from gvss_cli.routing.ope.policies import default_policies
+
+_POLICY_HELP = (
+    "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "
+    "by cell; repeatable. By default logged, uniform and each provider."
+)
+_GAIN_HELP = "Exit 0 only if each named policy is proven to gain this much."
+
+
+class OpeOptions(LimitOptions, QuestionOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class OpeResult(Savable):
+    KIND = "ope"
+    policies: list[JudgedPolicy]
+    # With `require_gain`.
+    verdict: Verdict | None
+
+
+@operation
+def ope(
+    store: Workspace,
+    *,
+    policy: Annotated[values.Names | Path | None, Option(_POLICY_HELP, "POLICY")] = None,
+    require_gain: Annotated[float | None, Option(_GAIN_HELP, "GAIN", least=-1e12, most=1e12)] = None,
+    out: SavedIn = None,
+    **options: Unpack[OpeOptions],
+) -> OpeResult:
+    """What would another routing policy earn?"""
+    if require_gain is not None and not policy:
+        raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
+    scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
+    selection, caps = inquiry.select(scoring), Caps.of(inquiry.settings, options.get("max_cost"))
+    names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))
+    judged = judge_policies(inquiry, selection, names, caps)
+    parameters = selection.parameters() | {
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+        "approximate": any(value.approximate for value in judged),
+        "floor": inquiry.settings.routing.floor,
+        "require_gain": require_gain,
+        **caps.parameters(),
+    }
+    answered = [value.estimate is not None for value in judged]
+    can_reweight = selection.is_suite or selection.has_propensities
+    is_answered = all(answered) if policy else can_reweight and any(answered)
+    verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
+    if require_gain is not None:
+        from gvss_cli.lifecycle.present_gain import held_since_last_change
+
+        judged = held_since_last_change(
+            inquiry, selection, dict(zip(names, judged, strict=True)), require_gain
+        )
+        verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in judged)
+        exit_code = EXIT_CODES[verdict]
+    return OpeResult.of(
+        ope_page(judged, parameters, require_gain),
+        inquiry.commit,
+        parameters,
+        inquiry.notes,
+        exit_code=exit_code,
+        signals=ope_signals(judged, require_gain),
+        policies=judged,
+        verdict=verdict,
+    ).saved(out)

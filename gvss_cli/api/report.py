@@ -1,0 +1,152 @@
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, TypeVar, Unpack
+
+from gvss_cli.api import values
+from gvss_cli.api.audit import audit
+from gvss_cli.api.capability import capability
+from gvss_cli.api.coverage import CoverageOptions, coverage
+from gvss_cli.api.drift_test import DriftTestResult, drift_test
+from gvss_cli.api.ope import ope
+from gvss_cli.api.operation import IGNORED, Option, only, operation
+from gvss_cli.api.options import FileOption, IntervalOptions, MarginOptions, QuestionOptions, RecordOptions
+from gvss_cli.api.result import SOMETIMES, Result
+from gvss_cli.api.stale import stale
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import Exit, InputError, NoEvidenceError, UsageError
+from gvss_cli.core.files import write_atomically
+from gvss_cli.core.results import Notes
+from gvss_cli.lifecycle.drift import Drift
+from gvss_cli.lifecycle.lineage import lineages
+from gvss_cli.render.page import Page, Tone
+from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
+from gvss_cli.render.report.overview import Overview, Part
+from gvss_cli.render.report.sections import sections
+from gvss_cli.routing.gate.results import Comparison
+from gvss_cli.routing.timeline import reward_timeline
+
+Answer = TypeVar("Answer", bound=Result)
+Drawn = TypeVar("Drawn")
+
+
+class ReportOptions(MarginOptions, QuestionOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ReportResult(Result):
+    KIND = "report"
+    path: str | None
+    sections: list[SectionSummary]
+    # With out="-".
+    html: str | None = field(default=None, metadata=SOMETIMES)
+
+
+@operation
+def report(
+    store: Workspace,
+    *,
+    out: Annotated[
+        FileOption, Option("The file to write or replace; - for stdout.", "FILE")
+    ] = "gvss-report.html",
+    title: Annotated[str, Option("The page's heading.", "TEXT")] = "gvss report",
+    policy: Annotated[
+        values.Names | None, Option("A policy to value, as in ope; repeatable.", "POLICY")
+    ] = None,
+    **options: Unpack[ReportOptions],
+) -> ReportResult:
+    """Put every answer on one HTML page, which needs no network."""
+    overview, excluded = _overview(store, values.names(policy), options)
+    parts, notes = sections(overview), Notes(excluded=excluded)
+    html = report_html(overview, parts, title)
+    for notice in (notice for part in parts for notice in part.notes.warnings):
+        notes.warn(notice.code, notice.message)
+
+    exit_code = Exit.OK if any(part.is_answered for part in parts) else Exit.NO_ANSWER
+    printed, path = html if str(out) == "-" else None, None
+    try:
+        if not printed:
+            write_atomically(Path(out), html)
+            path = str(Path(out))
+    except InputError as error:
+        notes.warn(error.code, error.message)
+        exit_code = Exit.BAD_INPUT
+    page = verdict_page(parts, path)
+    return ReportResult.of(
+        page,
+        overview.commit,
+        overview.parameters,
+        notes,
+        exit_code=exit_code,
+        verbatim=printed,
+        needs_attention=bool(printed) or page.tone is Tone.BAD,
+        path=path,
+        sections=summaries(parts),
+        html=printed,
+    )
+
+
+def _overview(
+    store: Workspace, policies: list[str], options: ReportOptions
+) -> tuple[Overview, dict[str, int]]:
+    """Each command's answer, from one opening of the store. Also the records that are left out."""
+    store._confidence(options)
+    store = store.pinned(options.get("as_of"))
+    # A method of normal in gvss.toml is not for the report.
+    store.settings = replace(store.settings, method=store._confidence({}).method)
+    scoring, inquiry, question = (
+        store._scoring(options),
+        store._inquiry(options),
+        only(options, QuestionOptions),
+    )
+    covered = _part(
+        lambda: coverage(store, **only(options, CoverageOptions)), lambda found: (found.cells, found.rows)
+    )
+    # A mistyped metric, field or policy is wrong for the whole page, not for one part of it.
+    if isinstance(covered.fault, UsageError):
+        raise covered.fault
+    try:
+        selection = inquiry.select(scoring)
+        method = inquiry.confidence.method_for(fixed_size=selection.is_suite)
+        parameters = selection.parameters() | {"alpha": inquiry.confidence.alpha, "method": method}
+    except (NoEvidenceError, UsageError):
+        selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
+    valued = _part(lambda: ope(store, policy=policies, **question), lambda found: found.policies)
+    if policies and selection and isinstance(valued.fault, UsageError):
+        raise valued.fault
+    checks = only(options, MarginOptions, RecordOptions, IntervalOptions, "settle")
+    statuses = _part(lambda: stale(store, **checks), lambda found: found.models)
+    overview = Overview(
+        commit=inquiry.commit,
+        parameters=parameters,
+        filters=inquiry.filters,
+        scoring=scoring,
+        strata=selection.strata if selection else [],
+        injections=inquiry.records.count("injection"),
+        coverage=covered,
+        gate=_part(lambda: drift_test(store, **options), _drift),
+        policies=valued,
+        capability=_part(lambda: capability(store, **question), lambda found: found),
+        audit=_part(lambda: audit(store, **question), lambda found: found),
+        scans=_part(lambda: drift_test(store, scan=True, **options), lambda found: found.scans or []),
+        statuses=statuses,
+        timeline=reward_timeline(selection) if selection else None,
+        lineages=lineages(inquiry.registry, {status.id for status in statuses.result or ()}),
+    )
+    return overview, inquiry.notes.excluded
+
+
+def _part(answer: Callable[[], Answer], drawn: Callable[[Answer], Drawn]) -> Part[Drawn]:
+    """A damaged store is not caught: no part of the page could be trusted."""
+    try:
+        found = answer()
+    except (NoEvidenceError, UsageError) as fault:
+        return Part(None, fault, Page(fault.message, Tone.FAINT), Notes())
+    # An option that one part has no use for serves another.
+    warnings = [notice for notice in found.warnings if notice.code != IGNORED]
+    return Part(drawn(found), None, found.page, Notes(warnings, found.excluded))
+
+
+def _drift(found: DriftTestResult) -> Drift:
+    return Drift([comparison for comparison in found.comparisons if isinstance(comparison, Comparison)])

@@ -1,0 +1,160 @@
+"""What every function of the API returns."""
+
+import io
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from gvss_cli import __version__
+from gvss_cli.api.options import FileOption
+from gvss_cli.artifacts.envelope import artifact_id, sealed, write_artifact
+from gvss_cli.core.errors import Exit, GvssError, InputError
+from gvss_cli.core.results import Json, Notes, Notice, plain
+from gvss_cli.render.page import Page, printable
+from gvss_cli.render.signals import Signals
+
+if TYPE_CHECKING:
+    import pyarrow
+
+# The metadata of a field that the JSON has only when it is not None.
+SOMETIMES = MappingProxyType({"sometimes": True})
+_ENVELOPE = ("commit", "parameters", "excluded", "warnings")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """Its fields are the keys of the command's JSON, but for those declared with `repr=False`."""
+
+    KIND: ClassVar[str]
+    # Stored values are given whole; computed ones are rounded.
+    IS_EXACT: ClassVar[bool] = False
+
+    commit: int | None
+    parameters: Json
+    excluded: dict[str, int]
+    warnings: list[Notice]
+    exit_code: Exit = field(default=Exit.OK, repr=False)
+    page: Page = field(repr=False, compare=False)
+    signals: Signals = field(default_factory=Signals, repr=False, compare=False)
+    # Text in a format of its own, which is printed in place of the page.
+    verbatim: str | None = field(default=None, repr=False)
+    # Shown under --quiet although the exit code is 0.
+    needs_attention: bool = field(default=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        page: Page,
+        commit: int | None = None,
+        parameters: Json | None = None,
+        notes: Notes | None = None,
+        /,
+        **own: Any,
+    ) -> Self:
+        notes = notes or Notes()
+        envelope = (commit, parameters or {}, dict(sorted(notes.excluded.items())), list(notes.warnings))
+        return cls(page=page, **own | dict(zip(_ENVELOPE, envelope, strict=True)))
+
+    def to_dict(self) -> Json:
+        """Exactly what the command prints with --format json."""
+        envelope = {"schema": f"gvss.{self.KIND}/1"} | {name: getattr(self, name) for name in _ENVELOPE}
+        own = {
+            item.name: value
+            for item in fields(self)
+            if item.repr and item.name not in envelope
+            if (value := getattr(self, item.name)) is not None or item.metadata != SOMETIMES
+        }
+        document: Json = plain(envelope) | plain(own, exact=self.IS_EXACT)
+        return document
+
+    def to_rows(self) -> list[Json]:
+        """The main table, as JSON values."""
+        rows: list[Json] = plain(list(self.page.records), exact=self.IS_EXACT)
+        return rows
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The main table, with the columns of --format csv. Names and versions are always text."""
+        from gvss_cli.render.arrow import arrow_table
+
+        return arrow_table(self.to_rows())
+
+    def write(
+        self,
+        *,
+        junit: FileOption | None = None,
+        summary: FileOption | None = None,
+        prometheus: FileOption | None = None,
+    ) -> None:
+        """The files for a CI server or a monitor, as --junit, --summary and --prometheus write them."""
+        from gvss_cli.api.ci_files import write_ci_files
+
+        for fault in write_ci_files(self.KIND, self, junit, summary, prometheus):
+            raise fault
+
+    def warned(self, *notices: Notice) -> Self:
+        return replace(self, warnings=[*self.warnings, *notices]) if notices else self
+
+    def despite(self, fault: GvssError) -> Self:
+        """A file that cannot be written changes the exit code, and the answer is still given."""
+        return replace(self.warned(Notice(fault.code, fault.message)), exit_code=fault.exit_code)
+
+    def __repr__(self) -> str:
+        from gvss_cli.render.terminal import terminal_text
+
+        warnings = "".join(f"warning: {printable(notice.message)}\n" for notice in self.warnings)
+        return (warnings + (self.verbatim or terminal_text(self.page, io.StringIO(), colour=False))).rstrip()
+
+    def _repr_html_(self) -> str | None:
+        from gvss_cli.render.notebook import notebook_html
+
+        return (
+            None if self.verbatim else notebook_html(self.page, [notice.message for notice in self.warnings])
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Savable(Result):
+    """With `out`, a result is also kept as an artifact, and has these."""
+
+    id: str | None = field(default=None, metadata=SOMETIMES)
+    kind: str | None = field(default=None, metadata=SOMETIMES)
+    gvss_version: str | None = field(default=None, metadata=SOMETIMES)
+    provenance_hash: str | None = field(default=None, metadata=SOMETIMES)
+    saved_to: Path | None = field(default=None, repr=False)
+
+    def saved(self, folder: FileOption | None) -> Self:
+        """The id comes from the content, so saving the same answer twice makes one file."""
+        if folder is None:
+            return self
+        document = self.to_dict()
+        seal: Json = {"id": artifact_id(self.KIND, document), "kind": self.KIND, "gvss_version": __version__}
+        artifact = sealed(document | seal)
+        try:
+            path = write_artifact(artifact, Path(folder))
+        except InputError as error:
+            return self.despite(error)
+        return replace(self, **seal, provenance_hash=artifact["provenance_hash"], saved_to=path)
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ErrorResult(Result):
+    """How the command line reports what the API raises."""
+
+    KIND = "error"
+    error: Fault
+    details: Json = field(repr=False)
+
+    @classmethod
+    def from_error(cls, error: GvssError) -> Self:
+        fault = Fault(error.code, error.message)
+        return cls.of(Page(error.message), error=fault, details=error.details, exit_code=error.exit_code)
+
+    def to_dict(self) -> Json:
+        return super().to_dict() | {"error": plain(vars(self.error) | self.details)}

@@ -1,0 +1,120 @@
+import json
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated, Any
+
+from gvss_cli import api
+from gvss_cli.api.operation import Option, operation
+from gvss_cli.api.result import SOMETIMES, Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import Exit, UsageError, suggest
+from gvss_cli.core.results import Json
+from gvss_cli.render.page import Page, Table
+from gvss_cli.schemas import models
+from gvss_cli.schemas.records import record_schema
+from gvss_cli.schemas.reflection import object_schema, shape_of
+from gvss_cli.store.schema import RECORD_KINDS
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+@dataclass(frozen=True)
+class Described:
+    kind: str
+    describes: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SchemasResult(Result):
+    KIND = "schemas"
+    schemas: list[Described]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SchemaResult(Result):
+    KIND = "schema"
+    title: str
+    definition: Json = field(repr=False)
+
+    def to_dict(self) -> Json:
+        """Validators ignore unknown keywords, so this document is still the schema."""
+        return super().to_dict() | self.definition
+
+
+@dataclass(frozen=True)
+class DemoStep:
+    story: str
+    command: str
+    exit_code: Exit = Exit.OK
+    output: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DemoResult(Result):
+    """`gvss demo` is a tour of the command line, so it has a schema and no function here."""
+
+    KIND = "demo"
+    steps: list[DemoStep]
+
+
+@operation
+def schema(
+    _store: Workspace,
+    kind: Annotated[
+        str | None, Option("A record, artifact or result; leave it out to list them.", "KIND")
+    ] = None,
+) -> SchemaResult | SchemasResult:
+    """Print the JSON Schema of a record, a model artifact or a command's result."""
+    if kind is not None:
+        found = json_schema(kind)
+        text = json.dumps(found, indent=2) + "\n"
+        return SchemaResult.of(Page(found["title"]), verbatim=text, title=found["title"], definition=found)
+    listing = [Described(*item) for item in kinds().items()]
+    table = Table(["Kind", "Describes"], list(kinds().items()), most_rows=None)
+    return SchemasResult.of(
+        Page("Print one with 'gvss schema KIND'.", blocks=[table], records=listing), schemas=listing
+    )
+
+
+def kinds() -> dict[str, str]:
+    records, artifacts = dict.fromkeys(RECORD_KINDS, "record"), dict.fromkeys(models.TABLES, "artifact")
+    return records | artifacts | dict.fromkeys(sorted(result_classes()), "result")
+
+
+def result_classes() -> dict[str, type[Result]]:
+    modules = [import_module(f"{api.__name__}.{module.name}") for module in iter_modules(api.__path__)]
+    return {
+        item.KIND: item
+        for module in modules
+        for item in vars(module).values()
+        if isinstance(item, type) and issubclass(item, Result) and "KIND" in vars(item)
+    }
+
+
+def json_schema(name: str) -> Json:
+    """Takes a document's own `schema` value too, such as gvss.ope/1."""
+    known, bare = kinds(), name.removeprefix("gvss.").removesuffix("/1")
+    kind = next((k for k in (bare, f"{bare}-model", bare.removesuffix("-record")) if k in known), None)
+    if kind is None:
+        raise UsageError(
+            "unknown_schema",
+            f"There is no schema '{name}'. {suggest(bare, known)} 'gvss schema' lists them all.",
+        )
+    heading = {"$schema": _DIALECT, "title": f"gvss {kind} {known[kind]}"}
+    if kind in RECORD_KINDS:
+        return heading | record_schema(kind)
+    if kind in models.TABLES:
+        body = object_schema(models.EVERY_MODEL | models.TABLES[kind])
+    else:
+        result = result_classes()[kind]
+        required = {"schema": str} | shape_of(result)
+        optional = {
+            item.name: required.pop(item.name) for item in fields(result) if item.metadata == SOMETIMES
+        }
+        if kind == "model":
+            required |= models.EVERY_MODEL
+            optional = {key: Any for tables in models.TABLES.values() for key in tables}
+        body = object_schema(required, optional)
+    body["properties"]["schema"] = {"const": f"gvss.{kind}/1"}
+    return heading | body

@@ -1,0 +1,40 @@
+from dataclasses import dataclass
+from typing import Annotated, Unpack
+
+from gvss_cli.api.operation import Option, ignore, operation
+from gvss_cli.api.options import RecordOptions
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.results import Notes
+from gvss_cli.render.pages.sql import sql_page
+from gvss_cli.store.user_sql import QueryResult, run_query
+
+ROWS_DRAWN = 200
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SqlResult(Result, QueryResult):
+    KIND, IS_EXACT = "sql", True
+
+
+@operation
+def sql(
+    store: Workspace,
+    query: Annotated[str, Option("One SELECT, in DuckDB's dialect.", "QUERY")],
+    *,
+    limit: int | None = None,
+    draw_all: bool = False,
+    **options: Unpack[RecordOptions],
+) -> SqlResult:
+    """Query the tables routing, injection, outcome and quarantine.
+
+    In Python, `limit` is the most rows to fetch. A result shows its first 200, unless `draw_all` is set.
+    """
+    filters, notes = store._filters(options), Notes()
+    ignore(notes, options, "pool_versions", when="on a query")
+    # A user's query locks its connection for good.
+    records = store._records(options, shared=False)
+    parameters = {"query": query, "filters": filters, "as_of": store._commit(options)}
+    found = run_query(records, query, filters, limit)
+    page = sql_page(found, None if draw_all else ROWS_DRAWN)
+    return SqlResult.of(page, records.commit, parameters, notes, **vars(found))

@@ -1,0 +1,87 @@
+"""compact, retract, purge and verify."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated
+
+from gvss_cli.api import values
+from gvss_cli.api.operation import Option, operation
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.errors import UsageError
+from gvss_cli.render.pages.upkeep import compact_page, purge_page, retract_page, verify_page
+from gvss_cli.store import compaction, purging, retraction, verification
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CompactResult(Result, compaction.Compaction):
+    KIND = "compact"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RetractResult(Result, retraction.Retraction):
+    KIND = "retract"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PurgeResult(Result, purging.Purge):
+    KIND = "purge"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class VerifyResult(Result, verification.Verification):
+    KIND = "verify"
+
+
+@operation
+def compact(store: Workspace) -> CompactResult:
+    """Merge small files, so that queries run faster. No result changes."""
+    found = compaction.compact(store._writable_path)
+    return CompactResult.of(compact_page(found), found.commit, **vars(found))
+
+
+@operation
+def retract(
+    store: Workspace, *commits: Annotated[str | int, Option("Commits, or ranges such as 4-9.", "COMMIT")]
+) -> RetractResult:
+    """Undo an ingest with a new commit. Records that another ingest also brought stay."""
+    if not commits:
+        raise UsageError("usage", "Name the commits to retract. 'gvss status' lists them.")
+    texts = values.names(commits)
+    found = retraction.retract(store._writable_path, list(map(_numbers, texts)))
+    return RetractResult.of(retract_page(found), found.commit, {"commits": texts}, **vars(found))
+
+
+@operation
+def purge(
+    store: Workspace,
+    *,
+    grace: Annotated[
+        values.Age, Option("Keep replaced and orphaned files this long, for running commands.", "AGE")
+    ] = "1h",
+    dry_run: Annotated[bool, Option("Say what would go, and delete nothing.")] = False,
+) -> PurgeResult:
+    """Delete retracted records, and replaced and orphaned files, for good."""
+    kept_for = values.age(grace, "--grace")
+    found = purging.purge(
+        store._writable_path, timedelta(hours=1) if kept_for is None else kept_for, dry_run=dry_run
+    )
+    page = purge_page(found, str(grace), dry_run=dry_run)
+    return PurgeResult.of(page, found.commit, {"grace": grace, "dry_run": dry_run}, **vars(found))
+
+
+@operation
+def verify(store: Workspace) -> VerifyResult:
+    """Check the hash of every commit, data file and model."""
+    found = verification.verify(store.path)
+    return VerifyResult.of(verify_page(found), found.commit, **vars(found))
+
+
+def _numbers(text: str) -> range:
+    match = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text.strip())
+    if match and (numbers := range(int(match[1]), int(match[2] or match[1]) + 1)):
+        return numbers
+    raise UsageError(
+        "bad_option", f"'{text}' is not a commit's number, or a range such as 4-9. See 'gvss status'."
+    )

@@ -1,0 +1,142 @@
+"""A store with its settings: what every function of the API starts from."""
+
+import os
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from gvss_cli.api import values
+from gvss_cli.api.options import FileOption
+from gvss_cli.core import times
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.margin import Margin
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Confidence, Filters, Method, Missing, Scoring, Traffic
+from gvss_cli.core.results import Notes
+from gvss_cli.core.settings import Settings, load_settings
+from gvss_cli.lifecycle.registry import Registry
+
+if TYPE_CHECKING:
+    from gvss_cli.lifecycle.contract import Inquiry
+    from gvss_cli.store.records import Records
+
+# The options that were given, of any of the groups.
+Given = Mapping[str, Any]
+
+
+class Workspace:
+    """Each call reads the store afresh, so it sees the latest commit and shares nothing with another thread."""
+
+    def __init__(
+        self, path: FileOption | None = None, *, config: FileOption | None = None, as_of: int | None = None
+    ) -> None:
+        self._named, self.config, self.as_of = _file(path, "GVSS_STORE"), _file(config, "GVSS_CONFIG"), as_of
+        self._held: tuple[Records, datetime] | None = None
+
+    def __repr__(self) -> str:
+        return f"gvss.open({str(self.path)!r}{f', as_of={self.as_of}' * (self.as_of is not None)})"
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config)
+
+    @property
+    def path(self) -> Path:
+        configured = Path(self.settings.store)
+        return self._named or configured
+
+    def pinned(self, as_of: int | None = None) -> Self:
+        """The store as it is at this moment. Its calls share their scans, so it is for one thread."""
+        held = copy(self)
+        held._held = self._records({"as_of": as_of}), self._now
+        held.as_of = held._held[0].commit
+        return held
+
+    @property
+    def _now(self) -> datetime:
+        return self._held[1] if self._held else times.now()
+
+    @property
+    def _writable_path(self) -> Path:
+        if self.as_of is not None:
+            raise UsageError(
+                "bad_option", f"This store is open as of commit {self.as_of}. Open it anew to change it."
+            )
+        return self.path
+
+    def _commit(self, options: Given) -> int | None:
+        return self.as_of if options.get("as_of") is None else int(options["as_of"])
+
+    def _records(self, options: Given, *, shared: bool = True) -> "Records":
+        from gvss_cli.store.records import open_records
+
+        if shared and self._held and self._commit(options) == self.as_of:
+            return self._held[0]
+        return open_records(self.path, self._commit(options))
+
+    def _registry(self, options: Given) -> Registry:
+        return Registry(self.path, self._commit(options))
+
+    def _settings(self, options: Given) -> Settings:
+        """gvss.toml, with the options that overrule it."""
+        settings, gate = self.settings, self.settings.gate
+        try:
+            margin = Margin.parse(str(options["margin"])) if "margin" in options else gate.margin
+        except ValueError as error:
+            raise UsageError("bad_option", f"--margin {error}.") from None
+        gate = replace(gate, margin=margin, tv_margin=float(options.get("tv_margin", gate.tv_margin)))
+        return replace(settings, gate=gate, unit=options.get("unit") or settings.unit)
+
+    def _filters(self, options: Given) -> Filters:
+        return Filters(
+            since=values.time(options.get("since"), "--since", self._now),
+            until=values.time(options.get("until"), "--until", self._now),
+            where=tuple(values.assignments(options.get("where"), "--where")),
+            pool_versions=bool(options.get("pool_versions")),
+        )
+
+    def _scoring(self, options: Given) -> Scoring:
+        if options.get("range") and not options.get("metric"):
+            raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
+        settle = values.age(options.get("settle", self.settings.settle), "--settle")
+        return Scoring(
+            metric=options.get("metric"),
+            range=values.span(options["range"], "--range") if options.get("range") else None,
+            evaluator=Versioned.parse(options["evaluator"]) if options.get("evaluator") else None,
+            settled_before=self._now - settle if settle else None,
+            missing=Missing(options.get("missing") or self.settings.missing or Missing.WORST_CASE),
+            traffic=Traffic(options["traffic"]) if "traffic" in options else None,
+        )
+
+    def _confidence(self, options: Given, *, may_approximate: bool = False) -> Confidence:
+        method = options.get("method") or self.settings.method
+        if method == "normal" and not may_approximate:
+            if "method" in options:
+                raise UsageError(
+                    "bad_option",
+                    "--method normal is approximate, and only drift-test, ope, capability and plan suite take it. "
+                    "Leave it out here.",
+                )
+            method = None
+        return Confidence(
+            float(options.get("alpha", self.settings.alpha)), Method(method) if method else None
+        )
+
+    def _inquiry(self, options: Given, *, may_approximate: bool = False) -> "Inquiry":
+        from gvss_cli.lifecycle.contract import Inquiry
+
+        settings, confidence = (
+            self._settings(options),
+            self._confidence(options, may_approximate=may_approximate),
+        )
+        filters, records = self._filters(options), self._records(options)
+        return Inquiry(records, Registry.at(records.snapshot), settings, filters, confidence, Notes())
+
+
+def _file(given: FileOption | None, variable: str) -> Path | None:
+    name = given or os.environ.get(variable)
+    return Path(name) if name else None

@@ -1,0 +1,174 @@
+"""The commands. Each is a function of the API, which is imported only when it is run, so that --help is quick."""
+
+from dataclasses import dataclass
+
+START, STORE, ROUTING, MODELS, DIAGNOSIS = "Start here", "The store", "Routing", "Models", "Diagnosis"
+MODELS_SUMMARY = "List, show, compare and export fitted models."
+
+
+@dataclass(frozen=True)
+class Command:
+    # Its module under gvss_cli, and its name there.
+    function: str
+    panel: str
+    summary: str
+    example: str = ""
+    # Whether it takes --junit, --summary and --prometheus.
+    is_monitor: bool = False
+    uses_store: bool = True
+
+
+COMMANDS = {
+    "demo": Command(
+        "cli.demo.demo",
+        START,
+        "Watch the main commands at work on simulated logs.",
+        "--keep demo",
+        uses_store=False,
+    ),
+    "ingest": Command(
+        "api.ingest.ingest",
+        START,
+        "Append logs to the store: JSON Lines, CSV or Parquet. Ingesting twice adds nothing.",
+        "export.csv --map provider=Model --dry-run",
+    ),
+    "init": Command(
+        "api.init.init", START, "Write a commented gvss.toml from what the store holds.", "--out -"
+    ),
+    "report": Command(
+        "api.report.report",
+        START,
+        "Put every answer on one HTML page, which needs no network.",
+        "--since 30d --out report.html",
+    ),
+    "simulate": Command(
+        "api.simulate.simulate",
+        START,
+        "Write simulated logs from a world whose truth is known, with that truth beside them.",
+        "easy-hard --out logs",
+        uses_store=False,
+    ),
+    "compact": Command(
+        "api.upkeep.compact", STORE, "Merge small files, so that queries run faster. No result changes."
+    ),
+    "purge": Command(
+        "api.upkeep.purge",
+        STORE,
+        "Delete retracted records, and replaced and orphaned files, for good.",
+        "--dry-run",
+    ),
+    "retract": Command(
+        "api.upkeep.retract",
+        STORE,
+        "Undo an ingest with a new commit. Records that another ingest also brought stay.",
+        "12",
+    ),
+    "schema": Command(
+        "api.schema.schema",
+        STORE,
+        "Print the JSON Schema of a record, a model artifact or a command's result.",
+        "routing",
+        uses_store=False,
+    ),
+    "sql": Command(
+        "api.sql.sql",
+        STORE,
+        "Query the tables routing, injection, outcome and quarantine.",
+        '"SELECT provider, count(*) FROM routing GROUP BY ALL"',
+    ),
+    "status": Command(
+        "api.status.status",
+        STORE,
+        "Show what is stored: records, providers and the latest commits.",
+        "--commits 50",
+    ),
+    "verify": Command("api.upkeep.verify", STORE, "Check the hash of every commit, data file and model."),
+    "attribute": Command(
+        "api.attribute.attribute",
+        ROUTING,
+        "Which path, and which stage, earned the reward?",
+        "--where task_cell=portrait",
+    ),
+    "audit": Command(
+        "api.audit.audit",
+        ROUTING,
+        "Can these logs be trusted for comparing providers?",
+        "--since 30d --fail-on warning",
+        is_monitor=True,
+    ),
+    "capability": Command("api.capability.capability", ROUTING, "Who is best where?", "--max-cost 0.05"),
+    "coverage": Command(
+        "api.coverage.coverage", ROUTING, "Where is there evidence, and where none?", "--since 7d"
+    ),
+    "drift-test": Command(
+        "api.drift_test.drift_test",
+        ROUTING,
+        "Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell.",
+        "flux@1.0 flux@1.1 --critical typography",
+        is_monitor=True,
+    ),
+    "fallback": Command("api.fallback.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
+    "ope": Command(
+        "api.ope.ope",
+        ROUTING,
+        "What would another routing policy earn?",
+        "--policy always:flux --policy new-router.json",
+        is_monitor=True,
+    ),
+    "route": Command(
+        "api.route.route",
+        ROUTING,
+        "Which provider now? Prints a routing record, to be ingested once it has an outcome.",
+        "--cell typography",
+    ),
+    "fit": Command(
+        "api.fit.fit",
+        MODELS,
+        "Fit models, and keep them as immutable, hashed artifacts.",
+        "capability --since 30d",
+    ),
+    "plan": Command(
+        "api.plan.plan",
+        MODELS,
+        "Where should the next samples go, and how many prompts does the gate need?",
+        "routing --budget 500",
+    ),
+    "stale": Command(
+        "api.stale.stale",
+        MODELS,
+        "Do the fitted models still hold?",
+        "--max-age 30d --max-silence 24h --quiet",
+        is_monitor=True,
+    ),
+    "models list": Command(
+        "api.models.list_models", MODELS, "Every model in the store, oldest first, with its parent."
+    ),
+    "models show": Command("api.models.show", MODELS, "One model's tables and lineage.", "capability-3f2a"),
+    "models diff": Command(
+        "api.models.diff",
+        MODELS,
+        "What changed between two models of one kind.",
+        "capability-3f2a capability-91c0",
+    ),
+    "models export": Command(
+        "api.models.export",
+        MODELS,
+        "A model as a file for other programs.",
+        "diagnostic-3f2a --to pomdp --out repair.pomdp",
+    ),
+    "control": Command(
+        "api.diagnosis.control",
+        DIAGNOSIS,
+        "What should the repair loop do, and what can it cost at worst?",
+        "model.json --horizon 4 --robust",
+    ),
+    "diagnose": Command(
+        "api.diagnosis.diagnose",
+        DIAGNOSIS,
+        "What is probably wrong with this image?",
+        "model.json evaluate=artifact resample=pass",
+    ),
+    "transfer": Command(
+        "api.transfer.transfer", DIAGNOSIS, "Do injected failures look like real ones?", "--loss 10"
+    ),
+}

@@ -1,0 +1,20 @@
+"""Any exception as an error that has a message and an exit code."""
+
+import traceback
+
+import typer
+
+from gvss_cli.core.errors import GvssError, UsageError, file_error
+
+
+def as_fault(error: Exception) -> GvssError:
+    if isinstance(error, GvssError):
+        return error
+    if isinstance(error, typer.TyperException):
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "gvss"
+        return UsageError("usage", f"{error.format_message()}\nSee '{path} --help'.")
+    if isinstance(error, OSError):
+        return file_error(error)
+    traceback.print_exception(error)
+    return GvssError("bug", f"This is a bug in gvss ({type(error).__name__}: {error}). Please report it.")

@@ -1,1 +1,0 @@
-"""What the commands share: the entry point, option groups and replies."""
