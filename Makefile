@@ -17,7 +17,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install-check:
+install-check: $(READY)
 	PYTHON=$(PYTHON) bash .ci/install-check
 
 bench: $(READY)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from gvss_cli.cli.main import run
+from tests.commands.every_command import build_store, full_log
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "real"
 
@@ -68,6 +69,14 @@ def gvss(tmp_path, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COLUMNS", "80")
     return Gvss(capsys)
+
+
+@pytest.fixture(scope="session")
+def stores(tmp_path_factory):
+    """By name, a folder with a store and the ids of its models. Copy one before changing it."""
+    logs = {"missing": [], "one-record": [{"provider": "atlas", "reward": 1}], "full": full_log()}
+    folders = {name: tmp_path_factory.mktemp(name) for name in logs}
+    return {name: (folder, build_store(folder, logs[name])) for name, folder in folders.items()}
 
 
 @pytest.fixture

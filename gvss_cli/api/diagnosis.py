@@ -81,7 +81,8 @@ def control(
     """What should the repair loop do, and what can it cost at worst?
 
     Finds the policy with the least expected cost under the costs in gvss.toml, including when to stop,
-    and bounds its cost over every model that the intervals allow.
+    and bounds its cost over every model that the intervals allow. Exits 3, with no cost, where the model's
+    own episodes refute a row that the policy depends on.
     """
     artifact, notes = store._registry({}).load(str(model), "diagnostic"), Notes()
     require_evidence(artifact)
@@ -97,4 +98,5 @@ def control(
         "stop_costs": fitted.by_state(costs.stopping),
     }
     basis = {"model": artifact["id"], "evidence": artifact["version_key"]["evidence"]}
-    return ControlResult.of(control_page(found, alpha), None, parameters, notes, **basis, **vars(found))
+    page, exit_code = control_page(found, alpha), Exit.NO_ANSWER if found.refuted_rows else Exit.OK
+    return ControlResult.of(page, None, parameters, notes, exit_code=exit_code, **basis, **vars(found))

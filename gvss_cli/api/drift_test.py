@@ -71,7 +71,7 @@ def drift_test(
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
     files = [source for source in (baseline, candidate) if source is not None]
     _require_one_form(len(names), len(files), split=bool(split_at), scan=scan)
-    settings, notes, filters = store._settings(options), Notes(), store._filters(options)
+    settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
     confidence, registry = store._confidence(options, may_approximate=True), store._registry(options)
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}

@@ -77,7 +77,7 @@ class ModelExportResult(Result):
 def list_models(store: Workspace) -> ModelsResult:
     """Every model in the store, oldest first, with its parent."""
     registry = store._registry({})
-    listing = [
+    listing: list[Json] = [
         {item.name: artifact[item.name] for item in fields(ListedModel)}
         for entry in registry.entries
         for artifact in [registry.load(entry.id) | {"path": entry.path}]

@@ -41,7 +41,7 @@ def plan(
     In Python, `plan_routing`, `plan_diagnostic` and `plan_suite` each have one type of result.
     """
     flags = {owner: flag(names[0]) for owner, groups in _OWN.items() if (names := given(options, *groups))}
-    chosen = subject or next(iter(flags), None)
+    chosen: str | None = subject if subject or not flags else min(flags, key=list(_OWN).index)
     for owner in sorted(flags.keys() - {chosen}):
         raise UsageError("bad_option", f"{flags[owner]} belongs to 'gvss plan {owner}', and not to {chosen}.")
     if chosen == "suite":
@@ -51,7 +51,7 @@ def plan(
     if budget is None:
         raise UsageError("bad_option", "Say how much there is to spend, as with --budget 500.")
 
-    held = [chosen]
+    held: list[str | None] = [chosen]
     if not chosen:
         store, kinds = store.pinned(options.get("as_of")), {"routing": "routing", "diagnostic": "injection"}
         held = [name for name, kind in kinds.items() if store._records({}).count(kind)]

@@ -101,7 +101,9 @@ def _overview(
         only(options, QuestionOptions),
     )
     covered = _part(
-        lambda: coverage(store, **only(options, CoverageOptions)), lambda found: (found.cells, found.rows)
+        store,
+        lambda: coverage(store, **only(options, CoverageOptions)),
+        lambda found: (found.cells, found.rows),
     )
     # A mistyped metric, field or policy is wrong for the whole page, not for one part of it.
     if isinstance(covered.fault, UsageError):
@@ -112,11 +114,11 @@ def _overview(
         parameters = selection.parameters() | {"alpha": inquiry.confidence.alpha, "method": method}
     except (NoEvidenceError, UsageError):
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
-    valued = _part(lambda: ope(store, policy=policies, **question), lambda found: found.policies)
+    valued = _part(store, lambda: ope(store, policy=policies, **question), lambda found: found.policies)
     if policies and selection and isinstance(valued.fault, UsageError):
         raise valued.fault
     checks = only(options, MarginOptions, RecordOptions, IntervalOptions, "settle")
-    statuses = _part(lambda: stale(store, **checks), lambda found: found.models)
+    statuses = _part(store, lambda: stale(store, **checks), lambda found: found.models)
     overview = Overview(
         commit=inquiry.commit,
         parameters=parameters,
@@ -125,11 +127,11 @@ def _overview(
         strata=selection.strata if selection else [],
         injections=inquiry.records.count("injection"),
         coverage=covered,
-        gate=_part(lambda: drift_test(store, **options), _drift),
+        gate=_part(store, lambda: drift_test(store, **options), _drift),
         policies=valued,
-        capability=_part(lambda: capability(store, **question), lambda found: found),
-        audit=_part(lambda: audit(store, **question), lambda found: found),
-        scans=_part(lambda: drift_test(store, scan=True, **options), lambda found: found.scans or []),
+        capability=_part(store, lambda: capability(store, **question), lambda found: found),
+        audit=_part(store, lambda: audit(store, **question), lambda found: found),
+        scans=_part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or []),
         statuses=statuses,
         timeline=reward_timeline(selection) if selection else None,
         lineages=lineages(inquiry.registry, {status.id for status in statuses.result or ()}),
@@ -137,15 +139,18 @@ def _overview(
     return overview, inquiry.notes.excluded
 
 
-def _part(answer: Callable[[], Answer], drawn: Callable[[Answer], Drawn]) -> Part[Drawn]:
+def _part(store: Workspace, answer: Callable[[], Answer], drawn: Callable[[Answer], Drawn]) -> Part[Drawn]:
     """A damaged store is not caught: no part of the page could be trusted."""
     try:
         found = answer()
     except (NoEvidenceError, UsageError) as fault:
-        return Part(None, fault, Page(fault.message, Tone.FAINT), Notes())
-    # An option that one part has no use for serves another.
-    warnings = [notice for notice in found.warnings if notice.code != IGNORED]
-    return Part(drawn(found), None, found.page, Notes(warnings, found.excluded))
+        return Part(None, fault, Page(fault.message, Tone.FAINT), _for_the_page(store._last_notes))
+    return Part(drawn(found), None, found.page, _for_the_page(found))
+
+
+def _for_the_page(noted: Notes | Result) -> Notes:
+    """An option that one part has no use for serves another."""
+    return Notes([notice for notice in noted.warnings if notice.code != IGNORED], noted.excluded)
 
 
 def _drift(found: DriftTestResult) -> Drift:

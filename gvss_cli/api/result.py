@@ -54,7 +54,8 @@ class Result:
     ) -> Self:
         notes = notes or Notes()
         envelope = (commit, parameters or {}, dict(sorted(notes.excluded.items())), list(notes.warnings))
-        return cls(page=page, **own | dict(zip(_ENVELOPE, envelope, strict=True)))
+        own.update(zip(_ENVELOPE, envelope, strict=True))
+        return cls(page=page, **own)
 
     def to_dict(self) -> Json:
         """Exactly what the command prints with --format json."""

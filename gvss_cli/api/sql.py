@@ -1,13 +1,16 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Unpack
 
 from gvss_cli.api.operation import Option, ignore, operation
-from gvss_cli.api.options import RecordOptions
-from gvss_cli.api.result import Result
+from gvss_cli.api.options import FileOption, RecordOptions
+from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted
+from gvss_cli.render.page import Page
 from gvss_cli.render.pages.sql import sql_page
-from gvss_cli.store.user_sql import QueryResult, run_query
+from gvss_cli.store.user_sql import QueryResult, export_query, run_query
 
 ROWS_DRAWN = 200
 
@@ -15,6 +18,9 @@ ROWS_DRAWN = 200
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SqlResult(Result, QueryResult):
     KIND, IS_EXACT = "sql", True
+    # With `out`, the rows go to that file, and `rows` is empty.
+    path: Path | None = field(default=None, metadata=SOMETIMES)
+    rows_written: int | None = field(default=None, metadata=SOMETIMES)
 
 
 @operation
@@ -22,6 +28,9 @@ def sql(
     store: Workspace,
     query: Annotated[str, Option("One SELECT, in DuckDB's dialect.", "QUERY")],
     *,
+    out: Annotated[
+        FileOption | None, Option("Write every row to this .parquet or .csv file.", "FILE")
+    ] = None,
     limit: int | None = None,
     draw_all: bool = False,
     **options: Unpack[RecordOptions],
@@ -35,6 +44,12 @@ def sql(
     # A user's query locks its connection for good.
     records = store._records(options, shared=False)
     parameters = {"query": query, "filters": filters, "as_of": store._commit(options)}
+    if out:
+        written = export_query(records, query, filters, Path(out))
+        page = Page(
+            f"Wrote {counted(written.rows_written, 'row')} to {out}.", records=[vars(written) | {"path": out}]
+        )
+        return SqlResult.of(page, records.commit, parameters, notes, rows=[], path=Path(out), **vars(written))
     found = run_query(records, query, filters, limit)
     page = sql_page(found, None if draw_all else ROWS_DRAWN)
     return SqlResult.of(page, records.commit, parameters, notes, **vars(found))

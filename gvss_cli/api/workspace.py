@@ -36,6 +36,8 @@ class Workspace:
     ) -> None:
         self._named, self.config, self.as_of = _file(path, "GVSS_STORE"), _file(config, "GVSS_CONFIG"), as_of
         self._held: tuple[Records, datetime] | None = None
+        # What the last call had noted, which the report shows even where that call then refused.
+        self._last_notes = Notes()
 
     def __repr__(self) -> str:
         return f"gvss.open({str(self.path)!r}{f', as_of={self.as_of}' * (self.as_of is not None)})"
@@ -67,6 +69,10 @@ class Workspace:
                 "bad_option", f"This store is open as of commit {self.as_of}. Open it anew to change it."
             )
         return self.path
+
+    def _notes(self) -> Notes:
+        self._last_notes = notes = Notes()
+        return notes
 
     def _commit(self, options: Given) -> int | None:
         return self.as_of if options.get("as_of") is None else int(options["as_of"])
@@ -134,7 +140,7 @@ class Workspace:
             self._confidence(options, may_approximate=may_approximate),
         )
         filters, records = self._filters(options), self._records(options)
-        return Inquiry(records, Registry.at(records.snapshot), settings, filters, confidence, Notes())
+        return Inquiry(records, Registry.at(records.snapshot), settings, filters, confidence, self._notes())
 
 
 def _file(given: FileOption | None, variable: str) -> Path | None:

@@ -49,15 +49,28 @@ def _write_frame(frame: Frame, file: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def plain_type(type_: pa.DataType) -> pa.DataType:
+        values = type_.value_type if pa.types.is_dictionary(type_) else type_
+        return pa.large_string() if pa.types.is_string_view(values) else values
+
+    def plain(column: pa.Array) -> pa.Array:
+        """Parquet cannot be written from polars' categories, or by older pyarrow from its text."""
+        if pa.types.is_dictionary(column.type):
+            return plain(column.dictionary).take(column.indices)
+        return column.cast(plain_type(column.type))
+
     try:
         batches = pa.RecordBatchReader.from_stream(frame)
         # pandas adds its row numbers under this name, once rows have been dropped or sorted.
-        kept = [
-            index for index, name in enumerate(batches.schema.names) if not name.startswith("__index_level_")
-        ]
-        with pq.ParquetWriter(file, pa.schema([batches.schema[index] for index in kept])) as writer:
+        kept = {
+            place: item
+            for place, item in enumerate(batches.schema)
+            if not item.name.startswith("__index_level_")
+        }
+        schema = pa.schema([(item.name, plain_type(item.type)) for item in kept.values()])
+        with pq.ParquetWriter(file, schema) as writer:
             for batch in batches:
-                writer.write_batch(batch.select(kept))
+                writer.write_batch(pa.record_batch([plain(batch[place]) for place in kept], schema=schema))
     except (pa.ArrowException, ValueError) as error:
         cause = "; ".join(map(str, error.args))
         raise InputError(

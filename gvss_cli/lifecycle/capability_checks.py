@@ -53,7 +53,7 @@ class _Model:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
         self.filters, self.scoring = (
             saved_population(artifact),
-            saved_scoring(artifact, inquiry.settled_before),
+            saved_scoring(artifact, inquiry),
         )
         self.settings = saved_settings(inquiry.settings, artifact, inquiry.unit)
         self.action = Versioned(self.key["provider"], self.key["provider_version"])

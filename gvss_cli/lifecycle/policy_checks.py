@@ -70,7 +70,7 @@ class _Review:
 
     def _select(self) -> Selection:
         check, artifact, evaluator = self.check, self.artifact, self.artifact["parameters"]["evaluator"]
-        scoring = saved_scoring(artifact, check.settled_before)
+        scoring = saved_scoring(artifact, check)
         scoring = replace(scoring, evaluator=Versioned.parse(evaluator) if evaluator else None)
         settings = saved_settings(check.settings, artifact, check.unit)
         survey = survey_routing(check.records, settings, saved_population(artifact), scoring)

@@ -85,10 +85,10 @@ class Registry:
         # The same records, retracted and ingested again, need a model that points at their new commits.
         while (entry := self._exact(model_id)) and self.retracted_commits(read_artifact(entry.path)):
             model_id = draft.identity(model_id)
-        is_new = entry is None
+        is_new = False
         if entry is None:
             parent = self.newest(draft.kind, draft.name)
-            entry = register_model(self.store, model_artifact(draft, model_id, parent))
+            entry, is_new = register_model(self.store, model_artifact(draft, model_id, parent))
             self.entries.append(entry)
         saved = read_artifact(entry.path)
         path = write_artifact(saved, self._copies) if self._copies else entry.path

@@ -1,11 +1,11 @@
 """The question that a model of routing records answers: as it is saved, and as it is asked again."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json, plain
 from gvss_cli.core.settings import Settings, Utility
+from gvss_cli.lifecycle.contract import Check
 from gvss_cli.lifecycle.usage import saved_filters
 from gvss_cli.store.schema import ROUTING, field_named
 from gvss_cli.store.selection.select import Selection
@@ -28,14 +28,14 @@ def scoring_key(selection: Selection) -> Json:
     return key
 
 
-def saved_scoring(artifact: Json, settled_before: datetime | None) -> Scoring:
+def saved_scoring(artifact: Json, check: Check) -> Scoring:
     key = artifact["version_key"]
     definition = key["utility"] or {}
     return Scoring(
         metric=definition.get("metric"),
         range=tuple(definition["range"]) if "range" in definition else None,
-        settled_before=settled_before,
-        missing=Missing(artifact["parameters"]["missing"]),
+        settled_before=check.settled_before,
+        missing=check.missing or Missing(artifact["parameters"]["missing"]),
         traffic=Traffic(key["traffic"]),
     )
 

@@ -33,10 +33,12 @@ def _table(table: Table) -> str:
     rest = f"... and {len(table.rows) - len(shown):,} more; to_arrow() has them all. " * (
         len(shown) < len(table.rows)
     )
-    return (
-        f"{_element('strong', table.title)}<table><thead>{row('th', [column.heading for column in table.headings])}</thead>"
-        f"<tbody>{''.join(row('td', cells) for cells in shown)}</tbody></table>{_element('small', rest + table.caption)}"
+    head, body = (
+        row("th", [column.heading for column in table.headings]),
+        "".join(row("td", cells) for cells in shown),
     )
+    drawn = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    return _element("strong", table.title) + drawn + _element("small", rest + table.caption)
 
 
 def _element(tag: str, cell: Cell, style: str = "") -> str:

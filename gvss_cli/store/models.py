@@ -8,14 +8,15 @@ from gvss_cli.store import log
 from gvss_cli.store.snapshot import ModelEntry, Snapshot, read_snapshot
 
 
-def register_model(store: Path, artifact: Json) -> ModelEntry:
-    """Store the artifact, unless one with its id is there already."""
+def register_model(store: Path, artifact: Json) -> tuple[ModelEntry, bool]:
+    """Store the artifact, unless one with its id is there already. Also says whether it was new."""
     snapshot = read_snapshot(store)
+    is_new = _registered(snapshot, artifact["id"]) is None
     while (entry := _registered(snapshot, artifact["id"])) is None:
         _write_once(artifact, store / log.MODELS)
         model = {key: artifact[key] for key in ("id", "kind", "name")}
         snapshot.try_commit({"operation": "model", "model": model})
-    return entry
+    return entry, is_new
 
 
 def _registered(snapshot: Snapshot, model_id: str) -> ModelEntry | None:

@@ -12,15 +12,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from gvss_cli.api.schema import json_schema, kinds
 from gvss_cli.cli.main import build_app
-from tests.commands.every_command import COMMANDS, arguments, build_store, full_log
-
-LOGS = {"missing": list, "one-record": lambda: [{"provider": "atlas", "reward": 1}], "full": full_log}
-
-
-@pytest.fixture(scope="module")
-def stores(tmp_path_factory):
-    folders = {name: tmp_path_factory.mktemp(name) for name in LOGS}
-    return {name: (folder, build_store(folder, LOGS[name]())) for name, folder in folders.items()}
+from tests.commands.every_command import COMMANDS, arguments
 
 
 def closed(schema):

@@ -1,0 +1,77 @@
+"""What programs written against release 0.1 rely on. That release wrote the list: add others, and never rewrite it."""
+
+import csv
+import io
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from gvss_cli.cli.main import build_app
+
+FROZEN = Path(__file__).with_name("frozen")
+RELEASED = json.loads((FROZEN / "release-0.1.json").read_text())
+
+
+def keys_of(value, path=""):
+    if isinstance(value, dict):
+        return {
+            key
+            for name, item in value.items()
+            for key in {f"{path}.{name}", *keys_of(item, f"{path}.{name}")}
+        }
+    return {key for item in value for key in keys_of(item, f"{path}[]")} if isinstance(value, list) else set()
+
+
+def gauges_of(text):
+    """Each gauge's name with the names of its labels."""
+    series = re.findall(r"^(\w+)\{(.*)\}", text, re.M)
+    return {" ".join([name, *sorted(re.findall(r'(\w+)="', labels))]) for name, labels in series}
+
+
+def flags_of(command):
+    def takes(option):
+        return "nothing" if option.is_flag else "many values" if option.multiple else "a value"
+
+    return {flag: takes(option) for option in command.params for flag in option.opts if flag.startswith("--")}
+
+
+@pytest.mark.parametrize("name", RELEASED["flags"])
+def test_every_flag_is_still_accepted(name):
+    command = typer.main.get_command(build_app(name.split()))
+    for word in name.split():
+        command = command.commands[word]
+    assert RELEASED["flags"][name].items() <= flags_of(command).items()
+
+
+@pytest.mark.parametrize("line", RELEASED["lines"])
+def test_every_key_column_and_gauge_is_still_there(gvss, line):
+    def run(*more):
+        shutil.rmtree(".gvss", ignore_errors=True)
+        shutil.copytree(FROZEN / "store-1", ".gvss")
+        return gvss(*shlex.split(line), *more, code=released["exit_code"])
+
+    released = RELEASED["lines"][line]
+    for name, text in RELEASED["files"].items():
+        Path(name).write_text(text)
+    monitored = ["--prometheus", "gvss.prom"] * bool(released["gauges"])
+    assert set(released["keys"].split()) <= keys_of(run("--format", "json", *monitored).json)
+    if monitored:
+        assert set(released["gauges"]) <= gauges_of(Path("gvss.prom").read_text())
+    if released["columns"]:
+        assert set(released["columns"].split()) <= set(
+            next(csv.reader(io.StringIO(run("--format", "csv").out)))
+        )
+
+
+def test_the_package_still_runs_as_a_module():
+    ran = subprocess.run(
+        [sys.executable, "-m", "gvss_cli", "--version"], capture_output=True, text=True, check=True
+    )
+    assert ran.stdout.startswith("gvss ")
