@@ -1,4 +1,4 @@
-"""The real commands, run in this process on a simulated log: ingest, SQL and all."""
+"""The real commands and their API, run in this process on a simulated log: ingest, SQL and all."""
 
 import io
 import json
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import typer
 from numpy.typing import ArrayLike
 
+import gvss
 from benchmarks.accuracy.world import generator
 from gvss_cli.cli.main import build_app
 from gvss_cli.core.errors import GvssError
@@ -47,14 +47,22 @@ class Store:
 
     def configure(self, text: str) -> None:
         (self.folder / "gvss.toml").write_text(text)
+        self.api = gvss.open(self.folder / "store", config=self.folder / "gvss.toml")
+        vars(self).pop("pinned", None)
 
-    def ingest(self, columns: Mapping[str, Any], *options: object) -> None:
+    @cached_property
+    def pinned(self) -> gvss.Store:
+        """For many looks at the records so far, which then share one connection."""
+        return self.api.pinned()
+
+    def ingest(self, columns: Mapping[str, Any], **options: Any) -> None:
         """A single value fills its column."""
         rows = max(np.size(values) for values in columns.values())
-        file = self.folder / "log.parquet"
-        filled = {name: values if np.ndim(values) else [values] * rows for name, values in columns.items()}
-        pq.write_table(pa.table(filled), file)
-        assert self.run("ingest", file, *options)["exit_code"] == 0
+        filled = {
+            name: values if np.ndim(values) else pa.repeat(values, rows) for name, values in columns.items()
+        }
+        self.api.ingest(pa.table(filled), **options)
+        vars(self).pop("pinned", None)
 
     def run(self, *arguments: object) -> Json:
         """The command's JSON with its `exit_code`; for a refusal, `error` is its code."""

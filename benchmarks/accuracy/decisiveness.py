@@ -43,7 +43,7 @@ class Drop:
         )
         looks = sizes[sizes <= self.most] / self.most
         change, error = log.difference(looks, 0, np.zeros(n))
-        at = first_verdict(store, looks, -change / error - _LEAST_ERRORS, {"fail"}, "--margin", self.margin)
+        at = first_verdict(store, looks, -change / error - _LEAST_ERRORS, {"fail"}, margin=self.margin)
         return np.inf if at is None else sizes[at], self._caught_by_t6(rng, sizes)
 
     def _caught_by_t6(self, rng: np.random.Generator, looks: np.ndarray) -> float:

@@ -28,7 +28,7 @@ def _trial(rewards: str, shifted: bool, store: Store, rng: np.random.Generator) 
     shares, means = zipf(CELLS), cell_means(CELLS)
     log = cut_over(rng, rewards, (BASELINE, shares, means), (CANDIDATE, shares ** (not shifted), means))
     looks = log.ingested(store).luckiest_looks(FELL, [None, *range(CELLS)])
-    at_none = "fail" in verdicts(store, looks, "--margin", 0)
+    at_none = "fail" in verdicts(store, looks, margin=0)
     return at_none and "fail" in verdicts(store, looks), at_none, z_test_fails(log)
 
 

@@ -24,7 +24,7 @@ def worse_in_a_critical_cell(store: Store, rng: np.random.Generator) -> bool:
     shares, means, loss = zipf(CELLS), cell_means(CELLS), MARGIN * (np.arange(CELLS) == _CRITICAL)
     log = cut_over(rng, BINARY, (BASELINE, shares, means), (CANDIDATE, shares, means - loss))
     looks = log.ingested(store).luckiest_looks(ROSE, [_CRITICAL])
-    return "pass" in verdicts(store, looks, "--critical", cell_names(CELLS)[_CRITICAL])
+    return "pass" in verdicts(store, looks, critical=cell_names(CELLS)[_CRITICAL])
 
 
 def worse_in_unseen_cells(store: Store, rng: np.random.Generator) -> bool:

@@ -39,7 +39,7 @@ def planned_suite(draw: Differences, store: Store, rng: np.random.Generator) -> 
     """The prompts planned from a pilot; and whether new ones pass at 1/1.5 of that size, at it, and at 1.5 times."""
     with empty_store() as pilot:
         ingest_differences(pilot, draw(rng, PILOT), SUITE_CELLS)
-        planned = pilot.run("plan", "suite")["prompts"]
+        planned = pilot.api.plan_suite().prompts
     look = _growing_suite(store, draw(rng, round(FACTOR * planned)))
     fewer, same, more = (look(planned * FACTOR**power)["verdict"] == "pass" for power in (-1, 0, 1))
     return planned, fewer, same, more
@@ -74,8 +74,8 @@ class OpenCanary:
             rng, self.rewards, (BASELINE, shares, means), (MOST_RECORDS, shares, means - self.loss)
         )
         log.ingested(store)
-        options = () if self.critical is None else ("--critical", cell_names(CELLS)[self.critical])
-        if (first := gate(store, *options, until=1 + self.records / MOST_RECORDS))[
+        critical = None if self.critical is None else cell_names(CELLS)[self.critical]
+        if (first := gate(store, 1 + self.records / MOST_RECORDS, critical=critical))[
             "verdict"
         ] != "inconclusive":
             return None
@@ -83,7 +83,7 @@ class OpenCanary:
         looks = 1 + sizes / MOST_RECORDS
         change, error = log.difference(looks, self.critical, means[log.cell])
         clearness = np.where(change < -MARGIN, -change, change + MARGIN) / error - _LEAST_ERRORS
-        at = first_verdict(store, looks, clearness, {"pass", "fail"}, *options)
+        at = first_verdict(store, looks, clearness, {"pass", "fail"}, critical=critical)
         return first["records_needed"] or np.inf, np.inf if at is None else sizes[at] - self.records
 
 

@@ -148,7 +148,7 @@ def templates(store: Store, rng: Rng) -> Events:
     ingest_suite(
         store, old, new, rng.integers(rng.choice([1, 4]), size=len(old)), template=template.astype(str)
     )
-    found = gate(store, "--unit", "template")
+    found = gate(store, unit="template")
     return not holds(found, -MARGIN), found["verdict"] == "pass"
 
 
@@ -182,7 +182,7 @@ def small_cells(chance_of_a_gain: float, store: Store, rng: Rng) -> Events:
 
 def normal_suite(store: Store, rng: Rng) -> Events:
     ingest_suite(store, *_prompts(rng, 50, 0), np.arange(50) % rng.choice([1, 2, 5]))
-    found = gate(store, "--method", "normal")
+    found = gate(store, method="normal")
     return found["verdict"] == "pass", holds(found, 0)
 
 
@@ -190,7 +190,7 @@ def normal_canary(store: Store, rng: Rng) -> Events:
     day, cell, usual = _traffic(rng, 3, 4000)
     is_new = rng.random(len(day)) < 0.05
     log = Log.draw(rng, day, cell, is_new, usual + 0.03 * np.sin(2 * np.pi * day) - MARGIN * is_new)
-    return ("pass" in verdicts(store, log.ingested(store).luckiest_looks(ROSE), "--method", "normal"),)
+    return ("pass" in verdicts(store, log.ingested(store).luckiest_looks(ROSE), method="normal"),)
 
 
 @dataclass(frozen=True)

@@ -83,14 +83,13 @@ class Log:
         return change, np.sqrt(variance)
 
 
-def gate(store: Store, *options: object, until: float | None = None) -> Json:
-    """The comparison, with the command's `warnings` as codes."""
-    result = store.run("drift-test", *PAIR, *options, *(() if until is None else ("--until", moment(until))))
-    return dict(result["comparisons"][0], warnings=[warning["code"] for warning in result["warnings"]])
+def gate(store: Store, until: float | None = None, **options: Any) -> Json:
+    result = store.pinned.drift_test(*PAIR, until=None if until is None else moment(until), **options)
+    return dict(result.to_dict()["comparisons"][0])
 
 
-def verdicts(store: Store, looks: Sequence[float], *options: object) -> Iterator[str]:
-    return (gate(store, *options, until=look)["verdict"] for look in looks)
+def verdicts(store: Store, looks: Sequence[float], **options: Any) -> Iterator[str]:
+    return (gate(store, look, **options)["verdict"] for look in looks)
 
 
 def ingest_suite(store: Store, old: Floats, new: Floats, cell: np.ndarray | None = None, **more: Any) -> None:
@@ -121,13 +120,11 @@ def cut_over(rng: np.random.Generator, kind: str, *sides: tuple[int, Floats, Flo
 
 
 def first_verdict(
-    store: Store, looks: Floats, scores: Floats, wanted: set[str], *options: object
+    store: Store, looks: Floats, scores: Floats, wanted: set[str], **options: Any
 ) -> int | None:
     """The index of the first look with a wanted verdict, among those at which `scores` reach a new height above 0.
 
     Skipping the others can only make a verdict seem later than it is.
     """
     heights = np.flatnonzero((scores > 0) & (scores >= np.maximum.accumulate(scores)))
-    return next(
-        (int(at) for at in heights if gate(store, *options, until=looks[at])["verdict"] in wanted), None
-    )
+    return next((int(at) for at in heights if gate(store, looks[at], **options)["verdict"] in wanted), None)
