@@ -16,9 +16,9 @@ from gvss_cli.diagnostics.belief import belief_bounds
 from gvss_cli.diagnostics.certificate import expected_cost, worst_cost
 from gvss_cli.diagnostics.kernels import Costs, Kernel, Kernels, Model
 from gvss_cli.diagnostics.planner import Planner
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.diagnostics.tables import model_rows, model_tables
 from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.simulate.injection_world import (
     ACTION_COSTS,
     ACTIONS,

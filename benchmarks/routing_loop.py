@@ -9,20 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.accuracy.figures import mean, median, rate, table
-from gvss_cli.artifacts.policy import Strategy
+from gvss_cli.attribution.credit import Credit
+from gvss_cli.capability.decide import choose
+from gvss_cli.capability.results import CapabilityMap, MappedCell
+from gvss_cli.changes.rewards import changes_in
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method
-from gvss_cli.lifecycle.policy import EXPLORATION, MIN_SAMPLES
-from gvss_cli.routing.attribution.credit import Credit
-from gvss_cli.routing.attribution.paths import PathScores
-from gvss_cli.routing.changes import changes_in
-from gvss_cli.routing.choice.decide import choose
-from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
-from gvss_cli.routing.coverage import Support
-from gvss_cli.routing.daily import DailyScores
-from gvss_cli.routing.planning.calibration import plan_calibration
-from gvss_cli.routing.policy.strategies import Beliefs, preferences, with_floors
-from gvss_cli.routing.tally import Tally
+from gvss_cli.evidence.coverage import Support
+from gvss_cli.evidence.daily import DailyScores
+from gvss_cli.evidence.job_paths import PathScores
+from gvss_cli.evidence.selection.reward import Reward
+from gvss_cli.evidence.tally import Tally
+from gvss_cli.models.policy_table import Strategy
+from gvss_cli.planning.calibration import plan_calibration
+from gvss_cli.policy.fit import EXPLORATION, MIN_SAMPLES
+from gvss_cli.policy.strategies import Beliefs, preferences, with_floors
 from gvss_cli.simulate.learning import LESSONS, Lesson, oracle_regret
 from gvss_cli.simulate.pipelines import CONTRIBUTIONS, PATHS
 from gvss_cli.simulate.routing_worlds import EASY_HARD
@@ -31,7 +32,6 @@ from gvss_cli.simulate.world import draw
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.days import Calendar
 from gvss_cli.stats.histogram import SCORE_EDGES, Histogram, Sample, ratio
-from gvss_cli.store.selection.reward import Reward
 
 ALPHA = MARGIN = 0.05
 ROUNDS, REQUESTS = 30, 100

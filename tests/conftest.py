@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gvss_cli.cli.main import run
-from tests.commands.every_command import build_store, full_log
+from tests.cli.every_command import build_store, full_log
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "real"
 

@@ -15,26 +15,26 @@ import numpy as np
 from benchmarks.accuracy.figures import outcome, rate
 from benchmarks.accuracy.figures import table as markdown_table
 from benchmarks.accuracy.world import ALPHA, BINARY, cell_means, cell_names, draw_rewards, generators, zipf
+from gvss_cli.audit.absences import Absences
+from gvss_cli.audit.leaderboard import leaderboard, reversal_findings
+from gvss_cli.audit.propensities import mismatch_findings, overlap_findings
+from gvss_cli.audit.rates import bias_findings, feedback_findings, task_mixes
+from gvss_cli.audit.results import Finding, Severity
+from gvss_cli.audit.run import _FAMILIES_OF_TESTS
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Notes
-from gvss_cli.routing.audit.absences import Absences
-from gvss_cli.routing.audit.counts import Counts, Ints, Offers
-from gvss_cli.routing.audit.leaderboard import leaderboard, reversal_findings
-from gvss_cli.routing.audit.propensities import mismatch_findings, overlap_findings
-from gvss_cli.routing.audit.rates import bias_findings, feedback_findings, task_mixes
-from gvss_cli.routing.audit.results import Finding, Severity
-from gvss_cli.routing.audit.run import _FAMILIES_OF_TESTS
-from gvss_cli.routing.ope.live import LiveEvaluation
-from gvss_cli.routing.ope.periods import Span
-from gvss_cli.routing.ope.policies import Policy
-from gvss_cli.routing.ope.results import PolicyValue
-from gvss_cli.routing.ope.scan import SCORE_BINS, Groups, Log
-from gvss_cli.routing.propensities.offers import Chance
-from gvss_cli.routing.table_files import ANY_CELL
+from gvss_cli.core.table_files import ANY_CELL
+from gvss_cli.evidence.ope.weighted_groups import SCORE_BINS, Groups, Log
+from gvss_cli.evidence.periods import Span
+from gvss_cli.evidence.propensities.offers import Chance
+from gvss_cli.evidence.request_counts import Counts, Ints, Offers
+from gvss_cli.evidence.selection.reward import Reward
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.ope.live import LiveEvaluation
+from gvss_cli.ope.policies import Policy
+from gvss_cli.ope.results import PolicyValue
 from gvss_cli.stats.histogram import Floats, ratio
-from gvss_cli.store.selection.reward import Reward
-from gvss_cli.store.selection.select import Selection
 
 CELLS, PROVIDERS, DAILY, REVIEWED = 4, 3, 100, 0.1
 MICROS_APART = 86_400_000_000 // DAILY

@@ -8,13 +8,13 @@ from benchmarks.accuracy.world import ALPHA, cell_names, draw_rewards, zipf
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval
-from gvss_cli.routing.ope.bounds import Bounding
-from gvss_cli.routing.ope.policies import Policy
-from gvss_cli.routing.ope.scan import SCORE_BINS, Groups, Ints, Log
-from gvss_cli.routing.ope.target import Target
-from gvss_cli.routing.ope.weights import Joint
-from gvss_cli.routing.propensities.offers import Chance
-from gvss_cli.routing.table_files import ANY_CELL
+from gvss_cli.core.table_files import ANY_CELL
+from gvss_cli.evidence.ope.weighted_groups import SCORE_BINS, Groups, Ints, Log
+from gvss_cli.evidence.propensities.offers import Chance
+from gvss_cli.ope.bounds import Bounding
+from gvss_cli.ope.policies import Policy
+from gvss_cli.ope.target import Target
+from gvss_cli.ope.weights import Joint
 from gvss_cli.stats.histogram import Floats
 
 CELLS, PROVIDERS, EXPLORATION = 24, 8, 0.1

@@ -5,8 +5,8 @@ from gvss_cli.api.operation import operation
 from gvss_cli.api.options import QuestionOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.attribution import credit
 from gvss_cli.render.pages.attribute import attribution_page
-from gvss_cli.routing.attribution import credit
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

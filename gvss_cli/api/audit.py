@@ -5,12 +5,12 @@ from gvss_cli.api.operation import Option, ignore, operation
 from gvss_cli.api.options import IntervalOptions, QuestionOptions, RewardOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.audit import run
+from gvss_cli.audit.instruments import label_findings
+from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.errors import Exit
 from gvss_cli.render.monitors.audit import audit_signals
 from gvss_cli.render.pages.audit import audit_page
-from gvss_cli.routing.audit import run
-from gvss_cli.routing.audit.instruments import label_findings
-from gvss_cli.routing.audit.results import Audit, Severity
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
-from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.models.contract import Inquiry
 
 Answer = TypeVar("Answer")
 FromRouting = TypeVar("FromRouting")

@@ -7,13 +7,13 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import ChoiceOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.capability.mapping import MapOptions, capability_map
+from gvss_cli.capability.priors import read_priors
+from gvss_cli.capability.results import CapabilityMap
 from gvss_cli.core.errors import Exit
+from gvss_cli.evidence.selection.by_field import survey_by
+from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.render.pages.capability import capability_page
-from gvss_cli.routing.choice.cuts import survey_by
-from gvss_cli.routing.choice.mapping import MapOptions, capability_map
-from gvss_cli.routing.choice.priors import read_priors
-from gvss_cli.routing.choice.results import CapabilityMap
-from gvss_cli.store.selection.select import Selection, select
 
 _GAP_HELP = (
     "Assume that its new version is within GAP of the old, and borrow the old one's records; repeatable."

@@ -7,8 +7,8 @@ from gvss_cli.api.options import RecordOptions, RewardOptions, UnitOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.diagnostics.coverage import CoverageRow, row_coverage
+from gvss_cli.evidence.coverage import CellCoverage, cell_coverage
 from gvss_cli.render.pages.coverage import coverage_page
-from gvss_cli.routing.coverage import CellCoverage, cell_coverage
 
 
 class CoverageOptions(RecordOptions, RewardOptions, UnitOptions):

@@ -7,18 +7,18 @@ from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
 from gvss_cli.api.result import SOMETIMES, Savable
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
+from gvss_cli.diagnostics.drift_test import DiagnosticComparison, RowScan, compare_models
+from gvss_cli.gate.drift_test import Drift, DriftTest, blind_scans
+from gvss_cli.gate.results import Comparison, Rules
 from gvss_cli.ingest.frames import Source
-from gvss_cli.lifecycle.contract import Inquiry
-from gvss_cli.lifecycle.diagnostic_drift import DiagnosticComparison, RowScan, compare_models
-from gvss_cli.lifecycle.drift import Drift, DriftTest, blind_scans
-from gvss_cli.lifecycle.registry import names_a_model
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.registry import names_a_model
 from gvss_cli.render.monitors.drift import drift_signals, scan_signals
 from gvss_cli.render.pages.drift import drift_page, scan_page
-from gvss_cli.routing.changes import RewardScan
-from gvss_cli.routing.gate.results import Comparison, Rules
 
 _NAMES_HELP = (
     "Two versions, providers or diagnostic models, baseline first; or one provider, for its newest version; "

@@ -5,8 +5,8 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import QuestionOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.fallback.value import Fallbacks, Stakes, fallbacks
 from gvss_cli.render.pages.fallback import fallback_page
-from gvss_cli.routing.fallback.value import Fallbacks, Stakes, fallbacks
 
 _THRESHOLD_HELP = "The least score, from 0 to 1, that is a success; by default `accepted`, else 0.5."
 

@@ -10,12 +10,12 @@ from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import CandidateOptions, ChoiceOptions, FileOption, LimitOptions, RewardOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
-from gvss_cli.artifacts.policy import Strategy
+from gvss_cli.capability.fit import fit_capability
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.question import Scoring
-from gvss_cli.lifecycle.capability import fit_capability
-from gvss_cli.lifecycle.contract import Inquiry
-from gvss_cli.lifecycle.registry import Fitted, Registry
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.policy_table import Strategy
+from gvss_cli.models.registry import Fitted, Registry
 from gvss_cli.render.pages.fit import fit_page
 
 _POLICIES = "Policies"
@@ -97,7 +97,7 @@ def fit(
         return [] if kind == "diagnostic" else fit_capability(inquiry, scoring, name, options.get("max_cost"))
 
     def diagnostics() -> list[Fitted]:
-        from gvss_cli.lifecycle.diagnostic import fit_diagnostic
+        from gvss_cli.diagnostics.fit_versions import fit_diagnostic
 
         return [] if kind == "capability" else fit_diagnostic(inquiry, diagnostic, name)
 
@@ -112,7 +112,7 @@ def fit(
 
 
 def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Fitted:
-    from gvss_cli.lifecycle.policy import PolicyRequest, fit_policy
+    from gvss_cli.policy.fit import PolicyRequest, fit_policy
 
     floor, priors = options.get("floor"), options.get("priors")
     if floor and floor < _LEAST_FLOOR:

@@ -11,7 +11,7 @@ from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DEFAULT_FILE, Settings
-from gvss_cli.lifecycle.inventory import Inventory, take_inventory
+from gvss_cli.evidence.inventory import Inventory, take_inventory
 from gvss_cli.render.page import Page
 from gvss_cli.render.starter import starter_text
 from gvss_cli.store import log

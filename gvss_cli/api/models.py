@@ -12,7 +12,7 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics.diff import RowDiff, diff_rows
-from gvss_cli.lifecycle import differences
+from gvss_cli.models import differences
 from gvss_cli.render.page import Page
 from gvss_cli.render.pages.model_tables import diff_page, policy_diff_page, show_page
 from gvss_cli.render.pages.models import list_page

@@ -7,13 +7,13 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import LimitOptions, QuestionOptions, SavedIn
 from gvss_cli.api.result import Savable
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.capability.limits import Caps
 from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Verdict, worst_verdict
-from gvss_cli.lifecycle.policy_values import JudgedPolicy, judge_policies
+from gvss_cli.ope.policies import default_policies
+from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.render.monitors.ope import ope_signals
 from gvss_cli.render.pages.ope import ope_page
-from gvss_cli.routing.choice.limits import Caps
-from gvss_cli.routing.ope.policies import default_policies
 
 _POLICY_HELP = (
     "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "
@@ -63,7 +63,7 @@ def ope(
     is_answered = all(answered) if policy else can_reweight and any(answered)
     verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
     if require_gain is not None:
-        from gvss_cli.lifecycle.present_gain import held_since_last_change
+        from gvss_cli.policy.present_gain import held_since_last_change
 
         judged = held_since_last_change(
             inquiry, selection, dict(zip(names, judged, strict=True)), require_gain

@@ -9,10 +9,10 @@ from gvss_cli.api.options import Budget, IntervalOptions, RecordOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.core.table_files import read_table_file
 from gvss_cli.diagnostics.plan import DiagnosticPlan
-from gvss_cli.lifecycle.diagnostic_plan import PlanRequest, plan_injections
+from gvss_cli.diagnostics.plan_request import PlanRequest, plan_injections
 from gvss_cli.render.pages.diagnostic_plan import plan_page
-from gvss_cli.routing.table_files import read_table_file
 
 _PANEL = "Diagnostic plans"
 _RULES = ("equal", "frequency", "sensitivity")

@@ -6,10 +6,10 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import Budget, ChoiceOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.capability.mapping import capability_map
 from gvss_cli.core.errors import UsageError
+from gvss_cli.planning.calibration import CalibrationPlan, plan_calibration
 from gvss_cli.render.pages.routing_plan import calibration_page
-from gvss_cli.routing.choice.mapping import capability_map
-from gvss_cli.routing.planning.calibration import CalibrationPlan, plan_calibration
 
 _EPSILON = 0.05
 

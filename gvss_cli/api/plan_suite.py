@@ -9,14 +9,14 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError
 from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Notes
-from gvss_cli.lifecycle.contract import Inquiry
+from gvss_cli.evidence.coverage import cell_coverage
+from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.gate.results import EVERY_CELL
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.planning.pilot import Pilot, declared_pilot, default_pilot, pilot_of
+from gvss_cli.planning.suite_size import SuitePlan, SuiteQuestion, plan_suite_size
 from gvss_cli.render.pages.routing_plan import suite_page
-from gvss_cli.routing.coverage import cell_coverage
-from gvss_cli.routing.gate.results import EVERY_CELL
-from gvss_cli.routing.planning.pilot import Pilot, declared_pilot, default_pilot, pilot_of
-from gvss_cli.routing.planning.suite_size import SuitePlan, SuiteQuestion, plan_suite_size
-from gvss_cli.store.selection.select import Selection, select
-from gvss_cli.store.selection.versions import Versions
 
 _PANEL = "Suite plans"
 _POWER = 0.9

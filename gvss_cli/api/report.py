@@ -17,14 +17,14 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit, InputError, NoEvidenceError, UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
-from gvss_cli.lifecycle.drift import Drift
-from gvss_cli.lifecycle.lineage import lineages
+from gvss_cli.evidence.timeline import reward_timeline
+from gvss_cli.gate.drift_test import Drift
+from gvss_cli.gate.results import Comparison
+from gvss_cli.models.lineage import lineages
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
 from gvss_cli.render.report.overview import Overview, Part
 from gvss_cli.render.report.sections import sections
-from gvss_cli.routing.gate.results import Comparison
-from gvss_cli.routing.timeline import reward_timeline
 
 Answer = TypeVar("Answer", bound=Result)
 Drawn = TypeVar("Drawn")

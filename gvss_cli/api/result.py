@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gvss_cli import __version__
 from gvss_cli.api.options import FileOption
-from gvss_cli.artifacts.envelope import artifact_id, sealed, write_artifact
 from gvss_cli.core.errors import Exit, GvssError, InputError
 from gvss_cli.core.results import Json, Notes, Notice, plain
+from gvss_cli.core.sealing import artifact_id, sealed, write_artifact
 from gvss_cli.render.page import Page, printable
 from gvss_cli.render.signals import Signals
 

@@ -6,10 +6,10 @@ from typing import Annotated
 from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
-from gvss_cli.artifacts.policy import PolicyTable
 from gvss_cli.core.errors import NoEvidenceError, suggest
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.lifecycle.registry import Registry, names_a_model
+from gvss_cli.models.policy_table import PolicyTable
+from gvss_cli.models.registry import Registry, names_a_model
 from gvss_cli.render.page import Page
 
 

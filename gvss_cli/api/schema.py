@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from gvss_cli import api
 from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import SOMETIMES, Result
+from gvss_cli.api.schemas import models
+from gvss_cli.api.schemas.records import record_schema
+from gvss_cli.api.schemas.reflection import object_schema, shape_of
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit, UsageError, suggest
 from gvss_cli.core.results import Json
 from gvss_cli.render.page import Page, Table
-from gvss_cli.schemas import models
-from gvss_cli.schemas.records import record_schema
-from gvss_cli.schemas.reflection import object_schema, shape_of
 from gvss_cli.store.schema import RECORD_KINDS
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -6,14 +6,18 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import IntervalOptions, MarginOptions, RecordOptions, SavedIn, UnscoredOptions
 from gvss_cli.api.result import Savable
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.capability import staleness as capability
 from gvss_cli.core.errors import Exit
 from gvss_cli.core.question import Method
-from gvss_cli.lifecycle.contract import Check
-from gvss_cli.lifecycle.silence import Arrival, arrivals
-from gvss_cli.lifecycle.staleness import ModelStatus, check_models, exit_code
+from gvss_cli.diagnostics import fit_versions as diagnostic
+from gvss_cli.evidence.arrivals import Arrival, arrivals
+from gvss_cli.models.contract import Check
+from gvss_cli.models.staleness import ModelStatus, check_models, exit_code
+from gvss_cli.policy import staleness as policy
 from gvss_cli.render.monitors.stale import stale_signals
 from gvss_cli.render.pages.stale import stale_page
 
+_KINDS = {"capability": capability.KIND, "diagnostic": diagnostic.KIND, "policy": policy.KIND}
 _CURRENT_HELP = "Take this version as current, such as flux=1.2; repeatable."
 
 
@@ -59,7 +63,9 @@ def stale(
     is_silent = any(arrival.silent for arrival in heard)
     # Silence is worth reporting even before there is a model.
     judged = (
-        check_models(check, values.names(models)) if models or check.registry.entries or not is_silent else []
+        check_models(check, values.names(models), _KINDS)
+        if models or check.registry.entries or not is_silent
+        else []
     )
     parameters = check.filters.parameters() | vars(confidence) | gate.margin.parameters()
     parameters |= {

@@ -18,10 +18,10 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Filters, Method, Missing, Scoring, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings, load_settings
-from gvss_cli.lifecycle.registry import Registry
+from gvss_cli.models.registry import Registry
 
 if TYPE_CHECKING:
-    from gvss_cli.lifecycle.contract import Inquiry
+    from gvss_cli.models.contract import Inquiry
     from gvss_cli.store.records import Records
 
 # The options that were given, of any of the groups.
@@ -133,7 +133,7 @@ class Workspace:
         )
 
     def _inquiry(self, options: Given, *, may_approximate: bool = False) -> "Inquiry":
-        from gvss_cli.lifecycle.contract import Inquiry
+        from gvss_cli.models.contract import Inquiry
 
         settings, confidence = (
             self._settings(options),

@@ -7,13 +7,13 @@ import numpy as np
 
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
-from gvss_cli.diagnostics.bins import binned
 from gvss_cli.diagnostics.caveats import note_planning, note_repeats
 from gvss_cli.diagnostics.control import solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.planner import Planner
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.diagnostics.vocabulary import place_of
+from gvss_cli.evidence.injections.bins import binned
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.stats.categorical import Bounds, extreme_mean, shares
 from gvss_cli.stats.histogram import Floats, ratio
 

@@ -7,8 +7,8 @@ import numpy as np
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.kernels import Costs, Model
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, saved_rows
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, saved_rows
 from gvss_cli.stats.histogram import Floats
 
 _LEAST_RETRIES = 30

@@ -10,9 +10,9 @@ import numpy as np
 from gvss_cli.core.question import Method
 from gvss_cli.core.times import from_micros
 from gvss_cli.diagnostics.drift import RowTest, Sides
-from gvss_cli.diagnostics.evidence import Injections
-from gvss_cli.diagnostics.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.stats.days import Calendar, DailySums, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes

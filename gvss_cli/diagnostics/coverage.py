@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
-from gvss_cli.diagnostics.evidence import Injections
-from gvss_cli.diagnostics.keys import key_label, key_sql, selected_keys
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, Row, Tally, units
-from gvss_cli.diagnostics.unit import injection_unit
 from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.keys import key_label, key_sql, selected_keys
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, Row, Tally, units
+from gvss_cli.evidence.injections.unit import injection_unit
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION
 from gvss_cli.store.sql_text import all_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gvss_cli.core.results import Json
-from gvss_cli.diagnostics.rows import Identification, Row, saved_rows, vector
+from gvss_cli.evidence.injections.rows import Identification, Row, saved_rows, vector
 from gvss_cli.stats.categorical import total_variation
 
 _ABSENT: Json = {"n": 0, "estimate": None, "interval": {}, "identification": Identification.UNIDENTIFIED}

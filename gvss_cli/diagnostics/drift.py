@@ -10,9 +10,9 @@ import numpy as np
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Verdict
-from gvss_cli.diagnostics.evidence import Injections, Pairs
-from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
 from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.evidence.injections.counts import Injections, Pairs
+from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
 from gvss_cli.stats import categorical
 from gvss_cli.stats.categorical import (
     Contrast,

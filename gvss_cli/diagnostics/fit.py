@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.diagnostics.bins import bin_names
-from gvss_cli.diagnostics.doubts import find_doubts, history_doubts
+from gvss_cli.diagnostics.broken_assumptions import find_doubts, history_doubts
 from gvss_cli.diagnostics.drift import RowTest
-from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.history_tests import find_history
 from gvss_cli.diagnostics.latent_rows import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Tally, row_name
-from gvss_cli.diagnostics.step_counts import count_steps
-from gvss_cli.diagnostics.strata import by_field, by_fold
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.validation import find_splits, held_out
 from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
+from gvss_cli.evidence.injections.bins import bin_names
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Tally, row_name
+from gvss_cli.evidence.injections.step_counts import count_steps
+from gvss_cli.evidence.injections.strata import by_field, by_fold
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gvss_cli.core.results import Json
-from gvss_cli.diagnostics.rows import Row
+from gvss_cli.evidence.injections.rows import Row
 
 ATTEMPT, PREVIOUS_REPORT, PREVIOUS_ACTION = "attempt", "previous_report", "previous_action"
 # An attempt comes before any repair, after a repair that left the state as it was, or after one that did not.

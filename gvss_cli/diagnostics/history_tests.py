@@ -17,9 +17,9 @@ from gvss_cli.diagnostics.history import (
     Dependence,
     History,
 )
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, vector
-from gvss_cli.diagnostics.step_counts import StepCounts
 from gvss_cli.diagnostics.tables import ModelRow
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, vector
+from gvss_cli.evidence.injections.step_counts import StepCounts
 from gvss_cli.stats.association import Excess, cell_score, excess
 
 _ByValue = Mapping[str | None, Mapping[str, float]]

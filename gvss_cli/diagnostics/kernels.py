@@ -10,8 +10,8 @@ from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.history import Dependence, History
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
 from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, place_of
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
 from gvss_cli.stats.categorical import Flags, shares, tv_upper
 from gvss_cli.stats.histogram import Floats
 

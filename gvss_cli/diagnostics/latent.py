@@ -12,7 +12,7 @@ from gvss_cli.diagnostics.history import ALPHA_SHARE
 from gvss_cli.diagnostics.latent_misfit import contradicts, lacks_a_state
 from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
-from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION
+from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION
 from gvss_cli.stats.categorical import Flags, total_variation
 from gvss_cli.stats.histogram import Floats
 

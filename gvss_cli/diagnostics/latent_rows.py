@@ -8,14 +8,14 @@ import numpy as np
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted, listed
-from gvss_cli.diagnostics.episodes import read_episodes
-from gvss_cli.diagnostics.evidence import Injections
 from gvss_cli.diagnostics.history import ATTEMPT, PREVIOUS_REPORT, Dependence, History
 from gvss_cli.diagnostics.latent import LEAST_ANCHORS, LEAST_COUNT, LatentFit, fit_latent, table_of
 from gvss_cli.diagnostics.parameters import LatentSearch
-from gvss_cli.diagnostics.rows import OBSERVATION, Identification, Row
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.episodes import read_episodes
+from gvss_cli.evidence.injections.rows import OBSERVATION, Identification, Row
 
 _MOST_PROBABILITIES = 4000
 

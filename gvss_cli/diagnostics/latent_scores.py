@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Batch, Episodes, Laws
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION
 from gvss_cli.stats.categorical import Flags, Indices
 from gvss_cli.stats.histogram import Floats
 

@@ -11,9 +11,9 @@ from gvss_cli.diagnostics.certificate import actions_used, expected_cost, worst_
 from gvss_cli.diagnostics.control import solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.planner import Planner
-from gvss_cli.diagnostics.rows import OBSERVATION, TABLES, TRANSITION, Row, Tally, units, whole
 from gvss_cli.diagnostics.tables import paper_radius
 from gvss_cli.diagnostics.vocabulary import Vocabulary, place_of
+from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, Row, Tally, units, whole
 from gvss_cli.stats.allocation import allocate
 from gvss_cli.stats.histogram import Floats
 

@@ -11,7 +11,7 @@ from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.caveats import note_basis
 from gvss_cli.diagnostics.kernels import STOP, Model, require_evidence
-from gvss_cli.diagnostics.rows import TABLES
+from gvss_cli.evidence.injections.rows import TABLES
 from gvss_cli.stats.histogram import Floats
 
 _KEYWORDS = (

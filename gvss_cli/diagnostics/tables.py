@@ -7,7 +7,8 @@ import numpy as np
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Json
-from gvss_cli.diagnostics.rows import (
+from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
     TABLES,
     TRANSITION,
@@ -18,7 +19,6 @@ from gvss_cli.diagnostics.rows import (
     vector,
     whole,
 )
-from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.stats.categorical import free_categories, share_interval, shares, tv_upper
 from gvss_cli.stats.one_look import hoeffding_radius
 

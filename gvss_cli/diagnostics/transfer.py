@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from gvss_cli.core.results import Json
 from gvss_cli.diagnostics.drift import RowChange, RowStatus, RowTest, Sides
-from gvss_cli.diagnostics.keys import key_label
-from gvss_cli.diagnostics.rows import Identification, Row, units
+from gvss_cli.evidence.injections.keys import key_label
+from gvss_cli.evidence.injections.rows import Identification, Row, units
 
 
 class GapStatus(StrEnum):

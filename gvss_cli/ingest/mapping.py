@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from gvss_cli.artifacts.envelope import digest
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.sealing import digest
 
 # `reward#2`, `reward#3` and so on are other raters' columns.
 ANOTHER_RATING = "reward#"

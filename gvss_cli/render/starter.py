@@ -6,7 +6,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gvss_cli.core.settings import Settings
-from gvss_cli.lifecycle.inventory import Inventory
+from gvss_cli.evidence.inventory import Inventory
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gvss_cli.artifacts.envelope import write_artifact
 from gvss_cli.core.results import Json
+from gvss_cli.core.sealing import write_artifact
 from gvss_cli.store import log
 from gvss_cli.store.snapshot import ModelEntry, Snapshot, read_snapshot
 

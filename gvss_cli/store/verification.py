@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from gvss_cli.artifacts.envelope import read_artifact
 from gvss_cli.core.errors import InputError
+from gvss_cli.core.sealing import read_artifact
 from gvss_cli.store import log
 from gvss_cli.store.data_files import check_fully
 from gvss_cli.store.purging import unused_files

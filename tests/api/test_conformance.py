@@ -14,7 +14,7 @@ import pytest
 
 import gvss as library
 from gvss_cli.cli.catalogue import COMMANDS as CATALOGUE
-from tests.commands.every_command import COMMANDS, arguments
+from tests.cli.every_command import COMMANDS, arguments
 
 # These differ from one run to the next.
 VOLATILE = {"route": ("id", "time", "provider", "propensity"), "compact": ("bytes_after",)}

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.commands.every_command import arguments
+from tests.cli.every_command import arguments
 from tests.logs import dated, easy_hard, live
 
 

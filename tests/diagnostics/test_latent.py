@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, climb, expect, maximise
-from gvss_cli.diagnostics.episodes import distinct_episodes
 from gvss_cli.diagnostics.latent import fit_latent
 from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
+from gvss_cli.evidence.injections.episodes import distinct_episodes
 from gvss_cli.simulate.injection_world import Loop
 from tests.diagnostics.logs import PROBE, fit, model_of, row
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gvss_cli.artifacts.policy import PolicyTable
+from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.simulate.learning import LESSONS, oracle_regret
 from gvss_cli.simulate.routing_worlds import EASY_HARD
 from gvss_cli.simulate.traffic import rewards
 from tests.logs import by, dated, holds
-from tests.routing.markets import pairs
+from tests.markets import pairs
 
 
 def router_of(market, chances):

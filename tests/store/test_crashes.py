@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gvss_cli.artifacts.envelope import sealed
+from gvss_cli.core.sealing import sealed
 from gvss_cli.store import log, purging, snapshot
 from gvss_cli.store.models import register_model
 from gvss_cli.store.records import open_records

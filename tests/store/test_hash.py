@@ -11,9 +11,9 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from gvss_cli.diagnostics.evidence import Injections
-from gvss_cli.diagnostics.strata import FOLDS, by_field, by_fold
-from gvss_cli.lifecycle.policy_records import held_back_sql
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.strata import FOLDS, by_field, by_fold
+from gvss_cli.policy.records import held_back_sql
 from gvss_cli.store.database import Database
 from gvss_cli.store.hashing import PROBE, PROBE_SUM
 from gvss_cli.store.records import open_records

@@ -1,8 +1,8 @@
 from collections import Counter
 
+from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.results import Verdict
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals
-from gvss_cli.routing.audit.results import Audit, Severity
 
 
 def audit_signals(audit: Audit, fail_on: Severity) -> Signals:

@@ -1,15 +1,15 @@
 from collections.abc import Sequence
 
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.results import Verdict
 from gvss_cli.diagnostics.drift import RowStatus
-from gvss_cli.lifecycle.diagnostic_drift import DiagnosticComparison, RowScan
-from gvss_cli.lifecycle.drift import Drift
+from gvss_cli.diagnostics.drift_test import DiagnosticComparison, RowScan
+from gvss_cli.gate.drift_test import Drift
+from gvss_cli.gate.results import CellDifference, CellStatus, Comparison, Overall
 from gvss_cli.render import figures
 from gvss_cli.render.pages.diagnostic_drift import row_label
 from gvss_cli.render.pages.drift import alarm_clause
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
-from gvss_cli.routing.changes import RewardScan
-from gvss_cli.routing.gate.results import CellDifference, CellStatus, Comparison, Overall
 
 _CELL_VERDICTS = {
     CellStatus.WORSE: Verdict.FAIL,

@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Verdict
+from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges
-from gvss_cli.routing.ope.results import PolicyValue
 
 
 def ope_signals(values: Sequence[PolicyValue], required_gain: float | None) -> Signals:

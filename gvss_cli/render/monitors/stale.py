@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Verdict
-from gvss_cli.lifecycle.contract import Status
-from gvss_cli.lifecycle.silence import Arrival
-from gvss_cli.lifecycle.staleness import ModelStatus
+from gvss_cli.evidence.arrivals import Arrival
+from gvss_cli.models.contract import Status
+from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.pages.stale import silence_sentence
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, state_gauges
 

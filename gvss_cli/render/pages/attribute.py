@@ -1,8 +1,8 @@
+from gvss_cli.attribution.credit import Attribution, Basis, StageCredit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.attribution.credit import Attribution, Basis, StageCredit
 
 _BASES: dict[Basis, Cell] = {
     Basis.SHAPLEY: "Shapley",

@@ -1,11 +1,11 @@
 from collections import Counter
 
+from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.audit.results import Audit, Severity
 
 SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
 

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
+from gvss_cli.capability.results import CapabilityMap, Choice, MappedCell, PriceStep
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted, listed
+from gvss_cli.evidence.coverage import Support
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.choice.results import CapabilityMap, Choice, MappedCell, PriceStep
-from gvss_cli.routing.coverage import Support
-from gvss_cli.routing.propensities.check import REFUTED
+from gvss_cli.stats.propensities import REFUTED
 
 _NOTES = {
     Support.OBSERVED_NONRANDOM: "nonrandom",

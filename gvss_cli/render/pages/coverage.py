@@ -4,11 +4,11 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.coverage import CoverageRow
+from gvss_cli.evidence.coverage import CellCoverage, Support
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_coverage import coverage_blocks
-from gvss_cli.routing.coverage import CellCoverage, Support
 
 _THINNEST_SHOWN = 8
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification, saved_rows
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, saved_rows
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label

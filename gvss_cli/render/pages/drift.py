@@ -1,16 +1,16 @@
 from collections.abc import Sequence
 
+from gvss_cli.changes.rewards import RewardChange, RewardScan
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.changes import SilentChange
-from gvss_cli.diagnostics.rows import row_name
-from gvss_cli.lifecycle.diagnostic_drift import RowScan
-from gvss_cli.lifecycle.drift import Drift, blind_scans
+from gvss_cli.diagnostics.drift_test import RowScan
+from gvss_cli.evidence.injections.rows import row_name
+from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
 from gvss_cli.render.pages.gate import gate_page
-from gvss_cli.routing.changes import RewardChange, RewardScan
 
 
 def drift_page(drift: Drift) -> Page:

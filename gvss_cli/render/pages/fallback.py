@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.text import counted
+from gvss_cli.fallback.value import FallbackPair, Fallbacks, Worth
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.fallback.value import FallbackPair, Fallbacks, Worth
 
 _VERDICTS = {
     Worth.WORTHWHILE: Toned("yes", Tone.GOOD),

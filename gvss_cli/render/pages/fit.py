@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
-from gvss_cli.lifecycle.registry import Fitted
+from gvss_cli.models.registry import Fitted
 from gvss_cli.render import figures
 from gvss_cli.render.page import Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.models import described

@@ -1,9 +1,7 @@
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Verdict
 from gvss_cli.core.text import listed
-from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.gate.results import (
+from gvss_cli.gate.results import (
     CellDifference,
     CellStatus,
     Comparison,
@@ -12,6 +10,8 @@ from gvss_cli.routing.gate.results import (
     Overall,
     overall_verdict,
 )
+from gvss_cli.render import figures
+from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
 
 # Most urgent first.
 STATUS_TONES = {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
-from gvss_cli.lifecycle.differences import CellChange, FieldChange, ProbabilityChange
+from gvss_cli.models.differences import CellChange, FieldChange, ProbabilityChange
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_model import diff_blocks, model_blocks

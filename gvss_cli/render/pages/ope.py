@@ -5,11 +5,11 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.lifecycle.policy_values import JudgedPolicy
+from gvss_cli.ope.policies import LOGGED
+from gvss_cli.ope.results import PolicyValue
+from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
-from gvss_cli.routing.ope.policies import LOGGED
-from gvss_cli.routing.ope.results import PolicyValue
 
 _REASONS_SHOWN = 6
 

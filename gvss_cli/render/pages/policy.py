@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
-from gvss_cli.lifecycle.differences import ProbabilityChange
+from gvss_cli.models.differences import ProbabilityChange
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Cell, Table, Tone, Toned, numeric

@@ -1,10 +1,10 @@
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
+from gvss_cli.planning.calibration import CalibrationPlan, Certificate
+from gvss_cli.planning.suite_size import SuitePlan
 from gvss_cli.render import figures
 from gvss_cli.render.page import Page, Table, Tone, numeric
-from gvss_cli.routing.planning.calibration import CalibrationPlan, Certificate
-from gvss_cli.routing.planning.suite_size import SuitePlan
 
 
 def calibration_page(plan: CalibrationPlan, unit: str | None) -> Page:

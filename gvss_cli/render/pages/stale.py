@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.lifecycle.contract import Status
-from gvss_cli.lifecycle.silence import Arrival
-from gvss_cli.lifecycle.staleness import ModelStatus
+from gvss_cli.evidence.arrivals import Arrival
+from gvss_cli.models.contract import Status
+from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned
 from gvss_cli.render.pages.models import described
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.text import counted, listed
-from gvss_cli.diagnostics.rows import row_name
 from gvss_cli.diagnostics.transfer import GapStatus, TransferRow
+from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from gvss_cli.audit.results import Finding, Standing
 from gvss_cli.core.names import Versioned
 from gvss_cli.render.page import Toned
 from gvss_cli.render.pages.audit import SEVERITY_TONES
-from gvss_cli.routing.audit.results import Finding, Standing
 
 
 @dataclass(frozen=True)

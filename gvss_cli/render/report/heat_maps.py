@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from gvss_cli.capability.results import CapabilityMap, MappedCell
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
+from gvss_cli.evidence.coverage import CellCoverage, Support
 from gvss_cli.render import figures
 from gvss_cli.render.pages.coverage import what_is_counted
-from gvss_cli.routing.choice.results import CapabilityMap, MappedCell
-from gvss_cli.routing.coverage import CellCoverage, Support
 
 SHADES = 7
 MOST_ROWS, MOST_COLUMNS = 200, 40

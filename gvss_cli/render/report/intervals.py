@@ -8,13 +8,13 @@ from typing import ClassVar
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Json, Verdict
 from gvss_cli.core.text import counted, listed
+from gvss_cli.gate.results import CellDifference, Comparison, LimitCheck, Overall
+from gvss_cli.ope.policies import LOGGED
+from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
 from gvss_cli.render.page import Tone, Toned
 from gvss_cli.render.pages.gate import STATUS_TONES
 from gvss_cli.render.report.axis import Axis, Tick
-from gvss_cli.routing.gate.results import CellDifference, Comparison, LimitCheck, Overall
-from gvss_cli.routing.ope.policies import LOGGED
-from gvss_cli.routing.ope.results import PolicyValue
 
 MOST_LINES = 250
 

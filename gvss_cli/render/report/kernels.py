@@ -7,8 +7,8 @@ from typing import ClassVar
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.coverage import CoverageRow
-from gvss_cli.diagnostics.keys import key_label
-from gvss_cli.diagnostics.rows import OBSERVATION, TRANSITION, Identification
+from gvss_cli.evidence.injections.keys import key_label
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification
 from gvss_cli.render import figures
 from gvss_cli.render.page import Toned
 from gvss_cli.render.report.heat_maps import HeatMap, Row, Tile, count_range, count_tile, shade

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
-from gvss_cli.lifecycle.contract import Status
-from gvss_cli.lifecycle.lineage import Lineage
-from gvss_cli.lifecycle.staleness import ModelStatus
+from gvss_cli.models.contract import Status
+from gvss_cli.models.lineage import Lineage
+from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Toned
 from gvss_cli.render.pages.models import described
 from gvss_cli.render.pages.stale import stale_page

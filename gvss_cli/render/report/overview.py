@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from gvss_cli.audit.results import Audit
+from gvss_cli.capability.results import CapabilityMap
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.diagnostics.coverage import CoverageRow
-from gvss_cli.lifecycle.diagnostic_drift import RowScan
-from gvss_cli.lifecycle.drift import Drift
-from gvss_cli.lifecycle.lineage import Lineage
-from gvss_cli.lifecycle.policy_values import JudgedPolicy
-from gvss_cli.lifecycle.staleness import ModelStatus
+from gvss_cli.diagnostics.drift_test import RowScan
+from gvss_cli.evidence.coverage import CellCoverage
+from gvss_cli.evidence.selection.survey import Stratum
+from gvss_cli.evidence.timeline import Timeline
+from gvss_cli.gate.drift_test import Drift
+from gvss_cli.models.lineage import Lineage
+from gvss_cli.models.staleness import ModelStatus
+from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render.page import Page
-from gvss_cli.routing.audit.results import Audit
-from gvss_cli.routing.changes import RewardScan
-from gvss_cli.routing.choice.results import CapabilityMap
-from gvss_cli.routing.coverage import CellCoverage
-from gvss_cli.routing.timeline import Timeline
-from gvss_cli.store.selection.survey import Stratum
 
 Drawn = TypeVar("Drawn", covariant=True)
 

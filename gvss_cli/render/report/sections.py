@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
-from gvss_cli.diagnostics.rows import saved_rows
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
+from gvss_cli.evidence.injections.rows import saved_rows
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report import audit, heat_maps, intervals, kernels, lineage, trends
 from gvss_cli.render.report.overview import Overview, Part
-from gvss_cli.routing.changes import RewardScan
 
 MOST_COMPARISONS, MOST_DIAGNOSTIC_MODELS = 12, 4
 

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import ClassVar
 
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
+from gvss_cli.evidence.timeline import Series, Timeline
 from gvss_cli.render import figures
 from gvss_cli.render.report.axis import Axis, Tick
-from gvss_cli.routing.changes import RewardScan
-from gvss_cli.routing.timeline import Series, Timeline
 
 MOST_PANELS, MOST_VERSIONS = 36, 4
 THIN = 30

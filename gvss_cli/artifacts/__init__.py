@@ -1,1 +1,0 @@
-"""Immutable, hashed JSON files."""

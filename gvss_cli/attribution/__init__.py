@@ -1,0 +1,1 @@
+"""Which path, and which stage, earned the reward?"""

@@ -1,0 +1,1 @@
+"""Can these logs be trusted?"""

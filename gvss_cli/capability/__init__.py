@@ -1,0 +1,1 @@
+"""Who is best where: the map, its models and their staleness."""

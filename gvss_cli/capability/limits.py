@@ -1,0 +1,99 @@
+"""The cost cap and the latency constraint: which versions may serve which cells."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.settings import LatencyLimit, Settings
+from gvss_cli.core.text import listed
+from gvss_cli.evidence.costs import pair_costs
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.stats.betting import betting_lower
+from gvss_cli.stats.histogram import Floats, Histogram
+
+# With fewer timed requests, lateness must be proven, so that one slow call does not shut a provider out.
+_ENOUGH_TIMED = 100
+_PROOF_ERROR = 0.05
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Caps:
+    """The constraints of `[utility]`, which are judged by estimates. The gate's limits need proof."""
+
+    max_cost: float | None = None
+    max_latency: LatencyLimit | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, max_cost: float | None = None) -> "Caps":
+        """`max_cost` is the flag, which beats the file."""
+        declared = settings.utility or cls()
+        return cls(declared.max_cost if max_cost is None else max_cost, declared.max_latency)
+
+    def __bool__(self) -> bool:
+        return self.max_cost is not None or self.max_latency is not None
+
+    def parameters(self) -> Json:
+        return {"max_cost": self.max_cost, "max_latency": self.max_latency}
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    """The limit that a version breaks, by cell. The cell None stands for those in which it has no record."""
+
+    breaches: Mapping[tuple[str | None, Versioned], str | None] = field(default_factory=dict)
+
+    def breach(self, cell: str | None, action: Versioned) -> str | None:
+        return self.breaches.get((cell, action), self.breaches.get((None, action)))
+
+
+def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility:
+    """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
+    if not limits:
+        return Eligibility()
+    seconds = limits.max_latency.seconds if limits.max_latency else None
+    sums: dict[tuple[str | None, Versioned], Floats] = defaultdict(lambda: np.zeros(4))
+    for (name, action), costs in pair_costs(selection, seconds).items():
+        totals = [
+            costs.priced,
+            costs.priced * (costs.cost or 0),
+            costs.timed,
+            costs.timed * (costs.late_share or 0),
+        ]
+        for place in (name, None):
+            sums[place, action] += totals
+    for column, name, limit in ((0, "cost", limits.max_cost), (2, "latency", seconds)):
+        unknown = [action for action in selection.actions if not sums[None, action][column]]
+        if unknown and limit is not None:
+            notes.warn(
+                "limit_unchecked",
+                f"No {name} is logged for {listed(unknown)}, so the limit on {name} is taken to be met. "
+                f"Log `{name}`.",
+            )
+    breaches = {}
+    for (cell, action), own in list(sums.items()):
+        whole = sums[None, action]
+        prices, times = (own if own[0] else whole)[:2], (own if own[2] else whole)[2:]
+        breaches[cell, action] = _over_cap(limits.max_cost, *prices) or _too_slow(limits.max_latency, *times)
+    return Eligibility(breaches)
+
+
+def _over_cap(cap: float | None, priced: float, total: float) -> str | None:
+    if cap is None or not priced or total / priced <= cap * (1 + _ROUNDING):
+        return None
+    return f"its mean cost of {total / priced:.4g} is above the cap of {cap:g}"
+
+
+def _too_slow(limit: LatencyLimit | None, timed: float, late: float) -> str | None:
+    if limit is None or late <= (1 - limit.share + _ROUNDING) * timed:
+        return None
+    if (
+        timed < _ENOUGH_TIMED
+        and betting_lower(Histogram.binary(late, timed), _PROOF_ERROR) <= 1 - limit.share
+    ):
+        return None
+    return f"{1 - late / timed:.1%} of its calls take at most {limit.seconds:g} s, and {limit.share:.1%} must"

@@ -1,0 +1,1 @@
+"""Changes over time that came with no new version."""

@@ -1,0 +1,175 @@
+"""Changes in a provider's rewards that came with no new version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+from gvss_cli.core.margin import Margin
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
+from gvss_cli.core.times import iso
+from gvss_cli.evidence.daily import DailyScores, Fit, daily_scores
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
+from gvss_cli.stats.days import Flags
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.regimes import Found, find_changes
+
+_BLINDING_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class MovedCell:
+    """`task_cell` is None for a change in all the cells together."""
+
+    task_cell: str | None
+    # After the change minus before it.
+    estimate: float
+
+
+@dataclass(frozen=True)
+class RewardChange:
+    """Each time is the start of a day, in UTC."""
+
+    first_alarm: datetime
+    change_time: datetime
+    cells: list[MovedCell]
+    # False for a change that was undone within a week, and for its undoing.
+    lasted: bool = True
+
+
+@dataclass(frozen=True)
+class RewardScan:
+    """The three fields after `changes` describe the first of them."""
+
+    provider: str
+    traffic: str
+    days: int
+    alarm: bool
+    changes: list[RewardChange]
+    first_alarm: datetime | None = None
+    change_time: datetime | None = None
+    cells: list[MovedCell] = field(default_factory=list)
+    kind: str = "reward"
+    # A change smaller than this share of the reward's range cannot be seen.
+    unknown_share: float = 0.0
+
+    @property
+    def is_blind(self) -> bool:
+        return not self.alarm and self.unknown_share >= _BLINDING_SHARE
+
+
+@dataclass(frozen=True)
+class ModelChange:
+    """`change_time` is None for a change at the end of the fit, where that is not the start of a day."""
+
+    first_alarm: datetime | None
+    change_time: datetime | None
+    cells: list[MovedCell]
+    lasted: bool
+
+
+@dataclass(frozen=True)
+class ModelHistory:
+    """A version's changes, among a model's records and the later ones."""
+
+    changes: list[ModelChange]
+    cells: list[str]
+    later_units: int
+    later_are_scored: bool
+
+    @property
+    def lasting(self) -> list[ModelChange]:
+        return [change for change in self.changes if change.lasted]
+
+
+def scan_rewards(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, *, passing: bool = False
+) -> list[RewardScan]:
+    """One scan for each version, cell by cell, so that a shift in traffic raises no alarm. Each has `alpha`.
+
+    It gives the changes that lasted, and with `passing` the others too.
+    """
+    return [
+        _scan(selection, action, alpha, margin, passing)
+        for action in actions
+        if any(stratum.first_time is not None for stratum in selection.strata_of(action))
+    ]
+
+
+def model_history(
+    selection: Selection, action: Versioned, alpha: float, margin: Margin, fit: Fit | None
+) -> ModelHistory:
+    """The same scan, with the end of a fit as one more boundary."""
+    daily = daily_scores(selection, action, fit)
+    days, first_later = daily.calendar.days, daily.later.count(False)
+    changes = [
+        ModelChange(
+            daily.midnight(found.first_alarm),
+            None if is_within_a_day else daily.midnight(found.start),
+            _moved_cells(selection, daily, found),
+            found.lasted,
+        )
+        for found in changes_in(daily, alpha, margin, selection.reward.scale)
+        for is_within_a_day in [
+            found.start == first_later and not (days[:first_later] < days[first_later]).all()
+        ]
+    ]
+    is_scored = daily.unknown_share(first_later) <= UNKNOWN_TOLERANCE
+    return ModelHistory(changes, daily.cells, int(daily.units[first_later:].sum()), is_scored)
+
+
+def changes_in(daily: DailyScores, alpha: float, margin: Margin, scale: float) -> list[Found]:
+    """`scale` is the reward's range."""
+
+    def matters(differences: Floats, before: Floats) -> Flags:
+        least = margin.at(1.0, scale)
+        margins = least if margin.share is None else np.minimum(least, margin.share * before)
+        return np.asarray(np.abs(differences) * daily.calendar.scale > margins)
+
+    return find_changes(daily.scores, daily.calendar, alpha, matters, pooled=True)
+
+
+def warn_of_changes(
+    selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, notes: Notes
+) -> None:
+    """Of lasting changes within the selection, which an average over it would hide."""
+    scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
+    for scan in (scan for scan in scans if scan.changes):
+        day = iso(scan.changes[-1].change_time)[:10]
+        notes.warn(
+            "silent_change",
+            f"{scan.provider} changed around {day} under the same version, and this answer averages over both "
+            f"periods. For the present one, use --since {day}.",
+        )
+
+
+def _scan(selection: Selection, action: Versioned, alpha: float, margin: Margin, passing: bool) -> RewardScan:
+    daily = daily_scores(selection, action)
+    changes = [
+        RewardChange(alarm, start, _moved_cells(selection, daily, found), found.lasted)
+        for found in changes_in(daily, alpha, margin, selection.reward.scale)
+        if (passing or found.lasted)
+        and (alarm := daily.midnight(found.first_alarm))
+        and (start := daily.midnight(found.start))
+    ]
+    first = changes[0] if changes else None
+    return RewardScan(
+        str(action),
+        selection.traffic,
+        len(daily.calendar.days),
+        bool(changes),
+        changes,
+        first.first_alarm if first else None,
+        first.change_time if first else None,
+        first.cells if first else [],
+        unknown_share=daily.unknown_share(),
+    )
+
+
+def _moved_cells(selection: Selection, daily: DailyScores, found: Found) -> list[MovedCell]:
+    scale = selection.reward.scale * daily.calendar.scale
+    cells = [MovedCell(daily.cells[index], float(found.differences[index] * scale)) for index in found.series]
+    return cells if found.overall is None else [*cells, MovedCell(None, found.overall * scale)]

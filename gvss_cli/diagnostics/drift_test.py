@@ -1,0 +1,291 @@
+"""`drift-test` for diagnostic rows: two models, two sets of records, or one provider over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Confidence, Filters, Method
+from gvss_cli.core.results import Json, Notes, Verdict
+from gvss_cli.core.settings import Settings
+from gvss_cli.core.text import listed
+from gvss_cli.core.times import iso
+from gvss_cli.diagnostics.changes import MovedRow, SilentChange, scan_history
+from gvss_cli.diagnostics.drift import Design, RowChange, RowTest, Sides, verdict_of
+from gvss_cli.diagnostics.regime import count_and_times
+from gvss_cli.diagnostics.saved_records import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
+from gvss_cli.diagnostics.vocabulary import read_vocabulary
+from gvss_cli.evidence.injections.counts import Injections, Pairs
+from gvss_cli.evidence.injections.keys import key_changes, key_label, key_sql, selected_keys
+from gvss_cli.evidence.injections.rows import Row, saved_tally
+from gvss_cli.evidence.injections.unit import injection_unit
+from gvss_cli.evidence.selection.unit import is_off
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.registry import Registry
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import INJECTION, UNKNOWN_PROVIDER, loose
+from gvss_cli.store.sql_text import all_of, equals, literal
+
+
+@dataclass(frozen=True)
+class DiagnosticComparison:
+    """`traffic` is the kind of evidence: real or synthetic."""
+
+    baseline: str
+    candidate: str
+    traffic: str
+    verdict: Verdict
+    paired: bool
+    rows: list[RowChange]
+    tv_margin: float
+    alpha: float
+    method: Method
+    version_changes: list[str]
+    kind: str = KIND_NAME
+
+
+@dataclass(frozen=True)
+class RowScan:
+    """The times and rows are those of the first change; `changes` has them all."""
+
+    provider: str
+    version: str
+    version_key: Json
+    days: int
+    alarm: bool
+    first_alarm: datetime | None
+    change_time: datetime | None
+    rows: list[MovedRow]
+    changes: list[SilentChange]
+    kind: str = KIND_NAME
+
+
+def compare_models(
+    baseline: Json,
+    candidate: Json,
+    registry: Registry,
+    settings: Settings,
+    confidence: Confidence,
+    notes: Notes,
+) -> DiagnosticComparison:
+    """By their own labelled counts, and paired by fixture where the store has both models' records."""
+    if baseline["parameters"]["report_bins"] != candidate["parameters"]["report_bins"]:
+        raise UsageError(
+            "bins_differ", "The two models bin their reports differently. Refit with one --report-bins."
+        )
+    keys = baseline["version_key"], candidate["version_key"]
+    units = {loose(saved_unit(artifact) or "") for artifact in (baseline, candidate)}
+    asked = settings.unit and not is_off(settings.unit) and loose(settings.unit)
+    if len(units) > 1 or (asked and asked not in units):
+        counted_by = " and by ".join(dict.fromkeys(saved_unit(m) or "fixture" for m in (baseline, candidate)))
+        notes.warn(
+            "unit_differs",
+            f"Models are compared as they were counted, which is by {counted_by}. To count by another field "
+            "of the injection records, fit both with that --unit.",
+        )
+    pairs: dict[Row, Pairs] | None = None
+    if not _may_share_records(baseline, candidate, registry):
+        pairs = {} if not (baseline["has_fixtures"] and candidate["has_fixtures"]) else None
+        if pairs is None and _holds(registry, baseline) and _holds(registry, candidate):
+            records = Records(registry.snapshot)
+            old, new = (SavedModel(artifact, records, registry) for artifact in (baseline, candidate))
+            same_probes = set(old.injections.probes) == set(new.injections.probes)
+            if same_probes and len(units) == 1 and old.can_be_recounted and new.can_be_recounted:
+                both = Injections(
+                    records, old.injections.probes, old.injections.bins, unit=old.injections.unit
+                )
+                pairs = both.pairs(old.used_sql, new.used_sql)
+    if pairs is None:
+        notes.warn(
+            "not_paired",
+            "The models may share records or fixtures that cannot be paired here, so intervals are wider.",
+        )
+    sides = Sides(saved_tally(baseline), saved_tally(candidate), pairs)
+    return _comparison(sides, (baseline["id"], candidate["id"]), keys, settings, confidence, notes)
+
+
+def compare_records(
+    records: Records,
+    baseline_sql: str,
+    candidate_sql: str,
+    labels: tuple[str, str],
+    settings: Settings,
+    filters: Filters,
+    confidence: Confidence,
+    notes: Notes,
+) -> DiagnosticComparison:
+    """Two sets of injection records with none in common, each of one version key."""
+    old, new = (
+        _only_key(records, condition, label, settings, filters, notes)
+        for condition, label in zip((baseline_sql, candidate_sql), labels, strict=True)
+    )
+    injections = _injections(records, settings, notes)
+    chosen = records.filter_sql(INJECTION, filters)
+    sides = _read(injections, all_of([chosen, baseline_sql]), all_of([chosen, candidate_sql]), notes)
+    return _comparison(sides, labels, (old, new), settings, confidence, notes)
+
+
+def split_rows(inquiry: Inquiry, provider: Versioned, time: datetime) -> list[DiagnosticComparison]:
+    """Before against after, for each of the provider's version keys that has records on both sides."""
+    records, notes = inquiry.records, inquiry.notes
+    splits = []
+    for key, condition, injections in _watched(inquiry, provider):
+        _, first, last = count_and_times(records, condition)
+        if first and last and first < time <= last:
+            sides = (f"{condition} AND time {sign} {literal(time)}" for sign in ("<", ">="))
+            splits.append((key, _read(injections, next(sides), next(sides), notes)))
+        else:
+            notes.warn(
+                "not_split", f"The injection records of {key_label(key)} are not on both sides of that time."
+            )
+    comparisons = []
+    for key, sides_read in splits:
+        labels = f"{key_label(key)} before {iso(time)}", f"{key_label(key)} from {iso(time)}"
+        share = Confidence(inquiry.confidence.alpha / len(splits), inquiry.confidence.method)
+        comparisons.append(_comparison(sides_read, labels, (key, key), inquiry.settings, share, notes))
+    return comparisons
+
+
+def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
+    """One scan for each of the provider's version keys that has dated records. They share the error level."""
+    watched = _watched(inquiry, provider)
+    scans = []
+    for key, condition, injections in watched:
+        injections.among(condition).note_left_out(inquiry.notes)
+        alpha = inquiry.confidence.alpha / len(watched)
+        history = scan_history(injections, condition, alpha, inquiry.settings.gate.tv_margin)
+        first = history.changes[0] if history.changes else None
+        scans.append(
+            RowScan(
+                provider=str(Versioned(provider.name or UNKNOWN_PROVIDER, key.get("provider_version"))),
+                version=key_label(key),
+                version_key=key,
+                days=history.days,
+                alarm=first is not None,
+                first_alarm=first.first_alarm if first else None,
+                change_time=first.change_time if first else None,
+                rows=first.rows if first else [],
+                changes=history.changes,
+            )
+        )
+    return scans
+
+
+def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Injections]]:
+    """The keys of the version named, else the provider's live keys, with each one's dated records."""
+    records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
+    named = [equals("provider", provider.name or None)]
+    if provider.version is not None and not inquiry.filters.pool_versions:
+        named.append(equals("provider_version", provider.version))
+    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes, all_of(named))]
+    if not keys:
+        return []
+    chosen = all_of([*named, records.filter_sql(INJECTION, inquiry.filters)])
+    if provider.version is None:
+        versions = {
+            (current_key(records, settings, key, "true", {}) or key).get("provider_version") for key in keys
+        }
+        current = [key for key in keys if key.get("provider_version") in versions] or keys
+        keys = [key for key in keys if key in current or _runs_beside(records, chosen, key, current)]
+    bins = newest_bins(inquiry.registry, provider.name or None)
+    injections = _injections(records, settings, notes, bins)
+    watched = []
+    for key in keys:
+        condition = all_of([chosen, key_sql(records, key)])
+        notes.exclude("no_time", count_and_times(records, f"{condition} AND time IS NULL")[0])
+        if count_and_times(records, condition)[1]:
+            watched.append((key, f"{condition} AND time IS NOT NULL", injections))
+    if not watched:
+        notes.warn("no_times", f"No injection record of {key_label(keys[0])} has a time to split by.")
+    return watched
+
+
+def _runs_beside(records: Records, chosen: str, key: Json, current: list[Json]) -> bool:
+    """Whether a key still gets records, as a canary's does: in the last day, and since a current key began."""
+    last = count_and_times(records, all_of([chosen, key_sql(records, key)]))[2]
+    spans = (count_and_times(records, all_of([chosen, key_sql(records, other)]))[1:] for other in current)
+    return any(
+        last and began and ended and last >= max(began, ended - timedelta(days=1)) for began, ended in spans
+    )
+
+
+def _injections(records: Records, settings: Settings, notes: Notes, bins: Sequence[float] = ()) -> Injections:
+    probes = read_vocabulary(records, settings.diagnostic, notes).probes
+    return Injections(records, probes, bins, unit=injection_unit(records, settings.unit, notes))
+
+
+def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:
+    for condition in (baseline, candidate):
+        injections.among(condition).note_left_out(notes)
+    return Sides.read(injections, baseline, candidate)
+
+
+def _comparison(
+    sides: Sides,
+    labels: tuple[str, str],
+    keys: tuple[Json, Json],
+    settings: Settings,
+    confidence: Confidence,
+    notes: Notes,
+) -> DiagnosticComparison:
+    evidence = list(dict.fromkeys(key["evidence"] for key in keys))
+    if len(evidence) > 1:
+        notes.warn(
+            "evidence_differs", "One side is synthetic and one real, so a difference need not be drift."
+        )
+    method, margin = confidence.method_for(fixed_size=True), settings.gate.tv_margin
+    if method.is_normal:
+        method = method.exact
+        notes.warn(
+            "exact_method_used",
+            "--method normal does not apply to diagnostic rows, where a rare report would get too narrow an "
+            f"interval. They were compared by the exact {method} method.",
+        )
+    rows = RowTest(confidence.alpha, method, margin, settings.diagnostic.correct).compare(sides)
+    paired = any(row.design is Design.PAIRED for row in rows)
+    return DiagnosticComparison(
+        *labels,
+        " and ".join(evidence),
+        verdict_of(rows),
+        paired,
+        rows,
+        margin,
+        confidence.alpha,
+        method,
+        key_changes(*keys),
+    )
+
+
+def _only_key(
+    records: Records, condition: str, label: str, settings: Settings, filters: Filters, notes: Notes
+) -> Json:
+    keys = [keyed.key for keyed in selected_keys(records, settings, filters, notes, condition)]
+    if not keys:
+        raise NoEvidenceError("no_records", f"No injection record of {label} is selected. Check the filters.")
+    if len(keys) > 1:
+        raise UsageError(
+            "several_versions",
+            f"{label} holds several versions or kinds of evidence, which are never pooled: "
+            f"{listed((f'({key_label(key)})' for key in keys), 4)}. Choose one with --where, such as --where "
+            "synthetic_or_real=real, or pool the versions with --pool-versions.",
+        )
+    return keys[0]
+
+
+def _holds(registry: Registry, artifact: Json) -> bool:
+    return registry.store.is_dir() and registry.holds(artifact)
+
+
+def _may_share_records(baseline: Json, candidate: Json, registry: Registry) -> bool:
+    old, new = baseline["version_key"], candidate["version_key"]
+    if any(old[name] != new[name] for name in old.keys() & new.keys()):
+        return False
+    commits = set(baseline["calibration_data_refs"]).intersection(candidate["calibration_data_refs"])
+    if not commits and _holds(registry, baseline) and _holds(registry, candidate):
+        return False
+    ends = [*baseline["validity_interval"], *candidate["validity_interval"]]
+    if not all(ends):
+        return True
+    old_first, old_last, new_first, new_last = map(datetime.fromisoformat, ends)
+    return old_first <= new_last and new_first <= old_last

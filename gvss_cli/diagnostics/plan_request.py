@@ -1,0 +1,110 @@
+"""`plan diagnostic`: the samples in hand for the current version, and the weight of each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.question import Filters
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.diagnostics import plan
+from gvss_cli.diagnostics.fit_versions import select
+from gvss_cli.diagnostics.kernels import Model
+from gvss_cli.diagnostics.parameters import FitParameters
+from gvss_cli.diagnostics.plan import DiagnosticPlan, Rule
+from gvss_cli.diagnostics.saved_records import current_key, newest_bins
+from gvss_cli.diagnostics.tables import model_rows, model_tables
+from gvss_cli.diagnostics.vocabulary import few_enough, read_vocabulary
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys
+from gvss_cli.evidence.injections.rows import OBSERVATION, categories_of, saved_tally, vector
+from gvss_cli.evidence.injections.unit import injection_unit
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.store.schema import INJECTION
+
+FREQUENCY, SENSITIVITY = "frequency", "sensitivity"
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    budget: float
+    # FREQUENCY, SENSITIVITY, or rules; a row that no rule names weighs 1.
+    weights: str | Sequence[Rule] = ()
+    costs: Sequence[Rule] = ()
+    forbidden: Sequence[Rule] = ()
+    evidence: str | None = None
+    horizon: int | None = None
+
+
+def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
+    records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
+    where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
+    vocabulary = read_vocabulary(records, settings.diagnostic, notes, where)
+    if not vocabulary.actions:
+        raise NoEvidenceError(
+            "no_records",
+            "No injection record is selected. To plan from nothing, list diagnostic.actions in gvss.toml.",
+        )
+    key = _key_to_plan(inquiry, request.evidence)
+    bins = newest_bins(inquiry.registry, key.get("provider"))
+    injections = Injections(
+        records, vocabulary.probes, bins, unit=injection_unit(records, settings.unit, notes)
+    )
+    condition = select(inquiry, injections, key, FitParameters()).condition
+    injections.among(condition).note_left_out(notes)
+    tally, alpha = injections.among(condition).tally(), inquiry.confidence.alpha
+    reports = few_enough(
+        "report", sorted({*settings.diagnostic.reports, *categories_of([tally])[OBSERVATION]})
+    )
+    rows = model_rows(tally, vocabulary, reports, alpha, inquiry.confidence.method_for(fixed_size=True))
+    tables = plain(model_tables(rows, vocabulary, reports))
+    model, held = Model.of(tables, posterior=True), plan.in_hand(saved_tally(tables), vocabulary)
+
+    if request.weights == FREQUENCY:
+        weights = np.broadcast_to(_frequencies(inquiry, injections, key, vocabulary.states), held.shape)
+    elif isinstance(request.weights, str):
+        weights = plan.sensitivity(
+            model, model.costs(settings.control), model.prior({}, notes), request.horizon
+        )
+    else:
+        weights = plan.by_rules(request.weights, vocabulary, 1.0, "--weights")
+    costs = plan.by_rules(request.costs, vocabulary, 1.0, "--cost")
+    forbidden = plan.by_rules(request.forbidden, vocabulary, 0.0, "--forbid")
+    allocations = plan.allocations(model, held, weights, costs, forbidden, request.budget, alpha)
+    return DiagnosticPlan(key_label(key), request.budget, sum(row.cost for row in allocations), allocations)
+
+
+def _key_to_plan(inquiry: Inquiry, evidence: str | None) -> Json:
+    """The current version of the provider last seen. Synthetic, unless all evidence is real."""
+    records, settings = inquiry.records, inquiry.settings
+    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, inquiry.notes)]
+    evidence = evidence or (REAL if keys and all(key["evidence"] == REAL for key in keys) else SYNTHETIC)
+    if not keys:
+        return {"provider": None, "evidence": evidence}
+    last = [key for key in keys if key["evidence"] == evidence] or keys
+    if len(providers := {key["provider"] for key in last}) > 1:
+        inquiry.notes.warn(
+            "several_providers",
+            f"The plan is for the last seen of {len(providers)} providers. Choose one with --where.",
+        )
+    key = (
+        last[-1]
+        if inquiry.filters.where
+        else current_key(records, settings, last[-1], "true", {}) or last[-1]
+    )
+    return key | {"evidence": evidence}
+
+
+def _frequencies(inquiry: Inquiry, injections: Injections, key: Json, states: Sequence[str]) -> Floats:
+    """From real failures only: how often a state was injected says nothing of how often it occurs."""
+    real = select(replace(inquiry, notes=Notes()), injections, key | {"evidence": REAL}, FitParameters())
+    counts = vector(injections.among(real.condition).first_states(), states)
+    if not counts.any():
+        raise NoEvidenceError(
+            "no_real_labels",
+            "--weights frequency needs real records of this version with independent labels. Have people "
+            "label a random sample, or give the weights in a file.",
+        )
+    return plan.floored(counts)

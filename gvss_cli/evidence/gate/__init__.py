@@ -1,0 +1,1 @@
+"""The queries of a comparison of two versions."""

@@ -1,0 +1,46 @@
+"""The queries that look for faults in the log of two versions."""
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.confounding import SHORTFALL_ERRORS, SHORTFALL_SHARE
+from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.select import Selection, in_traffic
+from gvss_cli.evidence.selection.survey import action_sql
+from gvss_cli.store.sql_text import literal
+
+
+def excess_unversioned_failures(selection: Selection, candidate: Versioned) -> float:
+    """Where the version comes from the response, a failed call has none. Counts those above the earlier rate."""
+    survey, unversioned = selection.survey, Versioned(candidate.name)
+    unplaced = any(
+        s.action == unversioned and s.failed and in_traffic(s, selection.traffic) for s in survey.kept
+    )
+    if candidate.version is None or not unplaced:
+        return 0.0
+    since = f"{selection.order.sql} >= {selection.order.span(selection.strata_of(candidate))[0]}"
+    rows = selection.records.rows(f"""
+        SELECT {since}, count_if({FAILED} AND provider_version IS NULL), count(*) FROM {survey.relation}
+        WHERE _left_out IS NULL AND provider = {literal(candidate.name)}
+              AND (traffic = 'suite') = {selection.is_suite} GROUP BY ALL
+    """)
+    counts = {is_since: (failed, calls) for is_since, failed, calls in rows}
+    (failed_before, calls_before), (failed, calls) = counts.get(False, (0, 1)), counts[True]
+    return float(max(failed - calls * failed_before / calls_before, 0))
+
+
+def unshared_cells(selection: Selection, pair: tuple[Versioned, Versioned]) -> list[str]:
+    """Two providers on offer for the same requests have the same sum of 1/propensity in each cell."""
+    firsts, lasts = zip(*(selection.order.span(selection.strata_of(action)) for action in pair), strict=True)
+    draws = f"""(
+        SELECT task_cell, provider, provider_version, {"avg(propensity)" if selection.unit else "propensity"} AS chance
+        FROM {selection.relation}
+        WHERE propensity IS NOT NULL AND {selection.order.sql} BETWEEN {max(firsts)} AND {min(lasts)}
+        {f"GROUP BY 1, 2, 3, {selection.unit.sql}" if selection.unit else ""}
+    )"""
+    rows = selection.records.rows(f"""
+        SELECT task_cell FROM {draws} GROUP BY task_cell
+        HAVING count(DISTINCT provider) = 2
+           AND abs(sum(CASE WHEN {action_sql(pair[0])} THEN 1 ELSE -1 END / chance))
+               > greatest({SHORTFALL_ERRORS} * sqrt(sum(1 / chance ^ 2)), {SHORTFALL_SHARE} * sum(1 / chance) / 2)
+        ORDER BY task_cell
+    """)
+    return [cell for (cell,) in rows]

@@ -1,0 +1,138 @@
+"""The queries of an unpaired design: both versions' units within some stretch of time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gvss_cli.core.margin import Margin
+from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.gate.raters import with_raters
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.selection.survey import action_sql
+from gvss_cli.evidence.units import evidence_units
+from gvss_cli.stats.histogram import Floats, ratio
+from gvss_cli.stats.matched_sets import Units
+from gvss_cli.store.sql_text import literal
+
+DAY_MICROS = 86_400_000_000
+_LOTS = 2**20
+# A long log is thinned by lot. Each version keeps this many units, and each cell enough for an interval of about
+# a third of the margin, within the last limit for all cells.
+_UNITS_KEPT, _UNITS_PER_VARIANCE, _MOST_UNITS = 100_000, 300, 1_000_000
+
+# In microseconds, with both ends included.
+Stretch = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Served:
+    """Counts have a row for the baseline and one for the candidate, and a column for each cell."""
+
+    cells: list[str]
+    units: Units
+    n: Floats
+    # Those that count toward the overall, and the traffic that they stand for.
+    n_overall: Floats
+    traffic: Floats
+    # The baseline's traffic before the candidate began.
+    earlier: Floats
+    # For each version, the records outside the stretch, and its units in or out of it.
+    left_out: Floats
+    in_all: Floats
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    selection: Selection
+    pair: tuple[Versioned, Versioned]
+    margin: Margin
+    declared_cells: Collection[str]
+    reweighted_cells: Collection[str]
+
+    @property
+    def is_dated(self) -> bool:
+        return self.selection.order.by_time and not self.selection.is_suite
+
+    @property
+    def spans(self) -> list[Stretch]:
+        return [self.selection.order.span(self.selection.strata_of(action)) for action in self.pair]
+
+    def served(self, old: Stretch | None = None, new: Stretch | None = None) -> Served:
+        """Each version's units in its stretch, or all of them."""
+        selection, raters = with_raters(self.selection)
+        records, is_new = selection.records, action_sql(self.pair[1])
+        within = "CASE WHEN {} THEN {} ELSE {} END".format(
+            is_new, *(f"_time BETWEEN {span[0]} AND {span[1]}" if span else "true" for span in (new, old))
+        )
+        selection = replace(
+            selection, relation=f"(SELECT *, {self._time()} AS _time FROM {selection.relation})"
+        )
+        grouped = selection.unit or selection.is_suite
+        units = evidence_units(
+            selection.where(within) if grouped else selection, self.reweighted_cells, also=["_time", *raters]
+        )
+        lot = "_draw = min(_draw) OVER (PARTITION BY provider, provider_version, _unit)"
+        units = f"""SELECT *, {is_new} AS _is_new, {"true" if grouped else within} AS _within,
+                           {lot if selection.unit else "true"} AS _overall FROM {units}"""
+        units = records.table(units) if grouped else f"({units})"
+        earlier = f"_time < {self.spans[1][0]}" if self.is_dated and not grouped else "false"
+        rows = records.rows(f"""
+            SELECT task_cell, _is_new, count_if(_within), count_if(_within AND _overall),
+                   sum(weight * (_within AND _overall)::INT), sum(weight * ({earlier})::INT), count_if(NOT _within),
+                   max(weight * _within::INT), avg(worst), avg(worst * worst)
+            FROM {units} GROUP BY 1, 2
+        """)
+        cells = sorted({row[0] for row in rows} | set(self.declared_cells))
+        index, sums = {cell: column for column, cell in enumerate(cells)}, np.zeros((8, 2, len(cells)))
+        for cell, side, *values in rows:
+            sums[:, int(side), index[cell]] = values
+        n, n_overall, traffic, before, outside, largest, mean, square = sums
+        left_out, in_all = outside.sum(axis=1), (n + outside).sum(axis=1)
+        if selection.unit:
+            left_out, in_all = np.transpose(
+                records.rows(f"""SELECT count_if(NOT {within}), count(DISTINCT {selection.unit.sql})
+                                 FROM {selection.relation} GROUP BY {is_new} ORDER BY {is_new}""")
+            )
+        # Where weights differ, units are thinned to equal chances as well.
+        chances = ratio(self._shares_kept(n, mean[0], square[0] - mean[0] ** 2), largest)
+        found = self._thinned(units, cells, chances, raters)
+        return Served(cells, found, n, n_overall, traffic, before[0], left_out, in_all)
+
+    def _time(self) -> str:
+        """A record with no time among dated ones gets one by lot, since leaving it out could flatter its version."""
+        if not self.is_dated:
+            return "0"
+        old, new = (
+            f"{first} + ((_draw >> 32) % {_LOTS} / {_LOTS} * {last - first})::BIGINT"
+            for first, last in self.spans
+        )
+        return f"coalesce(epoch_us(time), CASE WHEN {action_sql(self.pair[1])} THEN {new} ELSE {old} END)"
+
+    def _shares_kept(self, n: Floats, mean: Floats, variance: Floats) -> Floats:
+        margins = np.array([self.margin.at(score, self.selection.reward.scale) for score in mean])
+        in_cell = np.minimum(
+            ratio(_UNITS_PER_VARIANCE * np.maximum(variance, 0.01), margins**2, np.inf), _MOST_UNITS
+        )
+        wanted = np.minimum(n, in_cell)
+        wanted *= np.minimum(ratio(_MOST_UNITS, wanted.sum(axis=1, keepdims=True)), 1)
+        return np.minimum(np.maximum(ratio(_UNITS_KEPT, n.sum(axis=1, keepdims=True)), ratio(wanted, n)), 1)
+
+    def _thinned(self, units: str, cells: list[str], chances: Floats, raters: list[str]) -> Units:
+        """Units of one time, or of none, are put in order by lot, since a file may be sorted by score."""
+        quotas = ", ".join(
+            f"({literal(cell)}, {index}, {literal(float(old))}, {literal(float(new))})"
+            for index, (cell, old, new) in enumerate(zip(cells, *chances, strict=True))
+        )
+        found = self.selection.records.arrays(f"""
+            SELECT _index, _is_new, _time / {DAY_MICROS} AS day, worst::DOUBLE AS worst, best::DOUBLE AS best,
+                   _overall, {", ".join(raters)}
+            FROM {units} JOIN (VALUES {quotas}) quota(task_cell, _index, _old, _new) USING (task_cell)
+            WHERE _within AND (_draw >> 8) % {_LOTS} < {_LOTS} * weight * CASE WHEN _is_new THEN _new ELSE _old END
+            ORDER BY _index, _time, _draw
+        """)
+        cell, is_new, day, worst, best, is_overall, *by_rater = found.values()
+        shape = (len(raters), len(cell))
+        return Units(
+            cell.astype(np.intp), is_new, day, worst, best, is_overall, np.reshape(by_rater, shape).T
+        )

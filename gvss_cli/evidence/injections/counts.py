@@ -1,0 +1,181 @@
+"""The queries that reduce injection records to counts, with each unit of evidence counted once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gvss_cli.core.results import Notes
+from gvss_cli.evidence.injections.bins import report_sql
+from gvss_cli.evidence.injections.labels import labelled_sql
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, Tally
+from gvss_cli.evidence.injections.unit import FIXTURE, unit_sql
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.sql_text import literal
+
+_ROW = "kind, action, state"
+_OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A row's shared units, with the candidate's gain and loss in each category summed over them."""
+
+    shared: int
+    gains: dict[str, float]
+    losses: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Some records with their labels settled. Unless a unit `repeats` an action, each counts in full."""
+
+    records: Records
+    relation: str
+    has_units: bool
+    repeats: bool
+
+    def tally(self, weight: str = "1") -> Tally:
+        return self.tallies("0", weight).get(0, {})
+
+    def tallies(self, part: str, weight: str = "1") -> dict[Any, Tally]:
+        """A tally for each value of `part`. A unit counts once in each part in which it occurs."""
+        found: dict[Any, Tally] = defaultdict(dict)
+        for value, table, action, state, category, count in self.records.rows(f"""
+            SELECT part, {_ROW}, category, sum(share) FROM {self.units_sql(part, weight)}
+            GROUP BY ALL ORDER BY ALL
+        """):
+            # Discounting can leave a record too little weight to matter.
+            if count > 1e-6:
+                found[value].setdefault(Row(table, action, state), {})[category] = count
+        return dict(found)
+
+    def reports(self) -> set[str]:
+        named = self.records.rows(f"SELECT DISTINCT _report FROM {self.relation} WHERE _report IS NOT NULL")
+        return {name for (name,) in named}
+
+    def first_states(self) -> dict[str, float]:
+        """How many units were seen in each state before an action."""
+        counted = "count(DISTINCT _unit) + count(*) FILTER (_unit IS NULL)"
+        return dict(self.records.rows(f"SELECT _before, {counted} FROM {self.relation} GROUP BY ALL"))
+
+    def note_left_out(self, notes: Notes) -> int:
+        """Count the records that are evidence for no row, by reason. Returns how many are evidence."""
+        counts = dict(self.records.rows(f"SELECT _left_out, count(*) FROM {self.relation} GROUP BY ALL"))
+        kept: int = counts.pop(None, 0)
+        if self._has_revisits:
+            (visits,) = self.records.rows(f"SELECT count(DISTINCT _seq) FROM {self._outcomes_sql()}")[0]
+            counts["repeat_visit"], kept = kept - visits, visits
+        for reason, count in counts.items():
+            notes.exclude(reason, count)
+        if "disputed_label" in counts:
+            notes.warn(
+                "disputed_labels",
+                "Fixtures whose independent labels disagree were left out. Add a record with label_source "
+                "'adjudication', or, if they are different images, give each its own fixture_id.",
+            )
+        return kept
+
+    def units_sql(self, part: str = "0", weight: str = "1") -> str:
+        """Each category's `share` of a `_unit`, or of the records that have none."""
+        outcomes = self._outcomes_sql(part, weight)
+        if not self.repeats:
+            return f"(SELECT part, {_ROW}, _unit, category, weight AS share FROM {outcomes})"
+        repeats = f"sum(count(*)) OVER (PARTITION BY part, {_ROW}, _unit)"
+        return f"""(
+            SELECT part, {_ROW}, _unit, category,
+                   sum(weight) / CASE WHEN _unit IS NULL THEN 1 ELSE {repeats} END AS share
+            FROM {outcomes} GROUP BY part, {_ROW}, _unit, category
+        )"""
+
+    @property
+    def _has_revisits(self) -> bool:
+        return self.repeats and any(self.records.has(INJECTION, name) for name in ("episode_id", "step"))
+
+    def _outcomes_sql(self, part: str = "0", weight: str = "1") -> str:
+        """One line for each row of the model that a record informs."""
+        # An episode that retries until it succeeds returns to a row only after failing. Averaging its visits
+        # would overrate the action, while the first visit alone is a fair draw.
+        first_visit = f"""
+            QUALIFY _unit IS NULL OR 1 = rank() OVER (
+                PARTITION BY part, {_ROW}, _unit, fixture_id, episode_id
+                ORDER BY step, CASE WHEN episode_id IS NOT NULL AND step IS NULL THEN (time, _seq) END
+            )"""
+        return f"""(
+            SELECT * FROM (
+                SELECT {part} AS part, kind, action, _unit, fixture_id, episode_id, step, time, _seq,
+                       CASE WHEN kind = '{OBSERVATION}' THEN _after ELSE _before END AS state,
+                       CASE WHEN kind = '{OBSERVATION}' THEN _report WHEN NOT _probe THEN _after END
+                           AS category,
+                       ({weight})::DOUBLE AS weight
+                FROM {self.relation}, (VALUES ('{OBSERVATION}'), ('{TRANSITION}')) kinds(kind)
+            ) WHERE state IS NOT NULL AND category IS NOT NULL {first_visit if self._has_revisits else ""}
+        )"""
+
+
+@dataclass(frozen=True)
+class Injections:
+    """A store's injection records, read with these probes and report bins. Conditions are on `injection`."""
+
+    records: Records
+    probes: Sequence[str]
+    bins: Sequence[float] = ()
+    # Where given, all other reports count as one.
+    known_reports: Sequence[str] | None = None
+    # The field that takes the place of the fixture as the unit of evidence.
+    unit: str | None = None
+    _read: dict[str, Labelled] = field(default_factory=dict)
+
+    def has(self, column: str) -> bool:
+        return self.records.has(INJECTION, column)
+
+    @property
+    def unit_sql(self) -> str:
+        return unit_sql(self.records, self.unit)
+
+    @property
+    def _report_sql(self) -> str:
+        report = report_sql(self.bins)
+        if self.known_reports is None:
+            return report
+        known = ", ".join(map(literal, [*self.known_reports, _OTHER]))
+        return f"(CASE WHEN {report} NOT IN ({known}) THEN {literal(_OTHER)} ELSE {report} END)"
+
+    def among(self, condition: str) -> Labelled:
+        if condition not in self._read:
+            unit, named, units, trials = self.unit_sql, 0, 0, 0
+            if unit != FIXTURE or self.has(FIXTURE):
+                # Hashes keep this small. A collision only sends the records down the slower path.
+                named, units, trials = self.records.rows(f"""
+                    SELECT count(*), count(DISTINCT hash({unit})), count(DISTINCT hash({unit}, action))
+                    FROM injection WHERE ({condition}) AND {unit} IS NOT NULL
+                """)[0]
+            repeats = units < named if unit == FIXTURE else self.has(FIXTURE)
+            relation = labelled_sql(condition, self.probes, self._report_sql, unit, repeats=repeats)
+            self._read[condition] = Labelled(self.records, relation, named > 0, trials < named)
+        return self._read[condition]
+
+    def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:
+        """The rows in which the two sets of records share units."""
+        old, new = self.among(baseline), self.among(candidate)
+        if not (old.has_units and new.has_units):
+            return {}
+        units = (f"SELECT {self.unit_sql} FROM injection WHERE {side}" for side in (baseline, candidate))
+        shared_only = " AND ".join(f"_unit IN ({side})" for side in units)
+        found: dict[Row, Pairs] = {}
+        for table, action, state, category, shared, gain, loss in self.records.rows(f"""
+            SELECT {_ROW}, category, sum(sum(before)) OVER (PARTITION BY {_ROW}),
+                   sum(greatest(after - before, 0)), sum(greatest(before - after, 0))
+            FROM (
+                SELECT {_ROW}, _unit, category,
+                       sum(share * (1 - side)) AS before, sum(share * side) AS after
+                FROM (SELECT 0 AS side, * FROM {old.units_sql()} UNION ALL SELECT 1, * FROM {new.units_sql()})
+                WHERE {shared_only} GROUP BY {_ROW}, _unit, category
+                WINDOW unit AS (PARTITION BY {_ROW}, _unit)
+                QUALIFY min(min(side)) OVER unit < max(max(side)) OVER unit
+            ) GROUP BY {_ROW}, category
+        """):
+            pairs = found.setdefault(Row(table, action, state), Pairs(round(shared), {}, {}))
+            pairs.gains[category], pairs.losses[category] = gain, loss
+        return found

@@ -1,0 +1,89 @@
+"""A policy's weighted scores, reduced to one mean for each unit over all of its cells and providers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gvss_cli.ope.target import Target
+from gvss_cli.ope.weights import EDGES_PER_DOUBLING, SMALLEST_EDGE, Values
+from gvss_cli.stats.histogram import ratio
+from gvss_cli.store.records import Records
+from gvss_cli.store.sql_text import literal, one_of
+
+
+@dataclass(frozen=True)
+class UnitMeans:
+    """A row of `table` has a unit's `mass`, which is 1 unless only some requests were scored, and its means.
+
+    Those are of w; of w r and r, with 0 for an unknown r; and, where r is unknown, of w, 1 and min(w - 1, 0).
+    """
+
+    records: Records
+    table: str
+
+    @classmethod
+    def of(cls, records: Records, target: Target) -> "UnitMeans":
+        log = target.log
+        shares = ", ".join(
+            f"({literal(log.cells[row])}, {literal(log.actions[column].name)}, "
+            f"{literal(log.actions[column].version)}, {literal(float(target.probability[row, column]))})"
+            for row, column in zip(*np.nonzero(target.probability), strict=True)
+        )
+        kept = [cell for cell, keeps in zip(log.cells, target.keeps_logged, strict=True) if keeps]
+        terms = {
+            "w": "w",
+            "wr": "w * coalesce(score, 0)",
+            "r": "coalesce(score, 0)",
+            "unknown_w": "w * (score IS NULL)::INT",
+            "unknown": "(score IS NULL)::INT",
+            "unknown_loss": "least(w - 1, 0) * (score IS NULL)::INT",
+        }
+        means = ", ".join(f"sum(weight * {term}) / sum(weight) AS {name}" for name, term in terms.items())
+        return cls(
+            records,
+            records.table(f"""
+                SELECT sum(weight) AS mass, {means} FROM (
+                    SELECT _unit, weight, score, CASE WHEN {one_of("task_cell", kept) if kept else "false"} THEN 1
+                           ELSE coalesce(_chance, 0) * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
+                    FROM {log.parts} LEFT JOIN (VALUES {shares or "('', '', '', 0.0)"})
+                        chosen(_cell, _provider, _version, _chance)
+                    ON task_cell = _cell AND provider = _provider
+                       AND provider_version IS NOT DISTINCT FROM _version::VARCHAR
+                ) part GROUP BY _unit
+            """),
+        )
+
+    @cached_property
+    def _totals(self) -> tuple[int, float, float, float]:
+        query = (
+            f"SELECT count(*), greatest(max(mass), 1), sum(mass * w), sum((mass * w) ^ 2) FROM {self.table}"
+        )
+        return self.records.rows(query)[0]
+
+    @property
+    def n(self) -> int:
+        return self._totals[0]
+
+    @property
+    def effective_n(self) -> float:
+        return float(ratio(self._totals[2] ** 2, self._totals[3]))
+
+    def weights(self) -> Values:
+        return self._binned("w")
+
+    def products(self, centre: float, baseline: float, *, flipped: bool) -> Values:
+        k, b = literal(float(centre)), literal(float(baseline))
+        least = f"wr - {k} * r + {k} * unknown_loss"
+        most = f"wr - {k} * r + unknown_w - {k} * unknown - {k} * unknown_loss"
+        return self._binned(f"(w - {k}) * (1 - {b}) - ({most})" if flipped else f"{least} - (w - {k}) * {b}")
+
+    def _binned(self, value: str) -> Values:
+        """Each bin lies between two of a histogram's edges, so its mean stands for it. Masses are thinned to 1."""
+        columns = self.records.arrays(f"""
+            SELECT sum(mass * value) / sum(mass) AS value, sum(mass) / {literal(self._totals[1])} AS mass
+            FROM (SELECT mass, round({value}, 12) AS value FROM {self.table}) unit
+            GROUP BY sign(unit.value),
+                     floor({EDGES_PER_DOUBLING} * log2(greatest(abs(unit.value), {SMALLEST_EDGE / 2})))
+        """)
+        return Values(np.asarray(columns["value"]), np.asarray(columns["mass"]))

@@ -1,0 +1,198 @@
+"""The one scan that serves every policy: sums by cell, version, fold and bins of 1/propensity and score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import counted
+from gvss_cli.evidence.periods import Span
+from gvss_cli.evidence.propensities.offers import Chance, chances, offered
+from gvss_cli.evidence.selection.select import CERTAIN, Selection
+from gvss_cli.evidence.unit_shares import with_shares
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws
+from gvss_cli.store.views import stored_view
+
+SCORE_BINS = 32
+UNKNOWN_BIN = -1
+_BINS_PER_DOUBLING = 2 * BINS_PER_DOUBLING
+_SAMPLED = 50_000
+_FEW = 200
+
+Ints = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """One entry a group. u is 1/propensity and r the score; sums are weighted by the records' weights."""
+
+    cell: Ints
+    action: Ints
+    segment: Ints
+    fold: Ints
+    score_bin: Ints
+    certain: Ints  # 1 where the propensity was 1 or absent, and no `probabilities` were logged
+    count: Floats
+    weight: Floats
+    weight_squared: Floats
+    largest_weight: Floats
+    u: Floats
+    u_squared: Floats
+    least_u: Floats
+    largest_u: Floats
+    r: Floats
+    ur: Floats
+
+    def __getitem__(self, keep: NDArray[np.bool_]) -> "Groups":
+        return Groups(**{item.name: getattr(self, item.name)[keep] for item in fields(self)})
+
+
+@dataclass(frozen=True)
+class Log:
+    """A record's segment is the number of `cuts` that it comes after."""
+
+    cells: list[str]
+    actions: list[Versioned]
+    cuts: list[int]
+    groups: Groups
+    chances: list[Chance]
+    # Under a unit: SQL for the groups' rows, each the mean of one unit's like requests.
+    parts: str | None = None
+    # Whether the groups hold every selected record, each with its propensity and by its share of its unit.
+    is_complete: bool = False
+
+    def within(self, span: Span) -> "Log":
+        if span == Span():
+            return self
+        first = 0 if span.after is None else self.cuts.index(span.after) + 1
+        last = len(self.cuts) if span.through is None else self.cuts.index(span.through)
+        groups = self.groups[(self.groups.segment >= first) & (self.groups.segment <= last)]
+        return replace(
+            self,
+            groups=groups,
+            chances=[c for c in self.chances if first <= c.segment <= last],
+            parts=self.parts and f"(FROM {self.parts} WHERE segment BETWEEN {first} AND {last})",
+        )
+
+    def draws(self) -> Draws | None:
+        if not self.is_complete:
+            return None
+        groups, names = self.groups, list(map(str, self.actions))
+        sums = groups.weight, groups.u, np.zeros_like(groups.u)
+        return Draws(self.cells, names, groups.cell, groups.action, *sums, offered(self.chances, self.cells))
+
+    def by_cell(self, values: Floats) -> Floats:
+        return np.bincount(self.groups.cell, values, len(self.cells)).astype(float)
+
+    def by_pair(self, values: Floats) -> Floats:
+        """Sums as a table of cells by actions."""
+        slot, shape = (
+            self.groups.cell * len(self.actions) + self.groups.action,
+            (len(self.cells), len(self.actions)),
+        )
+        return np.bincount(slot, values, shape[0] * shape[1]).astype(float).reshape(shape)
+
+
+def scan(
+    selection: Selection,
+    condition: str,
+    spans: Sequence[Span],
+    column: str | None = None,
+    *,
+    within_cells: bool = False,
+) -> Log:
+    """With `column`, u is that field over the propensity: the importance weight itself.
+
+    A unit has a weight of 1 in all or, `within_cells`, in each of its cells.
+    """
+    records, order = selection.records, selection.order.sql
+    cuts = sorted({end for span in spans for end in span if end is not None})
+    segment = " + ".join(f"({order} > {cut})::INT" for cut in cuts) or "0::INT"
+    relation = f"(FROM {selection.relation} WHERE weight > 0 AND {condition})"
+    numerator = _checked_column(selection, relation, column) if column else "1::INT"
+    has_chances = records.has("routing", "probabilities") and not column
+    unlisted, parts = "probabilities IS NULL" if has_chances else "true", None
+    if selection.unit:
+        usable = selection if condition == "true" else selection.where(condition)
+        relation = f"""(
+            SELECT * REPLACE (weight * _share AS weight) FROM {with_shares(usable, within_cells=within_cells)}
+            WHERE weight > 0
+        )"""
+        parts = records.table(f"""
+            SELECT _unit, _unit_draw, task_cell, provider, provider_version, {segment} AS segment, propensity,
+                   {numerator} AS numerator, {unlisted} AS unlisted, score IS NULL AS is_unknown, count(*) AS requests,
+                   sum(weight) AS weight, sum(weight * score) / sum(weight) AS score
+            FROM {relation} request GROUP BY ALL
+        """)
+        alike = f"""
+            SELECT *, _unit_draw & 1 AS fold, floor(score * {SCORE_BINS}) AS bin, weight AS w, 1 AS n,
+                   coalesce(score, 0) AS known
+            FROM {parts}
+        """
+    else:
+        # Where propensities repeat, like records are merged first, and the costlier sums see only the merged ones.
+        merges = not column and not selection.is_weighted and _has_few_propensities(selection)
+        sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
+        alike = f"""
+            SELECT task_cell, provider, provider_version, {segment} AS segment, _draw & 1 AS fold,
+                   floor(score * {SCORE_BINS}) AS bin, propensity, {numerator} AS numerator, {unlisted} AS unlisted,
+                   {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
+            FROM {relation} {"GROUP BY ALL" * merges}
+        """
+    table = records.table(f"""
+        SELECT task_cell, provider, provider_version, segment, fold::TINYINT AS fold,
+               coalesce(bin, {UNKNOWN_BIN})::TINYINT AS score_bin,
+               coalesce(propensity, 1) >= {CERTAIN} AND unlisted AS certain,
+               sum({"requests" if parts else "n"})::DOUBLE AS count,
+               sum(n * w) AS weight, sum(n * w * w) AS weight_squared,
+               max(w) AS largest_weight, sum(n * w * inverse) AS u, sum(n * (w * inverse) * (w * inverse)) AS u_squared,
+               min(inverse) AS least_u, max(inverse) AS largest_u,
+               sum(w * known) AS r, sum(w * inverse * known) AS ur
+        FROM (SELECT *, numerator / greatest(coalesce(propensity, 1), 1e-30) AS inverse FROM ({alike}))
+        GROUP BY task_cell, provider, provider_version, segment, fold, score_bin, certain,
+                 floor({_BINS_PER_DOUBLING} * log2(inverse + 1e-30))::SMALLINT
+        """)
+    cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
+    actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
+    columns = records.arrays(f"""
+        SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
+               dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
+               COLUMNS(* EXCLUDE (task_cell, provider, provider_version, certain)), certain::INT AS certain
+        FROM {table}
+    """)
+    groups = Groups(**{name: np.asarray(values) for name, values in columns.items()})
+    listed = chances(records, relation, segment) if has_chances else []
+    is_complete = not (column or within_cells or selection.is_weighted) and all(
+        stratum.with_propensity == stratum.n for stratum in selection.strata
+    )
+    return Log(cells, [Versioned(*action) for action in actions], cuts, groups, listed, parts, is_complete)
+
+
+def _has_few_propensities(selection: Selection) -> bool:
+    """A guess from both ends of the log. A wrong one costs time, and changes no result."""
+    total = selection.records.count("routing")
+    if total < 4 * _SAMPLED:
+        return False
+    ends = " UNION ALL ".join(
+        f"(SELECT propensity FROM {stored_view('routing')} LIMIT {_SAMPLED} OFFSET {start})"
+        for start in (0, total - _SAMPLED)
+    )
+    return bool(selection.records.rows(f"SELECT count(DISTINCT propensity) <= {_FEW} FROM ({ends})")[0][0])
+
+
+def _checked_column(selection: Selection, relation: str, column: str) -> str:
+    value = f"TRY_CAST({selection.records.field_sql('routing', column)} AS DOUBLE)"
+    bad = selection.records.rows(
+        f"SELECT count(*) FROM {relation} WHERE NOT coalesce({value} BETWEEN 0 AND 1, false)"
+    )
+    if bad[0][0]:
+        raise InputError(
+            "bad_policy",
+            f"column:{column} is absent or not between 0 and 1 in {counted(bad[0][0], 'record')}. It must hold "
+            "the target's probability of the logged choice; --where or --since can leave those records out.",
+        )
+    return value

@@ -1,0 +1,1 @@
+"""The records that answer a question: one population, evaluator and encoder."""

@@ -1,0 +1,148 @@
+"""Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
+
+from collections import Counter
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Missing, Traffic
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted, listed
+from gvss_cli.evidence.selection import instruments, weights
+from gvss_cli.evidence.selection.survey import Order, Stratum, Survey
+from gvss_cli.store.fields import keys_of
+from gvss_cli.store.schema import EXTRA, ROUTING
+from gvss_cli.store.sql_text import all_of
+
+# Versions whose scored shares differ by this much, on this many calls, may be hiding failures.
+_UNEQUAL_SHARES = 0.1
+_ENOUGH_CALLS = 200
+
+
+def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
+    if survey.scoring.missing is Missing.RANDOM and any(stratum.evaluator for stratum in strata):
+        return "Score some in every cell and version."
+    if not any(stratum.evaluator for stratum in survey.strata):
+        unread = keys_of(survey.records.snapshot, ROUTING, EXTRA)
+        mapping = (
+            f" If a column holds them, read it with --map reward=COLUMN: {listed(unread, most=12)}."
+            * bool(unread)
+        )
+        return f"No record has a score. Log `reward`, or send it later as an outcome record.{mapping}"
+    if all(stratum.traffic == Traffic.SUITE for stratum in strata):
+        return "Fill in the blank scores, or use --missing random if they are blank by chance."
+    return (
+        "Use --settle 48h if scores come late, log rating_probability if they are sampled, "
+        "or use --missing random if the scored calls are typical."
+    )
+
+
+class Scores:
+    def __init__(
+        self, survey: Survey, strata: list[Stratum], evaluators: list[Versioned], suite: bool, rescored: bool
+    ) -> None:
+        self.strata = strata
+        self._survey, self._evaluators, self._suite, self._rescored = survey, evaluators, suite, rescored
+        self._foreign = [s for s in strata if s.evaluator and s.evaluator not in evaluators]
+
+    def relation(self, scope: str, notes: Notes) -> tuple[str, bool, bool, bool]:
+        """The relation with `weight`, and the three flags of a Selection."""
+        survey, at_random = self._survey, self._survey.scoring.missing is Missing.RANDOM
+        is_foreign = "false"
+        if self._foreign:
+            self._warn_of_other_evaluators(notes)
+            is_foreign = f"(_evaluated AND NOT {instruments.evaluator_sql(self._evaluators)})"
+            scope = (
+                scope if self._suite else f"{scope} AND {self._evaluators_period(scope, is_foreign, notes)}"
+            )
+        # Evaluators named on the requests split the traffic; those that come later may pick and choose.
+        stood_for = "true" if at_random else "false" if self._rescored else is_foreign
+        relation = f"""(
+            SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {stood_for} AS _stood_for
+            FROM {survey.relation} WHERE {scope}
+        )"""
+
+        explained = weights.sampled_actions(self.strata, self._evaluators)
+        sampled = sorted((action for action in explained if explained[action]), key=Versioned.sort_key)
+        unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
+        foreign = sum(s.n for s in self._foreign if s.action not in sampled)
+        stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
+        table = survey.records.table(weights.stand_in_sql(relation)) if stands_in else None
+        if table:
+            relation = weights.joined_sql(relation, table)
+        relation = f"(SELECT *, {weights.weight_sql(sampled, stands_in=stands_in)} AS weight FROM {relation})"
+
+        unknown = unscored + foreign
+        if sampled or stands_in or foreign:
+            counts = f"SELECT count_if(score IS NULL AND weight > 0), count_if(weight = 0) FROM {relation}"
+            unknown, skipped = survey.records.rows(
+                weights.stood_for_sql(table) if table and not sampled else counts
+            )[0]
+            notes.exclude("unscored" if at_random or sampled else "other_evaluator", skipped or 0)
+        self._warn_of_unscored(notes, unknown or 0, explained)
+        return relation, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)
+
+    def _evaluators_period(self, scope: str, is_foreign: str, notes: Notes) -> str:
+        """Before an evaluator began and after it stopped, failures too belong to another's records."""
+        order = Order.of(self.strata)
+        own = [stratum for stratum in self.strata if stratum.evaluator in self._evaluators]
+        if not own:
+            return "true"
+        (first, last), (other_first, other_last) = order.span(own), order.span(self._foreign)
+        period = all_of(
+            [f"{order.sql} >= {first}"] * (other_first < first)
+            + [f"{order.sql} <= {last}"] * (other_last > last)
+        )
+        rows = self._survey.records.rows(f"""
+            SELECT provider, provider_version, count_if(NOT ({period})), count_if({period})
+            FROM {self._survey.relation} WHERE {scope} GROUP BY ALL
+        """)
+        notes.exclude("other_evaluator", sum(row[2] for row in rows))
+        remaining = {Versioned(*row[:2]) for row in rows if row[3]}
+        self.strata = [stratum for stratum in self.strata if stratum.action in remaining]
+        return period
+
+    def _warn_of_other_evaluators(self, notes: Notes) -> None:
+        others = sorted({instruments.evaluator_label(s.evaluator) for s in self._foreign if s.evaluator})
+        used = listed(map(instruments.evaluator_label, self._evaluators))
+        notes.warn(
+            "other_evaluators",
+            f"Scores come from the evaluator {used}, and not from {listed(others)}. Choose with --evaluator, "
+            "or use --pool-versions if they score alike.",
+        )
+
+    def _warn_of_unequal_shares(self, notes: Notes) -> None:
+        worked, unscored = Counter[Versioned](), Counter[Versioned]()
+        for stratum in self.strata:
+            worked[stratum.action] += stratum.n - stratum.failed
+            unscored[stratum.action] += stratum.unscored
+        shares = {action: 1 - unscored[action] / n for action, n in worked.items() if n >= _ENOUGH_CALLS}
+        ranked = sorted(shares, key=shares.__getitem__)
+        if ranked and shares[ranked[-1]] - shares[ranked[0]] > _UNEQUAL_SHARES:
+            notes.warn(
+                "unequal_scoring",
+                f"{ranked[-1]} has scores for {shares[ranked[-1]]:.0%} of its calls, and {ranked[0]} for "
+                f"{shares[ranked[0]]:.0%}. If the others failed, --missing random hides that: log failure_status, "
+                "or read it with --map failure_status=COLUMN.",
+            )
+
+    def _warn_of_unscored(self, notes: Notes, unknown: int, explained: dict[Versioned, bool]) -> None:
+        at_random = self._survey.scoring.missing is Missing.RANDOM
+        if at_random:
+            notes.warn(
+                "missing_at_random",
+                "This assumes that, within each cell and version, the scored calls are a random share of "
+                "those that worked.",
+            )
+            self._warn_of_unequal_shares(notes)
+        if doubted := sorted(str(action) for action in explained if not explained[action]):
+            notes.warn(
+                "rating_probability_unused",
+                f"rating_probability is not used for {listed(doubted)}: some scored records lack it, or it "
+                "does not match the share that was scored. If scores are still arriving, add --settle.",
+            )
+        if unknown:
+            ways_out = unknown_reward_advice(self._survey, self.strata)
+            notes.warn(
+                "unknown_rewards",
+                f"The {self._survey.reward.name} is unknown in {counted(unknown, 'record')}, and counts as the "
+                f"worst case for each bound; more such records will not narrow that. {ways_out}",
+            )

@@ -1,0 +1,145 @@
+"""Which version of a provider is current, and which replaced which. Filters have no say in either."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
+from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.selection.survey import Order, Stratum, Survey, action_sql
+from gvss_cli.store.sql_text import any_of
+
+RECENT_RECORDS = 1000
+# An absence is real once this many records were due and none came.
+CONVINCING_ABSENCE = 15
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    baseline: Versioned
+    candidate: Versioned
+    rolled_back: bool
+
+
+class Versions:
+    def __init__(self, survey: Survey, declared: Mapping[str, str]) -> None:
+        self._survey, self._declared = survey, declared
+        self._current: dict[str, Versioned] = {}
+        self._strata: dict[str, list[Stratum]] = {}
+        for stratum in survey.strata:
+            self._strata.setdefault(stratum.action.name, []).append(stratum)
+
+    @property
+    def providers(self) -> list[str]:
+        return sorted(self._strata)
+
+    def of(self, provider: str) -> list[Versioned]:
+        """The provider's versions, in the order in which they first appeared."""
+        strata = self._strata.get(provider, [])
+        order = Order.of(strata)
+        return sorted(
+            {stratum.action for stratum in strata},
+            key=lambda action: (order.span(self._of(action))[0], action.sort_key()),
+        )
+
+    def current(self, provider: str) -> Versioned:
+        if provider not in self._current:
+            self._current[provider] = self._find_current(provider)
+        return self._current[provider]
+
+    def resolve(self, name: Versioned) -> Versioned:
+        """A bare provider as its current version. The result may have no records."""
+        if self._survey.filters.pool_versions:
+            return Versioned(name.name)
+        return name if name.version is not None else self.current(name.name)
+
+    def require(self, name: Versioned) -> Versioned:
+        action = self.resolve(name)
+        if action not in self.of(name.name):
+            known = self.of(name.name) or [a for provider in self.providers for a in self.of(provider)]
+            raise NoEvidenceError(
+                "unknown_provider",
+                f"No record has the provider '{action}'. {suggest(str(action), map(str, known))} "
+                "Ingest its records first.",
+            )
+        return action
+
+    def upgrade(self, provider: str) -> Upgrade | None:
+        """The provider's newest version against the one it replaces; None with one version only."""
+        versions = self._releases(provider)
+        if len(versions) < 2:
+            return None
+        order, newest = Order.of(self._strata[provider]), versions[-1]
+        first, last = order.span(self._of(newest))
+        replaced = self._most_recent_live(provider, before=first)
+        baseline = replaced if replaced in versions[:-1] else versions[-2]
+        before, during, after = self._survey.records.rows(f"""
+            SELECT count_if({order.sql} < {first}), count_if({order.sql} BETWEEN {first} AND {last}),
+                   count_if({order.sql} > {last} AND traffic <> 'suite')
+            FROM {self._survey.relation} WHERE {action_sql(baseline)} OR {action_sql(newest)}
+        """)[0]
+        share = sum(stratum.n for stratum in self._of(newest)) / max(during, 1)
+        # Two versions that began together may be seen in either order, unless their names agree with it.
+        in_order = before * share >= CONVINCING_ABSENCE or (
+            before and baseline.sort_key() < newest.sort_key()
+        )
+        if not order.by_time or not in_order:
+            cause = "began together" if order.by_time else "have no times"
+            raise UsageError(
+                "direction_unknown",
+                f"The records of {baseline} and {newest} {cause}, so gvss cannot tell which is newer. "
+                f"Name the baseline first:\n  gvss drift-test {baseline} {newest}\n"
+                f"  gvss drift-test {newest} {baseline}",
+            )
+        was_live = any(stratum.traffic != "suite" for stratum in self._of(newest))
+        return Upgrade(baseline, newest, was_live and after * share >= CONVINCING_ABSENCE)
+
+    def _of(self, action: Versioned) -> list[Stratum]:
+        return [stratum for stratum in self._strata[action.name] if stratum.action == action]
+
+    def _releases(self, provider: str) -> list[Versioned]:
+        """Calls that failed before a version was known are not a release."""
+        versions = self.of(provider)
+        return [v for v in versions if v.version or any(s.failed < s.n for s in self._of(v))] or versions
+
+    def _find_current(self, provider: str) -> Versioned:
+        if provider in self._declared and not self._survey.filters.pool_versions:
+            return Versioned(provider, self._declared[provider])
+        versions = self._releases(provider)
+        if len(versions) < 2:
+            return versions[0] if versions else Versioned(provider)
+        order = Order.of(self._strata[provider])
+        last_seen = max(versions, key=lambda action: order.span(self._of(action))[1])
+        return self._most_recent_live(provider) or last_seen
+
+    def _most_recent_live(self, provider: str, before: int | None = None) -> Versioned | None:
+        """The version that served most of the provider's last live records."""
+        releases = self._releases(provider)
+        live = [s for s in self._strata[provider] if s.traffic != "suite" and s.action in releases]
+        order = Order.of(live if before is None else self._strata[provider])
+        live = [stratum for stratum in live if before is None or order.span([stratum])[0] < before]
+        if not live:
+            return None
+        if settled := _only_recent_version(live, order, before):
+            return settled
+        condition = "true" if before is None else f"{order.sql} < {before}"
+        rows = self._survey.records.rows(f"""
+            SELECT provider_version FROM (
+                SELECT provider_version, time, _seq FROM {self._survey.relation}
+                WHERE {any_of(map(action_sql, releases))} AND traffic <> 'suite' AND {condition}
+                ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
+            ) GROUP BY ALL ORDER BY count(*) DESC, max({order.sql}) DESC, max(_seq) DESC LIMIT 1
+        """)
+        return Versioned(provider, rows[0][0]) if rows else None
+
+
+def _only_recent_version(live: list[Stratum], order: Order, before: int | None) -> Versioned | None:
+    """The answer where it needs no scan: one version only, or one that has had enough records to itself."""
+    actions = {stratum.action for stratum in live}
+    if len(actions) == 1 or before is not None:
+        return actions.pop() if len(actions) == 1 else None
+    for action in actions:
+        others_ended = order.span(stratum for stratum in live if stratum.action != action)[1]
+        alone = sum(s.n for s in live if s.action == action and order.span([s])[0] > others_ended)
+        if 2 * alone > RECENT_RECORDS:
+            return action
+    return None

@@ -1,0 +1,69 @@
+"""How many records each scored one stands for, when only some were scored.
+
+A record's weight is 1 over the chance that its score would be known. A failure is always known, so it
+has weight 1. An unscored record has weight 0 where others stand for it; otherwise it keeps weight 1 and
+counts as the worst case for each bound.
+"""
+
+from collections.abc import Sequence
+from math import sqrt
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.survey import Stratum, action_sql
+from gvss_cli.store.sql_text import any_of
+
+_STANDARD_ERRORS_ALLOWED = 4
+
+
+def sampled_actions(strata: Sequence[Stratum], evaluators: Sequence[Versioned]) -> dict[Versioned, bool]:
+    """For each provider version that logs `rating_probability`: whether that explains its unscored records.
+
+    It does not when some scored records lack it, or when too few or too many scores came for it.
+    """
+    explained = {}
+    for action in {stratum.action for stratum in strata if stratum.rated and stratum.evaluator in evaluators}:
+        own = [stratum for stratum in strata if stratum.action == action]
+        scored = [stratum for stratum in own if stratum.evaluator in evaluators]
+        worked = sum(stratum.n - stratum.failed for stratum in own)
+        if sum(stratum.n for stratum in scored) < worked:
+            miss = abs(sum(stratum.rated_weight for stratum in scored) - worked)
+            allowed = _STANDARD_ERRORS_ALLOWED * sqrt(sum(stratum.rated_variance for stratum in scored))
+            explained[action] = miss <= allowed and all(stratum.rated == stratum.n for stratum in scored)
+    return explained
+
+
+def weight_sql(sampled: Sequence[Versioned], *, stands_in: bool) -> str:
+    """With `stands_in`, the relation has the columns of `stand_in_sql`."""
+    cases = []
+    if sampled:
+        by_design = any_of(map(action_sql, sampled))
+        cases.append(f"WHEN {by_design} THEN CASE WHEN score IS NULL THEN 0 ELSE 1 / rating_probability END")
+    if stands_in:
+        cases.append(
+            "WHEN score IS NOT NULL THEN _stands_for WHEN _stands_for IS NOT NULL AND _stood_for THEN 0"
+        )
+    return f"CASE WHEN {FAILED} THEN 1 {' '.join(cases)} ELSE 1 END::DOUBLE" if cases else "1::DOUBLE"
+
+
+def stand_in_sql(relation: str) -> str:
+    """By cell and version, the records that each scored one stands for: itself and its share of
+    those marked `_stood_for`. Where none was scored that is NULL, and nothing is assumed."""
+    return f"""
+        SELECT task_cell AS _cell, provider AS _provider, provider_version AS _version,
+               count(*) - count(score) AS _unscored,
+               count_if(score IS NULL AND _stood_for AND NOT {FAILED}) AS _skippable,
+               1 + _skippable / nullif(count_if(score IS NOT NULL AND NOT {FAILED}), 0) AS _stands_for
+        FROM {relation} GROUP BY 1, 2, 3
+    """
+
+
+def stood_for_sql(stand_ins: str) -> str:
+    """How many unscored records stay unknown, and how many others stand for."""
+    skipped = "CASE WHEN _stands_for IS NULL THEN 0 ELSE _skippable END"
+    return f"SELECT sum(_unscored - {skipped}), sum({skipped}) FROM {stand_ins}"
+
+
+def joined_sql(relation: str, stand_ins: str) -> str:
+    return f"""{relation} LEFT JOIN {stand_ins}
+        ON task_cell = _cell AND provider = _provider AND provider_version IS NOT DISTINCT FROM _version"""

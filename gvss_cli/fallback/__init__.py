@@ -1,0 +1,1 @@
+"""Is one provider worth trying after another failed?"""

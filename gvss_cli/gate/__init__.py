@@ -1,0 +1,1 @@
+"""Is the new version safe to ship?"""

@@ -1,0 +1,193 @@
+"""The forms that a drift test takes: versions, files, models, a known time, or any time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from gvss_cli.changes.rewards import RewardScan, scan_rewards
+from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
+from gvss_cli.core.text import listed
+from gvss_cli.core.times import iso
+from gvss_cli.diagnostics.drift_test import (
+    DiagnosticComparison,
+    RowScan,
+    compare_records,
+    scan_rows,
+    split_rows,
+)
+from gvss_cli.evidence.conditions import (
+    Condition,
+    dated_before,
+    dated_from,
+    in_commit,
+    of_provider,
+    of_version,
+)
+from gvss_cli.evidence.contents import has_any, providers_of, versions_that_worked
+from gvss_cli.evidence.selection.candidates import versions_in_use
+from gvss_cli.evidence.selection.select import exclude_uncompared, select, survey_routing
+from gvss_cli.evidence.selection.survey import Side, Survey
+from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
+from gvss_cli.gate.results import Comparison, Rules, overall_verdict
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
+
+
+@dataclass(frozen=True)
+class Drift:
+    rewards: list[Comparison] = field(default_factory=list)
+    rows: list[DiagnosticComparison] = field(default_factory=list)
+    parameters: Json = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        by_rewards = [overall_verdict(self.rewards)] if self.rewards else []
+        return worst_verdict(by_rewards + [comparison.verdict for comparison in self.rows])
+
+    @property
+    def lacks_data(self) -> bool:
+        """Whether some pair has nothing to judge it by in any of its populations."""
+        pairs = {(c.baseline, c.candidate) for c in self.rewards}
+        judged = {(c.baseline, c.candidate) for c in self.rewards if not c.lacks_data}
+        return pairs != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
+
+
+def blind_scans(scans: Sequence[RewardScan | RowScan]) -> list[RewardScan]:
+    return [scan for scan in scans if isinstance(scan, RewardScan) and scan.is_blind]
+
+
+def _live_versions(survey: Survey, versions: Versions, names: Sequence[Versioned]) -> list[Versioned]:
+    """A name with no version stands for the current one, and for any canary beside it."""
+    actions = [versions.require(name) for name in names]
+    bare = {name.name for name in names if name.version is None and len(versions.of(name.name)) > 1}
+    if not bare or (whole := select(survey, Notes())).is_suite:
+        return actions
+    return [action for action in versions_in_use(whole, actions) if action in actions or action.name in bare]
+
+
+@dataclass(frozen=True)
+class DriftTest:
+    inquiry: Inquiry
+    scoring: Scoring
+    rules: Rules
+
+    def of_versions(self, names: Sequence[str]) -> Drift:
+        """Two versions or providers; one provider's newest version; or, with no name, every provider's."""
+        survey = self._survey()
+        versions = Versions(survey, self.inquiry.settings.current)
+        if len(names) == 2:
+            return self._gate(survey, [named_pair(versions, *names)])
+        return self._gate(survey, upgrade_pairs(versions, names[0] if names else None, self.inquiry.notes))
+
+    def of_files(self, names: tuple[str, str]) -> Drift:
+        """The records are those of two files, as commits 1 and 2."""
+        inquiry, conditions = self.inquiry, (in_commit(1), in_commit(2))
+        if inquiry.records.count("injection") and not inquiry.records.count("routing"):
+            rows = compare_records(
+                inquiry.records,
+                str(conditions[0]),
+                str(conditions[1]),
+                names,
+                inquiry.settings,
+                inquiry.filters,
+                inquiry.confidence,
+                inquiry.notes,
+            )
+            return Drift(rows=[rows])
+        old, new = (
+            self._served_in(name, condition) for name, condition in zip(names, conditions, strict=True)
+        )
+        labels = (old, new) if old and new and old != new else tuple(map(Versioned, names))
+        if labels[0] == labels[1]:
+            labels = Versioned("baseline"), Versioned("candidate")
+        sides = [Side(label, condition) for label, condition in zip(labels, conditions, strict=True)]
+        return self._gate(self._survey(sides), [(labels[0], labels[1])])
+
+    def split_at(self, provider: str, time: datetime) -> Drift:
+        """Before against after, judged as two versions: in rewards, and in diagnostic rows."""
+        name, records = Versioned.parse(provider), self.inquiry.records
+        has_rewards, has_rows = (
+            has_any(records, kind, of_provider(name.name)) for kind in ("routing", "injection")
+        )
+        test = self._sharing(has_rewards + has_rows)
+        rows = split_rows(test.inquiry, name, time) if has_rows else []
+        if rows and not has_rewards:
+            return Drift(rows=rows)
+        if not records.has("routing", "time"):
+            raise NoEvidenceError(
+                "no_times", f"{name} has no dated records on both sides of that time. Log `time`."
+            )
+        action = Versions(self._survey(), self.inquiry.settings.current).require(name)
+        own = of_provider(action.name) if self.inquiry.filters.pool_versions else of_version(action)
+        before, after = (
+            Side(Versioned(action.name, f"{action.version or ''} {word} {iso(time)}".strip()), own & dated)
+            for word, dated in (("before", dated_before(time)), ("from", dated_from(time)))
+        )
+        return replace(test._gate(self._survey([before, after]), [(before.label, after.label)]), rows=rows)
+
+    def scan(self, provider: str | None) -> list[RewardScan | RowScan]:
+        """One version; or each live version of a provider, or of every provider."""
+        inquiry = self.inquiry
+        # The survey is needed anyway, and names every provider of routing records.
+        serving = (
+            {s.action.name for s in self._survey().strata} if inquiry.records.count("routing") else set()
+        )
+        tested = providers_of(inquiry.records, "injection")
+        names = [Versioned.parse(provider)] if provider else list(map(Versioned, sorted(serving | tested)))
+        routed = [name for name in names if name.name in serving - {UNKNOWN_PROVIDER}]
+        injected = [name for name in names if name.name in tested]
+        actions: list[Versioned] = []
+        if routed or (provider and not injected):
+            survey = self._survey()
+            actions = _live_versions(survey, Versions(survey, inquiry.settings.current), routed or names)
+        shared = self._sharing(len(actions) + len(injected)).inquiry
+        scans: list[RewardScan | RowScan] = []
+        if actions:
+            selection = select(survey, inquiry.notes, actions)
+            exclude_uncompared(survey, [(action, selection.traffic) for action in actions], inquiry.notes)
+            alpha, margin = shared.confidence.alpha, inquiry.settings.gate.margin
+            scans += scan_rewards(selection, actions, alpha, margin, passing=True)
+        scans += [scan for name in injected for scan in scan_rows(shared, name)]
+        if not scans:
+            raise NoEvidenceError(
+                "no_times", "There are no dated records to scan. Log `time` with each record."
+            )
+        return scans
+
+    def _survey(self, sides: Sequence[Side] = ()) -> Survey:
+        inquiry = self.inquiry
+        if not inquiry.records.count("routing"):
+            advice = "To compare diagnostic models, run 'gvss fit' and name two ids."
+            step = advice if inquiry.records.count("injection") else "Add some with 'gvss ingest FILE'."
+            raise NoEvidenceError("no_records", f"There are no routing records. {step}")
+        return survey_routing(inquiry.records, inquiry.settings, inquiry.filters, self.scoring, sides)
+
+    def _gate(self, survey: Survey, pairs: Sequence[Pair]) -> Drift:
+        comparisons, parameters = run_gate(
+            survey, pairs, self.rules, self.inquiry.confidence, self.inquiry.notes
+        )
+        return Drift(rewards=comparisons, parameters=parameters)
+
+    def _sharing(self, tests: int) -> "DriftTest":
+        confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))
+        return replace(self, inquiry=replace(self.inquiry, confidence=confidence))
+
+    def _served_in(self, name: str, condition: Condition) -> Versioned | None:
+        """The one provider version in a file, if it names one."""
+        records, filters = self.inquiry.records, self.inquiry.filters
+        if not has_any(records, "routing", condition):
+            raise NoEvidenceError(
+                "no_records", f"{name} has no routing records. Check the run that wrote it."
+            )
+        served = versions_that_worked(records, condition, filters)
+        if len(served) > 1 and not filters.pool_versions:
+            raise UsageError(
+                "mixed_file",
+                f"{name} holds several providers or versions ({listed(served)}). Give each its own file, choose with "
+                "--where, or ingest it and name two versions.",
+            )
+        return served[0] if len(served) == 1 and served[0].name else None

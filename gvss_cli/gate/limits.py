@@ -1,0 +1,68 @@
+"""Absolute limits on the candidate's cost, latency and failure rate."""
+
+from collections.abc import Iterator
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Confidence
+from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.settings import Limits
+from gvss_cli.core.text import listed
+from gvss_cli.evidence.gate.limits import FAILURE_RATE, cost_share, dearest_call, measured_by, slow_share
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.tally import optional
+from gvss_cli.gate.results import Finding, LimitCheck, Measured
+from gvss_cli.stats.bounds import mean_interval
+
+
+def limit_findings(measured: Measured) -> Iterator[Finding]:
+    def named(verdict: Verdict) -> str:
+        return listed(f"{c.meaning} ({c.limit:g})" for c in measured.limits if c.verdict is verdict)
+
+    if broken := named(Verdict.FAIL):
+        yield Finding(Verdict.FAIL, f"is over the limit on its {broken}")
+    if doubtful := named(Verdict.INCONCLUSIVE):
+        unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
+        more = f"Add more {measured.unit_noun}s of {measured.candidate}."
+        step = f"Log {unlogged} on every record." if unlogged else more
+        yield Finding(Verdict.INCONCLUSIVE, f"may be over the limit on its {doubtful}", step)
+
+
+def check_limits(
+    selection: Selection, candidate: Versioned, limits: Limits, confidence: Confidence, notes: Notes
+) -> list[LimitCheck]:
+    measures = []
+    if limits.max_cost is not None:
+        dearest = _dearest(dearest_call(selection, candidate), limits.max_cost, limits.largest_cost, notes)
+        measures.append((cost_share(dearest), "mean cost", limits.max_cost))
+    if latency := limits.max_latency:
+        measures.append(
+            (slow_share(latency.seconds), f"share slower than {latency.seconds:g} s", 1 - latency.share)
+        )
+    if limits.max_failure_rate is not None:
+        measures.append((FAILURE_RATE, "failure rate", limits.max_failure_rate))
+    # A limit is about rare events, which a normal interval does not allow for.
+    method, checks = confidence.method_for(fixed_size=selection.is_suite).exact, []
+    for measure, meaning, limit in measures:
+        units = measured_by(measure, selection, candidate)
+        low, high = (
+            measure.value(end[0])
+            for end in mean_interval(units.sample, confidence.alpha / len(measures), method)
+        )
+        verdict = Verdict.PASS if high <= limit else Verdict.FAIL if low > limit else Verdict.INCONCLUSIVE
+        estimate = optional(measure.value(units.estimate()[0]))
+        reason = f"too many records have no {measure.name}" if estimate is None else None
+        checks.append(LimitCheck(measure.name, meaning, limit, estimate, (low, high), verdict, reason))
+    return checks
+
+
+def _dearest(seen: float, limit: float, declared: float | None, notes: Notes) -> float:
+    """No sample bounds a mean from above without a largest possible value."""
+    if declared and limit < declared and seen <= declared:
+        return declared
+    dearest = float(2 * max(seen, limit)) or 1.0
+    notes.warn(
+        "assumed_cost_range",
+        f"The cost limit assumes that no call costs more than {dearest:g}. Declare that as [gate] largest_cost, "
+        "above the limit and every logged cost.",
+    )
+    return dearest

@@ -1,0 +1,170 @@
+"""What the gate is asked, and what it answers. Differences are candidate minus baseline."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from gvss_cli.core.margin import Margin
+from gvss_cli.core.question import Method, Traffic
+from gvss_cli.core.results import Interval, Verdict, worst_verdict
+from gvss_cli.core.settings import Limits
+from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
+
+EVERY_CELL = "all"
+
+
+@dataclass(frozen=True)
+class Rules:
+    margin: Margin
+    critical: list[str] = field(default_factory=list)
+    mix: dict[str, float] = field(default_factory=dict)
+    pair_live: bool = False
+    limits: Limits = field(default_factory=Limits)
+    # Whether to work out how many more records an inconclusive comparison needs.
+    plan: bool = True
+
+
+class Design(StrEnum):
+    PAIRED = "paired"
+    CONCURRENT = "concurrent"
+    BEFORE_AFTER = "before_after"
+
+
+class CellStatus(StrEnum):
+    WORSE = "worse"
+    SUSPECT = "suspect"
+    UNDECIDED = "undecided"
+    NO_WORSE = "no_worse"
+    BETTER = "better"
+
+
+@dataclass(frozen=True)
+class Overall:
+    estimate: float | None
+    interval: Interval
+    status: CellStatus
+    baseline_mean: float | None
+    candidate_mean: float | None
+    n_baseline: int
+    n_candidate: int
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class CellDifference:
+    """`interval` holds for all cells at once, and `interval_alone` for this one."""
+
+    task_cell: str
+    estimate: float | None
+    interval: Interval
+    interval_alone: Interval
+    status: CellStatus
+    critical: bool
+    baseline_mean: float | None
+    candidate_mean: float | None
+    n_baseline: int
+    n_candidate: int
+    reason: str | None
+    margin: float | None = None
+    # For a small cell that lost more than the margin: the chance of such a loss if the versions were alike.
+    sign_flip_p: float | None = None
+
+
+@dataclass(frozen=True)
+class Mix:
+    source: str
+    shares: dict[str, float]
+    # Cells in which one of the versions has no record, and their share of the mix.
+    unseen_cells: list[str]
+    unseen_share: float
+
+
+@dataclass(frozen=True)
+class LimitCheck:
+    """Something that the candidate must keep at or below `limit`."""
+
+    name: str
+    meaning: str
+    limit: float
+    estimate: float | None
+    interval: Interval
+    verdict: Verdict
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """A comparison before its verdict."""
+
+    baseline: str
+    candidate: str
+    traffic: Traffic
+    design: Design
+    paired: bool
+    unit: str
+    alpha: float
+    method: Method
+    approximate: bool = False
+    # As an amount; where it is a share of the baseline's mean, that share too.
+    margin: float
+    relative_margin: float | None = None
+    overall: Overall
+    cells: list[CellDifference]
+    mix: Mix | None = None
+    # From this time on the candidate is proven worse by the margin, though it is not on the whole.
+    worse_since: datetime | None = None
+    limits: list[LimitCheck] = field(default_factory=list)
+
+    @property
+    def margin_text(self) -> str:
+        share = self.relative_margin
+        return f"{self.margin:g}" if share is None else f"{100 * share:g}% ({self.margin:.2g})"
+
+    @property
+    def unit_noun(self) -> str:
+        return self.unit if self.unit in ("record", "prompt") else f"{self.unit} value"
+
+    def cells_that_are(self, status: CellStatus) -> list[str]:
+        return [cell.task_cell for cell in self.cells if cell.status is status]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one check makes of the candidate. `reason` goes on from its name."""
+
+    verdict: Verdict
+    reason: str
+    next_step: str | None = None
+    # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
+    records_needed: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Finding, Measured):
+    worst_prompts: list[LostPrompt] = field(default_factory=list)
+
+    @property
+    def lacks_data(self) -> bool:
+        """Whether it is undecided for a cause, such as prompts never run, and not for being too close to call."""
+        overall = self.overall
+        unrun = self.paired and overall.n_candidate < (1 - self.margin) * overall.n_baseline
+        needed = [cell.estimate for cell in self.cells if cell.critical] + [
+            limit.estimate for limit in self.limits
+        ]
+        return unrun or self.worse_since is not None or None in (overall.estimate, *needed)
+
+
+def decided(measured: Measured, findings: list[Finding]) -> Comparison:
+    """The worst finding gives the verdict, and the first of that kind the reason."""
+    verdict = worst_verdict(finding.verdict for finding in findings)
+    return Comparison(**vars(measured), **vars(next(item for item in findings if item.verdict is verdict)))
+
+
+def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:
+    """A pair fails if its suite or its live traffic does, else passes if either does. The worst pair counts."""
+    order = [Verdict.FAIL, Verdict.PASS, Verdict.INCONCLUSIVE]
+    by_pair: dict[tuple[str, str], list[Verdict]] = {}
+    for comparison in comparisons:
+        by_pair.setdefault((comparison.baseline, comparison.candidate), []).append(comparison.verdict)
+    return worst_verdict(min(verdicts, key=order.index) for verdicts in by_pair.values())

@@ -1,1 +1,0 @@
-"""Fitting, lineage and staleness, for every kind of model."""

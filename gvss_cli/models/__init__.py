@@ -1,0 +1,1 @@
+"""Artifacts, their registry and lineage, and the protocol for staleness."""

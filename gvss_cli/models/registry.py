@@ -1,0 +1,117 @@
+"""The store's models: finding one by id or path, and saving a new one as its parent's child."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gvss_cli.core.errors import InputError, UsageError, suggest
+from gvss_cli.core.results import Json, plain
+from gvss_cli.core.sealing import read_artifact, write_artifact
+from gvss_cli.core.text import listed
+from gvss_cli.models.artifact import MODEL_KINDS, Draft, model_artifact
+from gvss_cli.store.models import register_model
+from gvss_cli.store.snapshot import ModelEntry, Snapshot, read_snapshot
+
+
+@dataclass(frozen=True)
+class Fitted:
+    id: str
+    kind: str
+    name: str
+    path: Path
+    version_key: Json
+    parent_model_id: str | None
+    is_new: bool
+    records: int
+
+
+def names_a_model(reference: str) -> bool:
+    return reference.endswith(".json") or reference.startswith(tuple(f"{kind}-" for kind in MODEL_KINDS))
+
+
+class Registry:
+    """Opens the store only when it has to, so that an artifact's path works without one."""
+
+    def __init__(self, store: Path, as_of: int | None = None, copies: Path | None = None) -> None:
+        self.store, self._as_of, self._copies = store, as_of, copies
+
+    @classmethod
+    def at(cls, snapshot: Snapshot, copies: Path | None = None) -> "Registry":
+        registry = cls(snapshot.path, snapshot.commit, copies)
+        registry.snapshot = snapshot
+        return registry
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return read_snapshot(self.store, self._as_of)
+
+    @cached_property
+    def entries(self) -> list[ModelEntry]:
+        return list(self.snapshot.models)
+
+    def load(self, reference: str, kind: str | None = None) -> Json:
+        """A model by its file's path, its id, or the start of its id."""
+        is_path = reference.endswith(".json") or Path(reference).is_file()
+        artifact = read_artifact(Path(reference) if is_path else self._entry(reference).path)
+        found = artifact.get("kind")
+        if found not in MODEL_KINDS:
+            raise InputError("not_a_model", f"{reference} is a saved result, not a model from 'gvss fit'.")
+        if kind and found != kind:
+            raise UsageError(
+                "wrong_model_kind", f"{reference} is a {found} model, and this needs a {kind} model."
+            )
+        return artifact
+
+    def newest_first(self, kind: str, name: str | None = None) -> Iterator[Json]:
+        for entry in reversed(self.entries):
+            if entry.kind == kind and name in (None, entry.name):
+                yield read_artifact(entry.path)
+
+    def newest(self, kind: str, name: str | None = None, version_key: Json | None = None) -> Json | None:
+        wanted = plain(version_key)
+        return next((m for m in self.newest_first(kind, name) if wanted in (None, m["version_key"])), None)
+
+    def holds(self, artifact: Json) -> bool:
+        """Whether this store made the artifact. Another store's commit numbers mean nothing here."""
+        entry = self._exact(artifact["id"])
+        return entry is not None and read_artifact(entry.path) == artifact
+
+    def retracted_commits(self, artifact: Json) -> list[int]:
+        return sorted(self.snapshot.retracted.intersection(artifact["calibration_data_refs"]))
+
+    def save(self, draft: Draft) -> Fitted:
+        model_id = draft.identity()
+        # The same records, retracted and ingested again, need a model that points at their new commits.
+        while (entry := self._exact(model_id)) and self.retracted_commits(read_artifact(entry.path)):
+            model_id = draft.identity(model_id)
+        is_new = False
+        if entry is None:
+            parent = self.newest(draft.kind, draft.name)
+            entry, is_new = register_model(self.store, model_artifact(draft, model_id, parent))
+            self.entries.append(entry)
+        saved = read_artifact(entry.path)
+        path = write_artifact(saved, self._copies) if self._copies else entry.path
+        return Fitted(
+            id=model_id,
+            kind=draft.kind,
+            name=draft.name,
+            path=path,
+            version_key=saved["version_key"],
+            parent_model_id=saved["parent_model_id"],
+            is_new=is_new,
+            records=saved["records"],
+        )
+
+    def _exact(self, model_id: str) -> ModelEntry | None:
+        return next((entry for entry in self.entries if entry.id == model_id), None)
+
+    def _entry(self, reference: str) -> ModelEntry:
+        matches = [entry for entry in self.entries if reference and entry.id.startswith(reference)]
+        if len(matches) > 1:
+            ids = listed(entry.id for entry in matches)
+            raise UsageError("ambiguous_model", f"'{reference}' begins several ids: {ids}. Give more of it.")
+        if not matches:
+            known = suggest(reference, (entry.id for entry in self.entries))
+            raise UsageError("unknown_model", f"No model '{reference}'. {known} 'gvss fit' makes models.")
+        return matches[0]

@@ -1,0 +1,1 @@
+"""Where the next samples should go, and how many are needed."""

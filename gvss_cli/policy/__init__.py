@@ -1,0 +1,1 @@
+"""Routing policies: fitting, valuing and staleness."""

@@ -1,0 +1,201 @@
+"""Fitting a routing policy."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gvss_cli.capability.limits import Caps, eligibility
+from gvss_cli.capability.priors import read_priors
+from gvss_cli.changes.regime_start import fit_of, note_passing, was_undone
+from gvss_cli.changes.rewards import model_history
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Json, Notes, plain
+from gvss_cli.core.text import listed
+from gvss_cli.core.times import from_micros
+from gvss_cli.core.windows import Boundary, Window
+from gvss_cli.evidence.model_records import (
+    COLUMNS_READ,
+    beyond_sql,
+    filter_parameters,
+    fit_window,
+    records_used,
+)
+from gvss_cli.evidence.pair_scores import Pair
+from gvss_cli.evidence.selection.candidates import current_versions, warn_of_departures
+from gvss_cli.evidence.selection.select import Selection, select, survey_routing
+from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.models.artifact import Draft
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.policy_table import Strategy
+from gvss_cli.models.registry import Fitted
+from gvss_cli.models.saved_question import scoring_key, unit_parameters
+from gvss_cli.policy.records import (
+    after_changes,
+    changes_as_json,
+    held_back_sql,
+    knows_commits,
+    lasting_changes,
+    saved_changes,
+)
+from gvss_cli.policy.strategies import DECIMALS
+from gvss_cli.policy.table import Recipe, policy_table
+
+METHOD_VERSION = 1
+DEFAULT_NAME = "router"
+EXPLORATION = 0.1
+MIN_SAMPLES = 30
+
+
+@dataclass(frozen=True)
+class PolicyRequest:
+    strategy: Strategy = Strategy.THOMPSON
+    floor: float | None = None
+    min_samples: int | None = None
+    holdout: float = 0.0
+    max_cost: float | None = None
+    providers: list[Versioned] = field(default_factory=list)
+    priors: Path | None = None
+
+
+def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
+    name, limits = name or DEFAULT_NAME, Caps.of(inquiry.settings, request.max_cost)
+    survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
+    selection = select(survey, notes := Notes())
+    recipe = _recipe(inquiry, selection, request)
+    split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}
+    if request.holdout:
+        held_back = held_back_sql(
+            inquiry.records, request.holdout, split_by.get("holdout_unit"), is_suite=selection.is_suite
+        )
+        survey = survey.keeping(f"NOT {held_back}", "holdout")
+        selection = select(survey, notes := Notes())
+
+    key = scoring_key(selection)
+    population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout} | split_by)
+    parent = _comparable_parent(inquiry, name, key, population)
+    changes = _still_in_force(inquiry, selection, saved_changes(parent)) if parent else {}
+    if changes:
+        selection = select(after_changes(survey, changes), notes := Notes())
+    if drift := _new_changes(inquiry, selection, recipe, parent):
+        changes |= drift
+        selection = select(after_changes(survey, changes), notes := Notes())
+    inquiry.notes.absorb(notes)
+
+    allowed, drifted = eligibility(selection, limits, inquiry.notes), {cell for cell, _ in drift}
+    table = policy_table(selection, recipe, allowed, drifted, inquiry.confidence, inquiry.notes)
+    parameters = population | limits.parameters() | _parameters(inquiry, selection, recipe, request)
+    draft = Draft(
+        kind="policy",
+        name=name,
+        method_version=METHOD_VERSION,
+        version_key={"providers": list(map(str, recipe.actions))} | key,
+        parameters=parameters | {"changes": changes_as_json(changes)},
+        window=fit_window(inquiry.records, inquiry.filters, scoring.settled_before),
+        used=records_used(
+            inquiry.records, selection.relation, ("provider", "provider_version", *COLUMNS_READ)
+        )[0],
+        tables={"utility": selection.reward.definition} | vars(table),
+    )
+    return _saved(inquiry, draft)
+
+
+def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> Recipe:
+    """A greedy policy explores only if it is told to."""
+    settings, priors = inquiry.settings, read_priors(request.priors, selection.reward)
+    versions = Versions(selection.survey, settings.current)
+    named = sorted(set(map(versions.resolve, request.providers)), key=Versioned.sort_key)
+    actions = named or current_versions(selection, versions, settings.current, priors.names)
+    if not actions:
+        raise NoEvidenceError("no_providers", "No record names its provider. Name some with --provider.")
+    if not named:
+        warn_of_departures(selection, actions, inquiry.notes)
+    if new := [action for action in actions if action not in selection.actions]:
+        known = listed(selection.actions)
+        inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
+    explores = request.strategy is not Strategy.GREEDY
+    usual_floor = settings.routing.floor or round(explores * EXPLORATION / len(actions), DECIMALS)
+    floor = usual_floor if request.floor is None else request.floor
+    if not floor:
+        inquiry.notes.warn(
+            "no_exploration",
+            "With no floor, a provider that starts badly may never be tried again, and the log cannot judge "
+            "other policies. Add --floor 0.02.",
+        )
+    elif floor < (settings.routing.floor or 0):
+        inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
+    min_samples = explores * MIN_SAMPLES if request.min_samples is None else request.min_samples
+    return Recipe(request.strategy, floor, min_samples, actions, priors)
+
+
+def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json) -> Json | None:
+    """The last policy, if it was fitted to the same question and on an earlier part of these records."""
+    parent = inquiry.registry.newest("policy", name)
+    if not parent or inquiry.filters.until or not knows_commits(inquiry.registry, parent):
+        return None
+    is_alike = (
+        key.items() <= parent["version_key"].items() and population.items() <= parent["parameters"].items()
+    )
+    return parent if is_alike and Window.of(parent).end.commit <= (inquiry.records.commit or 0) else None
+
+
+def _still_in_force(
+    inquiry: Inquiry, selection: Selection, cuts: dict[Pair, Boundary]
+) -> dict[Pair, Boundary]:
+    alpha, margin = inquiry.confidence.alpha / len(selection.actions), inquiry.settings.gate.margin
+    whole = {
+        action: model_history(selection, action, alpha, margin, None).changes
+        for action in {action for _, action in cuts}
+    }
+
+    def is_undone(action: Versioned, cut: Boundary) -> bool:
+        if all(change.lasted for change in whole[action]):
+            return False
+        first = f"SELECT epoch_us(min(time)) FROM routing WHERE {beyond_sql(cut)}"
+        micros = inquiry.records.rows_once(first)[0][0]
+        return micros is not None and was_undone(cut.time or from_micros(micros), whole[action])
+
+    return {pair: cut for pair, cut in cuts.items() if not is_undone(pair[1], cut)}
+
+
+def _new_changes(
+    inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: Json | None
+) -> dict[Pair, Boundary]:
+    alpha, margin = inquiry.confidence.alpha / len(recipe.actions), inquiry.settings.gate.margin
+    window = Window.of(parent) if parent else None
+    fit = fit_of(inquiry.records, window)
+    histories = {action: model_history(selection, action, alpha, margin, fit) for action in recipe.actions}
+    for action, history in histories.items():
+        note_passing(str(action), history.changes, inquiry.notes)
+    changes = lasting_changes(selection, histories, window)
+    if changes:
+        places = listed(f"{action} in {cell}" for cell, action in changes)
+        inquiry.notes.warn("drift", f"The scores of {places} have changed, so only the later ones are used.")
+    return changes
+
+
+def _parameters(inquiry: Inquiry, selection: Selection, recipe: Recipe, request: PolicyRequest) -> Json:
+    scoring = selection.survey.scoring
+    return {
+        "strategy": recipe.strategy,
+        "floor": recipe.floor,
+        "min_samples": recipe.min_samples,
+        "priors": plain(recipe.priors.means),
+        "providers_named": bool(request.providers),
+        "max_cost_named": request.max_cost is not None,
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+        "missing": scoring.missing,
+        "evaluator": scoring.evaluator,
+    } | unit_parameters(selection)
+
+
+def _saved(inquiry: Inquiry, draft: Draft) -> Fitted:
+    fitted = inquiry.registry.save(draft)
+    newest = inquiry.registry.newest("policy", draft.name)
+    if newest and newest["id"] != fitted.id:
+        inquiry.notes.warn(
+            "not_the_newest",
+            f"This policy was fitted before, and {newest['id']} is newer. Use 'gvss route --policy {fitted.id}'.",
+        )
+    return fitted

@@ -1,0 +1,152 @@
+"""The value of each policy that `ope` is asked about: a fitted one on records that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from gvss_cli.capability.limits import Caps, Eligibility, eligibility
+from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.results import Json, Notes, Verdict
+from gvss_cli.core.table_files import ANY_CELL, read_table_file
+from gvss_cli.core.text import counted
+from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.registry import names_a_model
+from gvss_cli.ope.evaluate import evaluate
+from gvss_cli.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
+from gvss_cli.ope.results import Estimators, Gain, PolicyValue
+from gvss_cli.policy.records import unseen_sql
+
+FITTED_ON = "fitted_on"
+
+
+@dataclass(frozen=True)
+class Breach:
+    task_cell: str
+    provider: str
+    provider_version: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class JudgedPolicy(PolicyValue):
+    # Whether it keeps to the cost cap and the latency constraint; None where its choices are not a table.
+    eligible: bool | None = None
+    breaches: list[Breach] = field(default_factory=list)
+    # Left out of this policy's value alone.
+    records_fitted_on: int = 0
+    # The gain differs from this time on. Only --require-gain looks for that.
+    differs_since: datetime | None = None
+
+    def verdict_on_gain(self, required: float) -> Verdict:
+        if self.breaches:
+            return Verdict.FAIL
+        return Verdict.INCONCLUSIVE if self.differs_since else super().verdict_on_gain(required)
+
+
+def judge_policies(
+    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Caps
+) -> list[JudgedPolicy]:
+    """Leaving records out for a fitted policy never changes the records of another."""
+    versions, notes = Versions(selection.survey, inquiry.settings.current), inquiry.notes
+    artifacts = {name: artifact for name in names if (artifact := _artifact(inquiry, name))}
+    policies = {
+        name: _as_policy(artifacts[name], versions)
+        if name in artifacts
+        else parse_policy(name, versions, selection.actions)
+        for name in names
+    }
+    unfitted = [name for name in names if name not in artifacts]
+    found = _evaluate(inquiry, selection, [policies[name] for name in unfitted], notes) if unfitted else []
+    values = {name: JudgedPolicy(**vars(value)) for name, value in zip(unfitted, found, strict=True)}
+    for name, artifact in artifacts.items():
+        values[name] = _on_unseen_records(inquiry, selection, policies[name], artifact)
+        if values[name].records_fitted_on and len(names) > 1:
+            notes.warn(
+                "different_records",
+                f"{artifact['id']} is judged without the {counted(values[name].records_fitted_on, 'record')} "
+                "that it may have been fitted on. Each other policy keeps its own records.",
+            )
+    notes.exclude(FITTED_ON, max(value.records_fitted_on for value in values.values()))
+    allowed = eligibility(selection, limits, notes)
+    return [_with_breaches(values[name], policies[name], allowed) for name in names]
+
+
+def _artifact(inquiry: Inquiry, name: str) -> Json | None:
+    if name.startswith(("always:", "column:")):
+        return None
+    path = Path(name)
+    if name.lower().endswith((".json", ".toml")) or path.is_file():
+        table = read_table_file(path, "policy")
+        is_model = isinstance(table, dict) and "provenance_hash" in table
+    else:
+        is_model = names_a_model(name)
+        if not is_model and name not in (LOGGED, UNIFORM) and ":" not in name:
+            return inquiry.registry.newest("policy", name)
+    return inquiry.registry.load(name, "policy") if is_model else None
+
+
+def _as_policy(artifact: Json, versions: Versions) -> Policy:
+    return table_policy(artifact["id"], {ANY_CELL: artifact["default"]} | artifact["probabilities"], versions)
+
+
+def _evaluate(
+    inquiry: Inquiry, selection: Selection, policies: list[Policy], notes: Notes
+) -> list[PolicyValue]:
+    return evaluate(selection, policies, inquiry.confidence, inquiry.settings.routing.floor, notes)
+
+
+def _on_unseen_records(inquiry: Inquiry, whole: Selection, policy: Policy, artifact: Json) -> JudgedPolicy:
+    # The same population and evaluator as the other policies have.
+    evaluator = (
+        whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator
+    )
+    survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
+    total, own = sum(stratum.n for stratum in whole.strata), Notes()
+    try:
+        unseen = select(
+            survey.keeping(unseen_sql(inquiry.records, inquiry.registry, artifact), FITTED_ON), Notes()
+        )
+    except NoEvidenceError:
+        return _unjudged(whole, policy, total)
+    (value,) = _evaluate(inquiry, unseen, [policy], own)
+    for notice in own.warnings:
+        # A fitted table may well have cells that the unseen records lack.
+        if notice.code != "unknown_cell":
+            inquiry.notes.warn(notice.code, notice.message)
+    return JudgedPolicy(**vars(value), records_fitted_on=max(total - sum(s.n for s in unseen.strata), 0))
+
+
+def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolicy:
+    reward = selection.reward
+    return JudgedPolicy(
+        policy=policy.name,
+        supported=False,
+        estimate=None,
+        interval=(reward.value(0), reward.value(1)),
+        estimators=Estimators(),
+        n=0,
+        effective_n=0.0,
+        unsupported=[],
+        unsupported_mass=1.0,
+        gain=Gain(None, (-reward.scale, reward.scale)),
+        reason="it may have been fitted on all of these records, which would flatter it",
+        next_step="Ingest later records, or keep some back with 'gvss fit policy --holdout 0.3'.",
+        providers=list(map(str, policy.actions)),
+        records_fitted_on=records,
+    )
+
+
+def _with_breaches(value: JudgedPolicy, policy: Policy, allowed: Eligibility) -> JudgedPolicy:
+    if not policy.actions:
+        return value
+    cells = sorted({cell for cell, _ in allowed.breaches if cell is not None})
+    breaches = [
+        Breach(cell, *action, reason)
+        for cell in cells
+        for action in policy.table.get(cell, policy.table.get(ANY_CELL)) or ()
+        if (reason := allowed.breach(cell, action))
+    ]
+    return replace(value, eligible=not breaches, breaches=breaches)

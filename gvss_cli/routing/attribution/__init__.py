@@ -1,1 +1,0 @@
-"""The value of each path through several providers, and what can be said of its stages."""

@@ -1,1 +1,0 @@
-"""Whether a log can be trusted for comparing providers."""

@@ -1,1 +1,0 @@
-"""What a provider is worth after another has failed."""

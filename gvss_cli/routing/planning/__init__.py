@@ -1,1 +1,0 @@
-"""How much evidence to gather, and where."""

@@ -1,1 +1,0 @@
-"""Routing policies that learn: from scores by cell and version to probabilities."""

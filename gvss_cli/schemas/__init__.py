@@ -1,1 +1,0 @@
-"""JSON Schemas, derived from the classes and tables that the documents themselves come from."""

@@ -1,1 +1,0 @@
-"""Which routing records answer a question, and what each one's score is."""
