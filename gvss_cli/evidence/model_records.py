@@ -1,4 +1,4 @@
-"""Which records a model used, and which came later, as SQL."""
+"""Which records a model used, and which came later."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,8 +6,9 @@ from datetime import datetime
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition
 from gvss_cli.store.records import Records
-from gvss_cli.store.sql_text import all_of, literal
+from gvss_cli.store.sql_text import literal
 
 # What a fit to routing records reads of each.
 COLUMNS_READ = (
@@ -38,27 +39,43 @@ def saved_filters(artifact: Json) -> Filters:
     return Filters(since=Window.of(artifact).since, where=where, pool_versions=saved["pool_versions"])
 
 
-def beyond_sql(boundary: Boundary | None) -> str:
+def beyond(boundary: Boundary | None) -> Condition:
     if boundary is None:
-        return "true"
+        return EVERY_RECORD
     dated = f" OR coalesce(time >= {literal(boundary.time)}, false)" if boundary.time else ""
-    return f"(_commit > {boundary.commit}{dated})"
+    return Condition(f"_commit > {boundary.commit}{dated}")
 
 
-def used_sql(window: Window) -> str:
+def used_in(window: Window) -> Condition:
     """Among the records that pass the model's filters and have its version key, those that it used."""
-    return all_of([beyond_sql(window.after), f"NOT {beyond_sql(window.end)}"])
+    return beyond(window.after) & ~later_than(window)
 
 
-def later_sql(window: Window) -> str:
-    return beyond_sql(window.end)
+def later_than(window: Window) -> Condition:
+    return beyond(window.end)
 
 
-def after_validity_sql(artifact: Json, *, undated: bool = True) -> str:
+def after_validity(artifact: Json, *, undated: bool = True) -> Condition:
     """The later records in another store, where only times carry over. `undated` is whether those count."""
     last = artifact["validity_interval"][1]
     dated = f"time > {literal(datetime.fromisoformat(last))}" if last else "true"
-    return f"CASE WHEN time IS NULL THEN {literal(undated)} ELSE {dated} END"
+    return Condition(f"CASE WHEN time IS NULL THEN {literal(undated)} ELSE {dated} END")
+
+
+def beyond_sql(boundary: Boundary | None) -> str:
+    return str(beyond(boundary))
+
+
+def used_sql(window: Window) -> str:
+    return str(used_in(window))
+
+
+def later_sql(window: Window) -> str:
+    return str(later_than(window))
+
+
+def after_validity_sql(artifact: Json, *, undated: bool = True) -> str:
+    return str(after_validity(artifact, undated=undated))
 
 
 def has_later(records: Records, kind: str, window: Window) -> bool:
