@@ -45,11 +45,14 @@ def test_commands_run_as_shown(gvss, page):
         shutil.copytree(ROOT / folder, folder)
     for command, shown in steps(page):
         code, output = output_of(gvss, command)
-        assert code in (0, 1, 3) or any("error:" in line for line in shown), f"{command}\n{output}"
+        stated = re.search(r"# exits (\d)$", command)
+        assert code == (int(stated[1]) if stated else 0), f"{command}\nexits {code}\n{output}"
         words = " ".join(output.split())
         for line in shown:
-            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("..."))
-            assert re.search(pattern, words), f"{command}\nlacks: {line}\n{output}"
+            pattern = ".*?".join(re.escape(" ".join(part.split())) for part in line.split("..."))
+            found = re.search(pattern, words)
+            assert found, f"{command}\nlacks, or has earlier: {line}\n{output}"
+            words = words[found.end() :]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,16 +10,18 @@ PACKAGE = Path(__file__).parents[1] / "gvss_cli"
 # simulate writes its files with DuckDB, and the command line's help and tour show users' own queries.
 HOLDERS_OF_SQL = {"evidence", "ingest", "store", "simulate", "cli"}
 SQL = re.compile(r"\b(SELECT|FROM|WHERE|GROUP BY|CASE WHEN|IS NULL|IS NOT|AND|OR|NOT|BETWEEN)\b")
+USERS_QUERIES = ("gvss sql ", "One SELECT")
 QUERYING = re.compile(r"rows_once|arrays|execute|connection|relation|sql|\w+_sql")
 
 
 def sql_in(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            is_sql = SQL.search(node.value.replace("One SELECT", ""))
+            is_sql = SQL.search(node.value) and not node.value.startswith(USERS_QUERIES)
         elif isinstance(node, ast.Attribute):
             is_on_records = ast.unparse(node.value).endswith("records")
-            is_sql = QUERYING.fullmatch(node.attr) or (is_on_records and node.attr in ("rows", "table"))
+            is_query = QUERYING.fullmatch(node.attr) and ast.unparse(node) != "sql.sql"
+            is_sql = is_query or (is_on_records and node.attr in ("rows", "table"))
         else:
             is_sql = isinstance(node, ast.alias) and node.name.endswith("_sql")
         if is_sql:
