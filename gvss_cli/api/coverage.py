@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-from gvss_cli.api.both_kinds import from_both_kinds
 from gvss_cli.api.operation import ignore, operation
 from gvss_cli.api.options import RecordOptions, RewardOptions, UnitOptions
+from gvss_cli.api.record_kinds import from_both_kinds
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.diagnostics.coverage import CoverageRow, row_coverage

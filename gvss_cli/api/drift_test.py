@@ -11,7 +11,7 @@ from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
-from gvss_cli.diagnostics.drift_test import DiagnosticComparison, RowScan, compare_models
+from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan, compare_models
 from gvss_cli.gate.drift_test import Drift, DriftTest, blind_scans
 from gvss_cli.gate.results import Comparison, Rules
 from gvss_cli.ingest.frames import Source

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
-from gvss_cli.api.both_kinds import from_both_kinds
 from gvss_cli.api.diagnostic_options import DiagnosticFitOptions, SearchOptions, fit_parameters
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import CandidateOptions, ChoiceOptions, FileOption, LimitOptions, RewardOptions
+from gvss_cli.api.record_kinds import from_both_kinds
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.capability.fit import fit_capability
@@ -97,7 +97,7 @@ def fit(
         return [] if kind == "diagnostic" else fit_capability(inquiry, scoring, name, options.get("max_cost"))
 
     def diagnostics() -> list[Fitted]:
-        from gvss_cli.diagnostics.fit_versions import fit_diagnostic
+        from gvss_cli.diagnostics.fit import fit_diagnostic
 
         return [] if kind == "capability" else fit_diagnostic(inquiry, diagnostic, name)
 

@@ -10,8 +10,8 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.table_files import read_table_file
-from gvss_cli.diagnostics.plan import DiagnosticPlan
-from gvss_cli.diagnostics.plan_request import PlanRequest, plan_injections
+from gvss_cli.diagnostics.allocation import DiagnosticPlan
+from gvss_cli.diagnostics.plan import PlanRequest, plan_injections
 from gvss_cli.render.pages.diagnostic_plan import plan_page
 
 _PANEL = "Diagnostic plans"

@@ -9,7 +9,7 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.capability import staleness as capability
 from gvss_cli.core.errors import Exit
 from gvss_cli.core.question import Method
-from gvss_cli.diagnostics import fit_versions as diagnostic
+from gvss_cli.diagnostics import staleness as diagnostic
 from gvss_cli.evidence.arrivals import Arrival, arrivals
 from gvss_cli.models.contract import Check
 from gvss_cli.models.staleness import ModelStatus, check_models, exit_code

@@ -7,8 +7,7 @@ from gvss_cli.api.options import LARGEST_TV_MARGIN, IntervalOptions, RecordOptio
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit
-from gvss_cli.diagnostics.transfer import TransferRow
-from gvss_cli.diagnostics.transfer_test import measure_transfer
+from gvss_cli.diagnostics.transfer import TransferRow, measure_transfer
 from gvss_cli.render.pages.transfer import transfer_page
 
 

@@ -10,7 +10,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.caveats import note_planning, note_repeats
 from gvss_cli.diagnostics.control import solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
-from gvss_cli.diagnostics.planner import Planner
+from gvss_cli.diagnostics.policy_search import Planner
 from gvss_cli.diagnostics.vocabulary import place_of
 from gvss_cli.evidence.injections.bins import binned
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from gvss_cli.core.results import Notice
 from gvss_cli.core.text import listed
-from gvss_cli.diagnostics.drift import RowTest, Sides
 from gvss_cli.diagnostics.history import History
+from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.tables import Loan
 from gvss_cli.evidence.injections.counts import Labelled
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, Tally

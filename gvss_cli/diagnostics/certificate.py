@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gvss_cli.diagnostics.kernels import Costs, Kernels
-from gvss_cli.diagnostics.planner import STOPPED, Layer, Planner, Policy, tidied
+from gvss_cli.diagnostics.policy_search import STOPPED, Layer, Planner, Policy, tidied
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION
 from gvss_cli.stats.categorical import extreme_mean, shares
 from gvss_cli.stats.histogram import Floats

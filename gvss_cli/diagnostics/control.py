@@ -11,7 +11,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.diagnostics import certificate
 from gvss_cli.diagnostics.caveats import note_planning, note_repeats, note_retries
 from gvss_cli.diagnostics.kernels import Costs, Model
-from gvss_cli.diagnostics.planner import STOPPED, Planner, Policy
+from gvss_cli.diagnostics.policy_search import STOPPED, Planner, Policy
 from gvss_cli.evidence.injections.rows import TABLES, Row
 from gvss_cli.stats.histogram import Floats
 

@@ -1,132 +1,174 @@
-"""One version key's records into the tables of its artifact, with what they assume."""
+"""Fitting diagnostic models: one for each version key, from its current regime."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gvss_cli.core.question import Method
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.diagnostics.broken_assumptions import find_doubts, history_doubts
-from gvss_cli.diagnostics.drift import RowTest
-from gvss_cli.diagnostics.history_tests import find_history
-from gvss_cli.diagnostics.latent_rows import add_latent
+from gvss_cli.core.windows import RecordsUsed, Window
+from gvss_cli.diagnostics.artifact_tables import Material, fit_tables
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
-from gvss_cli.diagnostics.validation import find_splits, held_out
-from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
-from gvss_cli.evidence.injections.bins import bin_names
+from gvss_cli.diagnostics.regime import count_and_times, regime_start
+from gvss_cli.diagnostics.saved_model import KIND_NAME, current_key
+from gvss_cli.diagnostics.tables import Prior
+from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
 from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Tally, row_name
-from gvss_cli.evidence.injections.step_counts import count_steps
-from gvss_cli.evidence.injections.strata import by_field, by_fold
+from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, key_sql, selected_keys
+from gvss_cli.evidence.injections.rows import saved_tally, units
+from gvss_cli.evidence.injections.unit import injection_unit
+from gvss_cli.evidence.model_records import beyond_sql, filter_parameters, fit_window, records_used
+from gvss_cli.models.artifact import Draft
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.models.registry import Fitted
+from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.sql_text import all_of, any_of, literal
+
+METHOD_VERSION = 2
+
+_COLUMNS_READ = [
+    "failure_label",
+    "next_label",
+    "action",
+    "report",
+    "label_source",
+    "fixture_id",
+    "episode_id",
+    "step",
+    "injection_mechanism",
+]
 
 
 @dataclass(frozen=True)
-class Material:
-    """`condition` and `weight` are SQL on `injection`. `synthetic` is what a real model may borrow."""
-
-    injections: Injections
-    vocabulary: Vocabulary
-    declared_reports: Sequence[str]
-    label: str
+class Selection:
     condition: str
-    weight: str
-    synthetic: Tally
-    prior: Prior
+    window: Window
+    weight: str = "1"
 
 
-def fit_tables(
-    material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
-) -> Json:
-    injections, vocabulary = material.injections, material.vocabulary
-    tally = injections.among(material.condition).tally(material.weight)
-    left_out = Notes(notes.warnings)
-    injections.among(material.condition).note_left_out(left_out)
-    for reason, count in left_out.excluded.items():
-        # A latent fit uses every step; it only ignores the labels that are not evidence.
-        notes.exclude(reason, 0 if parameters.latent else count)
-    reports = _reports(material, parameters)
-    note_case_variants([vocabulary.states, vocabulary.actions, reports], notes)
-    loan = Loan(material.synthetic, parameters.assume_gap or 0)
-    rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
-    history = find_history(count_steps(injections, material.condition), rows, alpha)
-    latent = parameters.latent and add_latent(
-        rows, injections, material.condition, vocabulary, reports, parameters.latent, history, alpha, notes
+def fit_diagnostic(inquiry: Inquiry, parameters: FitParameters, name: str | None) -> list[Fitted]:
+    """Oldest key first, so that the current one's model is the newest."""
+    keys = _keys_to_fit(inquiry, parameters)
+    if not keys:
+        return []
+    records = inquiry.records
+    where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
+    vocabulary = read_vocabulary(
+        records, inquiry.settings.diagnostic, inquiry.notes, where, infer=not parameters.latent
     )
-    test = RowTest(alpha, method, margin)
-    doubts = find_doubts(injections.among(material.condition), tally, loan, vocabulary.declared_probes, test)
-    doubts += history_doubts(history)
-    for doubt in doubts:
-        notes.warn(doubt.code, doubt.message)
-    if not tally and not loan.tally:
-        notes.warn(
-            "no_independent_labels",
-            f"No record has an independent label ({material.label}), so every row of its diagnostic model "
-            "is unidentified. Inject known failures, or have people label some.",
+    drafts = [_draft(inquiry, parameters, vocabulary, key, name) for key in keys]
+    return [inquiry.registry.save(draft) for draft in drafts]
+
+
+def default_name(key: Json) -> str:
+    return "-".join(part for part in (key["provider"], key["evidence"]) if part)
+
+
+def select(
+    inquiry: Inquiry, injections: Injections, key: Json, parameters: FitParameters, name: str | None = None
+) -> Selection:
+    """The key's records that pass the filters, lie in the window, and follow its last proven change."""
+    records, notes = inquiry.records, inquiry.notes
+    condition = all_of([records.filter_sql(INJECTION, inquiry.filters), key_sql(records, key)])
+    after = regime_start(inquiry, injections, key, name or default_name(key), condition)
+    window = replace(fit_window(records, inquiry.filters), after=after)
+    count, _, newest = count_and_times(records, condition)
+    cuts, weight = {"before_change": beyond_sql(after)} if after else {}, "1"
+    if count and (parameters.window or parameters.half_life):
+        if newest is None:
+            raise UsageError(
+                "no_times", "--window and --discount need records with a time. Log one, or drop them."
+            )
+        cuts["no_time"] = "time IS NOT NULL"
+        if parameters.window and parameters.window < newest - newest.min.replace(tzinfo=newest.tzinfo):
+            since = newest - parameters.window
+            window = replace(window, since=max(since, window.since or since))
+            cuts["outside_window"] = f"time >= {literal(since)}"
+        if parameters.half_life:
+            age = f"(epoch({literal(newest)}) - epoch(time))"
+            weight = f"pow(0.5, least({age} / {literal(parameters.half_life.total_seconds())}, 1000))"
+    for reason, kept in cuts.items():
+        condition = all_of([condition, kept])
+        remaining = count_and_times(records, condition)[0]
+        notes.exclude(reason, count - remaining)
+        count = remaining
+    return Selection(condition, window, weight)
+
+
+def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
+    records, lending = inquiry.records, parameters.assume_gap is not None
+    keys: list[Json] = []
+    for keyed in selected_keys(records, inquiry.settings, inquiry.filters, inquiry.notes):
+        lends = lending and keyed.key["evidence"] == SYNTHETIC
+        wanted = [keyed.key, *([keyed.key | {"evidence": REAL}] if lends else [])]
+        wanted = [key for key in wanted if parameters.evidence in (None, key["evidence"])]
+        keys = [key for key in keys if key not in wanted] + wanted
+        if not wanted:
+            inquiry.notes.exclude("other_evidence", keyed.records)
+    if len(keys) < 2:
+        return keys
+    return sorted(keys, key=lambda key: current_key(records, inquiry.settings, key, "true", {}) == key)
+
+
+def _draft(
+    inquiry: Inquiry, parameters: FitParameters, vocabulary: Vocabulary, key: Json, name: str | None
+) -> Draft:
+    unit = injection_unit(inquiry.records, inquiry.settings.unit, inquiry.notes)
+    injections = Injections(inquiry.records, vocabulary.probes, parameters.report_bins, unit=unit)
+    own = select(inquiry, injections, key, parameters, name)
+    lender = None
+    if parameters.assume_gap is not None and key["evidence"] == REAL:
+        # Where the synthetic model is fitted too, it accounts for its own records.
+        notes = inquiry.notes if parameters.evidence else Notes()
+        lender = select(
+            replace(inquiry, notes=notes), injections, key | {"evidence": SYNTHETIC}, parameters, name
         )
-    return model_tables(rows, vocabulary, reports) | {
-        "has_fixtures": injections.among(material.condition).has_units,
-        "assumptions": _assumptions(parameters, method, loan, injections.unit),
-        "validation": _validation(material, parameters, reports, test, notes)
-        | {"history": history, "doubts": doubts},
-        "latent": latent,
+    prior, prior_id = _prior(inquiry, parameters)
+    material = Material(
+        injections=injections,
+        vocabulary=vocabulary,
+        declared_reports=inquiry.settings.diagnostic.reports,
+        label=key_label(key),
+        condition=own.condition,
+        weight=own.weight,
+        synthetic=injections.among(lender.condition).tally(lender.weight) if lender else {},
+        prior=prior,
+    )
+    alpha, method = inquiry.confidence.alpha, inquiry.confidence.method_for(fixed_size=True)
+    margin = inquiry.settings.gate.tv_margin
+    saved = filter_parameters(inquiry.filters) | {
+        "alpha": alpha,
+        "method": method,
+        "tv_margin": margin,
+        "unit": unit,
+        "vocabulary": vars(vocabulary) | {"reports": material.declared_reports},
+        "assume_gap": parameters.assume_gap if lender else None,
+        "latent": parameters.latent,
+        "prior": {
+            "dirichlet": parameters.dirichlet,
+            "model": prior_id,
+            "weight": prior_id and parameters.prior_weight,
+        },
+        "window_seconds": parameters.window.total_seconds() if parameters.window else None,
+        "half_life_seconds": parameters.half_life.total_seconds() if parameters.half_life else None,
+        "report_bins": parameters.report_bins,
+        "split_by": parameters.split_by,
     }
+    tables = fit_tables(material, parameters, alpha, method, margin, inquiry.notes)
+    used = _used(inquiry, [own.condition, *([lender.condition] if lender else [])])
+    return Draft(KIND_NAME, name or default_name(key), METHOD_VERSION, key, saved, own.window, used, tables)
 
 
-def _validation(
-    material: Material, parameters: FitParameters, reports: Sequence[str], test: RowTest, notes: Notes
-) -> Json:
-    injections, condition = material.injections, material.condition
-    names = {OBSERVATION: reports, TRANSITION: material.vocabulary.states}
-    folds, fields = by_fold(injections, condition), by_field(injections, condition, parameters.split_by)
-    splits = find_splits(fields, names, test, dependent=injections.among(condition).repeats)
-    clearest = {split.state: split for split in reversed(splits)}
-    for split in reversed(clearest.values()):
-        row = row_name(split.table, split.action, split.state)
-        notes.warn(
-            "taxonomy_too_coarse",
-            f"Split the state '{split.state}' ({material.label}): {split.field} '{split.value}' and "
-            f"'{split.other}' are {split.tv:.2f} apart in the {row}. "
-            "More samples will only sharpen their mixture.",
-        )
-    for name in sorted(set(parameters.split_by) - fields.keys()):
-        notes.warn("not_split", f"--split-by {name} was not tested: it has too few values, or too many.")
-    return {
-        "held_out": {table: held_out(folds, table, names[table]) for table in names},
-        "fields_tested": list(fields),
-        "splits": splits,
-        "states_to_split": sorted(clearest),
-    }
+def _used(inquiry: Inquiry, conditions: list[str]) -> RecordsUsed:
+    relation = f"(SELECT * FROM injection WHERE {any_of(conditions)})"
+    found = records_used(inquiry.records, relation, [*_COLUMNS_READ, "synthetic_or_real"])
+    return found.get(0, RecordsUsed({}, "0", None, None))
 
 
-def _reports(material: Material, parameters: FitParameters) -> list[str]:
-    """Unlabelled records name reports too: a report that the model lacks would seem impossible."""
-    borrowed = {
-        name for row, counts in material.synthetic.items() if row.table == OBSERVATION for name in counts
-    }
-    bins = bin_names(parameters.report_bins)
-    seen = material.injections.among(material.condition).reports() | borrowed
-    named = declared_or_seen("report", material.declared_reports, seen.difference(bins))
-    return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
-
-
-def _assumptions(parameters: FitParameters, method: Method, loan: Loan, unit: str | None) -> list[str]:
-    units = f"Records that differ in {unit}" if unit else "Fixtures, and records without one,"
-    said = [f"{units} are independent, and the states and reports are complete."]
-    if unit:
-        said.append(f"Each {unit} counts once in a row, so the row describes the average {unit}.")
-    said.append("Which records got labels did not depend on their reports or on how the action turned out.")
-    if parameters.half_life:
-        said.append(
-            "Older records weigh less, and n is the sum of the weights. The intervals hold if the rows did "
-            "not change; under drift they describe a weighted average of the past, which lags the present."
-        )
-    else:
-        stretch = "within the window" if parameters.window else "while these records were made"
-        said.append(f"The rows did not change {stretch}.")
-    if method is not Method.ANYTIME:
-        said.append("The number of samples was chosen without looking at their results.")
-    if loan.tally:
-        said.append(f"Each transferred row is within {loan.gap:g} of its synthetic row, in total variation.")
-    if parameters.latent:
-        said.append("Latent estimates assume that the state is Markov. No interval rests on them.")
-    return said
+def _prior(inquiry: Inquiry, parameters: FitParameters) -> tuple[Prior, str | None]:
+    if not parameters.prior_model:
+        return Prior(parameters.dirichlet), None
+    artifact = inquiry.registry.load(parameters.prior_model, KIND_NAME)
+    tally = saved_tally(artifact)
+    scale = {row: min(parameters.prior_weight / units(tally, row), 1) for row in tally}
+    pseudo = {row: {name: count * scale[row] for name, count in tally[row].items()} for row in tally}
+    return Prior(parameters.dirichlet, pseudo), artifact["id"]

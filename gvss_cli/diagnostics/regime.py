@@ -9,9 +9,9 @@ from gvss_cli.core.results import Json, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Boundary, Window
-from gvss_cli.diagnostics.changes import History, scan_history, tallies_by_day, within_day_noise
-from gvss_cli.diagnostics.drift import RowChange, RowTest
-from gvss_cli.diagnostics.saved_records import KIND_NAME, SavedModel
+from gvss_cli.diagnostics.row_changes import RowChange, RowTest
+from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel
+from gvss_cli.diagnostics.silent_changes import History, scan_history, tallies_by_day, within_day_noise
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import key_label
 from gvss_cli.evidence.injections.rows import row_name, saved_tally

@@ -8,16 +8,16 @@ from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Window
-from gvss_cli.diagnostics.changes import History, SilentChange, scan_history
-from gvss_cli.diagnostics.drift import RowChange, RowStatus, RowTest, verdict_of
 from gvss_cli.diagnostics.regime import apart_from_day_noise
-from gvss_cli.diagnostics.saved_records import SavedModel, current_key, where_sql
+from gvss_cli.diagnostics.row_changes import RowChange, RowStatus, RowTest, verdict_of
+from gvss_cli.diagnostics.saved_model import SavedModel, current_key, where_sql
+from gvss_cli.diagnostics.silent_changes import History, SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import key_changes, key_sql
 from gvss_cli.evidence.injections.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
 from gvss_cli.evidence.model_records import beyond_sql
-from gvss_cli.models.contract import Check, Judgement, Status
+from gvss_cli.models.contract import Check, Judgement, Kind, Status
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
 from gvss_cli.store.sql_text import all_of, literal, one_of
@@ -75,6 +75,9 @@ def judge(check: Check, artifact: Json) -> Judgement:
         return verdict
     reason = f"{verdict.reason} It knows nothing of what later records show in: {listed(trial.unknown, 3)}."
     return replace(verdict, reason=reason, next_step=_REFIT)
+
+
+KIND = Kind(is_current, judge)
 
 
 def _current(check: Check, model: SavedModel) -> Json | None:

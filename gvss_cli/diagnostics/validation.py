@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gvss_cli.diagnostics.drift import RowTest
+from gvss_cli.diagnostics.row_changes import RowTest
 from gvss_cli.evidence.injections.rows import Row, Tally, units, vector
 from gvss_cli.stats.categorical import (
     TwoSamples,

@@ -11,7 +11,7 @@ from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.drift_test import (
+from gvss_cli.diagnostics.comparisons import (
     DiagnosticComparison,
     RowScan,
     compare_records,

@@ -7,7 +7,7 @@ import pytest
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Verdict
-from gvss_cli.diagnostics.drift import RowTest, Sides, verdict_of
+from gvss_cli.diagnostics.row_changes import RowTest, Sides, verdict_of
 from gvss_cli.evidence.injections.rows import OBSERVATION, Row
 from tests.diagnostics.logs import evaluations, fit, judged, reports, row, with_fixtures
 

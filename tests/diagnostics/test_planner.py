@@ -9,7 +9,7 @@ from benchmarks.diagnostic import COSTS, LOOP, PRIOR, errors_of, fitted, injecte
 from gvss_cli.diagnostics.belief import belief_bounds, one_step_bound
 from gvss_cli.diagnostics.certificate import expected_cost, paper_gap, robust_policy, worst_cost
 from gvss_cli.diagnostics.kernels import Costs, Kernel, Kernels
-from gvss_cli.diagnostics.planner import Planner
+from gvss_cli.diagnostics.policy_search import Planner
 
 
 def random_world(rng, slack=0.0, actions=2, states=3, reports=2):

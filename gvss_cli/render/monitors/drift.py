@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.results import Verdict
-from gvss_cli.diagnostics.drift import RowStatus
-from gvss_cli.diagnostics.drift_test import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.row_changes import RowStatus
 from gvss_cli.gate.drift_test import Drift
 from gvss_cli.gate.results import CellDifference, CellStatus, Comparison, Overall
 from gvss_cli.render import figures

@@ -3,8 +3,8 @@
 from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.drift import RowChange, RowStatus
-from gvss_cli.diagnostics.drift_test import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.row_changes import RowChange, RowStatus
 from gvss_cli.evidence.injections.rows import OBSERVATION
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric

@@ -1,7 +1,7 @@
 """The injections to run next."""
 
 from gvss_cli.core.text import counted, listed
-from gvss_cli.diagnostics.plan import DiagnosticPlan
+from gvss_cli.diagnostics.allocation import DiagnosticPlan
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from gvss_cli.changes.rewards import RewardChange, RewardScan
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.changes import SilentChange
-from gvss_cli.diagnostics.drift_test import RowScan
+from gvss_cli.diagnostics.comparisons import RowScan
+from gvss_cli.diagnostics.silent_changes import SilentChange
 from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.render import figures

@@ -9,8 +9,8 @@ from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
+from gvss_cli.diagnostics.comparisons import RowScan
 from gvss_cli.diagnostics.coverage import CoverageRow
-from gvss_cli.diagnostics.drift_test import RowScan
 from gvss_cli.evidence.coverage import CellCoverage
 from gvss_cli.evidence.selection.survey import Stratum
 from gvss_cli.evidence.timeline import Timeline

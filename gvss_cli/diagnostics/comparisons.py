@@ -11,10 +11,10 @@ from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.changes import MovedRow, SilentChange, scan_history
-from gvss_cli.diagnostics.drift import Design, RowChange, RowTest, Sides, verdict_of
 from gvss_cli.diagnostics.regime import count_and_times
-from gvss_cli.diagnostics.saved_records import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
+from gvss_cli.diagnostics.row_changes import Design, RowChange, RowTest, Sides, verdict_of
+from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
+from gvss_cli.diagnostics.silent_changes import MovedRow, SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import read_vocabulary
 from gvss_cli.evidence.injections.counts import Injections, Pairs
 from gvss_cli.evidence.injections.keys import key_changes, key_label, key_sql, selected_keys

@@ -8,8 +8,8 @@ from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.windows import Window
-from gvss_cli.diagnostics.changes import last_changed_commit
-from gvss_cli.diagnostics.drift import Sides
+from gvss_cli.diagnostics.row_changes import Sides
+from gvss_cli.diagnostics.silent_changes import last_changed_commit
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.injections.counts import Injections, Pairs
 from gvss_cli.evidence.injections.keys import NAME_FIELDS, field_sql, key_fields, key_sql, keys_among

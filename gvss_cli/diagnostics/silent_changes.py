@@ -9,7 +9,7 @@ import numpy as np
 
 from gvss_cli.core.question import Method
 from gvss_cli.core.times import from_micros
-from gvss_cli.diagnostics.drift import RowTest, Sides
+from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.rows import OBSERVATION, Row, Tally, categories_of
