@@ -66,7 +66,9 @@ def confounded_pairs(selection: Selection, alpha: float = Confidence.alpha) -> s
 
 
 def confounded_cells(selection: Selection) -> set[str]:
-    return {cell for cell, _ in confounded_pairs(selection)}
+    # Asked once for each version, and the work grows with the versions too.
+    pairs = selection.records.once(("confounded", selection.relation), lambda: confounded_pairs(selection))
+    return {cell for cell, _ in pairs}
 
 
 def short_providers(selection: Selection, alpha: float) -> dict[tuple[str, str], float]:

@@ -89,7 +89,7 @@ def _tally(selection: Selection, period: str) -> Tally:
 
 
 def _periods(tallied: Tally, action: Versioned) -> list[int]:
-    return sorted({int(str(key[3])) for key in tallied.keys if key[1:3] == action})
+    return sorted({int(str(key[3])) for key in tallied.keys_of(action)})
 
 
 def _grid(
@@ -100,7 +100,7 @@ def _grid(
     days: Floats,
     later: list[bool],
 ) -> DailyScores:
-    cells = sorted({str(key[0]) for key in tallied.keys if key[1:3] == action})
+    cells = sorted({str(key[0]) for key in tallied.keys_of(action)})
     grid = tallied.at([(cell, *action, period) for period in periods for cell in cells])
     shape, flat = (len(periods), len(cells)), grid.sample
     scores = Sample(

@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from gvss_cli.core.names import Versioned
 from gvss_cli.stats.histogram import SCORE_EDGES, Floats, Histogram, Sample, ratio
 from gvss_cli.store.records import Records
 
@@ -22,6 +24,21 @@ class Tally:
     weighted: Sample
     largest_weight: Floats
     sums: dict[str, Floats]
+
+    @cached_property
+    def _row_of(self) -> dict[Key, int]:
+        return {key: row for row, key in enumerate(self.keys)}
+
+    def keys_of(self, action: Versioned) -> list[Key]:
+        """Where the keys begin with the cell and the version."""
+        return self._by_version.get(action, [])
+
+    @cached_property
+    def _by_version(self) -> dict[Key, list[Key]]:
+        found: dict[Key, list[Key]] = {}
+        for key in self.keys:
+            found.setdefault(key[1:3], []).append(key)
+        return found
 
     @property
     def n(self) -> Floats:
@@ -43,11 +60,12 @@ class Tally:
 
     def at(self, keys: Sequence[Key]) -> "Tally":
         """The rows for these keys, empty where a key has no units."""
-        row_of = {key: row for row, key in enumerate(self.keys)}
-        rows = np.array([row_of.get(key, -1) for key in keys], dtype=np.intp)
+        rows = np.array([self._row_of.get(key, -1) for key in keys], dtype=np.intp)
 
         def pick(values: Floats) -> Floats:
-            return np.concatenate([values, np.zeros((1, *values.shape[1:]))])[rows]
+            picked = np.zeros((len(rows), *values.shape[1:]))
+            picked[rows >= 0] = values[rows[rows >= 0]]
+            return picked
 
         worst, best = (Histogram(pick(h.mass), h.points) for h in (self.weighted.worst, self.weighted.best))
         sums = {name: pick(values) for name, values in self.sums.items()}
