@@ -77,8 +77,9 @@ class Result:
     def to_arrow(self) -> "pyarrow.Table":
         """The main table, with the columns of --format csv. Names and versions are always text."""
         from gvss_cli.render.arrow import arrow_table
+        from gvss_cli.render.spreadsheet import flat_table
 
-        return arrow_table(self.to_rows())
+        return arrow_table(*flat_table(self.to_rows()))
 
     def write(
         self,

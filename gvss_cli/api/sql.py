@@ -1,6 +1,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from gvss_cli.api.operation import Option, ignore, operation
 from gvss_cli.api.options import FileOption, RecordOptions
@@ -12,6 +12,9 @@ from gvss_cli.render.page import Page
 from gvss_cli.render.pages.sql import sql_page
 from gvss_cli.store.user_sql import QueryResult, export_query, run_query
 
+if TYPE_CHECKING:
+    import pyarrow
+
 ROWS_DRAWN = 200
 
 
@@ -21,6 +24,12 @@ class SqlResult(Result, QueryResult):
     # With `out`, the rows go to that file, and `rows` is empty.
     path: Path | None = field(default=None, metadata=SOMETIMES)
     rows_written: int | None = field(default=None, metadata=SOMETIMES)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The query's own columns, with times as times."""
+        from gvss_cli.render.arrow import arrow_table
+
+        return super().to_arrow() if self.path else arrow_table(self.columns, self.rows)
 
 
 @operation

@@ -42,6 +42,15 @@ class Workspace:
     def __repr__(self) -> str:
         return f"gvss.open({str(self.path)!r}{f', as_of={self.as_of}' * (self.as_of is not None)})"
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Only a pinned store holds anything open."""
+        if self._held:
+            self._held[0].close()
+            self._held = None
+
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.config)
@@ -54,7 +63,7 @@ class Workspace:
     def pinned(self, as_of: int | None = None) -> Self:
         """The store as it is at this moment. Its calls share their scans, so it is for one thread."""
         held = copy(self)
-        held._held = self._records({"as_of": as_of}), self._now
+        held._held = self._records({"as_of": as_of}, shared=False), self._now
         held.as_of = held._held[0].commit
         return held
 

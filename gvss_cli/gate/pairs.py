@@ -9,7 +9,7 @@ from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.evidence.contents import every_cell
 from gvss_cli.evidence.selection.select import exclude_uncompared, in_traffic, select
-from gvss_cli.evidence.selection.survey import Survey
+from gvss_cli.evidence.selection.survey import Order, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Design, Overall, Rules
@@ -124,6 +124,17 @@ def _without_records(
     else:
         why = "they are not in the same traffic"
         step = "Run both on one suite, or give both live traffic; check --traffic."
+    (old, new), design = (
+        (Order.of(survey.kept).span(s for s in survey.kept if s.action == a) for a in pair),
+        Design.PAIRED,
+    )
+    if traffic is not Traffic.SUITE:
+        design = (
+            Design.CONCURRENT
+            if not lacking and max(old[0], new[0]) <= min(old[1], new[1])
+            else Design.BEFORE_AFTER
+        )
+    why += "; in these records they never ran together" * (design is Design.BEFORE_AFTER)
     anything = (-survey.reward.scale, survey.reward.scale)
     return Comparison(
         baseline=str(pair[0]),
@@ -131,7 +142,7 @@ def _without_records(
         traffic=traffic,
         verdict=Verdict.INCONCLUSIVE,
         reason=f"cannot be compared with {pair[0]}: {why}",
-        design=Design.BEFORE_AFTER,
+        design=design,
         paired=False,
         unit="record",
         alpha=confidence.alpha,

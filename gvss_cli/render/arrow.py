@@ -7,11 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from gvss_cli.core.results import Json
-from gvss_cli.render.spreadsheet import flat_table
 
 
-def arrow_table(records: Sequence[Json]) -> pa.Table:
-    names, rows = flat_table(records)
+def arrow_table(names: Sequence[str], rows: Sequence[Json]) -> pa.Table:
     return pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
 
 
@@ -21,7 +19,10 @@ def _column(name: str, values: list[Any]) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         # Values of several types, such as a model's settings.
         return pa.array(
-            [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+            [
+                value if value is None or isinstance(value, str) else json.dumps(value, default=str)
+                for value in values
+            ]
         )
     if column.type != pa.null():
         return column

@@ -143,6 +143,16 @@ def test_a_store_follows_its_commits_unless_it_is_pinned_or_opened_as_of_one():
         earlier.ingest(easy_hard(1, 0.5))
 
 
+def test_a_query_keeps_its_columns_and_times_in_arrow():
+    with library.open() as store:
+        store.ingest(RECORDS)
+    with store.pinned() as fixed:
+        table = fixed.sql("SELECT time, provider_version FROM routing").to_arrow()
+        assert fixed.coverage().cells
+    assert pa.types.is_timestamp(table["time"].type) and "1.10" in table["provider_version"].to_pylist()
+    assert store.sql("SELECT reward FROM routing WHERE false").to_arrow().column_names == ["reward"]
+
+
 def test_threads_may_each_use_a_store():
     shared = library.open("shared")
 
