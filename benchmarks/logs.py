@@ -18,15 +18,21 @@ class Traffic:
     records: int
     cells: int = 24
     providers: int = 8
+    # In place of that upgrade, the share of p0's requests that its new version serves throughout.
+    canary: float = 0
 
     def requests(self, start: int = 0, stop: int | None = None, *, scored: bool = True) -> str:
+        is_new, share = f"i >= {self.records * 2 // 3}", "1"
+        if self.canary:
+            is_new = f"{_uniform('i, 7')} < {self.canary}"
+            share = f"CASE WHEN chosen > 0 THEN 1 WHEN {is_new} THEN {self.canary} ELSE {1 - self.canary} END"
         return f"""
             SELECT 'req-' || i AS id,
                    TIMESTAMP '2026-01-01' + to_milliseconds((i / {self.records} * {DAYS} * 86400e3)::BIGINT) AS time,
                    'cell-' || cell AS task_cell, 'p' || chosen AS provider,
-                   CASE WHEN chosen = 0 AND i >= {self.records * 2 // 3} THEN '2' ELSE '1' END AS provider_version,
-                   {EXPLORATION / self.providers} + {1 - EXPLORATION} * (chosen = cell % {self.providers})::INT
-                       AS propensity,
+                   CASE WHEN chosen = 0 AND {is_new} THEN '2' ELSE '1' END AS provider_version,
+                   ({EXPLORATION / self.providers} + {1 - EXPLORATION} * (chosen = cell % {self.providers})::INT)
+                       * {share} AS propensity,
                    {f"{_reward('cell, chosen', 'i')} AS reward," * scored}
                    0.01 * (1 + chosen % 5)::DOUBLE AS cost, round(2 + 8 * {_uniform("i, 5")}, 2) AS latency
             FROM (

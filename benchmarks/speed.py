@@ -3,21 +3,23 @@
 import argparse
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import peers
 from benchmarks.accuracy.figures import outcome, table
-from benchmarks.harness import Cost, compile_package, gvss, in_pairs, timed
+from benchmarks.harness import Cost, compile_package, duckdb, gvss, in_pairs, timed
 from benchmarks.logs import Traffic, floor_scan, ingest, routing_files
 
 MILLION = 1_000_000
 ONE_POLICY = "ope --policy always:p1"
 # The most that each may take at 10 million records, as a multiple of the floor.
 TARGETS = {ONE_POLICY: 3, "ope": 3} | dict.fromkeys(
-    ("coverage", "capability", "audit", "drift-test", "fit", "stale"), 5
+    ("coverage", "capability", "audit", "drift-test", "drift-test --scan", "fit", "stale"), 5
 )
+JOINED_TARGET, SMALL_TARGET = 8, 2.5
 SCALED = ("ope", "coverage", "capability", "audit", "drift-test")
 
 
@@ -42,15 +44,37 @@ def live_store(traffic: Traffic, store: Path) -> Path:
     return store
 
 
+def small(folder: Path, repeats: int) -> Iterator[str]:
+    """A CI job's gate, which is nearly all start-up."""
+    old, new = folder / "old.csv", folder / "new.csv"
+    for version, file in enumerate((old, new), 1):
+        duckdb(f"COPY (FROM ({Traffic(800).suite(400)}) WHERE provider_version = '{version}') TO '{file}'")
+    ours, floor = in_pairs(
+        lambda: gvss("drift-test", "--baseline", old, "--candidate", new),
+        lambda: timed(sys.executable, "-c", "import duckdb, numpy"),
+        repeats,
+    )
+    ratio = ours.wall / floor.wall
+    yield (
+        f"A gate on two files of 400 prompts takes {ours.wall:.2f} s, {ratio:.1f} times a process that only "
+        f"imports duckdb and numpy (target {SMALL_TARGET}: {outcome(ratio <= SMALL_TARGET)})."
+    )
+
+
 def commands(folder: Path, repeats: int) -> Iterator[str]:
-    small, large = (live_store(Traffic(size * MILLION), folder / f"live-{size}") for size in (1, 10))
-    times, memory = [], []
-    for line, target in TARGETS.items():
-        (few, few_floor), (many, floor) = (against_floor(line, store, repeats) for store in (small, large))
+    live, canary = (
+        [live_store(Traffic(size * MILLION, canary=share), folder / f"{share}-{size}") for size in (1, 10)]
+        for share in (0, 0.1)
+    )
+    cases = [(f"`{line}`", line, target, live) for line, target in TARGETS.items()]
+    cases.append(("`drift-test`, a concurrent canary", "drift-test p0@1 p0@2", TARGETS["drift-test"], canary))
+    times, memory, large = [], [], live[1]
+    for case, line, target, stores in cases:
+        (few, few_floor), (many, floor) = (against_floor(line, store, repeats) for store in stores)
         few_ratio, ratio = few.wall / few_floor.wall, many.wall / floor.wall
         times.append(
             [
-                f"`{line}`",
+                case,
                 f"{few_ratio:.1f} ({outcome(few_ratio <= 8)})",
                 f"{ratio:.1f}",
                 f"{target} ({outcome(ratio <= target)})",
@@ -59,7 +83,7 @@ def commands(folder: Path, repeats: int) -> Iterator[str]:
             ]
         )
         is_flat = few.megabytes < 400 and many.megabytes < min(600, 2 * few.megabytes)
-        memory.append([f"`{line}`", f"{few.megabytes:.0f}", f"{many.megabytes:.0f}", outcome(is_flat)])
+        memory.append([case, f"{few.megabytes:.0f}", f"{many.megabytes:.0f}", outcome(is_flat)])
     header = ["Command", "At 1M (target 8)", "At 10M", "Target", "Times at 10M", "10M / 1M (target 12)"]
     yield table("Time, as a multiple of the floor", header, times)
     yield table("Peak memory in MB", ["Command", "At 1M", "At 10M", "Under 400, 600 and twice"], memory)
@@ -80,8 +104,12 @@ def joins(folder: Path, repeats: int) -> Iterator[str]:
     for case, line, store in cases:
         ours, floor = against_floor(line, store, repeats)
         ratio = ours.wall / floor.wall
-        rows.append([case, f"`{line}`", f"{ratio:.1f} ({outcome(ratio <= 10)})", f"{ours.megabytes:.0f}"])
-    yield table("Joins at 10 million records", ["Case", "Command", "Floors (target 10)", "MB"], rows)
+        rows.append(
+            [case, f"`{line}`", f"{ratio:.1f} ({outcome(ratio <= JOINED_TARGET)})", f"{ours.megabytes:.0f}"]
+        )
+    yield table(
+        "Joins at 10 million records", ["Case", "Command", f"Floors (target {JOINED_TARGET})", "MB"], rows
+    )
 
 
 def jobs(folder: Path, repeats: int) -> Iterator[str]:
@@ -132,7 +160,7 @@ def huge(folder: Path, _repeats: int) -> Iterator[str]:
     yield table("100 million records", ["Command", "Seconds", "MB (target 2,000)"], rows)
 
 
-PARTS = {part.__name__: part for part in (commands, joins, jobs, scaling, huge)}
+PARTS = {part.__name__: part for part in (small, commands, joins, jobs, scaling, huge)}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
