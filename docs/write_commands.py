@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from gvss_cli.cli.main import build_app
+from gvss_cli.cli.app import build_app
 
 _SHARED = ("Common", "Which records", "Which reward", "Intervals", "CI and cron")
 _INTRODUCTION = """# Command reference

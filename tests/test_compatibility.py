@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from gvss_cli.cli.main import build_app
+from gvss_cli.cli.app import build_app
 
 FROZEN = Path(__file__).with_name("frozen")
 RELEASED = json.loads((FROZEN / "release-0.1.json").read_text())

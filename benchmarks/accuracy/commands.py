@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 import gvss
 from benchmarks.accuracy.world import generator
-from gvss_cli.cli.main import build_app
+from gvss_cli.cli.app import build_app
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.results import Json
 

@@ -1,5 +1,6 @@
 """The commands. Each is a function of the API, which is imported only when it is run, so that --help is quick."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 START, STORE, ROUTING, MODELS, DIAGNOSIS = "Start here", "The store", "Routing", "Models", "Diagnosis"
@@ -172,3 +173,7 @@ COMMANDS = {
         "api.transfer.transfer", DIAGNOSIS, "Do injected failures look like real ones?", "--loss 10"
     ),
 }
+
+
+def named_command(words: Sequence[str]) -> str | None:
+    return next((name for name in COMMANDS if list(words[: name.count(" ") + 1]) == name.split()), None)

@@ -2,18 +2,12 @@
 
 import traceback
 
-import typer
-
-from gvss_cli.core.errors import GvssError, UsageError, file_error
+from gvss_cli.core.errors import GvssError, file_error
 
 
 def as_fault(error: Exception) -> GvssError:
     if isinstance(error, GvssError):
         return error
-    if isinstance(error, typer.TyperException):
-        context = getattr(error, "ctx", None)
-        path = context.command_path if context else "gvss"
-        return UsageError("usage", f"{error.format_message()}\nSee '{path} --help'.")
     if isinstance(error, OSError):
         return file_error(error)
     traceback.print_exception(error)

@@ -6,21 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, get_origin
-
-import typer
+from typing import Annotated, Any, get_args, get_origin
 
 from gvss_cli.api.operation import IGNORED, Option, declared, flag
 from gvss_cli.api.result import ErrorResult, Result
 from gvss_cli.api.workspace import Workspace
-from gvss_cli.cli.catalogue import Command
+from gvss_cli.cli.catalogue import COMMANDS
 from gvss_cli.cli.faults import as_fault
 from gvss_cli.cli.output import Format, show
 from gvss_cli.cli.terminal import for_the_terminal
 from gvss_cli.core.results import Notice
 
 _COMMON, _CI = "Common", "CI and cron"
-_KEYWORD, _MANY = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_POSITIONAL
+KEYWORD, _MANY = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_POSITIONAL
 
 
 def _common(
@@ -48,37 +46,80 @@ def _ci(
     """The files that are written whatever the verdict, and after an error too."""
 
 
-def callback(name: str, command: Command, line: Sequence[str]) -> Callable[..., None]:
-    """What typer calls. `line` is the whole command line."""
-    module, _, attribute = f"gvss_cli.{command.function}".rpartition(".")
-    function = getattr(import_module(module), attribute)
-    own, common, ci = (_declared(item) for item in (function, _common, _ci))
-    parameters = [*own, *ci * command.is_monitor, *common]
+class Call:
+    """A command, and the whole line that names it."""
 
-    def run(**values: Any) -> None:
-        form, is_quiet, files = values["format"], values["quiet"], [values.get(item.name) for item in ci]
+    def __init__(self, name: str, line: Sequence[str]) -> None:
+        self.name, self.line, self.command = name, line, COMMANDS[name]
+        module, _, attribute = f"gvss_cli.{self.command.function}".rpartition(".")
+        self.function = getattr(import_module(module), attribute)
+        self.own, self.ci = _declared(self.function), _declared(_ci) * self.command.is_monitor
+        self.parameters = [*self.own, *self.ci, *_declared(_common)]
+        self.options = {flag(item.name): item for item in self.parameters if item.kind is KEYWORD}
+
+    def plain_values(self) -> dict[str, Any] | None:
+        """What typer would make of the line, or None where it must be asked: for help, or about a mistake.
+
+        Loading typer takes half as long as a scan of ten million records, so a sound line does without it.
+        """
+        values = {item.name: default_of(item) for item in self.parameters}
+        places = [item for item in self.own if item.kind is not KEYWORD]
+        try:
+            for name, text in self._words():
+                item = self.options[name] if name else places[0] if places[0].kind is _MANY else places.pop(0)
+                if get_origin(kind := typed_as(item)) is list:
+                    values[item.name] = [*(values[item.name] or ()), _converted(text, get_args(kind)[0])]
+                else:
+                    values[item.name] = _converted(text, kind)
+        except (LookupError, ValueError):
+            return None
+        return None if inspect.Parameter.empty in values.values() else values
+
+    def run(self, values: dict[str, Any]) -> int:
+        name, own = self.name, self.own
+        form, files = values["format"], [values[item.name] for item in self.ci]
         arguments = [
-            value for item in own if item.kind is not _KEYWORD for value in _as_list(item, values[item.name])
+            value for item in own if item.kind is not KEYWORD for value in _as_list(item, values[item.name])
         ]
-        keywords = {item.name: values[item.name] for item in own if item.kind is _KEYWORD}
-        unused = [] if command.uses_store else [key for key in ("store", "config") if values[key]]
+        keywords = {item.name: values[item.name] for item in own if item.kind is KEYWORD}
+        unused = [] if self.command.uses_store else [key for key in ("store", "config") if values[key]]
         notices = [Notice(IGNORED, f"{flag(key)} has no effect on 'gvss {name}'.") for key in unused]
         try:
             with for_the_terminal(name, form) as extras:
                 store = Workspace(values["store"], config=values["config"])
-                result: Result = function(store, *arguments, **keywords, **extras)
+                result: Result = self.function(store, *arguments, **keywords, **extras)
         except Exception as error:
             fault = as_fault(error)
             _with_ci_files(name, ErrorResult.from_error(fault), files)
             raise fault from None
-        result = _with_ci_files(name, result.warned(*notices, *_repeated(parameters, line)), files)
-        show(result, form, is_quiet=is_quiet)
-        raise typer.Exit(result.exit_code)
+        result = _with_ci_files(name, result.warned(*notices, *self._repeated()), files)
+        show(result, form, is_quiet=values["quiet"])
+        return result.exit_code
 
-    run.__doc__ = inspect.cleandoc(function.__doc__).partition("\n\nIn Python")[0]
-    run.__signature__ = inspect.Signature(list(map(_for_typer, parameters)))  # type: ignore[attr-defined]
-    run.__annotations__ = {item.name: item.annotation for item in inspect.signature(run).parameters.values()}
-    return run
+    def _words(self) -> Iterator[tuple[str | None, str | None]]:
+        """Each option with its value, and each argument with None in front."""
+        words = iter(self.line[len(self.name.split()) :])
+        for word in words:
+            name, sign, text = word.partition("=")
+            if word == "--":
+                yield from ((None, argument) for argument in words)
+            elif word == "-" or not word.startswith("-"):
+                yield None, word
+            elif sign:
+                yield name, text
+            else:
+                yield name, next(words, None) if self._type_of(name) is not bool else None
+
+    def _type_of(self, name: str | None) -> Any:
+        return typed_as(self.options[name]) if name in self.options else bool
+
+    def _repeated(self) -> Iterator[Notice]:
+        """Options that take one value, and were given several."""
+        for name, count in Counter(name for name, _ in self._words()).items():
+            if count > 1 and (kind := self._type_of(name)) is not bool and get_origin(kind) is not list:
+                yield Notice(
+                    IGNORED, f"{name} takes one value and was given {count} times, so only the last is used."
+                )
 
 
 def _declared(function: Callable[..., object]) -> list[inspect.Parameter]:
@@ -89,7 +130,7 @@ def _as_list(parameter: inspect.Parameter, value: Any) -> list[Any]:
     return list(value or ()) if parameter.kind is _MANY else [value]
 
 
-def _typed_as(parameter: inspect.Parameter) -> Any:
+def typed_as(parameter: inspect.Parameter) -> Any:
     """Of the types that Python callers may give, the one that a command line can."""
     types = declared(parameter.annotation)[1]
     origins = [get_origin(member) or member for member in types]
@@ -99,37 +140,19 @@ def _typed_as(parameter: inspect.Parameter) -> Any:
     return list[one] if parameter.kind is _MANY else one  # type: ignore[valid-type]
 
 
-def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
-    option, kind = declared(parameter.annotation)[0] or Option(""), _typed_as(parameter)
-    default = False if kind is bool else None if parameter.kind is _MANY else parameter.default
-    # Paths are checked where they are opened, so that a bad one exits 4 and not 2.
-    shared: dict[str, Any] = {"help": option.help, "rich_help_panel": option.panel, "readable": False}
-    if parameter.kind is _KEYWORD:
-        # With no metavar typer shows `<bool>` after a flag, as if it took a value.
-        info = typer.Option(flag(parameter.name), metavar=option.metavar, **shared)
-    else:
-        info = typer.Argument(metavar=option.metavar or None, **shared)
-    hint = Annotated[kind | None if default is None else kind, info]  # type: ignore[valid-type]
-    return inspect.Parameter(parameter.name, _KEYWORD, default=default, annotation=hint)
+def default_of(parameter: inspect.Parameter) -> Any:
+    kind, default = typed_as(parameter), None if parameter.kind is _MANY else parameter.default
+    return False if kind is bool else Path(default) if kind is Path and isinstance(default, str) else default
 
 
-def _repeated(parameters: list[inspect.Parameter], line: Sequence[str]) -> Iterator[Notice]:
-    """Options that take one value, and were given several."""
-    kinds = {flag(item.name): _typed_as(item) for item in parameters if item.kind is _KEYWORD}
-    counts, words = Counter[str](), iter(line)
-    for word in words:
-        if word == "--":
-            break
-        name, sign, _ = word.partition("=")
-        if kinds.get(name, bool) is not bool:
-            counts[name] += get_origin(kinds[name]) is not list
-            if not sign:
-                next(words, None)
-    for name, count in counts.items():
-        if count > 1:
-            yield Notice(
-                IGNORED, f"{name} takes one value and was given {count} times, so only the last is used."
-            )
+def _converted(text: str | None, kind: Any) -> Any:
+    if kind is bool and text is None:
+        return True
+    if text and text.isprintable() and (kind in (str, Path) or (kind in (int, float) and text.isascii())):
+        return kind(text)
+    if text in get_args(kind):
+        return text
+    raise ValueError(text)
 
 
 def _with_ci_files(command: str, result: Result, files: list[Any]) -> Result:

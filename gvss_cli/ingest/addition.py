@@ -31,7 +31,7 @@ class Addition:
         # The rows that each source brought, new or not, by kind.
         self._spans: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
         self._first_seqs: list[int] = []
-        self._database = StoreDatabase(snapshot)
+        self._database = StoreDatabase(snapshot, staging.host)
         self._add(staging.drafts[QUARANTINE])
         for kind in RECORD_KINDS:
             if staging.drafts[kind].rows:

@@ -14,6 +14,7 @@ from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.staging import Reading, Staging
 from gvss_cli.ingest.tally import bad_rows_error
 from gvss_cli.store import data_files, log
+from gvss_cli.store.database import Database
 from gvss_cli.store.records import Records
 from gvss_cli.store.snapshot import Snapshot
 
@@ -28,19 +29,20 @@ def records_from_files(
     snapshot = Snapshot(scratch_folder())
     weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
     log.create(snapshot.path)
+    host = Database(threads=1)
     for number, (label, source) in enumerate(
         sides := {"baseline": baseline, "candidate": candidate}.items(), 1
     ):
         files = find_inputs([source], snapshot.path, notes, label)
-        _append(snapshot, files, replace(mapping, is_loose=True, id_prefix=f"{number}:"), notes)
+        reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{number}:"))
+        _append(snapshot, files, Staging(reading, snapshot.path, notes, host), notes)
     old, new = (str(source) if isinstance(source, str | os.PathLike) else label for label, source in sides)
-    records = Records(snapshot)
+    records = Records(snapshot, host)
     records.commit = None
     return records, (old, new)
 
 
-def _append(snapshot: Snapshot, files: list[Input], mapping: Mapping, notes: Notes) -> None:
-    staging = Staging(Reading(mapping), snapshot.path, notes)
+def _append(snapshot: Snapshot, files: list[Input], staging: Staging, notes: Notes) -> None:
     staging.stage(files, known=None)
     # Against an empty store at the same point, so that ids are not matched across paths.
     addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))

@@ -22,6 +22,7 @@ from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.tally import FileTally
 from gvss_cli.ingest.workers import Workers
 from gvss_cli.store import log
+from gvss_cli.store.database import Database
 from gvss_cli.store.schema import QUARANTINE, ROUTING, TABLES
 from gvss_cli.store.snapshot import Source
 
@@ -40,15 +41,15 @@ class Reading:
 
 
 class Staging:
-    def __init__(self, reading: Reading, scratch: Path, notes: Notes) -> None:
+    def __init__(self, reading: Reading, scratch: Path, notes: Notes, host: Database | None = None) -> None:
         if reading.mapping.origin is Origin.OBD:
             reading = replace(reading, mapping=open_bandit.with_columns(reading.mapping))
-        self.reading, self.notes = reading, notes
+        self.reading, self.notes, self.host = reading, notes, host
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []
         # Stored sources whose rows are treated as gone.
         self.superseded: list[Source] = []
-        self._workers = Workers(reading.mapping)
+        self._workers = Workers(reading.mapping, host)
         self._columns: dict[str, None] = {}
         self._paths_found: set[str] = set()
         self._must_find_paths = False

@@ -16,11 +16,13 @@ _MOST_WORKERS = 4
 class Workers:
     """Each thread has a database to itself, whose one thread keeps rows in order."""
 
-    def __init__(self, mapping: Mapping) -> None:
+    def __init__(self, mapping: Mapping, host: Database | None = None) -> None:
         self._mapping = mapping
         self._count = min(usable_cores(), _MOST_WORKERS)
         self._pool = ThreadPoolExecutor(self._count)
         self._idle: queue.SimpleQueue[Database] = queue.SimpleQueue()
+        if host:
+            self._idle.put(Database(threads=1, host=host))
 
     def converted(self, file: str, pieces: Iterable[Piece]) -> Iterator[Converted]:
         """In order. Few pieces are held at once."""

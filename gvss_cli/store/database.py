@@ -30,24 +30,24 @@ def usable_cores() -> int:
 
 
 class Database:
-    """A private in-memory database, with a scratch folder that goes when it does."""
+    """A private in-memory database, with a scratch folder that goes when it does.
 
-    def __init__(self, threads: int | None = None) -> None:
+    Starting one takes as long as a small command's queries, so steps that run in turn may share a `host`'s.
+    Each has temporary tables of its own.
+    """
+
+    def __init__(self, threads: int | None = None, host: "Database | None" = None) -> None:
         threads = threads or usable_cores()
-        self.scratch = scratch_folder()
-        self.connection = duckdb.connect(
-            config={
-                "threads": threads,
-                "temp_directory": str(self.scratch / "spill"),
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "enable_external_file_cache": False,
-            }
+        self.scratch, self._host = scratch_folder(), host
+        self.connection: duckdb.DuckDBPyConnection = (
+            host.connection.cursor() if host else _connect(threads, self.scratch)
         )
         self.close = weakref.finalize(self, _release, self.connection, self.scratch)
-        self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
-        define_hash(self.connection)
+        self.connection.execute(
+            f"SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET threads = {threads}"
+        )
+        if not host:
+            define_hash(self.connection)
         self._limit_memory(
             os.environ.get("GVSS_MEMORY_LIMIT") or f"{_MEMORY_MB + _MEMORY_MB_PER_THREAD * threads}MB"
         )
@@ -93,6 +93,19 @@ class Database:
             raise UsageError(
                 "bad_option", f"GVSS_MEMORY_LIMIT: '{limit}' is not a size. Write one like 2GB."
             ) from None
+
+
+def _connect(threads: int, scratch: Path) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={
+            "threads": threads,
+            "temp_directory": str(scratch / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+        }
+    )
 
 
 def _release(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:

@@ -24,9 +24,9 @@ Result = TypeVar("Result")
 class StoreDatabase(Database):
     """A database that reads a snapshot's files, and names the one that is damaged."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, host: Database | None = None) -> None:
         check_quickly(snapshot.path, snapshot.files.values())
-        super().__init__()
+        super().__init__(host=host)
         self.snapshot = snapshot
 
     def _blame_files(self, error: Exception) -> None:
@@ -42,8 +42,8 @@ class Records(StoreDatabase):
     `_draw`, a pseudo-random number from the id, or from `_seq` where there is none.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
+    def __init__(self, snapshot: Snapshot, host: Database | None = None) -> None:
+        super().__init__(snapshot, host)
         self.commit: int | None = snapshot.commit
         self._remembered: dict[Hashable, Any] = {}
         views = {stored_view(kind): f"FROM {stored_sql(snapshot, kind)}" for kind in TABLES}

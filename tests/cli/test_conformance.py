@@ -11,7 +11,7 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from gvss_cli.api.schema import json_schema, kinds
-from gvss_cli.cli.main import build_app
+from gvss_cli.cli.app import build_app
 from tests.cli.every_command import COMMANDS, arguments
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gvss_cli.cli.main import build_app, run
+from gvss_cli.cli.app import build_app
+from gvss_cli.cli.main import run
 from tests.logs import easy_hard
 
 

@@ -1,0 +1,82 @@
+"""The commands in typer, which writes the help and says what is wrong with a command line."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from gvss_cli import __version__
+from gvss_cli.api.operation import Option, declared, flag
+from gvss_cli.cli.catalogue import COMMANDS, MODELS, MODELS_SUMMARY, named_command
+from gvss_cli.cli.parsing import KEYWORD, Call, default_of, typed_as
+from gvss_cli.core.errors import Exit, UsageError
+
+_SUMMARY = "Turns image-generation routing logs into answers, or says that the evidence cannot answer."
+
+
+def build_app(line: Sequence[str] | None = None) -> typer.Typer:
+    """With a command line, only the command that it names is made whole, which starts faster."""
+    app = typer.Typer(help=_SUMMARY, epilog="Example: gvss demo", context_settings={"max_content_width": 100})
+    app.callback()(_root_options)
+    models = typer.Typer(help=MODELS_SUMMARY, epilog="Example: gvss models list")
+    named = named_command([word for word in line or () if not word.startswith("-")])
+    for name in [named] if named else COMMANDS:
+        command, is_whole = COMMANDS[name], bool(named) or line is None
+        group, panel = (models, None) if " " in name else (app, command.panel)
+        group.command(
+            name.split()[-1],
+            help=None if is_whole else command.summary,
+            epilog=f"Example: gvss {name} {command.example}".strip(),
+            rich_help_panel=panel,
+        )(_callback(Call(name, line or ())) if is_whole else lambda: None)
+    app.add_typer(models, name="models", rich_help_panel=MODELS)
+    return app
+
+
+def run_in_typer(line: list[str]) -> int:
+    try:
+        cli = typer.main.get_command(build_app(line))
+        return int(cli.main(line, prog_name="gvss", standalone_mode=False) or Exit.OK)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "gvss"
+        raise UsageError("usage", f"{error.format_message()}\nSee '{path} --help'.") from None
+
+
+def _callback(call: Call) -> Callable[..., None]:
+    def run(**values: Any) -> None:
+        raise typer.Exit(call.run(values))
+
+    run.__doc__ = inspect.cleandoc(call.function.__doc__).partition("\n\nIn Python")[0]
+    run.__signature__ = inspect.Signature(list(map(_for_typer, call.parameters)))  # type: ignore[attr-defined]
+    run.__annotations__ = {item.name: item.annotation for item in inspect.signature(run).parameters.values()}
+    return run
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    option, kind = declared(parameter.annotation)[0] or Option(""), typed_as(parameter)
+    default = default_of(parameter)
+    # Paths are checked where they are opened, so that a bad one exits 4 and not 2.
+    shared: dict[str, Any] = {"help": option.help, "rich_help_panel": option.panel, "readable": False}
+    if parameter.kind is KEYWORD:
+        # With no metavar typer shows `<bool>` after a flag, as if it took a value.
+        info = typer.Option(flag(parameter.name), metavar=option.metavar, **shared)
+    else:
+        info = typer.Argument(metavar=option.metavar or None, **shared)
+    hint = Annotated[kind | None if default is None else kind, info]  # type: ignore[valid-type]
+    return inspect.Parameter(parameter.name, KEYWORD, default=default, annotation=hint)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gvss {__version__}")
+        raise typer.Exit
+
+
+def _root_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Options of `gvss` itself; each acts through its callback."""
