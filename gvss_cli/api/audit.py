@@ -9,6 +9,7 @@ from gvss_cli.audit import run
 from gvss_cli.audit.instruments import label_findings
 from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.errors import Exit
+from gvss_cli.evidence.contents import label_sources
 from gvss_cli.render.monitors.audit import audit_signals
 from gvss_cli.render.pages.audit import audit_page
 
@@ -34,7 +35,8 @@ def audit(
             inquiry.notes, options, RewardOptions, IntervalOptions, when="on an audit of injection records"
         )
         found = Audit(
-            label_findings(inquiry.records, inquiry.filters), parameters=inquiry.filters.parameters()
+            label_findings(label_sources(inquiry.records, inquiry.filters)),
+            parameters=inquiry.filters.parameters(),
         )
     else:
         found = run.audit(inquiry.select(scoring), inquiry.settings, inquiry.confidence, inquiry.notes)

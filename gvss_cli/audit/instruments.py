@@ -5,13 +5,11 @@ from itertools import combinations
 
 from gvss_cli.audit.results import Finding, Severity
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.selection.instruments import evaluator_label
 from gvss_cli.evidence.selection.select import Selection, in_traffic
 from gvss_cli.evidence.selection.survey import Order, Stratum
-from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES, INJECTION
+from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES
 
 
 def version_findings(selection: Selection) -> Iterator[Finding]:
@@ -59,14 +57,7 @@ def _mixed(
     return Finding("mixed_versions", Severity.INFO, message, fix, evidence)
 
 
-def label_findings(records: Records, filters: Filters) -> list[Finding]:
-    sources = dict(
-        records.rows(f"""
-            SELECT label_source, count(*) FROM {INJECTION}
-            WHERE coalesce(failure_label, next_label) IS NOT NULL AND {records.filter_sql(INJECTION, filters)}
-            GROUP BY ALL ORDER BY ALL
-        """)
-    )
+def label_findings(sources: dict[str, int]) -> list[Finding]:
     own, total = (
         sum(n for name, n in sources.items() if name not in INDEPENDENT_LABEL_SOURCES),
         sum(sources.values()),

@@ -19,6 +19,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Missing
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
+from gvss_cli.evidence.contents import label_sources
 from gvss_cli.evidence.propensities.draws import is_testable
 from gvss_cli.evidence.request_counts import Counts, count_requests
 from gvss_cli.evidence.selection.select import Selection
@@ -89,7 +90,7 @@ def _known_versions(selection: Selection, settings: Settings) -> set[Versioned]:
 
 def _label_findings(selection: Selection) -> list[Finding]:
     try:
-        return label_findings(selection.records, selection.survey.filters)
+        return label_findings(label_sources(selection.records, selection.survey.filters))
     except UsageError:
         # The filter is on a field that only routing records have.
         return []

@@ -12,13 +12,12 @@ from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.evidence.confounding import BEFORE_CHANGE, confounded_pairs, short_providers
 from gvss_cli.evidence.coverage import CellCoverage
-from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Groups, scan
+from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Groups, reduce_log, usable_records
 from gvss_cli.evidence.periods import live_span
 from gvss_cli.evidence.selection.by_field import is_cut_after_choice
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.ope.bounds import Bounding
-from gvss_cli.ope.live import usable_records
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.target import Target
 from gvss_cli.ope.weights import Joint
@@ -90,7 +89,7 @@ def reweighted_samples(
         if c.task_cell in cells and (c.least_propensity or 1) < CERTAIN
     }
     spans = {action: live_span(selection, action) for _, action in drawn | confounded}
-    whole = scan(selection, usable_records(selection, Notes()), list(spans.values()), within_cells=True)
+    whole = reduce_log(selection, usable_records(selection, Notes()), list(spans.values()), within_cells=True)
     is_cut = is_cut_after_choice(selection.survey) or BEFORE_CHANGE in selection.survey.leaving_out
     short, samples = {} if is_cut else short_providers(selection, alpha), {}
     for action, span in spans.items():

@@ -16,6 +16,16 @@ def providers_of(records: Records, kind: str) -> set[str]:
     return {name or "" for (name,) in records.rows(query)} if records.count(kind) else set()
 
 
+def label_sources(records: Records, filters: Filters) -> dict[str, int]:
+    """How many injection records have a label, by its source."""
+    rows = records.rows(f"""
+        SELECT label_source, count(*) FROM injection
+        WHERE coalesce(failure_label, next_label) IS NOT NULL AND {records.filter_sql("injection", filters)}
+        GROUP BY ALL ORDER BY ALL
+    """)
+    return dict(rows)
+
+
 def every_cell(records: Records) -> set[str]:
     return {cell for (cell,) in records.rows("SELECT DISTINCT task_cell FROM routing")}
 

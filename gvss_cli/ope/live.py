@@ -8,10 +8,11 @@ import numpy as np
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Notes
-from gvss_cli.core.text import counted, listed
+from gvss_cli.core.text import listed
 from gvss_cli.core.times import from_micros, iso
+from gvss_cli.evidence.conditions import EVERY_RECORD
 from gvss_cli.evidence.ope.unit_means import UnitMeans
-from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Log, scan
+from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Log, reduce_log, usable_records
 from gvss_cli.evidence.periods import Span, live_span, shared_span
 from gvss_cli.evidence.propensities.draws import draws_of
 from gvss_cli.evidence.propensities.outages import Outage, outages
@@ -43,10 +44,10 @@ class LiveEvaluation:
     def values(self, policies: Sequence[Policy], draws: Draws | None = None) -> list[PolicyValue]:
         """`draws` spares a scan, where the caller has them."""
         reweights = not all(policy.is_logged for policy in policies)
-        condition = usable_records(self.selection, self.notes) if reweights else "true"
+        condition = usable_records(self.selection, self.notes) if reweights else EVERY_RECORD
         spans = [shared_span(live_span(self.selection, action) for action in p.actions) for p in policies]
         logs = {
-            column: scan(self.selection, condition, [span for span in spans if span], column)
+            column: reduce_log(self.selection, condition, [span for span in spans if span], column)
             for column in {policy.column for policy in policies}
         }
         refuted = self._refutation(draws, logs.get(None)) if reweights else None
@@ -96,7 +97,7 @@ class LiveEvaluation:
         """`span` is None where the policy's versions were never live together."""
         target, reward = Target(policy, log), self.selection.reward
         support, points = target.support(self.floor), estimate(target)
-        units = UnitMeans.of(self.selection.records, target) if log.parts else None
+        units = UnitMeans.of(self.selection.records, log, target.choices) if log.parts else None
         sample = units or Joint.of(log.groups, target.scale, target.fixed, target.thinning(whole_log=False))
         problem, mass, down = self._support_problem(target, support, points, span)
         bounding = Bounding(
@@ -231,23 +232,3 @@ class LiveEvaluation:
             )
         if self.floor and value.largest_weight is None:
             self.notes.warn("floor_broken", "Some propensities are below [routing] floor, so it is not used.")
-
-
-def usable_records(selection: Selection, notes: Notes) -> str:
-    """SQL for the records that can be reweighted."""
-    strata = selection.strata
-    lacking = sum(stratum.n - stratum.with_propensity for stratum in strata)
-    if not lacking or not selection.has_propensities:
-        return "true"
-    lacking, failed = selection.records.rows(
-        f"SELECT count(*), count(failure_status) FROM {selection.relation} WHERE propensity IS NULL"
-    )[0]
-    # Leaving out failures would flatter their providers, so those stay, as requests with no choice.
-    if 2 * failed > lacking or not lacking:
-        return "true"
-    notes.exclude("no_propensity", lacking)
-    notes.warn(
-        "missing_propensity",
-        f"Left out for having no propensity: {counted(lacking, 'record')}. The values describe the rest.",
-    )
-    return "propensity IS NOT NULL"

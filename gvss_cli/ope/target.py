@@ -30,16 +30,14 @@ class Target:
     def __init__(self, policy: Policy, log: Log) -> None:
         self.policy, self.log = policy, log
         self.cell_weight = log.by_cell(log.groups.weight)
-        self.choices = [None if policy.column else policy.choice(cell) for cell in log.cells]
-        self.keeps_logged: NDArray[np.bool_] = np.array(
-            [c is None and not policy.column for c in self.choices]
-        )
         # A column policy's probabilities are in the log's u already.
+        self.choices = {
+            cell: dict.fromkeys(log.actions, 1.0) if policy.column else policy.choice(cell)
+            for cell in log.cells
+        }
+        self.keeps_logged: NDArray[np.bool_] = np.array([c is None for c in self.choices.values()])
         self.probability: Floats = np.array(
-            [
-                [1.0 if policy.column else (c or {}).get(action, 0.0) for action in log.actions]
-                for c in self.choices
-            ]
+            [[(c or {}).get(action, 0.0) for action in log.actions] for c in self.choices.values()]
         )
 
     @cached_property
@@ -112,7 +110,7 @@ class Target:
         column_of = {action: column for column, action in enumerate(log.actions)}
         offered = self._offered()
         gaps, has_hole, limits = [], False, [1.0]
-        for row, (cell, choice) in enumerate(zip(log.cells, self.choices, strict=True)):
+        for row, (cell, choice) in enumerate(self.choices.items()):
             weight = self.cell_weight[row]
             listing = offered.get((cell, None), (0.0, 1.0))[0]
             for action, share in choice.items() if choice and weight else ():

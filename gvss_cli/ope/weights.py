@@ -2,27 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from gvss_cli.evidence.ope.weighted_groups import SCORE_BINS, UNKNOWN_BIN, Groups
 from gvss_cli.stats.histogram import Floats, Histogram, ratio
+from gvss_cli.stats.log_bins import Values, log_edges
 
-EDGES_PER_DOUBLING = 16
-SMALLEST_EDGE = 2.0**-7
 _SCORES = np.linspace(0, 1, SCORE_BINS + 1)
-
-
-class Values(NamedTuple):
-    values: Floats
-    mass: Floats
-
-    def histogram(self, shift: float = 0) -> Histogram:
-        """Of the values plus `shift`, which must make them non-negative."""
-        above = log_edges(max(self.values.max(initial=0), SMALLEST_EDGE))
-        edges = np.concatenate([-log_edges(shift)[:0:-1], above]) if shift else above
-        return Histogram(Histogram.of(self.values, self.mass, edges).mass, edges + shift)
 
 
 class Weighted(Protocol):
@@ -88,9 +76,3 @@ class Joint:
         w, worst, best, mass = self._points
         ends = ((w - centre) * ((1 - r if flipped else r) - baseline) for r in (worst, best))
         return Values(np.minimum(*ends), mass)
-
-
-def log_edges(top: float) -> Floats:
-    """0, then steps of about 4% that include 1, then `top` itself."""
-    first, last = np.log2(SMALLEST_EDGE) * EDGES_PER_DOUBLING, np.log2(top) * EDGES_PER_DOUBLING
-    return np.concatenate([[0], 2 ** (np.arange(first, last - 1e-6) / EDGES_PER_DOUBLING), [top]])

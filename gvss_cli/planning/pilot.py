@@ -7,11 +7,9 @@ import numpy as np
 
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.pilot_scores import own_prompts, shared_prompts
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.selection.versions import Versions
-from gvss_cli.evidence.tally import tally
-from gvss_cli.evidence.units import prompt_scores
 from gvss_cli.stats.histogram import PAIR_EDGES, Floats
 
 
@@ -42,28 +40,13 @@ def default_pilot(selection: Selection, versions: Versions) -> list[Versioned]:
 
 def pilot_of(selection: Selection, actions: Sequence[Versioned]) -> Pilot:
     """From the prompts that two versions share. With none, as if runs were independent, which is the most."""
-    scored = f"(FROM {prompt_scores(selection)} WHERE worst = best)"
-    first, last = (f"(FROM {scored} WHERE {action_sql(action)})" for action in (actions[0], actions[-1]))
     unit = selection.unit.name if selection.unit else None
-    pairs = f"""(
-        SELECT 0 AS everything, avg(a.worst - b.worst + 1) / 2 AS worst, avg(a.worst - b.worst + 1) / 2 AS best,
-               avg(a.worst) AS baseline, 1::DOUBLE AS weight, true AS present
-        FROM {first} a JOIN {last} b USING (task_cell, prompt_id)
-        GROUP BY {"a._unit" if unit else "task_cell, prompt_id"}
-    )"""
-    shared = (
-        tally(selection.records, pairs, ["everything"], PAIR_EDGES, ["baseline"])
-        if len(actions) > 1
-        else None
-    )
+    shared = shared_prompts(selection, actions[0], actions[-1]) if len(actions) > 1 else None
     if shared and shared.keys:
         mass, mean = shared.weighted.worst.mass[0], float(shared.mean("baseline")[0])
         law = (mass + mass[::-1]) / 2 / mass.sum()
         return Pilot(law, list(map(str, actions)), round(mass.sum()), True, mean, unit)
-    if unit:
-        last = f"""(SELECT '' AS task_cell, avg(worst) AS worst, avg(best) AS best, true AS present
-                    FROM {last} GROUP BY _unit)"""
-    alone = tally(selection.records, f"(SELECT *, 1::DOUBLE AS weight FROM {last})", ["task_cell"])
+    alone = own_prompts(selection, actions[-1])
     by_cell = [
         np.convolve(mass, mass[::-1]) / mass.sum() for mass in alone.weighted.worst.mass if mass.sum() > 1
     ]

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gvss_cli.ope.target import Target
-from gvss_cli.ope.weights import EDGES_PER_DOUBLING, SMALLEST_EDGE, Values
+from gvss_cli.evidence.ope.choices import Choices, with_choices
+from gvss_cli.evidence.ope.weighted_groups import Log
 from gvss_cli.stats.histogram import ratio
+from gvss_cli.stats.log_bins import EDGES_PER_DOUBLING, SMALLEST_EDGE, Values
 from gvss_cli.store.records import Records
-from gvss_cli.store.sql_text import literal, one_of
+from gvss_cli.store.sql_text import literal
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,8 @@ class UnitMeans:
     table: str
 
     @classmethod
-    def of(cls, records: Records, target: Target) -> "UnitMeans":
-        log = target.log
-        shares = ", ".join(
-            f"({literal(log.cells[row])}, {literal(log.actions[column].name)}, "
-            f"{literal(log.actions[column].version)}, {literal(float(target.probability[row, column]))})"
-            for row, column in zip(*np.nonzero(target.probability), strict=True)
-        )
-        kept = [cell for cell, keeps in zip(log.cells, target.keeps_logged, strict=True) if keeps]
+    def of(cls, records: Records, log: Log, choices: Choices) -> "UnitMeans":
+        assert log.parts
         terms = {
             "w": "w",
             "wr": "w * coalesce(score, 0)",
@@ -44,12 +39,9 @@ class UnitMeans:
             records,
             records.table(f"""
                 SELECT sum(weight) AS mass, {means} FROM (
-                    SELECT _unit, weight, score, CASE WHEN {one_of("task_cell", kept) if kept else "false"} THEN 1
-                           ELSE coalesce(_chance, 0) * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
-                    FROM {log.parts} LEFT JOIN (VALUES {shares or "('', '', '', 0.0)"})
-                        chosen(_cell, _provider, _version, _chance)
-                    ON task_cell = _cell AND provider = _provider
-                       AND provider_version IS NOT DISTINCT FROM _version::VARCHAR
+                    SELECT _unit, weight, score, CASE WHEN _keeps_logged THEN 1
+                           ELSE _chance * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
+                    FROM {with_choices(log.parts, choices)}
                 ) part GROUP BY _unit
             """),
         )

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition
 from gvss_cli.evidence.periods import Span
 from gvss_cli.evidence.propensities.offers import Chance, chances, offered
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
@@ -97,9 +99,29 @@ class Log:
         return np.bincount(slot, values, shape[0] * shape[1]).astype(float).reshape(shape)
 
 
-def scan(
+def usable_records(selection: Selection, notes: Notes) -> Condition:
+    """The records that can be reweighted."""
+    strata = selection.strata
+    lacking = sum(stratum.n - stratum.with_propensity for stratum in strata)
+    if not lacking or not selection.has_propensities:
+        return EVERY_RECORD
+    lacking, failed = selection.records.rows(
+        f"SELECT count(*), count(failure_status) FROM {selection.relation} WHERE propensity IS NULL"
+    )[0]
+    # Leaving out failures would flatter their providers, so those stay, as requests with no choice.
+    if 2 * failed > lacking or not lacking:
+        return EVERY_RECORD
+    notes.exclude("no_propensity", lacking)
+    notes.warn(
+        "missing_propensity",
+        f"Left out for having no propensity: {counted(lacking, 'record')}. The values describe the rest.",
+    )
+    return Condition("propensity IS NOT NULL")
+
+
+def reduce_log(
     selection: Selection,
-    condition: str,
+    condition: Condition,
     spans: Sequence[Span],
     column: str | None = None,
     *,
@@ -117,7 +139,7 @@ def scan(
     has_chances = records.has("routing", "probabilities") and not column
     unlisted, parts = "probabilities IS NULL" if has_chances else "true", None
     if selection.unit:
-        usable = selection if condition == "true" else selection.where(condition)
+        usable = selection if condition == EVERY_RECORD else selection.where(condition)
         relation = f"""(
             SELECT * REPLACE (weight * _share AS weight) FROM {with_shares(usable, within_cells=within_cells)}
             WHERE weight > 0
