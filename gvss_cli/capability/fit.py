@@ -6,7 +6,7 @@ from datetime import datetime
 
 from gvss_cli.capability.cells import cell_capability
 from gvss_cli.capability.limits import Caps, eligibility
-from gvss_cli.changes.regime_start import cut_at, fit_of, note_passing, was_undone
+from gvss_cli.changes.regime_start import cut_at, note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring, Traffic
@@ -14,23 +14,22 @@ from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Window
-from gvss_cli.evidence.confounding import BEFORE_CHANGE
+from gvss_cli.evidence.conditions import of_version
 from gvss_cli.evidence.model_records import (
-    COLUMNS_READ,
-    beyond_sql,
     filter_parameters,
+    fit_of,
     fit_window,
-    records_used,
+    used_by_version,
+    without_earlier,
 )
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
-from gvss_cli.evidence.selection.survey import Survey, action_sql
+from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Fitted
 from gvss_cli.models.saved_question import scoring_key, unit_parameters
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
-from gvss_cli.store.sql_text import all_of
 
 METHOD_VERSION = 1
 
@@ -50,10 +49,7 @@ def fit_capability(
     inquiry.notes.absorb(notes)
 
     cells = cell_capability(selection, inquiry.confidence, inquiry.notes, per_action=True)
-    which = " ".join(f"WHEN {action_sql(plan.action)} THEN {index}" for index, plan in enumerate(plans))
-    used = (
-        records_used(inquiry.records, selection.relation, COLUMNS_READ, f"CASE {which} END") if plans else {}
-    )
+    used = used_by_version(selection)
     parameters = filter_parameters(inquiry.filters) | {
         "alpha": inquiry.confidence.alpha,
         "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
@@ -63,8 +59,8 @@ def fit_capability(
     parameters |= unit_parameters(selection)
     limits = Caps.of(inquiry.settings, max_cost)
     allowed, fitted = eligibility(selection, limits, inquiry.notes), []
-    for index, plan in enumerate(plans):
-        if index not in used:
+    for plan in plans:
+        if plan.action not in used:
             continue
         own = [
             vars(cell) | {"eligible": not breach, "breach": breach}
@@ -79,7 +75,7 @@ def fit_capability(
             version_key=plan.version_key,
             parameters=parameters | limits.parameters() | {"cells": [cell["task_cell"] for cell in own]},
             window=plan.window,
-            used=used[index],
+            used=used[plan.action],
             tables={"utility": selection.reward.definition, "cells": own},
         )
         fitted.append(inquiry.registry.save(draft))
@@ -108,8 +104,7 @@ def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str
 
 
 def _after_changes(survey: Survey, plans: list[_Plan]) -> Survey:
-    cuts = (f"NOT {action_sql(p.action)} OR {beyond_sql(p.window.after)}" for p in plans if p.window.after)
-    return survey.keeping(all_of(cuts), BEFORE_CHANGE)
+    return without_earlier(survey, {of_version(p.action): p.window.after for p in plans if p.window.after})
 
 
 def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, plans: list[_Plan]) -> _Plan:
@@ -136,7 +131,7 @@ def _after_last_change(inquiry: Inquiry, selection: Selection, plan: _Plan, plan
             f"{plan.action} has changed ({moved}) since {parent['id']} was fitted, so the new model uses only the "
             "later records.",
         )
-    return replace(plan, window=replace(plan.window, after=cut_at(last, records, earlier)))
+    return replace(plan, window=replace(plan.window, after=cut_at(last, selection, earlier)))
 
 
 def _version_key(selection: Selection, action: Versioned) -> Json:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gvss_cli.capability.cells import CellCapability, cell_capability
-from gvss_cli.changes.regime_start import fit_of
 from gvss_cli.changes.rewards import ModelChange, model_history
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
@@ -14,18 +13,25 @@ from gvss_cli.core.question import Confidence, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.windows import Window
-from gvss_cli.evidence.daily import Fit
-from gvss_cli.evidence.model_records import after_validity_sql, has_later, used_sql
-from gvss_cli.evidence.selection.reward import FAILED, reward_for
+from gvss_cli.evidence.conditions import Condition, of_provider, passing
+from gvss_cli.evidence.model_records import (
+    Fit,
+    after_validity,
+    fit_of,
+    has_later,
+    has_routing,
+    used_in,
+    with_version_key,
+)
+from gvss_cli.evidence.selection.reward import reward_for
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
-from gvss_cli.evidence.selection.survey import Side, Survey, action_sql
+from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.results import CellDifference, Overall, Rules
 from gvss_cli.models.contract import Check, Judgement, Kind, Status
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings
-from gvss_cli.store.schema import OUTCOME
-from gvss_cli.store.sql_text import all_of, equals, literal
+from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _FITTED, _LATER = Versioned("fitted"), Versioned("later")
 _VERSION_FIELDS = ("provider_version", "evaluator", "evaluator_version", "encoder_version")
@@ -99,13 +105,13 @@ class _Model:
         is_own = inquiry.registry.holds(self.artifact)
         if is_own and key == self.key:
             return self._over_time(window)
-        later = [self._having(key), inquiry.records.filter_sql("routing", inquiry.filters)]
+        later = self._having(key) & passing(inquiry.records, ROUTING, inquiry.filters)
         if key == self.key:
-            later.append(after_validity_sql(self.artifact))
-        sides = [Side(_LATER, all_of(later))]
+            later &= after_validity(self.artifact)
+        sides = [Side(_LATER, later)]
         if is_own:
-            sides.insert(0, Side(_FITTED, all_of([self._having(self.key), used_sql(window)])))
-        if not inquiry.records.rows(f"SELECT 1 FROM routing WHERE {all_of(later)} LIMIT 1"):
+            sides.insert(0, Side(_FITTED, self._having(self.key) & used_in(window)))
+        if not has_routing(inquiry.records, later):
             return _Shift()
         selection = self._selection_of(sides)
         if not selection or _LATER not in selection.actions:
@@ -119,7 +125,7 @@ class _Model:
         records = self.inquiry.records
         if not (fit := fit_of(records, window)):
             return _Shift()
-        fit = Fit(all_of([fit.later, records.filter_sql("routing", self.inquiry.filters)]), used_sql(window))
+        fit = Fit(fit.later & passing(records, ROUTING, self.inquiry.filters), used_in(window))
         selection, action = self._scored_alike, self.action
         if not selection:
             selection, action = self._selection_of([Side(_FITTED, self._having(self.key))]), _FITTED
@@ -141,7 +147,7 @@ class _Model:
             self.survey.reward,
             sides,
             self.evaluator,
-            only=f"provider = {literal(self.key['provider'])}",
+            only=str(of_provider(self.key["provider"])),
             unit=self.settings.unit,
         )
         try:
@@ -175,26 +181,16 @@ class _Model:
         is_rescored = self.inquiry.registry.holds(self.artifact) and has_later(records, OUTCOME, window)
         if not is_rescored or (selection := self._scored_alike) is None:
             return ()
-        used = selection.where(used_sql(window))
-        cells = records.once(("capability", used.relation), lambda: self._capability(used))
+        used = selection.where(used_in(window))
+        cells = used.once("capability", lambda: self._capability(used))
         return self._by_intervals(used, (cell for cell in cells if cell.action == self.action)).moved
 
     def _capability(self, selection: Selection) -> list[CellCapability]:
         confidence = self.inquiry.confidence
         return cell_capability(selection, replace(confidence, method=confidence.method or Method.ANYTIME))
 
-    def _having(self, key: Json) -> str:
-        if self.filters.pool_versions:
-            return f"provider = {literal(key['provider'])}"
-        conditions = [
-            action_sql(Versioned(key["provider"], key["provider_version"])),
-            equals("encoder_version", key["encoder_version"]),
-        ]
-        scored_alike = all_of(equals(field, key[field]) for field in ("evaluator", "evaluator_version"))
-        is_unscored = f"{FAILED} OR (coalesce(evaluator, evaluator_version) IS NULL AND reward IS NULL)"
-        if (self.key["utility"] or {}).get("metric") not in ("cost", "latency"):
-            conditions.append(f"({scored_alike}) OR {is_unscored}")
-        return all_of(conditions)
+    def _having(self, key: Json) -> Condition:
+        return of_provider(key["provider"]) if self.filters.pool_versions else with_version_key(key)
 
     def _across_versions(self, selection: Selection) -> _Shift:
         # The cells, the overall and the scan can each prove a change.

@@ -8,10 +8,7 @@ from gvss_cli.changes.rewards import ModelChange
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Boundary, Window
-from gvss_cli.evidence.daily import Fit
-from gvss_cli.evidence.model_records import has_later, later_sql
-from gvss_cli.store.records import Records
-from gvss_cli.store.schema import ROUTING
+from gvss_cli.evidence.selection.select import Selection
 
 # More records may move a change's likeliest day by about this much.
 _SAME_CHANGE = timedelta(days=2)
@@ -24,16 +21,10 @@ class DatedChange(Protocol):
     def lasted(self) -> bool: ...
 
 
-def fit_of(records: Records, window: Window | None) -> Fit | None:
-    """None where no routing record can be later than the window."""
-    is_followed = window and (window.end.time or has_later(records, ROUTING, window))
-    return Fit(later_sql(window)) if window and is_followed else None
-
-
-def cut_at(change: ModelChange, records: Records, fitted: Window | None) -> Boundary:
-    return (
-        fitted.end if fitted and not change.change_time else Boundary(records.commit or 0, change.change_time)
-    )
+def cut_at(change: ModelChange, selection: Selection, fitted: Window | None) -> Boundary:
+    if fitted and not change.change_time:
+        return fitted.end
+    return Boundary(selection.records.commit or 0, change.change_time)
 
 
 def was_undone(cut: datetime, changes: Iterable[DatedChange]) -> bool:

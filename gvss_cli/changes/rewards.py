@@ -10,7 +10,8 @@ from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
-from gvss_cli.evidence.daily import DailyScores, Fit, daily_scores
+from gvss_cli.evidence.daily import DailyScores, daily_scores
+from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.stats.days import Flags

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Filters
+from gvss_cli.store.records import Records
 from gvss_cli.store.sql_text import equals, literal
 
 
@@ -27,6 +29,10 @@ class Condition:
 
 
 EVERY_RECORD = Condition("true")
+
+
+def passing(records: Records, kind: str, filters: Filters) -> Condition:
+    return Condition(records.filter_sql(kind, filters))
 
 
 def of_provider(name: str | None) -> Condition:

@@ -1,32 +1,26 @@
 """Each version's scores by day and cell: the one reduction behind every test for change in rewards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.times import from_micros
 from gvss_cli.evidence.confounding import confounded_cells
+from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import Tally, tally
 from gvss_cli.evidence.units import DAY, PAIR_KEYS, merged_units
 from gvss_cli.stats.days import Calendar
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 from gvss_cli.stats.scan import PERIOD_SECONDS
+from gvss_cli.store.sql_text import literal
 
 # Coarser than elsewhere, since there is a histogram for every day.
 _EDGES = np.linspace(0, 1, 17)
 _UNDATED = -(2**28)
-
-
-class Fit(NamedTuple):
-    """Conditions for the records that came after a model and, of the rest, for those that it used."""
-
-    later: str
-    used: str = "true"
 
 
 @dataclass(frozen=True)
@@ -74,6 +68,15 @@ def hourly_scores(selection: Selection, action: Versioned) -> tuple[DailyScores,
     hours = _periods(tallied, action)
     grid = _grid(selection, tallied, action, hours, np.full(len(hours), np.nan), [False] * len(hours))
     return grid, [from_micros(hour * 3600 * 1_000_000) for hour in hours]
+
+
+def as_one_version(selection: Selection, label: Versioned) -> Selection:
+    """With no propensities, so that nothing is reweighted."""
+    renamed = f"{literal(label.name)} AS provider, {literal(label.version)}::VARCHAR AS provider_version"
+    strata = [replace(stratum, action=label, with_propensity=0) for stratum in selection.strata]
+    return replace(
+        selection, relation=f"(SELECT * REPLACE ({renamed}) FROM {selection.relation})", strata=strata
+    )
 
 
 def _tally(selection: Selection, period: str) -> Tally:

@@ -1,17 +1,25 @@
 """Which records a model used, and which came later."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
+from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
-from gvss_cli.evidence.conditions import EVERY_RECORD, Condition
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
+from gvss_cli.evidence.confounding import BEFORE_CHANGE
+from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
-from gvss_cli.store.sql_text import literal
+from gvss_cli.store.schema import ROUTING
+from gvss_cli.store.sql_text import all_of, equals, literal
 
 # What a fit to routing records reads of each.
-COLUMNS_READ = (
+_COLUMNS_READ = (
     "task_cell",
     "prompt_id",
     "score",
@@ -21,6 +29,13 @@ COLUMNS_READ = (
     "latency",
     "failure_status",
 )
+
+
+class Fit(NamedTuple):
+    """The records that came after a model and, of the rest, those that it used."""
+
+    later: Condition
+    used: Condition = EVERY_RECORD
 
 
 def fit_window(records: Records, filters: Filters, settled_before: datetime | None = None) -> Window:
@@ -62,6 +77,17 @@ def after_validity(artifact: Json, *, undated: bool = True) -> Condition:
     return Condition(f"CASE WHEN time IS NULL THEN {literal(undated)} ELSE {dated} END")
 
 
+def with_version_key(key: Json) -> Condition:
+    """The routing records of a capability model's version, encoder and evaluator."""
+    served = of_version(Versioned(key["provider"], key["provider_version"]))
+    served &= Condition(equals("encoder_version", key["encoder_version"]))
+    if (key["utility"] or {}).get("metric") in ("cost", "latency"):
+        return served
+    scored_alike = all_of(equals(field, key[field]) for field in ("evaluator", "evaluator_version"))
+    is_unscored = f"{FAILED} OR (coalesce(evaluator, evaluator_version) IS NULL AND reward IS NULL)"
+    return served & Condition(f"({scored_alike}) OR {is_unscored}")
+
+
 def beyond_sql(boundary: Boundary | None) -> str:
     return str(beyond(boundary))
 
@@ -80,6 +106,39 @@ def after_validity_sql(artifact: Json, *, undated: bool = True) -> str:
 
 def has_later(records: Records, kind: str, window: Window) -> bool:
     return any(file.last_commit > window.end.commit for file in records.snapshot.files_of(kind))
+
+
+def has_routing(records: Records, condition: Condition) -> bool:
+    return bool(records.rows(f"SELECT 1 FROM routing WHERE {condition} LIMIT 1"))
+
+
+def fit_of(records: Records, window: Window | None) -> Fit | None:
+    """None where no routing record can be later than the window."""
+    is_followed = window and (window.end.time or has_later(records, ROUTING, window))
+    return Fit(later_than(window)) if window and is_followed else None
+
+
+def without_earlier(survey: Survey, cuts: Mapping[Condition, Boundary]) -> Survey:
+    """Of the records that meet each condition, only those beyond its boundary stay."""
+    kept = all_of(str(~whose | beyond(boundary)) for whose, boundary in cuts.items())
+    return survey.keeping(kept, BEFORE_CHANGE) if cuts else survey
+
+
+def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:
+    ((micros,),) = records.rows_once(f"SELECT epoch_us(min(time)) FROM routing WHERE {beyond(boundary)}")
+    return None if micros is None else from_micros(micros)
+
+
+def used_together(selection: Selection) -> RecordsUsed:
+    columns = ("provider", "provider_version", *_COLUMNS_READ)
+    return records_used(selection.records, selection.relation, columns)[0]
+
+
+def used_by_version(selection: Selection) -> dict[Versioned, RecordsUsed]:
+    actions = selection.actions
+    which = " ".join(f"WHEN {of_version(action)} THEN {index}" for index, action in enumerate(actions))
+    found = records_used(selection.records, selection.relation, _COLUMNS_READ, f"CASE {which} END")
+    return {action: found[index] for index, action in enumerate(actions) if index in found}
 
 
 def records_used(

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.confounding import confounded_cells
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import Tally, tally
@@ -49,9 +50,9 @@ class Scores:
         return Scores(self.tallied.at([(cell, *action, *more) for cell, action in pairs]))
 
 
-def pair_scores(selection: Selection, period: str | None = None) -> Scores:
-    """With `period`, an expression, that is a last key."""
-    units = evidence_units(selection, confounded_cells(selection), period)
+def pair_scores(selection: Selection, split: Condition | None = None) -> Scores:
+    """With `split`, whether the records meet it is a last key."""
+    units = evidence_units(selection, confounded_cells(selection), str(split) if split else None)
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
-    keys = [*PAIR_KEYS, *["period"] * bool(period)]
+    keys = [*PAIR_KEYS, *["period"] * bool(split)]
     return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))

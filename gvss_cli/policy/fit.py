@@ -5,21 +5,21 @@ from pathlib import Path
 
 from gvss_cli.capability.limits import Caps, eligibility
 from gvss_cli.capability.priors import read_priors
-from gvss_cli.changes.regime_start import fit_of, note_passing, was_undone
+from gvss_cli.changes.regime_start import note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
-from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, Window
+from gvss_cli.evidence.holdout import held_back
 from gvss_cli.evidence.model_records import (
-    COLUMNS_READ,
-    beyond_sql,
     filter_parameters,
+    first_time_beyond,
+    fit_of,
     fit_window,
-    records_used,
+    used_together,
 )
 from gvss_cli.evidence.pair_scores import Pair
 from gvss_cli.evidence.selection.candidates import current_versions, warn_of_departures
@@ -33,7 +33,6 @@ from gvss_cli.models.saved_question import scoring_key, unit_parameters
 from gvss_cli.policy.records import (
     after_changes,
     changes_as_json,
-    held_back_sql,
     knows_commits,
     lasting_changes,
     saved_changes,
@@ -65,10 +64,10 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     recipe = _recipe(inquiry, selection, request)
     split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}
     if request.holdout:
-        held_back = held_back_sql(
+        held = held_back(
             inquiry.records, request.holdout, split_by.get("holdout_unit"), is_suite=selection.is_suite
         )
-        survey = survey.keeping(f"NOT {held_back}", "holdout")
+        survey = survey.keeping(~held, "holdout")
         selection = select(survey, notes := Notes())
 
     key = scoring_key(selection)
@@ -92,9 +91,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
         version_key={"providers": list(map(str, recipe.actions))} | key,
         parameters=parameters | {"changes": changes_as_json(changes)},
         window=fit_window(inquiry.records, inquiry.filters, scoring.settled_before),
-        used=records_used(
-            inquiry.records, selection.relation, ("provider", "provider_version", *COLUMNS_READ)
-        )[0],
+        used=used_together(selection),
         tables={"utility": selection.reward.definition} | vars(table),
     )
     return _saved(inquiry, draft)
@@ -151,9 +148,8 @@ def _still_in_force(
     def is_undone(action: Versioned, cut: Boundary) -> bool:
         if all(change.lasted for change in whole[action]):
             return False
-        first = f"SELECT epoch_us(min(time)) FROM routing WHERE {beyond_sql(cut)}"
-        micros = inquiry.records.rows_once(first)[0][0]
-        return micros is not None and was_undone(cut.time or from_micros(micros), whole[action])
+        first = first_time_beyond(inquiry.records, cut)
+        return first is not None and was_undone(cut.time or first, whole[action])
 
     return {pair: cut for pair, cut in cuts.items() if not is_undone(pair[1], cut)}
 

@@ -16,7 +16,8 @@ from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.times import iso
-from gvss_cli.evidence.daily import DailyScores, daily_scores, hourly_scores
+from gvss_cli.evidence.conditions import dated_from
+from gvss_cli.evidence.daily import DailyScores, as_one_version, daily_scores, hourly_scores
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
@@ -24,7 +25,6 @@ from gvss_cli.stats.days import Calendar, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
 from gvss_cli.stats.scan import PERIOD_SECONDS
-from gvss_cli.store.sql_text import literal
 
 _ROUTER = Versioned("router")
 
@@ -51,7 +51,7 @@ def held_since_last_change(
     since, what = last
     survey = selection.survey.asking(replace(selection.survey.scoring, traffic=selection.traffic))
     try:
-        recent = select(survey.keeping(f"time >= {literal(since)}", "earlier"), Notes())
+        recent = select(survey.keeping(dated_from(since), "earlier"), Notes())
         judged = judge_policies(replace(inquiry, notes=Notes()), recent, list(decided), Caps())
         verdicts = [value.verdict_on_gain(required) for value in judged]
     except NoEvidenceError:
@@ -88,21 +88,12 @@ def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[t
         found = changes_in(daily, alpha, margin, scale)
         yield from ((times[change.start], f"The rewards of {action}") for change in found if change.lasted)
     if not selection.is_suite:
-        daily, times = scores_of(_as_one_provider(selection), _ROUTER)
+        daily, times = scores_of(as_one_version(selection, _ROUTER), _ROUTER)
         for what, found in (
             ("What the router earns", changes_in(daily, alpha, margin, scale)),
             ("The mix of cells", _changes_in_mix(daily, alpha, gate.tv_margin)),
         ):
             yield from ((times[change.start], what) for change in found if change.lasted)
-
-
-def _as_one_provider(selection: Selection) -> Selection:
-    """With no propensities, so that nothing is reweighted."""
-    renamed = f"{literal(_ROUTER.name)} AS provider, NULL::VARCHAR AS provider_version"
-    strata = [replace(stratum, action=_ROUTER, with_propensity=0) for stratum in selection.strata]
-    return replace(
-        selection, relation=f"(SELECT * REPLACE ({renamed}) FROM {selection.relation})", strata=strata
-    )
 
 
 def _changes_in_mix(daily: DailyScores, alpha: float, tv_margin: float) -> list[Found]:

@@ -15,8 +15,8 @@ from gvss_cli.core.question import Filters, Method, Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.windows import Boundary, Window
-from gvss_cli.evidence.daily import Fit
-from gvss_cli.evidence.model_records import has_later
+from gvss_cli.evidence.conditions import passing
+from gvss_cli.evidence.model_records import Fit, has_later
 from gvss_cli.evidence.pair_scores import Pair, Scores, pair_scores
 from gvss_cli.evidence.selection.candidates import current_versions, versions_in_use
 from gvss_cli.evidence.selection.reward import reward_for
@@ -25,10 +25,10 @@ from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Check, Judgement, Kind, Status
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
-from gvss_cli.policy.records import after_changes, after_policy_sql, lasting_changes, saved_changes
+from gvss_cli.policy.records import after_changes, after_policy, lasting_changes, saved_changes
 from gvss_cli.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.store.schema import OUTCOME
+from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _REFIT = "Run 'gvss fit policy'."
 # Half of the error level goes to the scan for changes, and a quarter to each other test.
@@ -53,9 +53,9 @@ class _Review:
     def __init__(self, check: Check, artifact: Json) -> None:
         self.check, self.artifact, self.key = check, artifact, artifact["version_key"]
         self.offered = [Versioned.parse(name) for name in self.key["providers"]]
-        self.later_sql = after_policy_sql(check.registry, artifact, undated=True)
+        self.is_later = after_policy(check.registry, artifact, undated=True)
         self.selection = self._select()
-        self.scores = pair_scores(self.selection, self.later_sql)
+        self.scores = pair_scores(self.selection, self.is_later)
         self.cells = sorted({cell for cell, _ in self.scores.pairs})
         self.later: Counter[str] = Counter()
         self.traffic: Counter[str] = Counter()
@@ -75,8 +75,7 @@ class _Review:
         settings = saved_settings(check.settings, artifact, check.unit)
         survey = survey_routing(check.records, settings, saved_population(artifact), scoring)
         if replace(check.filters, pool_versions=False) != Filters():
-            wanted = check.records.filter_sql("routing", check.filters)
-            survey = survey.keeping(f"(NOT {self.later_sql} OR {wanted})", "where")
+            survey = survey.keeping(~self.is_later | passing(check.records, ROUTING, check.filters), "where")
         if check.registry.holds(self.artifact):
             survey = after_changes(survey, saved_changes(self.artifact))
         self.survey = survey
@@ -99,7 +98,7 @@ class _Review:
     def histories(self) -> dict[Versioned, ModelHistory]:
         alpha, margin = self.check.confidence.alpha / 2 / len(self.offered), self.check.settings.gate.margin
         return {
-            action: model_history(self.selection, action, alpha, margin, Fit(self.later_sql))
+            action: model_history(self.selection, action, alpha, margin, Fit(self.is_later))
             for action in self.offered
             if self.later.total()
         }
@@ -143,7 +142,7 @@ class _Review:
             for cell in lost
             if lost[cell] > margin.at(best[cell], scale)
         ]
-        later = self.selection.where(self.later_sql)
+        later = self.selection.where(self.is_later)
         allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())
         return found + [
             (cell, f"{action} breaks a limit")

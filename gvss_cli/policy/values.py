@@ -17,7 +17,7 @@ from gvss_cli.models.registry import names_a_model
 from gvss_cli.ope.evaluate import evaluate
 from gvss_cli.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
 from gvss_cli.ope.results import Estimators, Gain, PolicyValue
-from gvss_cli.policy.records import unseen_sql
+from gvss_cli.policy.records import unseen_by
 
 FITTED_ON = "fitted_on"
 
@@ -106,9 +106,7 @@ def _on_unseen_records(inquiry: Inquiry, whole: Selection, policy: Policy, artif
     survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
     total, own = sum(stratum.n for stratum in whole.strata), Notes()
     try:
-        unseen = select(
-            survey.keeping(unseen_sql(inquiry.records, inquiry.registry, artifact), FITTED_ON), Notes()
-        )
+        unseen = select(survey.keeping(unseen_by(inquiry, artifact), FITTED_ON), Notes())
     except NoEvidenceError:
         return _unjudged(whole, policy, total)
     (value,) = _evaluate(inquiry, unseen, [policy], own)

@@ -11,9 +11,9 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from gvss_cli.evidence.holdout import held_back
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.strata import FOLDS, by_field, by_fold
-from gvss_cli.policy.records import held_back_sql
 from gvss_cli.store.database import Database
 from gvss_cli.store.hashing import PROBE, PROBE_SUM
 from gvss_cli.store.records import open_records
@@ -137,7 +137,7 @@ def test_a_suite_is_held_back_by_the_md5_of_its_prompts(gvss, any_duckdb):
     prompts = [f"prompt-{n}" for n in range(100)]
     gvss.ingest([{"provider": "A", "traffic": "suite", "prompt_id": name, "reward": 1} for name in prompts])
     draws = [int.from_bytes(hashlib.md5(name.encode()).digest()[8:], "little") for name in prompts]
-    assert column(held_back_sql(open_records(STORE), 0.3, None, is_suite=True)) == [
+    assert column(held_back(open_records(STORE), 0.3, None, is_suite=True)) == [
         draw % 10**6 < 300_000 for draw in draws
     ]
 
@@ -145,10 +145,10 @@ def test_a_suite_is_held_back_by_the_md5_of_its_prompts(gvss, any_duckdb):
 def test_a_policy_of_release_0_1_keeps_its_held_back_rows_in_another_store(gvss, any_duckdb):
     log, old = log_with_ids()[::-1], json.loads(OLD_POLICY.read_text())
     gvss.ingest(log)
-    held_back = [(oracle(record["id"]) >> 1) % 10**6 < 300_000 for record in log]
-    assert column(held_back_sql(open_records(STORE), 0.3, None, is_suite=False)) == held_back
+    expected = [(oracle(record["id"]) >> 1) % 10**6 < 300_000 for record in log]
+    assert column(held_back(open_records(STORE), 0.3, None, is_suite=False)) == expected
     judged = gvss.json("ope", "--policy", OLD_POLICY)
-    assert judged["policies"][0]["n"] == sum(held_back) == len(log) - old["records"]
+    assert judged["policies"][0]["n"] == sum(expected) == len(log) - old["records"]
     gvss("fit", "policy", "--holdout", 0.3, "--out", "new", code=0)
     (new,) = Path("new").glob("policy-*.json")
     assert json.loads(new.read_text())["records_digest"] == old["records_digest"]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
@@ -24,6 +25,8 @@ from gvss_cli.store.sql_text import all_of, any_of, equals, literal
 # A propensity this close to 1 left no other provider a chance.
 CERTAIN = 1 - 1e-9
 _MANY_CALLS = 20
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,10 @@ class Selection:
     def between(self, first: int, last: int) -> "Selection":
         """Its records at these places in its order, and those between them."""
         return self.where(f"{self.order.sql} BETWEEN {first} AND {last}")
+
+    def once(self, name: str, work: Callable[[], Result]) -> Result:
+        """What `work` makes of these records, which several models may ask for."""
+        return self.records.once((name, self.relation), work)
 
     def strata_of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self.strata if stratum.action == action]
