@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Cost, compile_package, gvss, in_pairs
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, expect, maximise
-from gvss_cli.evidence.injections.episodes import distinct_episodes
+from gvss_cli.diagnostics.baum_welch import Laws, batches_of, expect, maximise
+from gvss_cli.evidence.injections.episodes import UNKNOWN, distinct_episodes
 from gvss_cli.simulate.injection_world import ACTIONS, PROBES, STATES, repair_loop
 
 _STEPS = 8
@@ -41,7 +41,7 @@ def latent_iteration(episodes: int) -> None:
     from hmmlearn.hmm import CategoricalHMM
 
     walked, loop = walks(episodes), repair_loop()
-    batches = list(distinct_episodes(walked.reshape(-1, 4), np.arange(episodes) * _STEPS).batches())
+    batches = list(batches_of(distinct_episodes(walked.reshape(-1, 4), np.arange(episodes) * _STEPS)))
     laws = Laws(np.full(len(STATES), 1 / len(STATES)), loop.transitions, loop.observations)
     theirs = partial(CategoricalHMM, len(STATES), n_iter=1, implementation="scaling", random_state=0)
     ours, base = in_pairs(

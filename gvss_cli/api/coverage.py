@@ -33,9 +33,7 @@ def coverage(store: Workspace, **options: Unpack[CoverageOptions]) -> CoverageRe
         parameters.update(selection.parameters())
         return cell_coverage(selection)
 
-    cells, rows = from_both_kinds(
-        inquiry, routing, lambda: row_coverage(inquiry.records, inquiry.settings, inquiry.filters, notes)
-    )
+    cells, rows = from_both_kinds(inquiry, routing, lambda: row_coverage(inquiry))
     if not inquiry.records.count("routing"):
         ignore(notes, options, RewardOptions, when="on injection records")
     page = coverage_page(cells, rows, parameters)

@@ -19,6 +19,7 @@ from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
 from gvss_cli.render.monitors.drift import drift_signals, scan_signals
 from gvss_cli.render.pages.drift import drift_page, scan_page
+from gvss_cli.store.records import Records
 
 _NAMES_HELP = (
     "Two versions, providers or diagnostic models, baseline first; or one provider, for its newest version; "
@@ -81,7 +82,11 @@ def drift_test(
             notes, options, "since", "until", "where", "pool_versions", MappingOptions, when="on two models"
         )
         old, new = (registry.load(name, "diagnostic") for name in names)
-        drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes)])
+
+        def inquiry() -> Inquiry:
+            return Inquiry(Records(registry.snapshot), registry, settings, filters, confidence, notes)
+
+        drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes, inquiry)])
         return _judged(drift, None, parameters, notes, options).saved(out)
 
     scoring, labels = store._scoring(options), ("", "")

@@ -10,7 +10,8 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
-from gvss_cli.core.settings import DEFAULT_FILE, Settings
+from gvss_cli.core.settings import DEFAULT_FILE, DiagnosticSettings, Settings
+from gvss_cli.diagnostics.vocabulary import Vocabulary, vocabulary_of
 from gvss_cli.evidence.inventory import Inventory, take_inventory
 from gvss_cli.render.page import Page
 from gvss_cli.render.starter import starter_text
@@ -44,8 +45,8 @@ def init(
         )
     notes, folder = Notes(), _folder(store, path)
     records = open_records(folder, store.as_of) if log.exists(folder) else None
-    inventory = take_inventory(records, notes) if records else Inventory()
-    text = starter_text(inventory, os.path.relpath(folder, path.parent))
+    inventory = take_inventory(records) if records else Inventory()
+    text = starter_text(inventory, _vocabulary(inventory, notes), os.path.relpath(folder, path.parent))
     if not is_printed:
         write_atomically(path, text)
 
@@ -59,6 +60,14 @@ def init(
     page = Page(f"Wrote {path}, {source}.", next_steps=steps, records=[found])
     commit, verbatim = records.commit if records else None, text if is_printed else None
     return InitResult.of(page, commit, {}, notes, verbatim=verbatim, needs_attention=is_printed, **found)
+
+
+def _vocabulary(inventory: Inventory, notes: Notes) -> Vocabulary | None:
+    try:
+        return vocabulary_of(inventory.names, DiagnosticSettings(), Notes()) if inventory.names else None
+    except UsageError as fault:
+        notes.warn(fault.code, fault.message)
+        return None
 
 
 def _folder(store: Workspace, written: Path) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.evidence.conditions import passing
 from gvss_cli.models.contract import Inquiry
 
 Answer = TypeVar("Answer")
@@ -24,7 +25,7 @@ def from_both_kinds(
         if not records.count(kind):
             return []
         try:
-            records.filter_sql(kind, filters)
+            passing(records, kind, filters)
         except UsageError as fault:
             faults.append(fault)
             notes.exclude("where", records.count(kind))

@@ -13,8 +13,9 @@ from gvss_cli.diagnostics.step_dependence import find_history
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.validation import find_splits, held_out
 from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.bins import bin_names
-from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.counts import Discount, Injections
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Tally, row_name
 from gvss_cli.evidence.injections.step_counts import count_steps
 from gvss_cli.evidence.injections.strata import by_field, by_fold
@@ -22,14 +23,14 @@ from gvss_cli.evidence.injections.strata import by_field, by_fold
 
 @dataclass(frozen=True)
 class Material:
-    """`condition` and `weight` are SQL on `injection`. `synthetic` is what a real model may borrow."""
+    """`synthetic` is what a real model may borrow."""
 
     injections: Injections
     vocabulary: Vocabulary
     declared_reports: Sequence[str]
     label: str
-    condition: str
-    weight: str
+    condition: Condition
+    discount: Discount | None
     synthetic: Tally
     prior: Prior
 
@@ -38,7 +39,7 @@ def fit_tables(
     material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
 ) -> Json:
     injections, vocabulary = material.injections, material.vocabulary
-    tally = injections.among(material.condition).tally(material.weight)
+    tally = injections.among(material.condition).tally(material.discount)
     left_out = Notes(notes.warnings)
     injections.among(material.condition).note_left_out(left_out)
     for reason, count in left_out.excluded.items():

@@ -6,10 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from gvss_cli.evidence.injections.episodes import UNKNOWN, Episodes
 from gvss_cli.stats.categorical import Flags, Indices, shares
 from gvss_cli.stats.histogram import Floats
-
-UNKNOWN = -1
 
 _EPISODES_AT_ONCE = 25_000
 # Keeps every free probability above 0, so that no episode becomes impossible on the way.
@@ -17,27 +16,8 @@ _FLOOR = 1e-10
 _GAIN_A_STEP = 1e-7
 
 
-@dataclass(frozen=True)
-class Episodes:
-    """`steps` has the columns action, report, state before and state after; the last three may be UNKNOWN."""
-
-    steps: Indices
-    starts: Indices
-    lengths: Indices
-    # How many times each episode occurred.
-    weights: Floats
-
-    def __getitem__(self, which: slice | Flags) -> "Episodes":
-        return Episodes(self.steps, self.starts[which], self.lengths[which], self.weights[which])
-
-    @property
-    def places(self) -> Indices:
-        """Where each episode's steps are in `steps`, one episode after another."""
-        offsets = np.repeat(self.starts - (self.lengths.cumsum() - self.lengths), self.lengths)
-        return np.asarray(offsets + np.arange(len(offsets)))
-
-    def batches(self, size: int = _EPISODES_AT_ONCE) -> Iterator["Batch"]:
-        return (Batch(self[first : first + size]) for first in range(0, len(self.starts), size))
+def batches_of(episodes: Episodes, size: int = _EPISODES_AT_ONCE) -> Iterator["Batch"]:
+    return (Batch(episodes[first : first + size]) for first in range(0, len(episodes.starts), size))
 
 
 @dataclass(frozen=True)

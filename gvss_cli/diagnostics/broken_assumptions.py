@@ -41,7 +41,7 @@ def find_doubts(
                 "The borrowed rows may be wrong. 'gvss transfer' measures the gap.",
             )
         )
-    if movers := _movers(labelled).intersection(declared_probes):
+    if movers := labelled.moving_actions().intersection(declared_probes):
         found.append(
             Notice(
                 "probe_changes_state",
@@ -65,18 +65,9 @@ def _selectively_labelled(labelled: Labelled, test: RowTest) -> list[str]:
 
     Records that begin in one known state are also compared among themselves, where some lack a next_label.
     """
-    reported = f"FROM {labelled.relation} WHERE _report IS NOT NULL"
-    by_label: dict[bool, Tally] = {True: {}, False: {}}
-    for has_label, action, state, report, count in labelled.records.rows(f"""
-        SELECT _after IS NOT NULL, action, '', _report, count(*) {reported}
-            AND coalesce(label_source, '') NOT IN ('injection', 'benchmark') GROUP BY ALL
-        UNION ALL
-        SELECT _after IS NOT NULL, action, _before, _report, count(*) {reported}
-            AND _before IS NOT NULL GROUP BY ALL
-    """):
-        by_label[has_label].setdefault(Row(OBSERVATION, action, state), {})[report] = count
-    both = {row: counts for row, counts in by_label[True].items() if row in by_label[False]}
-    changes = test.compare(Sides(both, by_label[False], {}), plan=False)
+    known, unknown = labelled.reports_by_labelling()
+    both = {row: counts for row, counts in known.items() if row in unknown}
+    changes = test.compare(Sides(both, unknown, {}), plan=False)
     return sorted({change.action for change in changes if change.changed})
 
 
@@ -84,8 +75,3 @@ def _beyond_the_gap(real: Tally, loan: Loan, test: RowTest) -> list[Row]:
     shared = {row: counts for row, counts in loan.tally.items() if row in real}
     changes = test.compare(Sides(shared, real, None), plan=False)
     return [change.row for change in changes if change.tv_lower > loan.gap]
-
-
-def _movers(labelled: Labelled) -> set[str]:
-    rows = labelled.records.rows(f"SELECT DISTINCT action FROM {labelled.relation} WHERE _before != _after")
-    return {action for (action,) in rows}

@@ -1,31 +1,30 @@
 """`drift-test` for diagnostic rows: two models, two sets of records, or one provider over time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Confidence, Filters, Method
+from gvss_cli.core.question import Confidence, Method
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.regime import count_and_times
 from gvss_cli.diagnostics.row_changes import Design, RowChange, RowTest, Sides, verdict_of
 from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
 from gvss_cli.diagnostics.silent_changes import MovedRow, SilentChange, scan_history
-from gvss_cli.diagnostics.vocabulary import read_vocabulary
+from gvss_cli.diagnostics.vocabulary import injections_of, vocabulary_of
+from gvss_cli.evidence.conditions import Condition, dated_before, dated_from, of_provider, passing
 from gvss_cli.evidence.injections.counts import Injections, Pairs
-from gvss_cli.evidence.injections.keys import key_changes, key_label, key_sql, selected_keys
+from gvss_cli.evidence.injections.keys import key_changes, key_label, selected_keys, with_key
+from gvss_cli.evidence.injections.names import read_names
 from gvss_cli.evidence.injections.rows import Row, saved_tally
-from gvss_cli.evidence.injections.unit import injection_unit
+from gvss_cli.evidence.injections.selection import DATED, extent
 from gvss_cli.evidence.selection.unit import is_off
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Registry
-from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION, UNKNOWN_PROVIDER, loose
-from gvss_cli.store.sql_text import all_of, equals, literal
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,9 @@ def compare_models(
     settings: Settings,
     confidence: Confidence,
     notes: Notes,
+    open_store: Callable[[], Inquiry],
 ) -> DiagnosticComparison:
-    """By their own labelled counts, and paired by fixture where the store has both models' records."""
+    """By their own labelled counts, and paired by fixture where there is a store with both models' records."""
     if baseline["parameters"]["report_bins"] != candidate["parameters"]["report_bins"]:
         raise UsageError(
             "bins_differ", "The two models bin their reports differently. Refit with one --report-bins."
@@ -88,14 +88,11 @@ def compare_models(
     if not _may_share_records(baseline, candidate, registry):
         pairs = {} if not (baseline["has_fixtures"] and candidate["has_fixtures"]) else None
         if pairs is None and _holds(registry, baseline) and _holds(registry, candidate):
-            records = Records(registry.snapshot)
-            old, new = (SavedModel(artifact, records, registry) for artifact in (baseline, candidate))
+            inquiry = open_store()
+            old, new = (SavedModel(artifact, inquiry) for artifact in (baseline, candidate))
             same_probes = set(old.injections.probes) == set(new.injections.probes)
             if same_probes and len(units) == 1 and old.can_be_recounted and new.can_be_recounted:
-                both = Injections(
-                    records, old.injections.probes, old.injections.bins, unit=old.injections.unit
-                )
-                pairs = both.pairs(old.used_sql, new.used_sql)
+                pairs = replace(old.injections, known_reports=None).pairs(old.used, new.used)
     if pairs is None:
         notes.warn(
             "not_paired",
@@ -106,24 +103,13 @@ def compare_models(
 
 
 def compare_records(
-    records: Records,
-    baseline_sql: str,
-    candidate_sql: str,
-    labels: tuple[str, str],
-    settings: Settings,
-    filters: Filters,
-    confidence: Confidence,
-    notes: Notes,
+    inquiry: Inquiry, conditions: tuple[Condition, Condition], labels: tuple[str, str]
 ) -> DiagnosticComparison:
     """Two sets of injection records with none in common, each of one version key."""
-    old, new = (
-        _only_key(records, condition, label, settings, filters, notes)
-        for condition, label in zip((baseline_sql, candidate_sql), labels, strict=True)
-    )
-    injections = _injections(records, settings, notes)
-    chosen = records.filter_sql(INJECTION, filters)
-    sides = _read(injections, all_of([chosen, baseline_sql]), all_of([chosen, candidate_sql]), notes)
-    return _comparison(sides, labels, (old, new), settings, confidence, notes)
+    old, new = (_only_key(inquiry, *side) for side in zip(conditions, labels, strict=True))
+    chosen = passing(inquiry.records, INJECTION, inquiry.filters)
+    sides = _read(_injections(inquiry), chosen & conditions[0], chosen & conditions[1], inquiry.notes)
+    return _comparison(sides, labels, (old, new), inquiry.settings, inquiry.confidence, inquiry.notes)
 
 
 def split_rows(inquiry: Inquiry, provider: Versioned, time: datetime) -> list[DiagnosticComparison]:
@@ -131,10 +117,10 @@ def split_rows(inquiry: Inquiry, provider: Versioned, time: datetime) -> list[Di
     records, notes = inquiry.records, inquiry.notes
     splits = []
     for key, condition, injections in _watched(inquiry, provider):
-        _, first, last = count_and_times(records, condition)
+        _, first, last = extent(records, condition)
         if first and last and first < time <= last:
-            sides = (f"{condition} AND time {sign} {literal(time)}" for sign in ("<", ">="))
-            splits.append((key, _read(injections, next(sides), next(sides), notes)))
+            before, after = condition & dated_before(time), condition & dated_from(time)
+            splits.append((key, _read(injections, before, after, notes)))
         else:
             notes.warn(
                 "not_split", f"The injection records of {key_label(key)} are not on both sides of that time."
@@ -172,50 +158,48 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
     return scans
 
 
-def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, str, Injections]]:
+def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, Condition, Injections]]:
     """The keys of the version named, else the provider's live keys, with each one's dated records."""
     records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
-    named = [equals("provider", provider.name or None)]
+    named = of_provider(provider.name or None)
     if provider.version is not None and not inquiry.filters.pool_versions:
-        named.append(equals("provider_version", provider.version))
-    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes, all_of(named))]
+        named &= with_key(records, {"provider_version": provider.version})
+    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes, named)]
     if not keys:
         return []
-    chosen = all_of([*named, records.filter_sql(INJECTION, inquiry.filters)])
+    chosen = named & passing(records, INJECTION, inquiry.filters)
     if provider.version is None:
-        versions = {
-            (current_key(records, settings, key, "true", {}) or key).get("provider_version") for key in keys
-        }
+        versions = {(current_key(inquiry, key) or key).get("provider_version") for key in keys}
         current = [key for key in keys if key.get("provider_version") in versions] or keys
-        keys = [key for key in keys if key in current or _runs_beside(records, chosen, key, current)]
-    bins = newest_bins(inquiry.registry, provider.name or None)
-    injections = _injections(records, settings, notes, bins)
+        keys = [key for key in keys if key in current or _runs_beside(inquiry, chosen, key, current)]
+    injections = _injections(inquiry, newest_bins(inquiry.registry, provider.name or None))
     watched = []
     for key in keys:
-        condition = all_of([chosen, key_sql(records, key)])
-        notes.exclude("no_time", count_and_times(records, f"{condition} AND time IS NULL")[0])
-        if count_and_times(records, condition)[1]:
-            watched.append((key, f"{condition} AND time IS NOT NULL", injections))
+        condition = chosen & with_key(records, key)
+        notes.exclude("no_time", extent(records, condition & ~DATED).n)
+        if extent(records, condition).first:
+            watched.append((key, condition & DATED, injections))
     if not watched:
         notes.warn("no_times", f"No injection record of {key_label(keys[0])} has a time to split by.")
     return watched
 
 
-def _runs_beside(records: Records, chosen: str, key: Json, current: list[Json]) -> bool:
+def _runs_beside(inquiry: Inquiry, chosen: Condition, key: Json, current: list[Json]) -> bool:
     """Whether a key still gets records, as a canary's does: in the last day, and since a current key began."""
-    last = count_and_times(records, all_of([chosen, key_sql(records, key)]))[2]
-    spans = (count_and_times(records, all_of([chosen, key_sql(records, other)]))[1:] for other in current)
+    records = inquiry.records
+    last = extent(records, chosen & with_key(records, key)).last
+    spans = (extent(records, chosen & with_key(records, other))[1:] for other in current)
     return any(
         last and began and ended and last >= max(began, ended - timedelta(days=1)) for began, ended in spans
     )
 
 
-def _injections(records: Records, settings: Settings, notes: Notes, bins: Sequence[float] = ()) -> Injections:
-    probes = read_vocabulary(records, settings.diagnostic, notes).probes
-    return Injections(records, probes, bins, unit=injection_unit(records, settings.unit, notes))
+def _injections(inquiry: Inquiry, bins: Sequence[float] = ()) -> Injections:
+    vocabulary = vocabulary_of(read_names(inquiry.records), inquiry.settings.diagnostic, inquiry.notes)
+    return injections_of(inquiry, vocabulary, bins)
 
 
-def _read(injections: Injections, baseline: str, candidate: str, notes: Notes) -> Sides:
+def _read(injections: Injections, baseline: Condition, candidate: Condition, notes: Notes) -> Sides:
     for condition in (baseline, candidate):
         injections.among(condition).note_left_out(notes)
     return Sides.read(injections, baseline, candidate)
@@ -257,10 +241,9 @@ def _comparison(
     )
 
 
-def _only_key(
-    records: Records, condition: str, label: str, settings: Settings, filters: Filters, notes: Notes
-) -> Json:
-    keys = [keyed.key for keyed in selected_keys(records, settings, filters, notes, condition)]
+def _only_key(inquiry: Inquiry, condition: Condition, label: str) -> Json:
+    selected = selected_keys(inquiry.records, inquiry.settings, inquiry.filters, inquiry.notes, condition)
+    keys = [keyed.key for keyed in selected]
     if not keys:
         raise NoEvidenceError("no_records", f"No injection record of {label} is selected. Check the filters.")
     if len(keys) > 1:

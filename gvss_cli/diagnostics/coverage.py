@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from gvss_cli.core.question import Filters
-from gvss_cli.core.results import Json, Notes
-from gvss_cli.core.settings import Settings
-from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
-from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.keys import key_label, key_sql, selected_keys
+from gvss_cli.core.results import Json
+from gvss_cli.diagnostics.vocabulary import Vocabulary, injections_of, read_vocabulary
+from gvss_cli.evidence.conditions import passing
+from gvss_cli.evidence.injections.keys import key_label, selected_keys, with_key
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, Row, Tally, units
-from gvss_cli.evidence.injections.unit import injection_unit
-from gvss_cli.store.records import Records
+from gvss_cli.models.contract import Inquiry
 from gvss_cli.store.schema import INJECTION
-from gvss_cli.store.sql_text import all_of
 
 
 @dataclass(frozen=True)
@@ -35,17 +31,17 @@ class CoverageRow:
         return self.observations if self.probe else self.transitions
 
 
-def row_coverage(records: Records, settings: Settings, filters: Filters, notes: Notes) -> list[CoverageRow]:
+def row_coverage(inquiry: Inquiry) -> list[CoverageRow]:
     """Every action in every state, for each version key, oldest key first."""
-    keys = selected_keys(records, settings, filters, notes)
+    records, filters, notes = inquiry.records, inquiry.filters, inquiry.notes
+    keys = selected_keys(records, inquiry.settings, filters, notes)
     if not keys:
         return []
-    where = records.filter_sql(INJECTION, Filters(where=filters.where))
-    vocabulary = read_vocabulary(records, settings.diagnostic, notes, where)
-    injections = Injections(records, vocabulary.probes, unit=injection_unit(records, settings.unit, notes))
+    vocabulary = read_vocabulary(inquiry)
+    injections = injections_of(inquiry, vocabulary)
     rows = []
     for keyed in keys:
-        condition = all_of([records.filter_sql(INJECTION, filters), key_sql(records, keyed.key)])
+        condition = passing(records, INJECTION, filters) & with_key(records, keyed.key)
         injections.among(condition).note_left_out(notes)
         rows += covered(injections.among(condition).tally(), vocabulary, keyed.key)
     return rows

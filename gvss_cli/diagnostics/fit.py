@@ -3,46 +3,33 @@
 from dataclasses import dataclass, replace
 
 from gvss_cli.core.errors import UsageError
-from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.core.windows import RecordsUsed, Window
+from gvss_cli.core.windows import Window
 from gvss_cli.diagnostics.artifact_tables import Material, fit_tables
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.regime import count_and_times, regime_start
+from gvss_cli.diagnostics.regime import regime_start
 from gvss_cli.diagnostics.saved_model import KIND_NAME, current_key
 from gvss_cli.diagnostics.tables import Prior
-from gvss_cli.diagnostics.vocabulary import Vocabulary, read_vocabulary
-from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, key_sql, selected_keys
+from gvss_cli.diagnostics.vocabulary import Vocabulary, injections_of, read_vocabulary
+from gvss_cli.evidence.conditions import Condition, dated_from, passing
+from gvss_cli.evidence.injections.counts import Discount, Injections
+from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys, with_key
 from gvss_cli.evidence.injections.rows import saved_tally, units
-from gvss_cli.evidence.injections.unit import injection_unit
-from gvss_cli.evidence.model_records import beyond_sql, filter_parameters, fit_window, records_used
+from gvss_cli.evidence.injections.selection import DATED, extent, injections_used
+from gvss_cli.evidence.model_records import beyond, filter_parameters, fit_window
 from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Fitted
 from gvss_cli.store.schema import INJECTION
-from gvss_cli.store.sql_text import all_of, any_of, literal
 
 METHOD_VERSION = 2
-
-_COLUMNS_READ = [
-    "failure_label",
-    "next_label",
-    "action",
-    "report",
-    "label_source",
-    "fixture_id",
-    "episode_id",
-    "step",
-    "injection_mechanism",
-]
 
 
 @dataclass(frozen=True)
 class Selection:
-    condition: str
+    condition: Condition
     window: Window
-    weight: str = "1"
+    discount: Discount | None
 
 
 def fit_diagnostic(inquiry: Inquiry, parameters: FitParameters, name: str | None) -> list[Fitted]:
@@ -50,11 +37,7 @@ def fit_diagnostic(inquiry: Inquiry, parameters: FitParameters, name: str | None
     keys = _keys_to_fit(inquiry, parameters)
     if not keys:
         return []
-    records = inquiry.records
-    where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
-    vocabulary = read_vocabulary(
-        records, inquiry.settings.diagnostic, inquiry.notes, where, infer=not parameters.latent
-    )
+    vocabulary = read_vocabulary(inquiry, infer=not parameters.latent)
     drafts = [_draft(inquiry, parameters, vocabulary, key, name) for key in keys]
     return [inquiry.registry.save(draft) for draft in drafts]
 
@@ -68,30 +51,29 @@ def select(
 ) -> Selection:
     """The key's records that pass the filters, lie in the window, and follow its last proven change."""
     records, notes = inquiry.records, inquiry.notes
-    condition = all_of([records.filter_sql(INJECTION, inquiry.filters), key_sql(records, key)])
+    condition = passing(records, INJECTION, inquiry.filters) & with_key(records, key)
     after = regime_start(inquiry, injections, key, name or default_name(key), condition)
     window = replace(fit_window(records, inquiry.filters), after=after)
-    count, _, newest = count_and_times(records, condition)
-    cuts, weight = {"before_change": beyond_sql(after)} if after else {}, "1"
+    count, _, newest = extent(records, condition)
+    cuts, discount = {"before_change": beyond(after)} if after else {}, None
     if count and (parameters.window or parameters.half_life):
         if newest is None:
             raise UsageError(
                 "no_times", "--window and --discount need records with a time. Log one, or drop them."
             )
-        cuts["no_time"] = "time IS NOT NULL"
+        cuts["no_time"] = DATED
         if parameters.window and parameters.window < newest - newest.min.replace(tzinfo=newest.tzinfo):
             since = newest - parameters.window
             window = replace(window, since=max(since, window.since or since))
-            cuts["outside_window"] = f"time >= {literal(since)}"
+            cuts["outside_window"] = dated_from(since)
         if parameters.half_life:
-            age = f"(epoch({literal(newest)}) - epoch(time))"
-            weight = f"pow(0.5, least({age} / {literal(parameters.half_life.total_seconds())}, 1000))"
+            discount = Discount(newest, parameters.half_life)
     for reason, kept in cuts.items():
-        condition = all_of([condition, kept])
-        remaining = count_and_times(records, condition)[0]
+        condition &= kept
+        remaining = extent(records, condition).n
         notes.exclude(reason, count - remaining)
         count = remaining
-    return Selection(condition, window, weight)
+    return Selection(condition, window, discount)
 
 
 def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
@@ -106,14 +88,13 @@ def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
             inquiry.notes.exclude("other_evidence", keyed.records)
     if len(keys) < 2:
         return keys
-    return sorted(keys, key=lambda key: current_key(records, inquiry.settings, key, "true", {}) == key)
+    return sorted(keys, key=lambda key: current_key(inquiry, key) == key)
 
 
 def _draft(
     inquiry: Inquiry, parameters: FitParameters, vocabulary: Vocabulary, key: Json, name: str | None
 ) -> Draft:
-    unit = injection_unit(inquiry.records, inquiry.settings.unit, inquiry.notes)
-    injections = Injections(inquiry.records, vocabulary.probes, parameters.report_bins, unit=unit)
+    injections = injections_of(inquiry, vocabulary, parameters.report_bins)
     own = select(inquiry, injections, key, parameters, name)
     lender = None
     if parameters.assume_gap is not None and key["evidence"] == REAL:
@@ -129,8 +110,8 @@ def _draft(
         declared_reports=inquiry.settings.diagnostic.reports,
         label=key_label(key),
         condition=own.condition,
-        weight=own.weight,
-        synthetic=injections.among(lender.condition).tally(lender.weight) if lender else {},
+        discount=own.discount,
+        synthetic=injections.among(lender.condition).tally(lender.discount) if lender else {},
         prior=prior,
     )
     alpha, method = inquiry.confidence.alpha, inquiry.confidence.method_for(fixed_size=True)
@@ -139,7 +120,7 @@ def _draft(
         "alpha": alpha,
         "method": method,
         "tv_margin": margin,
-        "unit": unit,
+        "unit": injections.unit,
         "vocabulary": vars(vocabulary) | {"reports": material.declared_reports},
         "assume_gap": parameters.assume_gap if lender else None,
         "latent": parameters.latent,
@@ -154,14 +135,8 @@ def _draft(
         "split_by": parameters.split_by,
     }
     tables = fit_tables(material, parameters, alpha, method, margin, inquiry.notes)
-    used = _used(inquiry, [own.condition, *([lender.condition] if lender else [])])
+    used = injections_used(inquiry.records, own.condition | lender.condition if lender else own.condition)
     return Draft(KIND_NAME, name or default_name(key), METHOD_VERSION, key, saved, own.window, used, tables)
-
-
-def _used(inquiry: Inquiry, conditions: list[str]) -> RecordsUsed:
-    relation = f"(SELECT * FROM injection WHERE {any_of(conditions)})"
-    found = records_used(inquiry.records, relation, [*_COLUMNS_READ, "synthetic_or_real"])
-    return found.get(0, RecordsUsed({}, "0", None, None))
 
 
 def _prior(inquiry: Inquiry, parameters: FitParameters) -> tuple[Prior, str | None]:

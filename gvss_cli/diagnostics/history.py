@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 
 from gvss_cli.core.results import Json
 from gvss_cli.evidence.injections.rows import Row
+from gvss_cli.evidence.injections.step_counts import ATTEMPT
 
-ATTEMPT, PREVIOUS_REPORT, PREVIOUS_ACTION = "attempt", "previous_report", "previous_action"
-# An attempt comes before any repair, after a repair that left the state as it was, or after one that did not.
-FIRST, RETRY, MOVED = "first", "retry", "after_change"
 # Each test of that assumption gets this part of alpha. There are five, and a sound model should pass them all.
 ALPHA_SHARE = 0.1
 

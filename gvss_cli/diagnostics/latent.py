@@ -7,11 +7,12 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes, Laws, Run, climb, maximise
+from gvss_cli.diagnostics.baum_welch import Laws, Run, batches_of, climb, maximise
 from gvss_cli.diagnostics.history import ALPHA_SHARE
 from gvss_cli.diagnostics.latent_misfit import contradicts, lacks_a_state
 from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
+from gvss_cli.evidence.injections.episodes import UNKNOWN, Episodes
 from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION
 from gvss_cli.stats.categorical import Flags, total_variation
 from gvss_cli.stats.histogram import Floats
@@ -51,12 +52,14 @@ def fit_latent(
     """None if no episode is possible: each one changes its label across a probe, or between two steps."""
     shapes = [(states,), (len(probes), states, states), (len(probes), states, reports)]
     vague = maximise(Laws(*map(np.ones, shapes)), probes)
-    possible = np.isfinite(np.concatenate([b.log_likelihoods(b.forward(vague)) for b in episodes.batches()]))
+    possible = np.isfinite(
+        np.concatenate([b.log_likelihoods(b.forward(vague)) for b in batches_of(episodes)])
+    )
     contradictory = int(episodes.weights[~possible] @ episodes.lengths[~possible])
     if not possible.any():
         return None
     episodes = episodes[possible]
-    batches, rng = list(episodes.batches()), np.random.default_rng(search.seed)
+    batches, rng = list(batches_of(episodes)), np.random.default_rng(search.seed)
     labelled, anchors = _labelled_counts(episodes, shapes)
     runs = []
     for restart in range(1, search.restarts + 1):

@@ -8,14 +8,16 @@ import numpy as np
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted, listed
-from gvss_cli.diagnostics.history import ATTEMPT, PREVIOUS_REPORT, Dependence, History
+from gvss_cli.diagnostics.history import Dependence, History
 from gvss_cli.diagnostics.latent import LEAST_ANCHORS, LEAST_COUNT, LatentFit, fit_latent, table_of
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.episodes import read_episodes
 from gvss_cli.evidence.injections.rows import OBSERVATION, Identification, Row
+from gvss_cli.evidence.injections.step_counts import ATTEMPT, PREVIOUS_REPORT
 
 _MOST_PROBABILITIES = 4000
 
@@ -23,7 +25,7 @@ _MOST_PROBABILITIES = 4000
 def add_latent(
     rows: dict[Row, ModelRow],
     injections: Injections,
-    condition: str,
+    condition: Condition,
     vocabulary: Vocabulary,
     reports: Sequence[str],
     search: LatentSearch,

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Batch, Episodes, Laws
+from gvss_cli.diagnostics.baum_welch import Batch, Laws, batches_of
+from gvss_cli.evidence.injections.episodes import UNKNOWN, Episodes
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION
 from gvss_cli.stats.categorical import Flags, Indices
 from gvss_cli.stats.histogram import Floats
@@ -30,7 +31,7 @@ def score_fit(episodes: Episodes, laws: Laws, probes: Flags) -> Scores:
     own, size = sum(sizes), sum(sizes) + 1 + len(laws.initial)
     information, total = _RIDGE * np.eye(size), np.zeros(size)
     repaired = follows_a_repair(episodes, probes)
-    for batch in episodes.batches(max(_SLOPES_AT_ONCE // size, 1)):
+    for batch in batches_of(episodes, max(_SLOPES_AT_ONCE // size, 1)):
         slopes = batch.slopes(laws)
         slopes.transitions[:, probes] = 0
         # A row sums to 1, so only slopes that differ from their mean can move it.

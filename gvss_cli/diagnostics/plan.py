@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gvss_cli.core.errors import NoEvidenceError
-from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics import allocation
 from gvss_cli.diagnostics.allocation import DiagnosticPlan, Rule
@@ -15,14 +14,12 @@ from gvss_cli.diagnostics.kernels import Model
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.saved_model import current_key, newest_bins
 from gvss_cli.diagnostics.tables import model_rows, model_tables
-from gvss_cli.diagnostics.vocabulary import few_enough, read_vocabulary
+from gvss_cli.diagnostics.vocabulary import few_enough, injections_of, read_vocabulary
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys
 from gvss_cli.evidence.injections.rows import OBSERVATION, categories_of, saved_tally, vector
-from gvss_cli.evidence.injections.unit import injection_unit
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.store.schema import INJECTION
 
 FREQUENCY, SENSITIVITY = "frequency", "sensitivity"
 
@@ -39,19 +36,14 @@ class PlanRequest:
 
 
 def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
-    records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
-    where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
-    vocabulary = read_vocabulary(records, settings.diagnostic, notes, where)
+    settings, notes, vocabulary = inquiry.settings, inquiry.notes, read_vocabulary(inquiry)
     if not vocabulary.actions:
         raise NoEvidenceError(
             "no_records",
             "No injection record is selected. To plan from nothing, list diagnostic.actions in gvss.toml.",
         )
     key = _key_to_plan(inquiry, request.evidence)
-    bins = newest_bins(inquiry.registry, key.get("provider"))
-    injections = Injections(
-        records, vocabulary.probes, bins, unit=injection_unit(records, settings.unit, notes)
-    )
+    injections = injections_of(inquiry, vocabulary, newest_bins(inquiry.registry, key.get("provider")))
     condition = select(inquiry, injections, key, FitParameters()).condition
     injections.among(condition).note_left_out(notes)
     tally, alpha = injections.among(condition).tally(), inquiry.confidence.alpha
@@ -89,11 +81,7 @@ def _key_to_plan(inquiry: Inquiry, evidence: str | None) -> Json:
             "several_providers",
             f"The plan is for the last seen of {len(providers)} providers. Choose one with --where.",
         )
-    key = (
-        last[-1]
-        if inquiry.filters.where
-        else current_key(records, settings, last[-1], "true", {}) or last[-1]
-    )
+    key = last[-1] if inquiry.filters.where else current_key(inquiry, last[-1]) or last[-1]
     return key | {"evidence": evidence}
 
 

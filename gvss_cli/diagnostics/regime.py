@@ -1,7 +1,7 @@
 """Where the current regime of a version key begins: after its last change that lasted."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from gvss_cli.changes.regime_start import note_passing, was_undone
 from gvss_cli.core.question import Method
@@ -11,19 +11,20 @@ from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Boundary, Window
 from gvss_cli.diagnostics.row_changes import RowChange, RowTest
 from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel
-from gvss_cli.diagnostics.silent_changes import History, scan_history, tallies_by_day, within_day_noise
+from gvss_cli.diagnostics.silent_changes import ChangeHistory, scan_history, within_day_noise
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import key_label
+from gvss_cli.evidence.injections.periods import DAYS
 from gvss_cli.evidence.injections.rows import row_name, saved_tally
-from gvss_cli.evidence.model_records import beyond_sql, filter_parameters
+from gvss_cli.evidence.injections.selection import extent
+from gvss_cli.evidence.model_records import beyond, filter_parameters
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.scan import PERIOD_SECONDS
-from gvss_cli.store.records import Records
-from gvss_cli.store.sql_text import all_of
 
 
 def regime_start(
-    inquiry: Inquiry, injections: Injections, key: Json, name: str, chosen: str
+    inquiry: Inquiry, injections: Injections, key: Json, name: str, chosen: Condition
 ) -> Boundary | None:
     """`chosen` selects the key's records. Pooled versions are a mixture on request, and are left so."""
     if inquiry.filters.pool_versions:
@@ -31,14 +32,14 @@ def regime_start(
     records, margin, alpha = inquiry.records, inquiry.settings.gate.tv_margin, inquiry.confidence.alpha / 2
     parent = _parent(inquiry, key, name)
     start = Window.of(parent.artifact).after if parent else None
-    if start and not count_and_times(records, all_of([chosen, beyond_sql(start)]))[0]:
+    if start and not extent(records, chosen & beyond(start)).n:
         # The filters ask about the time before the change.
         parent, start = None, None
     began = parent and parent.artifact["validity_interval"][0]
     if start and began:
         whole = scan_history(injections, chosen, alpha, margin)
         start = None if was_undone(datetime.fromisoformat(began), whole.changes) else start
-    remaining, message = all_of([chosen, beyond_sql(start)]), None
+    remaining, message = chosen & beyond(start), None
 
     history = scan_history(injections, remaining, alpha, margin)
     note_passing(f"The diagnostic model for {key_label(key)}", history.changes, inquiry.notes)
@@ -49,8 +50,8 @@ def regime_start(
     if parent and history.days < 2 and (commit := parent.changed_commit(remaining, alpha, margin)):
         start, message = Boundary(commit - 1, None), f"changed in commit {commit} with no new version"
     elif parent:
-        later = all_of([remaining, parent.later_sql])
-        count, first_time, _ = count_and_times(records, later)
+        later = remaining & parent.later
+        count, first_time, _ = extent(records, later)
         # Of two proven boundaries, the later one leaves fewer old records in.
         if count and (not changes or (first_time and first_time >= changes[-1].change_time)):
             rows = RowTest(alpha, Method.ANYTIME, margin).compare(parent.against(later), plan=False)
@@ -67,7 +68,7 @@ def regime_start(
 
 
 def apart_from_day_noise(
-    model: SavedModel, rows: list[RowChange], later: str, history: History, alpha: float
+    model: SavedModel, rows: list[RowChange], later: Condition, history: ChangeHistory, alpha: float
 ) -> list[RowChange]:
     """Of a model against later records: a row has `changed` only if that stands out among days, and lasted."""
     last = model.artifact["validity_interval"][1]
@@ -79,18 +80,11 @@ def apart_from_day_noise(
         return rows
     if recent:
         return [replace(row, changed=False) for row in rows]
-    fitted = tallies_by_day(model.injections, model.used_sql) if model.is_held else {}
+    fitted = DAYS.tallies(model.injections, model.used) if model.is_held else {}
     # Another store's model counts as one day.
     fitted = fitted or {int(ended.timestamp() // PERIOD_SECONDS): saved_tally(model.artifact)}
     ordinary = within_day_noise(model.injections, fitted, later, alpha)
     return [replace(row, changed=False) if row.row in ordinary else row for row in rows]
-
-
-def count_and_times(records: Records, condition: str) -> tuple[int, datetime | None, datetime | None]:
-    """How many injection records meet the condition, and their first and last times."""
-    count, *ends = records.rows(f"SELECT count(*), min(time), max(time) FROM injection WHERE {condition}")[0]
-    first, last = (end.replace(tzinfo=UTC) if end else None for end in ends)
-    return count, first, last
 
 
 def _parent(inquiry: Inquiry, key: Json, name: str) -> SavedModel | None:
@@ -99,5 +93,5 @@ def _parent(inquiry: Inquiry, key: Json, name: str) -> SavedModel | None:
     for artifact in inquiry.registry.newest_first(KIND_NAME, name):
         same = artifact["version_key"] == key and population.items() <= artifact["parameters"].items()
         if same and not inquiry.registry.retracted_commits(artifact):
-            return SavedModel(artifact, inquiry.records, inquiry.registry)
+            return SavedModel(artifact, inquiry)
     return None

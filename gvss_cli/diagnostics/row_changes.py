@@ -11,15 +11,11 @@ import numpy as np
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Verdict
 from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections, Pairs
 from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
 from gvss_cli.stats import categorical
-from gvss_cli.stats.categorical import (
-    Contrast,
-    PairedSamples,
-    TwoSamples,
-    total_variation,
-)
+from gvss_cli.stats.categorical import Contrast, PairedSamples, TwoSamples, total_variation
 from gvss_cli.stats.histogram import Floats
 
 _GROWTH = 2 ** (np.arange(1, 25) / 2)
@@ -50,7 +46,7 @@ class Sides:
     pairs: Mapping[Row, Pairs] | None
 
     @classmethod
-    def read(cls, injections: Injections, baseline: str, candidate: str) -> "Sides":
+    def read(cls, injections: Injections, baseline: Condition, candidate: Condition) -> "Sides":
         return cls(
             injections.among(baseline).tally(),
             injections.among(candidate).tally(),

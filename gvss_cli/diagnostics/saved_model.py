@@ -2,25 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-from gvss_cli.core.question import Filters, Scoring
+from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
-from gvss_cli.core.settings import Settings
 from gvss_cli.core.windows import Window
 from gvss_cli.diagnostics.row_changes import Sides
 from gvss_cli.diagnostics.silent_changes import last_changed_commit
 from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_provider, passing
 from gvss_cli.evidence.injections.counts import Injections, Pairs
-from gvss_cli.evidence.injections.keys import NAME_FIELDS, field_sql, key_fields, key_sql, keys_among
+from gvss_cli.evidence.injections.keys import NAME_FIELDS, key_fields, keys_among, serving_version, with_key
 from gvss_cli.evidence.injections.rows import Row, saved_tally
-from gvss_cli.evidence.model_records import after_validity_sql, later_sql, saved_filters, used_sql
-from gvss_cli.evidence.selection.select import survey_routing
-from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.evidence.model_records import after_validity, later_than, saved_filters, used_in
+from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Registry
-from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INJECTION, ROUTING, loose
-from gvss_cli.store.sql_text import all_of, equals
+from gvss_cli.store.schema import INJECTION, loose
 
 KIND_NAME = "diagnostic"
 
@@ -28,8 +25,7 @@ KIND_NAME = "diagnostic"
 @dataclass(frozen=True)
 class SavedModel:
     artifact: Json
-    records: Records
-    registry: Registry
+    inquiry: Inquiry
 
     @property
     def key(self) -> Json:
@@ -37,18 +33,20 @@ class SavedModel:
 
     @cached_property
     def is_held(self) -> bool:
-        return self.registry.holds(self.artifact)
+        return self.inquiry.registry.holds(self.artifact)
 
     @property
     def can_be_recounted(self) -> bool:
         """Whether the store still has exactly the records behind its counts, each with its full weight."""
         plain_counts = not self.artifact["parameters"]["half_life_seconds"]
-        return plain_counts and self.is_held and not self.registry.retracted_commits(self.artifact)
+        return plain_counts and self.is_held and not self.inquiry.registry.retracted_commits(self.artifact)
 
     @cached_property
     def injections(self) -> Injections:
         probes, bins = Vocabulary.of(self.artifact).probes, self.artifact["parameters"]["report_bins"]
-        return Injections(self.records, probes, bins, self.artifact["reports"], saved_unit(self.artifact))
+        return Injections(
+            self.inquiry.records, probes, bins, self.artifact["reports"], saved_unit(self.artifact)
+        )
 
     @property
     def population(self) -> list[tuple[str, str]]:
@@ -57,16 +55,17 @@ class SavedModel:
         return [pair for pair in saved_filters(self.artifact).where if loose(pair[0]) not in versions]
 
     @property
-    def used_sql(self) -> str:
-        filters = self.records.filter_sql(INJECTION, saved_filters(self.artifact))
-        return all_of([filters, key_sql(self.records, self.key), used_sql(Window.of(self.artifact))])
+    def used(self) -> Condition:
+        records = self.inquiry.records
+        filters = passing(records, INJECTION, saved_filters(self.artifact))
+        return filters & with_key(records, self.key) & used_in(Window.of(self.artifact))
 
     @property
-    def later_sql(self) -> str:
+    def later(self) -> Condition:
         """Among the records with its key. Only times carry over from another store."""
-        return later_sql(Window.of(self.artifact)) if self.is_held else after_validity_sql(self.artifact)
+        return later_than(Window.of(self.artifact)) if self.is_held else after_validity(self.artifact)
 
-    def changed_commit(self, chosen: str, alpha: float, margin: float) -> int | None:
+    def changed_commit(self, chosen: Condition, alpha: float, margin: float) -> int | None:
         """The later commit with which the latest regime of these records begins, if they changed."""
         if not self.is_held:
             return None
@@ -74,12 +73,12 @@ class SavedModel:
             self.injections, chosen, Window.of(self.artifact).end.commit, alpha, margin
         )
 
-    def against(self, candidate: str) -> Sides:
+    def against(self, candidate: Condition) -> Sides:
         """The model's own counts, and those of records that it did not use."""
         injections = self.injections
         pairs: dict[Row, Pairs] | None
         if self.can_be_recounted:
-            pairs = injections.pairs(self.used_sql, candidate)
+            pairs = injections.pairs(self.used, candidate)
         else:
             pairs = {} if self.is_held and not self.artifact["has_fixtures"] else None
         return Sides(saved_tally(self.artifact), injections.among(candidate).tally(), pairs)
@@ -91,29 +90,24 @@ def saved_unit(artifact: Json) -> str | None:
     return unit
 
 
-def where_sql(records: Records, where: list[tuple[str, str]]) -> str:
-    """A saved filter. Another store may lack one of its fields, and then has no such record."""
-    if any(field_sql(records, name).startswith("NULL") for name, _ in where):
-        return "false"
-    return records.filter_sql(INJECTION, Filters(where=tuple(where)))
-
-
 def current_key(
-    records: Records, settings: Settings, key: Json, scope: str, declared: Mapping[str, str]
+    inquiry: Inquiry, key: Json, scope: Condition = EVERY_RECORD, declared: Mapping[str, str] = {}
 ) -> Json | None:
     """The key that has taken this one's place, or itself. None if nothing here speaks of its provider.
 
     Versions that are declared, or that serve the provider's traffic, come first. The rest are the last seen.
     """
-    pooled = "provider_version" not in key
+    records, settings, pooled = inquiry.records, inquiry.settings, "provider_version" not in key
     fields = list(dict.fromkeys([*key, *key_fields(settings, Filters(pool_versions=pooled))]))
     pinned = {
         name: value for name in fields for given, value in declared.items() if loose(given) == loose(name)
     }
     if not pooled and key["provider"] and "provider_version" not in pinned:
-        version = (settings.current | dict(declared)).get(key["provider"]) or _serving(records, key)
+        version = (settings.current | dict(declared)).get(key["provider"])
+        if not version and key["provider_version"] is not None:
+            version = serving_version(records, key["provider"])
         pinned |= {"provider_version": version} if version else {}
-    seen = [k.key for k in keys_among(records, fields, all_of([scope, equals("provider", key["provider"])]))]
+    seen = [k.key for k in keys_among(records, fields, scope & of_provider(key["provider"]))]
     if not seen and not pinned:
         return None
     seen = [other for other in seen if pinned.items() <= other.items()] or seen or [key]
@@ -127,14 +121,3 @@ def newest_bins(registry: Registry, provider: str | None) -> list[float]:
     """Numeric reports are binned as in the provider's newest model."""
     models = (m for m in registry.newest_first(KIND_NAME) if m["version_key"]["provider"] == provider)
     return next((list(model["parameters"]["report_bins"]) for model in models), [])
-
-
-def _serving(records: Records, key: Json) -> str | None:
-    if key["provider_version"] is None or not records.has(ROUTING, "provider_version"):
-        return None
-    return _routed_versions(records).current(key["provider"]).version
-
-
-@lru_cache(maxsize=1)
-def _routed_versions(records: Records) -> Versions:
-    return Versions(survey_routing(records, Settings(), Filters(), Scoring()), {})

@@ -11,15 +11,14 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.times import from_micros
 from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.vocabulary import few_enough
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.periods import DAYS, Periods, commits_from
 from gvss_cli.evidence.injections.rows import OBSERVATION, Row, Tally, categories_of
 from gvss_cli.stats.days import Calendar, DailySums, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
 from gvss_cli.stats.scan import PERIOD_SECONDS, Change, boundary_alpha, days_alpha
-from gvss_cli.store.sql_text import all_of
-
-_DAY_SQL = f"floor(epoch(time) / {PERIOD_SECONDS})::BIGINT"
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class SilentChange:
 
 
 @dataclass(frozen=True)
-class History:
+class ChangeHistory:
     days: int
     changes: list[SilentChange]
 
@@ -66,47 +65,45 @@ class _Found(NamedTuple):
     lasted: bool
 
 
-def scan_history(injections: Injections, condition: str, alpha: float, margin: float) -> History:
+def scan_history(injections: Injections, condition: Condition, alpha: float, margin: float) -> ChangeHistory:
     """Every proven change among the dated records, oldest first."""
     if not injections.has("time"):
-        return History(0, [])
-    days, found = _scan(injections, condition, _DAY_SQL, alpha, margin, by_day=True)
-    return History(days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows, f.lasted) for f in found])
+        return ChangeHistory(0, [])
+    days, found = _scan(injections, condition, DAYS, alpha, margin, by_day=True)
+    return ChangeHistory(
+        days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows, f.lasted) for f in found]
+    )
 
 
 def last_changed_commit(
-    injections: Injections, condition: str, since: int, alpha: float, margin: float
+    injections: Injections, condition: Condition, since: int, alpha: float, margin: float
 ) -> int | None:
     """Where there are no days to scan: the commit after `since` with which the latest regime begins."""
-    found = _scan(injections, condition, f"greatest(_commit, {since})", alpha, margin, by_day=False)[1]
+    found = _scan(injections, condition, commits_from(since), alpha, margin, by_day=False)[1]
     return found[-1].start if found else None
 
 
 def within_day_noise(
-    injections: Injections, fitted: Mapping[int | None, Tally], later: str, alpha: float
+    injections: Injections, fitted: Mapping[int | None, Tally], later: Condition, alpha: float
 ) -> set[Row]:
     """The rows in which later records differ from a model's by no more than days differ anyway.
 
     `fitted` has the model's tally for each day. This is the scan's test on days at the end of a fit, where
     the test on records is the one that pairs fixtures.
     """
-    after = tallies_by_day(injections, later)
+    after = DAYS.tallies(injections, later)
     old, new = (sorted(day for day in side if day is not None) for side in (fitted, after))
     if not old or not new or None in after:
         return set()
-    periods = _Periods([*(fitted[day] for day in old), *(after[day] for day in new)])
-    daily = DailySums.of(periods.scores, Calendar(np.array(old + new, dtype=float)))
-    start, series = len(old), np.arange(len(periods.series))
+    scanned = _Series([*(fitted[day] for day in old), *(after[day] for day in new)])
+    daily = DailySums.of(scanned.scores, Calendar(np.array(old + new, dtype=float)))
+    start, series = len(old), np.arange(len(scanned.series))
     ends = np.full_like(series, len(old + new) - 1)
     rose = daily.means(start, len(old + new)) > daily.means(0, start)
     stands_out = daily.chance(start, ends, series, rose) <= days_alpha(
         alpha / 2 / len(series), start, ends, start
     )
-    return {row for row, _ in periods.series} - {periods.series[index][0] for index in series[stands_out]}
-
-
-def tallies_by_day(injections: Injections, condition: str) -> dict[int | None, Tally]:
-    return injections.among(condition).tallies(_DAY_SQL)
+    return {row for row, _ in scanned.series} - {scanned.series[index][0] for index in series[stands_out]}
 
 
 def _day(number: int) -> datetime:
@@ -114,44 +111,48 @@ def _day(number: int) -> datetime:
 
 
 def _scan(
-    injections: Injections, condition: str, period: str, alpha: float, margin: float, *, by_day: bool
+    injections: Injections,
+    condition: Condition,
+    periods: Periods,
+    alpha: float,
+    margin: float,
+    *,
+    by_day: bool,
 ) -> tuple[int, list[_Found]]:
-    """How many values of `period` have records, and the changes. After each, the scan starts afresh."""
-    tallies = injections.among(condition).tallies(period)
-    tallies.pop(None, None)
-    numbers = sorted(tallies)
+    """How many periods have records, and the changes. After each, the scan starts afresh."""
+    tallies = periods.tallies(injections, condition)
+    numbers = sorted(number for number in tallies if number is not None)
     if len(numbers) < 2:
         return len(numbers), []
-    periods = _Periods([tallies[number] for number in numbers])
+    scanned = _Series([tallies[number] for number in numbers])
     calendar = Calendar(np.array(numbers, dtype=float) if by_day else np.full(len(numbers), np.nan))
     found, first, regime = [], 0, 0
-    for change in periods.changes(calendar, alpha, margin):
+    for change in scanned.changes(calendar, alpha, margin):
         start = change.start
-        during = all_of([condition, f"{period} BETWEEN {numbers[regime]} AND {numbers[change.end]}"])
+        during = condition & periods.starting(numbers[regime]) & ~periods.starting(numbers[change.end] + 1)
         test = RowTest(float(boundary_alpha(alpha, start - first)), Method.ANYTIME, margin)
         if not injections.among(condition).repeats or _holds_for_fixtures(
-            injections, during, period, numbers[start], test
+            injections, during, periods, numbers[start], test
         ):
             found.append(
-                _Found(numbers[change.first_alarm], numbers[start], periods.moved(change), change.lasted)
+                _Found(numbers[change.first_alarm], numbers[start], scanned.moved(change), change.lasted)
             )
             regime = start
         first = start
     return len(numbers), found
 
 
-def _holds_for_fixtures(injections: Injections, during: str, period: str, split: int, test: RowTest) -> bool:
+def _holds_for_fixtures(
+    injections: Injections, during: Condition, periods: Periods, split: int, test: RowTest
+) -> bool:
     """The scan counts a fixture once a period. A change must also hold with each counted only once."""
-    if not injections.records.rows(f"""
-        SELECT 1 FROM injection WHERE {during} AND {injections.unit_sql} IS NOT NULL
-        GROUP BY {injections.unit_sql} HAVING min({period}) < max({period}) LIMIT 1
-    """):
+    if not periods.share_a_unit(injections, during):
         return True
-    sides = Sides.read(injections, f"{during} AND {period} < {split}", f"{during} AND {period} >= {split}")
+    sides = Sides.read(injections, during & ~periods.starting(split), during & periods.starting(split))
     return any(row.changed for row in test.compare(sides, plan=False))
 
 
-class _Periods:
+class _Series:
     """Each period's tally, as one series for each category of each row."""
 
     def __init__(self, tallies: Sequence[Tally]) -> None:

@@ -10,17 +10,18 @@ from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Window
 from gvss_cli.diagnostics.regime import apart_from_day_noise
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus, RowTest, verdict_of
-from gvss_cli.diagnostics.saved_model import SavedModel, current_key, where_sql
-from gvss_cli.diagnostics.silent_changes import History, SilentChange, scan_history
+from gvss_cli.diagnostics.saved_model import SavedModel, current_key
+from gvss_cli.diagnostics.silent_changes import ChangeHistory, SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import Vocabulary
+from gvss_cli.evidence.conditions import Condition, dated_from, passing
 from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.keys import key_changes, key_sql
+from gvss_cli.evidence.injections.keys import key_changes, with_key
 from gvss_cli.evidence.injections.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
-from gvss_cli.evidence.model_records import beyond_sql
+from gvss_cli.evidence.injections.selection import from_commit, in_population, of_actions
+from gvss_cli.evidence.model_records import beyond
 from gvss_cli.models.contract import Check, Judgement, Kind, Status
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
-from gvss_cli.store.sql_text import all_of, literal, one_of
 
 _REFIT = "Run 'gvss fit diagnostic', and use the new model."
 # The model's key and the current one each get a scan, a comparison, and a test of rows without labels.
@@ -43,7 +44,7 @@ class _Trial:
 
 
 def is_current(check: Check, artifact: Json) -> bool:
-    model = SavedModel(artifact, check.records, check.registry)
+    model = SavedModel(artifact, check)
     return not key_changes(model.key, _current(check, model) or model.key)
 
 
@@ -54,7 +55,7 @@ def judge(check: Check, artifact: Json) -> Judgement:
             "No row has independent evidence: labels that a model or an evaluator gave prove nothing.",
             "Inject or label known failures, and refit. 'gvss plan diagnostic' says where.",
         )
-    model = SavedModel(artifact, check.records, check.registry)
+    model = SavedModel(artifact, check)
     current = _current(check, model)
     if current is None:
         return Judgement(
@@ -81,29 +82,31 @@ KIND = Kind(is_current, judge)
 
 
 def _current(check: Check, model: SavedModel) -> Json | None:
-    scope = where_sql(check.records, model.population)
-    return current_key(check.records, check.settings, model.key, scope, check.current)
+    scope = in_population(check.records, model.population)
+    return current_key(check, model.key, scope, check.current)
 
 
 def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
     records, window, margin = check.records, Window.of(model.artifact), check.settings.gate.tv_margin
     test = RowTest(check.confidence.alpha / _SHARES, check.confidence.method or Method.ANYTIME, margin)
-    filters = records.filter_sql(INJECTION, check.filters)
-    chosen = all_of([where_sql(records, model.population), filters, key_sql(records, key)])
+    scanned = chosen = (
+        in_population(records, model.population)
+        & passing(records, INJECTION, check.filters)
+        & with_key(records, key)
+    )
     if key == model.key:
         begins = [window.since, window.after.time if window.after and not model.is_held else None]
-        dated = [f"time >= {literal(time)}" for time in begins if time]
-        scanned = all_of([chosen, *dated, beyond_sql(window.after if model.is_held else None)])
-    else:
-        scanned = chosen
+        for time in filter(None, begins):
+            scanned &= dated_from(time)
+        scanned &= beyond(window.after if model.is_held else None)
     pooled = model.artifact["parameters"]["pool_versions"]
-    history = History(0, []) if pooled else scan_history(model.injections, scanned, test.alpha, margin)
+    history = ChangeHistory(0, []) if pooled else scan_history(model.injections, scanned, test.alpha, margin)
     changes = history.lasting
-    later = all_of([chosen, f"NOT ({key_sql(records, model.key)}) OR {model.later_sql}"])
+    later = chosen & (~with_key(records, model.key) | model.later)
     if changes:
-        later = all_of([later, f"time >= {literal(changes[-1].change_time)}"])
+        later &= dated_from(changes[-1].change_time)
     elif not pooled and history.days < 2 and (commit := model.changed_commit(scanned, test.alpha, margin)):
-        later = all_of([later, f"_commit >= {commit}"])
+        later &= from_commit(commit)
     left_out = Notes()
     count = model.injections.among(later).note_left_out(left_out)
     sides = model.against(later)
@@ -147,16 +150,13 @@ def _probe_rows(artifact: Json) -> dict[Row, Json]:
     }
 
 
-def _probe_moves(model: SavedModel, later: str) -> Tally:
+def _probe_moves(model: SavedModel, later: Condition) -> Tally:
     """The transitions of the model's probes, counted as if they were any other action's."""
     probes = model.injections.probes
     if not probes or not model.injections.has("next_label"):
         return {}
-    tally = (
-        Injections(model.records, (), unit=model.injections.unit)
-        .among(all_of([later, one_of("action", probes)]))
-        .tally()
-    )
+    unassuming = Injections(model.inquiry.records, (), unit=model.injections.unit)
+    tally = unassuming.among(later & of_actions(probes)).tally()
     return {row: counts for row, counts in tally.items() if row.table == TRANSITION}
 
 

@@ -7,19 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gvss_cli.core.text import counted
-from gvss_cli.diagnostics.history import (
-    ALPHA_SHARE,
-    ATTEMPT,
-    FIRST,
-    MOVED,
-    PREVIOUS_REPORT,
-    RETRY,
-    Dependence,
-    History,
-)
+from gvss_cli.diagnostics.history import ALPHA_SHARE, Dependence, History
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, vector
-from gvss_cli.evidence.injections.step_counts import StepCounts
+from gvss_cli.evidence.injections.step_counts import ATTEMPT, FIRST, MOVED, PREVIOUS_REPORT, RETRY, StepCounts
 from gvss_cli.stats.association import Excess, cell_score, excess
 
 _ByValue = Mapping[str | None, Mapping[str, float]]

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gvss_cli.core.errors import NoEvidenceError
-from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
 from gvss_cli.diagnostics.fit import select
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus, RowTest, Sides
-from gvss_cli.diagnostics.vocabulary import read_vocabulary
-from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.diagnostics.vocabulary import injections_of, read_vocabulary
 from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys
 from gvss_cli.evidence.injections.rows import Identification, Row, units
-from gvss_cli.evidence.injections.unit import injection_unit
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.store.schema import INJECTION
 
 
 class GapStatus(StrEnum):
@@ -54,9 +50,7 @@ def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float
             "no_records",
             "No injection record is selected. Ingest injected and real failures, or check the filters.",
         )
-    where = records.filter_sql(INJECTION, Filters(where=inquiry.filters.where))
-    probes = read_vocabulary(records, settings.diagnostic, notes, where).probes
-    injections = Injections(records, probes, bins, unit=injection_unit(records, settings.unit, notes))
+    injections = injections_of(inquiry, read_vocabulary(inquiry), bins)
     found = []
     for version in {tuple(key.items())[:-1]: key | {"evidence": None} for key in keys}.values():
         synthetic, real = (

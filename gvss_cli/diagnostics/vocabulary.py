@@ -7,7 +7,10 @@ from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import DiagnosticSettings
 from gvss_cli.core.text import case_variants, listed
-from gvss_cli.store.records import Records
+from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.names import MOST_NAMES, Names, read_names
+from gvss_cli.evidence.injections.unit import injection_unit
+from gvss_cli.models.contract import Inquiry
 
 OK = "ok"
 DEFAULT_STATES = (
@@ -20,7 +23,6 @@ DEFAULT_STATES = (
     "evaluator",
     "intent",
 )
-MOST_NAMES = 100
 
 
 @dataclass(frozen=True)
@@ -42,27 +44,26 @@ class Vocabulary:
         return cls(**{name: artifact[name] for name in cls.__dataclass_fields__})
 
 
-def read_vocabulary(
-    records: Records,
-    declared: DiagnosticSettings,
-    notes: Notes,
-    condition: str = "true",
-    *,
-    infer: bool = True,
+def read_vocabulary(inquiry: Inquiry, *, infer: bool = True) -> Vocabulary:
+    """The names in the records that pass --where. Probes are inferred from all records."""
+    names = read_names(inquiry.records, inquiry.filters.where)
+    return vocabulary_of(names, inquiry.settings.diagnostic, inquiry.notes, infer=infer)
+
+
+def injections_of(inquiry: Inquiry, vocabulary: Vocabulary, bins: Sequence[float] = ()) -> Injections:
+    unit = injection_unit(inquiry.records, inquiry.settings.unit, inquiry.notes)
+    return Injections(inquiry.records, vocabulary.probes, bins, unit=unit)
+
+
+def vocabulary_of(
+    names: Names, declared: DiagnosticSettings, notes: Notes, *, infer: bool = True
 ) -> Vocabulary:
-    """The names in the records that meet `condition`. Probes are inferred from all records."""
-    rows = records.rows(f"""
-        SELECT action, failure_label, next_label, bool_or(coalesce({condition}, false))
-        FROM injection GROUP BY 1, 2, 3
-    """)
-    used = {action for action, _, _, chosen in rows if chosen}
-    labels = {label for _, *pair, chosen in rows if chosen for label in pair if label is not None}
+    used, labels, moving = names.actions, names.labels, names.with_next_label
     states = declared_or_seen("state", declared.states, labels) if declared.states else _states(labels, notes)
     actions = declared_or_seen("action", declared.actions, used)
-    moving = {action for action, _, after, _ in rows if after is not None}
     unmoved = [name for name in actions if name in used and name not in {*moving, *declared.probes}]
     inferred = unmoved if infer else []
-    for name in sorted(set(declared.probes) - {row[0] for row in rows} - set(actions)):
+    for name in sorted(set(declared.probes) - names.every_action - set(actions)):
         notes.warn("unknown_probe", f"The probe '{name}' in gvss.toml is no action. {suggest(name, actions)}")
     if inferred:
         notes.warn("probe_inferred", inferred_probes_message(inferred))

@@ -32,6 +32,7 @@ EVERY_RECORD = Condition("true")
 
 
 def passing(records: Records, kind: str, filters: Filters) -> Condition:
+    """Raises UsageError where --where names a field that this kind of record lacks."""
     return Condition(records.filter_sql(kind, filters))
 
 

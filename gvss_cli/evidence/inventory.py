@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Filters, Scoring
-from gvss_cli.core.results import Notes
-from gvss_cli.core.settings import DiagnosticSettings, Settings
-from gvss_cli.diagnostics.vocabulary import MOST_NAMES, Vocabulary, read_vocabulary
+from gvss_cli.core.settings import Settings
+from gvss_cli.evidence.injections.names import Names, few_reports, read_names
 from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.store.records import Records
@@ -31,25 +29,16 @@ class Inventory:
     least_propensity: float | None = None
     # The least and greatest value of cost, latency and each quality metric.
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    vocabulary: Vocabulary | None = None
+    names: Names | None = None
     reports: list[str] = field(default_factory=list)
 
 
-def take_inventory(records: Records, notes: Notes) -> Inventory:
+def take_inventory(records: Records) -> Inventory:
     """From the records alone: no setting has a say."""
     inventory = _of_routing(records) if records.count("routing") else Inventory()
     if not records.count("injection"):
         return inventory
-    try:
-        vocabulary = read_vocabulary(records, DiagnosticSettings(), Notes())
-    except UsageError as fault:
-        notes.warn(fault.code, fault.message)
-        return inventory
-    named = (
-        f"SELECT DISTINCT report FROM injection WHERE report IS NOT NULL ORDER BY 1 LIMIT {MOST_NAMES + 1}"
-    )
-    reports = [name for (name,) in records.rows(named)]
-    return replace(inventory, vocabulary=vocabulary, reports=reports if len(reports) <= MOST_NAMES else [])
+    return replace(inventory, names=read_names(records), reports=few_reports(records))
 
 
 def _of_routing(records: Records) -> Inventory:

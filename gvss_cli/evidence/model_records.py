@@ -88,22 +88,6 @@ def with_version_key(key: Json) -> Condition:
     return served & Condition(f"({scored_alike}) OR {is_unscored}")
 
 
-def beyond_sql(boundary: Boundary | None) -> str:
-    return str(beyond(boundary))
-
-
-def used_sql(window: Window) -> str:
-    return str(used_in(window))
-
-
-def later_sql(window: Window) -> str:
-    return str(later_than(window))
-
-
-def after_validity_sql(artifact: Json, *, undated: bool = True) -> str:
-    return str(after_validity(artifact, undated=undated))
-
-
 def has_later(records: Records, kind: str, window: Window) -> bool:
     return any(file.last_commit > window.end.commit for file in records.snapshot.files_of(kind))
 

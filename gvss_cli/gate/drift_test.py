@@ -87,17 +87,7 @@ class DriftTest:
         """The records are those of two files, as commits 1 and 2."""
         inquiry, conditions = self.inquiry, (in_commit(1), in_commit(2))
         if inquiry.records.count("injection") and not inquiry.records.count("routing"):
-            rows = compare_records(
-                inquiry.records,
-                str(conditions[0]),
-                str(conditions[1]),
-                names,
-                inquiry.settings,
-                inquiry.filters,
-                inquiry.confidence,
-                inquiry.notes,
-            )
-            return Drift(rows=[rows])
+            return Drift(rows=[compare_records(inquiry, conditions, names)])
         old, new = (
             self._served_in(name, condition) for name, condition in zip(names, conditions, strict=True)
         )

@@ -6,12 +6,13 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gvss_cli.core.settings import Settings
+from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.inventory import Inventory
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
-def starter_text(inventory: Inventory, store: str) -> str:
+def starter_text(inventory: Inventory, vocabulary: Vocabulary | None, store: str) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         undefined=StrictUndefined,
@@ -22,7 +23,7 @@ def starter_text(inventory: Inventory, store: str) -> str:
     )
     environment.filters |= {"key": _Key, "round_up": _round_up}
     return environment.get_template("gvss.toml.jinja").render(
-        vars(inventory), store=store, default=Settings()
+        vars(inventory), vocabulary=vocabulary, store=store, default=Settings()
     )
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from benchmarks.accuracy.commands import trials
 from benchmarks.accuracy.hidden_difficulty import NEAR, Hidden, Retries, certify, infer, true_cost
-from gvss_cli.diagnostics.baum_welch import UNKNOWN
+from gvss_cli.diagnostics.baum_welch import batches_of
 from gvss_cli.diagnostics.latent_scores import follows_a_repair, history_slopes
+from gvss_cli.evidence.injections.episodes import UNKNOWN
 from tests.diagnostics.logs import PROBE, evaluations, model_of, moves, reports
 from tests.diagnostics.test_latent import loop_records, packed, random_episodes, random_laws, statuses
 
@@ -127,7 +128,7 @@ def test_the_slopes_are_those_of_the_richer_likelihood_by_enumeration():
     )
     distinct = packed(episodes)
     repaired = follows_a_repair(distinct, probes)
-    slopes = sum(b.weights @ history_slopes(b, laws, probes, repaired) for b in distinct.batches(10))
+    slopes = sum(b.weights @ history_slopes(b, laws, probes, repaired) for b in batches_of(distinct, 10))
     assert slopes == pytest.approx((np.array(moved) - base) / 1e-7, rel=1e-3)
 
 

@@ -6,11 +6,11 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Laws, climb, expect, maximise
+from gvss_cli.diagnostics.baum_welch import Laws, batches_of, climb, expect, maximise
 from gvss_cli.diagnostics.latent import fit_latent
 from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
-from gvss_cli.evidence.injections.episodes import distinct_episodes
+from gvss_cli.evidence.injections.episodes import UNKNOWN, distinct_episodes
 from gvss_cli.simulate.injection_world import Loop
 from tests.diagnostics.logs import PROBE, fit, model_of, row
 
@@ -89,7 +89,7 @@ def test_the_likelihood_and_an_update_agree_with_hmmlearn_on_one_action():
     theirs.startprob_, theirs.transmat_ = laws.initial @ laws.transitions[0], laws.transitions[0]
     theirs.emissionprob_ = laws.observations[0]
     reports, lengths = np.concatenate(episodes)[:, 1:2], list(map(len, episodes))
-    counts, log_likelihood = expect(list(packed(episodes).batches(50)), laws)
+    counts, log_likelihood = expect(list(batches_of(packed(episodes), 50)), laws)
     assert log_likelihood == pytest.approx(theirs.score(reports, lengths), rel=1e-10)
     updated = maximise(counts, NO_PROBES[:1]).observations[0]
     assert updated == pytest.approx(theirs.fit(reports, lengths).emissionprob_)
@@ -98,7 +98,7 @@ def test_the_likelihood_and_an_update_agree_with_hmmlearn_on_one_action():
 def test_labels_and_actions_enter_the_likelihood_and_its_slopes_as_enumeration_says():
     rng = np.random.default_rng(1)
     laws, episodes = random_laws(rng, 2), random_episodes(rng, 25, 2, labelled=0.5)
-    (batch,) = packed(episodes).batches()
+    (batch,) = batches_of(packed(episodes))
     counts, log_likelihood = expect([batch], laws)
     assert log_likelihood == pytest.approx(sum(by_enumeration(episode, laws) for episode in episodes))
     for name, place in (("initial", 1), ("transitions", (1, 0, 2)), ("observations", (0, 2, 3))):
@@ -115,7 +115,7 @@ def test_labels_and_actions_enter_the_likelihood_and_its_slopes_as_enumeration_s
 
 def test_the_likelihood_never_falls():
     rng = np.random.default_rng(2)
-    batches = list(packed(random_episodes(rng, 200, 2, labelled=0.2)).batches())
+    batches = list(batches_of(packed(random_episodes(rng, 200, 2, labelled=0.2))))
     run = climb(batches, random_laws(rng, 2), NO_PROBES, 30, lambda _: None)
     assert np.diff(run.log_likelihoods).min() > 0 and not run.converged
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from gvss_cli.evidence.conditions import EVERY_RECORD
 from gvss_cli.evidence.holdout import held_back
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.strata import FOLDS, by_field, by_fold
@@ -161,7 +162,7 @@ def injections(gvss, fields):
 
 
 def test_a_fixtures_fold_comes_from_its_name(gvss, any_duckdb):
-    folds = by_fold(injections(gvss, [{}] * 40), "true")
+    folds = by_fold(injections(gvss, [{}] * 40), EVERY_RECORD)
     found = [sorted(report for row in fold.values() for report in row) for fold in folds]
     expected = [sorted(f"f{n}" for n in range(40) if oracle(f"f{n}") % FOLDS == k) for k in range(FOLDS)]
     assert sorted(found) == sorted(expected)
@@ -170,7 +171,7 @@ def test_a_fixtures_fold_comes_from_its_name(gvss, any_duckdb):
 def test_the_fields_that_may_split_a_state_do_not_hang_on_an_estimated_count(gvss):
     sizes = {"a": 1, "b": 2, "c": 20, "d": 20, "e": 20, "f": 21, "g": 21, "h": 21, "i": 100}
     fields = [{f"has_{name}": f"{name}{n % size}" for name, size in sizes.items()} for n in range(100)]
-    assert set(by_field(injections(gvss, fields), "true", [])) == {"has_b", "has_c", "has_d", "has_e"}
+    assert set(by_field(injections(gvss, fields), EVERY_RECORD, [])) == {"has_b", "has_c", "has_d", "has_e"}
 
 
 def answers(gvss, *commands):

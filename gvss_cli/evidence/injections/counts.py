@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 from gvss_cli.core.results import Notes
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.bins import report_sql
 from gvss_cli.evidence.injections.labels import labelled_sql
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, Tally
@@ -28,6 +30,19 @@ class Pairs:
 
 
 @dataclass(frozen=True)
+class Discount:
+    """A record's weight halves with each `half_life` by which it is older than the newest."""
+
+    newest: datetime
+    half_life: timedelta
+
+    @property
+    def weight_sql(self) -> str:
+        age = f"(epoch({literal(self.newest)}) - epoch(time))"
+        return f"pow(0.5, least({age} / {literal(self.half_life.total_seconds())}, 1000))"
+
+
+@dataclass(frozen=True)
 class Labelled:
     """Some records with their labels settled. Unless a unit `repeats` an action, each counts in full."""
 
@@ -36,13 +51,13 @@ class Labelled:
     has_units: bool
     repeats: bool
 
-    def tally(self, weight: str = "1") -> Tally:
-        return self.tallies("0", weight).get(0, {})
+    def tally(self, discount: Discount | None = None) -> Tally:
+        return self.tallies("0", discount.weight_sql if discount else "1").get(0, {})
 
     def tallies(self, part: str, weight: str = "1") -> dict[Any, Tally]:
         """A tally for each value of `part`. A unit counts once in each part in which it occurs."""
         found: dict[Any, Tally] = defaultdict(dict)
-        for value, table, action, state, category, count in self.records.rows(f"""
+        for value, table, action, state, category, count in self.records.rows_once(f"""
             SELECT part, {_ROW}, category, sum(share) FROM {self.units_sql(part, weight)}
             GROUP BY ALL ORDER BY ALL
         """):
@@ -59,6 +74,28 @@ class Labelled:
         """How many units were seen in each state before an action."""
         counted = "count(DISTINCT _unit) + count(*) FILTER (_unit IS NULL)"
         return dict(self.records.rows(f"SELECT _before, {counted} FROM {self.relation} GROUP BY ALL"))
+
+    def moving_actions(self) -> set[str]:
+        """The actions after which some record's state is another."""
+        rows = self.records.rows(f"SELECT DISTINCT action FROM {self.relation} WHERE _before != _after")
+        return {action for (action,) in rows}
+
+    def reports_by_labelling(self) -> tuple[Tally, Tally]:
+        """The reports of the records whose state after the action is known, and of the others.
+
+        By the state before, and under the state '' for all records that were not injected.
+        """
+        reported = f"FROM {self.relation} WHERE _report IS NOT NULL"
+        by_label: dict[bool, Tally] = {True: {}, False: {}}
+        for has_label, action, state, report, count in self.records.rows(f"""
+            SELECT _after IS NOT NULL, action, '', _report, count(*) {reported}
+                AND coalesce(label_source, '') NOT IN ('injection', 'benchmark') GROUP BY ALL
+            UNION ALL
+            SELECT _after IS NOT NULL, action, _before, _report, count(*) {reported}
+                AND _before IS NOT NULL GROUP BY ALL
+        """):
+            by_label[has_label].setdefault(Row(OBSERVATION, action, state), {})[report] = count
+        return by_label[True], by_label[False]
 
     def note_left_out(self, notes: Notes) -> int:
         """Count the records that are evidence for no row, by reason. Returns how many are evidence."""
@@ -116,7 +153,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Injections:
-    """A store's injection records, read with these probes and report bins. Conditions are on `injection`."""
+    """A store's injection records, read with these probes and report bins."""
 
     records: Records
     probes: Sequence[str]
@@ -125,7 +162,7 @@ class Injections:
     known_reports: Sequence[str] | None = None
     # The field that takes the place of the fixture as the unit of evidence.
     unit: str | None = None
-    _read: dict[str, Labelled] = field(default_factory=dict)
+    _read: dict[Condition, Labelled] = field(default_factory=dict, init=False)
 
     def has(self, column: str) -> bool:
         return self.records.has(INJECTION, column)
@@ -142,21 +179,21 @@ class Injections:
         known = ", ".join(map(literal, [*self.known_reports, _OTHER]))
         return f"(CASE WHEN {report} NOT IN ({known}) THEN {literal(_OTHER)} ELSE {report} END)"
 
-    def among(self, condition: str) -> Labelled:
+    def among(self, condition: Condition) -> Labelled:
         if condition not in self._read:
             unit, named, units, trials = self.unit_sql, 0, 0, 0
             if unit != FIXTURE or self.has(FIXTURE):
                 # Hashes keep this small. A collision only sends the records down the slower path.
-                named, units, trials = self.records.rows(f"""
+                named, units, trials = self.records.rows_once(f"""
                     SELECT count(*), count(DISTINCT hash({unit})), count(DISTINCT hash({unit}, action))
-                    FROM injection WHERE ({condition}) AND {unit} IS NOT NULL
+                    FROM injection WHERE {condition} AND {unit} IS NOT NULL
                 """)[0]
             repeats = units < named if unit == FIXTURE else self.has(FIXTURE)
             relation = labelled_sql(condition, self.probes, self._report_sql, unit, repeats=repeats)
             self._read[condition] = Labelled(self.records, relation, named > 0, trials < named)
         return self._read[condition]
 
-    def pairs(self, baseline: str, candidate: str) -> dict[Row, Pairs]:
+    def pairs(self, baseline: Condition, candidate: Condition) -> dict[Row, Pairs]:
         """The rows in which the two sets of records share units."""
         old, new = self.among(baseline), self.among(candidate)
         if not (old.has_units and new.has_units):

@@ -1,21 +1,45 @@
 """The query that reads injection records as episodes, for the latent fit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from gvss_cli.diagnostics.baum_welch import UNKNOWN, Episodes
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.stats.categorical import Indices
+from gvss_cli.stats.categorical import Flags, Indices
+from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.sql_text import literal
+
+UNKNOWN = -1
 
 # Steps are batched by position, so a longer episode is cut into pieces of this length.
 _LONGEST = 200
 
 
+@dataclass(frozen=True)
+class Episodes:
+    """`steps` has the columns action, report, state before and state after; the last three may be UNKNOWN."""
+
+    steps: Indices
+    starts: Indices
+    lengths: Indices
+    # How many times each episode occurred.
+    weights: Floats
+
+    def __getitem__(self, which: slice | Flags) -> "Episodes":
+        return Episodes(self.steps, self.starts[which], self.lengths[which], self.weights[which])
+
+    @property
+    def places(self) -> Indices:
+        """Where each episode's steps are in `steps`, one episode after another."""
+        offsets = np.repeat(self.starts - (self.lengths.cumsum() - self.lengths), self.lengths)
+        return np.asarray(offsets + np.arange(len(offsets)))
+
+
 def read_episodes(
     injections: Injections,
-    condition: str,
+    condition: Condition,
     actions: Sequence[str],
     reports: Sequence[str],
     states: Sequence[str],

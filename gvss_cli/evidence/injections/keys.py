@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters
+from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, passing
+from gvss_cli.evidence.selection.select import survey_routing
+from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.schema import INJECTION, ROUTING
 from gvss_cli.store.sql_text import all_of, equals
 
 REAL, SYNTHETIC = "real", "synthetic"
@@ -51,28 +54,28 @@ def field_sql(records: Records, name: str) -> str:
         return "NULL::VARCHAR"
 
 
-def key_sql(records: Records, key: Json) -> str:
-    return all_of(equals(field_sql(records, name), value) for name, value in key.items())
+def with_key(records: Records, key: Json) -> Condition:
+    return Condition(all_of(equals(field_sql(records, name), value) for name, value in key.items()))
 
 
-def keys_among(records: Records, fields: Sequence[str], condition: str) -> list[Keyed]:
+def keys_among(records: Records, fields: Sequence[str], condition: Condition) -> list[Keyed]:
     """The keys of these records, the last seen last: by time if every key has one, else by ingest."""
     columns = ", ".join(field_sql(records, name) for name in fields)
-    rows = records.rows(
+    rows = records.rows_once(
         f"SELECT {columns}, count(*), max(time), max(_seq) FROM injection WHERE {condition} GROUP BY ALL"
     )
     dated = all(row[-2] is not None for row in rows)
-    rows.sort(key=lambda row: row[-2:] if dated else row[-1:])
+    rows = sorted(rows, key=lambda row: row[-2:] if dated else row[-1:])
     return [Keyed(dict(zip(fields, row, strict=False)), row[-3]) for row in rows]
 
 
 def selected_keys(
-    records: Records, settings: Settings, filters: Filters, notes: Notes, condition: str = "true"
+    records: Records, settings: Settings, filters: Filters, notes: Notes, condition: Condition = EVERY_RECORD
 ) -> list[Keyed]:
     """The keys of the records that pass the filters, with a note of those that do not."""
     if not records.count(INJECTION):
         return []
-    chosen = all_of([condition, records.filter_sql(INJECTION, filters)])
+    chosen = condition & passing(records, INJECTION, filters)
     keys = keys_among(records, key_fields(settings, filters), chosen)
     if filters.since or filters.until or filters.where:
         _note_filtered(records, filters, condition, notes)
@@ -87,6 +90,16 @@ def selected_keys(
             "Versions are pooled: each diagnostic row is their mixture, which may be true of none of them.",
         )
     return keys
+
+
+def serving_version(records: Records, provider: str) -> str | None:
+    """The provider's current version, by its routing records alone."""
+    if not records.has(ROUTING, "provider_version"):
+        return None
+    versions = records.once(
+        "routed versions", lambda: Versions(survey_routing(records, Settings(), Filters(), Scoring()), {})
+    )
+    return versions.current(provider).version
 
 
 def key_label(key: Json) -> str:
@@ -117,11 +130,11 @@ def _evidence_sql(records: Records) -> str:
                      THEN 'synthetic' ELSE synthetic_or_real END)"""
 
 
-def _note_filtered(records: Records, filters: Filters, condition: str, notes: Notes) -> None:
+def _note_filtered(records: Records, filters: Filters, condition: Condition, notes: Notes) -> None:
     in_time = records.filter_sql(INJECTION, replace(filters, where=()))
     for reason, count in records.rows(f"""
         SELECT CASE WHEN {in_time} THEN 'where' WHEN time IS NULL THEN 'no_time'
                     ELSE 'outside_time_range' END, count(*)
-        FROM injection WHERE ({condition}) AND NOT ({records.filter_sql(INJECTION, filters)}) GROUP BY ALL
+        FROM injection WHERE {condition} AND NOT ({records.filter_sql(INJECTION, filters)}) GROUP BY ALL
     """):
         notes.exclude(reason, count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES
 from gvss_cli.store.sql_text import any_of, literal
 
@@ -10,7 +11,9 @@ _INDEPENDENT = f"coalesce(label_source IN {INDEPENDENT_LABEL_SOURCES}, false)"
 _MOMENT = ("fixture_id", "episode_id", "step", "injection_mechanism")
 
 
-def labelled_sql(condition: str, probes: Sequence[str], report: str, unit: str, *, repeats: bool) -> str:
+def labelled_sql(
+    condition: Condition, probes: Sequence[str], report: str, unit: str, *, repeats: bool
+) -> str:
     """The records with `_unit`, `_probe`, `_before`, `_after`, `_report` and `_left_out`, NULL for evidence.
 
     The two states are NULL unless an independent label, and no dispute, gives them. A dispute needs a

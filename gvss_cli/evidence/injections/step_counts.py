@@ -1,8 +1,12 @@
 """The query that counts each row's labelled steps by what came before them in their episode."""
 
-from gvss_cli.diagnostics.history import ATTEMPT, FIRST, MOVED, PREVIOUS_ACTION, PREVIOUS_REPORT, RETRY
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
+
+ATTEMPT, PREVIOUS_REPORT, PREVIOUS_ACTION = "attempt", "previous_report", "previous_action"
+# An attempt comes before any repair, after a repair that left the state as it was, or after one that did not.
+FIRST, RETRY, MOVED = "first", "retry", "after_change"
 
 # By row, field, the field's value and category. The value is None where nothing came before.
 StepCounts = dict[Row, dict[str, dict[str | None, dict[str, float]]]]
@@ -10,7 +14,7 @@ StepCounts = dict[Row, dict[str, dict[str | None, dict[str, float]]]]
 _EPISODE = "coalesce('=' || episode_id, CASE WHEN step IS NOT NULL THEN 'fixture ' || fixture_id END)"
 
 
-def count_steps(injections: Injections, condition: str) -> StepCounts:
+def count_steps(injections: Injections, condition: Condition) -> StepCounts:
     """Every visit to a row counts, and a step that two people labelled counts once."""
     if not (injections.has("episode_id") or injections.has("step")):
         return {}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.rows import Tally
 from gvss_cli.store.fields import keys_of
@@ -14,14 +15,16 @@ _MOST_VALUES = 20
 _MOST_VALUES_ASKED = 200
 
 
-def by_fold(injections: Injections, condition: str) -> list[Tally]:
+def by_fold(injections: Injections, condition: Condition) -> list[Tally]:
     """A unit or an episode stays in one fold."""
     unit = "coalesce(_unit, episode_id)"
     fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE gvss_hash({unit}) END % {FOLDS}"
     return list(injections.among(condition).tallies(fold).values())
 
 
-def by_field(injections: Injections, condition: str, asked: Sequence[str]) -> dict[str, dict[Any, Tally]]:
+def by_field(
+    injections: Injections, condition: Condition, asked: Sequence[str]
+) -> dict[str, dict[Any, Tally]]:
     """By the mechanism, the fields asked for, extra fields with few values, and the state before."""
     records, labelled = injections.records, injections.among(condition)
     names = ["injection_mechanism", *keys_of(records.snapshot, INJECTION, EXTRA)[:_MOST_EXTRA_FIELDS], *asked]

@@ -1,0 +1,43 @@
+"""The actions, labels and reports that injection records name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gvss_cli.core.question import Filters
+from gvss_cli.evidence.conditions import passing
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import INJECTION
+
+# Of each sort, in one model.
+MOST_NAMES = 100
+
+
+@dataclass(frozen=True)
+class Names:
+    """`actions` and `labels` are those of the chosen records. The other two come from all records."""
+
+    actions: set[str]
+    labels: set[str]
+    every_action: set[str]
+    with_next_label: set[str]
+
+
+def read_names(records: Records, where: Sequence[tuple[str, str]] = ()) -> Names:
+    rows = records.rows_once(f"""
+        SELECT action, failure_label, next_label, bool_or({passing(records, INJECTION, Filters(where=tuple(where)))})
+        FROM injection GROUP BY 1, 2, 3
+    """)
+    return Names(
+        {action for action, _, _, chosen in rows if chosen},
+        {label for _, *pair, chosen in rows if chosen for label in pair if label is not None},
+        {action for action, *_ in rows},
+        {action for action, _, after, _ in rows if after is not None},
+    )
+
+
+def few_reports(records: Records) -> list[str]:
+    """Empty where there are more than a model can hold."""
+    rows = records.rows(
+        f"SELECT DISTINCT report FROM injection WHERE report IS NOT NULL ORDER BY 1 LIMIT {MOST_NAMES + 1}"
+    )
+    return [name for (name,) in rows] if len(rows) <= MOST_NAMES else []
