@@ -74,9 +74,10 @@ class Store:
             "--config",
             self.folder / "gvss.toml",
         ]
+        name = arguments[: 2 if arguments[0] == "models" else 1]
         with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()):
             try:
-                code = _command(str(arguments[0])).main(list(map(str, line)), standalone_mode=False)
+                code = _command(*name).main(list(map(str, line)), standalone_mode=False)
             except GvssError as error:
                 if error.exit_code != 3:
                     raise
@@ -85,8 +86,8 @@ class Store:
 
 
 @cache
-def _command(name: str) -> Any:
-    return typer.main.get_command(build_app([name]))
+def _command(*name: str) -> Any:
+    return typer.main.get_command(build_app(name))
 
 
 @contextmanager
