@@ -28,6 +28,13 @@ def test_a_row_has_its_counts_simultaneous_intervals_and_the_papers_radius(gvss)
     assert ok["posterior_mean"]["pass"] == pytest.approx(91 / 102)
 
 
+def test_t2_a_transition_rows_radius_counts_states_and_not_reports(gvss):
+    gvss.configure('[diagnostic]\nstates = ["ok", "bad", "worse"]')
+    model = model_of(gvss, evaluations(10) + moves("repair", "bad", {"ok": 60, "bad": 20}))
+    radius = row(model, "bad", "repair", "transition")["hoeffding_radius"]
+    assert radius == pytest.approx(math.sqrt(math.log(2 * 2 * 3**2 / 0.05) / 160))
+
+
 def test_n2_a_models_own_labels_identify_nothing(gvss):
     model = model_of(gvss, evaluations(2500, ok=1, bad=0, label_source="model"))
     rows = model["observation_rows"]
