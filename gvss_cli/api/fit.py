@@ -103,7 +103,7 @@ def fit(
 
     if kind == "policy":
         models = [_fit_policy(inquiry, scoring, name, options)]
-        page = fit_page(models, inquiry.registry.load(models[0].id))
+        page = fit_page(models, inquiry.registry.load(models[0].id, "policy"))
     else:
         of_routing, of_injections = from_both_kinds(inquiry, capability, diagnostics)
         page = fit_page(models := [*of_injections, *of_routing])

@@ -9,6 +9,7 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import FileOption
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics.diff import RowDiff, diff_rows
@@ -42,7 +43,7 @@ class ModelsResult(Result):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ModelResult(Result):
     KIND = "model"
-    model: Json
+    model: Artifact
 
     def to_dict(self) -> Json:
         """The artifact's own keys are repeated at the top, where scripts look for them."""
@@ -78,9 +79,9 @@ def list_models(store: Workspace) -> ModelsResult:
     """Every model in the store, oldest first, with its parent."""
     registry = store._registry({})
     listing: list[Json] = [
-        {item.name: artifact[item.name] for item in fields(ListedModel)}
+        {item.name: saved[item.name] for item in fields(ListedModel)}
         for entry in registry.entries
-        for artifact in [registry.load(entry.id) | {"path": entry.path}]
+        for saved in [{**registry.load(entry.id), "path": entry.path}]
     ]
     models = [ListedModel(**model) for model in listing]
     return ModelsResult.of(list_page(listing), registry.snapshot.commit, models=models)
@@ -90,7 +91,7 @@ def list_models(store: Workspace) -> ModelsResult:
 def show(store: Workspace, model: Reference) -> ModelResult:
     """One model's tables and lineage. As JSON, the artifact itself is under `model`."""
     artifact = store._registry({}).load(str(model))
-    return ModelResult.of(show_page(artifact), None, artifact["parameters"], model=artifact)
+    return ModelResult.of(show_page(artifact), None, dict(artifact["parameters"]), model=artifact)
 
 
 @operation
@@ -101,10 +102,13 @@ def diff(store: Workspace, old: Reference, new: Reference) -> ModelDiffResult:
     kind = before["kind"]
     after = registry.load(str(new), kind)
     changed = differences.field_changes(before, after)
-    cells = differences.cell_changes(before, after) if kind == "capability" else []
-    rows = diff_rows(before, after) if kind == "diagnostic" else []
-    chances = differences.probability_changes(before, after) if kind == "policy" else []
-    if kind == "policy":
+    cells, rows, chances = [], [], []
+    if before["kind"] == "capability" and after["kind"] == "capability":
+        cells = differences.cell_changes(before, after)
+    if before["kind"] == "diagnostic" and after["kind"] == "diagnostic":
+        rows = diff_rows(before, after)
+    if before["kind"] == "policy" and after["kind"] == "policy":
+        chances = differences.probability_changes(before, after)
         page = policy_diff_page(before, after, changed, chances)
     else:
         page = diff_page(before, after, changed, cells, rows)
@@ -134,7 +138,7 @@ def export(
     """A model as a file for other programs."""
     notes, path = Notes(), Path(out) if out else None
     artifact = store._registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
-    if to == "pomdp":
+    if to == "pomdp" and artifact["kind"] == "diagnostic":
         from gvss_cli.diagnostics.pomdp import pomdp_text
 
         text = pomdp_text(artifact, store.settings.control, notes)

@@ -6,8 +6,9 @@ from typing import Annotated
 from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError, suggest
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.results import Notes
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.registry import Registry, names_a_model
 from gvss_cli.render.page import Page
@@ -51,7 +52,7 @@ def route(
     return RouteResult.of(Page("", records=[record]), None, {"seed": seed}, notes, verbatim=line, **record)
 
 
-def _find(registry: Registry, reference: str | None) -> Json:
+def _find(registry: Registry, reference: str | None) -> PolicyArtifact:
     if reference and names_a_model(reference):
         return registry.load(reference, "policy")
     if newest := registry.newest("policy", reference):

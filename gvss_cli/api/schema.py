@@ -1,22 +1,26 @@
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Annotated, Any
+from typing import Annotated
 
 from gvss_cli import api
 from gvss_cli.api.operation import Option, operation
-from gvss_cli.api.result import SOMETIMES, Result
-from gvss_cli.api.schemas import models
+from gvss_cli.api.result import Result
 from gvss_cli.api.schemas.records import record_schema
-from gvss_cli.api.schemas.reflection import object_schema, shape_of
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.artifacts import CapabilityArtifact, DiagnosticArtifact, PolicyArtifact, Provenance
 from gvss_cli.core.errors import Exit, UsageError, suggest
 from gvss_cli.core.results import Json
 from gvss_cli.render.page import Page, Table
 from gvss_cli.store.schema import RECORD_KINDS
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_ARTIFACTS = {
+    "capability-model": CapabilityArtifact,
+    "diagnostic-model": DiagnosticArtifact,
+    "policy-model": PolicyArtifact,
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def schema(
 
 
 def kinds() -> dict[str, str]:
-    records, artifacts = dict.fromkeys(RECORD_KINDS, "record"), dict.fromkeys(models.TABLES, "artifact")
+    records, artifacts = dict.fromkeys(RECORD_KINDS, "record"), dict.fromkeys(_ARTIFACTS, "artifact")
     return records | artifacts | dict.fromkeys(sorted(result_classes()), "result")
 
 
@@ -104,17 +108,19 @@ def json_schema(name: str) -> Json:
     heading = {"$schema": _DIALECT, "title": f"gvss {kind} {known[kind]}"}
     if kind in RECORD_KINDS:
         return heading | record_schema(kind)
-    if kind in models.TABLES:
-        body = object_schema(models.EVERY_MODEL | models.TABLES[kind])
-    else:
-        result = result_classes()[kind]
-        required = {"schema": str} | shape_of(result)
-        optional = {
-            item.name: required.pop(item.name) for item in fields(result) if item.metadata == SOMETIMES
-        }
-        if kind == "model":
-            required |= models.EVERY_MODEL
-            optional = {key: Any for tables in models.TABLES.values() for key in tables}
-        body = object_schema(required, optional)
+    # pydantic is slow to load, and nothing else needs it.
+    from gvss_cli.api.schemas.classes import class_schema
+
+    body = class_schema(_ARTIFACTS.get(kind) or result_classes()[kind])
+    body["required"] = list(dict.fromkeys(["schema", *body["required"]]))
+    if kind == "model":
+        # The artifact's keys are repeated at the top.
+        shared, kinds_of_model = class_schema(Provenance), body["properties"]["model"]["anyOf"]
+        others: Json = {key: {} for schema in kinds_of_model for key in schema["properties"]}
+        others |= {"kind": {"type": "string"}, "version_key": {"type": "object"}}
+        body["properties"] = others | shared["properties"] | body["properties"]
+        body["required"] = list(
+            dict.fromkeys([*body["required"], "kind", "version_key", *shared["required"]])
+        )
     body["properties"]["schema"] = {"const": f"gvss.{kind}/1"}
     return heading | body

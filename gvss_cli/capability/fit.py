@@ -8,6 +8,7 @@ from gvss_cli.capability.cells import cell_capability
 from gvss_cli.capability.limits import Caps, eligibility
 from gvss_cli.changes.regime_start import cut_at, note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
+from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Json, Notes, plain
@@ -88,7 +89,7 @@ class _Plan:
     name: str
     version_key: Json
     window: Window
-    parent: Json | None = None
+    parent: CapabilityArtifact | None = None
 
 
 def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str | None) -> Iterator[_Plan]:

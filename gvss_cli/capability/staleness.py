@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Final
 
 from gvss_cli.capability.cells import CellCapability, cell_capability
 from gvss_cli.changes.rewards import ModelChange, model_history
+from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
@@ -34,7 +36,7 @@ from gvss_cli.models.saved_question import saved_population, saved_scoring, save
 from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _FITTED, _LATER = Versioned("fitted"), Versioned("later")
-_VERSION_FIELDS = ("provider_version", "evaluator", "evaluator_version", "encoder_version")
+_VERSION_FIELDS: Final = ("provider_version", "evaluator", "evaluator_version", "encoder_version")
 _REFIT = "Run 'gvss fit capability'."
 
 
@@ -55,7 +57,7 @@ class _Shift:
 class _Model:
     """A capability artifact, and the question that it was fitted to."""
 
-    def __init__(self, inquiry: Check, artifact: Json) -> None:
+    def __init__(self, inquiry: Check, artifact: CapabilityArtifact) -> None:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
         self.filters, self.scoring = (
             saved_population(artifact),
@@ -88,7 +90,7 @@ class _Model:
         by_name = {s.evaluator.name for s in self.survey.kept if s.evaluator}
         follows = name in by_name and self.artifact["parameters"].get("evaluator")
         try:
-            scoring = replace(self.scoring, evaluator=Versioned(name) if follows else None)
+            scoring = replace(self.scoring, evaluator=Versioned(name) if name and follows else None)
             selection = select(self.survey.asking(scoring), Notes())
         except NoEvidenceError:
             return {}
@@ -110,7 +112,7 @@ class _Model:
             later &= after_validity(self.artifact)
         sides = [Side(_LATER, later)]
         if is_own:
-            sides.insert(0, Side(_FITTED, self._having(self.key) & used_in(window)))
+            sides.insert(0, Side(_FITTED, self._having(dict(self.key)) & used_in(window)))
         if not has_routing(inquiry.records, later):
             return _Shift()
         selection = self._selection_of(sides)
@@ -128,7 +130,7 @@ class _Model:
         fit = Fit(fit.later & passing(records, ROUTING, self.inquiry.filters), used_in(window))
         selection, action = self._scored_alike, self.action
         if not selection:
-            selection, action = self._selection_of([Side(_FITTED, self._having(self.key))]), _FITTED
+            selection, action = self._selection_of([Side(_FITTED, self._having(dict(self.key)))]), _FITTED
         if not selection:
             return _Shift()
         history = model_history(selection, action, self.inquiry.confidence.alpha, self._margin, fit)
@@ -242,11 +244,11 @@ def _cells_of(changes: Iterable[ModelChange]) -> tuple[str, ...]:
     return tuple(sorted({cell.task_cell or "overall" for change in changes for cell in change.cells}))
 
 
-def _is_current(check: Check, artifact: Json) -> bool:
+def _is_current(check: Check, artifact: CapabilityArtifact) -> bool:
     return bool(_Model(check, artifact).current_key(check.current) == artifact["version_key"])
 
 
-def _judge(check: Check, artifact: Json) -> Judgement:
+def _judge(check: Check, artifact: CapabilityArtifact) -> Judgement:
     if all(cell["estimate"] is None for cell in artifact["cells"]):
         step = "Score its requests, or fit with --missing random."
         return Judgement(Status.UNIDENTIFIED, "No cell has enough known rewards for an estimate.", step)

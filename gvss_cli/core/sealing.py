@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def sealed(content: Json) -> Json:
     return content | {"provenance_hash": digest(content)}
 
 
-def write_artifact(artifact: Json, folder: Path) -> Path:
+def write_artifact(artifact: Mapping[str, object], folder: Path) -> Path:
     path = folder / f"{artifact['id']}.json"
     write_atomically(path, json.dumps(artifact, indent=2, allow_nan=False) + "\n")
     return path

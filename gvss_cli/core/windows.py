@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import Provenance, SavedBoundary
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,10 @@ class Boundary:
 
     commit: int
     time: datetime | None = None
+
+    @classmethod
+    def of(cls, saved: SavedBoundary) -> "Boundary":
+        return cls(saved["commit"], _time(saved["time"]))
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,10 @@ class Window:
     after: Boundary | None = None
 
     @classmethod
-    def of(cls, artifact: Json) -> "Window":
+    def of(cls, artifact: Provenance) -> "Window":
         saved = artifact["window"]
-        after = _boundary(saved["after"]) if saved["after"] else None
-        return cls(_boundary(saved["end"]), _time(saved["since"]), after)
+        after = Boundary.of(saved["after"]) if saved["after"] else None
+        return cls(Boundary.of(saved["end"]), _time(saved["since"]), after)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,6 @@ class RecordsUsed:
     @property
     def count(self) -> int:
         return sum(self.by_commit.values())
-
-
-def _boundary(saved: Json) -> Boundary:
-    return Boundary(saved["commit"], _time(saved["time"]))
 
 
 def _time(text: str | None) -> datetime | None:

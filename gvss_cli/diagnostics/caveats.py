@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.artifacts import DiagnosticArtifact
+from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
@@ -14,7 +15,7 @@ from gvss_cli.stats.histogram import Floats
 _LEAST_RETRIES = 30
 
 
-def note_basis(artifact: Json, notes: Notes) -> None:
+def note_basis(artifact: DiagnosticArtifact, notes: Notes) -> None:
     if artifact["version_key"]["evidence"] == "synthetic":
         notes.warn(
             "synthetic_evidence",
@@ -28,7 +29,7 @@ def note_basis(artifact: Json, notes: Notes) -> None:
         )
     if artifact["inferred_probes"]:
         notes.warn("probe_inferred", inferred_probes_message(artifact["inferred_probes"]) + " Then refit.")
-    statuses = [row["identification"] for row in saved_rows(artifact).values()]
+    statuses = [Identification(row["identification"]) for row in saved_rows(artifact).values()]
     if borrowed := statuses.count(Identification.TRANSFERRED):
         gap = artifact["parameters"]["assume_gap"]
         notes.warn(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Method
@@ -61,8 +62,8 @@ class RowScan:
 
 
 def compare_models(
-    baseline: Json,
-    candidate: Json,
+    baseline: DiagnosticArtifact,
+    candidate: DiagnosticArtifact,
     registry: Registry,
     settings: Settings,
     confidence: Confidence,
@@ -256,11 +257,13 @@ def _only_key(inquiry: Inquiry, condition: Condition, label: str) -> Json:
     return keys[0]
 
 
-def _holds(registry: Registry, artifact: Json) -> bool:
+def _holds(registry: Registry, artifact: DiagnosticArtifact) -> bool:
     return registry.store.is_dir() and registry.holds(artifact)
 
 
-def _may_share_records(baseline: Json, candidate: Json, registry: Registry) -> bool:
+def _may_share_records(
+    baseline: DiagnosticArtifact, candidate: DiagnosticArtifact, registry: Registry
+) -> bool:
     old, new = baseline["version_key"], candidate["version_key"]
     if any(old[name] != new[name] for name in old.keys() & new.keys()):
         return False
@@ -270,5 +273,5 @@ def _may_share_records(baseline: Json, candidate: Json, registry: Registry) -> b
     ends = [*baseline["validity_interval"], *candidate["validity_interval"]]
     if not all(ends):
         return True
-    old_first, old_last, new_first, new_last = map(datetime.fromisoformat, ends)
+    old_first, old_last, new_first, new_last = map(datetime.fromisoformat, filter(None, ends))
     return old_first <= new_last and new_first <= old_last

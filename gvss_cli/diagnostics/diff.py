@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import DiagnosticArtifact, RowEstimate
 from gvss_cli.evidence.injections.rows import Identification, Row, saved_rows, vector
 from gvss_cli.stats.categorical import total_variation
 
-_ABSENT: Json = {"n": 0, "estimate": None, "interval": {}, "identification": Identification.UNIDENTIFIED}
+_ABSENT: RowEstimate = {"n": 0, "estimate": None, "interval": {}, "identification": "unidentified"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class RowDiff:
     separated: bool
 
 
-def diff_rows(old: Json, new: Json) -> list[RowDiff]:
+def diff_rows(old: DiagnosticArtifact, new: DiagnosticArtifact) -> list[RowDiff]:
     """The rows whose evidence, estimate or status differs, the furthest moved first."""
     before, after = saved_rows(old), saved_rows(new)
     rows = [_diff(row, before.get(row, _ABSENT), after.get(row, _ABSENT)) for row in before | after]
@@ -33,7 +33,7 @@ def diff_rows(old: Json, new: Json) -> list[RowDiff]:
     return sorted(moved, key=lambda row: (not row.separated, -(row.tv or 0)))
 
 
-def _diff(row: Row, old: Json, new: Json) -> RowDiff:
+def _diff(row: Row, old: RowEstimate, new: RowEstimate) -> RowDiff:
     tv = None
     if old["estimate"] and new["estimate"]:
         names = list(old["estimate"] | new["estimate"])

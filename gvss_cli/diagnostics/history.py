@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.evidence.injections.rows import Row
 from gvss_cli.evidence.injections.step_counts import ATTEMPT
 
@@ -38,9 +38,9 @@ class History:
     retries: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, artifact: Json) -> "History":
-        """Release 0.1 made no such test."""
-        saved = artifact.get("validation", {}).get("history")
+    def of(cls, artifact: DiagnosticArtifact) -> "History":
+        """Release 0.1 made no such test, and a plan's model has its tables only."""
+        saved = artifact["validation"].get("history") if "validation" in artifact else None
         return (
             cls([Dependence(**found) for found in saved["dependences"]], saved["retries"]) if saved else cls()
         )

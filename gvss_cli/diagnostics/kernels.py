@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
+from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
@@ -17,6 +19,7 @@ from gvss_cli.stats.histogram import Floats
 
 STOP = "stop"
 _ACTION_COST, _STOP_COST = 1.0, 10.0
+_Point = Literal["estimate", "posterior_mean"]
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,9 @@ class Model:
     history: History
 
     @classmethod
-    def of(cls, tables: Json, *, posterior: bool = False) -> "Model":
+    def of(cls, tables: DiagnosticArtifact, *, posterior: bool = False) -> "Model":
         vocabulary, rows = Vocabulary.of(tables), saved_rows(tables)
-        point = "posterior_mean" if posterior else "estimate"
+        point: _Point = "posterior_mean" if posterior else "estimate"
         # A model of transitions alone has one report, which says nothing.
         reports = tables["reports"] or ["none"]
         kernels = Kernels(
@@ -157,7 +160,7 @@ class Model:
         return shares(given)
 
 
-def require_evidence(artifact: Json) -> None:
+def require_evidence(artifact: DiagnosticArtifact) -> None:
     if not any(row["estimate"] for row in saved_rows(artifact).values()):
         raise NoEvidenceError(
             "unidentified",
@@ -166,7 +169,7 @@ def require_evidence(artifact: Json) -> None:
 
 
 def _kernel(
-    rows: Mapping[Row, Json], table: str, vocabulary: Vocabulary, names: list[str], field: str
+    rows: Mapping[Row, SavedRow], table: str, vocabulary: Vocabulary, names: list[str], field: _Point
 ) -> Kernel:
     shape = len(vocabulary.actions), len(vocabulary.states), len(names)
     point, low, high, known = (

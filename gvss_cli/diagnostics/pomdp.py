@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.artifacts import DiagnosticArtifact
+from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.caveats import note_basis
@@ -21,7 +22,7 @@ _KEYWORDS = (
 _DONE = "done"
 
 
-def pomdp_text(artifact: Json, settings: ControlSettings, notes: Notes) -> str:
+def pomdp_text(artifact: DiagnosticArtifact, settings: ControlSettings, notes: Notes) -> str:
     """The point estimates, with an action `stop` that pays the stop cost and ends in a free state, `done`."""
     model = Model.of(artifact)
     kernels, costs = model.kernels, model.costs(settings)

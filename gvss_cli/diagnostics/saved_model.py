@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Final
 
+from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
 from gvss_cli.core.windows import Window
@@ -19,12 +21,12 @@ from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Registry
 from gvss_cli.store.schema import INJECTION, loose
 
-KIND_NAME = "diagnostic"
+KIND_NAME: Final = "diagnostic"
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    artifact: Json
+    artifact: DiagnosticArtifact
     inquiry: Inquiry
 
     @property
@@ -84,10 +86,9 @@ class SavedModel:
         return Sides(saved_tally(self.artifact), injections.among(candidate).tally(), pairs)
 
 
-def saved_unit(artifact: Json) -> str | None:
+def saved_unit(artifact: DiagnosticArtifact) -> str | None:
     """Release 0.1 saved none."""
-    unit: str | None = artifact["parameters"].get("unit")
-    return unit
+    return artifact["parameters"].get("unit")
 
 
 def current_key(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted, listed
@@ -26,6 +27,8 @@ from gvss_cli.store.schema import INJECTION
 _REFIT = "Run 'gvss fit diagnostic', and use the new model."
 # The model's key and the current one each get a scan, a comparison, and a test of rows without labels.
 _SHARES = 6
+# For each row, the shares that the model claims, and how far off it allows that they are.
+_Claims = dict[Row, tuple[dict[str, float], float]]
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,13 @@ class _Trial:
     changes: list[SilentChange]
 
 
-def is_current(check: Check, artifact: Json) -> bool:
+def is_current(check: Check, artifact: DiagnosticArtifact) -> bool:
     model = SavedModel(artifact, check)
     return not key_changes(model.key, _current(check, model) or model.key)
 
 
-def judge(check: Check, artifact: Json) -> Judgement:
-    if all(row["identification"] == Identification.UNIDENTIFIED for row in saved_rows(artifact).values()):
+def judge(check: Check, artifact: DiagnosticArtifact) -> Judgement:
+    if all(row["identification"] == "unidentified" for row in saved_rows(artifact).values()):
         return Judgement(
             Status.UNIDENTIFIED,
             "No row has independent evidence: labels that a model or an evaluator gave prove nothing.",
@@ -120,31 +123,36 @@ def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
     return _Trial(count, unusable, rows, refuted, unknown, changes[-1] if changes else None, history.changes)
 
 
-def _refuted(claims: dict[Row, Json], later: Tally, test: RowTest) -> list[Row]:
+def _refuted(claims: _Claims, later: Tally, test: RowTest) -> list[Row]:
     """The rows without labels of their own that later labels prove wrong by more than the margin."""
     refuted = []
     for row in sorted(claims.keys() & later.keys()):
-        names = list(claims[row]["estimate"] | later[row])
+        claimed, radius = claims[row]
+        names = list(claimed | later[row])
         level = test.alpha / len(claims) / free_categories(len(names))
         low, high = share_interval(vector(later[row], names), level, test.method)
-        estimate = vector(claims[row]["estimate"], names)
-        allowed = test.margin
-        if claims[row]["identification"] == Identification.TRANSFERRED:
-            allowed = max(allowed, claims[row]["tv_radius"])
+        estimate, allowed = vector(claimed, names), max(test.margin, radius)
         if tv_lower(low - estimate, high - estimate) > allowed:
             refuted.append(row)
     return refuted
 
 
-def _indirect_rows(artifact: Json) -> dict[Row, Json]:
+def _indirect_rows(artifact: DiagnosticArtifact) -> _Claims:
     indirect = (Identification.TRANSFERRED, Identification.LATENT)
-    return {row: saved for row, saved in saved_rows(artifact).items() if saved["identification"] in indirect}
+    return {
+        row: (
+            saved["estimate"],
+            saved["tv_radius"] if saved["identification"] == "transferred" else 0.0,
+        )
+        for row, saved in saved_rows(artifact).items()
+        if saved["estimate"] and saved["identification"] in indirect
+    }
 
 
-def _probe_rows(artifact: Json) -> dict[Row, Json]:
+def _probe_rows(artifact: DiagnosticArtifact) -> _Claims:
     """The claim that each probe leaves each state alone."""
     return {
-        Row(TRANSITION, action, state): {"estimate": {state: 1.0}, "identification": None}
+        Row(TRANSITION, action, state): ({state: 1.0}, 0.0)
         for action in Vocabulary.of(artifact).probes
         for state in artifact["states"]
     }
@@ -170,7 +178,7 @@ def _invalidated(trial: _Trial, what: str | None) -> Judgement | None:
     return Judgement(Status.INVALIDATED, reason, _REFIT, trial.later, evidence=_evidence(trial, changed))
 
 
-def _mixed(artifact: Json, own: _Trial) -> Judgement | None:
+def _mixed(artifact: DiagnosticArtifact, own: _Trial) -> Judgement | None:
     """A change among the model's own records, which only later ones could prove."""
     last = artifact["validity_interval"][1]
     if not own.change or not last or own.change.change_time > datetime.fromisoformat(last):
@@ -180,7 +188,7 @@ def _mixed(artifact: Json, own: _Trial) -> Judgement | None:
     return Judgement(Status.INVALIDATED, reason, _REFIT, own.later, evidence=_evidence(own, []))
 
 
-def _after_change(check: Check, artifact: Json, trial: _Trial, what: str) -> Judgement:
+def _after_change(check: Check, artifact: DiagnosticArtifact, trial: _Trial, what: str) -> Judgement:
     if verdict_of(trial.rows) is Verdict.PASS and not _indirect_rows(artifact):
         bound = max(row.tv_bound for row in trial.rows)
         reason = (

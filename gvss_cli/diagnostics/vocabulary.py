@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.errors import UsageError, suggest
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DiagnosticSettings
 from gvss_cli.core.text import case_variants, listed
 from gvss_cli.evidence.injections.counts import Injections
@@ -40,8 +41,14 @@ class Vocabulary:
         return self.declared_probes + self.inferred_probes
 
     @classmethod
-    def of(cls, artifact: Json) -> "Vocabulary":
-        return cls(**{name: artifact[name] for name in cls.__dataclass_fields__})
+    def of(cls, artifact: DiagnosticArtifact) -> "Vocabulary":
+        return cls(
+            artifact["states"],
+            artifact["actions"],
+            artifact["declared_probes"],
+            artifact["inferred_probes"],
+            artifact["unused_states"],
+        )
 
 
 def read_vocabulary(inquiry: Inquiry, *, infer: bool = True) -> Vocabulary:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
@@ -48,7 +49,7 @@ def filter_parameters(filters: Filters) -> Json:
     return {"where": sorted(filters.where), "pool_versions": filters.pool_versions}
 
 
-def saved_filters(artifact: Json) -> Filters:
+def saved_filters(artifact: Artifact) -> Filters:
     saved = artifact["parameters"]
     where = tuple((name, value) for name, value in saved["where"])
     return Filters(since=Window.of(artifact).since, where=where, pool_versions=saved["pool_versions"])
@@ -70,7 +71,7 @@ def later_than(window: Window) -> Condition:
     return beyond(window.end)
 
 
-def after_validity(artifact: Json, *, undated: bool = True) -> Condition:
+def after_validity(artifact: Artifact, *, undated: bool = True) -> Condition:
     """The later records in another store, where only times carry over. `undated` is whether those count."""
     last = artifact["validity_interval"][1]
     dated = f"time > {literal(datetime.fromisoformat(last))}" if last else "true"

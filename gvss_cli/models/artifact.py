@@ -1,14 +1,16 @@
 """What every model artifact holds besides its tables: the records behind it, and its lineage."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 from gvss_cli import __version__
+from gvss_cli.core.artifacts import Artifact, ModelKind
 from gvss_cli.core.results import Json, plain
 from gvss_cli.core.sealing import FORMAT_VERSION, artifact_id, sealed
 from gvss_cli.core.times import now
 from gvss_cli.core.windows import RecordsUsed, Window
 
-MODEL_KINDS = ("diagnostic", "capability", "policy")
+MODEL_KINDS = get_args(ModelKind)
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Draft:
     Raise `method_version` whenever the same records would give other tables.
     """
 
-    kind: str
+    kind: ModelKind
     name: str
     method_version: int
     version_key: Json
@@ -33,7 +35,7 @@ class Draft:
         return artifact_id(self.kind, [*inputs, self.used.count, self.used.digest, *more])
 
 
-def model_artifact(draft: Draft, model_id: str, parent: Json | None) -> Json:
+def model_artifact(draft: Draft, model_id: str, parent: Artifact | None) -> Json:
     earlier = set(parent["calibration_data_refs"]) if parent else set()
     commits = sorted(draft.used.by_commit)
     content = {

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Generic, TypeVar
 
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.question import Confidence, Filters, Missing, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
@@ -12,6 +14,8 @@ from gvss_cli.evidence.selection.select import Selection, select, survey_routing
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.models.registry import Registry
 from gvss_cli.store.records import Records
+
+_Model = TypeVar("_Model", bound=Artifact)
 
 
 class Status(StrEnum):
@@ -71,8 +75,8 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Kind(Generic[_Model]):
     """Age and retracted data are judged alike for every kind, outside `judge`."""
 
-    is_current: Callable[[Check, Json], bool]
-    judge: Callable[[Check, Json], Judgement]
+    is_current: Callable[[Check, _Model], bool]
+    judge: Callable[[Check, _Model], Judgement]

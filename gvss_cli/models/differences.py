@@ -1,9 +1,12 @@
 """What changed between two models of one kind. It describes them; `drift-test` judges."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
-from gvss_cli.core.results import Interval, Json
+from gvss_cli.core.artifacts import Artifact, CapabilityArtifact, PolicyArtifact, SavedCell
+from gvss_cli.core.results import Interval
+
+_SECTIONS: Final = ("version_key", "parameters")
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,13 @@ class ProbabilityChange:
     new: float
 
 
-def probability_changes(old: Json, new: Json) -> list[ProbabilityChange]:
+def probability_changes(old: PolicyArtifact, new: PolicyArtifact) -> list[ProbabilityChange]:
     changes = []
     for cell in [*sorted({*old["probabilities"], *new["probabilities"]}), None]:
-        was, now = (policy["probabilities"].get(cell, policy["default"]) for policy in (old, new))
+        was, now = (
+            policy["default"] if cell is None else policy["probabilities"].get(cell, policy["default"])
+            for policy in (old, new)
+        )
         changes += [
             ProbabilityChange(cell, name, was.get(name, 0.0), now.get(name, 0.0))
             for name in sorted({*was, *now})
@@ -48,34 +54,26 @@ def probability_changes(old: Json, new: Json) -> list[ProbabilityChange]:
     return changes
 
 
-def field_changes(old: Json, new: Json) -> list[FieldChange]:
+def field_changes(old: Artifact, new: Artifact) -> list[FieldChange]:
+    sections = {name: (dict(old[name]), dict(new[name])) for name in _SECTIONS}
     return [
-        FieldChange(f"{section}.{field}", old[section].get(field), new[section].get(field))
-        for section in ("version_key", "parameters")
-        for field in dict.fromkeys([*old[section], *new[section]])
-        if old[section].get(field) != new[section].get(field)
+        FieldChange(f"{section}.{field}", was.get(field), now.get(field))
+        for section, (was, now) in sections.items()
+        for field in was | now
+        if was.get(field) != now.get(field)
     ]
 
 
-def cell_changes(old: Json, new: Json) -> list[CellChange]:
+def cell_changes(old: CapabilityArtifact, new: CapabilityArtifact) -> list[CellChange]:
     before, after = ({cell["task_cell"]: cell for cell in model["cells"]} for model in (old, new))
-    absent = {"estimate": None, "interval": None, "n": 0}
-    changes = []
-    for name in sorted(before.keys() | after.keys()):
-        was, now = before.get(name, absent), after.get(name, absent)
-        both = was["estimate"] is not None and now["estimate"] is not None
-        changes.append(
-            CellChange(
-                task_cell=name,
-                old_estimate=was["estimate"],
-                new_estimate=now["estimate"],
-                change=now["estimate"] - was["estimate"] if both else None,
-                old_interval=was["interval"],
-                new_interval=now["interval"],
-                old_n=was["n"],
-                new_n=now["n"],
-                moved=both
-                and (now["interval"][0] > was["interval"][1] or now["interval"][1] < was["interval"][0]),
-            )
-        )
-    return changes
+    return [_cell_change(name, before.get(name), after.get(name)) for name in sorted({*before, *after})]
+
+
+def _cell_change(name: str, was: SavedCell | None, now: SavedCell | None) -> CellChange:
+    (old, old_interval, old_n), (new, new_interval, new_n) = (
+        (cell["estimate"], cell["interval"], cell["n"]) if cell else (None, None, 0) for cell in (was, now)
+    )
+    change, moved = None, False
+    if old is not None and new is not None and old_interval and new_interval:
+        change, moved = new - old, new_interval[0] > old_interval[1] or new_interval[1] < old_interval[0]
+    return CellChange(name, old, new, change, old_interval, new_interval, old_n, new_n, moved)

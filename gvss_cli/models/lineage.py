@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gvss_cli.core.results import Json
-from gvss_cli.core.sealing import read_artifact
-from gvss_cli.models.registry import Registry
+from gvss_cli.core.artifacts import Artifact
+from gvss_cli.models.registry import Registry, read_model
 from gvss_cli.store.snapshot import ModelEntry
 
 # Years of nightly fits make thousands of files, of which only the last few are worth opening.
@@ -16,7 +15,7 @@ GENERATIONS_READ = 4
 class Lineage:
     """The newest models of one kind and name, oldest first, and how many older ones are left out."""
 
-    artifacts: list[Json]
+    artifacts: list[Artifact]
     earlier: int
 
 
@@ -30,5 +29,5 @@ def lineages(registry: Registry, in_use: Collection[str]) -> list[Lineage]:
         kept = [entry for entry in entries[:-GENERATIONS_READ] if entry.id in in_use] + entries[
             -GENERATIONS_READ:
         ]
-        found.append(Lineage([read_artifact(entry.path) for entry in kept], len(entries) - len(kept)))
+        found.append(Lineage([read_model(entry.path) for entry in kept], len(entries) - len(kept)))
     return found

@@ -5,6 +5,7 @@ import uuid
 from dataclasses import dataclass
 from enum import StrEnum
 
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.times import iso, now
@@ -18,7 +19,7 @@ class Strategy(StrEnum):
 
 @dataclass(frozen=True)
 class PolicyTable:
-    artifact: Json
+    artifact: PolicyArtifact
 
     def knows(self, cell: str) -> bool:
         return cell in self.artifact["probabilities"]

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, cast, overload
 
+from gvss_cli.core.artifacts import Artifact, CapabilityArtifact, DiagnosticArtifact, PolicyArtifact
 from gvss_cli.core.errors import InputError, UsageError, suggest
 from gvss_cli.core.results import Json, plain
 from gvss_cli.core.sealing import read_artifact, write_artifact
@@ -24,6 +26,11 @@ class Fitted:
     parent_model_id: str | None
     is_new: bool
     records: int
+
+
+def read_model(path: Path) -> Artifact:
+    """Its seal shows that it is as `fit` wrote it, so its keys need no other check."""
+    return cast(Artifact, read_artifact(path))
 
 
 def names_a_model(reference: str) -> bool:
@@ -50,10 +57,16 @@ class Registry:
     def entries(self) -> list[ModelEntry]:
         return list(self.snapshot.models)
 
-    def load(self, reference: str, kind: str | None = None) -> Json:
+    @overload
+    def load(self, reference: str, kind: Literal["diagnostic"]) -> DiagnosticArtifact: ...
+    @overload
+    def load(self, reference: str, kind: Literal["policy"]) -> PolicyArtifact: ...
+    @overload
+    def load(self, reference: str, kind: str | None = None) -> Artifact: ...
+    def load(self, reference: str, kind: str | None = None) -> Artifact:
         """A model by its file's path, its id, or the start of its id."""
         is_path = reference.endswith(".json") or Path(reference).is_file()
-        artifact = read_artifact(Path(reference) if is_path else self._entry(reference).path)
+        artifact = read_model(Path(reference) if is_path else self._entry(reference).path)
         found = artifact.get("kind")
         if found not in MODEL_KINDS:
             raise InputError("not_a_model", f"{reference} is a saved result, not a model from 'gvss fit'.")
@@ -63,41 +76,55 @@ class Registry:
             )
         return artifact
 
-    def newest_first(self, kind: str, name: str | None = None) -> Iterator[Json]:
+    @overload
+    def newest_first(
+        self, kind: Literal["diagnostic"], name: str | None = None
+    ) -> Iterator[DiagnosticArtifact]: ...
+    @overload
+    def newest_first(self, kind: str, name: str | None = None) -> Iterator[Artifact]: ...
+    def newest_first(self, kind: str, name: str | None = None) -> Iterator[Artifact]:
         for entry in reversed(self.entries):
             if entry.kind == kind and name in (None, entry.name):
-                yield read_artifact(entry.path)
+                yield read_model(entry.path)
 
-    def newest(self, kind: str, name: str | None = None, version_key: Json | None = None) -> Json | None:
+    @overload
+    def newest(
+        self, kind: Literal["capability"], name: str, version_key: Json
+    ) -> CapabilityArtifact | None: ...
+    @overload
+    def newest(self, kind: Literal["policy"], name: str | None = None) -> PolicyArtifact | None: ...
+    @overload
+    def newest(self, kind: str, name: str | None = None) -> Artifact | None: ...
+    def newest(self, kind: str, name: str | None = None, version_key: Json | None = None) -> Artifact | None:
         wanted = plain(version_key)
         return next((m for m in self.newest_first(kind, name) if wanted in (None, m["version_key"])), None)
 
-    def holds(self, artifact: Json) -> bool:
+    def holds(self, artifact: Artifact) -> bool:
         """Whether this store made the artifact. Another store's commit numbers mean nothing here."""
         entry = self._exact(artifact["id"])
-        return entry is not None and read_artifact(entry.path) == artifact
+        return entry is not None and read_model(entry.path) == artifact
 
-    def retracted_commits(self, artifact: Json) -> list[int]:
+    def retracted_commits(self, artifact: Artifact) -> list[int]:
         return sorted(self.snapshot.retracted.intersection(artifact["calibration_data_refs"]))
 
     def save(self, draft: Draft) -> Fitted:
         model_id = draft.identity()
         # The same records, retracted and ingested again, need a model that points at their new commits.
-        while (entry := self._exact(model_id)) and self.retracted_commits(read_artifact(entry.path)):
+        while (entry := self._exact(model_id)) and self.retracted_commits(read_model(entry.path)):
             model_id = draft.identity(model_id)
         is_new = False
         if entry is None:
             parent = self.newest(draft.kind, draft.name)
             entry, is_new = register_model(self.store, model_artifact(draft, model_id, parent))
             self.entries.append(entry)
-        saved = read_artifact(entry.path)
+        saved = read_model(entry.path)
         path = write_artifact(saved, self._copies) if self._copies else entry.path
         return Fitted(
             id=model_id,
             kind=draft.kind,
             name=draft.name,
             path=path,
-            version_key=saved["version_key"],
+            version_key=dict(saved["version_key"]),
             parent_model_id=saved["parent_model_id"],
             is_new=is_new,
             records=saved["records"],

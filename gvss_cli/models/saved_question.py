@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gvss_cli.core.artifacts import RoutingArtifact
 from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json, plain
 from gvss_cli.core.settings import Settings, Utility
@@ -28,12 +29,12 @@ def scoring_key(selection: Selection) -> Json:
     return key
 
 
-def saved_scoring(artifact: Json, check: Check) -> Scoring:
+def saved_scoring(artifact: RoutingArtifact, check: Check) -> Scoring:
     key = artifact["version_key"]
     definition = key["utility"] or {}
     return Scoring(
         metric=definition.get("metric"),
-        range=tuple(definition["range"]) if "range" in definition else None,
+        range=(definition["range"][0], definition["range"][1]) if "range" in definition else None,
         settled_before=check.settled_before,
         missing=check.missing or Missing(artifact["parameters"]["missing"]),
         traffic=Traffic(key["traffic"]),
@@ -46,17 +47,19 @@ def unit_parameters(selection: Selection) -> Json:
     return {"unit": name} if name else {}
 
 
-def saved_settings(settings: Settings, artifact: Json, unit: str | None) -> Settings:
+def saved_settings(settings: Settings, artifact: RoutingArtifact, unit: str | None) -> Settings:
     """With the model's own utility, and its own unit unless `unit` names another."""
     definition = artifact["version_key"]["utility"] or {}
     return replace(
         settings,
-        utility=Utility(**definition) if "weights" in definition else None,
+        utility=Utility(definition["version"], definition["weights"], definition["ranges"])
+        if "weights" in definition
+        else None,
         unit=unit or artifact["parameters"].get("unit") or settings.unit,
     )
 
 
-def saved_population(artifact: Json) -> Filters:
+def saved_population(artifact: RoutingArtifact) -> Filters:
     """Its filters, but for those on a version, which must not hide the next one."""
     filters = saved_filters(artifact)
     kept = tuple(pair for pair in filters.where if field_named(ROUTING, pair[0]) not in _VERSIONS)

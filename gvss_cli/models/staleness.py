@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
@@ -12,7 +14,7 @@ from gvss_cli.core.times import iso, now
 from gvss_cli.evidence.injections.keys import VERSION_FIELDS
 from gvss_cli.models.contract import Check, Judgement, Kind, Status
 
-Kinds = Mapping[str, Kind]
+Kinds = Mapping[str, Kind[Any]]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def check_models(check: Check, references: Sequence[str], kinds: Kinds) -> list[
             model["id"],
             model["kind"],
             model["name"],
-            model["version_key"],
+            dict(model["version_key"]),
             **vars(_judge(share, model, kinds)),
         )
         for model in models
@@ -55,11 +57,11 @@ def exit_code(models: Sequence[ModelStatus]) -> Exit:
     return Exit.NO_ANSWER if Status.UNIDENTIFIED in statuses else Exit.OK
 
 
-def _newest_models(check: Check, kinds: Kinds) -> list[Json]:
+def _newest_models(check: Check, kinds: Kinds) -> list[Artifact]:
     """A canary's model can be newer than the current version's, which is the one in use."""
     chosen = []
     for kind, name in sorted({(entry.kind, entry.name) for entry in check.registry.entries}):
-        by_key: dict[str, Json] = {}
+        by_key: dict[str, Artifact] = {}
         for model in check.registry.newest_first(kind, name):
             by_key.setdefault(str(model["version_key"]), model)
         newest, *older = by_key.values()
@@ -68,8 +70,8 @@ def _newest_models(check: Check, kinds: Kinds) -> list[Json]:
     return chosen
 
 
-def _require_known_fields(check: Check, models: Sequence[Json]) -> None:
-    keys = [model["version_key"] for model in models]
+def _require_known_fields(check: Check, models: Sequence[Artifact]) -> None:
+    keys: list[Json] = [dict(model["version_key"]) for model in models]
     known = {*VERSION_FIELDS, *check.settings.diagnostic.version_fields}
     known |= {field for key in keys for field in key} | {key.get("provider") or "provider" for key in keys}
     known |= {Versioned.parse(name).name for key in keys for name in key.get("providers", ())}
@@ -79,7 +81,7 @@ def _require_known_fields(check: Check, models: Sequence[Json]) -> None:
         )
 
 
-def _judge(check: Check, model: Json, kinds: Kinds) -> Judgement:
+def _judge(check: Check, model: Artifact, kinds: Kinds) -> Judgement:
     if check.registry.holds(model) and (retracted := check.registry.retracted_commits(model)):
         reason = f"Records that it was fitted on were retracted (commit {listed(retracted)})."
         return Judgement(Status.STALE, reason, "Run 'gvss fit'.", evidence={"retracted_commits": retracted})

@@ -7,6 +7,7 @@ from gvss_cli.capability.limits import Caps, eligibility
 from gvss_cli.capability.priors import read_priors
 from gvss_cli.changes.regime_start import note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
@@ -125,7 +126,7 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
     return Recipe(request.strategy, floor, min_samples, actions, priors)
 
 
-def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json) -> Json | None:
+def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json) -> PolicyArtifact | None:
     """The last policy, if it was fitted to the same question and on an earlier part of these records."""
     parent = inquiry.registry.newest("policy", name)
     if not parent or inquiry.filters.until or not knows_commits(inquiry.registry, parent):
@@ -155,7 +156,7 @@ def _still_in_force(
 
 
 def _new_changes(
-    inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: Json | None
+    inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: PolicyArtifact | None
 ) -> dict[Pair, Boundary]:
     alpha, margin = inquiry.confidence.alpha / len(recipe.actions), inquiry.settings.gate.margin
     window = Window.of(parent) if parent else None

@@ -1,10 +1,10 @@
 """Which records a policy was fitted on, which were held back, and which came later."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
 from gvss_cli.changes.regime_start import cut_at
 from gvss_cli.changes.rewards import ModelHistory
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
@@ -22,18 +22,18 @@ from gvss_cli.models.registry import Registry
 Changes = Mapping[Pair, Boundary]
 
 
-def knows_commits(registry: Registry, artifact: Json) -> bool:
+def knows_commits(registry: Registry, artifact: PolicyArtifact) -> bool:
     """False for another store's policy, or if its records were retracted and may have come in again."""
     return registry.holds(artifact) and not registry.retracted_commits(artifact)
 
 
-def after_policy(registry: Registry, artifact: Json, *, undated: bool) -> Condition:
+def after_policy(registry: Registry, artifact: PolicyArtifact, *, undated: bool) -> Condition:
     if knows_commits(registry, artifact):
         return later_than(Window.of(artifact))
     return after_validity(artifact, undated=undated)
 
 
-def unseen_by(inquiry: Inquiry, artifact: Json) -> Condition:
+def unseen_by(inquiry: Inquiry, artifact: PolicyArtifact) -> Condition:
     traffic, saved = Traffic(artifact["version_key"]["traffic"]), artifact["parameters"]
     is_suite = traffic is Traffic.SUITE
     held = held_back(inquiry.records, saved["holdout"], saved.get("holdout_unit"), is_suite=is_suite)
@@ -68,11 +68,8 @@ def changes_as_json(changes: Changes) -> list[Json]:
     ]
 
 
-def saved_changes(artifact: Json) -> dict[Pair, Boundary]:
+def saved_changes(artifact: PolicyArtifact) -> dict[Pair, Boundary]:
     return {
-        (entry["task_cell"], Versioned.parse(entry["provider"])): Boundary(
-            entry["after"]["commit"],
-            entry["after"]["time"] and datetime.fromisoformat(entry["after"]["time"]),
-        )
+        (entry["task_cell"], Versioned.parse(entry["provider"])): Boundary.of(entry["after"])
         for entry in artifact["parameters"]["changes"]
     }

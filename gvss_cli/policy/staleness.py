@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.capability.limits import Caps, eligibility
 from gvss_cli.changes.rewards import ModelHistory, model_history
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Method, Scoring
@@ -35,7 +37,7 @@ _REFIT = "Run 'gvss fit policy'."
 _TESTS = 4
 # Limits are judged by estimates, which need this many later records.
 _ENOUGH_FOR_LIMITS = 100
-_INSTRUMENTS = ("evaluator", "evaluator_version", "encoder_version")
+_INSTRUMENTS: Final = ("evaluator", "evaluator_version", "encoder_version")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class StaleCell:
 class _Review:
     """A policy artifact against the store as it is now."""
 
-    def __init__(self, check: Check, artifact: Json) -> None:
+    def __init__(self, check: Check, artifact: PolicyArtifact) -> None:
         self.check, self.artifact, self.key = check, artifact, artifact["version_key"]
         self.offered = [Versioned.parse(name) for name in self.key["providers"]]
         self.is_later = after_policy(check.registry, artifact, undated=True)
@@ -210,7 +212,7 @@ class _Review:
         return regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
 
 
-def _judge(check: Check, artifact: Json) -> Judgement:
+def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
     try:
         review = _Review(check, artifact)
         successors, others = review.successors(), review.other_changes()
@@ -254,7 +256,7 @@ def _judge(check: Check, artifact: Json) -> Judgement:
     return Judgement(Status.INVALIDATED if faults else Status.STALE, reason, _REFIT, later, None, evidence)
 
 
-def _evidence(artifact: Json, stale: list[StaleCell]) -> Json:
+def _evidence(artifact: PolicyArtifact, stale: list[StaleCell]) -> Json:
     def weighted(values: list[float | None]) -> float | None:
         known = [
             cell.traffic_share * value for cell, value in zip(stale, values, strict=True) if value is not None
@@ -270,12 +272,13 @@ def _evidence(artifact: Json, stale: list[StaleCell]) -> Json:
     }
 
 
-def _regret_when_fitted(artifact: Json, task_cell: str) -> float | None:
+def _regret_when_fitted(artifact: PolicyArtifact, task_cell: str) -> float | None:
     """The price of its exploration, by its own estimates."""
     own = [cell for cell in artifact["cells"] if cell["task_cell"] == task_cell and cell["probability"]]
-    if not own or any(cell["estimate"] is None for cell in own):
+    known = [(cell["probability"], cell["estimate"]) for cell in own if cell["estimate"] is not None]
+    if not own or len(known) < len(own):
         return None
-    return float(max(c["estimate"] for c in own) - sum(c["probability"] * c["estimate"] for c in own))
+    return max(mean for _, mean in known) - sum(chance * mean for chance, mean in known)
 
 
 # The newest policy of a name is the one that `route` draws from, whatever its versions.

@@ -6,8 +6,9 @@ from datetime import datetime
 from pathlib import Path
 
 from gvss_cli.capability.limits import Caps, Eligibility, eligibility
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError
-from gvss_cli.core.results import Json, Notes, Verdict
+from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.table_files import ANY_CELL, read_table_file
 from gvss_cli.core.text import counted
 from gvss_cli.evidence.selection.select import Selection, select
@@ -17,7 +18,6 @@ from gvss_cli.models.registry import names_a_model
 from gvss_cli.ope.evaluate import evaluate
 from gvss_cli.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
 from gvss_cli.ope.results import Estimators, Gain, PolicyValue
-from gvss_cli.policy.records import unseen_by
 
 FITTED_ON = "fitted_on"
 
@@ -74,7 +74,7 @@ def judge_policies(
     return [_with_breaches(values[name], policies[name], allowed) for name in names]
 
 
-def _artifact(inquiry: Inquiry, name: str) -> Json | None:
+def _artifact(inquiry: Inquiry, name: str) -> PolicyArtifact | None:
     if name.startswith(("always:", "column:")):
         return None
     path = Path(name)
@@ -88,7 +88,7 @@ def _artifact(inquiry: Inquiry, name: str) -> Json | None:
     return inquiry.registry.load(name, "policy") if is_model else None
 
 
-def _as_policy(artifact: Json, versions: Versions) -> Policy:
+def _as_policy(artifact: PolicyArtifact, versions: Versions) -> Policy:
     return table_policy(artifact["id"], {ANY_CELL: artifact["default"]} | artifact["probabilities"], versions)
 
 
@@ -98,7 +98,12 @@ def _evaluate(
     return evaluate(selection, policies, inquiry.confidence, inquiry.settings.routing.floor, notes)
 
 
-def _on_unseen_records(inquiry: Inquiry, whole: Selection, policy: Policy, artifact: Json) -> JudgedPolicy:
+def _on_unseen_records(
+    inquiry: Inquiry, whole: Selection, policy: Policy, artifact: PolicyArtifact
+) -> JudgedPolicy:
+    # It brings the test for change with it, which only a fitted policy needs.
+    from gvss_cli.policy.records import unseen_by
+
     # The same population and evaluator as the other policies have.
     evaluator = (
         whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator

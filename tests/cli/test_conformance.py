@@ -69,10 +69,31 @@ def test_the_demo_conforms(gvss):
 def test_artifacts_match_their_schemas(stores):
     artifacts = [json.loads(path.read_text()) for path in (stores["full"][0] / ".gvss/models").iterdir()]
     assert {artifact["kind"] for artifact in artifacts} == {"capability", "diagnostic", "policy"}
-    for artifact in artifacts:
+    frozen = Path(__file__).parents[1] / "frozen"
+    released = [frozen / "policy-with-holdout.json", *(frozen / "store-1/models").iterdir()]
+    for artifact in artifacts + [json.loads(path.read_text()) for path in released]:
         validate(artifact)
         with pytest.raises(ValidationError):
             validate(artifact | {"records": "many"})
+
+
+def test_artifacts_with_every_optional_part_match_their_schemas(gvss, stores):
+    shutil.copytree(stores["full"][0] / ".gvss", ".gvss")
+    gvss.configure(
+        "[utility]\nweights = { reward = 1, cost = -0.1 }\nranges = { cost = [0, 1] }\nmax_latency = { seconds = 99 }"
+    )
+    fits = [
+        "diagnostic --latent --restarts 2",
+        "policy --holdout 0.3 --unit id",
+        "capability --metric cost --range 0:1",
+    ]
+    latent, policy, metric = (
+        json.loads(Path(gvss.json("fit", *line.split())["models"][0]["path"]).read_text()) for line in fits
+    )
+    assert latent["latent"] and policy["utility"]["weights"] and metric["utility"]["metric"]
+    assert policy["parameters"]["max_latency"] and policy["parameters"]["holdout_unit"]
+    for artifact in (latent, policy, metric):
+        validate(artifact)
 
 
 @pytest.mark.parametrize("kind", kinds())

@@ -1,1 +1,1 @@
-"""JSON Schemas of records and artifacts."""
+"""JSON Schemas of records, artifacts and results."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.stats.histogram import Floats
 
 # An observation row is the law of the report, given the action and the state *after* it. A transition row
@@ -61,15 +61,18 @@ def categories_of(tallies: Iterable[Tally]) -> dict[str, list[str]]:
     return {table: sorted(names) for table, names in found.items()}
 
 
-def saved_rows(artifact: Json) -> dict[Row, Json]:
+def saved_rows(artifact: DiagnosticArtifact) -> dict[Row, SavedRow]:
     return {
         Row(table, saved["action"], saved["state"]): saved
-        for table in TABLES
-        for saved in artifact[f"{table}_rows"]
+        for table, rows in (
+            (OBSERVATION, artifact["observation_rows"]),
+            (TRANSITION, artifact["transition_rows"]),
+        )
+        for saved in rows
     }
 
 
-def saved_tally(artifact: Json) -> Tally:
+def saved_tally(artifact: DiagnosticArtifact) -> Tally:
     """The model's own labelled evidence: nothing borrowed, inferred or assumed."""
     return {
         row: {name: count for name, count in saved["counts"].items() if count}

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, saved_rows
@@ -24,7 +24,7 @@ _TITLES = {
 _LAW_WIDTH = 32
 
 
-def model_blocks(artifact: Json) -> list[Table | Cell]:
+def model_blocks(artifact: DiagnosticArtifact) -> list[Table | Cell]:
     rows = saved_rows(artifact)
     blocks: list[Table | Cell] = []
     for table, title in _TITLES.items():
@@ -42,9 +42,9 @@ def model_blocks(artifact: Json) -> list[Table | Cell]:
     blocks.append(f"Rows: {tallied}. The radii hold together at {level}; JSON has every interval.")
     if holes := [row_label(*row) for row, saved in rows.items() if not saved["estimate"]]:
         blocks.append(Toned(f"Unidentified: {listed(holes)}.", Tone.BAD))
-    for how in ("declared", "inferred"):
-        if artifact[f"{how}_probes"]:
-            blocks.append(f"Probes, {how}: {listed(artifact[f'{how}_probes'])}.")
+    for how, probes in (("declared", artifact["declared_probes"]), ("inferred", artifact["inferred_probes"])):
+        if probes:
+            blocks.append(f"Probes, {how}: {listed(probes)}.")
     blocks += _checks(artifact)
     if artifact["version_key"]["evidence"] == "synthetic":
         blocks.append(Toned("The evidence is synthetic: real failures may behave otherwise.", Tone.UNSURE))
@@ -74,7 +74,7 @@ def diff_blocks(rows: Sequence[RowDiff]) -> list[Table | Cell]:
     ]
 
 
-def _checks(artifact: Json) -> list[Cell]:
+def _checks(artifact: DiagnosticArtifact) -> list[Cell]:
     validation, latent = artifact["validation"], artifact["latent"]
     lines: list[Cell] = [
         f"Held-out log-likelihood of {table}s: {score['log_likelihood']:.3f} a sample, against "
@@ -101,7 +101,7 @@ def _law(estimate: dict[str, float]) -> str:
     return ", ".join(parts)
 
 
-def _radius(saved: Json) -> Cell:
+def _radius(saved: SavedRow) -> Cell:
     status = Identification(saved["identification"])
     if status is Identification.DIRECT:
         return figures.number(saved["tv_radius"])

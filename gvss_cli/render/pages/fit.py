@@ -1,7 +1,7 @@
 import shlex
 from collections.abc import Sequence
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.text import counted
 from gvss_cli.models.registry import Fitted
 from gvss_cli.render import figures
@@ -10,7 +10,7 @@ from gvss_cli.render.pages.models import described
 from gvss_cli.render.pages.policy import policy_tables
 
 
-def fit_page(models: Sequence[Fitted], policy: Json | None = None) -> Page:
+def fit_page(models: Sequence[Fitted], policy: PolicyArtifact | None = None) -> Page:
     table = Table(
         [Column("Model", whole=True), "Of", *numeric("Records"), ""],
         [

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import Artifact, CapabilityArtifact
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
+from gvss_cli.evidence.injections.rows import saved_rows
 from gvss_cli.models.differences import CellChange, FieldChange, ProbabilityChange
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
@@ -14,13 +15,11 @@ from gvss_cli.render.pages.models import described
 from gvss_cli.render.pages.policy import policy_tables, probability_changes_table
 
 
-def show_page(artifact: Json) -> Page:
+def show_page(artifact: Artifact) -> Page:
     if artifact["kind"] == "diagnostic":
         tables = model_blocks(artifact)
-        records = [
-            {"table": table} | row
-            for table in ("observation", "transition")
-            for row in artifact[f"{table}_rows"]
+        records: Sequence[object] = [
+            {"table": row.table, **saved} for row, saved in saved_rows(artifact).items()
         ]
     elif artifact["kind"] == "policy":
         tables, records = [*policy_tables(artifact)], artifact["cells"]
@@ -34,7 +33,11 @@ def show_page(artifact: Json) -> Page:
 
 
 def diff_page(
-    old: Json, new: Json, fields: Sequence[FieldChange], cells: Sequence[CellChange], rows: Sequence[RowDiff]
+    old: Artifact,
+    new: Artifact,
+    fields: Sequence[FieldChange],
+    cells: Sequence[CellChange],
+    rows: Sequence[RowDiff],
 ) -> Page:
     blocks = _field_tables(fields)
     blocks += diff_blocks(rows) if old["kind"] == "diagnostic" else [_changes_table(cells)] if cells else []
@@ -47,7 +50,7 @@ def diff_page(
 
 
 def policy_diff_page(
-    old: Json, new: Json, fields: Sequence[FieldChange], changes: Sequence[ProbabilityChange]
+    old: Artifact, new: Artifact, fields: Sequence[FieldChange], changes: Sequence[ProbabilityChange]
 ) -> Page:
     blocks = _field_tables(fields) + [probability_changes_table(changes)] * bool(changes)
     largest = max((abs(change.new - change.old) for change in changes), default=0.0)
@@ -60,7 +63,7 @@ def _field_tables(fields: Sequence[FieldChange]) -> list[Table | Cell]:
     return [Table(["Field", "Old", "New"], rows)] if rows else []
 
 
-def _lineage(artifact: Json) -> list[Cell]:
+def _lineage(artifact: Artifact) -> list[Cell]:
     key = listed(
         (f"{field}={_value(value)}" for field, value in artifact["version_key"].items() if value), most=20
     )
@@ -74,7 +77,7 @@ def _lineage(artifact: Json) -> list[Cell]:
     ]
 
 
-def _capability_table(artifact: Json) -> Table:
+def _capability_table(artifact: CapabilityArtifact) -> Table:
     cells, parameters = artifact["cells"], artifact["parameters"]
     axis = figures.span(cell["interval"] for cell in cells)
     return Table(
@@ -87,7 +90,7 @@ def _capability_table(artifact: Json) -> Table:
                 figures.interval(cell["interval"]),
                 figures.bar(cell["interval"], cell["estimate"], axis),
                 Toned("over limit", Tone.BAD)
-                if cell.get("breach")
+                if cell["breach"]
                 else Toned(cell["support"], Tone.PLAIN if cell["n"] else Tone.BAD),
             ]
             for cell in cells

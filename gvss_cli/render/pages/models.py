@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
@@ -8,7 +8,7 @@ from gvss_cli.render.page import Column, Page, Table, numeric
 _NAMED_ALREADY = ("provider", "providers", "evidence", "traffic", "utility")
 
 
-def described(name: str, version_key: Json) -> str:
+def described(name: str, version_key: Mapping[str, object]) -> str:
     """A model's name, with the versions that tell it from others of that name."""
     versions = [str(value) for field, value in version_key.items() if value and field not in _NAMED_ALREADY]
     return f"{name} ({', '.join(versions)})" if versions else name

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from gvss_cli.core.artifacts import PolicyArtifact, SavedPolicyCell
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
 from gvss_cli.models.differences import ProbabilityChange
 from gvss_cli.render import figures
@@ -13,7 +13,7 @@ from gvss_cli.render.page import Cell, Table, Tone, Toned, numeric
 _OTHER_CELLS = "(any other)"
 
 
-def policy_tables(artifact: Json) -> list[Table]:
+def policy_tables(artifact: PolicyArtifact) -> list[Table]:
     entries: dict[tuple[str, str], Cell] = {
         (cell["task_cell"], str(Versioned(cell["provider"], cell["provider_version"]))): _entry(cell)
         for cell in artifact["cells"]
@@ -42,7 +42,7 @@ def probability_changes_table(changes: Sequence[ProbabilityChange]) -> Table:
     )
 
 
-def _entry(cell: Json) -> Cell:
+def _entry(cell: SavedPolicyCell) -> Cell:
     if cell["breach"]:
         return Toned("over limit", Tone.BAD)
     text = figures.number(cell["probability"])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.coverage import CoverageRow
 from gvss_cli.evidence.injections.keys import key_label
@@ -52,12 +52,12 @@ def evidence_map(rows: Sequence[CoverageRow]) -> HeatMap:
     )
 
 
-def kernels(artifact: Json, status: Toned) -> Kernels:
+def kernels(artifact: DiagnosticArtifact, status: Toned) -> Kernels:
     states, actions, reports = artifact["states"], artifact["actions"], artifact["reports"]
     tables = {}
     for table, names in ((OBSERVATION, reports[:MOST_NAMES]), (TRANSITION, states[:MOST_NAMES])):
         by_action: dict[str, list[Row]] = {}
-        for saved in artifact[f"{table}_rows"]:
+        for saved in artifact["observation_rows" if table == OBSERVATION else "transition_rows"]:
             if saved["action"] in actions[:MOST_ACTIONS] and saved["state"] in states[:MOST_NAMES]:
                 by_action.setdefault(saved["action"], []).append(_row(saved, names))
         if by_action:
@@ -67,13 +67,13 @@ def kernels(artifact: Json, status: Toned) -> Kernels:
     return Kernels(key_label(key), artifact["id"], status, tables, is_cut, key["evidence"] == "synthetic")
 
 
-def _row(saved: Json, names: Sequence[str]) -> Row:
+def _row(saved: SavedRow, names: Sequence[str]) -> Row:
     """The last tile says what the row rests on."""
     if not saved["estimate"]:
         return Row(saved["state"], [Tile("no evidence")])
     shares = [saved["estimate"].get(name, 0.0) for name in names]
     tiles = [Tile(_per_cent(share), shade(share, 0, 1)) for share in shares]
-    basis = _BASES.get(saved["identification"], figures.count(saved["n"]))
+    basis = _BASES.get(Identification(saved["identification"]), figures.count(saved["n"]))
     return Row(saved["state"], [*tiles, Tile(basis)])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.text import counted
 from gvss_cli.models.contract import Status
 from gvss_cli.models.lineage import Lineage
@@ -66,7 +66,7 @@ def families(lineages: Sequence[Lineage], statuses: Sequence[ModelStatus]) -> Fa
     return Families(drawn, len(lineages) - len(drawn))
 
 
-def _generation(artifact: Json, above: str | None, model: ModelStatus | None) -> Generation:
+def _generation(artifact: Artifact, above: str | None, model: ModelStatus | None) -> Generation:
     delta = f" ({artifact['data_delta']['records']:+,})" if artifact["parent_model_id"] else ""
     return Generation(
         artifact["id"],

@@ -144,13 +144,17 @@ def _models(overview: Overview) -> Section:
 
 def _diagnosis(overview: Overview) -> Section:
     """The diagnostic models in use, which are those that `stale` judged."""
-    artifacts = {artifact["id"]: artifact for family in overview.lineages for artifact in family.artifacts}
+    artifacts = {
+        artifact["id"]: artifact
+        for family in overview.lineages
+        for artifact in family.artifacts
+        if artifact["kind"] == "diagnostic"
+    }
     models = [model for model in overview.statuses.result or () if model.kind == "diagnostic"]
     if not models:
-        has_model = any(artifact["kind"] == "diagnostic" for artifact in artifacts.values())
-        if has_model and overview.statuses.fault:
+        if artifacts and overview.statuses.fault:
             message = overview.statuses.fault.message
-        elif has_model or (overview.coverage.result or ([], []))[1]:
+        elif artifacts or (overview.coverage.result or ([], []))[1]:
             message = "There is no diagnostic model. Run 'gvss fit'."
         elif overview.injections:
             message = "No injection record is selected. Loosen --where, --since or --until."
