@@ -87,7 +87,7 @@ def _checks(artifact: DiagnosticArtifact) -> list[Cell]:
         lines.append(Toned(f"Too coarse: split {state}, whose rows differ by {listed(fields)}.", Tone.BAD))
     lines += [Toned(doubt["message"], Tone.BAD) for doubt in validation["doubts"]]
     if latent:
-        outcome = "converged" if latent["converged"] else "did NOT converge"
+        outcome = "converged" if latent["converged"] else "did not converge"
         lines.append(f"The latent fit of {counted(latent['episodes'], 'episode')} {outcome}.")
     return lines
 
