@@ -9,7 +9,8 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval
 from gvss_cli.core.table_files import ANY_CELL
-from gvss_cli.evidence.ope.weighted_groups import SCORE_BINS, Groups, Ints, Log
+from gvss_cli.evidence.like_requests import SCORE_BINS
+from gvss_cli.evidence.ope.weighted_groups import Groups, Ints, Log
 from gvss_cli.evidence.propensities.offers import Chance
 from gvss_cli.ope.bounds import Bounding
 from gvss_cli.ope.policies import Policy

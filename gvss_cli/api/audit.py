@@ -39,7 +39,9 @@ def audit(
             parameters=inquiry.filters.parameters(),
         )
     else:
-        found = run.audit(inquiry.select(scoring), inquiry.settings, inquiry.confidence, inquiry.notes)
+        found = run.audit(
+            inquiry.select(scoring, by_cell=False), inquiry.settings, inquiry.confidence, inquiry.notes
+        )
     return AuditResult.of(
         audit_page(found),
         inquiry.commit,

@@ -47,7 +47,10 @@ def ope(
     if require_gain is not None and not policy:
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
     scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
-    selection, caps = inquiry.select(scoring), Caps.of(inquiry.settings, options.get("max_cost"))
+    selection, caps = (
+        inquiry.select(scoring, by_cell=False),
+        Caps.of(inquiry.settings, options.get("max_cost")),
+    )
     names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))
     judged = judge_policies(inquiry, selection, names, caps)
     parameters = selection.parameters() | {

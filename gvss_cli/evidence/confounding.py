@@ -6,6 +6,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.evidence.periods import Span, live_span
 from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.selection.survey import totals_sql
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.propensities import ROUNDING, shortfalls
 from gvss_cli.store.sql_text import any_of
@@ -20,22 +21,18 @@ _BATCH = "CASE WHEN traffic = 'calibration' THEN coalesce(policy_version, '') EN
 
 def pair_summary(selection: Selection) -> str:
     """A small table of counts and sums, by cell, version and router. In `draws` and `reach` a unit counts once."""
-    order, key = selection.order, selection.records.key_sql
-    relation, draws, share = selection.relation, "count(propensity)", "1"
+    records, (began, ended) = selection.records, selection.order.ends_sql
+    relation, share = selection.relation, None
     if selection.unit and selection.has_propensities:
-        relation, draws, share = (
-            with_shares(selection),
-            "sum(_share * (propensity IS NOT NULL)::INT)",
-            "_share",
-        )
-    return selection.records.table(f"""
-        SELECT task_cell, provider, provider_version, {key("traffic")}, {key("policy_version")},
-               count(*) AS records, count(score) AS scored,
-               count(failure_status) AS failed, count(propensity) AS with_propensity, {draws} AS draws,
-               sum({share} / propensity) AS reach, min(propensity) AS low, max(propensity) AS high,
-               count(cost) AS with_cost, sum(cost) AS cost, count(latency) AS with_latency, sum(latency) AS latency,
-               min({order.sql})::DOUBLE AS began, max({order.sql})::DOUBLE AS ended, max(time) AS latest
-        FROM {relation} GROUP BY ALL
+        relation, share = with_shares(selection), "_share"
+    scan = f"(SELECT {totals_sql(records, share=share)} FROM {relation} GROUP BY ALL)"
+    counts = ("records", "scored", "failed", "with_propensity", "with_cost", "with_latency")
+    return records.table(f"""
+        SELECT task_cell, provider, provider_version, traffic, policy_version,
+               {", ".join(f"sum({name})::BIGINT AS {name}" for name in counts)}, sum(draws)::DOUBLE AS draws,
+               sum(reach) AS reach, min(low) AS low, max(high) AS high, sum(total_cost) AS cost,
+               sum(total_latency) AS latency, {began}::DOUBLE AS began, {ended}::DOUBLE AS ended, max(latest) AS latest
+        FROM {selection.totals.get(relation, scan)} GROUP BY 1, 2, 3, 4, 5
     """)
 
 

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.like_requests import cuts_of, has_few_propensities, like_requests
+from gvss_cli.evidence.periods import live_span
 from gvss_cli.evidence.propensities.offers import entries_sql
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Offered
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 Ints = NDArray[np.intp]
 
@@ -81,27 +84,17 @@ class Counts:
 
 
 def count_requests(selection: Selection) -> Counts:
-    records, newest = selection.records, selection.order.span(selection.strata)[1]
-
-    def count(condition: str) -> str:
-        return f"sum(CASE WHEN {condition} THEN _share END)" if selection.unit else f"count_if({condition})"
-
-    def present(column: str) -> str:
-        return count(f"{column} IS NOT NULL") if selection.unit else f"count({column})"
-
+    records = selection.records
     table = records.table(f"""
-        SELECT task_cell, provider, provider_version, probabilities,
-               floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
+        SELECT task_cell, provider, provider_version, probabilities, age,
                floor({BINS_PER_DOUBLING} * log2(propensity))::SMALLINT AS weight_bin,
-               {"sum(_share)" if selection.unit else "count(*)"} AS n, {present("propensity")} AS with_propensity,
-               {count(f"propensity >= {CERTAIN}")} AS certain,
-               sum(_share / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS inverse,
-               min(propensity) AS least, {present("probabilities")} AS listing,
-               {present("failure_status")} AS failed, {count(f"{FAILED} AND propensity IS NULL")} AS unplaced,
-               {count("_evaluated")} AS evaluated, {count(f"human_review AND NOT {FAILED}")} AS reviewed,
-               sum(_share * weight * score) AS score,
-               sum(CASE WHEN score IS NOT NULL THEN _share * weight END) AS known
-        FROM {with_shares(selection)} GROUP BY 1, 2, 3, 4, 5, 6
+               sum(part.n) AS n, sum(part.n * (propensity IS NOT NULL)::INT) AS with_propensity,
+               sum(part.n * (propensity >= {CERTAIN})::INT) AS certain,
+               sum(part.n / CASE WHEN propensity < 1e-30 THEN 1e-30 ELSE propensity END) AS inverse,
+               min(propensity) AS least, sum(part.n * (probabilities IS NOT NULL)::INT) AS listing,
+               sum(part.failed) AS failed, sum(part.failed * (propensity IS NULL)::INT) AS unplaced,
+               sum(evaluated) AS evaluated, sum(reviewed) AS reviewed, sum(earned) AS score, sum(scored) AS known
+        FROM {_parts(selection)} part GROUP BY 1, 2, 3, 4, 5, 6
         """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
@@ -121,6 +114,35 @@ def count_requests(selection: Selection) -> Counts:
         noun=selection.unit.name if selection.unit else "request",
         **{name: np.asarray(groups[name]) for name in ("cell", "action", "age", "least")},
     )
+
+
+def _parts(selection: Selection) -> str:
+    """Requests, or sums over like ones."""
+    records, newest = selection.records, selection.order.span(selection.strata)[1]
+    merges = not selection.unit and has_few_propensities(records)
+
+    def count(condition: str, column: str | None = None) -> str:
+        if column and not records.has("routing", column):
+            return "0"
+        return f"count_if({condition})" if merges else f"_share * ({condition})::INT"
+
+    own = f"""
+        {records.key_sql("probabilities")},
+        floor({_AGES_PER_DOUBLING} * log2(greatest({newest} - {selection.order.sql}, 1)))::SMALLINT AS age,
+        {count(FAILED, "failure_status")} AS failed, {count("_evaluated")} AS evaluated,
+        {count(f"human_review AND NOT {FAILED}", "human_review")} AS reviewed"""
+    if merges and not selection.is_weighted:
+        # With the cuts at which the audit then values each version, so that one scan serves both.
+        cuts = cuts_of(live_span(selection, a) for a in selection.actions if a.name != UNKNOWN_PROVIDER)
+        table = like_requests(selection, cuts, own)
+        return f"(SELECT *, known AS earned, n * (bin IS NOT NULL)::INT AS scored FROM {table})"
+    total = "sum" * merges
+    return f"""(
+        SELECT task_cell, provider, provider_version, propensity, {own}, {"count(*)" if merges else "_share"} AS n,
+               {total}(_share * weight * score) AS earned,
+               {total}(CASE WHEN score IS NOT NULL THEN _share * weight END) AS scored
+        FROM {with_shares(selection)} {"GROUP BY ALL" * merges}
+    )"""
 
 
 def _offers(selection: Selection, table: str) -> Offers:

@@ -27,7 +27,8 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
         relation = f"""(
             SELECT * REPLACE (CASE WHEN {FAILED} THEN _share ELSE 1 END AS weight) FROM {relation} JOIN (
                 SELECT provider, provider_version AS _served, period,
-                       coalesce(avg((score IS NOT NULL)::INT) FILTER (NOT {FAILED}), 1) AS _share
+                       coalesce(count(CASE WHEN NOT {FAILED} THEN score END)
+                                / nullif(count(*) - count(failure_status), 0), 1) AS _share
                 FROM {relation} GROUP BY ALL
             ) USING (provider, period) WHERE provider_version IS NOT DISTINCT FROM _served AND score IS NOT NULL
         )"""

@@ -41,11 +41,12 @@ class Inquiry:
     def commit(self) -> int | None:
         return self.records.commit
 
-    def survey(self, scoring: Scoring) -> Survey:
-        return survey_routing(self.records, self.settings, self.filters, scoring)
+    def survey(self, scoring: Scoring, *, by_cell: bool = True) -> Survey:
+        return survey_routing(self.records, self.settings, self.filters, scoring, by_cell=by_cell)
 
-    def select(self, scoring: Scoring) -> Selection:
-        return select(self.survey(scoring), self.notes)
+    def select(self, scoring: Scoring, *, by_cell: bool = True) -> Selection:
+        """Without `by_cell` it is quicker, for an answer that makes its own sums by cell."""
+        return select(self.survey(scoring, by_cell=by_cell), self.notes)
 
 
 @dataclass(frozen=True)

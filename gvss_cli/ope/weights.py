@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gvss_cli.evidence.ope.weighted_groups import SCORE_BINS, UNKNOWN_BIN, Groups
+from gvss_cli.evidence.like_requests import SCORE_BINS
+from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Groups
 from gvss_cli.stats.histogram import Floats, Histogram, ratio
 from gvss_cli.stats.log_bins import Values, log_edges
 

@@ -33,12 +33,19 @@ def matched_sql(requests: str, outcomes: str, given: Set[str], evaluator: Versio
 
 
 def with_outcomes_sql(
-    requests: str, outcomes: str, given: Set[str], evaluator: Versioned | None, matched: str | None = None
+    requests: str,
+    outcomes: str,
+    given: Set[str],
+    evaluator: Versioned | None,
+    matched: str | None = None,
+    *,
+    keeps_others: bool = True,
 ) -> str:
     """The stored requests with their outcomes applied, and `acceptance`: the share of raters who accepted.
 
     `given` are the columns that some outcome has. `evaluator` is preferred wherever it gave a score.
     `matched` is a table that holds the result of `matched_sql`.
+    Without `keeps_others`, requests that have no outcome are left out.
     """
     rival = _is_rival()
     outcome_wins = "o.reward IS NOT NULL OR r.reward IS NULL"
@@ -66,7 +73,7 @@ def with_outcomes_sql(
     return f"""(
         SELECT r.* REPLACE ({", ".join(f"{sql} AS {name}" for name, sql in changed.items())}),
             {acceptance} AS acceptance
-        FROM {requests} r LEFT JOIN {f"{matched} o ON r._seq = o._seq" if matched else by_id}
+        FROM {requests} r {"LEFT" * keeps_others} JOIN {f"{matched} o ON r._seq = o._seq" if matched else by_id}
     )"""
 
 

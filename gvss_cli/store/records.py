@@ -16,7 +16,7 @@ from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
-from gvss_cli.store.views import matched_outcomes_sql, present_columns, stored_view, view_sql
+from gvss_cli.store.views import joined_once_sql, present_columns, stored_view, view_sql
 
 Result = TypeVar("Result")
 
@@ -78,9 +78,7 @@ class Records(StoreDatabase):
         """The `routing` view, with this evaluator's scores for every request that it scored."""
         if not self.count(OUTCOME):
             return ROUTING
-        # An answer takes several scans, and joining on ids would be most of each.
-        matched = self.table(matched_outcomes_sql(self.snapshot, evaluator))
-        return f"({view_sql(self.snapshot, ROUTING, evaluator, matched)})"
+        return f"({joined_once_sql(self.snapshot, evaluator, self.table)})"
 
     def table(self, query: str) -> str:
         """The query's result as a table."""

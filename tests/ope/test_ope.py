@@ -274,7 +274,7 @@ def test_merging_like_records_changes_no_result(gvss, monkeypatch):
         [record | {"reward": (record["reward"] + index % 7 / 7) / 2} for index, record in enumerate(records)]
     )
     one_by_one = gvss.json("ope")
-    monkeypatch.setattr("gvss_cli.evidence.ope.weighted_groups._SAMPLED", 10)
+    monkeypatch.setattr("gvss_cli.evidence.like_requests._SAMPLED", 10)
     assert gvss.json("ope") == one_by_one
 
 

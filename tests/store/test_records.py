@@ -63,6 +63,19 @@ def test_a_named_evaluator_gives_its_own_scores_wherever_it_has_them(scored):
     assert scored.rows(f"FROM {scored.routing_sql(Versioned('judge', '2'))} EXCEPT FROM routing") == []
 
 
+@pytest.mark.parametrize("evaluator", [None, Versioned("judge", "1")])
+def test_copying_the_requests_that_have_outcomes_changes_none(gvss, scored, monkeypatch, evaluator):
+    gvss.ingest([{"provider": "b", "accepted": index % 3 == 0} | JUDGE for index in range(130)])
+    gvss.ingest([{"id": "last", "provider": "b"}, {"routing_id": "last", "quality_metrics": {"clip": 1}}])
+    records = open_records(STORE)
+    joined = records.routing_sql(evaluator)
+    monkeypatch.setattr("gvss_cli.store.views._MANY_REQUESTS", 0)
+    monkeypatch.setattr("gvss_cli.store.views._NARROW_BYTES", 10_000)
+    copied = records.routing_sql(evaluator)
+    assert copied != joined
+    assert records.rows(f"FROM {copied} ORDER BY _seq") == records.rows(f"FROM {joined} ORDER BY _seq")
+
+
 def test_metrics_merge_by_name_within_one_evaluator_version(gvss):
     request = {"provider": "a", "quality_metrics": {"clip": 0, "size": 9}} | JUDGE
     outcomes = [({"clip": 0}, "x"), ({"clip": 1}, "x"), ({"clip": 2, "text": 4}, "y")]

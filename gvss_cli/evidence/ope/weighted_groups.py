@@ -11,19 +11,23 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition
+from gvss_cli.evidence.like_requests import (
+    FOLD_AND_BIN,
+    SCORE_BINS,
+    cuts_of,
+    has_few_propensities,
+    like_requests,
+    segment_sql,
+)
 from gvss_cli.evidence.periods import Span
 from gvss_cli.evidence.propensities.offers import Chance, chances, offered
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws
-from gvss_cli.store.views import stored_view
 
-SCORE_BINS = 32
 UNKNOWN_BIN = -1
 _BINS_PER_DOUBLING = 2 * BINS_PER_DOUBLING
-_SAMPLED = 50_000
-_FEW = 200
 
 Ints = NDArray[np.intp]
 
@@ -131,9 +135,8 @@ def reduce_log(
 
     A unit has a weight of 1 in all or, `within_cells`, in each of its cells.
     """
-    records, order = selection.records, selection.order.sql
-    cuts = sorted({end for span in spans for end in span if end is not None})
-    segment = " + ".join(f"({order} > {cut})::INT" for cut in cuts) or "0::INT"
+    records, cuts = selection.records, cuts_of(spans)
+    segment = segment_sql(selection, cuts)
     relation = f"(FROM {selection.relation} WHERE weight > 0 AND {condition})"
     numerator = _checked_column(selection, relation, column) if column else "1::INT"
     has_chances = records.has("routing", "probabilities") and not column
@@ -155,15 +158,13 @@ def reduce_log(
                    coalesce(score, 0) AS known
             FROM {parts}
         """
+    elif not column and not selection.is_weighted and has_few_propensities(records):
+        alike = f"SELECT *, 1 AS numerator, 1::DOUBLE AS w FROM {like_requests(selection, cuts)} WHERE {condition}"
     else:
-        # Where propensities repeat, like records are merged first, and the costlier sums see only the merged ones.
-        merges = not column and not selection.is_weighted and _has_few_propensities(selection)
-        sums = "count(*) AS n, coalesce(sum(score), 0)" if merges else "1 AS n, coalesce(score, 0)"
         alike = f"""
-            SELECT task_cell, provider, provider_version, {segment} AS segment, _draw & 1 AS fold,
-                   floor(score * {SCORE_BINS}) AS bin, propensity, {numerator} AS numerator, {unlisted} AS unlisted,
-                   {"weight" if selection.is_weighted else "1::DOUBLE"} AS w, {sums} AS known
-            FROM {relation} {"GROUP BY ALL" * merges}
+            SELECT task_cell, provider, provider_version, {segment} AS segment, {FOLD_AND_BIN}, propensity,
+                   {numerator} AS numerator, {unlisted} AS unlisted, weight AS w, 1 AS n, coalesce(score, 0) AS known
+            FROM {relation}
         """
     table = records.table(f"""
         SELECT task_cell, provider, provider_version, segment, fold::TINYINT AS fold,
@@ -192,18 +193,6 @@ def reduce_log(
         stratum.with_propensity == stratum.n for stratum in selection.strata
     )
     return Log(cells, [Versioned(*action) for action in actions], cuts, groups, listed, parts, is_complete)
-
-
-def _has_few_propensities(selection: Selection) -> bool:
-    """A guess from both ends of the log. A wrong one costs time, and changes no result."""
-    total = selection.records.count("routing")
-    if total < 4 * _SAMPLED:
-        return False
-    ends = " UNION ALL ".join(
-        f"(SELECT propensity FROM {stored_view('routing')} LIMIT {_SAMPLED} OFFSET {start})"
-        for start in (0, total - _SAMPLED)
-    )
-    return bool(selection.records.rows(f"SELECT count(DISTINCT propensity) <= {_FEW} FROM ({ends})")[0][0])
 
 
 def _checked_column(selection: Selection, relation: str, column: str) -> str:

@@ -11,6 +11,7 @@ from gvss_cli.evidence.selection.survey import Order, Stratum, Survey
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.schema import EXTRA, ROUTING
 from gvss_cli.store.sql_text import all_of
+from gvss_cli.store.views import has_sparse_outcomes
 
 # Versions whose scored shares differ by this much, on this many calls, may be hiding failures.
 _UNEQUAL_SHARES = 0.1
@@ -65,20 +66,26 @@ class Scores:
         unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
         foreign = sum(s.n for s in self._foreign if s.action not in sampled)
         stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
-        table = survey.records.table(weights.stand_in_sql(relation)) if stands_in else None
-        if table:
-            relation = weights.joined_sql(relation, table)
-        relation = f"(SELECT *, {weights.weight_sql(sampled, stands_in=stands_in)} AS weight FROM {relation})"
-
-        unknown = unscored + foreign
-        if sampled or stands_in or foreign:
-            counts = f"SELECT count_if(score IS NULL AND weight > 0), count_if(weight = 0) FROM {relation}"
-            unknown, skipped = survey.records.rows(
-                weights.stood_for_sql(table) if table and not sampled else counts
-            )[0]
-            notes.exclude("unscored" if at_random or sampled else "other_evaluator", skipped or 0)
+        unknown, skipped, table = unscored + foreign, 0, None
+        if stands_in:
+            totals = self.totals(scope)
+            table = survey.records.table(weights.stand_in_sql(totals or relation, is_summed=bool(totals)))
+        weighted = weights.weighted_sql(relation, sampled, table)
+        if table and not sampled:
+            unknown, skipped = survey.records.rows(weights.stood_for_sql(table))[0]
+            if not unknown and has_sparse_outcomes(survey.records.snapshot):
+                weighted = weights.scored_apart_sql(relation, table)
+        elif sampled or foreign:
+            counts = f"SELECT count_if(score IS NULL AND weight > 0), count_if(weight = 0) FROM {weighted}"
+            unknown, skipped = survey.records.rows(counts)[0]
+        notes.exclude("unscored" if at_random or sampled else "other_evaluator", skipped or 0)
         self._warn_of_unscored(notes, unknown or 0, explained)
-        return relation, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)
+        return weighted, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)
+
+    def totals(self, scope: str) -> str | None:
+        """The survey's totals by cell, where they are those of `relation`: no score was set aside."""
+        is_whole = self._survey.by_cell and not self._foreign
+        return f"(FROM {self._survey.totals} WHERE {scope})" if is_whole else None
 
     def _evaluators_period(self, scope: str, is_foreign: str, notes: Notes) -> str:
         """Before an evaluator began and after it stopped, failures too belong to another's records."""

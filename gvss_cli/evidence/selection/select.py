@@ -1,8 +1,8 @@
 """The records of one population that answer a question, with their scores and weights."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -45,6 +45,8 @@ class Selection:
     has_unknown: bool
     # None where each request, or in a suite each prompt, counts once.
     unit: Unit | None = None
+    # The survey's totals of these records, by their relation: a selection made from this one finds none.
+    totals: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def records(self) -> Records:
@@ -112,10 +114,18 @@ class Selection:
 
 
 def survey_routing(
-    records: Records, settings: Settings, filters: Filters, scoring: Scoring, sides: Sequence[Side] = ()
+    records: Records,
+    settings: Settings,
+    filters: Filters,
+    scoring: Scoring,
+    sides: Sequence[Side] = (),
+    *,
+    by_cell: bool = True,
 ) -> Survey:
     reward = reward_for(records, scoring, settings.utility)
-    return Survey(records, filters, scoring, reward, sides, unit=settings.unit).taken()
+    # Scored records stand for unscored ones within their cells.
+    by_cell = by_cell or scoring.missing is Missing.RANDOM
+    return Survey(records, filters, scoring, reward, sides, unit=settings.unit, by_cell=by_cell).taken()
 
 
 def in_traffic(stratum: Stratum, traffic: Traffic) -> bool:
@@ -156,8 +166,19 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     relation, is_weighted, skips, has_unknown = scored.relation(scope.sql(survey), notes)
     evaluator = evaluators[0] if len(evaluators) == 1 else None
     unit = unit_of(survey, relation, scored.strata, notes, is_suite=traffic is Traffic.SUITE)
+    totals = scored.totals(scope.sql(survey))
     return Selection(
-        survey, relation, traffic, scored.strata, evaluator, encoder, is_weighted, skips, has_unknown, unit
+        survey,
+        relation,
+        traffic,
+        scored.strata,
+        evaluator,
+        encoder,
+        is_weighted,
+        skips,
+        has_unknown,
+        unit,
+        {relation: totals} if totals else {},
     )
 
 
@@ -264,9 +285,9 @@ def _nothing_selected(survey: Survey, scope: _Scope) -> NoEvidenceError:
 def _unknown_value(survey: Survey) -> str:
     records = survey.records
     for name, value in survey.filters.where:
-        field = records.field_sql("routing", name)
-        if field in ("task_cell", "provider", "provider_version"):
-            known = {text for (text,) in records.rows(f"SELECT DISTINCT {field} FROM routing") if text}
+        column = records.field_sql("routing", name)
+        if column in ("task_cell", "provider", "provider_version"):
+            known = {text for (text,) in records.rows(f"SELECT DISTINCT {column} FROM routing") if text}
             if value.strip() not in known:
-                return f"No record has the {field} '{value}'. {suggest(value, known)} "
+                return f"No record has the {column} '{value}'. {suggest(value, known)} "
     return ""

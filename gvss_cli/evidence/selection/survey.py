@@ -63,6 +63,14 @@ class Order:
     def sql(self) -> str:
         return f"coalesce(epoch_us(time), {_UNDATED})" if self.by_time else "_seq"
 
+    @property
+    def ends_sql(self) -> tuple[str, str]:
+        """The first place and the last, over rows of `totals_sql`."""
+        if not self.by_time:
+            return "min(first_seq)", "max(last_seq)"
+        first = f"min(CASE WHEN dated < records THEN {_UNDATED} ELSE epoch_us(earliest) END)"
+        return first, f"coalesce(epoch_us(max(latest)), {_UNDATED})"
+
     def newest_first_sql(self) -> str:
         return "time DESC NULLS LAST, _seq DESC" if self.by_time else "_seq DESC"
 
@@ -95,6 +103,8 @@ class Source:
     only: str = "true"
     # The field that --unit or gvss.toml names.
     unit: str | None = None
+    # Whether the scan also sums by cell. That costs a third more, and spares the scan of `pair_summary`.
+    by_cell: bool = True
 
     @cached_property
     def relation(self) -> str:
@@ -121,6 +131,25 @@ class Source:
     @cached_property
     def cases(self) -> str:
         return " ".join(f"WHEN {condition} THEN '{reason}'" for reason, condition in self._reasons().items())
+
+    @cached_property
+    def totals(self) -> str:
+        """The one scan, as a table with the columns that choose records, and sums over each group."""
+        records, key = self.records, self.records.key_sql
+        named = records.has("routing", "evaluator") or records.has("routing", "evaluator_version")
+        judge = "CASE WHEN _evaluated THEN {} END" if named and self.reward.from_evaluator else "NULL"
+        chance = "CASE WHEN _evaluated THEN rating_probability END"
+        rated = f"count({chance})", f"sum(1 / {chance})", f"sum((1 - {chance}) / {chance} ^ 2)"
+        rated = rated if records.has("routing", "rating_probability") else ("0", "0", "0")
+        return records.table(f"""
+            SELECT {"" if self.cases else "NULL::VARCHAR AS"} _left_out, {key("encoder_version")}, _evaluated,
+                   {judge.format("evaluator")}::VARCHAR AS evaluator,
+                   {judge.format("evaluator_version")}::VARCHAR AS evaluator_version,
+                   {"0" if self.reward.out_of_range_sql == "false" else "count_if(_out_of_range)"} AS out_of_range,
+                   {rated[0]} AS rated, {rated[1]} AS rated_weight, {rated[2]} AS rated_variance,
+                   {totals_sql(records, by_cell=self.by_cell)}
+            FROM {self.relation} GROUP BY ALL
+        """)
 
     def _reasons(self) -> dict[str, str]:
         records, filters, settled_before = self.records, self.filters, self.scoring.settled_before
@@ -168,21 +197,34 @@ class Survey(Source):
         return replace(self, strata=_strata(self))
 
 
+def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = None) -> str:
+    """Keys and sums, to GROUP BY ALL. In `draws` and `reach` a request counts by its `share`."""
+
+    def of(column: str, total: str = "count") -> str:
+        """Even a sum of nothing takes time, for every record."""
+        nothing = "0" if total == "count" else "NULL::DOUBLE"
+        return f"{total}({column})" if records.has("routing", column) else nothing
+
+    totals = f"""
+        {records.key_sql("traffic")}, provider, provider_version, count(*) AS records, count(score) AS scored,
+        {of("failure_status")} AS failed, count(propensity) AS with_propensity, min(propensity) AS low,
+        min(time) AS earliest, max(time) AS latest, min(_seq) AS first_seq, max(_seq) AS last_seq"""
+    draws = f"sum({share} * (propensity IS NOT NULL)::INT)" if share else "count(propensity)"
+    of_cells = f""",
+        task_cell, {records.key_sql("policy_version")}, count(time) AS dated, max(propensity) AS high,
+        {draws} AS draws, sum({share or 1} / propensity) AS reach, {of("cost")} AS with_cost,
+        {of("cost", "sum")} AS total_cost, {of("latency")} AS with_latency, {of("latency", "sum")} AS total_latency"""
+    return totals + of_cells * by_cell
+
+
 def _strata(source: Source) -> list[Stratum]:
-    records = source.records
-    named = records.has("routing", "evaluator") or records.has("routing", "evaluator_version")
-    by_evaluator = "CASE WHEN _evaluated THEN {} END" if named and source.reward.from_evaluator else "NULL"
-    chance = "CASE WHEN _evaluated THEN rating_probability END"
-    chance = chance if records.has("routing", "rating_probability") else "NULL::DOUBLE"
-    rows = records.rows_once(f"""
-        SELECT {"_left_out" if source.cases else "NULL::VARCHAR"}, {records.key_sql("traffic")},
-               provider, provider_version, {records.key_sql("encoder_version")}, _evaluated,
-               {by_evaluator.format("evaluator")}::VARCHAR, {by_evaluator.format("evaluator_version")}::VARCHAR,
-               count(*), count(failure_status), count(*) - count(score), count_if(_out_of_range),
-               count(propensity), min(propensity),
-               count({chance}), coalesce(sum(1 / {chance}), 0), coalesce(sum((1 - {chance}) / {chance} ^ 2), 0),
-               epoch_us(min(time)), epoch_us(max(time)), min(_seq), max(_seq)
-        FROM {source.relation} GROUP BY ALL ORDER BY ALL
+    rows = source.records.rows_once(f"""
+        SELECT _left_out, traffic, provider, provider_version, encoder_version, _evaluated, evaluator,
+               evaluator_version, sum(records), sum(failed), sum(records - scored), sum(out_of_range),
+               sum(with_propensity), min(low), sum(rated), coalesce(sum(rated_weight), 0)::DOUBLE,
+               coalesce(sum(rated_variance), 0)::DOUBLE,
+               epoch_us(min(earliest)), epoch_us(max(latest)), min(first_seq), max(last_seq)
+        FROM {source.totals} GROUP BY ALL ORDER BY ALL
     """)
     return [
         Stratum(

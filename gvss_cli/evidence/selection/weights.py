@@ -33,27 +33,44 @@ def sampled_actions(strata: Sequence[Stratum], evaluators: Sequence[Versioned]) 
     return explained
 
 
-def weight_sql(sampled: Sequence[Versioned], *, stands_in: bool) -> str:
-    """With `stands_in`, the relation has the columns of `stand_in_sql`."""
+def weighted_sql(relation: str, sampled: Sequence[Versioned], stand_ins: str | None) -> str:
+    """Adds `weight`. `stand_ins` is a table that holds the result of `stand_in_sql`."""
     cases = []
     if sampled:
         by_design = any_of(map(action_sql, sampled))
         cases.append(f"WHEN {by_design} THEN CASE WHEN score IS NULL THEN 0 ELSE 1 / rating_probability END")
-    if stands_in:
+    if stand_ins:
+        relation = _joined(relation, stand_ins)
         cases.append(
             "WHEN score IS NOT NULL THEN _stands_for WHEN _stands_for IS NOT NULL AND _stood_for THEN 0"
         )
-    return f"CASE WHEN {FAILED} THEN 1 {' '.join(cases)} ELSE 1 END::DOUBLE" if cases else "1::DOUBLE"
+    weight = f"CASE WHEN {FAILED} THEN 1 {' '.join(cases)} ELSE 1 END::DOUBLE" if cases else "1::DOUBLE"
+    return f"(SELECT *, {weight} AS weight FROM {relation})"
 
 
-def stand_in_sql(relation: str) -> str:
+def scored_apart_sql(relation: str, stand_ins: str) -> str:
+    """The same weights where every unscored record is stood for, in a form that lets `weight > 0` skip those."""
+    return f"""(
+        FROM {weighted_sql(f"(FROM {relation} WHERE score IS NOT NULL)", [], stand_ins)}
+        UNION ALL BY NAME SELECT *, 0::DOUBLE AS weight FROM {relation} WHERE score IS NULL
+    )"""
+
+
+def stand_in_sql(relation: str, *, is_summed: bool) -> str:
     """By cell and version, the records that each scored one stands for: itself and its share of
-    those marked `_stood_for`. Where none was scored that is NULL, and nothing is assumed."""
+    those marked `_stood_for`. Where none was scored that is NULL, and nothing is assumed.
+
+    If `is_summed`, the relation is a survey's totals, and every unscored record that worked is stood for.
+    """
+    unscored = "count(*) - count(score)"
+    skippable = f"count_if(score IS NULL AND _stood_for AND NOT {FAILED})"
+    scored = f"count_if(score IS NOT NULL AND NOT {FAILED})"
+    if is_summed:
+        unscored, scored = "sum(records - scored)", "sum(records * _evaluated::INT)"
+        skippable = f"sum(records - failed) - {scored}"
     return f"""
-        SELECT task_cell AS _cell, provider AS _provider, provider_version AS _version,
-               count(*) - count(score) AS _unscored,
-               count_if(score IS NULL AND _stood_for AND NOT {FAILED}) AS _skippable,
-               1 + _skippable / nullif(count_if(score IS NOT NULL AND NOT {FAILED}), 0) AS _stands_for
+        SELECT task_cell AS _cell, provider AS _provider, provider_version AS _version, {unscored} AS _unscored,
+               {skippable} AS _skippable, 1 + _skippable / nullif({scored}, 0) AS _stands_for
         FROM {relation} GROUP BY 1, 2, 3
     """
 
@@ -64,6 +81,6 @@ def stood_for_sql(stand_ins: str) -> str:
     return f"SELECT sum(_unscored - {skipped}), sum({skipped}) FROM {stand_ins}"
 
 
-def joined_sql(relation: str, stand_ins: str) -> str:
+def _joined(relation: str, stand_ins: str) -> str:
     return f"""{relation} LEFT JOIN {stand_ins}
         ON task_cell = _cell AND provider = _provider AND provider_version IS NOT DISTINCT FROM _version"""
