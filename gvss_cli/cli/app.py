@@ -1,4 +1,4 @@
-"""The commands in typer, which writes the help and says what is wrong with a command line."""
+"""The commands in typer, which reads a command line and writes the help."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NoReturn
 
-from gvss_cli.cli.catalogue import named_command
+from gvss_cli.cli.app import run_in_typer
 from gvss_cli.cli.faults import as_fault
 from gvss_cli.cli.output import show_error
-from gvss_cli.cli.parsing import Call
 from gvss_cli.core.files import remove_scratch_folders
 
 
@@ -20,7 +19,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     arguments = list(arguments) or ["--help"]
     try:
-        code = _run(arguments)
+        code = run_in_typer(arguments)
         sys.stdout.flush()
         return int(code)
     except Exception as error:
@@ -28,15 +27,6 @@ def run(arguments: Sequence[str]) -> int:
         as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
         show_error(fault, as_json=as_json)
         return fault.exit_code
-
-
-def _run(line: list[str]) -> int:
-    name = named_command(line)
-    if name and (values := (call := Call(name, line)).plain_values()):
-        return call.run(values)
-    from gvss_cli.cli.app import run_in_typer
-
-    return run_in_typer(line)
 
 
 def main() -> NoReturn:

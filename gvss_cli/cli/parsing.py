@@ -5,8 +5,9 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_origin
 
 from gvss_cli.api.operation import IGNORED, Option, declared, flag
 from gvss_cli.api.result import ErrorResult, Result
@@ -55,25 +56,6 @@ class Call:
         self.function = getattr(import_module(module), attribute)
         self.own, self.ci = _declared(self.function), _declared(_ci) * self.command.is_monitor
         self.parameters = [*self.own, *self.ci, *_declared(_common)]
-        self.options = {flag(item.name): item for item in self.parameters if item.kind is KEYWORD}
-
-    def plain_values(self) -> dict[str, Any] | None:
-        """What typer would make of the line, or None where it must be asked: for help, or about a mistake.
-
-        Loading typer takes half as long as a scan of ten million records, so a sound line does without it.
-        """
-        values = {item.name: default_of(item) for item in self.parameters}
-        places = [item for item in self.own if item.kind is not KEYWORD]
-        try:
-            for name, text in self._words():
-                item = self.options[name] if name else places[0] if places[0].kind is _MANY else places.pop(0)
-                if get_origin(kind := typed_as(item)) is list:
-                    values[item.name] = [*(values[item.name] or ()), _converted(text, get_args(kind)[0])]
-                else:
-                    values[item.name] = _converted(text, kind)
-        except (LookupError, ValueError):
-            return None
-        return None if inspect.Parameter.empty in values.values() else values
 
     def run(self, values: dict[str, Any]) -> int:
         name, own = self.name, self.own
@@ -96,27 +78,18 @@ class Call:
         show(result, form, is_quiet=values["quiet"])
         return result.exit_code
 
-    def _words(self) -> Iterator[tuple[str | None, str | None]]:
-        """Each option with its value, and each argument with None in front."""
-        words = iter(self.line[len(self.name.split()) :])
-        for word in words:
-            name, sign, text = word.partition("=")
-            if word == "--":
-                yield from ((None, argument) for argument in words)
-            elif word == "-" or not word.startswith("-"):
-                yield None, word
-            elif sign:
-                yield name, text
-            else:
-                yield name, next(words, None) if self._type_of(name) is not bool else None
-
-    def _type_of(self, name: str | None) -> Any:
-        return typed_as(self.options[name]) if name in self.options else bool
-
     def _repeated(self) -> Iterator[Notice]:
         """Options that take one value, and were given several."""
-        for name, count in Counter(name for name, _ in self._words()).items():
-            if count > 1 and (kind := self._type_of(name)) is not bool and get_origin(kind) is not list:
+        kinds = {flag(item.name): typed_as(item) for item in self.parameters if item.kind is KEYWORD}
+        counts, words = Counter[str](), takewhile("--".__ne__, self.line)
+        for word in words:
+            name, sign, _ = word.partition("=")
+            if kinds.get(name, bool) is not bool:
+                counts[name] += get_origin(kinds[name]) is not list
+                if not sign:
+                    next(words, None)
+        for name, count in counts.items():
+            if count > 1:
                 yield Notice(
                     IGNORED, f"{name} takes one value and was given {count} times, so only the last is used."
                 )
@@ -143,16 +116,6 @@ def typed_as(parameter: inspect.Parameter) -> Any:
 def default_of(parameter: inspect.Parameter) -> Any:
     kind, default = typed_as(parameter), None if parameter.kind is _MANY else parameter.default
     return False if kind is bool else Path(default) if kind is Path and isinstance(default, str) else default
-
-
-def _converted(text: str | None, kind: Any) -> Any:
-    if kind is bool and text is None:
-        return True
-    if text and text.isprintable() and (kind in (str, Path) or (kind in (int, float) and text.isascii())):
-        return kind(text)
-    if text in get_args(kind):
-        return text
-    raise ValueError(text)
 
 
 def _with_ci_files(command: str, result: Result, files: list[Any]) -> Result:
