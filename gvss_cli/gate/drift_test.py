@@ -77,7 +77,8 @@ class DriftTest:
 
     def of_versions(self, names: Sequence[str]) -> Drift:
         """Two versions or providers; one provider's newest version; or, with no name, every provider's."""
-        survey = self._survey()
+        # Only a comparison of two providers reads the sums by cell.
+        survey = self._survey(by_cell=len({name.partition("@")[0] for name in names}) > 1)
         versions = Versions(survey, self.inquiry.settings.current)
         if len(names) == 2:
             return self._gate(survey, [named_pair(versions, *names)])
@@ -148,13 +149,15 @@ class DriftTest:
             )
         return scans
 
-    def _survey(self, sides: Sequence[Side] = ()) -> Survey:
+    def _survey(self, sides: Sequence[Side] = (), *, by_cell: bool = True) -> Survey:
         inquiry = self.inquiry
         if not inquiry.records.count("routing"):
             advice = "To compare diagnostic models, run 'gvss fit' and name two ids."
             step = advice if inquiry.records.count("injection") else "Add some with 'gvss ingest FILE'."
             raise NoEvidenceError("no_records", f"There are no routing records. {step}")
-        return survey_routing(inquiry.records, inquiry.settings, inquiry.filters, self.scoring, sides)
+        return survey_routing(
+            inquiry.records, inquiry.settings, inquiry.filters, self.scoring, sides, by_cell=by_cell
+        )
 
     def _gate(self, survey: Survey, pairs: Sequence[Pair]) -> Drift:
         comparisons, parameters = run_gate(
