@@ -78,10 +78,15 @@ class Unpaired:
         units = records.table(units) if grouped else f"({units})"
         earlier = f"_time < {self.spans[1][0]}" if self.is_dated and not grouped else "false"
         rows = records.rows(f"""
-            SELECT task_cell, _is_new, count_if(_within), count_if(_within AND _overall),
-                   sum(weight * (_within AND _overall)::INT), sum(weight * ({earlier})::INT), count_if(NOT _within),
-                   max(weight * _within::INT), avg(worst), avg(worst * worst)
-            FROM {units} GROUP BY 1, 2
+            SELECT task_cell, _is_new, sum(n * within), sum(n * within * overall), sum(total * within * overall),
+                   sum(total * earlier), sum(n * (1 - within)), max(largest * within), sum(scores) / sum(n),
+                   sum(squares) / sum(n)
+            FROM (
+                SELECT task_cell, _is_new, _within::INT AS within, _overall::INT AS overall, ({earlier})::INT AS earlier,
+                       count(*) AS n, sum(weight) AS total, max(weight) AS largest, sum(worst) AS scores,
+                       sum(worst * worst) AS squares
+                FROM {units} GROUP BY ALL
+            ) GROUP BY 1, 2
         """)
         cells = sorted({row[0] for row in rows} | set(self.declared_cells))
         index, sums = {cell: column for column, cell in enumerate(cells)}, np.zeros((8, 2, len(cells)))
@@ -103,6 +108,8 @@ class Unpaired:
         """A record with no time among dated ones gets one by lot, since leaving it out could flatter its version."""
         if not self.is_dated:
             return "0"
+        if all(stratum.dated == stratum.n for stratum in self.selection.strata):
+            return "epoch_us(time)"
         old, new = (
             f"{first} + ((_draw >> 32) % {_LOTS} / {_LOTS} * {last - first})::BIGINT"
             for first, last in self.spans

@@ -20,7 +20,7 @@ from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, act
 from gvss_cli.evidence.selection.unit import Unit, unit_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
-from gvss_cli.store.sql_text import all_of, any_of, equals, literal
+from gvss_cli.store.sql_text import all_of, any_of, equals, literal, one_of
 
 # A propensity this close to 1 left no other provider a chance.
 CERTAIN = 1 - 1e-9
@@ -147,7 +147,11 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     traffic = survey.scoring.traffic or (Traffic.LIVE if is_live else Traffic.SUITE)
     scope = _Scope()
     if compared:
-        scope.narrow("not_compared", any_of(map(action_sql, compared)), lambda s: s.action in compared)
+        # The plain list of providers is quick to test, and spares most records the rest.
+        named = all_of(
+            [one_of("provider", sorted({a.name for a in compared})), any_of(map(action_sql, compared))]
+        )
+        scope.narrow("not_compared", named, lambda s: s.action in compared)
     scope.narrow("other_traffic", traffic_sql(traffic), lambda stratum: in_traffic(stratum, traffic))
     if not scope.strata(survey):
         raise _nothing_selected(survey, scope)

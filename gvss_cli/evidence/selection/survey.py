@@ -46,6 +46,7 @@ class Stratum:
     last_time: int | None
     first_seq: int
     last_seq: int
+    dated: int
 
 
 @dataclass(frozen=True)
@@ -208,10 +209,11 @@ def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = No
     totals = f"""
         {records.key_sql("traffic")}, provider, provider_version, count(*) AS records, count(score) AS scored,
         {of("failure_status")} AS failed, count(propensity) AS with_propensity, min(propensity) AS low,
-        min(time) AS earliest, max(time) AS latest, min(_seq) AS first_seq, max(_seq) AS last_seq"""
+        count(time) AS dated, min(time) AS earliest, max(time) AS latest,
+        min(_seq) AS first_seq, max(_seq) AS last_seq"""
     draws = f"sum({share} * (propensity IS NOT NULL)::INT)" if share else "count(propensity)"
     of_cells = f""",
-        task_cell, {records.key_sql("policy_version")}, count(time) AS dated, max(propensity) AS high,
+        task_cell, {records.key_sql("policy_version")}, max(propensity) AS high,
         {draws} AS draws, sum({share or 1} / propensity) AS reach, {of("cost")} AS with_cost,
         {of("cost", "sum")} AS total_cost, {of("latency")} AS with_latency, {of("latency", "sum")} AS total_latency"""
     return totals + of_cells * by_cell
@@ -223,7 +225,7 @@ def _strata(source: Source) -> list[Stratum]:
                evaluator_version, sum(records), sum(failed), sum(records - scored), sum(out_of_range),
                sum(with_propensity), min(low), sum(rated), coalesce(sum(rated_weight), 0)::DOUBLE,
                coalesce(sum(rated_variance), 0)::DOUBLE,
-               epoch_us(min(earliest)), epoch_us(max(latest)), min(first_seq), max(last_seq)
+               epoch_us(min(earliest)), epoch_us(max(latest)), min(first_seq), max(last_seq), sum(dated)
         FROM {source.totals} GROUP BY ALL ORDER BY ALL
     """)
     return [
