@@ -20,10 +20,11 @@ from gvss_cli.evidence.model_records import (
     filter_parameters,
     fit_of,
     fit_window,
+    survey_for_fit,
     used_by_version,
     without_earlier,
 )
-from gvss_cli.evidence.selection.select import Selection, select, survey_routing
+from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.artifact import Draft
@@ -39,7 +40,7 @@ def fit_capability(
     inquiry: Inquiry, scoring: Scoring, name: str | None, max_cost: float | None = None
 ) -> list[Fitted]:
     """One model for each provider version; a provider's current version last, so that it is the newest."""
-    survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
+    survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring)
     versions = Versions(survey, inquiry.settings.current)
     selection = select(survey, notes := Notes())
     plans = list(_plans(inquiry, selection, versions, name))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.times import from_micros
+from gvss_cli.evidence.conditions import of_version
 from gvss_cli.evidence.confounding import confounded_cells
 from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
@@ -68,6 +69,18 @@ def hourly_scores(selection: Selection, action: Versioned) -> tuple[DailyScores,
     hours = _periods(tallied, action)
     grid = _grid(selection, tallied, action, hours, np.full(len(hours), np.nan), [False] * len(hours))
     return grid, [from_micros(hour * 3600 * 1_000_000) for hour in hours]
+
+
+def history_of(selection: Selection, action: Versioned, first: int, last: int) -> Selection:
+    """Records that give a version's days between these places: all of them, if they give the same days.
+
+    Then one scan serves every version. It is known without another that none is reweighted.
+    """
+    began, ended = selection.order.span(selection.strata_of(action))
+    is_summed = selection.relation in selection.totals and not selection.unit
+    if first <= began and ended <= last and is_summed and not confounded_cells(selection):
+        return selection
+    return selection.where(of_version(action)).between(first, last)
 
 
 def as_one_version(selection: Selection, label: Versioned) -> Selection:

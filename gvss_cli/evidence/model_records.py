@@ -2,34 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters
+from gvss_cli.core.question import Filters, Missing, Scoring
 from gvss_cli.core.results import Json
+from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
-from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.reward import FAILED, reward_for
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING
 from gvss_cli.store.sql_text import all_of, equals, literal
 
-# What a fit to routing records reads of each.
-_COLUMNS_READ = (
-    "task_cell",
-    "prompt_id",
-    "score",
-    "weight",
-    "propensity",
-    "cost",
-    "latency",
-    "failure_status",
-)
+_VERSION = ["provider", "provider_version"]
+_NO_WEIGHT = "1::DOUBLE"
 
 
 class Fit(NamedTuple):
@@ -114,31 +106,62 @@ def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:
     return None if micros is None else from_micros(micros)
 
 
+def survey_for_fit(
+    records: Records, settings: Settings, filters: Filters, scoring: Scoring, *, together: bool = False
+) -> Survey:
+    """Unless records may be weighted, its scan also serves `used_by_version`, or `used_together`."""
+    may_weigh = scoring.missing is Missing.RANDOM or records.has(ROUTING, "rating_probability")
+    also = "" if may_weigh else _digest_sql(_columns_read(together, _NO_WEIGHT))
+    reward = reward_for(records, scoring, settings.utility)
+    return Survey(records, filters, scoring, reward, unit=settings.unit, also=also).taken()
+
+
 def used_together(selection: Selection) -> RecordsUsed:
-    columns = ("provider", "provider_version", *_COLUMNS_READ)
-    return records_used(selection.records, selection.relation, columns)[0]
+    return _used(selection.records, _digests(selection, together=True))[()]
 
 
 def used_by_version(selection: Selection) -> dict[Versioned, RecordsUsed]:
-    actions = selection.actions
-    which = " ".join(f"WHEN {of_version(action)} THEN {index}" for index, action in enumerate(actions))
-    found = records_used(selection.records, selection.relation, _COLUMNS_READ, f"CASE {which} END")
-    return {action: found[index] for index, action in enumerate(actions) if index in found}
+    found = _used(selection.records, _digests(selection, together=False), _VERSION)
+    return {Versioned(*key): used for key, used in found.items()}
 
 
-def records_used(
-    records: Records, relation: str, columns: Sequence[str], group: str = "0"
-) -> dict[int, RecordsUsed]:
-    """What each group of the relation's rows amounts to. `columns` are those that the fit reads."""
+def records_used(records: Records, relation: str, columns: Sequence[str]) -> RecordsUsed:
+    """`columns` are those that the fit reads."""
+    return _used(records, _scanned(relation, columns)).get((), RecordsUsed({}, "0", None, None))
+
+
+def _columns_read(together: bool, weight: str = "weight") -> list[str]:
+    own = ["task_cell", "prompt_id", "score", weight, "propensity", "cost", "latency", "failure_status"]
+    return _VERSION * together + own
+
+
+def _digest_sql(columns: Sequence[str]) -> str:
+    return f"_commit, sum(gvss_hash(row(time, {', '.join(columns)}))) AS digest"
+
+
+def _digests(selection: Selection, *, together: bool) -> str:
+    is_surveyed = selection.survey.also == _digest_sql(_columns_read(together, _NO_WEIGHT))
+    if is_surveyed and not selection.is_weighted and selection.relation in selection.totals:
+        return selection.totals[selection.relation]
+    return _scanned(selection.relation, _columns_read(together), _VERSION)
+
+
+def _scanned(relation: str, columns: Sequence[str], keys: Sequence[str] = ()) -> str:
+    sums = [_digest_sql(columns), "count(*) AS records, min(time) AS earliest, max(time) AS latest"]
+    return f"(SELECT {', '.join([*keys, *sums])} FROM {relation} GROUP BY ALL)"
+
+
+def _used(records: Records, digests: str, keys: Sequence[str] = ()) -> dict[tuple[Any, ...], RecordsUsed]:
+    key_list = "".join(f"{key}, " for key in keys)
     rows = records.rows(f"""
-        SELECT part, list(_commit), list(n), sum(total)::VARCHAR, min(earliest), max(latest)
+        SELECT {key_list} list(_commit), list(n), sum(digest)::VARCHAR, min(earliest), max(latest)
         FROM (
-            SELECT {group} AS part, _commit, count(*) AS n, sum(gvss_hash(row(time, {", ".join(columns)}))) AS total,
-                   min(time) AS earliest, max(time) AS latest
-            FROM {relation} GROUP BY ALL
-        ) GROUP BY part
+            SELECT {key_list} _commit, sum(records) AS n, sum(digest) AS digest,
+                   min(earliest) AS earliest, max(latest) AS latest
+            FROM {digests} GROUP BY ALL
+        ) GROUP BY ALL HAVING count(*) > 0
     """)
     return {
-        part: RecordsUsed(dict(zip(commits, counts, strict=True)), f"{int(total):x}", earliest, latest)
-        for part, commits, counts, total, earliest, latest in rows
+        tuple(key): RecordsUsed(dict(zip(commits, counts, strict=True)), f"{int(total):x}", earliest, latest)
+        for *key, commits, counts, total, earliest, latest in rows
     }

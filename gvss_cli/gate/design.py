@@ -10,8 +10,8 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso
-from gvss_cli.evidence.conditions import of_version
 from gvss_cli.evidence.confounding import confounded_cells
+from gvss_cli.evidence.daily import history_of
 from gvss_cli.evidence.gate.prompt_pairs import has_prompt_ids, prompt_pairs
 from gvss_cli.evidence.gate.unpaired import DAY_MICROS, Served, Stretch, Unpaired
 from gvss_cli.evidence.selection.select import Selection
@@ -156,7 +156,7 @@ def _steady_stretch(log: Unpaired, alpha: float) -> Stretch:
     if last - first < 2 * DAY_MICROS:
         return first, last
     # A change is seen against the days before it, so the search starts earlier.
-    history = selection.where(of_version(baseline)).between(first - _BASELINE_MICROS, last)
+    history = history_of(selection, baseline, first - _BASELINE_MICROS, last)
     scans = scan_rewards(history, [baseline], alpha, log.margin)
     changes = [_micros(change.change_time) for scan in scans for change in scan.changes]
     return (

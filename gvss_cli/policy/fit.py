@@ -20,11 +20,12 @@ from gvss_cli.evidence.model_records import (
     first_time_beyond,
     fit_of,
     fit_window,
+    survey_for_fit,
     used_together,
 )
 from gvss_cli.evidence.pair_scores import Pair
 from gvss_cli.evidence.selection.candidates import current_versions, warn_of_departures
-from gvss_cli.evidence.selection.select import Selection, select, survey_routing
+from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
@@ -60,7 +61,7 @@ class PolicyRequest:
 
 def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
     name, limits = name or DEFAULT_NAME, Caps.of(inquiry.settings, request.max_cost)
-    survey = survey_routing(inquiry.records, inquiry.settings, inquiry.filters, scoring)
+    survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring, together=True)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)
     split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}

@@ -1,5 +1,7 @@
 """Large stores are read in fewer and cheaper scans. On a small one, those must give what the plain scans give."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -69,13 +71,48 @@ def test_shortcuts_change_no_result(gvss, monkeypatch, options, unscored_cell):
     assert answers() == plain
 
 
-@pytest.mark.parametrize(("command", "scans"), [("coverage", 1), ("ope", 2), ("audit", 2), ("capability", 2)])
-def test_a_command_shares_its_scans(gvss, monkeypatch, command, scans):
-    gvss.ingest(dated(easy_hard(600, 0.5), days=6))
-    as_if_large(monkeypatch)
+@pytest.mark.parametrize("command", ["fit capability", "fit policy", "fit policy --holdout 0.3"])
+def test_a_fit_has_the_same_id_without_the_surveys_digest(gvss, monkeypatch, command):
+    log = dated(easy_hard(600, 0.5), days=6)
+    gvss.ingest(log[:400])
+    gvss.ingest([*log[400:], {"provider": "A", "task_cell": "easy", "failure_status": "timeout"}])
+
+    def fitted(store):
+        shutil.copytree(".gvss", store)
+        gvss(*command.split(), "--store", store, "--out", f"{store}-out", code=0)
+        artifacts = (json.loads(path.read_text()) for path in sorted(Path(f"{store}-out").glob("*.json")))
+        return [(a["id"], a["records"], a["records_digest"], a["validity_interval"]) for a in artifacts]
+
+    shared = fitted("shared")
+    monkeypatch.setattr("gvss_cli.evidence.selection.scores.Scores.totals", lambda *_: None)
+    assert shared and fitted("plain") == shared
+
+
+def scans_of(gvss, monkeypatch, command):
     queries = []
     for name in ("rows", "arrays", "execute"):
         run = getattr(Database, name)
         monkeypatch.setattr(Database, name, lambda self, sql, run=run: queries.append(sql) or run(self, sql))
     gvss(command)
-    assert sum("FROM routing" in query for query in queries) == scans
+    return sum("FROM routing" in query and not query.endswith("LIMIT 1") for query in queries)
+
+
+@pytest.mark.parametrize(
+    ("command", "scans"), [("coverage", 1), ("ope", 2), ("audit", 2), ("capability", 2), ("fit", 2)]
+)
+def test_a_command_shares_its_scans(gvss, monkeypatch, command, scans):
+    gvss.ingest(dated(easy_hard(600, 0.5), days=6))
+    as_if_large(monkeypatch)
+    assert scans_of(gvss, monkeypatch, command) == scans
+
+
+@pytest.mark.parametrize(("version", "scans"), [("1", 2), ("2", 7)])
+def test_stale_shares_its_scans_among_models(gvss, monkeypatch, version, scans):
+    def log(first_day, version_of_a):
+        records = dated(easy_hard(1400, 0.5, seed=first_day), first_day, days=6)
+        return [r | {"provider_version": version_of_a if r["provider"] == "A" else "1"} for r in records]
+
+    gvss.ingest(log(0, "1"))
+    gvss("fit", code=0)
+    gvss.ingest(log(6, version))
+    assert scans_of(gvss, monkeypatch, "stale") == scans

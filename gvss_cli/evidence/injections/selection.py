@@ -57,5 +57,4 @@ def extent(records: Records, condition: Condition) -> Extent:
 
 
 def injections_used(records: Records, condition: Condition) -> RecordsUsed:
-    found = records_used(records, f"(SELECT * FROM injection WHERE {condition})", _COLUMNS_READ)
-    return found.get(0, RecordsUsed({}, "0", None, None))
+    return records_used(records, f"(SELECT * FROM injection WHERE {condition})", _COLUMNS_READ)

@@ -147,11 +147,7 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     traffic = survey.scoring.traffic or (Traffic.LIVE if is_live else Traffic.SUITE)
     scope = _Scope()
     if compared:
-        # The plain list of providers is quick to test, and spares most records the rest.
-        named = all_of(
-            [one_of("provider", sorted({a.name for a in compared})), any_of(map(action_sql, compared))]
-        )
-        scope.narrow("not_compared", named, lambda s: s.action in compared)
+        scope.narrow("not_compared", _among(survey, compared), lambda s: s.action in compared)
     scope.narrow("other_traffic", traffic_sql(traffic), lambda stratum: in_traffic(stratum, traffic))
     if not scope.strata(survey):
         raise _nothing_selected(survey, scope)
@@ -184,6 +180,15 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
         unit,
         {relation: totals} if totals else {},
     )
+
+
+def _among(survey: Survey, compared: Collection[Versioned]) -> str:
+    """Each version that is named costs a comparison for every record, so the shorter list is named."""
+    others = dict.fromkeys(s.action for s in survey.strata if s.action not in compared)
+    if len(others) < len(compared):
+        return f"NOT {any_of(map(action_sql, others))}"
+    # The plain list of providers is quick to test, and spares most records the rest.
+    return all_of([one_of("provider", sorted({a.name for a in compared})), any_of(map(action_sql, compared))])
 
 
 def exclude_uncompared(survey: Survey, used: Collection[tuple[Versioned, Traffic]], notes: Notes) -> None:

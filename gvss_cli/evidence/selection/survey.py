@@ -106,6 +106,8 @@ class Source:
     unit: str | None = None
     # Whether the scan also sums by cell. That costs a third more, and spares the scan of `pair_summary`.
     by_cell: bool = True
+    # More keys and sums for `totals`, which would otherwise take a scan of their own.
+    also: str = ""
 
     @cached_property
     def relation(self) -> str:
@@ -148,7 +150,7 @@ class Source:
                    {judge.format("evaluator_version")}::VARCHAR AS evaluator_version,
                    {"0" if self.reward.out_of_range_sql == "false" else "count_if(_out_of_range)"} AS out_of_range,
                    {rated[0]} AS rated, {rated[1]} AS rated_weight, {rated[2]} AS rated_variance,
-                   {totals_sql(records, by_cell=self.by_cell)}
+                   {totals_sql(records, by_cell=self.by_cell)}, {self.also}
             FROM {self.relation} GROUP BY ALL
         """)
 
