@@ -82,7 +82,8 @@ class Unpaired:
                    sum(total * earlier), sum(n * (1 - within)), max(largest * within), sum(scores) / sum(n),
                    sum(squares) / sum(n)
             FROM (
-                SELECT task_cell, _is_new, _within::INT AS within, _overall::INT AS overall, ({earlier})::INT AS earlier,
+                SELECT task_cell, _is_new, _within::INT AS within, _overall::INT AS overall,
+                       ({earlier})::INT AS earlier,
                        count(*) AS n, sum(weight) AS total, max(weight) AS largest, sum(worst) AS scores,
                        sum(worst * worst) AS squares
                 FROM {units} GROUP BY ALL
