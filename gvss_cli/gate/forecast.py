@@ -4,13 +4,14 @@ The estimate will move as records come. Holding it still would ask for an endles
 to lie near the margin.
 """
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
 from gvss_cli.gate.results import CellStatus
 from gvss_cli.gate.statuses import Judged, Standard, bounds_of, status_tests
-from gvss_cli.gate.weighing import Evidence
+from gvss_cli.gate.weighing import Evidence, weigh
 
 _MOST_DOUBLINGS = 14
 _BISECTIONS = 8
@@ -24,6 +25,10 @@ def growth_needed(evidence: Evidence, standard: Standard, judged: Judged) -> flo
     """
     suspects = (row for row, status in enumerate(judged.statuses) if status is CellStatus.SUSPECT)
     blocking = np.array(sorted({0, *standard.critical, *suspects}))
+
+    if (balance := evidence.matching.balance) and balance.will_even_out:
+        even = replace(balance, kept=np.ones_like(balance.kept), gap=0.0)
+        evidence = weigh(replace(evidence.matching, balance=even), *evidence.weighed_with)
 
     def is_enough(doublings: float) -> bool:
         return _chance_of_a_verdict(evidence, standard, blocking, 2**doublings) >= 0.5

@@ -9,6 +9,8 @@ from gvss_cli.stats.histogram import Floats, ratio
 _RECORDS_FOR_EARLIER_MIX = 1000
 # In standard errors. Weighting sets that did not need it only costs a little width, so this is lenient.
 _UNEVEN = 1.65
+# Below this, a forecast takes the unevenness for chance, which more records will even out.
+_LASTINGLY_UNEVEN = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Balance:
     gap: float
     # For the estimate, which leaves out only the cells with no sets at all.
     shares: Floats
+    will_even_out: bool = False
 
 
 def traffic_mix(declared: Floats, earlier: Floats, old: Floats, new: Floats | None) -> TrafficMix:
@@ -53,7 +56,8 @@ def balance(sets: Floats, mix: TrafficMix, margin: float) -> Balance:
     narrowest interval.
     """
     shares, seen = mix.shares, sets > 0
-    if mix.source != "declared" and shares[~seen].sum() <= margin and _is_fair_sample(sets, mix):
+    unevenness = np.inf if mix.source == "declared" else _unevenness(sets, mix)
+    if unevenness < _UNEVEN and shares[~seen].sum() <= margin:
         return Balance(np.ones(len(sets)), 0.0, ratio(sets, sets.sum()))
     if not (shares * seen).any():
         return Balance(np.zeros(len(sets)), 1.0, shares * seen)
@@ -61,14 +65,15 @@ def balance(sets: Floats, mix: TrafficMix, margin: float) -> Balance:
     totals = np.maximum(sets[order] / shares[order], 1e-9)
     gaps = np.maximum(np.cumsum(shares[order]) - np.cumsum(sets[order]) / totals, 0)
     best = np.argmin(gaps + 1 / np.sqrt(totals))
-    return Balance(np.minimum(ratio(totals[best] * shares, sets), 1), float(gaps[best]), shares * seen)
+    kept = np.minimum(ratio(totals[best] * shares, sets), 1)
+    return Balance(kept, float(gaps[best]), shares * seen, unevenness < _LASTINGLY_UNEVEN)
 
 
-def _is_fair_sample(sets: Floats, mix: TrafficMix) -> bool:
-    """Pearson's test of the counts, and a test of the cells with no sets, all together."""
+def _unevenness(sets: Floats, mix: TrafficMix) -> float:
+    """The larger normal score of two: Pearson's test of the counts, and one of the cells with no sets together."""
     total, shares = sets.sum(), mix.shares
     if not total:
-        return False
+        return np.inf
     expected, degrees = total * shares, max(int(np.count_nonzero(shares)) - 1, 1)
     pearson = ratio((sets - expected) ** 2, expected).sum() / (1 + total / mix.counted)
     # Wilson and Hilferty's normal score of a chi-square.
@@ -76,4 +81,4 @@ def _is_fair_sample(sets: Floats, mix: TrafficMix) -> bool:
     uneven = (np.cbrt(pearson / degrees) - 1 + spread) / np.sqrt(spread)
     missed = np.exp(-expected)
     unseen = ratio(shares @ ((sets == 0) - missed), np.sqrt(shares**2 @ (missed * (1 - missed))), np.inf)
-    return bool(uneven < _UNEVEN and (unseen < _UNEVEN or sets[shares > 0].all()))
+    return float(uneven if sets[shares > 0].all() else max(uneven, float(unseen)))

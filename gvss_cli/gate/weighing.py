@@ -30,6 +30,8 @@ class Evidence:
     kept: Floats
     # What must be above `-allowance` for a row to pass: `change`, or the candidate less the baseline's kept share.
     tested: Differences
+    # The margin as it was asked for, and the reward's range.
+    weighed_with: tuple[Margin, float]
 
     @property
     def is_relative(self) -> Flags:
@@ -113,6 +115,7 @@ def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
         baseline_mean=np.where(is_identified, baseline, np.nan),
         margin=np.array([margin.at(mean, scale) for mean in baseline]),
         kept=kept,
+        weighed_with=(margin, scale),
         tested=replace(change, pairs=histograms(kept)) if (kept < 1).any() else change,
     )
 

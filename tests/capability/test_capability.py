@@ -171,7 +171,8 @@ def test_the_utility_is_the_same_in_capability_ope_the_gate_and_fit(gvss):
     value = gvss.json("ope", "--policy", "always:A")["policies"][0]
     assert value["estimate"] == pytest.approx(cells["A"]["estimate"], abs=0.002)
     overall = gvss.json("drift-test", "A", "C")["comparisons"][0]["overall"]
-    assert overall["estimate"] == pytest.approx(cells["C"]["estimate"] - cells["A"]["estimate"])
+    # The gate matches records in time, so it weighs them a little differently.
+    assert overall["estimate"] == pytest.approx(cells["C"]["estimate"] - cells["A"]["estimate"], abs=0.002)
     fitted = gvss.json("fit", "policy", "--strategy", "greedy")["models"][0]
     artifact = json.loads(Path(fitted["path"]).read_text())
     assert artifact["probabilities"] == {"easy": {"C": 1}} and artifact["utility"]["version"] == "q4"

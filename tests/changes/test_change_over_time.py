@@ -77,7 +77,9 @@ def test_the_alarm_names_the_canary_the_cell_the_direction_and_the_size(gvss):
     assert "brush@2 fell by 0.400 in the cell text around 2026-01-11" in said
     scans = gvss.json("drift-test", "brush", "--scan", code=1)["scans"]
     assert {scan["provider"]: scan["alarm"] for scan in scans} == {"brush@1": False, "brush@2": True}
-    assert "does not apply" in gvss("drift-test", "brush@1", "--scan", "--method", "normal", code=0).err
+    assert (
+        "--method has no effect" in gvss("drift-test", "brush@1", "--scan", "--method", "normal", code=0).err
+    )
 
 
 def test_a_version_that_was_replaced_is_not_scanned(store):

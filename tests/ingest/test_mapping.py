@@ -114,12 +114,12 @@ def test_the_exported_tifa_sheet_is_the_suite_once_mapped(gvss, real):
 
 def test_loose_files_have_their_own_ids_and_need_no_provider(gvss):
     first, second = gvss.write([{"id": "1", "reward": 0}] * 2), gvss.write([{"id": "1", "reward": 1}])
-    records = records_from_files([first, saved("empty.csv", ""), second, second], Mapping(), notes := Notes())
-    assert records.rows("SELECT _commit, provider, traffic, reward FROM routing ORDER BY _seq") == [
-        (1, None, "suite", 0),
-        (3, None, "suite", 1),
-        (4, None, "suite", 1),
-    ]
+    query = "SELECT _commit, provider, traffic, reward FROM routing ORDER BY _seq"
+    records, _ = records_from_files(first, second, Mapping(), notes := Notes())
+    assert records.rows(query) == [(1, None, "suite", 0), (2, None, "suite", 1)]
+    for baseline, commits in ((saved("empty.csv", ""), [2]), (second, [1, 2])):
+        other, _ = records_from_files(baseline, second, Mapping(), Notes())
+        assert [row[0] for row in other.rows(query)] == commits
     assert (records.commit, notes.excluded) == (None, {"duplicate": 1})
     assert not STORE.exists()
 
@@ -127,7 +127,7 @@ def test_loose_files_have_their_own_ids_and_need_no_provider(gvss):
 def test_a_loose_file_that_ends_early_is_refused(gvss):
     path = gvss.write(requests(range(3)))
     with pytest.raises(InputError, match="line 3"):
-        records_from_files([saved("cut.jsonl", path.read_text()[:-9])], Mapping(), Notes())
+        records_from_files(path, saved("cut.jsonl", path.read_text()[:-9]), Mapping(), Notes())
 
 
 def test_one_column_for_each_rater(gvss):

@@ -188,7 +188,7 @@ def test_racing_fits_register_one_model_which_verify_checks(gvss):
         0
     ] * 4
     (model,) = snapshot.read_snapshot(STORE).models
-    assert register_model(STORE, MODEL) == model
+    assert register_model(STORE, MODEL) == (model, False)
     assert (model.commit, list(model.path.parent.iterdir())) == (2, [model.path])
     model.path.write_text(model.path.read_text().replace("flux", "sdxl"))
     assert model.path.name in gvss("verify", code=4).err
