@@ -122,6 +122,8 @@ def jobs(folder: Path, repeats: int) -> Iterator[str]:
 
 
 def scaling(folder: Path, repeats: int) -> Iterator[str]:
+    lines = [*SCALED, f"report --out {folder / 'report.html'}"]
+
     def store(name: str, traffic: Traffic, commits: int = 1) -> Path:
         size = traffic.records // commits
         for start in range(0, traffic.records, size):
@@ -130,8 +132,7 @@ def scaling(folder: Path, repeats: int) -> Iterator[str]:
 
     def ratios(smaller: Path, larger: Path) -> list[str]:
         pairs = (
-            in_pairs(lambda c=line: run(c, larger), lambda c=line: run(c, smaller), repeats)
-            for line in SCALED
+            in_pairs(lambda c=line: run(c, larger), lambda c=line: run(c, smaller), repeats) for line in lines
         )
         return [f"{big.wall / small.wall:.1f}" for big, small in pairs]
 
@@ -145,7 +146,9 @@ def scaling(folder: Path, repeats: int) -> Iterator[str]:
         ],
     ]
     yield table(
-        "Growth in time at 1 million records (target 12)", ["Change", *(f"`{c}`" for c in SCALED)], rows
+        "Growth in time at 1 million records (target 12)",
+        ["Change", *(f"`{c}`" for c in [*SCALED, "report"])],
+        rows,
     )
 
 

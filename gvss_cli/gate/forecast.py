@@ -26,12 +26,17 @@ def growth_needed(evidence: Evidence, standard: Standard, judged: Judged) -> flo
     suspects = (row for row, status in enumerate(judged.statuses) if status is CellStatus.SUSPECT)
     blocking = np.array(sorted({0, *standard.critical, *suspects}))
 
-    if (balance := evidence.matching.balance) and balance.will_even_out:
-        even = replace(balance, kept=np.ones_like(balance.kept), gap=0.0)
-        evidence = weigh(replace(evidence.matching, balance=even), *evidence.weighed_with)
+    matching, evened, unmet = evidence.matching, evidence, np.zeros(0)
+    if matching.mix and matching.balance and matching.balance.will_even_out:
+        even = replace(matching.balance, kept=np.ones(len(matching.cells)), gap=0.0)
+        evened = weigh(replace(matching, balance=even), *evidence.weighed_with)
+        unmet = np.array([matching.mix.shares[cell] for cell in matching.mix.unseen_cells])
 
     def is_enough(doublings: float) -> bool:
-        return _chance_of_a_verdict(evidence, standard, blocking, 2**doublings) >= 0.5
+        # Sets count alike only once the cells that have none hold no more than the margin.
+        still_unmet = unmet @ np.exp(-unmet * len(matching.overall.cell) * (2**doublings - 1))
+        future = evened if still_unmet <= evidence.margin[0] else evidence
+        return _chance_of_a_verdict(future, standard, blocking, 2**doublings) >= 0.5
 
     low, high = 0.0, float(_MOST_DOUBLINGS)
     if not is_enough(high):
