@@ -13,7 +13,7 @@ def run_suite(version: str, score: float) -> list[dict[str, object]]:
 
 
 def describe(result: gvss.DriftTestResult) -> str:
-    return f"{result.verdict}: {result.comparisons[0].reason}"
+    return f"{result.verdict}: {result.reward_comparisons[0].reason}"
 
 
 def main() -> int:

@@ -53,6 +53,11 @@ class DriftTestResult(Savable):
     alarm: bool | None = field(default=None, metadata=SOMETIMES)
     scans: list[RewardScan | RowScan] | None = field(default=None, metadata=SOMETIMES)
 
+    @property
+    def reward_comparisons(self) -> list[Comparison]:
+        """Those that are not of diagnostic rows, so that a type checker knows their fields."""
+        return [comparison for comparison in self.comparisons if isinstance(comparison, Comparison)]
+
 
 @operation
 def drift_test(

@@ -7,7 +7,7 @@ from gvss_cli.api import values
 from gvss_cli.api.audit import audit
 from gvss_cli.api.capability import capability
 from gvss_cli.api.coverage import CoverageOptions, coverage
-from gvss_cli.api.drift_test import DriftTestResult, drift_test
+from gvss_cli.api.drift_test import drift_test
 from gvss_cli.api.ope import ope
 from gvss_cli.api.operation import IGNORED, Option, only, operation
 from gvss_cli.api.options import FileOption, IntervalOptions, MarginOptions, QuestionOptions, RecordOptions
@@ -19,7 +19,6 @@ from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
 from gvss_cli.evidence.timeline import reward_timeline
 from gvss_cli.gate.drift_test import Drift
-from gvss_cli.gate.results import Comparison
 from gvss_cli.models.lineage import lineages
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
@@ -127,7 +126,9 @@ def _overview(
         strata=selection.strata if selection else [],
         injections=inquiry.records.count("injection"),
         coverage=covered,
-        gate=_part(store, lambda: drift_test(store, **options), _drift),
+        gate=_part(
+            store, lambda: drift_test(store, **options), lambda found: Drift(found.reward_comparisons)
+        ),
         policies=valued,
         capability=_part(store, lambda: capability(store, **question), lambda found: found),
         audit=_part(store, lambda: audit(store, **question), lambda found: found),
@@ -151,7 +152,3 @@ def _part(store: Workspace, answer: Callable[[], Answer], drawn: Callable[[Answe
 def _for_the_page(noted: Notes | Result) -> Notes:
     """An option that one part has no use for serves another."""
     return Notes([notice for notice in noted.warnings if notice.code != IGNORED], noted.excluded)
-
-
-def _drift(found: DriftTestResult) -> Drift:
-    return Drift([comparison for comparison in found.comparisons if isinstance(comparison, Comparison)])
