@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gvss_cli.core.gate_settings import LatencyLimit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes
-from gvss_cli.core.settings import LatencyLimit, Settings
+from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.costs import pair_costs
 from gvss_cli.evidence.selection.select import Selection

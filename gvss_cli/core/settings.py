@@ -6,64 +6,15 @@ from decimal import Decimal
 from pathlib import Path
 
 from gvss_cli.core.errors import UsageError, suggest
-from gvss_cli.core.margin import Margin
+from gvss_cli.core.gate_settings import GateSettings, LatencyLimit, Limits
 from gvss_cli.core.question import Method, Missing
+from gvss_cli.core.source_settings import SourceSettings
 from gvss_cli.core.times import parse_age
-from gvss_cli.core.typed_tables import TableError, read_table
+from gvss_cli.core.typed_tables import TableError, read_table, require
 
 DEFAULT_FILE = Path("gvss.toml")
 LARGEST_ALPHA = 0.5
 SMALLEST_ALPHA = 1e-9
-
-
-def _require(holds: bool, message: str) -> None:
-    if not holds:
-        raise TableError(message)
-
-
-@dataclass(frozen=True)
-class LatencyLimit:
-    seconds: float
-    share: float = 0.95
-
-    def __post_init__(self) -> None:
-        _require(self.seconds > 0, "'max_latency.seconds' must be above 0.")
-        _require(0 < self.share <= 1, "'max_latency.share' must be in (0, 1].")
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What a candidate must stay within, however good it is."""
-
-    max_cost: float | None = None
-    # The most that one call can cost, which an upper bound on the mean needs.
-    largest_cost: float | None = None
-    max_latency: LatencyLimit | None = None
-    max_failure_rate: float | None = None
-
-
-@dataclass(frozen=True)
-class GateSettings(Limits):
-    margin: Margin = field(default_factory=Margin)
-    tv_margin: float = 0.1
-    critical: list[str] = field(default_factory=list)
-    mix: dict[str, float] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        _require(0 <= self.tv_margin < 1, "'gate.tv_margin' must be at least 0 and below 1.")
-        _require((self.max_cost or 0) >= 0, "'gate.max_cost' must be at least 0.")
-        _require(
-            self.largest_cost is None or self.largest_cost > (self.max_cost or 0),
-            "'gate.largest_cost' must be above 'gate.max_cost'.",
-        )
-        _require(
-            0 <= (self.max_failure_rate or 0) <= 1, "'gate.max_failure_rate' must be a share, such as 0.02."
-        )
-        shares = self.mix.values()
-        _require(
-            not shares or (min(shares) >= 0 and abs(sum(shares) - 1) <= 0.02),
-            "'gate.mix' must give each cell's share of traffic, and sum to 1.",
-        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +22,7 @@ class RoutingSettings:
     floor: float | None = None
 
     def __post_init__(self) -> None:
-        _require(self.floor is None or 0 < self.floor <= 1, "'routing.floor' must be in (0, 1].")
+        require(self.floor is None or 0 < self.floor <= 1, "'routing.floor' must be in (0, 1].")
 
 
 @dataclass(frozen=True)
@@ -83,27 +34,15 @@ class Utility:
     max_latency: LatencyLimit | None = None
 
     def __post_init__(self) -> None:
-        _require(any(self.weights.values()), "'utility.weights' needs a weight that is not 0.")
-        _require(self.max_cost is None or self.max_cost >= 0, "'utility.max_cost' must be at least 0.")
+        require(any(self.weights.values()), "'utility.weights' needs a weight that is not 0.")
+        require(self.max_cost is None or self.max_cost >= 0, "'utility.max_cost' must be at least 0.")
         for name, (low, high) in self.ranges.items():
-            _require(low < high, f"'utility.ranges.{name}' must be [low, high], with low below high.")
+            require(low < high, f"'utility.ranges.{name}' must be [low, high], with low below high.")
         for name in ("cost", "latency"):
-            _require(
+            require(
                 not self.weights.get(name) or name in self.ranges,
                 f"'utility.ranges.{name}' is required. Add ranges = {{ {name} = [0, HIGH] }}.",
             )
-
-
-@dataclass(frozen=True)
-class SourceSettings:
-    from_: str | None = None
-    kind: str | None = None
-    map: dict[str, str] = field(default_factory=dict)
-    set: dict[str, str] = field(default_factory=dict)
-    reward_scale: tuple[float, float] | None = None
-    drop: list[str] = field(default_factory=list)
-    decimal: str | None = None
-    dates: str | None = None
 
 
 @dataclass(frozen=True)
@@ -140,13 +79,13 @@ class Settings:
     control: ControlSettings = field(default_factory=ControlSettings)
 
     def __post_init__(self) -> None:
-        _require(
+        require(
             SMALLEST_ALPHA <= self.alpha <= LARGEST_ALPHA,
             f"'alpha' is the error level, above 0 and at most {LARGEST_ALPHA}; 0.05 gives 95% intervals.",
         )
         for key, value, choices in (("method", self.method, Method), ("missing", self.missing, Missing)):
             known = set(map(str, choices))
-            _require(
+            require(
                 value is None or value in known, f"'{key}' cannot be '{value}'. {suggest(value or '', known)}"
             )
         try:

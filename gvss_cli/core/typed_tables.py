@@ -15,6 +15,11 @@ class TableError(ValueError):
     """Names the key at fault; the caller adds the file."""
 
 
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise TableError(message)
+
+
 def read_table(shape: type[Shape], table: Any, path: str = "") -> Shape:
     """`table` must come from `tomllib` with `parse_float=Decimal`, so that a version 1.10 stays 1.10."""
     _expect(isinstance(table, dict), path, "a table")
@@ -66,5 +71,4 @@ def _read(hint: Any, value: Any, path: str) -> Any:
 
 
 def _expect(holds: bool, path: str, wanted: str) -> None:
-    if not holds:
-        raise TableError(f"'{path}' must be {wanted}.")
+    require(holds, f"'{path}' must be {wanted}.")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Notes, Verdict
-from gvss_cli.core.settings import Limits
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.gate.limits import FAILURE_RATE, cost_share, dearest_call, measured_by, slow_share
 from gvss_cli.evidence.selection.select import Selection

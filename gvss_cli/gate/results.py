@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method, Traffic
 from gvss_cli.core.results import Interval, Verdict, worst_verdict
-from gvss_cli.core.settings import Limits
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
 
 EVERY_CELL = "all"
