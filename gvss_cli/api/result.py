@@ -94,6 +94,10 @@ class Result:
         for fault in write_ci_files(self.KIND, self, junit, summary, prometheus):
             raise fault
 
+    def with_details(self) -> Self:
+        """The same result, shown as --details shows it: with its methods, and with no list cut."""
+        return replace(self, page=replace(self.page, has_details=True))
+
     def warned(self, *notices: Notice) -> Self:
         return replace(self, warnings=[*self.warnings, *notices]) if notices else self
 

@@ -31,6 +31,7 @@ def _common(
         Path | None, Option("Settings; GVSS_CONFIG, or gvss.toml if it is there.", "FILE", _COMMON)
     ] = None,
     format: Annotated[Format, Option("table, json, markdown or csv.", "FORMAT", _COMMON)] = "table",
+    details: Annotated[bool, Option("Show the methods too, and cut no list.", "", _COMMON)] = False,
     quiet: Annotated[bool, Option("Print only when something needs attention.", "", _COMMON)] = False,
 ) -> None:
     """The options of every command."""
@@ -74,6 +75,8 @@ class Call:
             fault = as_fault(error)
             _with_ci_files(name, ErrorResult.from_error(fault), files)
             raise fault from None
+        if values["details"]:
+            result = result.with_details()
         result = _with_ci_files(name, result.warned(*notices, *self._repeated()), files)
         show(result, form, is_quiet=values["quiet"])
         return result.exit_code

@@ -11,7 +11,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=ww
 
 def markdown_text(page: Page) -> str:
     parts = [f"**{escaped(page.answer)}**"]
-    parts += [_table(block) if isinstance(block, Table) else _cell(block) for block in page.blocks]
+    parts += [_table(block) if isinstance(block, Table) else _cell(block) for block in page.shown]
     parts += [f"Next: {escaped(step)}" for step in page.next_steps]
     return "\n\n".join(parts) + "\n"
 

@@ -11,7 +11,7 @@ _COLOURS = {Tone.GOOD: "#2e9e57", Tone.BAD: "#e0483e", Tone.UNSURE: "#b8860b", T
 
 def notebook_html(page: Page, warnings: Sequence[str]) -> str:
     parts = [_element("p", f"Warning: {message}", f"color:{_COLOURS[Tone.UNSURE]}") for message in warnings]
-    parts += [_table(block) if isinstance(block, Table) else _element("p", block) for block in page.blocks]
+    parts += [_table(block) if isinstance(block, Table) else _element("p", block) for block in page.shown]
     parts.append(_element("p", page.answer, f"font-weight:bold;color:{_COLOURS.get(page.tone, 'inherit')}"))
     parts += [_element("p", f"Next: {step}") for step in page.next_steps]
     # The classes keep Jupyter from reading a dollar sign in a name as mathematics.

@@ -27,7 +27,8 @@ def terminal_text(page: Page, stream: TextIO, *, colour: bool = True) -> str:
     if not colour or console.no_color:
         console = Console(file=stream, highlight=False, markup=False, emoji=False, color_system=None)
     with console.capture() as captured:
-        for block, following in zip(page.blocks, [*page.blocks[1:], None], strict=False):
+        blocks = page.shown
+        for block, following in zip(blocks, [*blocks[1:], None], strict=False):
             if isinstance(block, Table):
                 _print_table(console, block)
             else:
