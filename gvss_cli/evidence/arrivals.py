@@ -7,6 +7,7 @@ from gvss_cli.core.question import Filters
 from gvss_cli.core.times import now
 from gvss_cli.store import log
 from gvss_cli.store.records import Records
+from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import literal
 
@@ -39,7 +40,7 @@ def arrivals(records: Records, filters: Filters, longest: timedelta) -> list[Arr
         if kind == main or records.count(kind)
     ]
     found += records.rows(f"""
-        SELECT {literal(main)}, provider, max(time), max(_commit) FILTER (time IS NULL) FROM {main}
+        SELECT {literal(main)}, provider, {_latest_sql(records, main)} FROM {main}
         WHERE {watched} AND provider <> {literal(UNKNOWN_PROVIDER)} AND {records.filter_sql(main, filters)}
         GROUP BY provider ORDER BY provider
     """)
@@ -50,10 +51,18 @@ def arrivals(records: Records, filters: Filters, longest: timedelta) -> list[Arr
 
 
 def _latest(records: Records, kind: str, condition: str) -> tuple[datetime | None, int | None]:
-    time, commit = records.rows(
-        f"SELECT max(time), max(_commit) FILTER (time IS NULL) FROM {kind} WHERE {condition}"
-    )[0]
+    time, commit = records.rows(f"SELECT {_latest_sql(records, kind)} FROM {kind} WHERE {condition}")[0]
     return time, commit
+
+
+def _latest_sql(records: Records, kind: str) -> str:
+    """The newest time, and the last commit of a record that was logged with none.
+
+    A time that has not yet come is no sign of life, unless there is no other.
+    """
+    undated = f"_seq IN (SELECT _seq FROM {stored_sql(records.snapshot, kind)} WHERE time IS NULL)"
+    past = f"time <= {literal(now())}"
+    return f"coalesce(max(time) FILTER ({past}), max(time)), max(_commit) FILTER ({undated})"
 
 
 def _last_seen(records: Records, time: datetime | None, undated_commit: int | None) -> datetime | None:

@@ -87,7 +87,8 @@ def _judge(check: Check, model: Artifact, kinds: Kinds) -> Judgement:
         return Judgement(Status.STALE, reason, "Run 'gvss fit'.", evidence={"retracted_commits": retracted})
     judgement = kinds[model["kind"]].judge(check, model)
     # A model is as old as its newest record: refitting old records does not make it young.
-    dated = datetime.fromisoformat(model["validity_interval"][1] or model["created_at"])
+    ends = model["validity_interval"][1], model["created_at"]
+    dated = min(datetime.fromisoformat(end) for end in ends if end)
     holds = judgement.status in (Status.VALID, Status.TRANSFERRED)
     if holds and check.max_age is not None and now() - dated > check.max_age:
         reason = (

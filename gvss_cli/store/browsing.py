@@ -4,9 +4,10 @@ from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Filters
 from gvss_cli.store import fields
 from gvss_cli.store.records import Records
+from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import EXTRA, FIELDS, QUARANTINE, RECORD_KINDS, TABLES
 from gvss_cli.store.sql_text import identifier
-from gvss_cli.store.views import view_sql
+from gvss_cli.store.views import stored_view, view_sql
 
 
 def conditions(records: Records, filters: Filters) -> dict[str, str]:
@@ -26,6 +27,10 @@ def show_as_plain_tables(records: Records, filters: Filters) -> None:
     """Replace the views with ones whose columns are the fields, the extra fields and `_commit`."""
     wanted = conditions(records, filters)
     for kind in TABLES:
+        # With stray times as they were logged, so that their rows can be found.
+        records.execute(
+            f"CREATE OR REPLACE VIEW {stored_view(kind)} AS FROM {stored_sql(records.snapshot, kind)}"
+        )
         spellings: dict[str, list[str]] = {}
         for name in fields.keys_of(records.snapshot, kind, EXTRA):
             spellings.setdefault(name.lower(), []).append(name)

@@ -12,10 +12,10 @@ from gvss_cli.core.question import Filters
 from gvss_cli.store import fields
 from gvss_cli.store.data_files import check_fully, check_quickly
 from gvss_cli.store.database import Database
-from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
+from gvss_cli.store.stray_times import believable_sql
 from gvss_cli.store.views import joined_once_sql, present_columns, stored_view, view_sql
 
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ class Records(StoreDatabase):
         super().__init__(snapshot, host)
         self.commit: int | None = snapshot.commit
         self._remembered: dict[Hashable, Any] = {}
-        views = {stored_view(kind): f"FROM {stored_sql(snapshot, kind)}" for kind in TABLES}
+        views = {stored_view(kind): believable_sql(self, snapshot, kind) for kind in TABLES}
         views |= {kind: view_sql(snapshot, kind) for kind in TABLES}
         self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
 
