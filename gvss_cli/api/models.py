@@ -72,6 +72,8 @@ class ModelExportResult(Result):
     to: str
     path: Path | None
     text: str | None
+    terminal_values: str | None
+    terminal_values_path: Path | None
 
 
 @operation
@@ -138,14 +140,22 @@ def export(
     """A model as a file for other programs."""
     notes, path = Notes(), Path(out) if out else None
     artifact = store._registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
+    terminal_values = terminal_path = None
     if to == "pomdp" and artifact["kind"] == "diagnostic":
-        from gvss_cli.diagnostics.pomdp import pomdp_text
+        from gvss_cli.diagnostics.pomdp import pomdp_text, terminal_values_text
 
         text = pomdp_text(artifact, store.settings.control, notes)
+        terminal_values = terminal_values_text(artifact, store.settings.control)
     else:
         text = json.dumps(artifact, indent=2) + "\n"
     if path:
         write_atomically(path, text)
+        if terminal_values and path.is_file():
+            terminal_path = path.with_name(f"{path.stem}.terminal.alpha")
+            write_atomically(terminal_path, terminal_values)
     found = {"id": artifact["id"], "to": to, "path": path, "text": None if path else text}
-    page = Page(f"Wrote {artifact['id']} to {path}.", records=[found])
+    found |= {"terminal_values": terminal_values, "terminal_values_path": terminal_path}
+    beside = f", and its terminal values to {terminal_path}" * bool(terminal_path)
+    steps = [f"pomdp-solve -pomdp {path} -terminal_values {terminal_path} -horizon STEPS"] * bool(beside)
+    page = Page(f"Wrote {artifact['id']} to {path}{beside}.", next_steps=steps, records=[found])
     return ModelExportResult.of(page, None, {}, notes, verbatim=found["text"], **found)

@@ -44,6 +44,9 @@ def pomdp_text(artifact: DiagnosticArtifact, settings: ControlSettings, notes: N
     lines = [
         f"# gvss model {artifact['id']}: point estimates only. Rewards are minus the costs.",
         f"# Version: {json.dumps({name: value for name, value in artifact['version_key'].items() if value})}",
+        "# With a horizon, give the solver these terminal values (pomdp-solve -terminal_values FILE).",
+        "# Without them, an image that is still faulty when the steps run out costs nothing.",
+        *(f"#   {line}" for line in terminal_values_text(artifact, settings).splitlines() if line),
         *(f"# No evidence: {json.dumps(str(row))}" for row in holes),
         *(
             f"# {new} stands for {json.dumps(old)}"
@@ -65,6 +68,13 @@ def pomdp_text(artifact: DiagnosticArtifact, settings: ControlSettings, notes: N
     for action, row in zip(actions, [*costs.acting, costs.stopping], strict=True):
         lines += [f"R: {action} : {s} : * : * {_numbers(-row[k : k + 1])}" for k, s in enumerate(states[:-1])]
     return "\n".join(lines) + "\n"
+
+
+def terminal_values_text(artifact: DiagnosticArtifact, settings: ControlSettings) -> str:
+    """The value of each state when the steps run out, as one vector of an .alpha file: that of stopping."""
+    model = Model.of(artifact)
+    values = np.append(-model.costs(settings).stopping, 0)
+    return f"{len(model.vocabulary.actions)}\n{_numbers(values)}\n\n"
 
 
 def _with_stop(table: Floats) -> Floats:

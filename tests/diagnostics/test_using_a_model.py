@@ -124,3 +124,28 @@ def test_an_independent_reader_parses_the_exported_pomdp(gvss):
     assert read.observation_table[ok, 0, list(read.observation_labels).index("pass")] == 0.9
     assert read.immediate_reward_table[[bad, ok, done], 4, done, -1].tolist() == [-20, 0, 0]
     assert read.immediate_reward_table[ok, 0, ok, 0] == pytest.approx(-1e-7)
+
+
+def test_the_export_with_its_terminal_values_has_the_cost_that_control_gives(gvss):
+    parsers = pytest.importorskip("pomdp_toolkit.parsers")
+    gvss.configure(PROBE + "\n" + COSTS + "stop_costs = { bad = 20 }\n")
+    model = model_of(gvss, evaluations(1000) + REPAIRS)["id"]
+    gvss("models", "export", model, "--to", "pomdp", "--out", "model.pomdp", code=0)
+    read = parsers.POMDPParser.parse("model.pomdp")
+    action, *terminal = Path("model.terminal.alpha").read_text().split()
+    assert read.action_labels[int(action)] == "stop"
+
+    def value(mass, steps):
+        if not steps:
+            return mass @ np.array(terminal, dtype=float)
+        return max(
+            mass @ read.immediate_reward_table[:, act, 0, 0]
+            + sum(
+                value(mass @ read.transition_table[:, act] * seen, steps - 1)
+                for seen in read.observation_table[:, act].T
+            )
+            for act in range(len(read.action_labels))
+        )
+
+    cost = gvss.json("control", model, "--horizon", "2")["expected_cost"]
+    assert cost > 1 and -value(np.array([0.5, 0.5, 0]), 2) == pytest.approx(cost, abs=1e-5)
