@@ -6,8 +6,8 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install gvss
@@ -19,7 +19,7 @@ jobs:
         run: >
           gvss drift-test --baseline results/baseline.jsonl --candidate results/candidate.jsonl
           --summary "$GITHUB_STEP_SUMMARY" --out gvss-results
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: gvss-results

@@ -30,9 +30,11 @@ def keys_of(value, path=""):
 
 
 def gauges_of(text):
-    """Each gauge's name with the names of its labels."""
+    """Each gauge's name with the names of its labels, but for `file`, which every series has gained."""
     series = re.findall(r"^(\w+)\{(.*)\}", text, re.M)
-    return {" ".join([name, *sorted(re.findall(r'(\w+)="', labels))]) for name, labels in series}
+    return {
+        " ".join([name, *sorted(set(re.findall(r'(\w+)="', labels)) - {"file"})]) for name, labels in series
+    }
 
 
 def flags_of(command):

@@ -2,6 +2,7 @@
 
 import io
 import time
+from functools import partial
 from pathlib import Path
 
 from gvss_cli.api.options import FileOption
@@ -23,7 +24,7 @@ def write_ci_files(
     for path, text, save in (
         (junit, _junit, write_atomically),
         (summary, _summary, append_whole),
-        (prometheus, _prometheus, write_atomically),
+        (prometheus, partial(_prometheus, file=Path(prometheus or "").name), write_atomically),
     ):
         try:
             if path:
@@ -48,7 +49,7 @@ def _summary(command: str, result: Result) -> str:
     return f"\n## gvss {command}\n\n{markdown_text(result.page)}\n{warnings}"
 
 
-def _prometheus(command: str, result: Result) -> str:
+def _prometheus(command: str, result: Result, file: str) -> str:
     from gvss_cli.render.prometheus import prometheus_text
 
     labels = {"command": command}
@@ -61,4 +62,4 @@ def _prometheus(command: str, result: Result) -> str:
             labels,
         ),
     ]
-    return prometheus_text([*run, *result.signals.gauges])
+    return prometheus_text([*run, *result.signals.gauges], file)

@@ -87,11 +87,16 @@ class Result:
         junit: FileOption | None = None,
         summary: FileOption | None = None,
         prometheus: FileOption | None = None,
+        webhook: str | None = None,
     ) -> None:
-        """The files for a CI server or a monitor, as --junit, --summary and --prometheus write them."""
+        """Does for a CI server, a monitor or a chat what --junit, --summary, --prometheus and --webhook do."""
         from gvss_cli.api.ci_files import write_ci_files
+        from gvss_cli.api.webhook import post_if_needed
 
-        for fault in write_ci_files(self.KIND, self, junit, summary, prometheus):
+        faults = write_ci_files(self.KIND, self, junit, summary, prometheus)
+        if webhook:
+            post_if_needed(webhook, self.KIND, self)
+        for fault in faults:
             raise fault
 
     def with_details(self) -> Self:

@@ -14,7 +14,7 @@ class Command:
     panel: str
     summary: str
     example: str = ""
-    # Whether it takes --junit, --summary and --prometheus.
+    # Whether it takes --junit, --summary, --prometheus and --webhook.
     is_monitor: bool = False
     uses_store: bool = True
 

@@ -2,11 +2,14 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from typing import Literal
 
 from gvss_cli.api.operation import IGNORED
 from gvss_cli.api.result import ErrorResult, Result, Savable
 from gvss_cli.core.errors import Exit, GvssError
+from gvss_cli.core.results import Notice
+from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import printable
 
 Format = Literal["table", "json", "markdown", "csv"]
@@ -20,14 +23,17 @@ def show(result: Result, form: Format, *, is_quiet: bool) -> None:
         _print_json(result)
         return
     # An option that did nothing is a mistake in the script, which even a quiet run reports.
-    for notice in (notice for notice in result.warnings if notice.code == IGNORED or not is_silent):
-        print(f"warning: {printable(notice.message)}", file=sys.stderr)
+    show_warnings(notice for notice in result.warnings if notice.code == IGNORED or not is_silent)
     if is_silent:
         return
-    if result.excluded:
-        counts = (f"{count:,} {reason}" for reason, count in result.excluded.items())
-        print(f"Records left out: {printable(', '.join(counts))}.", file=sys.stderr)
+    if sentence := left_out_sentence(result.excluded, has_details=result.page.has_details):
+        print(printable(sentence), file=sys.stderr)
     sys.stdout.write(_text(result, form))
+
+
+def show_warnings(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        print(f"warning: {printable(notice.message)}", file=sys.stderr)
 
 
 def show_error(error: GvssError, *, as_json: bool) -> None:

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -14,8 +15,9 @@ from gvss_cli.api.result import ErrorResult, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.cli.catalogue import COMMANDS
 from gvss_cli.cli.faults import as_fault
-from gvss_cli.cli.output import Format, show
+from gvss_cli.cli.output import Format, show, show_warnings
 from gvss_cli.cli.terminal import for_the_terminal
+from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Notice
 
 _COMMON, _CI = "Common", "CI and cron"
@@ -44,8 +46,12 @@ def _ci(
     prometheus: Annotated[
         Path | None, Option("Write gauges for the textfile collector.", "FILE", _CI)
     ] = None,
+    webhook: Annotated[
+        str | None,
+        Option("Post to this Slack URL when something needs attention; or GVSS_WEBHOOK.", "URL", _CI),
+    ] = None,
 ) -> None:
-    """The files that are written whatever the verdict, and after an error too."""
+    """The outputs that are made whatever the verdict, and after an error too."""
 
 
 class Call:
@@ -60,7 +66,7 @@ class Call:
 
     def run(self, values: dict[str, Any]) -> int:
         name, own = self.name, self.own
-        form, files = values["format"], [values[item.name] for item in self.ci]
+        form = values["format"]
         arguments = [
             value for item in own if item.kind is not KEYWORD for value in _as_list(item, values[item.name])
         ]
@@ -73,13 +79,31 @@ class Call:
                 result: Result = self.function(store, *arguments, **keywords, **extras)
         except Exception as error:
             fault = as_fault(error)
-            _with_ci_files(name, ErrorResult.from_error(fault), files)
+            show_warnings(self._reported(ErrorResult.from_error(fault), values).warnings)
             raise fault from None
         if values["details"]:
             result = result.with_details()
-        result = _with_ci_files(name, result.warned(*notices, *self._repeated()), files)
+        result = self._reported(result.warned(*notices, *self._repeated()), values)
         show(result, form, is_quiet=values["quiet"])
         return result.exit_code
+
+    def _reported(self, result: Result, values: dict[str, Any]) -> Result:
+        """A file that cannot be written changes the exit code. A post that fails only warns."""
+        if not self.ci:
+            return result
+        if any(files := [values[name] for name in ("junit", "summary", "prometheus")]):
+            from gvss_cli.api.ci_files import write_ci_files
+
+            for fault in write_ci_files(self.name, result, *files):
+                result = result.despite(fault)
+        if url := values["webhook"] or os.environ.get("GVSS_WEBHOOK"):
+            from gvss_cli.api.webhook import post_if_needed
+
+            try:
+                post_if_needed(url, self.name, result)
+            except InputError as fault:
+                return replace(result.warned(Notice(fault.code, fault.message)), needs_attention=True)
+        return result
 
     def _repeated(self) -> Iterator[Notice]:
         """Options that take one value, and were given several."""
@@ -119,12 +143,3 @@ def typed_as(parameter: inspect.Parameter) -> Any:
 def default_of(parameter: inspect.Parameter) -> Any:
     kind, default = typed_as(parameter), None if parameter.kind is _MANY else parameter.default
     return False if kind is bool else Path(default) if kind is Path and isinstance(default, str) else default
-
-
-def _with_ci_files(command: str, result: Result, files: list[Any]) -> Result:
-    if any(files):
-        from gvss_cli.api.ci_files import write_ci_files
-
-        for fault in write_ci_files(command, result, *files):
-            result = result.despite(fault)
-    return result

@@ -1,5 +1,6 @@
 """Checks as JUnit XML, which CI servers show as tests."""
 
+from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
@@ -25,11 +26,15 @@ def junit_text(
         ).text = details
     else:
         ElementTree.SubElement(whole, "system-out").text = details
+    seen = Counter[str]()
     for check in checks:
-        case = _case(suite, check.group, check.name)
+        # CI servers keep one test of each name, and GitLab shows a test's text but not its message.
+        seen[key := printable(f"{check.group}.{check.name}")] += 1
+        case = _case(suite, check.group, check.name + f" ({seen[key]})" * (seen[key] > 1))
         if check.verdict is not Verdict.PASS:
             is_red = check.verdict is Verdict.FAIL and exit_code is not Exit.OK
-            ElementTree.SubElement(case, "failure" if is_red else "skipped", message=printable(check.message))
+            reason = printable(check.message)
+            ElementTree.SubElement(case, "failure" if is_red else "skipped", message=reason).text = reason
     counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     totals = {name: str(len(suite.findall(path))) for name, path in counts.items()}
     suite.attrib |= totals

@@ -7,6 +7,8 @@ from gvss_cli.render.page import Cell, Page, Table, Tone, printable, toned
 
 # Inline markup anywhere, block markup at the start of a line, and what would begin an automatic link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
+# No escape keeps GitHub from making flux@1.1-pro a mail link, or @name a mention. In a code span they stay text.
+_WITH_AT_SIGN = re.compile(r"((?<![\w.+@-])[\w.+-]*@[\w.+@-]*[\w+@-])", re.ASCII)
 
 
 def markdown_text(page: Page) -> str:
@@ -17,7 +19,10 @@ def markdown_text(page: Page) -> str:
 
 
 def escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    parts = _WITH_AT_SIGN.split(printable(text).strip())
+    return "".join(
+        f"`{part}`" if index % 2 else _MARKUP.sub(r"\\\g<0>", part) for index, part in enumerate(parts)
+    )
 
 
 def _table(table: Table) -> str:

@@ -12,6 +12,10 @@ import pytest
 from junitparser import JUnitXml
 from prometheus_client.parser import text_string_to_metric_families
 
+from gvss_cli.core.errors import Exit
+from gvss_cli.core.results import Verdict
+from gvss_cli.render.junit import junit_text
+from gvss_cli.render.signals import CheckOutcome
 from tests.logs import by, dated, easy_hard, live, suite
 
 PAIR = ("flux@1", "flux@2")
@@ -214,3 +218,20 @@ def test_a_signal_ends_a_long_query_and_leaves_no_scratch_files(gvss, tmp_path, 
         process.send_signal(number)
         assert (process.stderr.read(), process.wait()) == (b"", -number)
     assert not list(Path("scratch").iterdir())
+
+
+def test_two_files_from_one_command_share_no_series(gvss):
+    gvss.ingest(easy_hard(200, 0.5))
+    series = []
+    for cell in ("easy", "hard"):
+        gvss("ope", "--where", f"task_cell={cell}", "--prometheus", f"{cell}.prom")
+        families = text_string_to_metric_families(Path(f"{cell}.prom").read_text())
+        series += [(s.name, *sorted(s.labels.items())) for family in families for s in family.samples]
+    assert len(set(series)) == len(series) > 10
+
+
+def test_junit_tests_have_their_own_names_and_their_reasons_as_text():
+    checks = [CheckOutcome("error", "low_coverage", Verdict.FAIL, f"In {cell}.") for cell in "ab"]
+    (group,) = JUnitXml.fromstring(junit_text("audit", "Faults.", Exit.FINDING, checks, "").encode())
+    found = [(case.name, case.result[0].text) for case in group][1:]
+    assert found == [("low_coverage", "In a."), ("low_coverage (2)", "In b.")]
