@@ -49,7 +49,10 @@ def test_every_flag_is_still_accepted(name):
     command = typer.main.get_command(build_app(name.split()))
     for word in name.split():
         command = command.commands[word]
-    assert RELEASED["flags"][name].items() <= flags_of(command).items()
+    present = flags_of(command)
+    for flag, took in RELEASED["flags"][name].items():
+        # A flag that may now be repeated still takes one value.
+        assert present[flag] == took or (took, present[flag]) == ("a value", "many values")
 
 
 @pytest.mark.parametrize("line", RELEASED["lines"])
