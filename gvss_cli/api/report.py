@@ -1,5 +1,6 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeVar, Unpack
 
@@ -14,9 +15,11 @@ from gvss_cli.api.options import FileOption, IntervalOptions, MarginOptions, Que
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.stale import stale
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import Exit, InputError, NoEvidenceError, UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
+from gvss_cli.core.times import iso
 from gvss_cli.evidence.timeline import reward_timeline
 from gvss_cli.gate.drift_test import Drift
 from gvss_cli.models.lineage import lineages
@@ -113,7 +116,12 @@ def _overview(
         parameters = selection.parameters() | {"alpha": inquiry.confidence.alpha, "method": method}
     except (NoEvidenceError, UsageError):
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
-    valued = _part(store, lambda: ope(store, policy=policies, **question), lambda found: found.policies)
+    scans = _part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or [])
+    # Records from before a change say who was best then.
+    changed = _last_lasting_change(scans.result or [])
+    present = question | ({"since": iso(changed)} if changed else {})
+    valued = _part(store, lambda: ope(store, policy=policies, **present), lambda found: found.policies)
+    mapped = _part(store, lambda: capability(store, **present), lambda found: found)
     if policies and selection and isinstance(valued.fault, UsageError):
         raise valued.fault
     checks = only(options, MarginOptions, RecordOptions, IntervalOptions, "settle")
@@ -129,15 +137,27 @@ def _overview(
         gate=_part(
             store, lambda: drift_test(store, **options), lambda found: Drift(found.reward_comparisons)
         ),
-        policies=valued,
-        capability=_part(store, lambda: capability(store, **question), lambda found: found),
+        policies=_dated(valued, changed),
+        capability=_dated(mapped, changed),
         audit=_part(store, lambda: audit(store, **question), lambda found: found),
-        scans=_part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or []),
+        scans=scans,
         statuses=statuses,
         timeline=reward_timeline(selection) if selection else None,
         lineages=lineages(inquiry.registry, {status.id for status in statuses.result or ()}),
     )
     return overview, inquiry.notes.excluded
+
+
+def _last_lasting_change(scans: Sequence[object]) -> datetime | None:
+    changes = (change for scan in scans if isinstance(scan, RewardScan) for change in scan.changes)
+    return max((change.change_time for change in changes if change.lasted), default=None)
+
+
+def _dated(part: Part[Drawn], changed: datetime | None) -> Part[Drawn]:
+    if changed is None:
+        return part
+    answer = f"Since the change on {changed:%Y-%m-%d}: {part.page.answer}"
+    return replace(part, page=replace(part.page, answer=answer))
 
 
 def _part(store: Workspace, answer: Callable[[], Answer], drawn: Callable[[Answer], Drawn]) -> Part[Drawn]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
-from gvss_cli.render.page import Cell, Table, numeric, toned
+from gvss_cli.render.page import Block, Cell, Details, Table, Tone, Toned, numeric, toned
 
 _WIDTH = 80
 _GAP = 2
+_MOST_BANDS = 2
 _LONGEST_LABEL = 24
 
 
@@ -16,7 +17,7 @@ def grid(
     title: str,
     caption: str = "",
     first: Collection[str] = (),
-) -> list[Table]:
+) -> list[Block]:
     """`entries` has every (row, column). Where rows have to be cut, those in `first` are the ones kept."""
     rows = list(dict.fromkeys(row for row, _ in entries))
     columns = list(dict.fromkeys(column for _, column in entries))
@@ -32,12 +33,16 @@ def grid(
             used = 0
         bands[-1].append(column)
         used += width
-    return [
+    tables = [
         Table(
             [corner, *numeric(*band)],
             [[row, *(entries[row, column] for column in band)] for row in rows],
             title=title if band is bands[0] else "",
-            caption=caption if band is bands[-1] else "",
+            caption=caption if band is bands[:_MOST_BANDS][-1] else "",
         )
         for band in bands
     ]
+    if len(bands) <= _MOST_BANDS:
+        return [*tables]
+    rest = f"... and {sum(map(len, bands[_MOST_BANDS:])):,} more columns; --details shows them all."
+    return [*tables[:_MOST_BANDS], Details(tables[_MOST_BANDS:], Toned(rest, Tone.FAINT))]

@@ -2,6 +2,7 @@ from gvss_cli.attribution.credit import Attribution, Basis, StageCredit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
+from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 
 _BASES: dict[Basis, Cell] = {
@@ -21,20 +22,19 @@ def attribution_page(result: Attribution) -> Page:
             for p in result.paths
         ],
         title=f"Mean final {asked['metric']}, on the jobs that each path had",
-        caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once."
-        + figures.unit_note(asked),
+        caption=guarantee(asked),
     )
     credited = sum(stage.contribution is not None and not stage.descriptive for stage in stages)
     described = sum(stage.descriptive for stage in stages)
-    answer = f"The records identify the contribution of {credited:,} of {counted(len(stages), 'stage')} in longer paths"
-    answer += f", and describe {described:,} more." if described else "."
+    answer = f"The records show what {credited:,} of {counted(len(stages), 'stage')} add to their paths"
+    answer += f". For {described:,} they show only how the score moved." if described else "."
     steps = ["Run some jobs, picked at random, with one stage left out."] * (credited < len(stages))
     if not stages:
         return Page(
             "Every job has one stage, which earned its reward.", blocks=[paths], records=result.stages
         )
     tone = Tone.GOOD if credited == len(stages) else Tone.UNSURE
-    return Page(answer, tone, [paths, _stages(stages)], steps, result.stages)
+    return Page(answer, tone, [paths, _stages(stages), method_details(asked)], steps, result.stages)
 
 
 def _stages(stages: list[StageCredit]) -> Table:

@@ -5,26 +5,34 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.guarantee import guarantee
+from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, cut, numeric
 
 SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
+_FINDINGS_OF_A_KIND = 4
 
 
 def audit_page(result: Audit) -> Page:
-    blocks: list[Table | Cell] = []
+    blocks: list[Block] = []
     if len(result.traffic_mix) > 1:
         blocks += _mixes(result)
     if result.leaderboard:
         blocks.append(_leaderboard(result))
-    blocks += [
-        Toned(f"{finding.severity} {finding.code}: {finding.message}", SEVERITY_TONES[finding.severity])
-        for finding in result.findings
-    ]
-    steps = [finding.fix for finding in result.findings if finding.severity is not Severity.INFO]
-    return Page(*_answer(result), blocks, list(dict.fromkeys(steps)), result.findings)
+    by_code: dict[str, list[Cell]] = {}
+    for finding in result.findings:
+        line = Toned(f"{finding.severity.capitalize()}: {finding.message}", SEVERITY_TONES[finding.severity])
+        by_code.setdefault(finding.code, []).append(line)
+    for code, lines in by_code.items():
+        blocks += [*cut(lines, _FINDINGS_OF_A_KIND), Details([Toned(f"Code: {code}", Tone.FAINT)])]
+    fixes: dict[str, list[str]] = {}
+    for finding in result.findings:
+        if finding.severity is not Severity.INFO:
+            fixes.setdefault(finding.code, []).append(finding.fix)
+    steps = dict.fromkeys(fix for of_kind in fixes.values() for fix in of_kind[:_FINDINGS_OF_A_KIND])
+    return Page(*_answer(result), blocks, list(steps), result.findings)
 
 
-def _mixes(result: Audit) -> list[Table]:
+def _mixes(result: Audit) -> list[Block]:
     entries: dict[tuple[str, str], Cell] = {}
     for cell, share in sorted(result.traffic_mix.items(), key=lambda item: -item[1]):
         entries[cell, "All traffic"] = figures.percent(share)
@@ -37,7 +45,11 @@ def _mixes(result: Audit) -> list[Table]:
 
 def _leaderboard(result: Audit) -> Table:
     return Table(
-        ["Version", *numeric("Raw mean", "Rank", "Corrected", "Rank", "Interval", "Eff. n")],
+        [
+            "Version",
+            *numeric("Raw mean", "Rank", "Corrected", "Rank", "Interval"),
+            *numeric("Eff. n", detail=True),
+        ],
         [
             [
                 str(Versioned(standing.provider, standing.provider_version)),
@@ -52,7 +64,7 @@ def _leaderboard(result: Audit) -> Table:
         ],
         title=f"Mean {result.parameters['metric']}, raw and corrected",
         caption="Corrected is what the version would earn on all traffic while it was live. "
-        "The intervals hold at once." + figures.unit_note(result.parameters),
+        + guarantee(result.parameters),
     )
 
 

@@ -5,7 +5,8 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.guarantee import guarantee, method_details
+from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 from gvss_cli.stats.propensities import REFUTED
 
 _NOTES = {
@@ -15,6 +16,7 @@ _NOTES = {
     Support.UNSUPPORTED: "unsupported",
 }
 _BREACHES_SHOWN = 4
+_REGRET = Toned("Regret is the most that taking the leader can lose against the true best.", Tone.FAINT)
 
 
 def capability_page(result: CapabilityMap) -> Page:
@@ -22,12 +24,16 @@ def capability_page(result: CapabilityMap) -> Page:
     place = {choice.task_cell: index for index, choice in enumerate(choices)}
     cells = sorted(result.cells, key=lambda c: (place[c.task_cell], c.estimate is None, -(c.estimate or 0)))
     heading = result.parameters.get("by") or "Cell"
-    blocks: list[Table | Cell] = [_estimates(cells, result, heading), *_running_costs(cells)]
-    blocks += [
-        Toned(f"{cell.action} is ruled out in {cell.task_cell}: {cell.breach}.", Tone.UNSURE)
-        for cell in [cell for cell in cells if cell.in_use and cell.breach][:_BREACHES_SHOWN]
+    blocks: list[Block] = [
+        _estimates(cells, result, heading),
+        method_details(result.parameters),
+        *_running_costs(cells),
     ]
-    blocks += [_choices(choices, heading), *_prices(result.prices, heading)]
+    breaches = [
+        f"{c.action} is ruled out in {c.task_cell}: {c.breach}." for c in cells if c.in_use and c.breach
+    ]
+    blocks += cut([Toned(breach, Tone.UNSURE) for breach in breaches], _BREACHES_SHOWN)
+    blocks += [_choices(choices, heading), Details([_REGRET]), *_prices(result.prices, heading)]
     steps = []
     if any(choice.reason == REFUTED for choice in choices):
         steps.append("gvss audit")
@@ -55,8 +61,7 @@ def _estimates(cells: Sequence[MappedCell], result: CapabilityMap, heading: str)
             for row, cell in enumerate(cells)
         ],
         title=f"Mean {asked['metric']} in {asked['traffic']} traffic",
-        caption=f"{figures.level(asked['alpha'])} {asked['method'].label} intervals, all at once."
-        + figures.unit_note(asked),
+        caption=guarantee(asked),
     )
 
 
@@ -100,10 +105,10 @@ def _choices(choices: Sequence[Choice], heading: str) -> Table:
         [
             heading,
             *numeric("Traffic"),
-            "Best",
+            "Leader",
             "Or maybe",
-            *numeric("Regret"),
-            *["Pareto set"] * has_tradeoffs,
+            *numeric("Regret", detail=True),
+            *["Best at some price"] * has_tradeoffs,
         ],
         [
             [
@@ -117,7 +122,8 @@ def _choices(choices: Sequence[Choice], heading: str) -> Table:
             for choice in choices
         ],
         title="The choice in each cell",
-        caption="Regret is the most that taking the best can lose against the true best.",
+        caption="Those under 'Or maybe' are not yet proven worse than the leader."
+        * any(len(choice.contenders) > 1 for choice in choices),
     )
 
 
@@ -148,7 +154,7 @@ def _answer(result: CapabilityMap) -> tuple[str, Tone]:
         for region in leaders[:3]
     )
     others = "; others lead elsewhere" * (len(leaders) > 3)
-    sure = f"The choice is separated in {proven:,} of {counted(total, 'cell')}"
+    sure = f"The leader is proven best in {proven:,} of {counted(total, 'cell')}"
     if not all(choice.randomized for choice in result.choices):
         return f"{leads}{others}. {sure}, if the router's picks within a cell were fair.", Tone.UNSURE
     return f"{leads}{others}. {sure}.", Tone.GOOD if proven == total else Tone.PLAIN

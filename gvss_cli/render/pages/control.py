@@ -2,15 +2,15 @@
 
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.control import Control, Node, Outlook
+from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, numeric
-from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label
+from gvss_cli.render.page import Block, Cell, Page, Table, Tone, numeric
 
 _MOST_NODES = 12
 
 
 def control_page(result: Control, alpha: float) -> Page:
-    blocks: list[Table | Cell] = []
+    blocks: list[Block] = []
     if acting := [node for node in result.policy if node.next]:
         blocks.append(
             Table(
@@ -20,10 +20,19 @@ def control_page(result: Control, alpha: float) -> Page:
                 most_rows=_MOST_NODES,
             )
         )
-    outlooks = {"robust": result, "nominal": result.nominal} if result.nominal else {"nominal": result}
+    outlooks = (
+        {"robust": result, "best on the estimates": result.nominal}
+        if result.nominal
+        else {"best on the estimates": result}
+    )
     blocks.append(
         Table(
-            ["policy", "first action", *numeric("expected", "worst case", "paper's bound")],
+            [
+                "policy",
+                "first action",
+                *numeric("expected", "worst case"),
+                *numeric("simple bound", detail=True),
+            ],
             [_outlook(name, outlook) for name, outlook in outlooks.items()],
             title=f"Cost over at most {counted(result.horizon, 'action')}",
             caption=f"Stopping at once costs {figures.number(result.stop_now_cost)}.",
@@ -32,13 +41,12 @@ def control_page(result: Control, alpha: float) -> Page:
     if result.gap_rows:
         blocks.append(
             Table(
-                ["row", *numeric("TV radius", "saving if known")],
+                ["row", *numeric("may be off by", "saving if known")],
                 [
-                    [row_label(r.table, r.action, r.state), *map(figures.number, (r.tv_radius, r.saving))]
+                    [row_name(r.table, r.action, r.state), *map(figures.number, (r.tv_radius, r.saving))]
                     for r in result.gap_rows
                 ],
                 title="What widens the worst case most",
-                caption=ROW_LEGEND,
             )
         )
     start = f"Start with {result.first_action}" if acting else "Stop at once"

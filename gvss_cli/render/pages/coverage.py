@@ -7,18 +7,16 @@ from gvss_cli.diagnostics.coverage import CoverageRow
 from gvss_cli.evidence.coverage import CellCoverage, Support
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_coverage import coverage_blocks
-
-_THINNEST_SHOWN = 8
 
 
 def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked: Json) -> Page:
-    blocks: list[Table | Cell] = []
+    blocks: list[Block] = []
     sentences, steps = [], []
     holes = [cell for cell in cells if not cell.n]
     if cells:
-        blocks += [*_map(cells, asked), _thinnest(cells)]
+        blocks += [*_map(cells, asked), Details([_thinnest(cells)])]
         places = listed((f"{hole.action} in {hole.task_cell}" for hole in holes), most=3)
         pairs = counted(len(cells), "pair")
         sentences.append(
@@ -46,11 +44,13 @@ def what_is_counted(asked: Json) -> str:
     return "Suite prompts" if asked["traffic"] is Traffic.SUITE else f"Requests in {asked['traffic']} traffic"
 
 
-def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Table]:
+def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Block]:
     entries = {(cell.task_cell, str(cell.action)): _entry(cell) for cell in cells}
     with_holes = {cell.task_cell for cell in cells if not cell.n}
-    legend = ["NONE: no evidence."] * bool(with_holes)
-    legend += ["*: observed, not randomised."] * any(c.support is Support.OBSERVED_NONRANDOM for c in cells)
+    legend = ["NONE means no evidence."] * bool(with_holes)
+    legend += ["* marks a pair that the router did not choose at random."] * any(
+        c.support is Support.OBSERVED_NONRANDOM for c in cells
+    )
     return grid(
         entries,
         "Cell",
@@ -75,7 +75,7 @@ def _thinnest(cells: Sequence[CellCoverage]) -> Table:
             [
                 cell.task_cell,
                 str(cell.action),
-                Toned(cell.support, Tone.PLAIN if cell.n else Tone.BAD),
+                Toned(cell.support.replace("_", " "), Tone.PLAIN if cell.n else Tone.BAD),
                 figures.count(cell.n),
                 figures.number(cell.least_propensity),
                 figures.number(cell.exploration_debt),
@@ -84,5 +84,4 @@ def _thinnest(cells: Sequence[CellCoverage]) -> Table:
         ],
         title="Least explored first",
         caption="Least p is the least propensity; the exploration debt is 1/sqrt(n + 1).",
-        most_rows=_THINNEST_SHOWN,
     )

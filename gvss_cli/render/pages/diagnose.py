@@ -2,7 +2,7 @@
 
 from gvss_cli.diagnostics.belief import Diagnosis, Update
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, numeric
+from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, numeric
 
 
 def diagnosis_page(result: Diagnosis, alpha: float) -> Page:
@@ -19,11 +19,13 @@ def diagnosis_page(result: Diagnosis, alpha: float) -> Page:
         for state in states
     ]
     columns: list[Column | str] = ["state", *numeric("prior", "belief", f"{figures.level(alpha)} bounds")]
-    blocks: list[Table | Cell] = [Table([*columns, Column("", drawing=True)], lines)]
+    blocks: list[Block] = [Table([*columns, Column("", drawing=True)], lines)]
     if result.steps:
         caption = "one-step bound: the most that this step's model error moves an exact belief."
         steps = [_line(step) for step in result.steps]
-        blocks.insert(0, Table(["step", *numeric("chance", "one-step bound")], steps, caption=caption))
+        blocks.insert(
+            0, Details([Table(["step", *numeric("chance", "one-step bound")], steps, caption=caption)])
+        )
     records = [
         {"state": state, "prior": result.prior[state], "belief": belief.get(state), "bounds": bounds[state]}
         for state in states

@@ -5,21 +5,26 @@ from collections.abc import Sequence
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.coverage import CoverageRow
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Table, Tone, Toned, numeric
 
 HOLE = Toned("NONE", Tone.BAD)
 _THIN = 30
 _WIDTH = 80
 
 
-def coverage_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Table | Cell], str]:
+def coverage_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Block], str]:
     """One map for each version key, and a sentence on the newest."""
     by_version: dict[str, list[CoverageRow]] = {}
     for row in rows:
         by_version.setdefault(row.version, []).append(row)
-    blocks: list[Table | Cell] = [table for version in by_version.values() for table in _maps(version)]
-    legend = f"Independently labelled samples of each action in each state. NONE: a hole. ?: under {_THIN}."
-    blocks.append(Toned(legend + (" *: a probe." if any(row.probe for row in rows) else ""), Tone.FAINT))
+    blocks: list[Block] = [table for version in by_version.values() for table in _maps(version)]
+    legend = f"These are the independently labelled samples of each action in each state; ? marks fewer than {_THIN}."
+    blocks.append(
+        Toned(
+            legend + (" * marks an action that only looks." if any(row.probe for row in rows) else ""),
+            Tone.FAINT,
+        )
+    )
     version, newest = list(by_version.items())[-1]
     holes = [f"{row.action} in {row.state}" for row in newest if not row.n]
     pairs = f"{counted(len(newest), 'pair')} of action and state"
@@ -52,7 +57,7 @@ def _maps(rows: list[CoverageRow]) -> list[Table]:
         Table(
             ["state", *numeric(*group)],
             [[state, *(columns[action][place] for action in group)] for place, state in enumerate(states)],
-            title="" if index else f"Diagnostic rows: {rows[0].version}",
+            title="" if index else f"Labelled samples: {rows[0].version}",
             most_rows=None,
         )
         for index, group in enumerate(groups)

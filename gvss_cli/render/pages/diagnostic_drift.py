@@ -5,11 +5,11 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus
-from gvss_cli.evidence.injections.rows import OBSERVATION
+from gvss_cli.evidence.injections.rows import OBSERVATION, row_name
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
-ROW_LEGEND = "Q: the report, by the state after the action. T: the next state, by the state before it."
+SHIFT_LEGEND = "Shift is the share of outcomes that moved, from 0 to 1."
 _TONES = {
     RowStatus.CHANGED: Tone.BAD,
     RowStatus.WORSE: Tone.BAD,
@@ -20,6 +20,7 @@ _MOST_ROWS = 15
 
 
 def row_label(table: str, action: str, state: str) -> str:
+    """The name in gauges and JUnit."""
     return f"{'Q' if table == OBSERVATION else 'T'} {action}/{state}"
 
 
@@ -27,18 +28,18 @@ def comparison_page(comparison: DiagnosticComparison) -> Page:
     order = list(RowStatus)
     rows = sorted(comparison.rows, key=lambda row: (order.index(row.status), -(row.tv or 0)))
     design = "paired by fixture" if comparison.paired else "not paired"
-    blocks: list[Table | Cell] = (
+    blocks: list[Block] = (
         [f"Version: {listed(comparison.version_changes)}"] if comparison.version_changes else []
     )
     if rows:
         blocks.append(
             Table(
-                ["row", *numeric("n"), "largest move", *numeric("TV", "at most"), "status"],
+                ["row", *numeric("n"), "largest move", *numeric("shift", "at most"), "status"],
                 [_line(row) for row in rows],
                 title=f"{comparison.baseline} -> {comparison.candidate}",
                 caption=f"{comparison.traffic.capitalize()} evidence, {design}; "
-                f"{figures.level(comparison.alpha)} for all rows together. n: the smaller side. "
-                f"TV: total variation. {ROW_LEGEND}",
+                f"the bounds hold together with {figures.level(comparison.alpha)} confidence. "
+                f"n counts the smaller side. {SHIFT_LEGEND}",
                 most_rows=_MOST_ROWS,
             )
         )
@@ -49,7 +50,7 @@ def comparison_page(comparison: DiagnosticComparison) -> Page:
     )
 
 
-def scan_blocks(scan: RowScan) -> list[Table | Cell]:
+def scan_blocks(scan: RowScan) -> list[Block]:
     about = f"the diagnostic rows of {scan.version}"
     if scan.days < 2:
         return [Toned(f"Nothing to scan in {about}: that needs labelled records from two days.", Tone.UNSURE)]
@@ -57,7 +58,7 @@ def scan_blocks(scan: RowScan) -> list[Table | Cell]:
         return [
             f"No alarm in {about} over {counted(scan.days, 'day')}. That does not prove that nothing changed."
         ]
-    blocks: list[Table | Cell] = []
+    blocks: list[Block] = []
     for change in scan.changes:
         began, proven = iso(change.change_time)[:10], iso(change.first_alarm)[:10]
         blocks.append(
@@ -67,9 +68,11 @@ def scan_blocks(scan: RowScan) -> list[Table | Cell]:
         for row in change.rows:
             name, size = row.largest_move
             move = f"{name} {figures.number(size, signed=True)}"
-            lines.append([row_label(row.table, row.action, row.state), move, figures.number(row.tv)])
+            lines.append([row_name(row.table, row.action, row.state), move, figures.number(row.tv)])
         blocks.append(
-            Table(["row", "largest move", *numeric("TV")], lines, caption=ROW_LEGEND, most_rows=_MOST_ROWS)
+            Table(
+                ["row", "largest move", *numeric("shift")], lines, caption=SHIFT_LEGEND, most_rows=_MOST_ROWS
+            )
         )
     return blocks
 
@@ -78,7 +81,7 @@ def _line(row: RowChange) -> list[Cell]:
     name, move = row.largest_move
     status = "within" if row.status is RowStatus.WITHIN_MARGIN else row.status.replace("_", " ")
     return [
-        row_label(*row.row),
+        row_name(*row.row),
         figures.count(min(row.baseline_n, row.candidate_n)),
         f"{name} {move:+z.2f}" if row.estimate else figures.NOT_IDENTIFIED,
         figures.number(row.tv),
@@ -111,9 +114,7 @@ def _answer(comparison: DiagnosticComparison, rows: list[RowChange]) -> tuple[st
         steps.append(f"The candidate has no labelled sample for: {listed(untried, 3)}. Inject those.")
     if needs := [row.samples_needed for row in open_rows if row.samples_needed]:
         span = f"{min(needs):,}" + (f" to {max(needs):,}" if min(needs) < max(needs) else "")
-        steps.append(
-            f"Bring each undecided row to about {span} samples on both sides (samples_needed in JSON)."
-        )
+        steps.append(f"Bring each undecided row to about {span} samples on both sides.")
     answer = (
         f"INCONCLUSIVE: {len(open_rows)} of {everything} can be proven neither changed nor within {margin}."
     )

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, saved_rows
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, row_name, saved_rows
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Table, Tone, Toned, numeric
-from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label
+from gvss_cli.render.page import Block, Cell, Column, Details, Table, Tone, Toned, numeric
+from gvss_cli.render.pages.diagnostic_drift import SHIFT_LEGEND
 
 _STATUS = {
     Identification.DIRECT: Toned("direct"),
@@ -18,15 +18,15 @@ _STATUS = {
     Identification.UNIDENTIFIED: Toned("unidentified", Tone.BAD),
 }
 _TITLES = {
-    OBSERVATION: "Q: the report, by the state after the action",
-    TRANSITION: "T: the next state, by the state before the action",
+    OBSERVATION: "What each action reports, by the state after it",
+    TRANSITION: "Where each action leads, by the state before it",
 }
 _LAW_WIDTH = 32
 
 
-def model_blocks(artifact: DiagnosticArtifact) -> list[Table | Cell]:
+def model_blocks(artifact: DiagnosticArtifact) -> list[Block]:
     rows = saved_rows(artifact)
-    blocks: list[Table | Cell] = []
+    blocks: list[Block] = []
     for table, title in _TITLES.items():
         lines: list[list[Cell]] = [
             [f"{row.action}/{row.state}", figures.count(saved["n"]), _law(saved["estimate"]), _radius(saved)]
@@ -34,29 +34,36 @@ def model_blocks(artifact: DiagnosticArtifact) -> list[Table | Cell]:
             if row.table == table and saved["estimate"]
         ]
         if lines:
-            columns: list[Column | str] = ["action/state", *numeric("n"), "likeliest", *numeric("TV radius")]
-            blocks.append(Table(columns, lines, title=title, most_rows=None))
+            columns: list[Column | str] = [
+                "action/state",
+                *numeric("n"),
+                "likeliest",
+                *numeric("may be off by"),
+            ]
+            blocks.append(Table(columns, lines, title=title))
     statuses = Counter(Identification(saved["identification"]) for saved in rows.values())
     level = figures.level(artifact["parameters"]["alpha"])
     tallied = listed(f"{statuses[status]} {_STATUS[status].text}" for status in _STATUS if statuses[status])
-    blocks.append(f"Rows: {tallied}. The radii hold together at {level}; JSON has every interval.")
-    if holes := [row_label(*row) for row, saved in rows.items() if not saved["estimate"]]:
-        blocks.append(Toned(f"Unidentified: {listed(holes)}.", Tone.BAD))
+    blocks.append(
+        f"Rows: {tallied}. The bounds hold together with {level} confidence; JSON has every interval."
+    )
+    if holes := [row_name(*row) for row, saved in rows.items() if not saved["estimate"]]:
+        blocks.append(Toned(f"No evidence for: {listed(holes)}.", Tone.BAD))
     for how, probes in (("declared", artifact["declared_probes"]), ("inferred", artifact["inferred_probes"])):
         if probes:
             blocks.append(f"Probes, {how}: {listed(probes)}.")
     blocks += _checks(artifact)
     if artifact["version_key"]["evidence"] == "synthetic":
         blocks.append(Toned("The evidence is synthetic: real failures may behave otherwise.", Tone.UNSURE))
-    return [*blocks, *(Toned(f"Assumes: {text}", Tone.FAINT) for text in artifact["assumptions"])]
+    return [*blocks, Details([Toned(f"Assumes: {text}", Tone.FAINT) for text in artifact["assumptions"]])]
 
 
-def diff_blocks(rows: Sequence[RowDiff]) -> list[Table | Cell]:
+def diff_blocks(rows: Sequence[RowDiff]) -> list[Block]:
     if not rows:
         return ["No row differs."]
     lines: list[list[Cell]] = [
         [
-            row_label(row.table, row.action, row.state),
+            row_name(row.table, row.action, row.state),
             *(figures.count(n) for n in (row.old_n, row.new_n)),
             figures.number(row.tv),
             _move(row),
@@ -65,23 +72,24 @@ def diff_blocks(rows: Sequence[RowDiff]) -> list[Table | Cell]:
     ]
     return [
         Table(
-            ["row", *numeric("old n", "new n", "TV"), "largest move"],
+            ["row", *numeric("old n", "new n", "shift"), "largest move"],
             lines,
             title=f"{counted(len(rows), 'row')} moved",
-            caption=f"!: the two intervals are apart. 'gvss drift-test' tests the moves. {ROW_LEGEND}",
+            caption=f"{SHIFT_LEGEND} ! marks more than chance explains; 'gvss drift-test' tests the moves.",
             most_rows=20,
         )
     ]
 
 
-def _checks(artifact: DiagnosticArtifact) -> list[Cell]:
+def _checks(artifact: DiagnosticArtifact) -> list[Block]:
     validation, latent = artifact["validation"], artifact["latent"]
-    lines: list[Cell] = [
+    scores = [
         f"Held-out log-likelihood of {table}s: {score['log_likelihood']:.3f} a sample, against "
         f"{score['without_states']:.3f} without states."
         for table, score in validation["held_out"].items()
         if score
     ]
+    lines: list[Block] = [Details(scores)]
     for state in validation["states_to_split"]:
         fields = dict.fromkeys(split["field"] for split in validation["splits"] if split["state"] == state)
         lines.append(Toned(f"Too coarse: split {state}, whose rows differ by {listed(fields)}.", Tone.BAD))

@@ -3,7 +3,7 @@
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.allocation import DiagnosticPlan
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
 
 def plan_page(plan: DiagnosticPlan) -> Page:
@@ -24,12 +24,18 @@ def plan_page(plan: DiagnosticPlan) -> Page:
         ]
         for row in chosen
     ]
-    blocks: list[Table | Cell] = [
+    blocks: list[Block] = [
         Table(
-            ["action", "state", *numeric("samples", "in hand", "weight", "radius", "after")],
+            [
+                "action",
+                "state",
+                *numeric("samples", "in hand"),
+                *numeric("weight", detail=True),
+                *numeric("error now", "after"),
+            ],
             lines,
             title=f"Samples to gather: {plan.version}",
-            caption="radius: Hoeffding's, for each probability in the row, now and after these samples.",
+            caption="The error is how far any one probability may be off, now and after these samples.",
             most_rows=60,
         )
     ]

@@ -3,7 +3,8 @@ from collections.abc import Sequence
 from gvss_cli.core.text import counted
 from gvss_cli.fallback.value import FallbackPair, Fallbacks, Worth
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.guarantee import guarantee, method_details
+from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, numeric
 
 _VERDICTS = {
     Worth.WORTHWHILE: Toned("yes", Tone.GOOD),
@@ -19,14 +20,14 @@ def fallback_page(result: Fallbacks) -> Page:
         sorted(found, key=lambda pair: -pair.interval[0]) for found in (result.pairs, result.cells)
     )
     source = "a suite" if result.source == "suite" else "retries"
-    blocks: list[Table | Cell] = [
+    blocks: list[Block] = [
         Table(
             ["Failed > then tried", *_headings(pairs)],
             [[_sequence([pair.primary, pair.fallback]), *_figures(pair)] for pair in pairs],
             title=f"Success ({asked['success']}) after a failure, from {source}",
-            caption=f"{figures.level(asked['alpha'])} {asked['method']} intervals, all at once. Marginal is the "
-            "fallback's rate when it goes first." + figures.unit_note(asked),
-        )
+            caption=f"{guarantee(asked)} 'If first' is the fallback's rate when it is tried first.",
+        ),
+        method_details(asked),
     ]
     if len({pair.task_cell for pair in cells}) > 1:
         rows = [[f"{p.task_cell}: {_sequence([p.primary, p.fallback])}", *_figures(p)] for p in cells]
@@ -54,7 +55,7 @@ def _sequence(providers: Sequence[str]) -> str:
 
 
 def _headings(pairs: Sequence[FallbackPair]) -> list[str | Column]:
-    return [*numeric("n", "Rate", "Interval", "Marginal"), *["Pays"] * bool(pairs[0].verdict)]
+    return [*numeric("n", "Rate", "Interval", "If first"), *["Pays"] * bool(pairs[0].verdict)]
 
 
 def _figures(pair: FallbackPair) -> list[Cell]:

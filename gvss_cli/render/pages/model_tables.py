@@ -9,7 +9,8 @@ from gvss_cli.diagnostics.diff import RowDiff
 from gvss_cli.evidence.injections.rows import saved_rows
 from gvss_cli.models.differences import CellChange, FieldChange, ProbabilityChange
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.guarantee import guarantee, method_details
+from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_model import diff_blocks, model_blocks
 from gvss_cli.render.pages.models import described
 from gvss_cli.render.pages.policy import policy_tables, probability_changes_table
@@ -24,7 +25,10 @@ def show_page(artifact: Artifact) -> Page:
     elif artifact["kind"] == "policy":
         tables, records = [*policy_tables(artifact)], artifact["cells"]
     else:
-        tables, records = [_capability_table(artifact)], artifact["cells"]
+        tables, records = (
+            [_capability_table(artifact), method_details(artifact["parameters"])],
+            artifact["cells"],
+        )
     answer = (
         f"{artifact['id']} is a {artifact['kind']} model of {described(artifact['name'], artifact['version_key'])}, "
         f"from {counted(artifact['records'], 'record')}."
@@ -44,7 +48,11 @@ def diff_page(
     apart = [cell.task_cell for cell in cells if cell.moved] + [
         f"{r.action}/{r.state}" for r in rows if r.separated
     ]
-    moved = f"the intervals are apart in {listed(apart)}" if apart else "no intervals are apart"
+    moved = (
+        f"{listed(apart)} moved by more than chance explains"
+        if apart
+        else "no move is larger than chance explains"
+    )
     answer = f"From {old['id']} to {new['id']}, {moved}."
     return Page(answer, Tone.UNSURE if apart else Tone.PLAIN, blocks, records=[*cells, *rows] or fields)
 
@@ -58,20 +66,28 @@ def policy_diff_page(
     return Page(f"From {old['id']} to {new['id']}, {moved}.", blocks=blocks, records=changes or fields)
 
 
-def _field_tables(fields: Sequence[FieldChange]) -> list[Table | Cell]:
-    rows = [[change.field, _value(change.old), _value(change.new)] for change in fields]
+def _field_tables(fields: Sequence[FieldChange]) -> list[Block]:
+    rows = [
+        [change.field.removeprefix("version_key.").replace("_", " "), _value(change.old), _value(change.new)]
+        for change in fields
+    ]
     return [Table(["Field", "Old", "New"], rows)] if rows else []
 
 
 def _lineage(artifact: Artifact) -> list[Cell]:
     key = listed(
-        (f"{field}={_value(value)}" for field, value in artifact["version_key"].items() if value), most=20
+        (
+            f"{field.replace('_', ' ')} {_value(value)}"
+            for field, value in artifact["version_key"].items()
+            if value
+        ),
+        most=20,
     )
     first, last = artifact["validity_interval"]
     dates = f", dated {first} to {last}" if first else ""
     parent = artifact["parent_model_id"]
     return [
-        f"Version key: {key}.",
+        f"It describes: {key}.",
         f"Records: from commit {listed(artifact['calibration_data_refs'])}{dates}.",
         f"Parent: {parent}, {artifact['data_delta']['records']:+,} records." if parent else "Parent: none.",
     ]
@@ -91,11 +107,11 @@ def _capability_table(artifact: CapabilityArtifact) -> Table:
                 figures.bar(cell["interval"], cell["estimate"], axis),
                 Toned("over limit", Tone.BAD)
                 if cell["breach"]
-                else Toned(cell["support"], Tone.PLAIN if cell["n"] else Tone.BAD),
+                else Toned(cell["support"].replace("_", " "), Tone.PLAIN if cell["n"] else Tone.BAD),
             ]
             for cell in cells
         ],
-        caption=f"{figures.level(parameters['alpha'])} {parameters['method']} intervals, all at once.",
+        caption=guarantee(parameters),
     )
 
 

@@ -9,7 +9,8 @@ from gvss_cli.ope.policies import LOGGED
 from gvss_cli.ope.results import PolicyValue
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.guarantee import guarantee, method_details
+from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 
 _REASONS_SHOWN = 6
 
@@ -20,15 +21,15 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: flo
     unanswered = [value for value in ranked if value.estimate is None]
     breaking = [value for value in ranked if isinstance(value, JudgedPolicy) and value.breaches]
     within_limits = [value for value in answered if value not in breaking]
-    blocks: list[Table | Cell] = [_values(ranked, parameters)]
+    blocks: list[Block] = [*_values(ranked, parameters)]
     if answered and parameters["traffic"] is not Traffic.SUITE:
-        blocks.append(_estimators(answered))
+        blocks.append(Details([_estimators(answered)]))
     by_reason: dict[str | None, list[str]] = {}
     for value in unanswered:
         by_reason.setdefault(value.reason, []).append(value.policy)
-    for reason, names in list(by_reason.items())[:_REASONS_SHOWN]:
-        blocks.append(Toned(f"No estimate for {listed(names)}: {reason}.", Tone.UNSURE))
-    blocks += [Toned(_breach(value), Tone.BAD) for value in breaking[:_REASONS_SHOWN]]
+    reasons = [f"No estimate for {listed(names)}: {reason}." for reason, names in by_reason.items()]
+    blocks += cut([Toned(reason, Tone.UNSURE) for reason in reasons], _REASONS_SHOWN)
+    blocks += cut([Toned(_breach(value), Tone.BAD) for value in breaking], _REASONS_SHOWN)
     steps = list(dict.fromkeys(value.next_step for value in unanswered if value.next_step))
     if required_gain is not None:
         answer = _gate_answer(ranked, required_gain)
@@ -51,7 +52,7 @@ def _breach(value: JudgedPolicy) -> str:
     return f"{value.policy} is ruled out for using {where}{others}: {first.reason}."
 
 
-def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
+def _values(ranked: Sequence[PolicyValue], parameters: Json) -> list[Block]:
     axis = figures.span(value.interval for value in ranked)
     n = max(value.n for value in ranked)
     is_suite = parameters["traffic"] is Traffic.SUITE
@@ -59,8 +60,15 @@ def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
     if unit := parameters.get("unit"):
         population = f"{counted(n, 'value')} of {unit}, each counted once"
     method = parameters["method"] if any(v.approximate for v in ranked) else parameters["method"].exact
-    return Table(
-        ["Policy", *numeric("Estimate", "Interval"), Column("", drawing=True), *numeric("Gain", "Eff. n")],
+    asked = parameters | {"method": method, "unit": None}
+    table = Table(
+        [
+            "Policy",
+            *numeric("Estimate", "Interval"),
+            Column("", drawing=True),
+            *numeric("Gain", "Gain interval"),
+            *numeric("Eff. n", detail=True),
+        ],
         [
             [
                 value.policy,
@@ -68,14 +76,15 @@ def _values(ranked: Sequence[PolicyValue], parameters: Json) -> Table:
                 figures.interval(value.interval),
                 figures.bar(value.interval, value.estimate, axis),
                 _gain(value),
+                "" if value.policy == LOGGED else figures.interval(value.gain.interval, signed=True),
                 figures.count(value.effective_n),
             ]
             for value in ranked
         ],
         title=f"Mean {parameters['metric']} on {population}",
-        caption=f"{figures.level(parameters['alpha'])} {method.label} intervals, each by itself. "
-        "Gain is over the logged policy; * marks a proven one.",
+        caption=f"{guarantee(asked, together=False)} Gain is over the logged policy; * marks a proven one.",
     )
+    return [table, method_details(asked)]
 
 
 def _gain(value: PolicyValue) -> Cell:
@@ -88,12 +97,11 @@ def _gain(value: PolicyValue) -> Cell:
 
 def _estimators(answered: Sequence[PolicyValue]) -> Table:
     return Table(
-        ["Policy", *numeric("Raw mean", "IPS", "SNIPS", "Direct", "DR", "Gain interval")],
+        ["Policy", *numeric("Raw mean", "IPS", "SNIPS", "Direct", "DR")],
         [
             [
                 value.policy,
                 *map(figures.number, [value.raw_mean, *vars(value.estimators).values()]),
-                "" if value.policy == LOGGED else figures.interval(value.gain.interval, signed=True),
             ]
             for value in answered
         ],

@@ -8,12 +8,12 @@ from gvss_cli.core.text import counted
 from gvss_cli.models.differences import ProbabilityChange
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
-from gvss_cli.render.page import Cell, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Table, Tone, Toned, numeric
 
 _OTHER_CELLS = "(any other)"
 
 
-def policy_tables(artifact: PolicyArtifact) -> list[Table]:
+def policy_tables(artifact: PolicyArtifact) -> list[Block]:
     entries: dict[tuple[str, str], Cell] = {
         (cell["task_cell"], str(Versioned(cell["provider"], cell["provider_version"]))): _entry(cell)
         for cell in artifact["cells"]
@@ -21,7 +21,7 @@ def policy_tables(artifact: PolicyArtifact) -> list[Table]:
     for name in artifact["version_key"]["providers"]:
         entries[_OTHER_CELLS, name] = figures.number(artifact["default"].get(name, 0.0))
     asked = artifact["parameters"]
-    caption = f"The floor is {asked['floor']:g}."
+    caption = f"The floor, which is the least chance that a version in use gets, is {asked['floor']:g}."
     if any(cell["explored_for"] and not cell["breach"] for cell in artifact["cells"]):
         caption += f" * is explored: under {counted(asked['min_samples'], 'sample')}, or its cell drifted."
     return grid(entries, "Cell", title=f"Probabilities of the {asked['strategy']} policy", caption=caption)

@@ -28,7 +28,7 @@ def calibration_page(plan: CalibrationPlan, unit: str | None) -> Page:
     answer = (
         f"Spend {spent}{cost}; the choice is still open in {listed(plan.open_cells, most=4)}."
         if plan.open_cells
-        else f"Every choice is separated already; to narrow the estimates, spend {spent}{cost}."
+        else f"Every cell's leader is proven best already; to narrow the estimates, spend {spent}{cost}."
     )
     step = (
         "Take random requests of each cell, and draw their providers by these propensities. Log them with "

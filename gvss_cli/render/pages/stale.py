@@ -7,17 +7,19 @@ from gvss_cli.core.times import iso
 from gvss_cli.evidence.arrivals import Arrival
 from gvss_cli.models.contract import Status
 from gvss_cli.models.staleness import ModelStatus
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned
+from gvss_cli.render.page import Column, Page, Table, Tone, Toned, cut
 from gvss_cli.render.pages.models import described
 
 # Most urgent first.
-_TONES = {
-    Status.INVALIDATED: Tone.BAD,
-    Status.STALE: Tone.BAD,
-    Status.UNIDENTIFIED: Tone.UNSURE,
-    Status.TRANSFERRED: Tone.GOOD,
-    Status.VALID: Tone.GOOD,
+_STATUSES = {
+    Status.INVALIDATED: Toned("invalidated", Tone.BAD),
+    Status.STALE: Toned("stale", Tone.BAD),
+    Status.UNIDENTIFIED: Toned("unidentified", Tone.UNSURE),
+    Status.TRANSFERRED: Toned("transferred with bound", Tone.GOOD),
+    Status.VALID: Toned("valid", Tone.GOOD),
 }
+_UNTESTED = Toned("untested")
+_REASONS_SHOWN = 12
 
 
 def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) -> Page:
@@ -29,7 +31,7 @@ def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) 
         page,
         answer=f"Records have stopped arriving from {listed(arrival.subject for arrival in silent)}. {page.answer}",
         tone=Tone.BAD,
-        blocks=[*page.blocks, *(Toned(silence_sentence(arrival), Tone.BAD) for arrival in silent)],
+        blocks=[*page.blocks, *cut([Toned(silence_sentence(arrival), Tone.BAD) for arrival in silent])],
         next_steps=[
             "Check the logging and the ingest job. Leave out a retired provider with --since.",
             *page.next_steps,
@@ -42,21 +44,29 @@ def silence_sentence(arrival: Arrival) -> str:
     return f"Nothing from {arrival.subject} {since}."
 
 
+def status_words(model: ModelStatus) -> Toned:
+    """A model that nothing has contradicted is `valid` in JSON, even where nothing could have."""
+    if model.status is Status.VALID and not model.later_records:
+        return _UNTESTED
+    return _STATUSES[model.status]
+
+
 def _models_page(models: Sequence[ModelStatus]) -> Page:
-    ranked = sorted(models, key=lambda model: list(_TONES).index(model.status))
+    order = [*_STATUSES.values()]
+    order.insert(order.index(_STATUSES[Status.TRANSFERRED]), _UNTESTED)
+    ranked = sorted(models, key=lambda model: order.index(status_words(model)))
     table = Table(
         [Column("Model", whole=True), "Of", Column("Status", whole=True)],
-        [[m.id, described(m.name, m.version_key), Toned(m.status, _TONES[m.status])] for m in ranked],
+        [[model.id, described(model.name, model.version_key), status_words(model)] for model in ranked],
     )
-    blocks: list[Table | Cell] = [table, *(f"{m.id}: {m.reason}" for m in ranked[: Table.most_rows])]
-    counts = Counter(model.status for model in ranked)
+    counts = Counter(status_words(model).text for model in ranked)
     if len(models) == 1:
-        answer = f"The model is {ranked[0].status.replace('_', ' ')}."
+        answer = f"The model is {status_words(ranked[0]).text}."
     else:
-        tally = listed(
-            f"{count} {'is' if count == 1 else 'are'} {status.replace('_', ' ')}"
-            for status, count in counts.items()
-        )
+        tally = listed(f"{count} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items())
         answer = f"Of {counted(len(models), 'model')}, {tally}."
     steps = list(dict.fromkeys(model.next_step for model in ranked if model.next_step))
-    return Page(answer, _TONES[ranked[0].status], blocks, steps, models)
+    if not steps and _UNTESTED.text in counts:
+        steps = ["Run this again once newer records have been ingested."]
+    reasons = cut([f"{model.id}: {model.reason}" for model in ranked], _REASONS_SHOWN)
+    return Page(answer, status_words(ranked[0]).tone, [table, *reasons], steps[:_REASONS_SHOWN], models)

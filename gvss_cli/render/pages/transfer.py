@@ -6,8 +6,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.transfer import GapStatus, TransferRow
 from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
-from gvss_cli.render.pages.diagnostic_drift import ROW_LEGEND, row_label
+from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
 _TONES = {GapStatus.DIFFERS: Tone.BAD, GapStatus.UNDECIDED: Tone.UNSURE, GapStatus.CLOSE: Tone.GOOD}
 _LABEL = "Have people label real failures, and ingest them with label_source 'human'."
@@ -23,18 +22,21 @@ def transfer_page(rows: Sequence[TransferRow], margin: float, alpha: float) -> P
         answer = "No row has both synthetic and real evidence, so the gap has no bound."
         step = _LABEL if unbounded or not rows else "Inject known failures, and ingest them."
         return Page(answer, Tone.UNSURE, next_steps=[step], records=rows)
-    blocks: list[Table | Cell] = [
+    blocks: list[Block] = [
         Table(
-            ["row", *numeric("synthetic", "real", "gap", "at most", "loss"), "status"],
+            [
+                "row",
+                *numeric("synthetic", "real", "gap", "at most"),
+                *numeric("loss can move by", detail=True),
+                "status",
+            ],
             [_line(row) for row in measured if row.version == version],
             title=version,
         )
         for version in dict.fromkeys(row.version for row in measured)
     ]
-    legend = (
-        f"gap: total variation, bounded at {figures.level(alpha)}. loss: the most that a mean loss can move."
-    )
-    blocks.append(Toned(f"{legend} {ROW_LEGEND}", Tone.FAINT))
+    legend = f"The gap is the share of outcomes that differ; its bound holds with {figures.level(alpha)} confidence."
+    blocks.append(Toned(legend, Tone.FAINT))
     if unbounded:
         blocks.append(
             Toned(f"No real evidence, and so no bound, for {counted(len(unbounded), 'row')}.", Tone.UNSURE)
@@ -61,7 +63,7 @@ def transfer_page(rows: Sequence[TransferRow], margin: float, alpha: float) -> P
 
 def _line(row: TransferRow) -> list[Cell]:
     return [
-        row_label(row.table, row.action, row.state),
+        row_name(row.table, row.action, row.state),
         *map(figures.count, (row.synthetic_n, row.real_n)),
         *map(figures.number, (row.gap, row.gap_bound, row.loss_bound)),
         Toned(row.status, _TONES[row.status]),

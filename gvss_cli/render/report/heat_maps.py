@@ -99,8 +99,7 @@ def capability_map(result: CapabilityMap) -> HeatMap:
     tiles = {_place(c): _estimate_tile(c, ends, (c.task_cell, str(c.action)) in proven) for c in result.cells}
     asked, supports = result.parameters, {cell.support for cell in result.cells}
     caption = [
-        f"Under each estimate is its {figures.level(asked['alpha'])} {asked['method']} "
-        "interval; they hold all at once.",
+        f"Under each estimate is its {figures.level(asked['alpha'])} interval; they hold all at once.",
         *["★ Proven best of the versions in use and within limits."] * bool(proven),
         *[" ".join(_MARKS[support]) for support in _MARKS if support in supports],
     ]

@@ -11,7 +11,7 @@ from gvss_cli.models.lineage import Lineage
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Toned
 from gvss_cli.render.pages.models import described
-from gvss_cli.render.pages.stale import stale_page
+from gvss_cli.render.pages.stale import status_words
 
 MOST_FAMILIES = 60
 _URGENCY = [Status.INVALIDATED, Status.STALE, Status.UNIDENTIFIED, Status.TRANSFERRED, Status.VALID, None]
@@ -43,10 +43,6 @@ class Families:
     left_out: int
 
 
-def status_label(model: ModelStatus) -> Toned:
-    return Toned(model.status.replace("_", " "), stale_page([model]).tone)
-
-
 def families(lineages: Sequence[Lineage], statuses: Sequence[ModelStatus]) -> Families:
     judged = {model.id: model for model in statuses}
 
@@ -73,6 +69,6 @@ def _generation(artifact: Artifact, above: str | None, model: ModelStatus | None
         described(artifact["name"], artifact["version_key"]),
         f"{counted(artifact['records'], 'record')}{delta}, fitted {artifact['created_at'][:10]}",
         above is not None and above == artifact["parent_model_id"],
-        status_label(model) if model else None,
+        status_words(model) if model else None,
         model.reason if model else "",
     )

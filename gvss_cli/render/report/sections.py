@@ -9,7 +9,9 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.vocabulary import inferred_probes_message
 from gvss_cli.evidence.injections.rows import saved_rows
+from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import Page, Tone
+from gvss_cli.render.pages.stale import status_words
 from gvss_cli.render.report import audit, heat_maps, intervals, kernels, lineage, trends
 from gvss_cli.render.report.overview import Overview, Part
 
@@ -53,6 +55,10 @@ class Section:
     def lines(self) -> list[str]:
         """A refusal may list commands on lines of their own; in an answer, a newline is part of a name."""
         return [self.page.answer] if self.is_answered else self.page.answer.split("\n")
+
+    @property
+    def left_out(self) -> str:
+        return left_out_sentence(self.notes.excluded, has_details=False)
 
     @property
     def standing(self) -> Standing:
@@ -166,17 +172,16 @@ def _diagnosis(overview: Overview) -> Section:
         return Section(DIAGNOSIS, Page(message, Tone.FAINT), Notes(), is_answered=False)
     rows = [row for model in models for row in saved_rows(artifacts[model.id]).values()]
     holes = sum(not row["estimate"] for row in rows)
-    tables = f"{counted(len(rows), 'row')} of T and Q, in {counted(len(models), 'diagnostic model')}"
+    tables = f"the {len(rows):,} reports and effects in {counted(len(models), 'diagnostic model')}"
     if holes:
         inferred = sorted({name for model in models for name in artifacts[model.id]["inferred_probes"]})
         steps = [inferred_probes_message(inferred)] if inferred else []
         steps.append("See where samples are worth most with 'gvss plan diagnostic --budget N'.")
         page = Page(f"There is no evidence for {holes:,} of {tables}.", Tone.UNSURE, next_steps=steps)
     else:
-        page = Page(f"There is an estimate for all {tables}.")
+        page = Page(f"There is an estimate for each of {tables}.")
     charts = [
-        kernels.kernels(artifacts[model.id], lineage.status_label(model))
-        for model in models[:MOST_DIAGNOSTIC_MODELS]
+        kernels.kernels(artifacts[model.id], status_words(model)) for model in models[:MOST_DIAGNOSTIC_MODELS]
     ]
     notes = Notes()
     for model in models:
