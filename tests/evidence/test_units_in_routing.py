@@ -156,7 +156,7 @@ def test_normal_is_labelled_and_is_refused_on_few_effective_units(gvss, command)
     assert refused.json[key][-1]["interval"] == exact.json[key][-1]["interval"]
     gvss.ingest(routed(3000, {"A": 0.98, "B": 0.02}, ["easy"], seed=1, reward=1))
     given = gvss(*command, "--method", "normal", code=0)
-    assert "approximate (normal)" in given.out and "exact bounds" not in given.err
+    assert "are approximate" in given.out and "exact bounds" not in given.err
 
 
 def test_a_gain_that_rests_on_a_few_rerouted_requests_is_not_normal(gvss, tmp_path):

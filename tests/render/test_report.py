@@ -145,7 +145,7 @@ def test_t_and_q_show_their_values_and_holes_and_the_lineage_its_parents(gvss):
         ["ok", "no evidence"],
         ["blurred", "10", "90", "20"],
     ]
-    assert sections["diagnosis"]["answer"].startswith("There is no evidence for 1 of 4 rows")
+    assert sections["diagnosis"]["answer"].startswith("There is no evidence for 1 of the 4 reports")
     parent, child = having(page, "family")[0].iter("li")
     listed = gvss.json("models", "list")["models"]
     assert [text(node.find(".//code")) for node in (parent, child)] == [model["id"] for model in listed]
