@@ -91,7 +91,7 @@ class Workspace:
 
         if shared and self._held and self._commit(options) == self.as_of:
             return self._held[0]
-        return open_records(self.path, self._commit(options))
+        return open_records(self.path, self._commit(options)).cut_by(self.settings.cells)
 
     def _registry(self, options: Given) -> Registry:
         return Registry(self.path, self._commit(options))

@@ -149,6 +149,12 @@ class SavedPolicyCell(SavedCell):
     explored_for: str | None
 
 
+class SavedRule(TypedDict):
+    name: str
+    prompt: NotRequired[str]
+    where: NotRequired[dict[str, list[str]]]
+
+
 class PolicyArtifact(Provenance):
     kind: Literal["policy"]
     version_key: PolicyKey
@@ -157,6 +163,7 @@ class PolicyArtifact(Provenance):
     probabilities: dict[str, Shares]
     default: Shares
     cells: list[SavedPolicyCell]
+    cell_rules: NotRequired[list[SavedRule]]
 
 
 class DiagnosticParameters(Parameters):

@@ -4,25 +4,22 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NotRequired, Self
-
-from typing_extensions import TypedDict
+from typing import TYPE_CHECKING, Self
 
 from gvss_cli.core.patterns import Pattern
 from gvss_cli.core.sealing import digest
 from gvss_cli.core.traits import TRAITS
 
+if TYPE_CHECKING:
+    from gvss_cli.core.artifacts import SavedRule
+
 # The field that holds a request's text, and the cell of a request that no rule matches.
 PROMPT = "prompt"
 OTHER = "other"
+# What is trimmed from both ends of a prompt or a value. Ingest trims the same, where it trims at all.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _VERSION_PREFIX = "rules-"
 _VERSION_DIGITS = 12
-
-
-class SavedRule(TypedDict):
-    name: str
-    prompt: NotRequired[str]
-    where: NotRequired[dict[str, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,8 @@ class CellRule:
     prompt: Pattern | None = None
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
-    def saved(self) -> SavedRule:
-        rule = SavedRule(name=self.name)
+    def saved(self) -> "SavedRule":
+        rule: SavedRule = {"name": self.name}
         if self.prompt:
             rule["prompt"] = self.prompt.text
         if self.where:
@@ -61,7 +58,7 @@ class CellRules:
         return cls(tuple(CellRule(trait.name, trait.pattern) for trait in TRAITS))
 
     @classmethod
-    def from_saved(cls, saved: Sequence[SavedRule]) -> Self:
+    def from_saved(cls, saved: Sequence["SavedRule"]) -> Self:
         """Raises PatternError."""
         return cls(
             tuple(
@@ -74,7 +71,7 @@ class CellRules:
             )
         )
 
-    def saved(self) -> list[SavedRule]:
+    def saved(self) -> list["SavedRule"]:
         """In full, so that an artifact keeps its meaning if the built-in traits change."""
         return [rule.saved() for rule in self.rules]
 
@@ -126,4 +123,4 @@ def _field(fields: Mapping[str, object], name: str) -> object:
 def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(value).strip(SPACES)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 
+from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.cell_settings import read_cells
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.gate_settings import GateSettings, LatencyLimit, Limits
 from gvss_cli.core.question import Method, Missing
@@ -69,6 +71,7 @@ class Settings:
     method: str | None = None
     missing: str | None = None
     settle: str | None = None
+    cells: CellRules = field(default_factory=CellRules)
     current: dict[str, str] = field(default_factory=dict)
     gate: GateSettings = field(default_factory=GateSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
@@ -93,6 +96,10 @@ class Settings:
         except UsageError as error:
             raise TableError(error.message) from None
 
+    @property
+    def cell_rules(self) -> CellRules:
+        return self.cells
+
     def gate_limits(self, max_cost: float | None = None) -> Limits:
         """The flag, else `[gate]`, else the constraints of `[utility]`."""
         gate, utility = self.gate, self.utility or Utility()
@@ -110,13 +117,14 @@ def load_settings(path: Path | None) -> Settings:
     path = path or DEFAULT_FILE
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
-        settings = read_table(Settings, table)
+        cells = read_cells(table.pop("cells", []))
+        settings = replace(read_table(Settings, table), cells=cells)
     except OSError as error:
         raise UsageError("bad_config", f"{path}: {error.strerror}. Check --config and GVSS_CONFIG.") from None
     except UnicodeDecodeError:
         raise UsageError("bad_config", f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, TableError) as error:
-        raise UsageError("bad_config", f"{path}: {error}") from None
+        raise UsageError("bad_config", f"{path}: {error}{_hint(str(error))}") from None
     if "store" not in table:
         return settings
     try:
@@ -125,3 +133,12 @@ def load_settings(path: Path | None) -> Settings:
         raise UsageError(
             "bad_config", f"{path}: '{settings.store}' names no home folder. Give the full path."
         ) from None
+
+
+def _hint(fault: str) -> str:
+    """For the faults whose cause is a rule of TOML's that few people know."""
+    if fault.startswith(("Unescaped", "Invalid hex")):
+        return ". Put text that has a backslash in 'single quotes'."
+    if fault.startswith("unknown key") and ".cells'" in fault:
+        return ' Put cells = "traits" at the top of the file, before the first [table].'
+    return ""

@@ -7,7 +7,7 @@ from gvss_cli.store.records import Records
 from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import EXTRA, FIELDS, QUARANTINE, RECORD_KINDS, TABLES
 from gvss_cli.store.sql_text import identifier
-from gvss_cli.store.views import stored_view, view_sql
+from gvss_cli.store.views import stored_view
 
 
 def conditions(records: Records, filters: Filters) -> dict[str, str]:
@@ -40,7 +40,7 @@ def show_as_plain_tables(records: Records, filters: Filters) -> None:
             if lowered != "_commit"
         ]
         columns = ", ".join([*FIELDS[kind], *extras, "_commit"])
-        rows = f"FROM ({view_sql(records.snapshot, kind)}) WHERE {wanted[kind]}"
+        rows = f"FROM ({records.view_sql(kind)}) WHERE {wanted[kind]}"
         records.execute(f"CREATE OR REPLACE VIEW {kind} AS SELECT {columns} {rows}")
 
 

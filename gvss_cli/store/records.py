@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import duckdb
 
+from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.store import fields
+from gvss_cli.store.cell_views import RuledCells
 from gvss_cli.store.data_files import check_fully, check_quickly
 from gvss_cli.store.database import Database
 from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
@@ -45,21 +47,37 @@ class Records(StoreDatabase):
     def __init__(self, snapshot: Snapshot, host: Database | None = None) -> None:
         super().__init__(snapshot, host)
         self.commit: int | None = snapshot.commit
+        self.ruled: RuledCells | None = None
         self._remembered: dict[Hashable, Any] = {}
         views = {stored_view(kind): believable_sql(self, snapshot, kind) for kind in TABLES}
         views |= {kind: view_sql(snapshot, kind) for kind in TABLES}
         self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
+
+    def cut_by(self, rules: CellRules) -> Self:
+        """From now on, a routing record's cell and encoder version come from these rules, if there are any."""
+        if rules and self.count(ROUTING):
+            self.ruled = RuledCells(self.snapshot, rules)
+            self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS {self.view_sql(ROUTING)}")
+        return self
+
+    @property
+    def cell_rules(self) -> CellRules:
+        return self.ruled.rules if self.ruled else CellRules()
+
+    def view_sql(self, kind: str) -> str:
+        logged = view_sql(self.snapshot, kind)
+        return self.ruled.applied_sql(f"({logged})") if self.ruled and kind == ROUTING else logged
 
     def count(self, kind: str) -> int:
         return self.snapshot.contents[kind].rows
 
     def has(self, kind: str, column: str) -> bool:
         """False only if the view's column is NULL in every record."""
-        return column in present_columns(self.snapshot, kind)
+        return column in present_columns(self.snapshot, kind) or (kind == ROUTING and self._is_ruled(column))
 
     def key_sql(self, column: str) -> str:
         """A routing column to GROUP BY ALL: a literal where it never varies, which then costs nothing."""
-        if column in self.snapshot.contents[ROUTING].columns:
+        if column in self.snapshot.contents[ROUTING].columns or self._is_ruled(column):
             return column
         return f"{'NULL' if column != 'traffic' else literal(TRAFFIC[0])}::VARCHAR AS {column}"
 
@@ -76,9 +94,11 @@ class Records(StoreDatabase):
 
     def routing_sql(self, evaluator: Versioned | None = None) -> str:
         """The `routing` view, with this evaluator's scores for every request that it scored."""
-        if not self.count(OUTCOME):
-            return ROUTING
-        return f"({joined_once_sql(self.snapshot, evaluator, self.table)})"
+        joined = f"({joined_once_sql(self.snapshot, evaluator, self.table)})" if self.count(OUTCOME) else None
+        if not self.ruled:
+            return joined or ROUTING
+        logged = f"({view_sql(self.snapshot, ROUTING)})"
+        return f"({self.ruled.applied_once_sql(joined or logged, logged, self.table)})"
 
     def table(self, query: str) -> str:
         """The query's result as a table."""
@@ -95,6 +115,9 @@ class Records(StoreDatabase):
     def rows_once(self, query: str) -> list[tuple[Any, ...]]:
         """The rows of a query that one command may ask many times."""
         return self.once(query, lambda: self.rows(query))
+
+    def _is_ruled(self, column: str) -> bool:
+        return bool(self.ruled) and column in ("task_cell", "encoder_version")
 
 
 def open_records(path: Path, as_of: int | None = None) -> Records:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
@@ -59,10 +60,12 @@ class Status:
     commits: list[CommitStatus]
 
 
-def read_status(store: Path, as_of: int | None, filters: Filters, commits: int) -> tuple[int, Status]:
+def read_status(
+    store: Path, as_of: int | None, filters: Filters, commits: int, cells: CellRules
+) -> tuple[int, Status]:
     """The commit that was read, and the status with the last `commits` commits."""
     snapshot = read_snapshot(store, as_of)
-    contents, unmatched = _contents(snapshot, filters)
+    contents, unmatched = _contents(snapshot, filters, cells)
     providers = {Versioned.parse(name): rows for name, rows in contents[ROUTING].providers.items()}
     recent = range(max(snapshot.commit - commits, 0) + 1, snapshot.commit + 1)
     return snapshot.commit, Status(
@@ -82,23 +85,23 @@ def read_status(store: Path, as_of: int | None, filters: Filters, commits: int) 
     )
 
 
-def _contents(snapshot: Snapshot, filters: Filters) -> tuple[dict[str, Contents], int]:
+def _contents(snapshot: Snapshot, filters: Filters, cells: CellRules) -> tuple[dict[str, Contents], int]:
     """Each table's contents, and the number of outcomes that match no request."""
-    is_filtered = bool(filters.since or filters.until or filters.where)
-    if not is_filtered and not snapshot.contents[OUTCOME].rows:
+    needs_scan = bool(filters.since or filters.until or filters.where or cells)
+    if not needs_scan and not snapshot.contents[OUTCOME].rows:
         check_quickly(snapshot.path, snapshot.files.values())
         return snapshot.contents, 0
     from gvss_cli.store.browsing import conditions
     from gvss_cli.store.records import Records
     from gvss_cli.store.views import stored_view
 
-    records = Records(snapshot)
+    records = Records(snapshot).cut_by(cells)
     wanted = conditions(records, filters)
     outcomes = f"(FROM {OUTCOME} WHERE {wanted[OUTCOME]}) o"
     unmatched = records.rows(
         f"SELECT count(*) FROM {outcomes} ANTI JOIN {stored_view(ROUTING)} r ON routing_id = r.id"
     )
-    if not is_filtered:
+    if not needs_scan:
         return snapshot.contents, unmatched[0][0]
     return {
         kind: survey(records, kind, f"(FROM {kind} WHERE {sql})") for kind, sql in wanted.items()

@@ -19,8 +19,9 @@ from gvss_cli.evidence.selection.scores import Scores, unknown_reward_advice
 from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, action_sql
 from gvss_cli.evidence.selection.unit import Unit, unit_of
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import UNKNOWN_PROVIDER
+from gvss_cli.store.schema import ROUTING, UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import all_of, any_of, equals, literal, one_of
+from gvss_cli.store.views import stored_view
 
 # A propensity this close to 1 left no other provider a chance.
 CERTAIN = 1 - 1e-9
@@ -152,6 +153,7 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
     if not scope.strata(survey):
         raise _nothing_selected(survey, scope)
 
+    _warn_of_unread_fields(survey.records, notes)
     encoder = _narrow_to_encoder(survey, scope, notes, comparing=bool(compared))
     survey, evaluators, rescored = instruments.settle_evaluators(
         survey, scope.strata(survey), scope.sql(survey), comparing=bool(compared)
@@ -231,6 +233,18 @@ class _Scope:
         return all_of(needed + ["_left_out IS NULL"] * (len(survey.kept) < len(survey.strata)))
 
 
+def _warn_of_unread_fields(records: Records, notes: Notes) -> None:
+    if records.ruled and (unknown := records.ruled.unknown_fields):
+        # A router that uses the rules logs their answer, and need not log what they read.
+        is_logged = equals("encoder_version", records.cell_rules.version)
+        if not records.rows_once(f"FROM {stored_view(ROUTING)} WHERE {is_logged} LIMIT 1"):
+            notes.warn(
+                "cells_unread",
+                f"The cell rules read {listed(unknown)}, which no record has. Check the spelling in gvss.toml, or "
+                f"read the column that holds it with --map {unknown[0]}=COLUMN.",
+            )
+
+
 def _narrow_to_encoder(survey: Survey, scope: _Scope, notes: Notes, *, comparing: bool) -> str | None:
     strata = scope.strata(survey)
     encoders = {stratum.encoder_version for stratum in strata}
@@ -240,10 +254,14 @@ def _narrow_to_encoder(survey: Survey, scope: _Scope, notes: Notes, *, comparing
         return None
     encoder = instruments.choose_encoder(survey, strata, scope.sql(survey), comparing=comparing)
     scope.narrow("other_encoder", equals("encoder_version", encoder), lambda s: s.encoder_version == encoder)
+    ruled = (
+        " The rules cannot cut records that have a cell and no prompt."
+        * survey.records.cell_rules.reads_prompt
+    )
     notes.warn(
         "other_encoders",
         f"Cells come from the encoder version {encoder or '(unnamed)'} only. Choose another with "
-        "--where encoder_version=VERSION, or use --pool-versions if they assign cells alike.",
+        f"--where encoder_version=VERSION, or use --pool-versions if they assign cells alike.{ruled}",
     )
     return encoder
 
