@@ -4,6 +4,7 @@ from gvss_cli.api import (
     attribute,
     audit,
     capability,
+    cells,
     coverage,
     diagnosis,
     drift_test,
@@ -49,6 +50,7 @@ class Store(Workspace):
     attribute = attribute.attribute
     audit = audit.audit
     capability = capability.capability
+    cells = cells.cells
     compact = upkeep.compact
     control = diagnosis.control
     coverage = coverage.coverage

@@ -98,6 +98,9 @@ COMMANDS = {
         is_monitor=True,
     ),
     "capability": Command("api.capability.capability", ROUTING, "Who is best where?", "--max-cost 0.05"),
+    "cells": Command(
+        "api.cells.cells", ROUTING, "What is in each cell, and is routing by cell worth it?", "--since 30d"
+    ),
     "coverage": Command(
         "api.coverage.coverage", ROUTING, "Where is there evidence, and where none?", "--since 7d"
     ),
