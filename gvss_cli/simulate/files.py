@@ -41,14 +41,23 @@ class Simulation:
 def simulate(name: str, folder: Path, seed: int, records: int | None, file_type: str) -> Simulation:
     scenario = find_scenario(name)
     size = records or scenario.default_records
+    if scenario.most_records and size > scenario.most_records:
+        raise UsageError(
+            "bad_option",
+            f"{name} draws a picture for each record, so --records is at most {scenario.most_records:,}.",
+        )
     world = scenario.build(np.random.default_rng(seed), size)
     about = {"simulated": True, "scenario": name, "seed": seed, "records": size}
     truth, config = folder / "truth.json", folder / "gvss.toml"
     logs = {folder / f"{stem}.{file_type}": log for stem, log in world.logs.items()}
-    _refuse_to_overwrite(truth, [*logs], config if world.config else None, world.config)
+    others = {folder / path: content for path, content in world.files.items()}
+    _refuse_to_overwrite(truth, [*logs, *others], config if world.config else None, world.config)
     write_atomically(truth, json.dumps(plain(about | world.truth), indent=2) + "\n")
     if world.config:
         write_atomically(config, world.config)
+    for path, content in others.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
     files = [write_log(log, path) for path, log in logs.items()]
     return Simulation(name, scenario.summary, files, truth, config if world.config else None)
 

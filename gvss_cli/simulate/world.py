@@ -1,7 +1,7 @@
 """What a scenario is: a seeded function from a size to logs and the truth behind them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class World:
     logs: Mapping[str, Log]
     truth: Json
     config: str = ""
+    # What the logs refer to, by its path from their folder.
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Scenario:
     summary: str
     default_records: int
     build: Callable[[np.random.Generator, int], World]
+    # Where each record costs a file.
+    most_records: int | None = None
 
 
 def times(records: int, first_day: float, days: float) -> NDArray[np.datetime64]:
