@@ -96,10 +96,6 @@ class Settings:
         except UsageError as error:
             raise TableError(error.message) from None
 
-    @property
-    def cell_rules(self) -> CellRules:
-        return self.cells
-
     def gate_limits(self, max_cost: float | None = None) -> Limits:
         """The flag, else `[gate]`, else the constraints of `[utility]`."""
         gate, utility = self.gate, self.utility or Utility()

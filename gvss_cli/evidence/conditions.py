@@ -44,6 +44,10 @@ def of_version(action: Versioned) -> Condition:
     return Condition(f"provider = {literal(action.name)} AND {equals('provider_version', action.version)}")
 
 
+def of_encoder(version: str | None) -> Condition:
+    return Condition(equals("encoder_version", version))
+
+
 def in_cell(cell: str) -> Condition:
     return Condition(f"task_cell = {literal(cell)}")
 

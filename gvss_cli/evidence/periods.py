@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.versions import CONVINCING_ABSENCE
 from gvss_cli.evidence.unit_shares import units_per_request
@@ -18,6 +19,9 @@ class Span(NamedTuple):
     def sql(self, order: str) -> str:
         ends = [f"{order} > {self.after}"] * (self.after is not None)
         return " AND ".join(ends + [f"{order} <= {self.through}"] * (self.through is not None)) or "true"
+
+    def condition(self, selection: Selection) -> Condition:
+        return Condition(self.sql(selection.order.sql))
 
 
 def live_span(selection: Selection, action: Versioned) -> Span:

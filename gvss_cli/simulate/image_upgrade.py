@@ -117,7 +117,7 @@ def _run(rng: np.random.Generator, prompts: list[_Prompt], version: str, picture
 SCENARIOS = {
     "image-upgrade": Scenario(
         "Prompts, three metrics and pictures: an upgrade that is prettier, and ignores negations",
-        400,
+        300,
         _image_upgrade,
         most_records=20_000,
     )

@@ -17,6 +17,7 @@ COMMANDS = {
     "attribute": (4, 3, 0),
     "audit": (4, 0, 0),
     "capability": (4, 0, 0),
+    "cells": (4, 0, 0),
     "compact": (4, 0, 0),
     "control {diagnostic} --horizon 2": (4, 2, 0),
     "coverage": (4, 0, 0),

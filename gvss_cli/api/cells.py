@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from typing import Unpack
+
+from gvss_cli.api.operation import operation
+from gvss_cli.api.options import QuestionOptions
+from gvss_cli.api.result import Result
+from gvss_cli.api.workspace import Workspace
+from gvss_cli.core.artifacts import SavedRule
+from gvss_cli.evidence.cell_contents import CellContents, cell_contents
+from gvss_cli.policy.cell_worth import CellRouting, cell_routing
+from gvss_cli.render.pages.cells import cells_page
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CellsResult(Result):
+    KIND = "cells"
+    # Empty where the cells are the logged ones.
+    rules: list[SavedRule]
+    cells: list[CellContents]
+    routing: CellRouting
+
+
+@operation
+def cells(store: Workspace, **options: Unpack[QuestionOptions]) -> CellsResult:
+    """What is in each cell, and is routing by cell worth it?"""
+    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    selection, rules = inquiry.select(scoring), inquiry.records.cell_rules
+    contents = cell_contents(selection)
+    routing = cell_routing(inquiry, selection, {cell.task_cell: cell.share for cell in contents if cell.n})
+    parameters = selection.parameters() | {
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+    }
+    is_ruled = bool(rules) and selection.encoder_version == rules.version
+    return CellsResult.of(
+        cells_page(contents, routing, parameters, is_ruled=is_ruled),
+        inquiry.commit,
+        parameters,
+        inquiry.notes,
+        rules=rules.saved() if is_ruled else [],
+        cells=contents,
+        routing=routing,
+    )
