@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Unpack
 
+from gvss_cli.api import values
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import Result
@@ -23,19 +24,23 @@ class IngestResult(Result, result.IngestResult):
 def ingest(
     store: Workspace,
     *sources: Annotated[Source, Option("Files, folders or globs; - is stdin.", "FILE")],
+    wide: Annotated[
+        values.Names | None,
+        Option("A column of scores that stands for a provider; repeatable.", "COLUMN", "Reading files"),
+    ] = None,
     quarantine: Annotated[bool, Option("Add the good rows, and set the bad ones aside.")] = False,
     growing: Annotated[bool, Option("The log is being written: take only lines that have ended.")] = False,
     dry_run: Annotated[bool, Option("Show how the files would be read, and store nothing.")] = False,
     progress: Callable[[str, float], None] | None = None,
     **options: Unpack[MappingOptions],
 ) -> IngestResult:
-    """Append logs to the store: JSON Lines, CSV or Parquet. Ingesting twice adds nothing.
+    """Append logs to the store: JSON, CSV, Parquet or workbooks. Ingesting twice adds nothing.
 
     In Python, a source may also be a table, such as a data frame, or some dicts.
     """
     if not sources:
         raise UsageError("usage", "Name the files to ingest. See 'gvss ingest --help'.")
-    mapping, notes = mapping_of(options, store.settings), Notes()
+    mapping, notes = mapping_of(options, store.settings, wide), Notes()
     found = ingest_files(
         store._writable_path,
         sources,
@@ -53,6 +58,10 @@ def ingest(
         "set": mapping.constants,
         "reward_scale": mapping.reward_scale,
         "drop": mapping.dropped,
+        "recode": mapping.recodes,
+        "wide": mapping.wide,
+        "sheet": mapping.sheet,
+        "records": mapping.records,
         "quarantine": quarantine,
         "dry_run": dry_run,
     }

@@ -13,3 +13,8 @@ class SourceSettings:
     drop: list[str] = field(default_factory=list)
     decimal: str | None = None
     dates: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    records: str | None = None
+    wide: list[str] = field(default_factory=list)
+    recode: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import case_variants, listed
 from gvss_cli.ingest.addition import Addition
-from gvss_cli.ingest.mapping import Mapping, Origin
+from gvss_cli.ingest.mapping import Mapping, Origin, read_other_rows
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
 from gvss_cli.store.contents import Contents
@@ -40,6 +40,7 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
 
 
 def _warn_if_counted_twice(tally: FileTally, source: Source, known: Sequence[Source], notes: Notes) -> None:
+    known = [other for other in known if not read_other_rows(source.mapping, other.mapping)]
     name, alike = tally.file.name, set(tally.opening.matches(known))
     same_bytes = [other.commit for other in known if other.digest == source.digest]
     same_path = [

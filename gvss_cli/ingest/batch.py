@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gvss_cli.core.results import Notice
 from gvss_cli.store.database import Database
 
 
@@ -31,11 +32,14 @@ class Batch:
     texts: Callable[[Sequence[int]], list[str]] | None = None
     unreadable: list[BadRow] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
-    # Set for CSV, whose numbers and dates follow a spreadsheet's locale.
-    delimiter: str | None = None
+    # CSV and workbooks, whose numbers and dates follow a spreadsheet's locale.
+    is_sheet: bool = False
+    # A workbook's numbers were written out by gvss, so its text cells do not show their decimal mark.
+    has_typed_numbers: bool = False
     # The file's first rows, in the same columns, which may show a locale that these rows do not.
     first_rows: pa.Table | None = None
     has_fixed_columns: bool = True
+    notices: list[Notice] = field(default_factory=list)
 
 
 # Readers cut a file into pieces in order; the pieces are then parsed side by side.

@@ -1,6 +1,8 @@
 """Matches a batch's columns to the fields of a kind of record."""
 
 import json
+import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +11,7 @@ import pyarrow as pa
 
 from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping
+from gvss_cli.ingest.values import NULL_MARKERS
 from gvss_cli.store.schema import (
     INJECTION,
     NUMBER,
@@ -50,9 +53,11 @@ class Binding:
     members: dict[str, dict[str, Column]] = field(default_factory=lambda: defaultdict(dict))
     extras: dict[str, Column] = field(default_factory=dict)
     other_ratings: list[Column] = field(default_factory=list)
+    # The names in --recode that some column gives.
+    recoded: set[str] = field(default_factory=set)
 
     def add(self, name: str, column: Column) -> None:
-        name = name.encode(errors="replace").decode()  # A command line need not be UTF-8.
+        name = composed(name.encode(errors="replace").decode())  # A command line need not be UTF-8.
         head, _, key = name.partition(".")
         if known := field_named(self.kind, name):
             self.fields[known].append(column)
@@ -69,6 +74,11 @@ class Binding:
         """SQL for whether a row has any of these fields."""
         columns = [column for name in names for column in self.fields.get(name, ())]
         return "(" + " OR ".join([*(f"coalesce({c.text}, '') != ''" for c in columns), "false"]) + ")"
+
+
+def composed(text: str) -> str:
+    """In the Unicode form in which names are stored: é as one character, and not as e and an accent."""
+    return unicodedata.normalize("NFC", text)
 
 
 def path_steps(path: str) -> list[str]:
@@ -95,15 +105,37 @@ def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
     chosen |= {name: Column(literal(value)) for name, value in mapping.constants.items()}
     overruled = {field_named(kind, name) or loose(name) for name in chosen}
     dropped = {field_named(kind, name) or loose(name) for name in mapping.dropped}
+
+    def add(name: str, column: Column) -> None:
+        for wanted, codes in mapping.recodes.items():
+            if _identity(kind, wanted) == _identity(kind, name):
+                binding.recoded.add(wanted)
+                column = _recoded(column, codes)
+        binding.add(name, column)
+
     for index, name in enumerate(batch.names):
         column, identity = _column(batch, index), field_named(kind, name) or loose(name)
         if column not in chosen.values() and identity not in dropped:
             name = name.strip() or "unnamed"
-            binding.add(f"original_{name}" if identity in overruled else name, _pruned(name, column, mapping))
+            add(f"original_{name}" if identity in overruled else name, _pruned(name, column, mapping))
     for name, found in chosen.items():
         if found:
-            binding.add(name, _pruned(name, found, mapping))
+            add(name, _pruned(name, found, mapping))
     return binding
+
+
+def _identity(kind: str, name: str) -> str:
+    return "reward" if name.startswith(ANOTHER_RATING) else field_named(kind, name) or loose(composed(name))
+
+
+def _recoded(column: Column, codes: dict[str, str]) -> Column:
+    """All at once, so that two values may change places. A marker for no value is a blank by now."""
+    text = column.text if column.type != NUMBER else rf"regexp_replace({column.text}, '\.0$', '')"
+    spelled = {"" if old in NULL_MARKERS else composed(old): new for old, new in codes.items()}
+    if column.type == NUMBER:
+        spelled = {re.sub(r"\.0$", "", old): new for old, new in spelled.items()}
+    cases = " ".join(f"WHEN {literal(old)} THEN {literal(new)}" for old, new in spelled.items())
+    return Column(f"CASE coalesce(nfc_normalize(trim({text})), '') {cases} ELSE {text} END")
 
 
 def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gvss_cli.ingest import limits, nesting
+from gvss_cli.core.results import Notice
+from gvss_cli.ingest import limits, nesting, wide
 from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
 from gvss_cli.ingest.binding import Binding, locate, missing_field, recognise
 from gvss_cli.ingest.field_plans import plan_fields
@@ -33,6 +34,8 @@ class Converted:
     # The paths in --map and --drop that were found, and the error for a required field that no column gives.
     found: set[str] = field(default_factory=set)
     missing: Exception | None = None
+    recoded: set[str] = field(default_factory=set)
+    notices: list[Notice] = field(default_factory=list)
 
 
 def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Converted:
@@ -40,13 +43,19 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
     unreadable = [row._replace(text=None) if mapping.dropped else row for row in batch.unreadable]
     result = Converted(batch.names, batch.has_fixed_columns, unreadable, batch.skipped)
     if len(batch.table):
-        batch.table = _trimmed(batch.table).append_column("place", pa.array(np.arange(len(batch.table))))
+        batch.table = _trimmed(batch.table)
         nesting.check_table(file, batch.table)
-        result.found = _paths_found(database, batch, [*mapping.columns.values(), *mapping.dropped])
+        paths = [*mapping.columns.values(), *mapping.dropped, *mapping.wide]
+        result.found = _paths_found(database, batch, paths)
+        if mapping.wide:
+            batch = wide.lengthened(database, file, batch, mapping)
+        batch.table = batch.table.append_column("place", pa.array(np.arange(len(batch.table))))
+        result.notices += batch.notices
         unclaimed = "true"
         for binding, fits in recognise(batch, mapping):
             if name := missing_field(binding, mapping):
                 result.missing = missing_field_error(file, name, binding.kind, batch)
+            result.recoded |= binding.recoded
             conversion = _Conversion(database, file, batch, binding, mapping)
             result.rows[binding.kind], bad = conversion.run(f"{unclaimed} AND {fits}")
             result.bad += bad
@@ -70,7 +79,7 @@ class _Conversion:
         locale = find_locale(self.database, self.batch, self.binding, self.mapping)
         metric_names = self._metric_names()
         for is_thorough in (False, True):
-            plan = Plan(locale, is_sheet=self.batch.delimiter is not None, is_thorough=is_thorough)
+            plan = Plan(locale, is_sheet=self.batch.is_sheet, is_thorough=is_thorough)
             plan_fields(plan, self.binding, metric_names)
             apply_rules(plan, self.binding.kind, self.mapping)
             table, failed = _split(query(self.database, self.batch.table, plan.sql(rows)), "_check")

@@ -15,7 +15,7 @@ from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
 
 STDIN = "-"
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".log")
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xls", ".ods", ".log")
 
 
 class Input(NamedTuple):
@@ -53,13 +53,13 @@ def _expanded(path: Path, notes: Notes) -> list[Path]:
 
 
 def _logs_under(folder: Path, notes: Notes) -> list[Path]:
-    """Hidden files, a writer's markers (`_SUCCESS`) and gvss stores are not logs."""
+    """Hidden files, markers (`_SUCCESS`, Excel's `~$`) and gvss stores are not logs."""
     stores = {entry.parents[1] for entry in folder.rglob(f"{log.LOG}/*.head")}
     files = [
         file
         for file in folder.rglob("*")
         if file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
         and stores.isdisjoint(file.parents)
     ]
     logs = [file for file in files if any(suffix in file.name.lower() for suffix in _LOG_SUFFIXES)]

@@ -16,7 +16,7 @@ def past_limit(message: str) -> InputError:
 def line_too_long(file: str, line: int) -> InputError:
     return past_limit(
         f"{file}, line {line}: the record is longer than the limit of {LINE_BYTES >> 20} MB. "
-        "Write one record per line, and check for a quote that is never closed."
+        "Write one record per line."
     )
 
 

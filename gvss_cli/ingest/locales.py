@@ -23,7 +23,7 @@ def find_locale(database: Database, batch: Batch, binding: Binding, mapping: Map
         return [column[0].as_py() for column in query(database, table, sql).columns]
 
     return Locale(
-        mapping.decimal or _decimal_mark(ask, table, binding),
+        mapping.decimal or (None if batch.has_typed_numbers else _decimal_mark(ask, table, binding)),
         mapping.dates or _date_order(ask, table, binding),
     )
 

@@ -3,16 +3,21 @@
 import os
 import shutil
 import weakref
+from contextlib import closing
 from dataclasses import replace
 
+from gvss_cli.core.errors import InputError, UsageError, suggest
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.inputs import Input, find_inputs
 from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers import formats
+from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.staging import Reading, Staging
 from gvss_cli.ingest.tally import bad_rows_error
+from gvss_cli.ingest.wide import score_column
 from gvss_cli.store import data_files, log
 from gvss_cli.store.database import Database
 from gvss_cli.store.records import Records
@@ -22,27 +27,77 @@ from gvss_cli.store.snapshot import Snapshot
 def records_from_files(
     baseline: Source, candidate: Source, mapping: Mapping, notes: Notes
 ) -> tuple[Records, tuple[str, str]]:
-    """Their records, with `_commit` 1 for the baseline's and 2 for the candidate's; and a name for each.
+    """Their records, with `_commit` 1 for the baseline's and 2 for the candidate's; and a name for each."""
+    records = loose_records({"baseline": baseline, "candidate": candidate}, mapping, notes)
+    return records, (_name_of(baseline, "baseline"), _name_of(candidate, "candidate"))
+
+
+def records_from_file(
+    source: Source, names: tuple[str, str], mapping: Mapping, notes: Notes
+) -> tuple[Records, str, bool]:
+    """One file's records, its name, and whether `names` are its columns, which were then read as providers."""
+    snapshot, host = _empty_store(), Database(threads=1)
+    files = find_inputs([source], snapshot.path, notes)
+    wide = replace(mapping, wide=tuple(dict.fromkeys(names)))
+    is_wide = _has_columns(files[0], wide, host)
+    if is_wide and (
+        mapping.gives("reward") or mapping.gives("provider") or mapping.gives("provider_version")
+    ):
+        raise UsageError(
+            "bad_option",
+            f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
+            "provider or its version. Leave that out.",
+        )
+    _append(snapshot, files, wide if is_wide else mapping, notes, host)
+    return _records(snapshot, host), _name_of(source, "table"), is_wide
+
+
+def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) -> Records:
+    """A commit for each source, whose key names it in messages if it is not a file.
 
     Ids are unique within one of them only. `provider` may be NULL, and `traffic` defaults to suite.
     """
+    snapshot, host = _empty_store(), Database(threads=1)
+    for label, source in sources.items():
+        _append(snapshot, find_inputs([source], snapshot.path, notes, label), mapping, notes, host)
+    return _records(snapshot, host)
+
+
+def _name_of(source: Source, label: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else label
+
+
+def _empty_store() -> Snapshot:
     snapshot = Snapshot(scratch_folder())
     weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
     log.create(snapshot.path)
-    host = Database(threads=1)
-    for number, (label, source) in enumerate(
-        sides := {"baseline": baseline, "candidate": candidate}.items(), 1
-    ):
-        files = find_inputs([source], snapshot.path, notes, label)
-        reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{number}:"))
-        _append(snapshot, files, Staging(reading, snapshot.path, notes, host), notes)
-    old, new = (str(source) if isinstance(source, str | os.PathLike) else label for label, source in sides)
+    return snapshot
+
+
+def _records(snapshot: Snapshot, host: Database) -> Records:
     records = Records(snapshot, host)
     records.commit = None
-    return records, (old, new)
+    return records
 
 
-def _append(snapshot: Snapshot, files: list[Input], staging: Staging, notes: Notes) -> None:
+def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
+    """Whether the file's first rows have the columns in `mapping.wide`. Having only some is a mistake."""
+    with closing(Stream(file, mapping.encoding)) as stream:
+        piece = next(filter(None, formats.read(stream, mapping, may_grow=False)), None)
+        if piece is None:
+            return False
+        batch = piece(database)
+    missing = [name for name in mapping.wide if not score_column(batch, name)]
+    if 0 < len(missing) < len(mapping.wide):
+        raise InputError(
+            "unknown_column", f"{file.name} has no column '{missing[0]}'. {suggest(missing[0], batch.names)}"
+        )
+    return not missing
+
+
+def _append(snapshot: Snapshot, files: list[Input], mapping: Mapping, notes: Notes, host: Database) -> None:
+    reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{snapshot.commit + 1}:"))
+    staging = Staging(reading, snapshot.path, notes, host)
     staging.stage(files, known=None)
     # Against an empty store at the same point, so that ids are not matched across paths.
     addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))

@@ -28,7 +28,7 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
         _apply_aliases(plan, mapping)
     for name in {"id", "routing_id"} & plan.value.keys() if mapping.id_prefix else ():
         plan.value[name] = f"({literal(mapping.id_prefix)} || {plan.value[name]})"
-    if mapping.is_loose and kind == ROUTING:
+    if (mapping.is_loose or mapping.wide) and kind == ROUTING:
         plan.value["traffic"] = f"coalesce({plan.value.get('traffic', 'NULL')}, 'suite')"
 
 

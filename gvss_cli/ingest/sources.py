@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gvss_cli.ingest.inputs import Input
+from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.snapshot import Source
 
@@ -40,10 +41,11 @@ class Opening(NamedTuple):
         ]
 
 
-def resume(file: Input, mapping: str, known: Sequence[Source]) -> tuple[Stream, Source | None]:
+def resume(file: Input, mapping: Mapping, known: Sequence[Source]) -> tuple[Stream, Source | None]:
     """Open a file just past the longest known source that it begins with."""
-    stream = Stream(file)
-    candidates = [source for source in Opening.of(stream).matches(known) if source.mapping == mapping]
+    stream = Stream(file, mapping.encoding)
+    fingerprint = mapping.fingerprint()
+    candidates = [source for source in Opening.of(stream).matches(known) if source.mapping == fingerprint]
     longest = None
     for source in sorted(candidates, key=lambda source: source.size):
         stream.skip_to(source.size)

@@ -52,6 +52,7 @@ class Staging:
         self._workers = Workers(reading.mapping, host)
         self._columns: dict[str, None] = {}
         self._paths_found: set[str] = set()
+        self._recoded: set[str] = set()
         self._must_find_paths = False
         self._distinct: dict[str, set[str]] = defaultdict(set)
 
@@ -60,7 +61,7 @@ class Staging:
         with closing(self._workers):
             for file in files:
                 seen = [] if known is None else [*known, *(t.source for t in self.tallies if t.source)]
-                stream, earlier = sources.resume(file, self.reading.mapping.fingerprint(), seen)
+                stream, earlier = sources.resume(file, self.reading.mapping, seen)
                 may_grow = (
                     known is not None and not stream.codec and (self.reading.growing or bool(file.home))
                 )
@@ -119,6 +120,8 @@ class Staging:
             self.drafts[kind].add(rows, source)
             tally.good += len(rows)
         tally.skipped += converted.skipped
+        for notice in converted.notices:
+            self.notes.warn(notice.code, notice.message)
         tally.count_bad(converted.bad)
         if self.reading.quarantine and converted.bad:
             self.drafts[QUARANTINE].add(quarantined(tally.file.name, converted.bad), source)
@@ -127,6 +130,7 @@ class Staging:
         self._columns |= dict.fromkeys(converted.batch_columns)
         limits.check_columns(tally.file.name, len(self._columns))
         self._paths_found |= converted.found
+        self._recoded |= converted.recoded
         if converted.batch_columns:
             is_tried = self.reading.mapping.is_saved or tally.earlier
             self._must_find_paths |= converted.has_fixed_columns or not is_tried
@@ -143,6 +147,7 @@ class Staging:
     def _check_paths_found(self) -> None:
         mapping = self.reading.mapping
         wanted = {path: f"--map {name}" for name, path in mapping.columns.items()}
+        wanted |= dict.fromkeys(mapping.wide, "--wide")
         wanted |= {} if mapping.is_saved else dict.fromkeys(mapping.dropped, "--drop")
         for path, option in wanted.items():
             if self._columns and path not in self._paths_found:
@@ -150,3 +155,6 @@ class Staging:
                 if self._must_find_paths and option != "--drop":
                     raise InputError("unknown_column", f"{self.tallies[-1].file.name}: {message}")
                 self.notes.warn("unknown_column", message)
+        for name in mapping.recodes.keys() - self._recoded if self._columns and not mapping.is_saved else ():
+            message = f"--recode: no record has a field '{name}'. Name a field, and not its column."
+            self.notes.warn("unknown_column", message)

@@ -32,7 +32,9 @@ def missing_field_error(file: str, name: str, kind: str, batch: Batch) -> InputE
     column = shlex.quote(f"{name}={likely_column(name, batch.names) or 'COLUMN'}")
     fix = f"Name one with --map {column}, or give every record a value with --set {name}=VALUE."
     if wrapper := _wrapper(batch):
-        fix = f"If the records are the list under '{wrapper}', save that list by itself."
+        fix = f"If the records are the list under '{wrapper}', add --records {shlex.quote(wrapper)}."
+    elif name == "provider" and batch.is_sheet and column.endswith("COLUMN"):
+        fix += " If each provider has a column of scores, name each with --wide COLUMN."
     fix += " For another program's log, see --from."
     if origin := next((origin for origin, signs in _SIGNS.items() if signs <= set(batch.names)), None):
         fix = f"It looks like another program's log: try --from {origin}."
@@ -52,6 +54,6 @@ def likely_column(name: str, columns: list[str], cutoff: float = 0.75) -> str | 
 
 
 def _wrapper(batch: Batch) -> str | None:
-    """The key under which a lone document, such as an API's reply, holds a list of objects."""
+    """The key under which the first record, such as an API's reply, holds a list of objects."""
     values = {name: str(batch.table[f"c{index}"][0]) for index, name in enumerate(batch.names)}
-    return next((n for n, value in values.items() if len(batch.table) == 1 and value.startswith('[{"')), None)
+    return next((n for n, value in values.items() if value.startswith('[{"')), None)

@@ -6,7 +6,9 @@ from gvss_cli.ingest.mapping import DateOrder, DecimalMark
 from gvss_cli.store.schema import FALSE_WORDS, NO_VALUE, NUMBER, TIME, TRUE_WORDS
 from gvss_cli.store.sql_text import literal, one_of
 
-_ABSENT = (*NO_VALUE, "none", "nat")
+# What databases, data frames and spreadsheets write for no value, and nobody would choose as a name.
+NULL_MARKERS = ("\\N", "\\\\N", "NULL", "<NA>", "NaT", "#N/A", "[NULL]", "(null)", "<null>")
+_ABSENT = (*NO_VALUE, *map(str.lower, NULL_MARKERS), "none", "nan")
 
 # 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
 _AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"

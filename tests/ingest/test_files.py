@@ -48,6 +48,9 @@ SAVED_AS = {
     "padded.csv": CSV.replace("\n", ",,\n"),
     "spaces.csv": CSV.replace(",", ", ").replace("é,  ", "é, "),
     "csv.gz": gzip.compress(CSV.encode()),
+    "utf-16.csv": CSV.encode("utf-16"),
+    "utf-16.jsonl.gz": gzip.compress(b"\xfe\xff" + JSONL.encode("utf-16-be")),
+    "doubled-returns.csv": CSV.replace("\n", "\r\r\n"),
     "clean.jsonl": JSONL,
     "bom-crlf.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "no-last-newline.jsonl": JSONL.rstrip(),
@@ -91,7 +94,7 @@ def test_an_ambiguous_value_is_refused_until_an_option_settles_it(gvss, content,
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CSV.encode("utf-16"), "UTF-16"),
+        (CSV.encode("utf-16-le"), "--encoding utf-16le"),
         (CSV.encode("cp1252"), "line 2: the line is not UTF-8"),
         (b'{"provider": "a"}\n{"provider": "caf\xe9"}\n', "line 2: the line is not UTF-8"),
         (b"PK\x03\x04 a workbook", "CSV UTF-8"),
@@ -148,11 +151,6 @@ def test_a_sheets_first_rows_settle_how_its_later_ones_are_read(gvss):
     appended(path, "\na;1,1;0;05/04/2026\n")
     gvss("ingest", path, code=0)
     assert rows("SELECT provider_version, month(time) FROM routing") == [("1.1", 3), ("1.1", 4), ("1.1", 4)]
-
-
-def test_records_wrapped_in_a_reply_are_refused_with_their_key(gvss):
-    path = saved("reply.json", json.dumps({"next": None, "data": RECORDS}))
-    assert "the list under 'data'" in gvss("ingest", path, code=4).err
 
 
 def test_an_empty_file_adds_nothing(gvss):

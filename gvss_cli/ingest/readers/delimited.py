@@ -1,12 +1,10 @@
 """CSV as spreadsheets save it. Every cell is read as text."""
 
 import csv
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,25 +13,26 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gvss_cli.core.errors import InputError
+from gvss_cli.core.results import Notice
 from gvss_cli.ingest import limits
-from gvss_cli.ingest.batch import BadRow, Batch, Piece, numbered
+from gvss_cli.ingest.batch import Batch, Piece, numbered
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_records import NOT_UTF8
+from gvss_cli.ingest.readers import csv_rows, sheets
+from gvss_cli.ingest.readers.csv_rows import Dialect, OpenRow
+from gvss_cli.ingest.readers.sheets import Row
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Block, Stream
 from gvss_cli.store.database import Database
-from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 _DELIMITERS = ",;\t|"
-_ROWS_SEARCHED_FOR_HEADER = 50
-_ROWS_LIKE_RECORDS = 3
 _RECENT_SECONDS = 60
-_UNCLOSED = "a quote is never closed. Close it, and double any quote inside a quoted cell"
-_STRAY_QUOTE = "text follows a closing quote. Double any quote inside a quoted cell"
+# A quoted cell may have a few lines that happen to look like rows, but not this many.
+_ROWS_PAST_A_QUOTE = 20
 
 
 class Header(NamedTuple):
+    file: str
     cells: list[str]
-    delimiter: str
+    dialect: Dialect
     end: int
 
     @property
@@ -42,118 +41,73 @@ class Header(NamedTuple):
         return max(index + 1 for index, cell in enumerate(self.cells) if cell.strip())
 
 
-class Row(NamedTuple):
-    """A row on the lines from `start` up to `stop`, counted from 0."""
-
-    start: int
-    stop: int
-    cells: list[str]
-    fault: str | None = None
-
-
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
-    """None comes before a last row that has no newline."""
+    """None comes before a last row that has not ended."""
     csv.field_size_limit(limits.LINE_BYTES)
     header = _find_header(stream, mapping)
     if header is None:
         return
-    has_grown = stream.size > 0
+    has_grown, stream.newline = stream.size > 0, header.dialect.newline
     stream.skip_to(header.end)
     opening = stream.opening[header.end : stream.opening.rfind(stream.newline) + 1]
     first_rows = _read(Block(1, opening), header).table
-    for block in stream.blocks(partial(_whole_rows, header.delimiter)):
+    whole_rows = partial(csv_rows.whole_rows, header.dialect)
+    for block in stream.blocks(whole_rows, partial(_never_closes, stream, header)):
         yield partial(_read_block, block, header, first_rows)
     if stream.pending and not (may_grow and _is_unfinished(stream, header, has_grown)):
         yield None
         yield partial(_read_block, stream.take(len(stream.pending)), header, first_rows)
 
 
+def _never_closes(stream: Stream, header: Header, data: bytes) -> bool:
+    """Whether the lines after an open quote, at the end of the file, are rows that its writer went on to."""
+    lines = header.dialect.lines(data)[1:]
+    later = (row for row in csv_rows.rows(lines, header.dialect.delimiter) if not row.is_blank)
+    are_full = [_is_full(row, header) for row in islice(later, 2 * _ROWS_PAST_A_QUOTE)]
+    stream.has_moved_on = any(are_full)
+    if sum(are_full) >= _ROWS_PAST_A_QUOTE:
+        return True
+    return any(are_full) and all(are_full) and (stream.is_idle or not stream.holds_last_line)
+
+
 def _is_unfinished(stream: Stream, header: Header, has_grown: bool) -> bool:
     """Many files lack a last newline. The row waits if it is short, or its log is known to be growing."""
-    lines = stream.pending.splitlines(keepends=True)
-    row = next(_rows(lines, header.delimiter))
+    lines = header.dialect.lines(stream.pending)
     if stream.holds_last_line or len(lines) > 1:
         return stream.holds_last_line
-    is_recent = time.time() - stream.file.path.stat().st_mtime < _RECENT_SECONDS
-    is_short = row.fault == _UNCLOSED or (any(row.cells) and len(row.cells) < header.width)
-    return is_short or (has_grown and is_recent and bool(stream.file.home))
+    row = next(csv_rows.rows(lines, header.dialect.delimiter))
+    is_short = isinstance(row, OpenRow) or (any(row.cells) and len(row.cells) < header.width)
+    return is_short or (has_grown and stream.idle_seconds < _RECENT_SECONDS and bool(stream.file.home))
 
 
 def _find_header(stream: Stream, mapping: Mapping) -> Header | None:
-    """The early row, under any delimiter, that names the most fields; failing that, the widest."""
+    """The best of the early rows, under any delimiter. None if there is none, or it is still being written."""
     opening = stream.opening.removeprefix(BYTE_ORDER_MARK)
     lines = opening.splitlines(keepends=True)
-    mapped = {loose(column) for column in mapping.columns.values()}
-
-    def merit(row: Row) -> tuple[int, int, int]:
-        names = {cell.strip() for cell in row.cells} - {""}
-        known = sum(
-            loose(name) in mapped or any(field_named(k, name) for k in RECORD_KINDS) for name in names
-        )
-        return known, len(names), -row.start
-
-    rows = [
-        (row, delimiter)
-        for delimiter in _DELIMITERS
-        for row in islice(_rows(lines, delimiter), _ROWS_SEARCHED_FOR_HEADER)
-        if any(cell.strip() for cell in row.cells)
-    ]
     if not opening.strip(b" \r\n" + _DELIMITERS.encode()):
         return None
-    if not rows or not (len(lines) > 1 or any(merit(row)[0] for row, _ in rows)):
+    if stream.holds_last_line and b"\n" not in opening and b"\r" not in opening:
+        return None
+    readings = {
+        delimiter: rows
+        for delimiter in _DELIMITERS
+        if (rows := [row for row in _early_rows(lines, delimiter) if row.filled])
+    }
+    merits = {mark: max(sheets.merit(row, mapping) for row in rows) for mark, rows in readings.items()}
+    if not readings or not (len(lines) > 1 or max(merits.values())[0]):
         raise InputError(
             "bad_header", f"{stream.file.name} is not JSON, Parquet, or CSV with a header. Name its columns."
         )
-    row, delimiter = max(rows, key=lambda found: merit(found[0]))
-    limits.check_columns(stream.file.name, len(row.cells))
-    above = [other for other, mark in rows if mark == delimiter and other.start < row.start]
-    if table := _table_above(row, above, lambda other: merit(other)[0]):
-        raise InputError(
-            "bad_header",
-            f"{stream.file.name}: line {row.start + 1} looks like the header, but there is a table above it, from "
-            f"line {table.start + 1}. Put the header first, and save each table as a file of its own.",
-        )
-    if row.fault:
-        raise InputError("bad_header", f"{stream.file.name}, line {row.start + 1}: {row.fault}.")
-    return Header(row.cells, delimiter, len(stream.opening) - len(opening) + sum(map(len, lines[: row.stop])))
+    delimiter = max(merits, key=merits.__getitem__)
+    row = sheets.header_among(stream.file.name, readings[delimiter], mapping)
+    end = sum(map(len, lines[: row.stop]))
+    ends_in_return = lines[row.stop - 1].endswith(b"\r") and not opening[end:].lstrip(b"\r").startswith(b"\n")
+    dialect = Dialect(delimiter, b"\r" if ends_in_return else b"\n")
+    return Header(stream.file.name, row.cells, dialect, len(stream.opening) - len(opening) + end)
 
 
-def _table_above(header: Row, above: list[Row], fields_named: Callable[[Row], int]) -> Row | None:
-    """Where records begin that would be skipped as a title: under an earlier header, or as full rows."""
-
-    def width(row: Row) -> int:
-        return sum(bool(cell.strip()) for cell in row.cells)
-
-    for row, below in pairwise(above):
-        if fields_named(row) >= min(2, width(row), width(header)) and width(below) >= width(row):
-            return row
-    last = above[-_ROWS_LIKE_RECORDS:]
-    is_table = len(last) == _ROWS_LIKE_RECORDS and last[0].start == header.start - len(last)
-    return last[0] if is_table and all(width(row) >= max(width(header), 2) for row in last) else None
-
-
-def _rows(lines: Sequence[bytes], delimiter: str) -> Iterator[Row]:
-    texts = (line.decode(errors="surrogateescape") for line in lines)
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while (start := reader.line_num) < len(lines):
-        cells, fault = [], None
-        try:
-            cells = next(reader)
-            "".join(cells).encode()
-        except csv.Error as error:
-            fault = _STRAY_QUOTE if "expected after" in str(error) else _UNCLOSED
-        except UnicodeEncodeError:
-            fault = NOT_UTF8
-        yield Row(start, reader.line_num, cells, fault)
-
-
-def _whole_rows(delimiter: str, data: bytes) -> int:
-    """The length of `data` without a last row that stops inside a quoted cell."""
-    if data.count(b'"') % 2 == 0:
-        return len(data)
-    lines = data.splitlines(keepends=True)
-    *_, last = _rows(lines, delimiter)
-    return sum(map(len, lines[: last.start])) if last.fault == _UNCLOSED else len(data)
+def _early_rows(lines: list[bytes], delimiter: str) -> Iterator[Row]:
+    return islice(csv_rows.rows(lines, delimiter), sheets.ROWS_SEARCHED_FOR_HEADER)
 
 
 def _read_block(block: Block, header: Header, first_rows: pa.Table, database: Database) -> Batch:
@@ -165,15 +119,16 @@ def _read(block: Block, header: Header) -> Batch:
 
 
 def _read_regular(block: Block, header: Header) -> Batch | None:
-    """The quick way, for a block in which every line is one full row."""
-    names = [f"c{index}" for index in range(len(header.cells))]
-    if block.data.count(b'"') % 2 or f'{header.delimiter} "'.encode() in block.data:
+    """The quick way, for a block in which every line is one full row, and no quote is out of place."""
+    names, delimiter = [f"c{index}" for index in range(len(header.cells))], header.dialect.delimiter
+    quotes = csv_rows.regular_quotes(block.data, delimiter)
+    if quotes is None or len(quotes) % 2:
         return None
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(block.data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block.data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
@@ -182,11 +137,11 @@ def _read_regular(block: Block, header: Header) -> Batch | None:
         return None
 
     def written(places: Sequence[int]) -> list[str]:
-        lines = block.data.splitlines()
-        return [lines[place].decode() for place in places]
+        lines = header.dialect.lines(block.data)
+        return [lines[place].decode().rstrip("\r\n") for place in places]
 
     lines = pa.array(np.arange(len(table)) + block.first_line)
-    return Batch(numbered(lines, table.columns), _names(header), written, delimiter=header.delimiter)
+    return Batch(numbered(lines, table.columns), sheets.column_names(header.cells), written, is_sheet=True)
 
 
 def _may_have_other_rows(table: pa.Table, header: Header) -> bool:
@@ -201,41 +156,50 @@ def _may_have_other_rows(table: pa.Table, header: Header) -> bool:
 
 
 def _read_row_by_row(block: Block, header: Header) -> Batch:
-    lines = block.data.splitlines(keepends=True)
+    lines, delimiter = header.dialect.lines(block.data), header.dialect.delimiter
     width, columns = header.width, len(header.cells)
-    good, bad, skipped = [], [], Counter[str]()
+    notices: list[Notice] = []
 
     def text_of(row: Row) -> str:
         return b"".join(lines[row.start : row.stop]).decode(errors="backslashreplace").rstrip("\r\n")
 
-    for row in _rows(lines, header.delimiter):
-        if not row.fault and not "".join(row.cells).strip():
-            continue
-        if fault := row.fault or _ragged(row.cells, width, columns):
-            bad.append(BadRow(block.first_line + row.start, None, fault, text_of(row)))
-        elif [row.cells[0].lstrip("\ufeff"), *row.cells[1:]] == header.cells:
-            skipped["repeated_header"] += 1
-        else:
-            good.append(row)
+    def checked(row: Row) -> Row:
+        if row.stop > row.start + 1 and not notices and _holds_rows(lines[row.start : row.stop], header):
+            notices.append(_rows_in_a_cell(header.file, block.first_line + row.start, row.stop - row.start))
+        if row.fault or width <= len(row.cells) <= columns or row.is_blank:
+            return row
+        return row._replace(fault=_ragged(row.cells, width, columns))
 
-    def written(places: Iterable[int]) -> list[str]:
-        return [text_of(good[place]) for place in places]
-
-    padded = [row.cells + [""] * (columns - len(row.cells)) for row in good]
-    table = numbered(
-        pa.array([block.first_line + row.start for row in good], pa.int64()),
-        [pa.array([cells[index] for cells in padded], pa.string()) for index in range(columns)],
+    batch = sheets.batch_of(
+        map(checked, csv_rows.rows(lines, delimiter)), header.cells, block.first_line, text_of
     )
-    return Batch(table, _names(header), written, bad, skipped, header.delimiter)
+    return replace(batch, notices=notices)
+
+
+def _holds_rows(lines: list[bytes], header: Header) -> bool:
+    """Whether each later line of a row would be a row by itself, as between two quotes that are both stray."""
+    delimiter = header.dialect.delimiter.encode()
+    return header.width > 2 and all(line.count(delimiter) >= header.width - 1 for line in lines)
+
+
+def _rows_in_a_cell(file: str, line: int, count: int) -> Notice:
+    return Notice(
+        "rows_in_a_cell",
+        f"{file}, lines {line} to {line + count - 1} were read as one row, since a quoted cell spans them, but "
+        "each looks like a row. If they are, double the stray quotes and put their cells in quotes.",
+    )
+
+
+def _is_full(row: Row, header: Header) -> bool:
+    return not (row.fault or _ragged(row.cells, header.width, len(header.cells)))
 
 
 def _ragged(cells: list[str], width: int, columns: int) -> str | None:
+    count = f"the row has {len(cells)} cells and the header {width}"
     if len(cells) < width:
-        return f"the row has {len(cells)} cells and the header {width}. Add the missing ones, even if empty"
-    if len(cells) > width and "".join(cells[columns:]).strip():
-        return f"the row has {len(cells)} cells and the header {width}. Quote any cell that holds a delimiter"
-    return None
-
-
-def _names(header: Header) -> list[str]:
-    return [cell.strip() or f"column_{index + 1}" for index, cell in enumerate(header.cells)]
+        return f"{count}. Add the missing ones, even if empty"
+    if not "".join(cells[columns:]).strip():
+        return None
+    if "\r" in "".join(cells):
+        return f"{count}. It has a carriage return with no line feed: end every line as the header ends"
+    return f"{count}. Quote any cell that holds a delimiter"

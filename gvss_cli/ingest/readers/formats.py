@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import delimited, json_documents, json_lines, parquet
+from gvss_cli.ingest.readers import delimited, json_documents, json_lines, json_tables, parquet, workbooks
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
 
 _READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]] = {
@@ -15,7 +16,10 @@ _READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]
     Origin.JSON: json_documents.pieces,
     Origin.CSV: delimited.pieces,
     Origin.PARQUET: parquet.pieces,
+    Origin.XLSX: workbooks.pieces,
 }
+# Each line of such a file is a record, even while it has only one.
+_LINES = (".jsonl", ".ndjson", ".log")
 
 
 def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
@@ -23,16 +27,36 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | N
     form = _format_of(stream, mapping)
     if mapping.origin in documents.IMPORTERS:
         return documents.pieces(stream, mapping, may_grow, by_line=form is not Origin.JSON)
+    if form in (Origin.JSON, Origin.JSONL) and mapping.records != json_tables.WHOLE:
+        if mapping.records:
+            return json_tables.pieces(stream, json_documents.documents(stream, may_grow), mapping)
+        if (rows := _rows_inside(stream, mapping)) is not None:
+            stream.take(len(stream.pending))
+            return json_documents.as_pieces(stream.file.name, iter(rows), mapping)
     pieces = _READERS[form](stream, mapping, may_grow)
     if mapping.origin is Origin.OBD:
         return (piece and partial(open_bandit.read, piece, mapping) for piece in pieces)
     return pieces
 
 
+def _rows_inside(stream: Stream, mapping: Mapping) -> list[json_documents.Document] | None:
+    suffixes = "".join(Path(stream.file.name.lower()).suffixes)
+    if stream.size or mapping.origin is Origin.JSONL or any(suffix in suffixes for suffix in _LINES):
+        return None
+    document = json_documents.only_document(stream)
+    return json_tables.rows_inside(stream.file.name, document, mapping) if document else None
+
+
 def _format_of(stream: Stream, mapping: Mapping) -> Origin:
     if stream.opening.startswith(b"PAR1") or mapping.origin is Origin.PARQUET:
         return Origin.PARQUET
-    _refuse_binary(stream)
+    if stream.opening.startswith(workbooks.SIGNATURES) or mapping.origin is Origin.XLSX:
+        return Origin.XLSX
+    if b"\0" in stream.opening[:8]:
+        raise InputError(
+            "cannot_read",
+            f"{stream.file.name} is not UTF-8 text. If it is UTF-16, add --encoding utf-16le or --encoding utf-16be.",
+        )
     name = stream.file.name.lower().removesuffix(".gz").removesuffix(".zst")
     text = stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip()
     if mapping.origin in (Origin.CSV, Origin.OBD):
@@ -53,13 +77,3 @@ def _is_spread_out(text: bytes) -> bool:
     except (ValueError, RecursionError):
         return False
     return end > len(first_line) or first_line[end:].lstrip().startswith((b"{", b","))
-
-
-def _refuse_binary(stream: Stream) -> None:
-    if stream.opening.startswith(b"PK\x03\x04"):
-        fix = "is a zip archive or a workbook. Unpack it, or save the sheet as 'CSV UTF-8'"
-    elif stream.opening.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in stream.opening[:8]:
-        fix = "is not UTF-8 text; it may be UTF-16. Save it as UTF-8"
-    else:
-        return
-    raise InputError("cannot_read", f"{stream.file.name} {fix}.")

@@ -29,8 +29,11 @@ class Document(NamedTuple):
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
-    for some in in_groups(documents(stream, may_grow)):
-        yield partial(_read, stream.file.name, some, mapping)
+    return as_pieces(stream.file.name, documents(stream, may_grow), mapping)
+
+
+def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
+    return (partial(_read, file, some, mapping) for some in in_groups(records))
 
 
 def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
@@ -64,6 +67,31 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
         )
 
 
+def only_document(stream: Stream) -> Document | None:
+    """The object that is all of a file, if it is one. Nothing is taken from the stream."""
+    while True:
+        data = stream.pending.removeprefix(BYTE_ORDER_MARK)
+        text = data.decode("latin-1")
+        start = _past_separators(text, 0)
+        if not text.startswith("{", start):
+            return None
+        try:
+            end = DECODER.raw_decode(text, start)[1]
+        except (ValueError, RecursionError) as error:
+            if not _is_cut_short(text, error):
+                return None
+            end = None
+        if end and data[end:].strip():
+            return None
+        if len(data) > limits.LINE_BYTES or not stream.fill():
+            is_whole = end and stream.is_drained
+            return Document(1 + text.count("\n", 0, start), data[start:end]) if is_whole else None
+
+
+def _is_cut_short(text: str, error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(text, error.pos))
+
+
 class _Splitter:
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
@@ -91,7 +119,7 @@ class _Splitter:
         except RecursionError:
             raise limits.too_deep(self.stream.file.name, line) from None
         except json.JSONDecodeError as error:
-            if _CUT_SHORT.fullmatch(text, error.pos):
+            if _is_cut_short(text, error):
                 return None
             line, fault = self.stream.line + error.lineno - 1, syntax_fault(error)
         except ValueError:

@@ -18,7 +18,7 @@ from gvss_cli.store.database import Database
 from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named, loose
 from gvss_cli.store.sql_text import json_pointer, literal
 
-NOT_UTF8 = "the line is not UTF-8 text. Save the file as UTF-8 (in Excel, as 'CSV UTF-8')"
+NOT_UTF8 = "the line is not UTF-8 text. Name the file's encoding, as with --encoding windows-1252, or save it as UTF-8"
 _SAMPLE_STEP = 97
 
 

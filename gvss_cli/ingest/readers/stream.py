@@ -1,12 +1,14 @@
-"""A file's bytes, decompressed, with a running hash of those that were taken."""
+"""A file's bytes, decompressed and in UTF-8, with a running hash of those that were taken."""
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import webencodings
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
@@ -14,7 +16,10 @@ from gvss_cli.ingest.inputs import Input
 
 BLOCK_BYTES = 16 << 20
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+# A writer that has been silent for this long is not in the middle of a line.
+IDLE_SECONDS = 3600
 _OPENING_BYTES = 1 << 20
+_BINARY = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -24,20 +29,26 @@ class Block(NamedTuple):
 
 
 class Stream:
-    def __init__(self, file: Input) -> None:
+    def __init__(self, file: Input, encoding: str | None = None) -> None:
         self.file = file
         self.size = 0
         self.line = 1
         self.holds_last_line = False
+        # Whether whole rows follow the one that is held back.
+        self.has_moved_on = False
+        self.is_drained = False
         self._hash = hashlib.sha256()
         self._raw = file.path.open("rb")
         magic = self._raw.peek(4)
         self.codec = next((codec for start, codec in _CODECS.items() if magic.startswith(start)), None)
         self._bytes = pa.CompressedInputStream(self._raw, self.codec) if self.codec else self._raw
+        opening = self._read(_OPENING_BYTES)
+        label = encoding if encoding and not opening.startswith(_BINARY) else "utf-8"
+        # A byte-order mark overrules the label. UTF-8 is left as it is, for the readers to check line by line.
+        self._encoding: str = webencodings.decode(opening[:3], label)[1].name
+        self._decoder = webencodings.IncrementalDecoder(label, "strict")
         # Read, but not yet taken.
-        self.pending = b""
-        self.fill(_OPENING_BYTES)
-        self.opening = self.pending
+        self.pending = self.opening = self._in_utf8(opening)
         self.newline = b"\r" if b"\r" in self.opening and b"\n" not in self.opening else b"\n"
 
     def close(self) -> None:
@@ -51,17 +62,42 @@ class Stream:
     def share_read(self) -> float:
         return self._raw.tell() / max(os.fstat(self._raw.fileno()).st_size, 1)
 
+    @property
+    def idle_seconds(self) -> float:
+        return time.time() - os.fstat(self._raw.fileno()).st_mtime
+
+    @property
+    def is_idle(self) -> bool:
+        return self.idle_seconds >= IDLE_SECONDS
+
     def fill(self, count: int | None = None) -> bool:
-        """Read on. False at the end of the file."""
+        """Read on. False at the end of the file, as it was when first reached: a busy log has no other."""
+        more = b"" if self.is_drained else self._read(count or BLOCK_BYTES)
+        self.pending += self._in_utf8(more)
+        return bool(more)
+
+    def _read(self, count: int) -> bytes:
         try:
-            more = self._bytes.read(count or BLOCK_BYTES)
+            more: bytes = self._bytes.read(count)
         except (OSError, pa.ArrowException) as error:
             cause = f"is not whole {self.codec} data" if self.codec else "cannot be read"
             raise InputError(
                 "cannot_read", f"{self.file.name} {cause} ({error}). Copy it again, once it is complete."
             ) from None
-        self.pending += more
-        return bool(more)
+        self.is_drained = len(more) < count
+        return more
+
+    def _in_utf8(self, data: bytes) -> bytes:
+        if self._encoding == "utf-8":
+            return data
+        try:
+            text: str = self._decoder.decode(data, final=self.is_drained)
+        except UnicodeError:
+            raise InputError(
+                "cannot_read",
+                f"{self.file.name} is not {self._encoding} text throughout. Check --encoding, or save it as UTF-8.",
+            ) from None
+        return text.encode()
 
     def take(self, count: int) -> Block:
         data, self.pending = self.pending[:count], self.pending[count:]
@@ -76,15 +112,28 @@ class Stream:
         while self.size < size and (self.pending or self.fill(min(size - self.size, BLOCK_BYTES))):
             self.take(size - self.size)
 
-    def blocks(self, whole_records: Callable[[bytes], int] | None = None) -> Iterator[Block]:
-        """Blocks of whole lines, cut back to `whole_records` bytes. What is left at the end stays pending."""
-        is_open = True
-        while is_open:
-            is_open = self.fill()
-            first_end = self.pending.find(self.newline)
-            end = self.pending.rfind(self.newline) + 1
-            end = whole_records(self.pending[:end]) if whole_records else end
-            if (first_end if end else len(self.pending)) > limits.LINE_BYTES:
+    def blocks(
+        self,
+        whole_records: Callable[[bytes], int] = len,
+        is_broken: Callable[[bytes], bool] = lambda lines: False,
+    ) -> Iterator[Block]:
+        """Blocks of whole lines, cut back to `whole_records` bytes. What is left at the end stays pending.
+
+        A record that outruns the limit, or that `is_broken` at the end of the file, gives up its first line.
+        """
+        reach = BLOCK_BYTES
+        while True:
+            while len(self.pending) < reach and self.fill(reach - len(self.pending)):
+                pass
+            lines = self.pending[: self.pending.rfind(self.newline, 0, reach) + 1]
+            end, is_at_end = whole_records(lines), len(self.pending) < reach
+            if not end and not is_at_end and reach <= limits.LINE_BYTES:
+                reach = min(2 * reach, limits.LINE_BYTES + 1)
+                continue
+            if not end and is_at_end and not (lines and is_broken(lines)):
+                return
+            if not lines:
                 raise limits.line_too_long(self.file.name, self.line)
-            if end:
-                yield self.take(end)
+            end, reach = end or lines.index(self.newline) + 1, BLOCK_BYTES
+            del lines
+            yield self.take(end)

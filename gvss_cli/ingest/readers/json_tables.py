@@ -1,0 +1,269 @@
+"""Rows inside one JSON document: listed, keyed by name, or given as columns and data."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.text import listed
+from gvss_cli.ingest import nesting
+from gvss_cli.ingest.batch import Piece
+from gvss_cli.ingest.binding import path_steps
+from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers import json_documents
+from gvss_cli.ingest.readers.json_documents import DECODER, Document
+from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
+
+WHOLE = "."
+_BETWEEN = re.compile(r"[ \t\r\n,:]*")
+_SUBJECTS, _SCORES = {"provider", "routing_id", "action"}, {"reward", "accepted", "quality_metrics"}
+# What a document may say once, of all of its rows.
+_SHARED = {"provider", "provider_version", "evaluator", "evaluator_version", "task_cell", "traffic", "time"}
+
+
+class Node(NamedTuple):
+    """A value and its text, which keeps numbers as they were written. Latin-1 has one character per byte."""
+
+    line: int
+    text: str
+    value: Any
+
+    def children(self) -> Iterator[tuple[str, "Node"]]:
+        if not isinstance(self.value, dict | list):
+            return
+        text, line, counted_to, end, index = self.text, self.line, 0, 1, 0
+        while (start := _next_value(text, end)) < len(text) - 1:
+            key = str(index)
+            if isinstance(self.value, dict):
+                end = DECODER.raw_decode(text, start)[1]
+                key = json.loads(text[start:end].encode("latin-1").decode(errors="replace"))
+                start = _next_value(text, end)
+            value, end = DECODER.raw_decode(text, start)
+            line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
+            yield key, Node(line, text[start:end], value)
+
+
+class Row(NamedTuple):
+    line: int
+    # Each key, with the text of its value.
+    members: list[tuple[str, str]]
+
+
+class Table(NamedTuple):
+    path: str
+    rows: list[Row]
+
+    @property
+    def names(self) -> set[str]:
+        return {name for row in self.rows for name, _ in row.members}
+
+
+def pieces(stream: Stream, documents: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
+    """The rows at --records in each of a file's documents."""
+    file = stream.file.name
+    rows = (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
+    return json_documents.as_pieces(file, rows, mapping)
+
+
+def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Document] | None:
+    """The rows of a file's only document, or None if it is a record itself."""
+    root = _root(file, document)
+    own = _fields({key for key, node in root.children() if not _is_table_of_columns(node, root)}, mapping)
+    if own & _SUBJECTS and own & _SCORES:
+        return None
+    tables = list(_tables(file, root, "", mapping))
+    tables = [table for table in tables if any(map(mapping.wants, table.names))] or tables
+    if own & (_SUBJECTS | _SCORES):
+        tables = [table for table in tables if table.path and _fields(table.names, mapping) & _SCORES]
+    paths = [table.path or "*" for table in tables] + [WHOLE] * bool(tables and own & _SCORES)
+    if len(paths) > 1:
+        raise InputError(
+            "several_tables",
+            f"{file} has records in several places: {listed(paths)}. Choose one with --records PATH, in which "
+            "* stands for every key.",
+        )
+    return _documents(root, tables[0].rows, mapping) if tables else None
+
+
+def _root(file: str, document: Document) -> Node:
+    nesting.check_text(file, *document)
+    text = document.text.decode("latin-1")
+    return Node(document.line, text, DECODER.decode(text))
+
+
+def _fields(names: set[str], mapping: Mapping) -> set[str]:
+    """The fields that columns of these names give."""
+    written = set(map(loose, names))
+    mapped = {f for f, path in mapping.columns.items() if {loose(path), loose(path_steps(path)[0])} & written}
+    mapped |= {"reward"} if written & set(map(loose, mapping.wide)) else set()
+    heads = {name.partition(".")[0] for name in names | mapped}
+    return {field for name in heads for kind in RECORD_KINDS if (field := field_named(kind, name))}
+
+
+def _is_table_of_columns(node: Node, parent: Node) -> bool:
+    """Whether it is one of several columns, and so no value of a record."""
+    kinds = set(map(type, parent.value.values()))
+    return isinstance(node.value, list) or (kinds == {dict} and _share_keys(parent))
+
+
+def _share_keys(node: Node) -> bool:
+    return bool(set.intersection(*map(set, node.value.values())))
+
+
+def _tables(file: str, node: Node, path: str, mapping: Mapping) -> Iterator[Table]:
+    if rows := _rows_of(file, node, mapping):
+        yield (table := Table(path, rows))
+        if isinstance(node.value, list) or any(map(mapping.wants, table.names - {"key"})):
+            return
+    if isinstance(node.value, dict):
+        # pandas lists a table's columns under `schema`, beside its `data`.
+        for key, child in node.children():
+            if not (key == "schema" and "data" in node.value):
+                yield from _tables(file, child, f"{path}.{key}" if path else key, mapping)
+
+
+def _rows_of(file: str, node: Node, mapping: Mapping) -> list[Row] | None:
+    """The rows of a value that has one of a table's shapes."""
+    value = node.value
+    if not value or not isinstance(value, dict | list):
+        return None
+    kinds = set(map(type, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, list):
+        if kinds == {list} and any(isinstance(name, str) and mapping.wants(name) for name in value[0]):
+            header, *rows = (child for _, child in node.children())
+            return _under(file, header, rows)
+        return [_as_row(file, child) for _, child in node.children()] if dict in kinds else None
+    if isinstance(value.get("columns"), list) and (
+        key := next((k for k in ("data", "rows") if k in value), None)
+    ):
+        children = dict(node.children())
+        if isinstance(value[key], list) and all(isinstance(row, list) for row in value[key]):
+            return _under(file, children["columns"], [row for _, row in children[key].children()])
+    if kinds == {list} and not any(
+        isinstance(item, dict) for column in value.values() for item in column[:1]
+    ):
+        return _from_columns(file, node) if any(map(mapping.wants, value)) else None
+    if kinds == {dict} and _share_keys(node):
+        inner = {name for child in value.values() for name in child}
+        if _as_columns(set(value), mapping) > _as_columns(inner, mapping):
+            return _from_columns(file, node)
+        return [_keyed(_as_row(file, child), [key]) for key, child in node.children()]
+    if not kinds & {dict, list} and mapping.wants("value") and "value" not in value:
+        return [
+            Row(child.line, [("key", json.dumps(key)), ("value", child.text)])
+            for key, child in node.children()
+        ]
+    return None
+
+
+def _as_columns(names: set[str], mapping: Mapping) -> tuple[int, bool]:
+    """How much these look like the names of columns, and not of rows."""
+    return sum(map(mapping.wants, names)), not all(map(str.isdecimal, names))
+
+
+def _as_row(file: str, node: Node) -> Row:
+    if not isinstance(node.value, dict):
+        raise _misshapen(
+            file, node, "this is not a record, as its neighbours are. Make it an object, or remove it"
+        )
+    return Row(node.line, [(key, child.text) for key, child in node.children()])
+
+
+def _keyed(row: Row, keys: list[str]) -> Row:
+    members = list(row.members)
+    for key in keys:
+        name = "key"
+        while name in dict(members):
+            name += "_"
+        members.append((name, json.dumps(key)))
+    return Row(row.line, members)
+
+
+def _under(file: str, header: Node, rows: list[Node]) -> list[Row]:
+    columns = [
+        json.loads(node.text.encode("latin-1").decode(errors="replace")) for _, node in header.children()
+    ]
+    names = [str(column.get("name") if isinstance(column, dict) else column) for column in columns]
+    for row in (row for row in rows if len(row.value) != len(names)):
+        raise _misshapen(
+            file, row, f"a row has {len(row.value)} values for {len(names)} columns. Give each one"
+        )
+    return [Row(row.line, [(names[int(i)], cell.text) for i, cell in row.children()]) for row in rows]
+
+
+def _from_columns(file: str, node: Node) -> list[Row]:
+    if len({len(column) for column in node.value.values() if isinstance(column, list)}) > 1:
+        raise _misshapen(file, node, "these lists are not of one length, as columns are. See --records")
+    rows: dict[str, Row] = {}
+    for name, column in node.children():
+        for key, cell in column.children():
+            rows.setdefault(key, Row(cell.line, [])).members.append((name, cell.text))
+    are_named = not all(map(str.isdecimal, rows))
+    return [_keyed(row, [key] * are_named) for key, row in rows.items()]
+
+
+def _rows_named(file: str, root: Node, mapping: Mapping) -> list[Document]:
+    steps = path_steps(str(mapping.records))
+    rows = []
+    for keys, node in _at(file, root, steps, [], mapping):
+        found = _rows_of(file, node, mapping)
+        if found is None and steps[-1] == "*" and not isinstance(node.value, dict | list):
+            found = [Row(node.line, [("value", node.text)])]
+        elif found is None and node.value not in ([], {}, None):
+            if not isinstance(node.value, dict):
+                raise _misshapen(
+                    file, node, f"--records {mapping.records} holds no records. Name another path"
+                )
+            found = [_as_row(file, node)]
+        rows += [_keyed(row, keys) for row in found or ()]
+    return _documents(root, rows, mapping)
+
+
+def _at(
+    file: str, node: Node, steps: list[str], keys: list[str], mapping: Mapping
+) -> Iterator[tuple[list[str], Node]]:
+    """Each value at a path, with the keys that its stars stood for. A key may itself have dots."""
+    if not steps:
+        yield keys, node
+        return
+    if steps[0] == "*":
+        for key, child in node.children():
+            yield from _at(file, child, steps[1:], [*keys, key], mapping)
+        return
+    children = dict(node.children())
+    for count in range(len(steps), 0, -1):
+        if inner := children.get(".".join(steps[:count])):
+            yield from _at(file, inner, steps[count:], keys, mapping)
+            return
+    raise _misshapen(
+        file,
+        node,
+        f"--records {mapping.records}: there is no '{steps[0]}' here, only {listed(children) or 'a value'}",
+    )
+
+
+def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
+    shared = [
+        (key, node.text)
+        for key, node in root.children()
+        if not isinstance(node.value, dict | list) and _fields({key}, mapping) & _SHARED
+    ]
+
+    def as_document(row: Row) -> Document:
+        own = {loose(name) for name, _ in row.members} if shared else set()
+        members = [*row.members, *(member for member in shared if loose(member[0]) not in own)]
+        text = ", ".join(f"{json.dumps(name)}: {value}" for name, value in members)
+        return Document(row.line, f"{{{text}}}".encode("latin-1"))
+
+    return list(map(as_document, rows))
+
+
+def _next_value(text: str, start: int) -> int:
+    match = _BETWEEN.match(text, start)
+    return match.end() if match else start
+
+
+def _misshapen(file: str, node: Node, fault: str) -> InputError:
+    return InputError("bad_json", f"{file}, line {node.line}: {fault}.")
