@@ -30,7 +30,7 @@ class Drop:
     times_fewer: float
 
     def simulate(self, runs: int) -> tuple[Floats, Floats]:
-        """In each run, the records of each version in a cell by the time gvss fails it, and T6 does."""
+        """In each run, the records of each version in a cell by the time gvss fails it, and Hoeffding's test does."""
         ours, theirs = np.transpose(trials(self._trial, self, runs))
         return ours, theirs
 
@@ -100,7 +100,7 @@ def tables(runs: int) -> Iterator[str]:
         rows.append(
             [case, drop.margin, median(ours), median(theirs), fewer, target, outcome(fewer.value >= target)]
         )
-    header = ["Drop", "Margin", "gvss", "T6", "Times fewer", "Target", ""]
+    header = ["Drop", "Margin", "gvss", "Hoeffding's test", "Times fewer", "Target", ""]
     yield table("Median live records, a version and cell, to catch a drop in 1 of 12 cells", header, rows)
     rates = {case: pass_rate(case, runs) for case in EQUALS}
     rows = [[case, passed, outcome(passed.value >= _PASS_RATE)] for case, passed in rates.items()]
