@@ -3,13 +3,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test lint install-check bench samples docs
+.PHONY: demo test test-slow lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -n auto -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
