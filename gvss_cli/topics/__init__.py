@@ -1,0 +1,1 @@
+"""Topics: clusters of prompts by meaning. They need the extra gvss[topics]."""

@@ -1,0 +1,116 @@
+"""A sentence-embedding model in ONNX form, from the Hugging Face hub or from a folder."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gvss_cli.core.errors import InputError, UsageError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_TOKENIZER, _WEIGHTS = "tokenizer.json", "onnx/model.onnx"
+_NEEDS = f"It needs {_TOKENIZER}, and {_WEIGHTS} or model.onnx."
+_MOST_TOKENS = 128
+
+Vectors = NDArray[np.float16]
+
+
+def require_extra() -> None:
+    is_there = all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
+    # Another package may have brought an older `tokenizers`, whose interface differs.
+    if not is_there or version("tokenizers").startswith("0."):
+        raise UsageError("missing_extra", "--topics needs an extra: pip install 'gvss[topics]'.")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    tokenizer_file: Path
+    weights_file: Path
+
+    @classmethod
+    def named(cls, name: str, progress: Callable[[str], None]) -> Self:
+        folder = Path(name).expanduser()
+        if not folder.exists() and name.count("/") == 1 and name[0].isalnum():
+            return cls(name, *(_from_hub(name, file, progress) for file in (_TOKENIZER, _WEIGHTS)))
+        weights = [path for path in (folder / _WEIGHTS, folder / "model.onnx") if path.is_file()]
+        if not weights or not (folder / _TOKENIZER).is_file():
+            raise InputError(
+                "no_topics_model",
+                f"'{name}' is neither a model's folder nor a name on the hub, such as {DEFAULT_MODEL}. {_NEEDS}",
+            )
+        return cls(name, folder / _TOKENIZER, weights[0])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the files, since a name may come to mean another model."""
+        digest = hashlib.sha256(str(_MOST_TOKENS).encode())
+        for path in (self.tokenizer_file, self.weights_file):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:16]
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """The mean of each text's token vectors, at length 1. Texts of like length make a quicker batch."""
+        with self._explained():
+            encoded = [self._tokenizer.encode(text).ids for text in texts]
+            longest = max(map(len, encoded))
+            ids = np.array([own + [0] * (longest - len(own)) for own in encoded], np.int64)
+            mask = (np.arange(longest) < [[len(own)] for own in encoded]).astype(np.int64)
+            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            tokens = self._session.run(
+                None, {item.name: inputs[item.name] for item in self._session.get_inputs()}
+            )
+            sums = np.einsum("ptd,pt->pd", tokens[0], mask.astype(np.float32))
+        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9), np.float16)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        library = import_module("tokenizers")
+        tokenizer = library.Tokenizer.from_file(str(self.tokenizer_file))
+        tokenizer.padding, tokenizer.truncation = None, library.Truncation(_MOST_TOKENS)
+        return tokenizer.compile()
+
+    @cached_property
+    def _session(self) -> Any:
+        runtime = import_module("onnxruntime")
+        runtime.disable_telemetry_events()
+        return runtime.InferenceSession(str(self.weights_file), providers=["CPUExecutionProvider"])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        # Both libraries raise plain Exceptions.
+        except Exception as error:
+            raise InputError(
+                "bad_topics_model",
+                f"{self.name} cannot be run as a sentence-embedding model: {str(error).strip().rstrip('.')}. "
+                f"Its files may be damaged; {DEFAULT_MODEL} is one that works.",
+            ) from None
+
+
+def _from_hub(name: str, file: str, progress: Callable[[str], None]) -> Path:
+    """A file that was fetched once is not asked for again, so later runs need no network and agree."""
+    hub = import_module("huggingface_hub")
+    with suppress(OSError, ValueError):
+        return Path(hub.hf_hub_download(name, file, local_files_only=True))
+    progress(f"Fetching {name} ({file})")
+    try:
+        return Path(hub.hf_hub_download(name, file))
+    # Its errors have no base in common, and those of its HTTP client pass through.
+    except Exception as error:
+        raise InputError(
+            "no_topics_model",
+            f"Cannot fetch {file} of {name} from the Hugging Face hub: {str(error).strip().partition(chr(10))[0]} "
+            f"Check the name and the network, or give a model's folder with --topics-model. {_NEEDS}",
+        ) from None
