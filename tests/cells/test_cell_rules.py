@@ -102,6 +102,23 @@ def test_a_record_with_no_prompt_keeps_its_logged_cell(gvss):
     assert found["excluded"] == {"other_encoder": 1}
 
 
+def test_models_go_stale_when_the_rules_change_and_not_when_their_layout_does(gvss):
+    def statuses(code):
+        return {model["status"] for model in gvss.json("stale", code=code)["models"]}
+
+    gvss.ingest(routed(600))
+    for rules in ("", RULES, RULES.replace("sign", "signs?"), 'cells = "traits"'):
+        gvss.configure(rules)
+        if rules:
+            assert statuses(1) == {"stale"}
+        gvss("fit", code=0)
+        gvss("fit", "policy", code=0)
+        gvss.configure(rules.replace('"pro", "team"', '"team", "pro"') + "\n# A comment")
+        assert statuses(0) == {"valid"}
+    gvss.configure("")
+    assert by("kind", gvss.json("stale", code=1)["models"])["policy"]["status"] == "stale"
+
+
 def test_a_field_that_no_record_has_is_named(gvss):
     gvss.ingest(routed(20))
     gvss.configure(RULES.replace("tier", "teir"))
