@@ -10,15 +10,22 @@ if TYPE_CHECKING:
     from gvss_cli.api.drift_test import DriftTestResult, compare
     from gvss_cli.api.result import Result
     from gvss_cli.api.store import Store, open
+    from gvss_cli.router.choice import Choice
+    from gvss_cli.router.offers import NoProviderError
+    from gvss_cli.router.router import Router, RouterStatus
 
 __all__ = [
+    "Choice",
     "DriftTestResult",
     "Exit",
     "GvssError",
     "InputError",
     "NoEvidenceError",
+    "NoProviderError",
     "Notice",
     "Result",
+    "Router",
+    "RouterStatus",
     "Store",
     "UsageError",
     "Verdict",
@@ -28,16 +35,25 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    # These need DuckDB and numpy, so they are loaded on first use.
-    _MODULES = {"Store": "store", "open": "store", "Result": "result", "compare": "drift_test"}
-    _MODULES["DriftTestResult"] = "drift_test"
+    # Loaded on first use: the API needs DuckDB and numpy, and the router must not.
+    _MODULES = {
+        "Store": "api.store",
+        "open": "api.store",
+        "Result": "api.result",
+        "compare": "api.drift_test",
+        "DriftTestResult": "api.drift_test",
+        "Choice": "router.choice",
+        "NoProviderError": "router.offers",
+        "Router": "router.router",
+        "RouterStatus": "router.router",
+    }
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
         if name not in _MODULES:
             raise AttributeError(f"module 'gvss' has no attribute '{name}'")
-        return getattr(import_module(f"gvss_cli.api.{_MODULES[name]}"), name)
+        return getattr(import_module(f"gvss_cli.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

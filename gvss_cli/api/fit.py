@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
@@ -8,15 +8,21 @@ from gvss_cli.api.diagnostic_options import DiagnosticFitOptions, SearchOptions,
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import CandidateOptions, ChoiceOptions, FileOption, LimitOptions, RewardOptions
 from gvss_cli.api.record_kinds import from_both_kinds
-from gvss_cli.api.result import Result
+from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.capability.fit import fit_capability
-from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.capability.limits import Caps
+from gvss_cli.core.errors import Exit, GvssError, NoEvidenceError, UsageError
+from gvss_cli.core.locations import located
 from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import EXIT_CODES, Json, Verdict
+from gvss_cli.core.sealing import artifact_text
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.models.registry import Fitted, Registry
-from gvss_cli.render.pages.fit import fit_page
+from gvss_cli.policy.values import JudgedPolicy
+from gvss_cli.render.pages.fit import fit_page, release_page
+from gvss_cli.store.publishing import publish_text
 
 _POLICIES = "Policies"
 # An artifact's probabilities have six decimals.
@@ -39,6 +45,20 @@ class PolicyOptions(TypedDict, total=False):
     holdout: Annotated[
         float | None, Option("Keep this share of the records back, for ope.", "SHARE", _POLICIES, 0, 0.99)
     ]
+    publish: Annotated[
+        FileOption | None,
+        Option("Replace this file, or this object in a bucket, with the policy.", "PATH", _POLICIES),
+    ]
+    require_gain: Annotated[
+        float | None,
+        Option(
+            "Publish, and exit 0, only if held-back records prove this gain; --holdout is then 0.3 by default.",
+            "GAIN",
+            _POLICIES,
+            -1e12,
+            1e12,
+        ),
+    ]
 
 
 class FitOptions(DiagnosticFitOptions, PolicyOptions, ChoiceOptions):
@@ -49,6 +69,11 @@ class FitOptions(DiagnosticFitOptions, PolicyOptions, ChoiceOptions):
 class FitResult(Result):
     KIND = "fit"
     models: list[Fitted]
+    # With `publish`: whether the file or object was replaced.
+    published: bool | None = field(default=None, metadata=SOMETIMES)
+    # With `require_gain`: the policy's value on the held-back records, and the verdict on its gain.
+    held_back: JudgedPolicy | None = field(default=None, metadata=SOMETIMES)
+    verdict: Verdict | None = field(default=None, metadata=SOMETIMES)
 
 
 @operation
@@ -101,14 +126,50 @@ def fit(
 
         return [] if kind == "capability" else fit_diagnostic(inquiry, diagnostic, name)
 
-    if kind == "policy":
-        models = [_fit_policy(inquiry, scoring, name, options)]
-        page = fit_page(models, inquiry.registry.load(models[0].id, "policy"))
-    else:
-        of_routing, of_injections = from_both_kinds(inquiry, capability, diagnostics)
-        page = fit_page(models := [*of_injections, *of_routing])
     parameters = inquiry.filters.parameters() | vars(inquiry.confidence) | {"kind": kind}
-    return FitResult.of(page, inquiry.commit, parameters, notes, models=models)
+    if kind == "policy":
+        return _fit_and_publish(inquiry, scoring, name, options, parameters)
+    of_routing, of_injections = from_both_kinds(inquiry, capability, diagnostics)
+    models = [*of_injections, *of_routing]
+    return FitResult.of(fit_page(models), inquiry.commit, parameters, notes, models=models)
+
+
+def _fit_and_publish(
+    inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions, parameters: Json
+) -> FitResult:
+    from gvss_cli.policy.release import HOLDOUT, judge_for_release
+
+    place, required = options.get("publish"), options.get("require_gain")
+    target = None if place is None else str(located(place))
+    if required is not None:
+        if options.get("holdout") == 0:
+            raise UsageError("bad_option", "--require-gain needs held-back records. Give --holdout above 0.")
+        options = options | {"holdout": options.get("holdout") or HOLDOUT}
+    fitted = _fit_policy(inquiry, scoring, name, options)
+    artifact, judged, verdict = inquiry.registry.load(fitted.id, "policy"), None, None
+    if required is not None:
+        caps = Caps.of(inquiry.settings, options.get("max_cost"))
+        judged = judge_for_release(inquiry, scoring, artifact, caps, required)
+        verdict = judged.verdict_on_gain(required)
+    published, fault = None if target is None else verdict in (None, Verdict.PASS), None
+    if target and published:
+        try:
+            publish_text(target, artifact_text(artifact))
+        except GvssError as error:
+            published, fault = False, error
+    asked = {"publish": target, "require_gain": required}
+    result = FitResult.of(
+        release_page(fit_page([fitted], artifact), fitted.id, judged, required, target, bool(published)),
+        inquiry.commit,
+        parameters | {key: value for key, value in asked.items() if value is not None},
+        inquiry.notes,
+        exit_code=EXIT_CODES[verdict] if verdict else Exit.OK,
+        models=[fitted],
+        published=published,
+        held_back=judged,
+        verdict=verdict,
+    )
+    return result.despite(fault) if fault else result
 
 
 def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Fitted:

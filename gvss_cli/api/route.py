@@ -3,15 +3,19 @@ import random
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from gvss_cli.api.operation import Option, operation
+from gvss_cli.api import values
+from gvss_cli.api.operation import Option, ignore, operation
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.artifacts import PolicyArtifact
-from gvss_cli.core.errors import NoEvidenceError, suggest
+from gvss_cli.core.cell_rules import PROMPT, CellRules
+from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.results import Notes
+from gvss_cli.core.text import listed
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.registry import Registry, names_a_model
 from gvss_cli.render.page import Page
+from gvss_cli.store.schema import spelled_like
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -34,7 +38,11 @@ class RouteResult(Result):
 def route(
     store: Workspace,
     *,
-    cell: Annotated[str, Option("The request's task cell.", "CELL")] = "all",
+    cell: Annotated[str | None, Option("The request's task cell; all by default.", "CELL")] = None,
+    prompt: Annotated[str | None, Option("Find the cell from this, by the policy's rules.", "TEXT")] = None,
+    set: Annotated[
+        values.Assignments | None, Option("A field that the policy's rules read; repeatable.", "FIELD=VALUE")
+    ] = None,
     policy: Annotated[
         str | None, Option("A policy's id, name or file; by default the newest.", "POLICY")
     ] = None,
@@ -43,13 +51,33 @@ def route(
 ) -> RouteResult:
     """Which provider now? Prints a routing record, to be ingested once it has an outcome."""
     table, notes = PolicyTable(_find(store._registry({}), policy and str(policy))), Notes()
-    cell = cell.strip() or "all"
+    if cell := (cell or "").strip():
+        ignore(notes, {"prompt": prompt, "set": set}, "prompt", "set", when="with --cell")
+    elif prompt is not None or set:
+        cell = _cell_by_rules(table.artifact, prompt, dict(values.assignments(set, "--set")), notes)
+    cell = cell or "all"
     if not table.knows(cell):
         known = suggest(cell, table.artifact["probabilities"])
         notes.warn("unknown_cell", f"The policy has no cell '{cell}', so its default is used. {known}")
     record = table.draw(cell, random.Random(seed), id)
     line = json.dumps(record) + "\n"
     return RouteResult.of(Page("", records=[record]), None, {"seed": seed}, notes, verbatim=line, **record)
+
+
+def _cell_by_rules(artifact: PolicyArtifact, prompt: str | None, fields: dict[str, str], notes: Notes) -> str:
+    rules = CellRules.from_saved(artifact.get("cell_rules", []))
+    if not rules:
+        raise UsageError(
+            "no_cell_rules",
+            f"{artifact['id']} has no rules to put a request in a cell. Give --cell, or add [[cells]] to gvss.toml "
+            "and run 'gvss fit policy' again.",
+        )
+    if absent := [name for name in rules.fields if not spelled_like(name, [*fields, PROMPT])]:
+        notes.warn(
+            "field_not_given",
+            f"The policy's rules read {listed(absent)}, which is taken to have no value. Add --set {absent[0]}=VALUE.",
+        )
+    return rules.cell_of(prompt, fields)
 
 
 def _find(registry: Registry, reference: str | None) -> PolicyArtifact:

@@ -142,6 +142,7 @@ class PolicyParameters(RoutingParameters):
     providers_named: bool
     max_cost_named: bool
     changes: list[SavedChange]
+    has_cell_rules: NotRequired[bool]
 
 
 class SavedPolicyCell(SavedCell):

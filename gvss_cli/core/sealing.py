@@ -30,20 +30,29 @@ def sealed(content: Json) -> Json:
 
 def write_artifact(artifact: Mapping[str, object], folder: Path) -> Path:
     path = folder / f"{artifact['id']}.json"
-    write_atomically(path, json.dumps(artifact, indent=2, allow_nan=False) + "\n")
+    write_atomically(path, artifact_text(artifact))
     return path
 
 
+def artifact_text(artifact: Mapping[str, object]) -> str:
+    return json.dumps(artifact, indent=2, allow_nan=False) + "\n"
+
+
 def read_artifact(path: Path) -> Json:
-    """Read an artifact, refusing one that was edited or is of a newer format."""
     try:
-        artifact: Json = json.loads(path.read_bytes())
+        return parse_artifact(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError("cannot_read", f"Cannot read {path}: {error.strerror}.") from None
+
+
+def parse_artifact(data: bytes, path: object) -> Json:
+    """Refuses one that was edited or is of a newer format. `path` is for messages."""
+    try:
+        artifact: Json = json.loads(data)
         family, version = artifact["schema"].split("/")
         is_newer = int(version) > FORMAT_VERSION
         content = {key: value for key, value in artifact.items() if key != "provenance_hash"}
         is_intact = artifact["provenance_hash"] == digest(content)
-    except OSError as error:
-        raise InputError("cannot_read", f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(
             "not_an_artifact", f"{path} is not a gvss artifact, or is damaged. 'gvss fit' writes them."

@@ -8,6 +8,7 @@ from gvss_cli.capability.priors import read_priors
 from gvss_cli.changes.regime_start import note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.artifacts import PolicyArtifact
+from gvss_cli.core.cell_rules import is_of_rules
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
@@ -86,6 +87,9 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     allowed, drifted = eligibility(selection, limits, inquiry.notes), {cell for cell, _ in drift}
     table = policy_table(selection, recipe, allowed, drifted, inquiry.confidence, inquiry.notes)
     parameters = population | limits.parameters() | _parameters(inquiry, selection, recipe, request)
+    if rules := _rules_of(inquiry, selection):
+        # A policy that has them is another model than one fitted on the same records without.
+        parameters["has_cell_rules"] = True
     draft = Draft(
         kind="policy",
         name=name,
@@ -94,7 +98,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
         parameters=parameters | {"changes": changes_as_json(changes)},
         window=fit_window(inquiry.records, inquiry.filters, scoring.settled_before),
         used=used_together(selection),
-        tables={"utility": selection.reward.definition} | vars(table),
+        tables={"utility": selection.reward.definition} | vars(table) | rules,
     )
     return _saved(inquiry, draft)
 
@@ -186,6 +190,24 @@ def _parameters(inquiry: Inquiry, selection: Selection, recipe: Recipe, request:
         "missing": scoring.missing,
         "evaluator": scoring.evaluator,
     } | unit_parameters(selection)
+
+
+def _rules_of(inquiry: Inquiry, selection: Selection) -> Json:
+    """Those that gave the records their cells: today's, or an earlier policy's if no prompt was logged."""
+    encoder, rules = selection.encoder_version, inquiry.records.cell_rules
+    if not is_of_rules(encoder):
+        return {}
+    if encoder == rules.version:
+        return {"cell_rules": rules.saved()}
+    for earlier in inquiry.registry.newest_first("policy"):
+        if (saved := earlier.get("cell_rules")) and earlier["version_key"]["encoder_version"] == encoder:
+            return {"cell_rules": saved}
+    inquiry.notes.warn(
+        "rules_unknown",
+        "The records' cells come from rules that gvss.toml does not have, so this policy cannot put a prompt in a "
+        "cell. Fit with the gvss.toml that the router reads.",
+    )
+    return {}
 
 
 def _saved(inquiry: Inquiry, draft: Draft) -> Fitted:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gvss_cli.capability.limits import Caps, Eligibility, eligibility
 from gvss_cli.core.artifacts import PolicyArtifact
+from gvss_cli.core.cell_rules import is_of_rules
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.table_files import ANY_CELL, read_table_file
@@ -104,6 +105,10 @@ def _on_unseen_records(
     # It brings the test for change with it, which only a fitted policy needs.
     from gvss_cli.policy.records import unseen_by
 
+    encoder = artifact["version_key"]["encoder_version"]
+    if encoder != whole.encoder_version and (is_of_rules(encoder) or is_of_rules(whole.encoder_version)):
+        reason = "its cells come from other rules than those of these records"
+        return replace(_unjudged(whole, policy, 0), reason=reason, next_step="Run 'gvss fit policy' again.")
     # The same population and evaluator as the other policies have.
     evaluator = (
         whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator

@@ -11,6 +11,8 @@ from gvss_cli.store.schema import EXTRA, ROUTING, loose, spelled_like
 
 _OFF = ("request", "record")
 _USER, _SESSION = "user_id", "session_id"
+# A router that draws once for each user says so in this field.
+_STICKY = "sticky"
 _SAMPLED_RECORDS = 100_000
 # With fewer switches due than this, seeing few shows nothing.
 _SWITCHES_DUE = 10
@@ -53,6 +55,10 @@ def _sticky_field(records: Records, relation: str, strata: Sequence[Stratum]) ->
     }
     if len({stratum.action for stratum in strata}) < 2:
         return None
+    if _USER in fields and spelled_like(_STICKY, extras):
+        declared = f"SELECT 1 FROM {relation} WHERE {records.field_sql(ROUTING, _STICKY)} = 'true' LIMIT 1"
+        if records.rows_once(declared):
+            return _USER
     for name, sql in fields.items():
         # A user whose sessions are each drawn afresh also seldom switches, so only new sessions count for one.
         part = fields.get(_SESSION, "NULL") if name == _USER else "NULL"

@@ -1,9 +1,13 @@
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gvss_cli.core.artifacts import PolicyArtifact
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted
+from gvss_cli.core.times import iso
 from gvss_cli.models.registry import Fitted
+from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.models import described
@@ -32,3 +36,44 @@ def fit_page(models: Sequence[Fitted], policy: PolicyArtifact | None = None) -> 
     return Page(
         answer, blocks=[*(policy_tables(policy) if policy else ()), table], next_steps=steps, records=models
     )
+
+
+def release_page(
+    page: Page,
+    policy: str,
+    judged: JudgedPolicy | None,
+    required: float | None,
+    target: str | None,
+    is_out: bool,
+) -> Page:
+    """A policy's page, with what came of --require-gain and --publish."""
+    fate = (
+        "" if not target else f"Published {policy} to {target}." if is_out else f"{target} is left as it was."
+    )
+    if judged is None or required is None:
+        return (
+            replace(page, answer=fate, tone=Tone.GOOD if is_out else Tone.BAD, next_steps=[])
+            if fate
+            else page
+        )
+    verdict, (low, high) = judged.verdict_on_gain(required), judged.gain.interval
+    ends = (figures.number(end, signed=True) for end in (low, high))
+    blocks = [
+        *page.blocks,
+        f"On the held-back records, its gain over the logged routing is between {' and '.join(ends)}.",
+        *([Toned(f"There is no estimate: {judged.reason}.", Tone.UNSURE)] if judged.reason else []),
+        *(Toned(f"It breaks a limit in {b.task_cell}: {b.reason}.", Tone.BAD) for b in judged.breaches[:1]),
+    ]
+    amount = f"gains at least {required:g}" if required >= 0 else f"loses no more than {-required:g}"
+    claim = {
+        Verdict.PASS: f"the policy {amount}",
+        Verdict.FAIL: "the policy breaks a limit" if judged.breaches else f"its gain is below {required:g}",
+        Verdict.INCONCLUSIVE: f"these records cannot tell whether the policy {amount}",
+    }[verdict]
+    steps = []
+    if verdict is Verdict.INCONCLUSIVE:
+        steps = [judged.next_step or "Fit again when more requests are logged."]
+        if judged.differs_since:
+            steps = [f"Fit on the recent records alone, with --since {iso(judged.differs_since)}."]
+    answer = f"{verdict.upper()}: {claim}. {fate}".rstrip()
+    return replace(page, answer=answer, tone=figures.VERDICT_TONES[verdict], blocks=blocks, next_steps=steps)

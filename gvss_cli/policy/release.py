@@ -1,0 +1,49 @@
+"""Whether a policy that was just fitted is good enough to serve."""
+
+from dataclasses import replace
+
+from gvss_cli.capability.limits import Caps
+from gvss_cli.core.artifacts import PolicyArtifact
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Notes
+from gvss_cli.core.times import iso
+from gvss_cli.evidence.conditions import EVERY_RECORD
+from gvss_cli.evidence.confounding import BEFORE_CHANGE
+from gvss_cli.evidence.model_records import beyond
+from gvss_cli.evidence.selection.select import select
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.policy.present_gain import held_since_last_change
+from gvss_cli.policy.records import saved_changes
+from gvss_cli.policy.values import JudgedPolicy, judge_policies
+
+# The share of the records that is kept back for this, unless another is asked for.
+HOLDOUT = 0.3
+
+
+def judge_for_release(
+    inquiry: Inquiry, scoring: Scoring, artifact: PolicyArtifact, caps: Caps, required: float
+) -> JudgedPolicy:
+    """On the records that its fit held back, from the last change that the fit found.
+
+    Earlier ones would credit a provider with what it no longer earns. The fit never saw these records, so they
+    had no say in where that change was put.
+    """
+    survey = inquiry.survey(scoring, by_cell=False)
+    if cuts := set(saved_changes(artifact).values()):
+        recent = EVERY_RECORD
+        for cut in cuts:
+            recent &= beyond(cut)
+        survey = survey.keeping(recent, BEFORE_CHANGE)
+        last = max((cut.time for cut in cuts if cut.time), default=None)
+        since = f"from {iso(last)}" if last else "that came later"
+        inquiry.notes.warn(
+            "judged_since_change", f"Scores have changed, so the gain is on the records {since}."
+        )
+    # What the fit left out is counted already.
+    judging, name = replace(inquiry, notes=Notes()), artifact["id"]
+    selection = select(survey, Notes())
+    (value,) = judge_policies(judging, selection, [name], caps)
+    (value,) = held_since_last_change(judging, selection, {name: value}, required)
+    for notice in judging.notes.warnings:
+        inquiry.notes.warn(notice.code, notice.message)
+    return value

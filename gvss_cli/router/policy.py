@@ -1,0 +1,84 @@
+"""The policy in force, ready to draw from."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.text import listed
+from gvss_cli.router import rows
+from gvss_cli.router.offers import Lineup, Offer, Shares, covers, eligible, version_named
+from gvss_cli.router.reports import Reports
+
+if TYPE_CHECKING:
+    from gvss_cli.core.artifacts import PolicyArtifact
+
+NO_POLICY = "uniform"
+_MOST_OFFERS = 4096
+
+
+class Policy:
+    """It never changes, so a request that took it sees one policy throughout."""
+
+    def __init__(self, lineup: Lineup, artifact: "PolicyArtifact | None" = None) -> None:
+        self.version = artifact["id"] if artifact else NO_POLICY
+        self.encoder_version = artifact["version_key"]["encoder_version"] if artifact else None
+        self.rules = CellRules.from_saved(artifact.get("cell_rules", []) if artifact else [])
+        # A pattern is compiled on first use, and a request must not be the one to find it broken.
+        for rule in self.rules.rules:
+            if rule.prompt:
+                rule.prompt.is_in("")
+        self._lineup, self._reports = lineup, Reports()
+        tables = artifact["probabilities"] if artifact else {}
+        self._tables = {cell: lineup.shares(_parsed(shares)) for cell, shares in tables.items()}
+        self._default = lineup.shares(_parsed(artifact["default"])) if artifact else {}
+        self._named = list(map(version_named, artifact["version_key"]["providers"])) if artifact else []
+        self._even = lineup.even_shares(self._named)
+        self._offer = lru_cache(maxsize=_MOST_OFFERS)(self._new_offer)
+
+    def offer(self, cell: str, available: frozenset[str] | None, failed: tuple[Versioned, ...]) -> Offer:
+        return self._offer(cell if cell in self._tables else None, available, failed)
+
+    def warn_of_differences(self) -> None:
+        heirs = [heir for version in self._named for heir in self._lineup.heirs(version)]
+        if lacking := [version for version in self._named if not self._lineup.heirs(version)]:
+            self._reports.warn(
+                "lacking",
+                f"{self.version} routes to {listed(lacking)}, which this router lacks. The others share that traffic.",
+            )
+        if idle := [p for p in self._lineup.providers if heirs and not any(covers(p, v) for v in heirs)]:
+            self._reports.warn(
+                "idle",
+                f"{self.version} does not name {listed(idle)}, which gets traffic only when no other provider can. "
+                "To add a provider, name every one with 'gvss fit policy --provider'.",
+            )
+
+    def _new_offer(
+        self, cell: str | None, available: frozenset[str] | None, failed: tuple[Versioned, ...]
+    ) -> Offer:
+        if not self._even:
+            raise no_providers()
+        names = None if available is None else list(map(version_named, available))
+        for name in names or ():
+            if self._lineup.providers and not any(covers(name, version) for version in self._even):
+                known = suggest(str(name), map(str, self._even))
+                self._reports.warn(
+                    str(name), f"'{name}' is given as available, and is not a provider. {known}"
+                )
+        versions = eligible(self._even, names, failed)
+        wanted = self._default if cell is None else self._tables[cell]
+        # Serving the request comes first, even where the policy gives nothing to those who are left.
+        for shares in (wanted, self._even):
+            if left := {version: shares[version] for version in versions if shares.get(version)}:
+                return Offer(left, self.version)
+        return Offer(dict.fromkeys(versions, 1.0), self.version)
+
+
+def no_providers(cause: str | None = None) -> UsageError:
+    cause = cause or "There is no policy yet."
+    return UsageError("no_providers", f"{cause} Name the providers, as in providers=['flux@1.1'].")
+
+
+def _parsed(shares: dict[str, float]) -> Shares:
+    return {version_named(name): rows.number(name, share, most=1) for name, share in shares.items()}

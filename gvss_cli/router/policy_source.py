@@ -1,0 +1,105 @@
+"""The published policy, read again when it changes."""
+
+import os
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from gvss_cli.core.errors import GvssError, InputError
+from gvss_cli.core.locations import is_url, located
+from gvss_cli.core.sealing import parse_artifact
+from gvss_cli.router.offers import Lineup
+from gvss_cli.router.policy import Policy
+from gvss_cli.router.reports import logger
+
+if TYPE_CHECKING:
+    from gvss_cli.core.artifacts import PolicyArtifact
+
+_FILE_SECONDS, _BUCKET_SECONDS = 1.0, 60.0
+
+
+class _Held(NamedTuple):
+    """Replaced as one, so that threads which reload together cannot leave it half of each."""
+
+    policy: Policy
+    read_from: bytes | None = None
+    error: str | None = None
+
+
+class PolicySource:
+    """Keeps the last good policy through anything that happens to the file or the object."""
+
+    def __init__(self, place: str | os.PathLike[str] | None, lineup: Lineup, every: float | None) -> None:
+        self._is_remote = bool(place and is_url(place))
+        self._place = place and str(located(place) if self._is_remote else Path(place).absolute())
+        usual = _BUCKET_SECONDS if self._is_remote else _FILE_SECONDS
+        self._lineup, self._every = lineup, usual if every is None else every
+        self._held, self._due = _Held(Policy(lineup)), 0.0
+        self._fetching = threading.Thread()
+        self.reload()
+
+    @property
+    def error(self) -> str | None:
+        return self._held.error
+
+    def current(self) -> Policy:
+        if time.monotonic() >= self._due:
+            if self._is_remote:
+                self._reload_aside()
+            else:
+                self.reload()
+        return self._held.policy
+
+    def reload(self) -> None:
+        self._due = time.monotonic() + self._every
+        if not self._place:
+            return
+        held = self._held
+        try:
+            data = self._read(self._place)
+            policy = held.policy if data == held.read_from else self._parsed(data)
+        except FileNotFoundError:
+            # Before the first fit there is none, and that is no fault.
+            self._keep(f"{self._place} is gone." if held.read_from else None)
+        except OSError as error:
+            self._keep(f"Cannot read {self._place}: {error.strerror or error}.")
+        except GvssError as error:
+            self._keep(error.message)
+        else:
+            self._held = _Held(policy, data)
+            if policy.version != held.policy.version:
+                logger.info("Routing by %s.", policy.version)
+                policy.warn_of_differences()
+
+    def _reload_aside(self) -> None:
+        """No request waits for the network."""
+        self._due = time.monotonic() + self._every
+        if not self._fetching.is_alive():
+            self._fetching = fetching = threading.Thread(target=self.reload, name="gvss-policy", daemon=True)
+            try:
+                fetching.start()
+            except RuntimeError as error:
+                self._keep(f"Cannot fetch {self._place}: {error}.")
+
+    def _read(self, place: str) -> bytes:
+        if not self._is_remote:
+            return Path(place).read_bytes()
+        from gvss_cli.store.publishing import read_published
+
+        return read_published(place)
+
+    def _parsed(self, data: bytes) -> Policy:
+        artifact = parse_artifact(data, self._place)
+        try:
+            return Policy(self._lineup, cast("PolicyArtifact", artifact))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(
+                "not_a_policy", f"{self._place} is not a policy. 'gvss fit policy --publish' writes one."
+            ) from None
+
+    def _keep(self, error: str | None) -> None:
+        held = self._held
+        if error and error != held.error:
+            logger.warning("%s Still routing by %s.", error, held.policy.version)
+        self._held = held._replace(error=error)

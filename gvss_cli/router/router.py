@@ -1,0 +1,311 @@
+"""Choose a provider, and log the choice so that gvss can learn from it."""
+
+import os
+import random
+import time
+from asyncio import CancelledError
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from os import urandom
+from pathlib import Path
+from typing import Self, TypedDict, Unpack
+
+from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.errors import GvssError, UsageError
+from gvss_cli.core.locations import is_url
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.settings import load_settings
+from gvss_cli.router import rows
+from gvss_cli.router.choice import Choice, Job
+from gvss_cli.router.log_folder import LogFolder
+from gvss_cli.router.offers import Lineup
+from gvss_cli.router.policy import NO_POLICY, Policy, no_providers
+from gvss_cli.router.policy_source import PolicySource
+from gvss_cli.router.reports import Reports
+from gvss_cli.router.rows import number, quoted, text
+
+Place = str | os.PathLike[str]
+_ONE_CELL = "all"
+
+
+class Request(TypedDict, total=False):
+    """The keywords of `choose`."""
+
+    prompt: str | None
+    user_id: object
+    available: Iterable[str] | None
+    retry_of: Choice | None
+    fields: Mapping[str, object] | None
+
+
+@dataclass(frozen=True)
+class RouterStatus:
+    """The counts are this process's. An error is None again once its cause is gone."""
+
+    policy_version: str
+    policy_error: str | None
+    rows_written: int
+    rows_lost: int
+    log_error: str | None
+
+
+class Router:
+    """One for the whole service: threads, tasks and forked workers may share it.
+
+    `log` is a folder for `gvss ingest`, and `policy` is where `gvss fit policy --publish` writes.
+    `canary` gives a new version a share of its provider's traffic, as in {"flux@1.2": 0.1}.
+    `config` names a gvss.toml whose rules put a prompt in a cell. `seed` and `clock` are for simulations.
+    """
+
+    def __init__(
+        self,
+        log: Place,
+        policy: Place | None = None,
+        providers: Iterable[str] | None = None,
+        *,
+        sticky: bool = False,
+        canary: Mapping[str, float] | None = None,
+        log_prompts: bool = False,
+        config: Place | None = None,
+        encoder_version: str | None = None,
+        reload_every: float | None = None,
+        seed: int | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        if is_url(log):
+            raise UsageError(
+                "bad_option", "log must be a local folder. 'gvss ingest' can take it to a store in a bucket."
+            )
+        lineup = Lineup.of(providers or (), canary or {})
+        self._rules = load_settings(Path(config)).cells if config else CellRules()
+        every = None if reload_every is None else number("reload_every", reload_every)
+        self._source = PolicySource(policy, lineup, every)
+        # With neither, it can still log feedback.
+        if policy and not lineup.providers and self._source.current().version == NO_POLICY:
+            raise no_providers(self._source.error)
+        self._sticky, self._log_prompts, self._encoder_version = sticky, log_prompts, text(encoder_version)
+        self._seeded = None if seed is None else random.Random(seed)
+        self._clock, self._reports = clock, Reports()
+        self._log = LogFolder(Path(log))
+        self._log.writer.prepare(rows.timestamp(clock())[:10])
+
+    def choose(
+        self,
+        cell: str | None = None,
+        *,
+        prompt: str | None = None,
+        user_id: object = None,
+        available: Iterable[str] | None = None,
+        retry_of: Choice | None = None,
+        fields: Mapping[str, object] | None = None,
+    ) -> Choice:
+        """Draw a provider, and log the choice at once. Raises NoProviderError if there is none to draw.
+
+        A retry is of the same request as `retry_of`, so only `available` is read anew. `fields` are logged too.
+        """
+        policy = self._source.current()
+        names = None if available is None else _names(available)
+        if retry_of is None:
+            job, failed = self._job(policy, text(cell), prompt, text(user_id), names, fields), _NOBODY
+        else:
+            job = retry_of._job if names is None else retry_of._job._replace(available=names)
+            failed = (*retry_of._failed, Versioned(retry_of.provider, retry_of.provider_version))
+        offer = policy.offer(job.policy_cell, job.available, failed)
+        # The system's randomness has no state for a fork or a restored snapshot to repeat.
+        noise = urandom(22)
+        if job.sticks_to:
+            place = offer.draw_for(job.sticks_to)
+        else:
+            place = offer.draw(self._seeded.random() if self._seeded else int.from_bytes(noise[16:]) / 2**48)
+        own = noise[:16].hex()
+        lineage = retry_of.lineage_id if retry_of else own
+        self._write(
+            own, f'{offer.members[place]}{job.members},"lineage_id":"{lineage}","attempt":{len(failed) + 1}'
+        )
+        provider, version = offer.versions[place]
+        chance, chances = offer.chances[place], offer.probabilities.copy()
+        return Choice(own, provider, version, chance, chances, offer.policy_version, lineage, job, failed)
+
+    def attempt(self, cell: str | None = None, **request: Unpack[Request]) -> "Attempt":
+        """`choose`, for a `with` block that is timed. An exception is logged as a failure, and raised."""
+        return Attempt(self, lambda: self.choose(cell, **request))
+
+    def record(
+        self,
+        choice: Choice | str,
+        *,
+        reward: float | None = None,
+        cost: float | None = None,
+        latency: float | None = None,
+        failure_status: object = None,
+        accepted: bool | None = None,
+        quality_metrics: Mapping[str, float | None] | None = None,
+        evaluator: str | None = None,
+        evaluator_version: str | None = None,
+    ) -> None:
+        """What came of the call. It may be given in parts, and a later value replaces an earlier one."""
+        members = _scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
+        if cost is not None:
+            members += f',"cost":{number("cost", cost)!r}'
+        if latency is not None:
+            members += f',"latency":{number("latency", latency)!r}'
+        if status := _status(failure_status):
+            members += f',"failure_status":{quoted(status)}'
+        if members:
+            self._write_outcome(choice, members)
+        if isinstance(choice, Choice):
+            choice._has_latency |= latency is not None
+            choice._has_status |= bool(status)
+
+    def feedback(
+        self,
+        id: Choice | str,
+        *,
+        reward: float | None = None,
+        accepted: bool | None = None,
+        quality_metrics: Mapping[str, float | None] | None = None,
+        evaluator: str | None = None,
+        evaluator_version: str | None = None,
+        rater: object = None,
+    ) -> None:
+        """A score that comes later, in any process."""
+        if reward is None and accepted is None and not quality_metrics:
+            raise UsageError("bad_value", "Feedback needs a reward, accepted or quality_metrics.")
+        members = _scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
+        self._write_outcome(id, members + rows.members(rater=text(rater) or None))
+
+    def reload(self) -> None:
+        """Look for a new policy now."""
+        self._source.reload()
+
+    def status(self) -> RouterStatus:
+        """For a health check."""
+        version, writer = self._source.current().version, self._log.writer
+        return RouterStatus(version, self._source.error, writer.written, writer.lost, writer.error)
+
+    def close(self) -> None:
+        """Put the log on disk. A request that ends later is still logged."""
+        self._log.writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _job(
+        self,
+        policy: Policy,
+        cell: str,
+        prompt: str | None,
+        user: str,
+        available: frozenset[str] | None,
+        fields: Mapping[str, object] | None,
+    ) -> Job:
+        members = rows.extra_members(fields) if fields else ""
+        rules, policy_cell = self._rules or policy.rules, cell
+        if cell or not rules:
+            if not cell and prompt and not self._log_prompts:
+                self._reports.warn(
+                    "no_rules",
+                    "There are no rules to put a prompt in a cell, so every request is in one. Add [[cells]] to "
+                    "gvss.toml, and give the router config='gvss.toml'.",
+                )
+            cell = policy_cell = cell or _ONE_CELL
+            encoder = self._encoder_of(cell, policy, rules)
+        else:
+            known = {"user_id": user, **(fields or {})}
+            cell = policy_cell = rules.cell_of(prompt, known)
+            encoder = rules.version
+            if policy.rules and policy.rules.version != encoder:
+                policy_cell = policy.rules.cell_of(prompt, known)
+        members += f',"task_cell":{quoted(cell)}'
+        if encoder:
+            members += f',"encoder_version":{quoted(encoder)}'
+        if user:
+            members += f',"user_id":{quoted(user)}' + ',"sticky":true' * bool(self._sticky)
+        if prompt and self._log_prompts:
+            members += f',"prompt":{quoted(str(prompt))}'
+        return Job(cell, policy_cell, user if self._sticky else "", available, members)
+
+    def _encoder_of(self, cell: str, policy: Policy, rules: CellRules) -> str | None:
+        """Of a cell that the caller gave."""
+        if self._encoder_version:
+            return self._encoder_version
+        if rules:
+            return rules.version if cell in rules.names else None
+        return policy.encoder_version
+
+    def _write_outcome(self, choice: Choice | str, members: str) -> None:
+        request = choice.id if isinstance(choice, Choice) else text(choice)
+        if not request:
+            raise UsageError("bad_value", f"Give the choice or its id, not {choice!r}.")
+        self._write(urandom(16).hex(), f',"routing_id":{quoted(request)}{members}')
+
+    def _write(self, own_id: str, members: str) -> None:
+        now = rows.timestamp(self._clock())
+        self._log.writer.append(f'{{"id":"{own_id}","time":"{now}"{members}}}\n', now[:10])
+
+
+class Attempt:
+    """For `with` or `async with`. The choice is made on entering."""
+
+    def __init__(self, router: Router, choose: Callable[[], Choice]) -> None:
+        self._router, self._choose = router, choose
+
+    def __enter__(self) -> Choice:
+        self._choice, self._start = self._choose(), time.perf_counter()
+        return self._choice
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        choice, latency = self._choice, time.perf_counter() - self._start
+        # A deadline cancels its task. A shutdown, or a value that gvss refused, is not the provider's doing.
+        has_failed = isinstance(error, Exception | CancelledError) and not isinstance(error, GvssError)
+        if has_failed or error is None:
+            self._router.record(
+                choice,
+                latency=None if choice._has_latency else latency,
+                failure_status=error if not choice._has_status else None,
+            )
+
+    async def __aenter__(self) -> Choice:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+_NOBODY: tuple[Versioned, ...] = ()
+
+
+def _names(available: Iterable[str]) -> frozenset[str]:
+    if isinstance(available, str):
+        return frozenset([available])
+    if isinstance(available, Mapping):
+        return frozenset(name for name, is_up in available.items() if is_up)
+    return frozenset(available)
+
+
+def _status(failure: object) -> str:
+    """An exception's message may hold a prompt or a key, so only its class is logged."""
+    return type(failure).__name__ if isinstance(failure, BaseException) else text(failure)
+
+
+def _scores(
+    reward: float | None,
+    accepted: bool | None,
+    metrics: Mapping[str, float | None] | None,
+    evaluator: str | None,
+    version: str | None,
+) -> str:
+    members = "" if reward is None else f',"reward":{number("reward", reward, 0, 1)!r}'
+    if accepted is None and metrics is None and evaluator is None and version is None:
+        return members
+    if evaluator and not version:
+        evaluator, version = Versioned.parse(str(evaluator))
+    return members + rows.members(
+        accepted=rows.flag("accepted", accepted),
+        quality_metrics=rows.scores(metrics),
+        evaluator=text(evaluator) or None,
+        evaluator_version=text(version) or None,
+    )
