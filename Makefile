@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+LITELLM := .venv-litellm
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test test-slow lint install-check bench samples docs
+.PHONY: demo test test-slow test-litellm lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -13,6 +14,10 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -n auto -m slow
+
+# LiteLLM's proxy needs older releases of other packages, so it gets an environment of its own.
+test-litellm: $(LITELLM)/.ready
+	$(LITELLM)/bin/pytest -q tests/router/test_litellm.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,4 +40,9 @@ samples: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(LITELLM)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(LITELLM)
+	$(LITELLM)/bin/pip install --quiet --no-compile --editable '.[litellm]' 'litellm[proxy]~=1.108.0' pytest
 	touch $@
