@@ -9,14 +9,15 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError
 from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Notes
+from gvss_cli.core.votes import EVEN
 from gvss_cli.evidence.coverage import cell_coverage
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.results import EVERY_CELL
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.planning.pilot import Pilot, declared_pilot, default_pilot, pilot_of
-from gvss_cli.planning.suite_size import SuitePlan, SuiteQuestion, plan_suite_size
-from gvss_cli.render.pages.routing_plan import suite_page
+from gvss_cli.planning.suite_size import SuitePlan, SuiteQuestion, plan_suite_size, plan_votes
+from gvss_cli.render.pages.routing_plan import suite_page, votes_page
 
 _PANEL = "Suite plans"
 _POWER = 0.9
@@ -40,6 +41,10 @@ class PilotOptions(TypedDict, total=False):
         float | None,
         Option("With no pilot: the standard deviation of a prompt's difference.", "SD", _PANEL, 0, 1),
     ]
+    votes: Annotated[bool, Option("Plan side-by-side votes alone; needs no pilot.", "", _PANEL)]
+    ties: Annotated[
+        float | None, Option("The share of votes that will be ties; 0 by default.", "SHARE", _PANEL, 0, 0.99)
+    ]
 
 
 class SuitePlanOptions(PilotOptions, QuestionOptions):
@@ -53,13 +58,27 @@ class SuitePlanResult(Result, SuitePlan):
 
 @operation
 def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePlanResult:
-    """How many prompts does the gate need to pass an equal version?"""
+    """How many prompts, or votes, does the gate need to pass an equal version?"""
     gate, confidence = store._settings(options).gate, store._confidence(options, may_approximate=True)
     critical, power = (
         set(values.names(options.get("critical")) or gate.critical),
         options.get("power") or _POWER,
     )
-    if (spread := options.get("spread")) is not None:
+    if options.get("votes"):
+        if EVERY_CELL in critical:
+            raise UsageError("bad_option", "--votes reads no records: name each --critical cell.")
+        pilot, scale, commit, notes = None, 1.0, None, Notes()
+        ignore(
+            notes,
+            options,
+            RecordOptions,
+            RewardOptions,
+            "unit",
+            "pilot",
+            "spread",
+            when="on a plan for votes",
+        )
+    elif (spread := options.get("spread")) is not None:
         if options.get("pilot") or EVERY_CELL in critical:
             raise UsageError(
                 "bad_option", "--spread reads no records: drop --pilot, and name each --critical cell."
@@ -81,18 +100,29 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
             ignore(notes, options, "traffic", when="on a plan for a suite")
         if EVERY_CELL in critical:
             critical = {covered.task_cell for covered in cell_coverage(selection)}
-    method, loss = confidence.method_for(fixed_size=True), gate.margin.at(pilot.mean, scale)
-    found = plan_suite_size(pilot, SuiteQuestion(loss, power, len(critical), confidence.alpha, method), scale)
-    parameters = store._filters(options).parameters() | {"margin": loss * scale, "power": power}
+    method, ties = confidence.method_for(fixed_size=True), options.get("ties") or 0.0
+    question = SuiteQuestion(gate.margin.at(EVEN), power, len(critical), confidence.alpha, method)
+    found = plan_votes(ties, question)
+    if pilot:
+        question = replace(question, margin=gate.margin.at(pilot.mean, scale))
+        found = replace(plan_suite_size(pilot, question, scale), votes=found.votes)
+    parameters = store._filters(options).parameters() | {"margin": question.margin * scale, "power": power}
     parameters |= {
         "critical": sorted(critical),
         "alpha": confidence.alpha,
         "method": method,
-        "unit": pilot.unit,
+        "unit": pilot and pilot.unit,
+        "ties": ties,
+        "votes_margin": gate.margin.at(EVEN),
     }
     exit_code = Exit.OK if found.prompts else Exit.NO_ANSWER
     return SuitePlanResult.of(
-        suite_page(found, parameters), commit, parameters, notes, exit_code=exit_code, **vars(found)
+        (suite_page if pilot else votes_page)(found, parameters),
+        commit,
+        parameters,
+        notes,
+        exit_code=exit_code,
+        **vars(found),
     )
 
 

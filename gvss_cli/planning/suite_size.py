@@ -1,12 +1,12 @@
 """The prompts that the gate needs to pass an equal version, by simulating its own interval."""
 
-from dataclasses import dataclass
-from math import ceil
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
 
 import numpy as np
 
 from gvss_cli.core.question import Method
-from gvss_cli.planning.pilot import Pilot
+from gvss_cli.planning.pilot import Pilot, declared_pilot
 from gvss_cli.stats.differences import pair_lower_bound
 from gvss_cli.stats.histogram import PAIR_EDGES, Histogram
 from gvss_cli.stats.normal import FEWEST_UNITS
@@ -37,6 +37,8 @@ class SuitePlan:
     pilot_prompts: int
     paired: bool
     reason: str | None = None
+    # Side-by-side votes, each on a prompt of its own, at the same margin on the win rate.
+    votes: int | None = None
 
 
 def plan_suite_size(pilot: Pilot, question: SuiteQuestion, scale: float) -> SuitePlan:
@@ -52,6 +54,12 @@ def plan_suite_size(pilot: Pilot, question: SuiteQuestion, scale: float) -> Suit
         pilot.paired,
         None if each else "no suite of a practical size can prove so small a margin",
     )
+
+
+def plan_votes(ties: float, question: SuiteQuestion) -> SuitePlan:
+    """`margin` is on the win rate. A vote that is no tie is a whole flip, and moves that rate by half as much."""
+    plan = plan_suite_size(declared_pilot(sqrt(1 - ties)), replace(question, margin=2 * question.margin), 0.5)
+    return replace(plan, votes=plan.prompts)
 
 
 def _prompts_needed(pilot: Pilot, question: SuiteQuestion, power: float) -> int | None:

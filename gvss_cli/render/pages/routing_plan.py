@@ -1,6 +1,7 @@
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
+from gvss_cli.core.votes import EVEN
 from gvss_cli.planning.calibration import CalibrationPlan, Certificate
 from gvss_cli.planning.suite_size import SuitePlan
 from gvss_cli.render import figures
@@ -61,12 +62,36 @@ def suite_page(plan: SuitePlan, parameters: Json) -> Page:
         blocks.append("That takes two runs of a prompt to be unrelated. A paired pilot usually needs fewer.")
     if not plan.prompts:
         return Page(f"There is no plan: {plan.reason}.", Tone.UNSURE, blocks, ["Raise --margin."], [plan])
+    if plan.votes:
+        blocks.append(
+            f"To judge by people's side-by-side votes instead, collect about {plan.votes:,}; "
+            "'gvss plan suite --votes' says more."
+        )
+    return Page(_enough(plan, noun, parameters), blocks=blocks, records=[plan])
+
+
+def votes_page(plan: SuitePlan, parameters: Json) -> Page:
+    if not plan.votes:
+        return Page(f"There is no plan: {plan.reason}.", Tone.UNSURE, [], ["Raise --margin."], [plan])
+    ties = (
+        f"{figures.percent(parameters['ties'])} of the votes to be ties"
+        if parameters["ties"]
+        else "no vote to be a tie. With ties you need fewer: give their share with --ties"
+    )
+    blocks = [
+        f"The new version must be shown to win more than {100 * (EVEN - parameters['margin']):.3g}% of the time.",
+        f"Each vote needs a prompt of its own. This takes {ties}.",
+    ]
+    step = f"Make the page to vote on: gvss review OLD NEW --prompts {plan.votes}"
+    return Page(_enough(plan, "vote", parameters), blocks=blocks, next_steps=[step], records=[plan])
+
+
+def _enough(plan: SuitePlan, noun: str, parameters: Json) -> str:
     critical = ""
     if plan.prompts_per_critical_cell:
         critical = f", with {plan.prompts_per_critical_cell:,} in each of {listed(parameters['critical'])},"
     method = ", by the approximate normal method" * parameters["method"].is_normal
-    answer = (
-        f"About {counted(plan.prompts, noun)}{critical} give an equal version a {parameters['power']:.0%} "
+    return (
+        f"About {counted(plan.prompts or 0, noun)}{critical} give an equal version a {parameters['power']:.0%} "
         f"chance of passing at a margin of {parameters['margin']:.3g}{method}."
     )
-    return Page(answer, blocks=blocks, records=[plan])

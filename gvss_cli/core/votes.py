@@ -1,0 +1,38 @@
+"""What a side-by-side vote can say, as people and other tools spell it."""
+
+import re
+from collections.abc import Collection
+
+MODEL_A, MODEL_B, WINNER = "model_a", "model_b", "winner"
+# The gate's name for what it judged, and the win rate of two equal versions.
+VOTES, EVEN = "votes", 0.5
+
+# Words that say nothing beside the side's name, as in "Image A is better" or "left_vote".
+_FILLER = re.compile(
+    r"^(model|image|option|output|response|side|prefer)|((is|was)?(much|slightly)?better|wins?|vote|side)$"
+)
+_TIES = "tie tied draw equal even same aboutthesame both neither none nopreference nodifference = a=b 0.5"
+_EVENLY = "bothgood bothbad botharegood botharebad equallygood equallybad tiebothbad tiebothgood"
+_LEFT_SHARES = (
+    dict.fromkeys(("a", "left", "l", "first", "a>b", "a>>b"), 1.0)
+    | dict.fromkeys(("b", "right", "r", "second", "b>a", "b>>a", "a<b"), 0.0)
+    | dict.fromkeys(f"{_TIES} {_EVENLY}".split(), EVEN)
+)
+_NO_VOTE = ("", "skip", "skipped", "na", "n/a", "#n/a", "<na>", "nan", "null")
+
+
+def is_no_vote(winner: str) -> bool:
+    return _word(winner) in _NO_VOTE
+
+
+def left_share(winner: str, left: str, right: str, every_winner: Collection[str]) -> float | None:
+    """1 if `model_a` won, 0 if `model_b` did, and a half for a tie. None if it says none of these."""
+    shares = {left.casefold(): 1.0, right.casefold(): 0.0}
+    numbers = {_word(text) for text in every_winner if _word(text).isdecimal()}
+    # Beside a 0, or alone, a 1 could be either side.
+    by_number = {"1": 1.0, "2": 0.0} if numbers == {"1", "2"} else {}
+    return (_LEFT_SHARES | by_number).get(_word(winner), shares.get(winner.casefold()))
+
+
+def _word(winner: str) -> str:
+    return _FILLER.sub("", re.sub(r"[\s_()-]+|\.0?$", "", winner.casefold()))
