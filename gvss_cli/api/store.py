@@ -19,6 +19,7 @@ from gvss_cli.api import (
     plan_routing,
     plan_suite,
     report,
+    review,
     route,
     schema,
     simulate,
@@ -68,6 +69,7 @@ class Store(Workspace):
     purge = upkeep.purge
     report = report.report
     retract = upkeep.retract
+    review = review.review
     route = route.route
     schema = schema.schema
     simulate = simulate.simulate

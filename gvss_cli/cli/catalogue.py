@@ -119,6 +119,12 @@ COMMANDS = {
         "--policy always:flux --policy new-router.json",
         is_monitor=True,
     ),
+    "review": Command(
+        "api.review.review",
+        ROUTING,
+        "Write a page on which people vote, blind, between two versions' images.",
+        "flux@1.0 flux@1.1 --prompts 100 --out review.html",
+    ),
     "route": Command(
         "api.route.route",
         ROUTING,

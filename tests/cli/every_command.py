@@ -47,6 +47,8 @@ COMMANDS = {
     "purge": (4, 0, 0),
     "report --out report.html": (4, 0, 0),
     "retract 1": (4, 0, 0),
+    "review": (4, 3, 3),
+    "review --baseline old.jsonl --candidate new.jsonl --set image=none.png": (0, 0, 0),
     "route --cell any": (4, 3, 0),
     "schema": (0, 0, 0),
     "schema routing": (0, 0, 0),

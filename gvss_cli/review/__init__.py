@@ -1,0 +1,1 @@
+"""People look at two versions' images: the sample that they vote on, and pictures fit for a page."""
