@@ -16,7 +16,9 @@ from gvss_cli.evidence.outputs import Output, PromptOutputs
 
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
-_QUALITY = 88
+_QUALITY = 90
+# A page enlarges an image as small as this, and JPEG's marks with it.
+_SMALL = 256
 _THREADS = 4
 _LONGEST_NAME = 120
 
@@ -97,5 +99,6 @@ def _thumbnail(file: Path | io.BytesIO, size: int) -> str:
     image.thumbnail((size, size), Image.Resampling.LANCZOS)
     flat, encoded = Image.new("RGB", image.size, "white"), io.BytesIO()
     flat.paste(image, mask=image)
-    flat.save(encoded, "JPEG", quality=_QUALITY, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    kind = "png" if max(flat.size) <= _SMALL else "jpeg"
+    flat.save(encoded, kind, quality=_QUALITY, subsampling=0)
+    return f"data:image/{kind};base64," + base64.b64encode(encoded.getvalue()).decode()
