@@ -34,8 +34,27 @@ class MappingOptions(TypedDict, total=False):
     drop: Annotated[values.Names | None, Option("Do not keep this field; repeatable.", "FIELD", _PANEL)]
     source: Annotated[str | None, Option("Use a source's saved options from gvss.toml.", "NAME", _PANEL)]
     from_: Annotated[
-        Literal["jsonl", "json", "csv", "parquet", "litellm", "otel", "dsjson", "obd", "replicate"] | None,
-        Option("litellm, otel, dsjson, obd or replicate; or jsonl, json, csv or parquet.", "NAME", _PANEL),
+        Literal[
+            "jsonl",
+            "json",
+            "csv",
+            "parquet",
+            "litellm",
+            "otel",
+            "dsjson",
+            "obd",
+            "replicate",
+            "promptfoo",
+            "inspect",
+            "geneval",
+        ]
+        | None,
+        Option(
+            "promptfoo, inspect, geneval, litellm, otel, dsjson, obd or replicate; or jsonl, json, csv or "
+            "parquet. By default judged by the content.",
+            "NAME",
+            _PANEL,
+        ),
     ]
     kind: Annotated[
         Literal["routing", "injection", "outcome"] | None,

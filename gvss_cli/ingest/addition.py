@@ -98,12 +98,8 @@ class Addition:
         return RepeatSearch(self._database, draft, stored, self.snapshot.next_seq[draft.kind], compared)
 
     def _linked(self, draft: Draft) -> Draft:
-        stored, staged = stored_sql(self.snapshot, ROUTING), self._staging.drafts[ROUTING]
-        return (
-            linked(self._database, draft, stored, staged, self._staging.reading.mapping)
-            if draft.rows
-            else draft
-        )
+        staged, mapping = self._staging.drafts[ROUTING], self._staging.reading.mapping
+        return linked(self._database, draft, self.snapshot, staged, mapping) if draft.rows else draft
 
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():

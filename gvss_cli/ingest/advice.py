@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import case_variants, listed
 from gvss_cli.ingest.addition import Addition
-from gvss_cli.ingest.mapping import Mapping, Origin, read_other_rows
+from gvss_cli.ingest.importers.advice import warn_of_imports
+from gvss_cli.ingest.mapping import Mapping, read_other_rows
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
 from gvss_cli.store.contents import Contents
@@ -35,6 +36,7 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
     has_rewards = any("reward" in draft.columns for draft in staging.drafts.values())
     if added and mapping.reward_scale and not (has_rewards or mapping.is_saved or mapping.importer):
         notes.warn("no_rewards", "--reward-scale found no rewards to scale. Add --map reward=COLUMN.")
+    warn_of_imports(added, addition.tallies, mapping, notes)
     if OUTCOME in added:
         _warn_of_outcomes(added[OUTCOME], mapping, notes)
 
@@ -86,12 +88,6 @@ def _warn_of_spellings(added: Contents, stored: Contents, notes: Notes) -> None:
 
 
 def _warn_of_outcomes(outcomes: Contents, mapping: Mapping, notes: Notes) -> None:
-    if mapping.origin is Origin.OTEL and "reward" not in outcomes.columns:
-        notes.warn(
-            "scores_are_not_rewards",
-            "Evaluation scores have no fixed range, so they were kept as quality metrics. Judge by one with "
-            "--metric NAME --range LOW:HIGH, or ingest with --reward-scale LOW:HIGH to make them rewards.",
-        )
     if not mapping.kind and any(field_named(ROUTING, name) == "provider" for name in outcomes.keys_of(EXTRA)):
         notes.warn(
             "read_as_outcomes",

@@ -15,7 +15,7 @@ from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
 
 STDIN = "-"
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xls", ".ods", ".log")
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xls", ".ods", ".log", ".eval")
 
 
 class Input(NamedTuple):

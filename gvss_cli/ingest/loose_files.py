@@ -11,6 +11,7 @@ from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input, find_inputs
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
@@ -39,7 +40,8 @@ def records_from_file(
     snapshot, host = _empty_store(), Database(threads=1)
     files = find_inputs([source], snapshot.path, notes)
     wide = replace(mapping, wide=tuple(dict.fromkeys(names)))
-    is_wide = _has_columns(files[0], wide, host)
+    is_imported = recognition.settled(replace(mapping, is_loose=True), files).importer
+    is_wide = not is_imported and _has_columns(files[0], wide, host)
     if is_wide and (
         mapping.gives("reward") or mapping.gives("provider") or mapping.gives("provider_version")
     ):
@@ -83,7 +85,7 @@ def _records(snapshot: Snapshot, host: Database) -> Records:
 def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
     """Whether the file's first rows have the columns in `mapping.wide`. Having only some is a mistake."""
     with closing(Stream(file, mapping.encoding)) as stream:
-        piece = next(filter(None, formats.read(stream, mapping, may_grow=False)), None)
+        piece = next(filter(None, formats.read(stream, mapping, may_grow=False, notes=Notes())), None)
         if piece is None:
             return False
         batch = piece(database)

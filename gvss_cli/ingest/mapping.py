@@ -26,6 +26,9 @@ class Origin(StrEnum):
     DSJSON = "dsjson"
     OBD = "obd"
     REPLICATE = "replicate"
+    PROMPTFOO = "promptfoo"
+    INSPECT = "inspect"
+    GENEVAL = "geneval"
 
     @property
     def is_importer(self) -> bool:

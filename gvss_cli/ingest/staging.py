@@ -14,9 +14,9 @@ from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.conversion import Converted
 from gvss_cli.ingest.drafts import Draft, quarantined
-from gvss_cli.ingest.importers import open_bandit
+from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input
-from gvss_cli.ingest.mapping import Mapping, Origin
+from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.tally import FileTally
@@ -42,14 +42,11 @@ class Reading:
 
 class Staging:
     def __init__(self, reading: Reading, scratch: Path, notes: Notes, host: Database | None = None) -> None:
-        if reading.mapping.origin is Origin.OBD:
-            reading = replace(reading, mapping=open_bandit.with_columns(reading.mapping))
         self.reading, self.notes, self.host = reading, notes, host
         self.drafts = {kind: Draft(kind, scratch) for kind in TABLES}
         self.tallies: list[FileTally] = []
         # Stored sources whose rows are treated as gone.
         self.superseded: list[Source] = []
-        self._workers = Workers(reading.mapping, host)
         self._columns: dict[str, None] = {}
         self._paths_found: set[str] = set()
         self._recoded: set[str] = set()
@@ -58,6 +55,8 @@ class Staging:
 
     def stage(self, files: Sequence[Input], known: Sequence[Source] | None) -> None:
         """With `known` None, files are whole and separate: none is recognised, and none may end early."""
+        self.reading = replace(self.reading, mapping=recognition.settled(self.reading.mapping, files))
+        self._workers = Workers(self.reading.mapping, self.host)
         with closing(self._workers):
             for file in files:
                 seen = [] if known is None else [*known, *(t.source for t in self.tallies if t.source)]
@@ -73,7 +72,7 @@ class Staging:
             draft.close()
 
     def _stage_file(self, stream: Stream, earlier: Source | None, may_grow: bool) -> None:
-        pieces = formats.read(stream, self.reading.mapping, may_grow)
+        pieces = formats.read(stream, self.reading.mapping, may_grow, self.notes)
         tally = FileTally(stream.file, sources.Opening.of(stream), earlier)
         self._stage_source(tally, stream, iter(pieces.__next__, None))
         # A last row with no newline is a source by itself, which can be withdrawn if the row grows.

@@ -97,6 +97,7 @@ def span(span_id, more=None, **fields):
     values = {
         "gen_ai.provider.name": "gcp.gemini",
         "gen_ai.request.model": "imagen",
+        "gen_ai.output.type": "image",
         "gen_ai.prompt": "secret",
     }
     return {

@@ -1,1 +1,1 @@
-"""Other programs' logs, as records. Each importer names what it keeps, so prompts and keys stay out."""
+"""Other programs' logs and results, as records. Each importer names what it keeps, so keys stay out."""

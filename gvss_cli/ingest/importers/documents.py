@@ -1,6 +1,7 @@
 """Runs an importer over a file's JSON documents, and hands its records on to be checked like any others."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,30 +9,84 @@ from typing import Any
 
 import pyarrow as pa
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.results import Json, Notes
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
-from gvss_cli.ingest.importers import dsjson, litellm, otel, replicate
+from gvss_cli.ingest.importers import (
+    dsjson,
+    geneval,
+    inspect_archive,
+    inspect_log,
+    litellm,
+    otel,
+    promptfoo,
+    replicate,
+)
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
+from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import json_documents, json_lines, json_records
 from gvss_cli.ingest.readers.json_documents import DECODER, Document
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
 from gvss_cli.store.database import Database
 
-IMPORTERS: dict[Origin | None, Importer] = {
+_LOGS: dict[Origin | None, Importer] = {
     Origin.LITELLM: litellm.read,
     Origin.OTEL: otel.read,
     Origin.DSJSON: dsjson.read,
     Origin.REPLICATE: replicate.read,
+    Origin.GENEVAL: geneval.read,
 }
+IMPORTERS = (*_LOGS, Origin.PROMPTFOO, Origin.INSPECT)
 
 
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool, *, by_line: bool) -> Iterator[Piece]:
-    documents = _lines(stream, may_grow) if by_line else json_documents.documents(stream, may_grow)
-    for some in json_documents.in_groups(documents):
-        yield partial(_read, stream.file.name, some, mapping)
+def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iterator[Piece]:
+    for importer, documents in _parts(stream, mapping, may_grow, notes):
+        for some in json_documents.in_groups(documents):
+            yield partial(_read, stream.file.name, some, importer, mapping)
+
+
+def _parts(
+    stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes
+) -> Iterator[tuple[Importer, Iterator[Document]]]:
+    opening = stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip()
+    if mapping.origin is Origin.DSJSON:
+        opening = dsjson.without_markers(opening)
+    if mapping.origin is Origin.INSPECT:
+        for run in _inspect_runs(stream):
+            inspect_log.warn_of_run(stream.file.name, run.around, mapping, notes)
+            yield partial(inspect_log.read, run.around), run.rows
+    elif opening.startswith((inspect_archive.MAGIC, b"PAR1")):
+        raise InputError(
+            "cannot_read", f"{stream.file.name} is not JSON, as {mapping.origin} writes. Check --from."
+        )
+    elif mapping.origin is not Origin.PROMPTFOO:
+        split = json_documents.documents if json_documents.is_spread_out(opening) else _lines
+        yield _LOGS[mapping.origin], split(stream, may_grow)
+    elif json_documents.is_spread_out(opening) or promptfoo.is_run(opening):
+        for run in runs(stream, promptfoo.ROWS):
+            yield partial(promptfoo.read, run.around), run.rows
+    else:
+        yield partial(promptfoo.read, {}), _lines(stream, may_grow)
+
+
+def _inspect_runs(stream: Stream) -> Iterator[Run]:
+    found: Iterable[Run] = ()
+    if not stream.opening.startswith(inspect_archive.MAGIC):
+        found = runs(stream, inspect_log.ROWS)
+    elif stream.pending or stream.fill():
+        stream.skip_to(sys.maxsize)
+        found = [Run(inspect_archive.header(stream.file), inspect_archive.samples(stream.file))]
+    for run in found:
+        if not inspect_log.is_log(run.around):
+            raise InputError(
+                "cannot_read",
+                f"{stream.file.name} is not a log of Inspect with its samples. Check --from, and run Inspect "
+                "without --no-log-samples.",
+            )
+        yield run
 
 
 def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
@@ -41,11 +96,13 @@ def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
                 yield Document(line, text)
 
 
-def _read(file: str, documents: list[Document], mapping: Mapping, database: Database) -> Batch:
+def _read(
+    file: str, documents: list[Document], importer: Importer, mapping: Mapping, database: Database
+) -> Batch:
     lines, texts, bad, skipped = [], [], [], Counter[str]()
     for document in documents:
         nesting.check_text(file, *document)
-        for entry in _entries(document.text, mapping):
+        for entry in _entries(document.text, importer, mapping):
             if isinstance(entry, Record):
                 mapped = {
                     path: _look_up(entry.original, path_steps(path)) for path in mapping.columns.values()
@@ -69,9 +126,11 @@ def _read(file: str, documents: list[Document], mapping: Mapping, database: Data
     return batch
 
 
-def _entries(text: bytes, mapping: Mapping) -> Iterable[Entry]:
+def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entry]:
+    if mapping.origin is Origin.DSJSON and not dsjson.without_markers(text):
+        return [Skip("not_an_event")]
     try:
-        return list(IMPORTERS[mapping.origin](DECODER.decode(text.decode()), mapping))
+        return list(importer(DECODER.decode(text.decode()), mapping))
     except UnicodeDecodeError:
         return [Refusal(None, json_records.NOT_UTF8)]
     except json.JSONDecodeError as error:

@@ -5,41 +5,54 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.ingest.drafts import Draft
-from gvss_cli.ingest.importers.otel import RESPONSE_ID
+from gvss_cli.ingest.importers.litellm import DEPLOYMENT
+from gvss_cli.ingest.importers.otel import EVALUATION, RESPONSE_ID
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.store.database import Database
-from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
+from gvss_cli.store.scans import stored_sql
+from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING, UNKNOWN_PROVIDER
+from gvss_cli.store.snapshot import Snapshot
+from gvss_cli.store.sql_text import literal, one_of
 
 
 def unsettled_fields(mapping: Mapping) -> tuple[str, ...]:
     """Fields that can differ between two copies of one record."""
     if mapping.origin is Origin.REPLICATE:
         return "time", "latency"  # Its webhooks and its list need not round times alike.
-    return ("attempt",) if _numbers_attempts(mapping) else ()
+    if mapping.origin is Origin.PROMPTFOO:
+        return ("time",)  # Its JSON has one, and its JSON Lines none.
+    if mapping.origin is Origin.LITELLM:
+        # These are settled below. Calls that were stored before gvss kept `model_id` lack it.
+        return *_left_to_importer(mapping, "attempt", "provider", "provider_version", "cost"), EXTRA
+    return ()
 
 
-def linked(database: Database, draft: Draft, stored: str, staged: Draft, mapping: Mapping) -> Draft:
-    """`stored` and `staged` are the routing records in the store and in this ingest."""
-    if draft.kind == ROUTING and _numbers_attempts(mapping):
-        return _with_column(database, draft, "attempt", _attempts(draft, stored))
+def linked(database: Database, draft: Draft, snapshot: Snapshot, staged: Draft, mapping: Mapping) -> Draft:
+    """`staged` holds the routing records of this ingest."""
+    stored = stored_sql(snapshot, ROUTING)
+    if draft.kind == ROUTING and mapping.origin is Origin.LITELLM:
+        if _left_to_importer(mapping, "attempt"):
+            draft = _changed(database, draft, _attempts(draft, stored))
+        if "failure_status" in draft.columns and _left_to_importer(mapping, "provider"):
+            draft = _changed(database, draft, _deployments_that_failed(draft, stored, mapping))
+        if "failure_status" in draft.columns and _left_to_importer(mapping, "cost"):
+            draft = _changed(database, draft, _failures_of_unpriced_models(draft, stored))
     if draft.kind == OUTCOME and mapping.origin is Origin.OTEL:
         requests = f"(SELECT id, {EXTRA} FROM {stored}"
         requests += f" UNION ALL SELECT id, {EXTRA} FROM {staged.sql})" if staged.rows else ")"
-        return _with_column(database, draft, "routing_id", _spans_of_responses(draft, requests))
+        draft = _changed(database, draft, _spans_of_responses(draft, requests))
+        if _left_to_importer(mapping, "reward"):
+            draft = _changed(database, draft, _rival_evaluations(draft, stored_sql(snapshot, OUTCOME)))
     return draft
 
 
-def _numbers_attempts(mapping: Mapping) -> bool:
-    return mapping.origin is Origin.LITELLM and "attempt" not in (
-        *mapping.columns,
-        *mapping.constants,
-        *mapping.dropped,
-    )
+def _left_to_importer(mapping: Mapping, *names: str) -> list[str]:
+    return [name for name in names if name not in (*mapping.columns, *mapping.constants, *mapping.dropped)]
 
 
 def _attempts(draft: Draft, stored: str) -> str:
     return f"""
-        SELECT place, row_number() OVER (PARTITION BY lineage_id ORDER BY time, place NULLS FIRST) AS value
+        SELECT place, row_number() OVER (PARTITION BY lineage_id ORDER BY time, place NULLS FIRST) AS attempt
         FROM (
             SELECT lineage_id, time, file_row_number AS place FROM {draft.sql} WHERE lineage_id IS NOT NULL
             UNION ALL
@@ -47,11 +60,54 @@ def _attempts(draft: Draft, stored: str) -> str:
         )"""
 
 
+def _calls(draft: Draft, stored: str, columns: str) -> str:
+    return f"(SELECT {columns} FROM {draft.sql} UNION ALL SELECT {columns} FROM {stored})"
+
+
+def _deployments_that_failed(draft: Draft, stored: str, mapping: Mapping) -> str:
+    """A failure that names only its group goes to the model that its deployment served nearest in time.
+
+    Otherwise it keeps its name only if that is also a model's, as a call that worked or an alias shows.
+    """
+    deployment, unknown = f"{EXTRA}['{DEPLOYMENT}']", literal(UNKNOWN_PROVIDER)
+    is_unnamed = f"""coalesce(provider = {unknown}
+        OR failure_status IS NOT NULL AND {EXTRA}['model'] = {EXTRA}['model_group'], false)"""
+    calls = _calls(draft, stored, f"provider, provider_version, time, failure_status, {EXTRA}")
+    aliased = [alias.name for alias in mapping.aliases.values()]
+    is_model = f"f.provider IN (SELECT provider FROM {calls} WHERE failure_status IS NULL)"
+    is_model += f" OR {one_of('f.provider', aliased)}" if aliased else ""
+    return f"""
+        SELECT place, coalesce(d.provider, CASE WHEN {is_model} THEN f.provider ELSE {unknown} END) AS provider,
+            CASE WHEN d.provider IS NULL THEN f.provider_version ELSE d.provider_version END AS provider_version
+        FROM (
+            SELECT file_row_number AS place, provider, provider_version, time, {deployment} AS deployment
+            FROM {draft.sql} WHERE {is_unnamed}
+        ) f LEFT JOIN (
+            SELECT {deployment} AS deployment, provider, provider_version,
+                epoch(min(time)) AS since, epoch(max(time)) AS until
+            FROM {calls} WHERE NOT {is_unnamed} GROUP BY ALL
+        ) d USING (deployment)
+        QUALIFY 1 = row_number() OVER (
+            PARTITION BY place
+            ORDER BY greatest(since - epoch(time), epoch(time) - until), d.provider, d.provider_version
+        )"""
+
+
+def _failures_of_unpriced_models(draft: Draft, stored: str) -> str:
+    """A failure is free. Were that a model's only known cost, the model would look free too."""
+    return f"""
+        SELECT file_row_number AS place, NULL::DOUBLE AS cost FROM {draft.sql} f
+        WHERE cost = 0 AND provider != {literal(UNKNOWN_PROVIDER)} AND NOT EXISTS (
+            FROM {_calls(draft, stored, "provider, provider_version, cost")} c
+            WHERE c.cost > 0 AND c.provider = f.provider AND c.provider_version IS NOT DISTINCT FROM f.provider_version
+        )"""
+
+
 def _spans_of_responses(draft: Draft, requests: str) -> str:
     """An evaluation that names only a response, or a span that is no call, goes to that response's call."""
     response = f"{EXTRA}['{RESPONSE_ID}']"
     return f"""
-        SELECT place, min(id) AS value
+        SELECT place, min(id) AS routing_id
         FROM (
             SELECT file_row_number AS place, {response} AS response FROM {draft.sql}
             WHERE routing_id NOT IN (SELECT id FROM {requests} WHERE id IS NOT NULL)
@@ -59,15 +115,29 @@ def _spans_of_responses(draft: Draft, requests: str) -> str:
         GROUP BY place"""
 
 
-def _with_column(database: Database, draft: Draft, name: str, changes: str) -> Draft:
-    """The draft with the column's `value` set at each `place`."""
+def _rival_evaluations(draft: Draft, stored: str) -> str:
+    """Of several evaluations none is the reward, since nothing says which one means that an image is good."""
+    name = f"{EXTRA}['{EVALUATION}']"
+    return f"""
+        SELECT file_row_number AS place, NULL::DOUBLE AS reward, NULL::BOOLEAN AS accepted, NULL::VARCHAR AS evaluator
+        FROM {draft.sql} WHERE (SELECT count(DISTINCT {name}) FROM {_calls(draft, stored, EXTRA)}) > 1"""
+
+
+def _changed(database: Database, draft: Draft, changes: str) -> Draft:
+    """The draft with the other columns of `changes` set at each `place`."""
     with database.explained():
         found = database.connection.sql(f"FROM ({changes}) WHERE place IS NOT NULL").to_arrow_table()
+    if not len(found):
+        return draft
     source = np.full(draft.rows, -1)
     source[found["place"].to_numpy()] = np.arange(len(found))
     changed = Draft(draft.kind, draft.path.parent)
-    for start, rows in draft.parts():
-        wanted = source[start : start + len(rows)]
-        values = found["value"].take(pa.array(wanted, mask=wanted < 0)).cast(rows[name].type)
-        changed.add(rows.set_column(rows.column_names.index(name), name, pc.coalesce(values, rows[name])))
+    for start, part in draft.parts():
+        rows, wanted = part, source[start : start + len(part)]
+        for name in found.drop_columns("place").column_names:
+            values = found[name].take(pa.array(wanted, mask=wanted < 0)).cast(rows[name].type)
+            rows = rows.set_column(
+                rows.column_names.index(name), name, pc.if_else(wanted < 0, rows[name], values)
+            )
+        changed.add(rows)
     return changed.close()

@@ -1,5 +1,6 @@
 """The Open Bandit Dataset's CSV files. Propensities are per position, so the position is the cell."""
 
+import re
 from dataclasses import replace
 
 import pyarrow as pa
@@ -17,6 +18,16 @@ _COLUMNS = {
     "reward": "click",
 }
 _UNWANTED = ("column", "unnamed", "useritemaffinity")
+# The data set's README gives this name to the column that its files call propensity_score.
+_DOCUMENTED_PROPENSITY = "action_prob"
+
+
+def is_header(line: bytes) -> bool:
+    names = set(re.findall(r"\w+", line.decode(errors="replace")))
+    has_propensity = not names.isdisjoint({_COLUMNS["propensity"], _DOCUMENTED_PROPENSITY})
+    return (
+        has_propensity and names >= {"timestamp", "position", "item_id", "click"} and "provider" not in names
+    )
 
 
 def with_columns(mapping: Mapping) -> Mapping:
@@ -26,8 +37,9 @@ def with_columns(mapping: Mapping) -> Mapping:
 def read(piece: Piece, mapping: Mapping, database: Database) -> Batch:
     """Without the unnamed index, and the dozens of affinity columns."""
     batch = piece(database)
+    is_named = _COLUMNS["propensity"] in batch.names or _DOCUMENTED_PROPENSITY in mapping.columns.values()
     kept = {
-        index: name
+        index: _COLUMNS["propensity"] if name == _DOCUMENTED_PROPENSITY and not is_named else name
         for index, name in enumerate(batch.names)
         if name in mapping.columns.values() or not loose(name).startswith(_UNWANTED)
     }

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from gvss_cli.core.errors import InputError
+from gvss_cli.core.results import Notes
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
@@ -22,11 +23,11 @@ _READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]
 _LINES = (".jsonl", ".ndjson", ".log")
 
 
-def read(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
+def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iterator[Piece | None]:
     """With `may_grow`, an unfinished last record is left pending in the stream, and is no error."""
     form = _format_of(stream, mapping)
     if mapping.origin in documents.IMPORTERS:
-        return documents.pieces(stream, mapping, may_grow, by_line=form is not Origin.JSON)
+        return documents.pieces(stream, mapping, may_grow, notes)
     if form in (Origin.JSON, Origin.JSONL) and mapping.records != json_tables.WHOLE:
         if mapping.records:
             return json_tables.pieces(stream, json_documents.documents(stream, may_grow), mapping)
@@ -64,16 +65,4 @@ def _format_of(stream: Stream, mapping: Mapping) -> Origin:
     if mapping.origin is None and not text.startswith(b"{") and not name.endswith(("json", "jsonl")):
         is_array = text.startswith(b"[") and text[1:].lstrip()[:1] in (b"{", b"]")
         return Origin.JSON if is_array else Origin.CSV
-    return Origin.JSON if _is_spread_out(text) else Origin.JSONL
-
-
-def _is_spread_out(text: bytes) -> bool:
-    """Whether the first record is in an array, runs over several lines, or shares its line with the next."""
-    first_line = text.partition(b"\n")[0].rstrip()
-    if text.startswith(b"[") or first_line == b"{":
-        return True
-    try:
-        end = json_documents.DECODER.raw_decode(text.decode("latin-1"))[1]
-    except (ValueError, RecursionError):
-        return False
-    return end > len(first_line) or first_line[end:].lstrip().startswith((b"{", b","))
+    return Origin.JSON if json_documents.is_spread_out(text) else Origin.JSONL

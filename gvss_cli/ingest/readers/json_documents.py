@@ -36,6 +36,18 @@ def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Itera
     return (partial(_read, file, some, mapping) for some in in_groups(records))
 
 
+def is_spread_out(text: bytes) -> bool:
+    """Whether the first record is in an array, runs over several lines, or shares its line with the next."""
+    first_line = text.partition(b"\n")[0].rstrip()
+    if text.startswith(b"[") or first_line == b"{":
+        return True
+    try:
+        end = DECODER.raw_decode(text.decode("latin-1"))[1]
+    except (ValueError, RecursionError):
+        return False
+    return end > len(first_line) or first_line[end:].lstrip().startswith((b"{", b","))
+
+
 def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
     group, size = [], 0
     for document in remaining:

@@ -1,0 +1,137 @@
+"""The samples in a log of Inspect, the UK AI Security Institute's evaluation framework."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.text import listed
+from gvss_cli.ingest.importers import suites
+from gvss_cli.ingest.importers.entries import Entry, Skip, seconds_between
+from gvss_cli.ingest.mapping import Mapping
+
+ROWS = ("samples",)
+# As Inspect's own metrics read them: correct, partial, incorrect and no answer.
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_EXCEPTION = re.compile(r"([A-Z]\w*)\(")
+_ATTACHMENT = "attachment://"
+
+
+def read(log: Json, sample: Json, mapping: Mapping) -> Iterator[Entry]:
+    """`log` is the document around the sample."""
+    task, events = log["eval"], sample.get("events") or []
+    failure = _failure(sample, events)
+    if failure == "CancelledError" or sample.get("invalidation"):
+        yield Skip("invalidated" if sample.get("invalidation") else "not_finished")
+        return
+    asked, scores = _asked(sample), _scores(sample)
+    headline = _headline(log) or next(iter(scores), None)
+    # A solver can add to the metadata. What came of a request is no feature of it.
+    given = next((event["sample"] for event in events if event.get("event") == "sample_init"), sample)
+    fields = {
+        "id": sample.get("uuid")
+        or f"{task.get('run_id')}/{task.get('task_id')}/{sample['id']}/{sample['epoch']}",
+        "time": sample.get("started_at") or task.get("created"),
+        **suites.served_by(task["model"], mapping),
+        "prompt_id": suites.prompt_id([asked, sample.get("choices")]),
+        "prompt": "\n".join(part for kind, part in asked if kind == "text") or None,
+        **suites.task_fields(given.get("metadata")),
+        "reward": scores.get(headline or ""),
+        "evaluator": headline,
+        "quality_metrics": {name: v for name, v in scores.items() if isinstance(v, float)} or None,
+        "failure_status": failure,
+        "cost": ((sample.get("model_usage") or {}).get(task["model"]) or {}).get("total_cost"),
+        "latency": _solving_time(events),
+        "image": suites.image_in((sample.get("metadata") or {}).get("image"))
+        or suites.image_in((sample.get("output") or {}).get("completion")),
+        "task": task.get("task"),
+        "sample_id": sample["id"],
+    }
+    yield suites.suite_record(fields, scores | sample | {"eval": task}, mapping)
+
+
+def is_log(log: Any) -> bool:
+    task = log.get("eval") if isinstance(log, dict) else None
+    return isinstance(task, dict) and (task.get("config") or {}).get("log_samples") is not False
+
+
+def warn_of_run(file: str, log: Json, mapping: Mapping, notes: Notes) -> None:
+    if (status := log.get("status")) != "success":
+        notes.warn(
+            "unfinished_run",
+            f"{file} is of a run that did not finish (its status is '{status}'), so samples may be missing. "
+            "'inspect eval-retry' completes it, and --no-fail-on-error lets a run go on past a failed call.",
+        )
+    names = list(dict.fromkeys(map(_name, (log.get("results") or {}).get("scores") or ())))
+    if len(names) > 1 and "reward" not in mapping.columns:
+        notes.warn(
+            "headline_is_the_reward",
+            f"Inspect logged the scores {listed(names)}. Each is a metric, and its headline score, "
+            f"{_headline(log)}, is also the reward.",
+        )
+
+
+def _headline(log: Json) -> str | None:
+    results, task = log.get("results") or {}, log["eval"]
+    for named in (results.get("headline"), *(results.get("scores") or ())[:1], task.get("headline_metric")):
+        if named and named.get("scorer"):
+            return _name(named)
+    return None
+
+
+def _name(score: Json) -> str:
+    """A scorer that gives several values has a score for each."""
+    scorer, key = score.get("scorer") or score["name"], score.get("score") or score.get("name")
+    return str(scorer if key in (None, scorer) else f"{scorer}.{key}")
+
+
+def _scores(sample: Json) -> dict[str, float | str]:
+    """A label that Inspect would count as 0 stays text, so that it is refused as a reward."""
+    found: dict[str, float | str] = {}
+    for scorer, score in (sample.get("scores") or {}).items():
+        value = score["value"]
+        for key, item in value.items() if isinstance(value, dict) else [(scorer, value)]:
+            number = _number(item)
+            if number is not None or (isinstance(item, str) and item != "NaN"):
+                found[_name({"scorer": scorer, "score": key})] = item if number is None else number
+    return found
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str):
+        return _GRADES.get(value, _WORDS.get(value.lower(), suites.finite(value)))
+    return suites.finite(value)
+
+
+def _asked(sample: Json) -> list[tuple[str, str]]:
+    """What the user's messages hold, as (type, content). A system message is a part of the version."""
+    given, attachments = sample["input"], sample.get("attachments") or {}
+    contents = [given] if isinstance(given, str) else [m["content"] for m in given if m["role"] == "user"]
+    parts = [
+        (part["type"], str(part.get(part["type"])))
+        for content in contents
+        for part in ([{"type": "text", "text": content}] if isinstance(content, str) else content)
+    ]
+    return [(kind, attachments.get(part.removeprefix(_ATTACHMENT), part)) for kind, part in parts]
+
+
+def _failure(sample: Json, events: list[Json]) -> str | None:
+    """The class of the error that stopped the solver. One that stopped a scorer leaves the sample unscored."""
+    if not sample.get("error"):
+        return None
+    named = _EXCEPTION.match(sample["error"].get("message") or "")
+    kind = named[1] if named else "error"
+    first = next(
+        (e for e in events if e.get("event") == "error" or e.get("type") in ("scorers", "scorer")), {}
+    )
+    return kind if kind == "CancelledError" or first.get("event", "error") == "error" else None
+
+
+def _solving_time(events: list[Json]) -> float | None:
+    """The sample's own times include scoring, and waiting for a turn."""
+    begin = next((e for e in events if e.get("event") == "span_begin" and e.get("type") == "solvers"), {})
+    end = next((e for e in events if e.get("event") == "span_end" and e.get("id") == begin.get("id")), {})
+    if "working_start" not in begin.keys() & end.keys():
+        return None
+    return seconds_between(float(begin["working_start"]), float(end["working_start"]))

@@ -1,0 +1,102 @@
+"""Tells which program wrote a file, from the keys of its first record."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from gvss_cli.core.errors import InputError
+from gvss_cli.ingest.importers import dsjson, inspect_archive, open_bandit
+from gvss_cli.ingest.inputs import Input
+from gvss_cli.ingest.mapping import Mapping, Origin
+from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.store.schema import ROUTING, field_named
+
+_HARNESSES = {
+    Origin.PROMPTFOO: ["evalId results", "results.version results.prompts", "testIdx promptIdx provider.id"],
+    Origin.INSPECT: ["version eval.task eval.model eval.created"],
+    Origin.GENEVAL: ["filename tag prompt correct reason"],
+}
+_LOGS = {
+    Origin.LITELLM: ["call_type startTime model response_cost", "call_type startTime request_id spend"],
+    Origin.OTEL: [
+        "resourceSpans",
+        "resourceLogs",
+        "resourceMetrics",
+        "context.span_id start_time attributes",
+    ],
+    Origin.DSJSON: ["_label_cost _label_probability", "EventId a p c"],
+    Origin.REPLICATE: ["model status created_at urls.get", "results.0.status results.0.urls.get"],
+}
+_FIRST_LINE = re.compile(rb"[^\r\n]*")
+
+
+def settled(mapping: Mapping, files: Sequence[Input]) -> Mapping:
+    """The mapping, with the importer that the files need, and what that importer adds to it."""
+    says_who_served = mapping.gives("provider")
+    is_shaped_by_user = (
+        mapping.records or mapping.sheet or mapping.wide or mapping.kind not in (None, ROUTING)
+    )
+    if mapping.origin is None and not is_shaped_by_user:
+        mapping = replace(mapping, origin=_common_origin(files, mapping))
+    if mapping.origin is Origin.GENEVAL and not (says_who_served or mapping.is_loose):
+        raise InputError(
+            "missing_field",
+            "GenEval's results do not say which model made the images. Add --set provider=NAME, and "
+            "--set provider_version=VERSION if it has one.",
+        )
+    return open_bandit.with_columns(mapping) if mapping.origin is Origin.OBD else mapping
+
+
+def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
+    examples: dict[Origin | None, str] = {}
+    for file in files:
+        with closing(Stream(file, mapping.encoding)) as stream:
+            if opening := stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip():
+                examples.setdefault(_origin(file, opening, mapping.gives("provider")), file.name)
+    if len(examples) > 1:
+        origin = next(filter(None, examples))
+        other = next(name for found, name in examples.items() if found is not origin)
+        raise InputError(
+            "mixed_files",
+            f"{examples[origin]} was written by {origin}, and {other} seems not to be. Read each kind in a "
+            f"command of its own, or add --from {origin} if they are of one kind.",
+        )
+    return next(iter(examples), None)
+
+
+def _origin(file: Input, opening: bytes, says_who_served: bool) -> Origin | None:
+    """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
+    if opening.startswith(inspect_archive.MAGIC):
+        return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
+    record = _first_record(dsjson.without_markers(opening))
+    is_plain = says_who_served or any(field_named(ROUTING, key) == "provider" for key in record)
+    for origin, signatures in (_HARNESSES if is_plain else _HARNESSES | _LOGS).items():
+        if any(all(_has(record, path) for path in signature.split()) for signature in signatures):
+            return origin
+    header = _FIRST_LINE.findall(opening[:10_000])[0]
+    return Origin.OBD if not says_who_served and open_bandit.is_header(header) else None
+
+
+def _first_record(opening: bytes) -> dict[str, Any]:
+    """As much of it as the opening holds."""
+    if not opening.startswith((b"{", b"[")):
+        return {}
+    from pydantic_core import from_json
+
+    try:
+        value = from_json(opening, allow_partial=True)
+    except ValueError:
+        return {}
+    value = value[0] if isinstance(value, list) and value else value
+    return value if isinstance(value, dict) else {}
+
+
+def _has(value: Any, path: str) -> bool:
+    for step in path.split("."):
+        value = {"0": value[0]} if isinstance(value, list) and value else value
+        if not isinstance(value, dict) or step not in value:
+            return False
+        value = value[step]
+    return True
