@@ -10,6 +10,7 @@ from gvss_cli.store.prompts import found_sql, prompt_sql
 from gvss_cli.store.schema import OUTCOME_FIELDS, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.sql_text import all_of, literal, one_of
+from gvss_cli.store.views import stored_view
 
 _NOT_OF_THE_REQUEST = (
     *("time", "provider", "provider_version", "propensity", "probabilities", "rating_probability"),
@@ -77,17 +78,31 @@ class RuledCells:
         )
         return f"""(
             SELECT * EXCLUDE (_prompt), CASE WHEN {keeps} THEN 0 {cases} ELSE {codes[OTHER]} END AS _code
-            FROM (SELECT *, {self._text_sql(PROMPT)} AS _prompt FROM {relation})
+            FROM {self._with_prompt_sql(relation)}
+        )"""
+
+    def _with_prompt_sql(self, relation: str) -> str:
+        """A record with only a prompt_id has the text that another gives for it, so both runs of a suite agree."""
+        own = self._field_sql(PROMPT)
+        if own is None or "prompt_id" not in self.snapshot.contents[ROUTING].columns:
+            return f"(SELECT *, {_trimmed_sql(own)} AS _prompt FROM {relation})"
+        stored = stored_view(ROUTING)
+        return f"""(
+            SELECT * EXCLUDE (_of, _text), {_trimmed_sql(f"coalesce({own}, _text)")} AS _prompt
+            FROM {relation} LEFT JOIN (
+                SELECT prompt_id AS _of, min({own}) AS _text FROM {stored}
+                WHERE prompt_id IN (SELECT prompt_id FROM {stored} WHERE {own} IS NULL) GROUP BY 1
+            ) ON prompt_id = _of
         )"""
 
     def _matches_sql(self, rule: CellRule) -> str:
-        conditions = [one_of(f"coalesce({self._text_sql(name)}, '')", values) for name, values in rule.where]
+        conditions = [
+            one_of(f"coalesce({_trimmed_sql(self._field_sql(name))}, '')", values)
+            for name, values in rule.where
+        ]
         if rule.prompt:
             conditions.append(found_sql(rule.prompt, "_prompt"))
         return all_of(conditions)
-
-    def _text_sql(self, name: str) -> str:
-        return f"nullif(trim({self._field_sql(name) or 'NULL'}::VARCHAR, {literal(SPACES)}), '')"
 
     def _field_sql(self, name: str) -> str | None:
         if loose(name) == PROMPT:
@@ -96,3 +111,10 @@ class RuledCells:
             return find_field(self.snapshot, ROUTING, name).sql
         except UsageError:
             return None
+
+
+def _trimmed_sql(value: str | None) -> str:
+    """NULL where it is blank. Trimming costs as much as five patterns, so the ends are looked at first."""
+    text, spaces = f"{value or 'NULL'}::VARCHAR", literal(SPACES)
+    return f"""CASE WHEN contains({spaces}, ({text})[1]) OR contains({spaces}, ({text})[-1])
+                    THEN nullif(trim({text}, {spaces}), '') ELSE {text} END"""

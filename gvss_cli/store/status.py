@@ -103,8 +103,10 @@ def _contents(snapshot: Snapshot, filters: Filters, cells: CellRules) -> tuple[d
     )
     if not needs_scan:
         return snapshot.contents, unmatched[0][0]
+    views = {ROUTING: records.routing_sql()} if cells else {}
     return {
-        kind: survey(records, kind, f"(FROM {kind} WHERE {sql})") for kind, sql in wanted.items()
+        kind: survey(records, kind, f"(FROM {views.get(kind, kind)} WHERE {sql})")
+        for kind, sql in wanted.items()
     }, unmatched[0][0]
 
 

@@ -119,6 +119,16 @@ def test_models_go_stale_when_the_rules_change_and_not_when_their_layout_does(gv
     assert by("kind", gvss.json("stale", code=1)["models"])["policy"]["status"] == "stale"
 
 
+def test_a_run_that_logs_only_prompt_ids_gets_the_other_runs_cells(gvss):
+    gvss.configure(RULES)
+    run = [{"prompt_id": cell, "provider": "A", "traffic": "suite", "reward": 1} for cell in PROMPTS]
+    gvss.ingest(
+        [record | {"prompt": PROMPTS[record["prompt_id"]], "provider_version": "1"} for record in run]
+    )
+    gvss.ingest([record | {"provider_version": "2"} for record in run])
+    assert counts(gvss) == {"text": 2, "paid": 0, "other": 2}
+
+
 def test_a_field_that_no_record_has_is_named(gvss):
     gvss.ingest(routed(20))
     gvss.configure(RULES.replace("tier", "teir"))
