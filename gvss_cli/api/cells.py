@@ -6,6 +6,7 @@ from gvss_cli.api.options import QuestionOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.artifacts import SavedRule
+from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.evidence.cell_contents import CellContents, cell_contents
 from gvss_cli.policy.cell_worth import CellRouting, cell_routing
 from gvss_cli.render.pages.cells import cells_page
@@ -31,13 +32,13 @@ def cells(store: Workspace, **options: Unpack[QuestionOptions]) -> CellsResult:
         "alpha": inquiry.confidence.alpha,
         "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
     }
-    is_ruled = bool(rules) and selection.encoder_version == rules.version
+    used = rules if selection.encoder_version == rules.version else CellRules()
     return CellsResult.of(
-        cells_page(contents, routing, parameters, is_ruled=is_ruled),
+        cells_page(contents, routing, parameters, used),
         inquiry.commit,
         parameters,
         inquiry.notes,
-        rules=rules.saved() if is_ruled else [],
+        rules=used.saved(),
         cells=contents,
         routing=routing,
     )

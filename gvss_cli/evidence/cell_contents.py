@@ -28,12 +28,7 @@ def cell_contents(selection: Selection) -> list[CellContents]:
     """)
     total = sum(n for _, n, _ in rows)
     names = rules.names if rules and selection.encoder_version == rules.version else []
-    return list(
-        (
-            {name: CellContents(name, 0, 0.0, []) for name in names}
-            | {
-                cell: CellContents(cell, n, n / total, list(dict.fromkeys(prompts or ()))[:_EXAMPLES])
-                for cell, n, prompts in rows
-            }
-        ).values()
-    )
+    cells = {name: CellContents(name, 0, 0.0, []) for name in names}
+    for cell, n, prompts in rows:
+        cells[cell] = CellContents(cell, n, n / total, list(dict.fromkeys(prompts or ()))[:_EXAMPLES])
+    return list(cells.values())

@@ -21,6 +21,18 @@ STUDIO_FAVOURITES = {
 }
 _CANARY_SHARE = 0.35
 
+_PROMPTED = Market(
+    {"quoted-text": 0.2, "counting": 0.15, "style": 0.25, "other": 0.4},
+    {"atlas": (0.35, 0.62, 0.82, 0.8), "brush": (0.78, 0.6, 0.62, 0.66)},
+)
+_PROMPT_FORMS = {
+    "quoted-text": 'a poster that says "{}s"',
+    "counting": "three {}s at dawn",
+    "style": "a woodcut of a {}",
+    "other": "a {} in the snow",
+}
+_THINGS = ("heron", "windmill", "tractor", "lantern", "canoe", "pear")
+
 
 def _easy_hard(rng: np.random.Generator, records: int, exploration: float) -> World:
     router = EASY_HARD.router({"easy": "A", "hard": "B"}, exploration)
@@ -60,6 +72,17 @@ def _upgrade(rng: np.random.Generator, records: int, upgraded: tuple[float, ...]
     )
 
 
+def _prompt_routing(rng: np.random.Generator, records: int) -> World:
+    market = _PROMPTED
+    router = market.router(dict.fromkeys(market.cells, "atlas"), 0.8)
+    log = routed_log(rng, market, router, records)
+    things = rng.choice(_THINGS, records)
+    prompts = [
+        _PROMPT_FORMS[cell].format(thing) for cell, thing in zip(log.pop("task_cell"), things, strict=True)
+    ]
+    return World({"routing": log | {"prompt": prompts}}, truth_with_regret(market, router))
+
+
 SCENARIOS = {
     "easy-hard": Scenario(
         "B is better at everything and looks worse; the router explores on 10% of requests",
@@ -72,6 +95,9 @@ SCENARIOS = {
         partial(_easy_hard, exploration=0.0),
     ),
     "support-hole": Scenario("One provider is never tried on typography", 2000, _support_hole),
+    "prompt-routing": Scenario(
+        "Prompts and no task cells; the weaker provider is the better one at text", 4000, _prompt_routing
+    ),
     "typography-regression": Scenario(
         "An upgrade that is no worse on average, and much worse at typography",
         2000,

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from gvss_cli.core.cell_rules import OTHER
+from gvss_cli.core.cell_rules import OTHER, CellRules
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.cell_contents import CellContents
@@ -12,9 +12,9 @@ _EXAMPLE_LENGTH = 60
 _TONES = {Worth.BETTER: Tone.GOOD, Worth.UNDECIDED: Tone.UNSURE, Worth.UNIDENTIFIED: Tone.UNSURE}
 
 
-def cells_page(cells: Sequence[CellContents], routing: CellRouting, asked: Json, *, is_ruled: bool) -> Page:
+def cells_page(cells: Sequence[CellContents], routing: CellRouting, asked: Json, rules: CellRules) -> Page:
     has_prompts = any(cell.examples for cell in cells)
-    title = f"Cells {'from the rules' if is_ruled else 'as logged'}, in {asked['traffic']} traffic"
+    title = f"Cells {'from the rules' if rules else 'as logged'}, in {asked['traffic']} traffic"
     blocks: list[Block] = [_table(cells, routing, title, has_prompts=has_prompts)]
     if has_prompts:
         examples = [[cell.task_cell, prompt] for cell in cells for prompt in cell.examples]
@@ -24,11 +24,12 @@ def cells_page(cells: Sequence[CellContents], routing: CellRouting, asked: Json,
             Details([f"The interval is {asked['method']}, on {counted(routing.held_out, 'record')}."])
         )
     answer, steps = _answer(routing, figures.level(asked["alpha"]))
-    if is_ruled and (empty := [cell.task_cell for cell in cells if not cell.n and cell.task_cell != OTHER]):
+    empty = [cell.task_cell for cell in cells if not cell.n and cell.task_cell != OTHER]
+    if empty and rules != CellRules.of_traits():
         steps.append(
             f"No record is in {listed(empty)}. Check those rules; an earlier one may take their records."
         )
-    if not is_ruled and len(cells) == 1:
+    if not rules and len(cells) == 1:
         steps.append(
             'Put cells = "traits" at the top of gvss.toml to cut the records by their prompts, or write [[cells]].'
             if has_prompts
