@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
+from gvss_cli.api.gate_metrics import MetricOptions, metrics_of
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
@@ -37,7 +38,8 @@ class RuleOptions(TypedDict, total=False):
     ]
 
 
-class GateOptions(MarginOptions, RuleOptions, QuestionOptions, MappingOptions, total=False):
+# A gate takes several metrics where other commands take one, so it declares those two options afresh.
+class GateOptions(MarginOptions, RuleOptions, QuestionOptions, MetricOptions, MappingOptions, total=False):  # type: ignore[misc]
     on_inconclusive: Annotated[
         Literal["pass", "fail"] | None,
         Option("pass or fail: exit 0 or 1 in place of 3. Absent data never passes.", "EXIT"),
@@ -94,7 +96,7 @@ def drift_test(
         drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes, inquiry)])
         return _judged(drift, None, parameters, notes, options).saved(out)
 
-    scoring, labels = store._scoring(options), ("", "")
+    metrics, labels = metrics_of(store, options, notes), ("", "")
     if files:
         from gvss_cli.ingest.loose_files import records_from_files
 
@@ -105,7 +107,7 @@ def drift_test(
     else:
         records = store._records(options)
     test = DriftTest(
-        Inquiry(records, registry, settings, filters, confidence, notes), scoring, _rules(options, settings)
+        Inquiry(records, registry, settings, filters, confidence, notes), metrics, _rules(options, settings)
     )
     if scan:
         return _scanned(test, names[0] if names else None, parameters, options).saved(out)

@@ -56,6 +56,7 @@ class RewardScan:
     kind: str = "reward"
     # A change smaller than this share of the reward's range cannot be seen.
     unknown_share: float = 0.0
+    metric: str = "reward"
 
     @property
     def is_blind(self) -> bool:
@@ -167,6 +168,7 @@ def _scan(selection: Selection, action: Versioned, alpha: float, margin: Margin,
         first.change_time if first else None,
         first.cells if first else [],
         unknown_share=daily.unknown_share(),
+        metric=selection.reward.name,
     )
 
 

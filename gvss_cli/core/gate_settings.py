@@ -28,11 +28,21 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class MetricSettings:
+    """`range` is the worst value and the best. `floor` is the worst mean allowed, in the same units."""
+
+    range: tuple[float, float] | None = None
+    margin: Margin | None = None
+    floor: float | None = None
+
+
+@dataclass(frozen=True)
 class GateSettings(Limits):
     margin: Margin = field(default_factory=Margin)
     tv_margin: float = 0.1
     critical: list[str] = field(default_factory=list)
     mix: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, MetricSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(0 <= self.tv_margin < 1, "'gate.tv_margin' must be at least 0 and below 1.")
@@ -44,6 +54,11 @@ class GateSettings(Limits):
         require(
             0 <= (self.max_failure_rate or 0) <= 1, "'gate.max_failure_rate' must be a share, such as 0.02."
         )
+        for name, metric in self.metrics.items():
+            require(
+                metric.range is None or metric.range[0] != metric.range[1],
+                f"'gate.metrics.{name}.range' must be the worst value and the best, such as [1, 5].",
+            )
         shares = self.mix.values()
         require(
             not shares or (min(shares) >= 0 and abs(sum(shares) - 1) <= 0.02),

@@ -16,7 +16,7 @@ from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
 from gvss_cli.gate.design import match
 from gvss_cli.gate.findings import Scores, late_drop
-from gvss_cli.gate.limits import check_limits, limit_findings
+from gvss_cli.gate.limits import check_floor, check_limits, limit_findings
 from gvss_cli.gate.log_faults import unplaced_failures, unshared_requests
 from gvss_cli.gate.results import (
     EVERY_CELL,
@@ -55,7 +55,7 @@ def compare(
             f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are {method}.",
         )
     critical = [row for row, cell in enumerate(matching.cells, 1) if {cell, EVERY_CELL} & set(rules.critical)]
-    standard = Standard(critical, confidence.alpha, method)
+    standard = Standard(critical, confidence.alpha, method, rules.metrics)
     judged, drop = judge(evidence, standard), late_drop(evidence, standard)
     _warn(evidence, rules.margin, reward, notes)
     if drop:
@@ -68,6 +68,7 @@ def compare(
     measured = Measured(
         baseline=str(baseline),
         candidate=str(candidate),
+        metric=reward.name,
         traffic=selection.traffic,
         design=matching.design,
         paired=is_paired,
@@ -96,7 +97,8 @@ def compare(
         + [_unseen_cell(cell, reward) for cell in unseen],
         mix=matching.mix,
         worse_since=drop[1] if drop else None,
-        limits=check_limits(selection, candidate, rules.limits, confidence, notes),
+        limits=check_floor(selection, candidate, rules.floor, standard)
+        + check_limits(selection, candidate, rules.limits, confidence, notes),
     )
     advice = selection.unknown_advice if selection.has_unknown else None
     # Scores from unlike requests say nothing either way.
@@ -116,8 +118,8 @@ def _warn(evidence: Evidence, margin: Margin, reward: Reward, notes: Notes) -> N
     if evidence.margin[0] > mean / 2:
         notes.warn(
             "wide_margin",
-            f"The margin of {margin} is over half of the baseline's mean ({reward.value(mean):.3g}), so a large "
-            "loss could pass. A margin such as 10% is a share of that mean.",
+            f"The margin of {margin} is over half of the baseline's mean {reward.name} ({reward.value(mean):.3g}), "
+            "so a large loss could pass. A margin such as 10% is a share of that mean.",
         )
     if abs(shift) > UNKNOWN_TOLERANCE:
         notes.warn(

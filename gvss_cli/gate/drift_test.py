@@ -1,13 +1,13 @@
 """The forms that a drift test takes: versions, files, models, a known time, or any time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gvss_cli.changes.rewards import RewardScan, scan_rewards
 from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
@@ -32,7 +32,7 @@ from gvss_cli.evidence.selection.select import exclude_uncompared, select, surve
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
-from gvss_cli.gate.results import Comparison, Rules, overall_verdict
+from gvss_cli.gate.results import Comparison, Metric, Rules, overall_verdict
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
@@ -50,10 +50,10 @@ class Drift:
 
     @property
     def lacks_data(self) -> bool:
-        """Whether some pair has nothing to judge it by in any of its populations."""
-        pairs = {(c.baseline, c.candidate) for c in self.rewards}
-        judged = {(c.baseline, c.candidate) for c in self.rewards if not c.lacks_data}
-        return pairs != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
+        """Whether some pair has nothing to judge a metric by, in any of its populations."""
+        asked = {c.question for c in self.rewards}
+        judged = {c.question for c in self.rewards if not c.lacks_data}
+        return asked != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
 
 
 def blind_scans(scans: Sequence[RewardScan | RowScan]) -> list[RewardScan]:
@@ -72,7 +72,7 @@ def _live_versions(survey: Survey, versions: Versions, names: Sequence[Versioned
 @dataclass(frozen=True)
 class DriftTest:
     inquiry: Inquiry
-    scoring: Scoring
+    metrics: Sequence[Metric]
     rules: Rules
 
     def of_versions(self, names: Sequence[str]) -> Drift:
@@ -137,11 +137,11 @@ class DriftTest:
             actions = _live_versions(survey, Versions(survey, inquiry.settings.current), routed or names)
         shared = self._sharing(len(actions) + len(injected)).inquiry
         scans: list[RewardScan | RowScan] = []
-        if actions:
-            selection = select(survey, inquiry.notes, actions)
-            exclude_uncompared(survey, [(action, selection.traffic) for action in actions], inquiry.notes)
-            alpha, margin = shared.confidence.alpha, inquiry.settings.gate.margin
-            scans += scan_rewards(selection, actions, alpha, margin, passing=True)
+        for metric, own, notes in self._each_metric(survey) if actions else ():
+            selection = select(own, notes, actions)
+            exclude_uncompared(own, [(action, selection.traffic) for action in actions], notes)
+            alpha = shared.confidence.alpha / len(self.metrics)
+            scans += scan_rewards(selection, actions, alpha, metric.margin, passing=True)
         scans += [scan for name in injected for scan in scan_rows(shared, name)]
         if not scans:
             raise NoEvidenceError(
@@ -149,21 +149,42 @@ class DriftTest:
             )
         return scans
 
-    def _survey(self, sides: Sequence[Side] = (), *, by_cell: bool = True) -> Survey:
-        inquiry = self.inquiry
+    def _survey(
+        self, sides: Sequence[Side] = (), *, by_cell: bool = True, metric: Metric | None = None
+    ) -> Survey:
+        inquiry, scoring = self.inquiry, (metric or self.metrics[0]).scoring
         if not inquiry.records.count("routing"):
             advice = "To compare diagnostic models, run 'gvss fit' and name two ids."
             step = advice if inquiry.records.count("injection") else "Add some with 'gvss ingest FILE'."
             raise NoEvidenceError("no_records", f"There are no routing records. {step}")
         return survey_routing(
-            inquiry.records, inquiry.settings, inquiry.filters, self.scoring, sides, by_cell=by_cell
+            inquiry.records, inquiry.settings, inquiry.filters, scoring, sides, by_cell=by_cell
         )
 
     def _gate(self, survey: Survey, pairs: Sequence[Pair]) -> Drift:
-        comparisons, parameters = run_gate(
-            survey, pairs, self.rules, self.inquiry.confidence, self.inquiry.notes
-        )
-        return Drift(rewards=comparisons, parameters=parameters)
+        comparisons: list[Comparison] = []
+        parameters: Json = {}
+        for metric, own, notes in self._each_metric(survey):
+            # The limits on cost, latency and failures are the same for every metric, so only the first has them.
+            limits = Limits() if comparisons else self.rules.limits
+            rules = replace(
+                self.rules, margin=metric.margin, floor=metric.floor, metrics=len(self.metrics), limits=limits
+            )
+            found, used = run_gate(own, pairs, rules, self.inquiry.confidence, notes)
+            comparisons, parameters = comparisons + found, parameters or used
+        metrics = list(dict.fromkeys(comparison.metric for comparison in comparisons))
+        return Drift(rewards=comparisons, parameters=parameters | {"metrics": metrics})
+
+    def _each_metric(self, first: Survey) -> Iterator[tuple[Metric, Survey, Notes]]:
+        """With its survey, and its own count of records left out, so that those which several leave out count once."""
+        surveys = [self._survey(first.sides, by_cell=first.by_cell, metric=m) for m in self.metrics[1:]]
+        together = Notes()
+        for metric, survey in zip(self.metrics, [first, *surveys], strict=True):
+            notes = Notes(self.inquiry.notes.warnings)
+            yield metric, survey, notes
+            for reason, count in notes.excluded.items():
+                together.excluded[reason] = max(count, together.excluded.get(reason, 0))
+        self.inquiry.notes.absorb(together)
 
     def _sharing(self, tests: int) -> "DriftTest":
         confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))

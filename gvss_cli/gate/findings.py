@@ -45,14 +45,14 @@ class Scores:
         if worse or found.overall.status is CellStatus.WORSE:
             is_uncut = worse == [EVERY_CELL] and len(found.cells) == 1
             places = _places(is_uncut or found.overall.status is CellStatus.WORSE, [] if is_uncut else worse)
-            yield Finding(Verdict.FAIL, f"is worse than {found.baseline} {places}")
+            yield Finding(Verdict.FAIL, f"is worse than {found.rival} {places}")
             return
         if self.drop:
             row, since = self.drop
             where = _places(not row, [self.evidence.matching.cells[row - 1]] if row else [])
             yield Finding(
                 Verdict.INCONCLUSIVE,
-                f"has been worse than {found.baseline} by more than {found.margin_text} {where} since {iso(since)}, "
+                f"has been worse than {found.rival} by more than {found.margin_text} {where} since {iso(since)}, "
                 "though not over the whole period",
                 f"Find out what changed then. To judge that stretch alone, use --since {iso(since)}.",
             )
@@ -63,7 +63,7 @@ class Scores:
         ]
         if (is_open := found.overall.status not in PROVEN_SAFE) or open_cells:
             yield self._undecided(_places(is_open, open_cells))
-        reason = f"is no worse than {found.baseline} overall, by the margin of {found.margin_text}"
+        reason = f"is no worse than {found.rival} overall, by the margin of {found.margin_text}"
         if undecided := found.cells_that_are(CellStatus.UNDECIDED):
             reason += f"; undecided, and not promised: {listed(undecided)}"
         yield Finding(Verdict.PASS, reason)
@@ -76,7 +76,7 @@ class Scores:
                 f"had other raters than {found.baseline}, so a kinder rater cannot be told from a better version",
                 "Have each rater score both versions.",
             )
-        reason = f"may or may not be worse than {found.baseline} by {found.margin_text} {places}"
+        reason = f"may or may not be worse than {found.rival} by {found.margin_text} {places}"
         can_grow = self.plan and not self._empty_critical_cells()
         growth = growth_needed(self.evidence, self.standard, self.judged) if can_grow else None
         if growth is None:

@@ -1,30 +1,66 @@
-"""Absolute limits on the candidate's cost, latency and failure rate."""
+"""Absolute limits on the candidate's scores, cost, latency and failure rate."""
 
 from collections.abc import Iterator
 
+from gvss_cli.core.errors import UsageError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.text import listed
-from gvss_cli.evidence.gate.limits import FAILURE_RATE, cost_share, dearest_call, measured_by, slow_share
+from gvss_cli.evidence.gate.limits import (
+    FAILURE_RATE,
+    cost_share,
+    dearest_call,
+    measured_by,
+    scores_of,
+    slow_share,
+)
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import optional
 from gvss_cli.gate.results import Finding, LimitCheck, Measured
+from gvss_cli.gate.statuses import Standard
 from gvss_cli.stats.bounds import mean_interval
 
 
 def limit_findings(measured: Measured) -> Iterator[Finding]:
     def named(verdict: Verdict) -> str:
-        return listed(f"{c.meaning} ({c.limit:g})" for c in measured.limits if c.verdict is verdict)
+        return " and ".join(
+            f"{words} its {listed(f'{c.meaning} ({c.limit:g})' for c in checks)}"
+            for is_floor, words in ((True, "short of the floor on"), (False, "over the limit on"))
+            if (checks := [c for c in measured.limits if (c.verdict, c.is_floor) == (verdict, is_floor)])
+        )
 
     if broken := named(Verdict.FAIL):
-        yield Finding(Verdict.FAIL, f"is over the limit on its {broken}")
+        yield Finding(Verdict.FAIL, f"is {broken}")
     if doubtful := named(Verdict.INCONCLUSIVE):
         unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
         more = f"Add more {measured.unit_noun}s of {measured.candidate}."
         step = f"Log {unlogged} on every record." if unlogged else more
-        yield Finding(Verdict.INCONCLUSIVE, f"may be over the limit on its {doubtful}", step)
+        yield Finding(Verdict.INCONCLUSIVE, f"may be {doubtful}", step)
+
+
+def check_floor(
+    selection: Selection, candidate: Versioned, floor: float | None, standard: Standard
+) -> list[LimitCheck]:
+    """The floor, the estimate and the interval are in the metric's own units."""
+    if floor is None:
+        return []
+    name, (worst, best) = selection.reward.name, (selection.reward.definition or {}).get("range", (0, 1))
+    least = (floor - worst) / (best - worst)
+    if not 0 < least < 1:
+        raise UsageError(
+            "bad_config",
+            f"'gate.metrics.{name}.floor' is {floor:g}, and must lie inside the metric's range, {worst:g} to {best:g}.",
+        )
+    units, method = scores_of(selection, candidate), standard.method.exact
+    low = mean_interval(units.sample, standard.alpha, method)[0][0]
+    high = mean_interval(units.sample, standard.shared_alpha(), method)[1][0]
+    verdict = Verdict.PASS if low >= least else Verdict.FAIL if high < least else Verdict.INCONCLUSIVE
+    estimate = optional(worst + (best - worst) * units.estimate()[0])
+    first, last = sorted(float(worst + (best - worst) * end) for end in (low, high))
+    reason = f"too many records have no {name}" if estimate is None else None
+    return [LimitCheck(name, f"mean {name}", floor, estimate, (first, last), verdict, reason, is_floor=True)]
 
 
 def check_limits(

@@ -139,9 +139,10 @@ def _without_records(
     return Comparison(
         baseline=str(pair[0]),
         candidate=str(pair[1]),
+        metric=survey.reward.name,
         traffic=traffic,
         verdict=Verdict.INCONCLUSIVE,
-        reason=f"cannot be compared with {pair[0]}: {why}",
+        reason=f"cannot be compared with {pair[0]}{f' on {survey.reward.name}' * (rules.metrics > 1)}: {why}",
         design=design,
         paired=False,
         unit="record",

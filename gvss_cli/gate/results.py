@@ -7,11 +7,20 @@ from enum import StrEnum
 
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
-from gvss_cli.core.question import Method, Traffic
+from gvss_cli.core.question import Method, Scoring, Traffic
 from gvss_cli.core.results import Interval, Verdict, worst_verdict
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
 
 EVERY_CELL = "all"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One of the things that a gate judges. `floor` is the worst mean allowed, in the metric's own units."""
+
+    scoring: Scoring
+    margin: Margin
+    floor: float | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,9 @@ class Rules:
     limits: Limits = field(default_factory=Limits)
     # Whether to work out how many more records an inconclusive comparison needs.
     plan: bool = True
+    floor: float | None = None
+    # How many metrics the gate judges. Any of them can fail it, so they share the error level for that.
+    metrics: int = 1
 
 
 class Design(StrEnum):
@@ -82,7 +94,7 @@ class Mix:
 
 @dataclass(frozen=True)
 class LimitCheck:
-    """Something that the candidate must keep at or below `limit`."""
+    """Something that the candidate must keep at or below `limit`; or, for a floor, no worse than it."""
 
     name: str
     meaning: str
@@ -91,6 +103,7 @@ class LimitCheck:
     interval: Interval
     verdict: Verdict
     reason: str | None
+    is_floor: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +112,7 @@ class Measured:
 
     baseline: str
     candidate: str
+    metric: str
     traffic: Traffic
     design: Design
     paired: bool
@@ -115,6 +129,16 @@ class Measured:
     # From this time on the candidate is proven worse by the margin, though it is not on the whole.
     worse_since: datetime | None = None
     limits: list[LimitCheck] = field(default_factory=list)
+
+    @property
+    def rival(self) -> str:
+        """The baseline and what was judged, to follow "worse than"."""
+        return self.baseline if self.metric == "reward" else f"{self.baseline} on {self.metric}"
+
+    @property
+    def question(self) -> tuple[str, str, str]:
+        """What a suite and live traffic may each answer."""
+        return self.baseline, self.candidate, self.metric
 
     @property
     def margin_text(self) -> str:
@@ -162,9 +186,14 @@ def decided(measured: Measured, findings: list[Finding]) -> Comparison:
 
 
 def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:
-    """A pair fails if its suite or its live traffic does, else passes if either does. The worst pair counts."""
+    """A question fails if its suite or its live traffic does, else passes if either does. The worst counts."""
+    return worst_verdict(comparison.verdict for comparison in deciding(comparisons))
+
+
+def deciding(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    """For each pair and metric, the comparison that gives its verdict."""
     order = [Verdict.FAIL, Verdict.PASS, Verdict.INCONCLUSIVE]
-    by_pair: dict[tuple[str, str], list[Verdict]] = {}
+    by_question: dict[tuple[str, str, str], list[Comparison]] = {}
     for comparison in comparisons:
-        by_pair.setdefault((comparison.baseline, comparison.candidate), []).append(comparison.verdict)
-    return worst_verdict(min(verdicts, key=order.index) for verdicts in by_pair.values())
+        by_question.setdefault(comparison.question, []).append(comparison)
+    return [min(found, key=lambda c: order.index(c.verdict)) for found in by_question.values()]

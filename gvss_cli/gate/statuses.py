@@ -26,11 +26,16 @@ class Standard:
     critical: list[int]
     alpha: float
     method: Method
+    metrics: int = 1
+
+    def shared_alpha(self, parts: int = 1) -> float:
+        """The level for a failure: any metric may cause one, and any of its `parts`. A pass needs them all."""
+        return self.alpha / self.metrics / max(parts, 1)
 
 
 @dataclass(frozen=True)
 class Judged:
-    """By row. `together` holds for all cells at once; `room` is how far each row alone is above its margin."""
+    """By row. `together` holds for all rows at once; `room` is how far each row alone is above its margin."""
 
     together: Bounds
     alone: Bounds
@@ -49,7 +54,7 @@ def judge(evidence: Evidence, standard: Standard) -> Judged:
         is_open = (evidence.deciding < -evidence.margin - _ROUNDING) & ~tests[CellStatus.WORSE]
         for row in np.flatnonzero(is_open & (rows > 0) & (evidence.matching.n_candidate <= _SMALL_CELL)):
             chances[row] = _sign_flip(evidence, int(row), standard)
-        tests[CellStatus.WORSE] |= chances <= standard.alpha / 2 / max(len(rows) - 1, 1)
+        tests[CellStatus.WORSE] |= chances <= standard.shared_alpha(len(rows) - 1) / 2
     statuses = [
         next((status for status, holds in tests.items() if holds[row]), CellStatus.UNDECIDED) for row in rows
     ]
@@ -69,7 +74,9 @@ def bounds_of(
 
     cells = len(evidence.estimate) - 1
     alone = evidence.change[rows].scaled(growth).interval(standard.alpha, standard.method)
-    together = redone(alone, (rows > 0) & (cells > 1), evidence.change, standard.alpha / max(cells, 1))
+    together = alone
+    for which, alpha in ((rows == 0, standard.shared_alpha()), (rows > 0, standard.shared_alpha(cells))):
+        together = redone(together, which & (alpha < standard.alpha), evidence.change, alpha)
     low, high = redone(alone, evidence.is_relative[rows], evidence.tested, standard.alpha)
     return together, alone, (low + evidence.allowance[rows], high + evidence.allowance[rows])
 

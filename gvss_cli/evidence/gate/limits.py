@@ -30,6 +30,13 @@ def dearest_call(selection: Selection, action: Versioned) -> float:
     return float(selection.records.rows(query)[0][0])
 
 
+def scores_of(selection: Selection, action: Versioned) -> Tally:
+    own = selection.where(of_version(action))
+    if selection.unit:
+        own = replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})")
+    return tally(selection.records, evidence_units(own), ["provider"]).total()
+
+
 def measured_by(measure: Reward, selection: Selection, action: Versioned) -> Tally:
     # One cell, so that a unit counts once; and the comparison's unit, which one version alone cannot show.
     unit, cell = (selection.unit.name, "'all'") if selection.unit else ("request", selection.survey.cell)

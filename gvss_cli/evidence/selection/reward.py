@@ -6,6 +6,7 @@ from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Utility
+from gvss_cli.evidence.selection.numeric_column import extra_columns, numeric_column
 from gvss_cli.store.records import Records
 from gvss_cli.store.sql_text import literal
 
@@ -101,7 +102,10 @@ def _column(records: Records, name: str) -> str:
     metric = name.removeprefix("quality_metrics.")
     if name in own:
         return own[name]
-    if metric not in records.metric_names():
-        known = suggest(name, [*own, *records.metric_names()])
+    places = [f"quality_metrics[{literal(metric)}]"] * (metric in records.metric_names())
+    if metric == name and (column := numeric_column(records, name)):
+        places.append(column)
+    if not places:
+        known = suggest(name, [*own, *records.metric_names(), *extra_columns(records)])
         raise UsageError("unknown_metric", f"No record has the metric '{name}'. {known}")
-    return f"quality_metrics[{literal(metric)}]"
+    return places[0] if len(places) == 1 else f"coalesce({', '.join(places)})"

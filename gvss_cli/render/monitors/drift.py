@@ -42,13 +42,11 @@ def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
         is_blind = isinstance(scan, RewardScan) and scan.is_blind
         if is_blind:
             verdict, message = Verdict.INCONCLUSIVE, "Too many rewards are unknown to show a change."
-        signals.checks.append(CheckOutcome(subject, f"{scan.kind} scan", verdict, message))
+        name = _metric_label(scan).get("metric", scan.kind)
+        signals.checks.append(CheckOutcome(subject, f"{name} scan", verdict, message))
+        labels = {"provider": subject, "kind": scan.kind} | _metric_label(scan)
         meaning = "1 if the scan proved a change under one version."
-        signals.gauges.append(
-            Gauge(
-                "drift_alarm", meaning, None if is_blind else alarm, {"provider": subject, "kind": scan.kind}
-            )
-        )
+        signals.gauges.append(Gauge("drift_alarm", meaning, None if is_blind else alarm, labels))
     return signals
 
 
@@ -58,11 +56,19 @@ def _opened(signals: Signals, comparison: Comparison | DiagnosticComparison) -> 
         "candidate": comparison.candidate,
         "traffic": str(comparison.traffic),
     }
+    labels |= _metric_label(comparison)
     meaning = "1 for the comparison's verdict."
     signals.gauges.extend(
         state_gauges("drift_verdict", meaning, "verdict", comparison.verdict, list(Verdict), labels)
     )
-    return f"{comparison.baseline} -> {comparison.candidate} ({comparison.traffic})", labels
+    within = ", ".join([labels["traffic"], *_metric_label(comparison).values()])
+    return f"{comparison.baseline} -> {comparison.candidate} ({within})", labels
+
+
+def _metric_label(judged: Comparison | DiagnosticComparison | RewardScan | RowScan) -> dict[str, str]:
+    """The plain reward has none, so its series stay as they have always been."""
+    metric = judged.metric if isinstance(judged, Comparison | RewardScan) else "reward"
+    return {} if metric == "reward" else {"metric": metric}
 
 
 def _add_rewards(signals: Signals, comparison: Comparison) -> None:
@@ -87,8 +93,12 @@ def _add_rewards(signals: Signals, comparison: Comparison) -> None:
         message = (
             f"The {limit.meaning} is in {figures.interval(limit.interval)}; the limit is {limit.limit:g}."
         )
-        signals.checks.append(CheckOutcome(group, f"limit {limit.name}", limit.verdict, message))
-        limit_labels = labels | {"limit": limit.name}
+        signals.checks.append(
+            CheckOutcome(
+                group, f"{'floor' if limit.is_floor else 'limit'} {limit.name}", limit.verdict, message
+            )
+        )
+        limit_labels = labels | {"limit": "floor" if limit.is_floor else limit.name}
         signals.gauges.extend(
             estimate_gauges(
                 "drift_limited", "What a limit measures", limit.estimate, limit.interval, limit_labels

@@ -62,7 +62,8 @@ def alarm_clause(scan: RewardScan | RowScan) -> str:
         place, others = row_name(row.table, row.action, row.state), len(change.rows) - 1
     else:
         cell = max(change.cells, key=lambda cell: (cell.task_cell is None, abs(cell.estimate)))
-        subject, size = scan.provider, cell.estimate
+        metric = scan.metric if isinstance(scan, RewardScan) else "reward"
+        subject, size = scan.provider + f"'s {metric}" * (metric != "reward"), cell.estimate
         place = "all cells together" if cell.task_cell is None else f"the cell {cell.task_cell}"
         others = 0 if cell.task_cell is None else len(change.cells) - 1
     return (

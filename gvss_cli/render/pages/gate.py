@@ -8,6 +8,7 @@ from gvss_cli.gate.results import (
     Design,
     Mix,
     Overall,
+    deciding,
     overall_verdict,
 )
 from gvss_cli.render import figures
@@ -42,20 +43,19 @@ def gate_page(comparisons: list[Comparison]) -> Page:
         blocks += _blocks(comparison)
         if len(comparisons) > 1:
             blocks.append(Toned(_sentence(comparison), figures.VERDICT_TONES[comparison.verdict]))
-    deciding = [comparison for comparison in comparisons if comparison.verdict is verdict]
-    answer = _sentence(deciding[0])
-    if others := {(c.baseline, c.candidate) for c in deciding} - {
-        (deciding[0].baseline, deciding[0].candidate)
-    }:
-        answer = f"{answer[:-1]} (and {len(others)} more with this verdict)."
+    alike = [comparison for comparison in deciding(comparisons) if comparison.verdict is verdict]
+    answer = _sentence(alike[0])
+    if len(alike) > 1:
+        answer = f"{answer[:-1]} (and {len(alike) - 1} more with this verdict)."
     records = [
         {key: getattr(comparison, key) for key in ("baseline", "candidate", "traffic", "verdict")}
         | {"scope": "cell" if isinstance(part, CellDifference) else "overall", "task_cell": None}
         | vars(part)
+        | {"metric": comparison.metric}
         for comparison in comparisons
         for part in (comparison.overall, *comparison.cells)
     ]
-    steps = list(dict.fromkeys(comparison.next_step for comparison in deciding if comparison.next_step))
+    steps = list(dict.fromkeys(comparison.next_step for comparison in alike if comparison.next_step))
     return Page(answer, figures.VERDICT_TONES[verdict], blocks, steps, records)
 
 
@@ -87,10 +87,12 @@ def _blocks(comparison: Comparison) -> list[Table | Cell]:
         caption += (
             f" In {listed(flipped)}, too many scores fell for it to be chance, wide as the interval is."
         )
+    judged = f" on {comparison.metric}" * (comparison.metric != "reward")
+    design = _DESIGNS[comparison.design].format(population)
     table = Table(
         ["Cell", *numeric("n", "Change", "Interval"), Column("", drawing=True), "Status"],
         rows,
-        title=f"{comparison.baseline} -> {comparison.candidate}: {_DESIGNS[comparison.design].format(population)}",
+        title=f"{comparison.baseline} -> {comparison.candidate}{judged}: {design}",
         caption=" ".join([caption, *_means(comparison.overall), *_mix(comparison.mix)]),
     )
     lost = (
