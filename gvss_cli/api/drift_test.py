@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypedDict, Unpack
 
@@ -13,8 +14,9 @@ from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan, compare_models
+from gvss_cli.evidence.gate.slices import TopicFinder
 from gvss_cli.gate.drift_test import Drift, DriftTest, blind_scans
-from gvss_cli.gate.results import Comparison, Rules
+from gvss_cli.gate.results import Comparison, Metric, Rules, Slicing
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
@@ -29,6 +31,22 @@ _NAMES_HELP = (
 
 
 class RuleOptions(TypedDict, total=False):
+    explore: Annotated[bool, Option("Look for a loss on one kind of prompt, or in one value of any field.")]
+    by: Annotated[values.Names | None, Option("Also test each value of this field; repeatable.", "FIELD")]
+    topics: Annotated[
+        int | None,
+        Option(
+            "With --explore, also test this many topics of the prompts; needs gvss[topics].",
+            "K",
+            None,
+            2,
+            200,
+        ),
+    ]
+    topics_model: Annotated[
+        FileOption | None,
+        Option("The model for --topics: a name on the Hugging Face hub, or a folder.", "MODEL"),
+    ]
     critical: Annotated[
         values.Names | None, Option("A cell that must pass by itself, or 'all'; repeatable.", "CELL")
     ]
@@ -74,6 +92,7 @@ def drift_test(
     ] = None,
     scan: Annotated[bool, Option("Look for a change at any time; exit 1 on an alarm.")] = False,
     out: SavedIn = None,
+    progress: Callable[[str], None] = lambda _text: None,
     **options: Unpack[GateOptions],
 ) -> DriftTestResult:
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
@@ -97,18 +116,18 @@ def drift_test(
         return _judged(drift, None, parameters, notes, options).saved(out)
 
     metrics, labels = metrics_of(store, options, notes), ("", "")
+    rules = _rules(options, settings, metrics, None if scan else _topics(options, notes, progress))
     if files:
         from gvss_cli.ingest.loose_files import records_from_files
 
         ignore(notes, options, "as_of", when="on two files")
         records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
+        records.cut_by(settings.cells)
     elif given(options, MappingOptions):
         raise UsageError("bad_option", "The options for reading files need --baseline and --candidate.")
     else:
         records = store._records(options)
-    test = DriftTest(
-        Inquiry(records, registry, settings, filters, confidence, notes), metrics, _rules(options, settings)
-    )
+    test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules)
     if scan:
         return _scanned(test, names[0] if names else None, parameters, options).saved(out)
     if time := values.time(split_at, "--split-at", store._now):
@@ -143,10 +162,26 @@ def _require_one_form(names: int, files: int, *, split: bool, scan: bool) -> Non
         raise UsageError("bad_option", message)
 
 
-def _rules(options: GateOptions, settings: Settings) -> Rules:
+def _topics(options: GateOptions, notes: Notes, progress: Callable[[str], None]) -> TopicFinder | None:
+    if not (count := options.get("topics")):
+        ignore(notes, options, "topics_model", when="without --topics")
+        return None
+    if not options.get("explore"):
+        raise UsageError("bad_option", "--topics adds slices to --explore. Add --explore.")
+    from gvss_cli.topics import find
+
+    return find.TopicFinder(count=count, model=options.get("topics_model"), notes=notes, progress=progress)
+
+
+def _rules(
+    options: GateOptions, settings: Settings, metrics: list[Metric], topics: TopicFinder | None
+) -> Rules:
     gate, limits = settings.gate, settings.gate_limits(options.get("max_cost"))
     critical = values.names(options.get("critical")) or gate.critical
-    return Rules(gate.margin, critical, gate.mix, bool(options.get("paired")), limits)
+    # A metric of gvss.toml is a score, even where --metric picks another.
+    scores = [*gate.metrics, *(metric.scoring.metric for metric in metrics if metric.scoring.metric)]
+    slicing = Slicing(values.names(options.get("by")), bool(options.get("explore")), topics, scores)
+    return Rules(gate.margin, critical, gate.mix, bool(options.get("paired")), limits, slicing=slicing)
 
 
 def _judged(

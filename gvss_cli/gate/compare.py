@@ -1,5 +1,6 @@
 """The one path of every comparison: design, units, bound, findings, verdict."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -27,12 +28,19 @@ from gvss_cli.gate.results import (
     Measured,
     Overall,
     Rules,
+    SliceDifference,
     decided,
+    urgency,
 )
+from gvss_cli.gate.slices import can_explore
 from gvss_cli.gate.statuses import Judged, Standard, judge
 from gvss_cli.gate.weighing import Evidence, weigh
 from gvss_cli.stats.differences import Bounds
 from gvss_cli.stats.normal import FEWEST_UNITS
+
+_EXPLORE = (
+    "An average can hide a loss on one kind of request. To look for one, run drift-test with --explore."
+)
 
 
 def compare(
@@ -52,7 +60,7 @@ def compare(
         method = method.exact
         notes.warn(
             "normal_refused",
-            f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are {method}.",
+            f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are the exact ones.",
         )
     critical = [row for row, cell in enumerate(matching.cells, 1) if {cell, EVERY_CELL} & set(rules.critical)]
     standard = Standard(critical, confidence.alpha, method, rules.metrics)
@@ -69,6 +77,7 @@ def compare(
         baseline=str(baseline),
         candidate=str(candidate),
         metric=reward.name,
+        range=(span[0], span[1]) if (span := (reward.definition or {}).get("range")) else None,
         traffic=selection.traffic,
         design=matching.design,
         paired=is_paired,
@@ -84,17 +93,11 @@ def compare(
         relative_margin=rules.margin.share if evidence.is_relative[0] else None,
         overall=Overall(**_row(evidence, judged, 0, reward)),
         cells=[
-            CellDifference(
-                task_cell=cell,
-                interval_alone=_interval(judged.alone, row, reward),
-                critical=row in critical,
-                margin=reward.difference(evidence.margin[row]),
-                sign_flip_p=optional(judged.sign_flip_p[row]),
-                **_row(evidence, judged, row, reward),
-            )
+            CellDifference(task_cell=cell, critical=row in critical, **_part(evidence, judged, row, reward))
             for row, cell in enumerate(matching.cells, 1)
         ]
         + [_unseen_cell(cell, reward) for cell in unseen],
+        slices=sorted(_slices(evidence, judged, reward), key=urgency),
         mix=matching.mix,
         worse_since=drop[1] if drop else None,
         limits=check_floor(selection, candidate, rules.floor, standard)
@@ -108,6 +111,9 @@ def compare(
     )
     findings += unplaced_failures(selection, candidate, float(judged.room[0][0]))
     comparison = decided(measured, [*findings, *limit_findings(measured)])
+    is_uncut = rules.plan and len(matching.cells) == 1 and not rules.slicing.is_asked_for
+    if is_uncut and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
+        comparison = replace(comparison, hint=_EXPLORE)
     if matching.prompts_table and findings[0].verdict is Verdict.FAIL:
         return replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
     return comparison
@@ -146,6 +152,7 @@ def _row(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[s
     return {
         "estimate": optional(reward.difference(estimate)),
         "interval": _interval(judged.together, row, reward),
+        "deciding_interval": _interval(judged.deciding, row, reward),
         "status": judged.statuses[row],
         "baseline_mean": optional(reward.value(baseline)),
         "candidate_mean": optional(round(reward.value(baseline + estimate), 12)),
@@ -155,9 +162,23 @@ def _row(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[s
     }
 
 
+def _part(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[str, Any]:
+    return _row(evidence, judged, row, reward) | {
+        "interval_alone": _interval(judged.alone, row, reward),
+        "margin": reward.difference(evidence.margin[row]),
+        "sign_flip_p": optional(judged.sign_flip_p[row]),
+    }
+
+
+def _slices(evidence: Evidence, judged: Judged, reward: Reward) -> Iterator[SliceDifference]:
+    for row, found in enumerate(evidence.matching.slices, 1 + len(evidence.matching.cells)):
+        part = _part(evidence, judged, row, reward)
+        yield SliceDifference(n=min(part["n_baseline"], part["n_candidate"]), **vars(found), **part)
+
+
 def _unseen_cell(cell: str, reward: Reward) -> CellDifference:
     anything = (-reward.scale, reward.scale)
     reason = "neither version has records here"
     return CellDifference(
-        cell, None, anything, anything, CellStatus.UNDECIDED, True, None, None, 0, 0, reason
+        cell, None, anything, anything, CellStatus.UNDECIDED, True, None, None, 0, 0, reason, anything
     )

@@ -1,6 +1,6 @@
 """How two versions' records came to be, and so how they are matched: by prompt, by time, or by the calendar."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
@@ -12,14 +12,16 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso
 from gvss_cli.evidence.confounding import confounded_cells
 from gvss_cli.evidence.daily import history_of
-from gvss_cli.evidence.gate.prompt_pairs import has_prompt_ids, prompt_pairs
+from gvss_cli.evidence.gate.prompt_pairs import PromptPairs, has_prompt_ids, prompt_pairs, rated_pairs
+from gvss_cli.evidence.gate.slices import Slice, Sliced, Slicer
 from gvss_cli.evidence.gate.unpaired import DAY_MICROS, Served, Stretch, Unpaired
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.calendar import day_errors, like_times
 from gvss_cli.gate.mix import Balance, balance, traffic_mix
 from gvss_cli.gate.results import Design, Mix, Rules
+from gvss_cli.gate.slices import slices_of
 from gvss_cli.stats.histogram import Floats, ratio
-from gvss_cli.stats.matched_sets import Sets, Units, matched_sets, neighbours
+from gvss_cli.stats.matched_sets import Flags, Sets, Units, matched_sets, neighbours
 
 _MANY_TURNS, _FEWEST_TURNS = 200, 20
 _BASELINE_MICROS = 28 * DAY_MICROS
@@ -30,10 +32,11 @@ Pair = tuple[Versioned, Versioned]
 
 @dataclass(frozen=True)
 class Matching:
-    """Arrays by row have the overall first, and then each cell."""
+    """Arrays by row have the overall first, then each cell, and then each slice."""
 
     design: Design
     cells: list[str]
+    # The cells' sets, and then the slices', which are numbered on from the cells.
     in_cells: Sets
     # The same as `in_cells`, unless one unit can be in several cells.
     overall: Sets
@@ -46,12 +49,32 @@ class Matching:
     mix: Mix | None = None
     # Paired designs only.
     prompts_table: str | None = None
+    slices: list[Slice] = field(default_factory=list)
+
+    @property
+    def parts(self) -> int:
+        return len(self.cells) + len(self.slices)
+
+    def with_slices(self, sliced: Sliced, sets: Sets, used: Floats, errors: Floats) -> "Matching":
+        """`used` counts each version's units by slice, after any thinning."""
+        old, new = np.where(sliced.is_thinned, sliced.n, used)
+        return replace(
+            self,
+            slices=sliced.slices,
+            in_cells=self.in_cells.followed_by(replace(sets, cell=sets.cell + len(self.cells))),
+            n_baseline=np.append(self.n_baseline, old),
+            n_candidate=np.append(self.n_candidate, new),
+            day_errors=np.append(self.day_errors, errors),
+        )
 
 
 def match(selection: Selection, pair: Pair, rules: Rules, alpha: float, notes: Notes) -> Matching:
     if selection.is_suite or rules.pair_live:
         if has_prompt_ids(selection, pair[0]):
-            return _by_prompt(selection, pair, notes)
+            matching = _by_prompt(selection, pair, notes)
+            slicer = Slicer(selection, pair[1], is_paired=True)
+            sliced = slices_of(slicer, rules, set(), notes) if rules.slicing.is_asked_for else None
+            return _slices_by_prompt(matching, sliced, pair) if sliced else matching
         notes.warn(
             "no_prompt_ids",
             f"{pair[0]}'s records have no prompt_id, so they are not paired and each counts as independent. "
@@ -69,25 +92,46 @@ def match(selection: Selection, pair: Pair, rules: Rules, alpha: float, notes: N
     notes.exclude("other_period", int(served.left_out.sum()))
     if rules.mix and (unlisted := [cell for cell in served.cells if cell not in rules.mix]):
         notes.warn("cells_outside_mix", f"The declared mix gives no share to {listed(unlisted)}.")
-    return _by_time(log, design, served, rules)
+    matching, slicer = (
+        _by_time(log, design, served, rules),
+        Slicer(selection.where(served.within), pair[1], False),
+    )
+    sliced = (
+        slices_of(slicer, rules, set(log.reweighted_cells), notes) if rules.slicing.is_asked_for else None
+    )
+    return _slices_by_time(matching, sliced, log) if sliced else matching
 
 
 def _by_prompt(selection: Selection, pair: Pair, notes: Notes) -> Matching:
     pairs = prompt_pairs(selection, *pair, notes)
-    in_cells = overall = pairs.sets
-    if pairs.unit is not None:
-        in_cells = pairs.sets.merged(pairs.unit * len(pairs.cells) + pairs.sets.cell)
-        overall = pairs.sets.merged(pairs.unit)
-    old, new = (
-        np.append(
-            np.sum(overall.absent < most),
-            np.bincount(in_cells.cell, in_cells.absent < most, len(pairs.cells)),
-        ).astype(float)
-        for most in (np.inf, 1 - 1e-9)
+    in_cells, overall = (
+        _one_set_a_unit(pairs),
+        pairs.sets if pairs.unit is None else pairs.sets.merged(pairs.unit),
+    )
+    old, new = np.column_stack(
+        [_paired_units(overall, len(pairs.cells)).sum(axis=1), _paired_units(in_cells, len(pairs.cells))]
     )
     return Matching(
         Design.PAIRED, pairs.cells, in_cells, overall, old, new, np.zeros(len(old)), prompts_table=pairs.table
     )
+
+
+def _slices_by_prompt(matching: Matching, sliced: Sliced, pair: Pair) -> Matching:
+    pairs, count = rated_pairs(sliced.selection, sliced.raters, *pair), len(sliced.slices)
+    sets = _one_set_a_unit(pairs)
+    sets = replace(sets, cell=np.array(pairs.cells, np.intp)[sets.cell])
+    return matching.with_slices(sliced, sets, _paired_units(sets, count), np.zeros(count))
+
+
+def _one_set_a_unit(pairs: PromptPairs) -> Sets:
+    """In each cell."""
+    sets = pairs.sets
+    return sets if pairs.unit is None else sets.merged(pairs.unit * len(pairs.cells) + sets.cell)
+
+
+def _paired_units(sets: Sets, cells: int) -> Floats:
+    """By version and cell."""
+    return np.array([np.bincount(sets.cell, sets.absent < most, cells) for most in (np.inf, 1 - 1e-9)], float)
 
 
 def _reweighted_cells(selection: Selection, pair: Pair, notes: Notes) -> set[str]:
@@ -168,17 +212,11 @@ def _steady_stretch(log: Unpaired, alpha: float) -> Stretch:
 def _by_time(log: Unpaired, design: Design, served: Served, rules: Rules) -> Matching:
     cells, by_calendar = len(served.cells), log.is_dated and design is Design.BEFORE_AFTER
 
-    def matched(units: Units) -> tuple[Sets, Floats, np.ndarray]:
-        group, weekend = like_times(units, cells) if by_calendar else (units.cell, units.is_new)
-        if log.is_dated and not by_calendar:
-            group = neighbours(units)
-        return *matched_sets(units, group), weekend
-
     units = served.units
     whole = units if units.is_overall.all() else units[units.is_overall]
-    in_cells, influence, weekend = matched(units)
+    in_cells, influence, weekend = _matched(units, cells, design, log.is_dated)
     overall, whole_influence, whole_weekend = (
-        (in_cells, influence, weekend) if whole is units else matched(whole)
+        (in_cells, influence, weekend) if whole is units else _matched(whole, cells, design, log.is_dated)
     )
 
     declared = np.array([rules.mix.get(cell, 0.0) for cell in served.cells])
@@ -203,6 +241,28 @@ def _by_time(log: Unpaired, design: Design, served: Served, rules: Rules) -> Mat
     old, new = np.column_stack([served.n_overall.sum(axis=1), served.n])
     shown = Mix(mix.source, shares, unseen, float(mix.shares[sets == 0].sum()))
     return Matching(design, served.cells, in_cells, overall, old, new, errors, log.is_dated, balanced, shown)
+
+
+def _slices_by_time(matching: Matching, sliced: Sliced, log: Unpaired) -> Matching:
+    """A slice's units are matched within their own cells, so that a shift in its mix of cells is no change."""
+    served = Unpaired(sliced.selection, log.pair, log.margin, (), (), sliced.raters).served()
+    slice_of, count = np.array([name.partition(":")[0] for name in served.cells], np.intp), len(sliced.slices)
+    units = served.units[served.units.is_overall]
+    sets, influence, weekend = _matched(units, len(served.cells), matching.design, log.is_dated)
+    errors = np.zeros(count)
+    if log.is_dated and matching.design is Design.BEFORE_AFTER:
+        errors = day_errors(units, weekend, influence, slice_of[units.cell], count)
+    used = np.array([np.bincount(slice_of, n, count) for n in served.n_overall], float)
+    return matching.with_slices(sliced, replace(sets, cell=slice_of[sets.cell]), used, errors)
+
+
+def _matched(units: Units, cells: int, design: Design, is_dated: bool) -> tuple[Sets, Floats, Flags]:
+    """The sets; each unit's weight in them; and whether it is on a weekend that was kept apart."""
+    if is_dated and design is Design.BEFORE_AFTER:
+        group, weekend = like_times(units, cells)
+    else:
+        group, weekend = neighbours(units) if is_dated else units.cell, np.zeros_like(units.is_new)
+    return *matched_sets(units, group), weekend
 
 
 def _micros(time: datetime) -> int:

@@ -1,7 +1,7 @@
 """What the scores say for or against a candidate, and what to do when they cannot say."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -41,10 +41,11 @@ class Scores:
 
     def findings(self) -> Iterator[Finding]:
         found = self.measured
-        worse = found.cells_that_are(CellStatus.WORSE)
-        if worse or found.overall.status is CellStatus.WORSE:
+        worse, worse_slices = found.cells_that_are(CellStatus.WORSE), found.slices_that_are(CellStatus.WORSE)
+        if worse or worse_slices or found.overall.status is CellStatus.WORSE:
             is_uncut = worse == [EVERY_CELL] and len(found.cells) == 1
-            places = _places(is_uncut or found.overall.status is CellStatus.WORSE, [] if is_uncut else worse)
+            is_overall = is_uncut or found.overall.status is CellStatus.WORSE
+            places = _places(is_overall, [] if is_uncut else worse, worse_slices)
             yield Finding(Verdict.FAIL, f"is worse than {found.rival} {places}")
             return
         if self.drop:
@@ -61,14 +62,34 @@ class Scores:
             for cell in found.cells
             if cell.status is CellStatus.SUSPECT or (cell.critical and cell.status not in PROVEN_SAFE)
         ]
-        if (is_open := found.overall.status not in PROVEN_SAFE) or open_cells:
-            yield self._undecided(_places(is_open, open_cells))
+        open_slices = found.slices_that_are(CellStatus.SUSPECT)
+        if (is_open := found.overall.status not in PROVEN_SAFE) or open_cells or open_slices:
+            is_uncut = open_cells == [EVERY_CELL] and len(found.cells) == 1
+            yield self._undecided(
+                self._doubt(is_open or is_uncut, [] if is_uncut else open_cells, open_slices)
+            )
         reason = f"is no worse than {found.rival} overall, by the margin of {found.margin_text}"
+        if loss := self._proven_loss():
+            reason = f"{loss}, which is within your margin of {found.margin_text}"
+        reason += ", and no slice is proven worse" * bool(found.slices)
         if undecided := found.cells_that_are(CellStatus.UNDECIDED):
             reason += f"; undecided, and not promised: {listed(undecided)}"
         yield Finding(Verdict.PASS, reason)
 
-    def _undecided(self, places: str) -> Finding:
+    def _proven_loss(self) -> str | None:
+        low, high = self.measured.overall.deciding_interval
+        return (
+            f"is worse than {self.measured.rival} overall, by {-high:.2g} to {-low:.2g}" if high < 0 else None
+        )
+
+    def _doubt(self, overall: bool, cells: list[str], slices: list[str]) -> str:
+        found = self.measured
+        if overall and (loss := self._proven_loss()):
+            elsewhere = f", as may the loss {_places(False, cells, slices)}" * bool(cells or slices)
+            return f"{loss}. That may be more than your margin of {found.margin_text}{elsewhere}"
+        return f"may or may not be worse than {found.rival} by {found.margin_text} {_places(overall, cells, slices)}"
+
+    def _undecided(self, reason: str) -> Finding:
         found = self.measured
         if (self.evidence.change.slack[[0, *self.standard.critical]] > 2 * UNKNOWN_TOLERANCE).any():
             return Finding(
@@ -76,14 +97,13 @@ class Scores:
                 f"had other raters than {found.baseline}, so a kinder rater cannot be told from a better version",
                 "Have each rater score both versions.",
             )
-        reason = f"may or may not be worse than {found.rival} by {found.margin_text} {places}"
         can_grow = self.plan and not self._empty_critical_cells()
         growth = growth_needed(self.evidence, self.standard, self.judged) if can_grow else None
         if growth is None:
             return Finding(Verdict.INCONCLUSIVE, reason, self._remedy())
         needed, whose = self._shortfall(growth)
         step = f"Add about {counted(needed, f'more {found.unit_noun}')} {whose}, for an even chance of a verdict."
-        return Finding(Verdict.INCONCLUSIVE, reason, step, needed)
+        return Finding(Verdict.INCONCLUSIVE, reason, step + found.top_up_caution, needed)
 
     def _shortfall(self, growth: float) -> tuple[int, str]:
         """How many more units, and of which version: more of the larger sample would not help."""
@@ -119,11 +139,18 @@ class Scores:
             return f"Too many rewards are unknown. {self.unknown_advice}"
         if self.evidence.matching.day_errors[0]:
             return "Scores vary too much from day to day. Wait some more days, or run both versions at once."
-        return "The difference is too near the margin to say how much would decide it. Add records, and look again."
+        return (
+            f"The change is too near the margin to say how many {found.unit_noun}s would decide it. Add many more."
+            + found.top_up_caution
+        )
 
 
-def _places(overall: bool, cells: list[str]) -> str:
-    return ", and ".join(["overall"] * overall + [f"in {listed(cells)}"] * bool(cells))
+def _places(overall: bool, cells: list[str], slices: Sequence[str] = ()) -> str:
+    quoted = listed((f"'{name}'" for name in slices), most=3)
+    in_slices = f"in the slice{'s' * (len(slices) > 1)} {quoted}"
+    return ", and ".join(
+        ["overall"] * overall + [f"in {listed(cells)}"] * bool(cells) + [in_slices] * bool(slices)
+    )
 
 
 def _rounded_up(count: float) -> int:

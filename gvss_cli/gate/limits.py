@@ -35,7 +35,7 @@ def limit_findings(measured: Measured) -> Iterator[Finding]:
         yield Finding(Verdict.FAIL, f"is {broken}")
     if doubtful := named(Verdict.INCONCLUSIVE):
         unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
-        more = f"Add more {measured.unit_noun}s of {measured.candidate}."
+        more = f"Add more {measured.unit_noun}s of {measured.candidate}.{measured.top_up_caution}"
         step = f"Log {unlogged} on every record." if unlogged else more
         yield Finding(Verdict.INCONCLUSIVE, f"may be {doubtful}", step)
 

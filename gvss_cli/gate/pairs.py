@@ -85,6 +85,8 @@ def run_gate(
         **rules.margin.parameters(),
         **({"margin": comparisons[0].margin} if rules.margin.fixed is None else {}),
         "critical": rules.critical,
+        "by": rules.slicing.by,
+        "explore": rules.slicing.explore,
     }
     return comparisons, parameters
 
@@ -117,13 +119,21 @@ def _without_records(
     lacking = [str(action) for action in pair if not any(s.action == action for s in survey.kept)]
     if unlike:
         why = "different evaluators or encoders handled them"
-        step = "Score both with one evaluator and encoder, or use --pool-versions if those work alike."
+        pooling = ", or use --pool-versions if those work alike" * (not survey.filters.pool_versions)
+        step = f"Score both with one evaluator and encoder{pooling}."
     elif lacking:
         why = f"no record of {' or '.join(lacking)} is left"
-        step = "Check that its records are there, and loosen --where, --since, --until or --settle."
+        filters = survey.filters
+        narrowing = {"where": filters.where, "since": filters.since, "until": filters.until}
+        used = [
+            f"--{name}"
+            for name, value in (narrowing | {"settle": survey.scoring.settled_before}).items()
+            if value
+        ]
+        step = "Check that its records are there" + f", and loosen {' or '.join(used)}" * bool(used) + "."
     else:
         why = "they are not in the same traffic"
-        step = "Run both on one suite, or give both live traffic; check --traffic."
+        step = "Run both on one suite, or give both live traffic."
     (old, new), design = (
         (Order.of(survey.kept).span(s for s in survey.kept if s.action == a) for a in pair),
         Design.PAIRED,
@@ -149,7 +159,7 @@ def _without_records(
         alpha=confidence.alpha,
         method=confidence.method_for(fixed_size=traffic is Traffic.SUITE),
         margin=rules.margin.largest,
-        overall=Overall(None, anything, CellStatus.UNDECIDED, None, None, 0, 0, why),
+        overall=Overall(None, anything, CellStatus.UNDECIDED, None, None, 0, 0, why, anything),
         cells=[],
         next_step=step,
     )

@@ -10,6 +10,7 @@ from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method, Scoring, Traffic
 from gvss_cli.core.results import Interval, Verdict, worst_verdict
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
+from gvss_cli.evidence.gate.slices import TopicFinder
 
 EVERY_CELL = "all"
 
@@ -24,17 +25,32 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Slicing:
+    """Where to look for a loss besides the cells. `metrics` are being judged, so nothing is cut by them."""
+
+    by: list[str] = field(default_factory=list)
+    explore: bool = False
+    topics: TopicFinder | None = None
+    metrics: list[str] = field(default_factory=list)
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.by or self.explore)
+
+
+@dataclass(frozen=True)
 class Rules:
     margin: Margin
     critical: list[str] = field(default_factory=list)
     mix: dict[str, float] = field(default_factory=dict)
     pair_live: bool = False
     limits: Limits = field(default_factory=Limits)
-    # Whether to work out how many more records an inconclusive comparison needs.
+    # Whether to work out what to do next, such as how many more records an inconclusive comparison needs.
     plan: bool = True
     floor: float | None = None
     # How many metrics the gate judges. Any of them can fail it, so they share the error level for that.
     metrics: int = 1
+    slicing: Slicing = field(default_factory=Slicing)
 
 
 class Design(StrEnum):
@@ -61,11 +77,13 @@ class Overall:
     n_baseline: int
     n_candidate: int
     reason: str | None
+    # The interval that the status follows from, which is the one printed.
+    deciding_interval: Interval
 
 
 @dataclass(frozen=True)
 class CellDifference:
-    """`interval` holds for all cells at once, and `interval_alone` for this one."""
+    """`interval` holds for all cells and slices at once, and `interval_alone` for this one."""
 
     task_cell: str
     estimate: float | None
@@ -78,9 +96,45 @@ class CellDifference:
     n_baseline: int
     n_candidate: int
     reason: str | None
+    deciding_interval: Interval
     margin: float | None = None
     # For a small cell that lost more than the margin: the chance of such a loss if the versions were alike.
     sign_flip_p: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceDifference:
+    """As a cell's, for requests that share a field's value, or a trait or topic of the prompt."""
+
+    name: str
+    # field, trait or topic. A trait's `meaning` completes "prompts that ...".
+    kind: str
+    meaning: str | None
+    # The units that both versions have.
+    n: int
+    estimate: float | None
+    interval: Interval
+    interval_alone: Interval
+    deciding_interval: Interval
+    status: CellStatus
+    baseline_mean: float | None
+    candidate_mean: float | None
+    n_baseline: int
+    n_candidate: int
+    reason: str | None
+    margin: float
+    sign_flip_p: float | None
+    # The prompts that lost most; with no pairs, those on which the candidate did worst.
+    examples: list[str]
+    worst_prompts: list[LostPrompt]
+
+
+Difference = Overall | CellDifference | SliceDifference
+
+
+def urgency(part: Difference) -> tuple[int, float]:
+    """Sorts the worst first."""
+    return list(CellStatus).index(part.status), part.estimate or 0.0
 
 
 @dataclass(frozen=True)
@@ -113,6 +167,8 @@ class Measured:
     baseline: str
     candidate: str
     metric: str
+    # The metric's worst and best value, which count as 0 and 1 in every mean, change and margin.
+    range: Interval | None = None
     traffic: Traffic
     design: Design
     paired: bool
@@ -125,6 +181,8 @@ class Measured:
     relative_margin: float | None = None
     overall: Overall
     cells: list[CellDifference]
+    # Worst first.
+    slices: list[SliceDifference] = field(default_factory=list)
     mix: Mix | None = None
     # From this time on the candidate is proven worse by the margin, though it is not on the whole.
     worse_since: datetime | None = None
@@ -149,8 +207,27 @@ class Measured:
     def unit_noun(self) -> str:
         return self.unit if self.unit in ("record", "prompt") else f"{self.unit} value"
 
+    @property
+    def top_up_caution(self) -> str:
+        """To follow advice to add units, where the intervals hold for one size only."""
+        caution = (
+            " The stated confidence holds for a size that was fixed in advance. Each top-up and second look "
+            "makes a wrong pass likelier, so add them all at once, or run a fresh suite of the full size."
+        )
+        return "" if self.method.is_anytime else caution
+
     def cells_that_are(self, status: CellStatus) -> list[str]:
         return [cell.task_cell for cell in self.cells if cell.status is status]
+
+    def slices_that_are(self, status: CellStatus) -> list[str]:
+        return [part.name for part in self.slices if part.status is status]
+
+    @property
+    def whole(self) -> Overall | CellDifference:
+        """The one row to show for all the records. A sole cell is all of them too, and has one more test."""
+        sole = self.cells[0] if len(self.cells) == 1 else None
+        is_bad = sole and sole.status in (CellStatus.WORSE, CellStatus.SUSPECT)
+        return sole if sole and is_bad and urgency(sole)[0] < urgency(self.overall)[0] else self.overall
 
 
 @dataclass(frozen=True)
@@ -167,6 +244,8 @@ class Finding:
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Finding, Measured):
     worst_prompts: list[LostPrompt] = field(default_factory=list)
+    # Advice that holds whatever the verdict.
+    hint: str | None = None
 
     @property
     def lacks_data(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the bound says of the overall and of each cell. Everything here is on the 0 to 1 scale of scores."""
+"""What the bound says of the overall, and of each cell and slice. Everything here is on the 0 to 1 scale of scores."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from gvss_cli.stats.sign_flip import anytime_sign_flip_p, sign_flip_p
 _SMALL_CELL = 300
 # Keeps a loss of exactly the margin from depending on the order of a float sum.
 _ROUNDING = 1e-12
+_BISECTIONS = 10
 
 PROVEN_SAFE = (CellStatus.NO_WORSE, CellStatus.BETTER)
 
@@ -43,22 +44,36 @@ class Judged:
     # NaN where the test was not needed.
     sign_flip_p: Floats
     statuses: list[CellStatus]
+    # Whichever of the bounds gave each status.
+    deciding: Bounds
 
 
 def judge(evidence: Evidence, standard: Standard) -> Judged:
     rows = np.arange(len(evidence.estimate))
     together, alone, room = bounds_of(evidence, standard, rows)
     tests = status_tests(evidence.deciding + evidence.margin, together, room)
-    chances = np.full(len(rows), np.nan)
+    chances, level = np.full(len(rows), np.nan), standard.shared_alpha(len(rows) - 1) / 2
     if evidence.matching.design is Design.PAIRED:
         is_open = (evidence.deciding < -evidence.margin - _ROUNDING) & ~tests[CellStatus.WORSE]
         for row in np.flatnonzero(is_open & (rows > 0) & (evidence.matching.n_candidate <= _SMALL_CELL)):
-            chances[row] = _sign_flip(evidence, int(row), standard)
-        tests[CellStatus.WORSE] |= chances <= standard.shared_alpha(len(rows) - 1) / 2
+            chances[row] = _sign_flip(_kindest_differences(evidence, int(row)), standard)
+        tests[CellStatus.WORSE] |= chances <= level
     statuses = [
         next((status for status, holds in tests.items() if holds[row]), CellStatus.UNDECIDED) for row in rows
     ]
-    return Judged(together, alone, room, chances, statuses)
+    # A loss of the margin is ruled out, or suspected, for each row alone, so the wider bounds may not show it.
+    is_safe, is_suspect, is_open = (
+        np.array([status is kind for status in statuses])
+        for kind in (CellStatus.NO_WORSE, CellStatus.SUSPECT, CellStatus.UNDECIDED)
+    )
+    by_margin = is_suspect | (is_safe & (together[0] <= -evidence.margin))
+    low, high = (
+        np.where(by_margin, own - evidence.margin, both) for own, both in zip(room, together, strict=True)
+    )
+    low = np.where(is_open, np.minimum(low, room[0] - evidence.margin), low)
+    for row in np.flatnonzero(chances <= level):
+        high[row] = _least_loss(_kindest_differences(evidence, int(row)), standard, level)
+    return Judged(together, alone, room, chances, statuses, (low, high))
 
 
 def bounds_of(
@@ -91,10 +106,24 @@ def status_tests(estimated_room: Floats, together: Bounds, room: Bounds) -> dict
     }
 
 
-def _sign_flip(evidence: Evidence, row: int, standard: Standard) -> float:
+def _kindest_differences(evidence: Evidence, row: int) -> Floats:
     """Unknown scores, and whatever the raters may have done, are taken in the candidate's favour."""
     sets, change = evidence.matching.in_cells, evidence.change
     own = (sets.cell == row - 1) & (sets.absent < 1)
     favour = max(change.shift[row] + change.slack[row] + 2 * change.shared_error[row], 0)
-    differences = sets.new.best[own] - sets.old.worst[own] + favour
+    return np.asarray(sets.new.best[own] - sets.old.worst[own] + favour)
+
+
+def _sign_flip(differences: Floats, standard: Standard) -> float:
     return (anytime_sign_flip_p if standard.method.is_anytime else sign_flip_p)(differences)
+
+
+def _least_loss(differences: Floats, standard: Standard, level: float) -> float:
+    """The upper end that the sign-flip test gives: the lowest change that it rejects, as it has rejected 0."""
+    kept, rejected = float(differences.mean()), 0.0
+    for _ in range(_BISECTIONS):
+        middle = (kept + rejected) / 2
+        kept, rejected = (
+            (kept, middle) if _sign_flip(differences - middle, standard) <= level else (middle, rejected)
+        )
+    return rejected

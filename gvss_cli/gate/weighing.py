@@ -1,4 +1,4 @@
-"""From sets to what the bound and the estimates need. Row 0 is the overall, and the cells follow."""
+"""From sets to what the bound and the estimates need. Row 0 is the overall, and the cells and slices follow."""
 
 from dataclasses import dataclass, replace
 
@@ -65,12 +65,14 @@ class Evidence:
 
 
 def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
-    cells, balance = len(matching.cells), matching.balance
+    cells, balance = matching.parts, matching.balance
     (whole, whole_mass), (parts, part_mass) = _members(matching)
     first: Ints = np.zeros_like(whole.cell)
     whole_weight = whole.weight
     if balance:
-        whole_weight = ratio(balance.shares, np.bincount(whole.cell, minlength=cells))[whole.cell]
+        whole_weight = ratio(balance.shares, np.bincount(whole.cell, minlength=len(matching.cells)))[
+            whole.cell
+        ]
 
     def means(sets: Sets, row: Ints, rows: int, weight: Floats) -> Floats:
         sides = [
@@ -94,7 +96,8 @@ def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
             row_means(parts.raters, parts.cell, cells, parts.weight),
         ]
     )
-    raters = rater_offsets(parts, imbalance)
+    # The slices' sets repeat the cells' records, and say nothing more of the raters.
+    raters = rater_offsets(parts.first(int((parts.cell < len(matching.cells)).sum())), imbalance)
     gap = np.append(balance.gap if balance else 0.0, np.zeros(cells))
     shared_error = np.hypot(matching.day_errors, raters.error)
     change = Differences(histograms(np.ones(1 + cells)), gap, raters.shift, raters.slack, shared_error)
@@ -123,7 +126,7 @@ def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
 def _members(matching: Matching) -> list[tuple[Sets, Floats]]:
     """The overall's sets and the cells', with masses. Weights are scaled so that no set counts more than once."""
     whole, parts = matching.overall, matching.in_cells
-    largest = np.ones(len(matching.cells))
+    largest = np.ones(matching.parts)
     np.maximum.at(largest, parts.cell, parts.weight)
     kept = matching.balance.kept[whole.cell] if matching.balance else 1 / whole.weight.max(initial=1)
     return [(whole, whole.weight * kept), (parts, parts.weight / largest[parts.cell])]

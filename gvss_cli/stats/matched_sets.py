@@ -1,6 +1,8 @@
 """Pairs and matched sets: some scores of each version, taken under like conditions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +61,12 @@ class Sets:
     # The candidate's raters minus the baseline's.
     raters: Floats
 
+    def first(self, count: int) -> "Sets":
+        return _mapped(lambda values: values[:count], self)
+
+    def followed_by(self, others: "Sets") -> "Sets":
+        return _mapped(lambda *both: np.concatenate(both), self, others)
+
     def histograms(self, row: Ints, rows: int, mass: Floats, kept: Floats | float = 1.0) -> Sample:
         """Of (candidate - kept x baseline + 1) / 2, with each set's mass in its row."""
         worst, best = (
@@ -78,6 +86,9 @@ class Sets:
         old, new = (Means(mean(side.worst), mean(side.best), ones) for side in (self.old, self.new))
         weight = total / np.bincount(slot)
         return Sets(self.cell[first], weight, old, new, mean(self.absent), mean(self.time), mean(self.raters))
+
+
+_Arrays = TypeVar("_Arrays", Sets, Means)
 
 
 def neighbours(units: Units) -> Ints:
@@ -114,6 +125,15 @@ def matched_sets(units: Units, group: Ints) -> tuple[Sets, Floats]:
 def row_means(values: Floats, row: Ints, rows: int, weight: Floats) -> Floats:
     """The weighted mean of `values`, or of each of its columns, in each row; 0 in an empty one."""
     return _sums(row, values, ratio(weight, np.bincount(row, weight, rows)[row]), rows)
+
+
+def _mapped(change: Callable[..., np.ndarray], *alike: _Arrays) -> _Arrays:
+    """`change` of each array, taken from all of `alike` at once."""
+    parts = ([getattr(one, item.name) for one in alike] for item in fields(alike[0]))
+    changed: list[Any] = [
+        _mapped(change, *part) if isinstance(part[0], Means) else change(*part) for part in parts
+    ]
+    return type(alike[0])(*changed)
 
 
 def _sums(slot: Ints, values: NDArray[np.generic], weight: Floats, slots: int) -> Floats:

@@ -27,7 +27,7 @@ def models(gvss, built):
     return built[1]
 
 
-@pytest.mark.parametrize("line", [line for line in COMMANDS if not line.startswith(("schema", "drift-test"))])
+@pytest.mark.parametrize("line", [line for line in COMMANDS if not line.startswith("schema")])
 def test_no_command_prints_jargon(gvss, models, line):
     printed = gvss(*arguments(line, models))
     assert not JARGON.findall(printed.out + printed.err)

@@ -68,7 +68,7 @@ def test_settings_and_options_reach_every_section(gvss):
 def test_an_interval_is_drawn_where_its_axis_says(gvss):
     gvss.ingest(dated(live("1", {"a": (1, 0.7)}, 300), 0) + dated(live("2", {"a": (1, 0.5)}, 300), 1))
     overall = gvss.json("drift-test", code=1)["comparisons"][0]["overall"]
-    axis, line, _ = having(section(report(gvss)[0], "gate"), "line")
+    axis, line = having(section(report(gvss)[0], "gate"), "line")
     (x0, v0), *_, (x1, v1) = [(float(t.get("x")[:-1]), float(t.text)) for t in axis.iter("text")]
 
     def value(element, attribute):

@@ -42,8 +42,16 @@ def prompt_pairs(
     selection: Selection, baseline: Versioned, candidate: Versioned, notes: Notes
 ) -> PromptPairs:
     """A suite prompt that the candidate lacks is the worst case; in live traffic only shared prompts count."""
-    rated, raters = with_raters(selection)
-    records, prompts = selection.records, prompt_scores(rated, also=raters)
+    pairs = rated_pairs(*with_raters(selection), baseline, candidate)
+    _note_unpaired(selection, pairs.table, baseline, candidate, int(pairs.sets.absent.sum()), notes)
+    return pairs
+
+
+def rated_pairs(
+    selection: Selection, raters: list[str], baseline: Versioned, candidate: Versioned
+) -> PromptPairs:
+    """For a selection that has these columns of raters."""
+    records, prompts = selection.records, prompt_scores(selection, also=raters)
     more = [f"coalesce(new.{name} - old.{name}, 0) AS {name}" for name in raters]
     more += ["dense_rank() OVER (ORDER BY old._unit) AS unit"] if selection.unit else []
     table = records.table(f"""
@@ -68,7 +76,6 @@ def prompt_pairs(
     old, new = (Means(found[f"{side}_worst"], found[f"{side}_best"], ones) for side in ("old", "new"))
     by_rater = np.reshape([found[name] for name in raters], (len(raters), len(ones))).T
     sets = Sets(found["cell"], found["weight"], old, new, 1.0 - found["present"], ones, by_rater)
-    _note_unpaired(selection, table, baseline, candidate, int(sets.absent.sum()), notes)
     names = [cell for (cell,) in records.rows(f"SELECT task_cell FROM {cells} ORDER BY cell")]
     return PromptPairs(table, names, sets, found.get("unit"))
 

@@ -5,10 +5,11 @@ from gvss_cli.core.results import Verdict
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
 from gvss_cli.diagnostics.row_changes import RowStatus
 from gvss_cli.gate.drift_test import Drift
-from gvss_cli.gate.results import CellDifference, CellStatus, Comparison, Overall
+from gvss_cli.gate.results import CellStatus, Comparison, Difference
 from gvss_cli.render import figures
 from gvss_cli.render.pages.diagnostic_drift import row_label
 from gvss_cli.render.pages.drift import alarm_clause
+from gvss_cli.render.pages.gate import status_of
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
 
 _CELL_VERDICTS = {
@@ -89,15 +90,20 @@ def _add_rewards(signals: Signals, comparison: Comparison) -> None:
                 "drift_cell_change", f"{_CHANGE} in a cell", cell.estimate, cell.interval, cell_labels
             )
         )
-    for limit in comparison.limits:
-        message = (
-            f"The {limit.meaning} is in {figures.interval(limit.interval)}; the limit is {limit.limit:g}."
-        )
-        signals.checks.append(
-            CheckOutcome(
-                group, f"{'floor' if limit.is_floor else 'limit'} {limit.name}", limit.verdict, message
+    for part in comparison.slices:
+        signals.checks.append(_change_check(group, f"slice {part.name}", part))
+        slice_labels = labels | {"slice": part.name}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_slice_change", f"{_CHANGE} in a slice", part.estimate, part.interval, slice_labels
             )
         )
+    for limit in comparison.limits:
+        kind = "floor" if limit.is_floor else "limit"
+        message = (
+            f"The {limit.meaning} is in {figures.interval(limit.interval)}; the {kind} is {limit.limit:g}."
+        )
+        signals.checks.append(CheckOutcome(group, f"{kind} {limit.name}", limit.verdict, message))
         limit_labels = labels | {"limit": "floor" if limit.is_floor else limit.name}
         signals.gauges.extend(
             estimate_gauges(
@@ -106,9 +112,11 @@ def _add_rewards(signals: Signals, comparison: Comparison) -> None:
         )
 
 
-def _change_check(group: str, name: str, part: Overall | CellDifference) -> CheckOutcome:
+def _change_check(group: str, name: str, part: Difference) -> CheckOutcome:
     change = figures.number(part.estimate, signed=True)
-    message = f"{part.status}: {change} {figures.interval(part.interval, signed=True)}"
+    message = (
+        f"{status_of(part).text.lower()}: {change} {figures.interval(part.deciding_interval, signed=True)}"
+    )
     return CheckOutcome(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
 
 

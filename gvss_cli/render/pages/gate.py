@@ -1,18 +1,22 @@
+from collections.abc import Sequence
+
 from gvss_cli.core.question import Traffic
-from gvss_cli.core.results import Interval, Verdict
-from gvss_cli.core.text import listed
+from gvss_cli.core.results import Json, Verdict
+from gvss_cli.core.text import counted, listed
 from gvss_cli.gate.results import (
     CellDifference,
     CellStatus,
     Comparison,
     Design,
+    Difference,
     Mix,
-    Overall,
+    SliceDifference,
     deciding,
     overall_verdict,
+    urgency,
 )
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 
 # Most urgent first.
 STATUS_TONES = {
@@ -22,6 +26,14 @@ STATUS_TONES = {
     CellStatus.NO_WORSE: Tone.PLAIN,
     CellStatus.BETTER: Tone.GOOD,
 }
+_STATUS_WORDS = {
+    CellStatus.WORSE: "WORSE",
+    CellStatus.SUSPECT: "suspect",
+    CellStatus.UNDECIDED: "undecided",
+    CellStatus.NO_WORSE: "no worse",
+    CellStatus.BETTER: "better",
+}
+_PROVEN_LOSS_WORDS = {CellStatus.UNDECIDED: "worse, size in doubt", CellStatus.NO_WORSE: "within margin"}
 _MIX_SOURCES = {
     "declared": "as declared",
     "baseline": "the baseline's traffic",
@@ -33,108 +45,215 @@ _DESIGNS = {
     Design.CONCURRENT: "{}, side by side",
     Design.BEFORE_AFTER: "{}; the versions never ran together",
 }
+_WORST_FIRST = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
 _MIX_CELLS_SHOWN = 6
+_PAIRS_SHOWN, _ROWS_SHOWN, _SLICES_SHOWN, _SLICES_WITH_EXAMPLES = 4, 25, 8, 3
+_PROMPT_WIDTH = 100
+
+# A part of one metric's comparison, with its label.
+Row = tuple[Comparison, str, Difference]
 
 
 def gate_page(comparisons: list[Comparison]) -> Page:
     verdict = overall_verdict(comparisons)
-    blocks: list[Table | Cell] = []
-    for comparison in comparisons:
-        blocks += _blocks(comparison)
-        if len(comparisons) > 1:
-            blocks.append(Toned(_sentence(comparison), figures.VERDICT_TONES[comparison.verdict]))
-    alike = [comparison for comparison in deciding(comparisons) if comparison.verdict is verdict]
-    answer = _sentence(alike[0])
-    if len(alike) > 1:
-        answer = f"{answer[:-1]} (and {len(alike) - 1} more with this verdict)."
-    records = [
-        {key: getattr(comparison, key) for key in ("baseline", "candidate", "traffic", "verdict")}
-        | {"scope": "cell" if isinstance(part, CellDifference) else "overall", "task_cell": None}
-        | vars(part)
-        | {"metric": comparison.metric}
-        for comparison in comparisons
-        for part in (comparison.overall, *comparison.cells)
-    ]
-    steps = list(dict.fromkeys(comparison.next_step for comparison in alike if comparison.next_step))
-    return Page(answer, figures.VERDICT_TONES[verdict], blocks, steps, records)
+    by_pair: dict[tuple[str, str, Traffic], list[Comparison]] = {}
+    for found in comparisons:
+        by_pair.setdefault((found.baseline, found.candidate, found.traffic), []).append(found)
+    groups = list(by_pair.values())
+    if len(groups) > _PAIRS_SHOWN:
+        groups.sort(key=lambda group: _WORST_FIRST.index(overall_verdict(group)))
+    blocks: list[Block] = []
+    for group in groups[:_PAIRS_SHOWN]:
+        blocks += _blocks(group) + (cut(_sentences(group)) if len(comparisons) > 1 else [])
+    if rest := groups[_PAIRS_SHOWN:]:
+        hidden = [block for group in rest for block in (*_blocks(group), *_sentences(group))]
+        shown = Page("", blocks=hidden, has_details=True).shown
+        count = (
+            f"... and {counted(len(rest), 'more comparison')}, with no worse a verdict; --details shows all."
+        )
+        blocks.append(Details(shown, Toned(count, Tone.FAINT)))
+    alike = [found for found in deciding(comparisons) if found.verdict is verdict]
+    # Advice on the first of many is enough to act on.
+    steps = [step for found in alike[:_PAIRS_SHOWN] for step in (found.next_step, found.hint) if step]
+    records = [record for found in comparisons for record in _records(found)]
+    return Page(_answer(alike), figures.VERDICT_TONES[verdict], blocks, list(dict.fromkeys(steps)), records)
+
+
+def status_of(part: Difference) -> Toned:
+    """In words that follow from the part's deciding interval."""
+    words = _STATUS_WORDS | (_PROVEN_LOSS_WORDS if part.deciding_interval[1] < 0 else {})
+    return Toned(words[part.status], STATUS_TONES[part.status])
+
+
+def _answer(alike: list[Comparison]) -> str:
+    first, metrics = alike[0], list(dict.fromkeys(found.metric for found in alike))
+    others = len({found.question[:2] for found in alike}) - 1
+    sentence = _sentence(first)
+    if first.verdict is Verdict.PASS and len(metrics) > 1:
+        sentence = (
+            f"{_label(alike)}: {first.candidate} is no worse than {first.baseline} overall, by the margin, "
+            f"on each of {listed(metrics)}."
+        )
+    elif also := [found.metric for found in alike[1:] if found.question[:2] == first.question[:2]]:
+        sentence += f" The verdict is the same on {listed(also)}."
+    return f"{sentence[:-1]} (and {others} more with this verdict)." if others else sentence
+
+
+def _label(alike: Sequence[Comparison]) -> str:
+    return alike[0].verdict.upper() + " (approximate)" * any(found.approximate for found in alike)
 
 
 def _sentence(comparison: Comparison) -> str:
-    label = comparison.verdict.upper() + " (approximate)" * comparison.approximate
-    return f"{label}: {comparison.candidate} {comparison.reason}."
+    return f"{_label([comparison])}: {comparison.candidate} {comparison.reason}."
 
 
-def _blocks(comparison: Comparison) -> list[Table | Cell]:
-    if not comparison.cells:
+def _sentences(group: list[Comparison]) -> list[Cell]:
+    """Indented, so that only the last line of the output starts with a verdict."""
+    return [Toned(f"  {_sentence(found)}", figures.VERDICT_TONES[found.verdict]) for found in group]
+
+
+def _records(comparison: Comparison) -> list[Json]:
+    about = {key: getattr(comparison, key) for key in ("baseline", "candidate", "traffic", "verdict")}
+    scopes = {"overall": [comparison.overall], "cell": comparison.cells, "slice": comparison.slices}
+    return [
+        about
+        | {"scope": scope, "task_cell": None}
+        | {key: value for key, value in vars(part).items() if key != "worst_prompts"}
+        | {"metric": comparison.metric}
+        for scope, parts in scopes.items()
+        for part in parts  # type: ignore[attr-defined]
+    ]
+
+
+def _blocks(group: list[Comparison]) -> list[Block]:
+    """For one pair in one population, with a comparison for each metric."""
+    if not (group := [found for found in group if found.cells]):
         return []
-    order = list(CellStatus)
-    cells = sorted(
-        comparison.cells, key=lambda cell: (order.index(cell.status), not cell.critical, cell.estimate or 0)
-    )
-    # A small cell's wide interval is cut off, or it would shrink every other bar to a point.
-    estimates = [cell.estimate for cell in cells if cell.estimate is not None]
-    low, high = figures.span([comparison.overall.interval, estimates], 0, -comparison.margin)
-    axis = low - (high - low) / 4, high + (high - low) / 4
-    rows = [_row("(overall)", comparison.overall, axis)]
-    rows += [_row(cell.task_cell + " (!)" * cell.critical, cell, axis) for cell in cells]
-    population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
-    caption = (
-        f"Candidate minus baseline; | is zero. {figures.level(comparison.alpha)} {comparison.method.label} intervals, "
-        f"the cells' all at once. n is the candidate's {comparison.unit_noun}s."
-    )
-    caption += " (!) marks a critical cell." * any(cell.critical for cell in cells)
-    if flipped := [c.task_cell for c in cells if c.status is CellStatus.WORSE and c.sign_flip_p is not None]:
-        caption += (
-            f" In {listed(flipped)}, too many scores fell for it to be chance, wide as the interval is."
+    blocks: list[Block] = [_changes(group), Details([line for found in group for line in _method(found)])]
+    if any(found.slices for found in group):
+        blocks += _slices(group)
+    if any(found.limits for found in group):
+        blocks.append(_limits(group))
+    failed = [found for found in group if found.worst_prompts and found.verdict is Verdict.FAIL]
+    tables = [_lost_prompts(found) for found in failed]
+    # A slice that failed has shown its own prompts.
+    shown = 0 if any(found.slices_that_are(CellStatus.WORSE) for found in group) else 1
+    return [*blocks, *tables[:shown], Details(tables[shown:])]
+
+
+def _changes(group: list[Comparison]) -> Table:
+    first = group[0]
+    cells = [(found, cell) for found in group if len(found.cells) > 1 for cell in found.cells]
+    cells.sort(key=lambda item: (urgency(item[1])[0], not item[1].critical, urgency(item[1])[1]))
+    rows: list[Row] = [(found, "(overall)", found.whole) for found in group]
+    rows += [(found, cell.task_cell + " (!)" * cell.critical, cell) for found, cell in cells]
+    population = "suite" if first.traffic is Traffic.SUITE else f"{first.traffic} traffic"
+    judged = f" on {first.metric}" * (len(group) == 1 and first.metric != "reward")
+    title = f"{first.baseline} -> {first.candidate}{judged}: {_DESIGNS[first.design].format(population)}"
+    about = "about " * any(found.approximate for found in group)
+    caption = [
+        f"Change is candidate minus baseline. With {about}{figures.level(first.alpha)} confidence, each true "
+        f"change is inside its interval. n counts the candidate's {first.unit_noun}s."
+    ]
+    if len({found.margin for found in group} | {cell.margin or found.margin for found, cell in cells}) == 1:
+        caption.append(f"The margin is {first.margin_text}.")
+    caption += ["(!) marks a critical cell."] * any(cell.critical for _, cell in cells)
+    caption += [
+        f"{found.metric} from {found.range[0]:g} to {found.range[1]:g} counts as 0 to 1."
+        for found in group
+        if found.range and found.range != (0, 1)
+    ]
+    if len(group) == 1 and (overall := first.overall).candidate_mean is not None:
+        caption.append(
+            f"Mean: {figures.number(overall.baseline_mean)} -> {figures.number(overall.candidate_mean)}."
         )
-    judged = f" on {comparison.metric}" * (comparison.metric != "reward")
-    design = _DESIGNS[comparison.design].format(population)
-    table = Table(
-        ["Cell", *numeric("n", "Change", "Interval"), Column("", drawing=True), "Status"],
-        rows,
-        title=f"{comparison.baseline} -> {comparison.candidate}{judged}: {design}",
-        caption=" ".join([caption, *_means(comparison.overall), *_mix(comparison.mix)]),
-    )
-    lost = (
-        [_lost_prompts(comparison)] if comparison.worst_prompts and comparison.verdict is Verdict.FAIL else []
-    )
-    return [table, *([_limits(comparison)] if comparison.limits else []), *lost]
+    return _table("Cell", rows, len(group) > 1, title, caption, _ROWS_SHOWN)
 
 
-def _limits(comparison: Comparison) -> Table:
+def _slices(group: list[Comparison]) -> list[Block]:
+    slices = sorted(
+        ((found, part) for found in group for part in found.slices), key=lambda item: urgency(item[1])
+    )
+    caption = ["Slices may overlap. The intervals allow for how many were tested."]
+    rows: list[Row] = [(found, part.name, part) for found, part in slices]
+    lines: list[Cell] = []
+    for found, part in slices[:_SLICES_WITH_EXAMPLES]:
+        if part.status in (CellStatus.WORSE, CellStatus.SUSPECT) and part.examples:
+            meaning = f" (prompts that {part.meaning})" * bool(part.meaning)
+            lines.append(f"Worst in {part.name}{meaning}{f', on {found.metric}' * (len(group) > 1)}:")
+            lines += [f"  {_shortened(example)}" for example in part.examples]
+    table = _table("Slice", rows, len(group) > 1, "Slices, worst first", caption, _SLICES_SHOWN)
+    return [table, *lines, *[""] * bool(lines and len(group) > 1)]
+
+
+def _table(
+    heading: str, rows: list[Row], names_metrics: bool, title: str, caption: list[str], most: int
+) -> Table:
+    margins = [getattr(part, "margin", None) or found.margin for found, _, part in rows]
+    estimates = [part.estimate for _, _, part in rows if part.estimate is not None]
+    # A small cell's wide interval is cut off, or it would shrink every other bar to a point.
+    low, high = figures.span(
+        [*(found.whole.deciding_interval for found, _, _ in rows), estimates], 0, -max(margins)
+    )
+    axis = low - (high - low) / 4, high + (high - low) / 4
+    columns: list[Column | str] = [
+        *["Metric"] * names_metrics,
+        heading,
+        *numeric("n", "Change", "Interval"),
+        Column("Margin", numeric=True, detail=len(set(margins)) == 1),
+        Column("", drawing=True),
+        "Status",
+    ]
+    lines = [
+        [
+            *[found.metric] * names_metrics,
+            label,
+            figures.count(part.n_candidate),
+            figures.number(part.estimate, signed=True, beside=axis[1] - axis[0]),
+            figures.interval(part.deciding_interval, signed=True),
+            figures.number(margin),
+            figures.bar(part.deciding_interval, part.estimate, axis, mark=0),
+            status_of(part),
+        ]
+        for (found, label, part), margin in zip(rows, margins, strict=True)
+    ]
+    if any(part.status is CellStatus.SUSPECT for _, _, part in rows):
+        caption = [
+            *caption,
+            "A suspect row lost more than the margin, but among so many that could be chance.",
+        ]
+    return Table(columns, lines, title, " ".join(caption), most)  # type: ignore[arg-type]
+
+
+def _method(comparison: Comparison) -> list[Cell]:
+    parts: list[CellDifference | SliceDifference] = [*comparison.cells, *comparison.slices]
+    lines = [
+        f"{comparison.metric}: {comparison.method.label} intervals. They hold for all rows at once, but where "
+        "a row is no worse or suspect only when taken alone, its own narrower interval is shown."
+    ]
+    if flipped := [
+        part for part in parts if part.status is CellStatus.WORSE and part.sign_flip_p is not None
+    ]:
+        names = listed(part.task_cell if isinstance(part, CellDifference) else part.name for part in flipped)
+        lines.append(f"The upper end for {names} is from the sign-flip test.")
+    return [Toned(line, Tone.FAINT) for line in (*lines, *_mix(comparison.mix))]
+
+
+def _limits(group: list[Comparison]) -> Table:
     return Table(
-        [f"Limits on {comparison.candidate}", *numeric("Limit", "Estimate", "Interval"), "Verdict"],
+        [f"Limits on {group[0].candidate}", *numeric("Limit", "Estimate", "Interval"), "Verdict"],
         [
             [
-                limit.meaning,
+                limit.meaning + " (floor)" * limit.is_floor,
                 figures.number(limit.limit),
                 figures.number(limit.estimate),
                 figures.interval(limit.interval),
                 Toned(limit.verdict, figures.VERDICT_TONES[limit.verdict]),
             ]
-            for limit in comparison.limits
+            for found in group
+            for limit in found.limits
         ],
     )
-
-
-def _row(label: str, part: Overall | CellDifference, axis: Interval) -> list[Cell]:
-    return [
-        label,
-        figures.count(part.n_candidate),
-        figures.number(part.estimate, signed=True, beside=axis[1] - axis[0]),
-        figures.interval(part.interval, signed=True),
-        figures.bar(part.interval, part.estimate, axis, mark=0),
-        Toned(
-            part.status.upper() if part.status is CellStatus.WORSE else part.status,
-            STATUS_TONES[part.status],
-        ),
-    ]
-
-
-def _means(overall: Overall) -> list[str]:
-    if overall.candidate_mean is None:
-        return []
-    return [f"Mean: {figures.number(overall.baseline_mean)} -> {figures.number(overall.candidate_mean)}."]
 
 
 def _mix(mix: Mix | None) -> list[str]:
@@ -149,10 +268,15 @@ def _mix(mix: Mix | None) -> list[str]:
 
 def _lost_prompts(comparison: Comparison) -> Table:
     return Table(
-        ["Prompt", "Cell", *numeric("Baseline", "Candidate")],
+        ["Prompt", Column("Cell", detail=len(comparison.cells) == 1), *numeric("Baseline", "Candidate")],
         [
             [lost.prompt_id, lost.task_cell, figures.number(lost.baseline), figures.number(lost.candidate)]
             for lost in comparison.worst_prompts
         ],
-        title="Prompts that lost most",
+        title="Prompts that lost most" + f" on {comparison.metric}" * (comparison.metric != "reward"),
     )
+
+
+def _shortened(prompt: str) -> str:
+    words = " ".join(prompt.split())
+    return words if len(words) <= _PROMPT_WIDTH else f"{words[: _PROMPT_WIDTH - 3]}..."

@@ -14,7 +14,7 @@ from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
 from gvss_cli.render.guarantee import guarantee
 from gvss_cli.render.page import Tone, Toned
-from gvss_cli.render.pages.gate import STATUS_TONES
+from gvss_cli.render.pages.gate import STATUS_TONES, status_of
 from gvss_cli.render.report.axis import Axis, Tick
 
 MOST_LINES = 250
@@ -75,17 +75,20 @@ def gate_plot(comparison: Comparison) -> IntervalPlot:
         comparison.cells,
         key=lambda cell: (list(STATUS_TONES).index(cell.status), not cell.critical, cell.estimate or 0),
     )
-    lines = [_difference("Overall", comparison.overall, comparison.unit)]
-    lines += [_difference(cell.task_cell, cell, comparison.unit) for cell in cells]
+    lines = [_difference("Overall", comparison.whole, comparison.unit, is_reference=True)]
+    lines += [_difference(cell.task_cell, cell, comparison.unit) for cell in cells if len(cells) > 1]
     informative = [line.interval for line in lines if line.estimate is not None] or [lines[0].interval]
     axis = _axis([*informative, (-comparison.margin, 0)], signed=True)
     population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
+    judged = f" on {comparison.metric}" * (comparison.metric != "reward")
     tally = listed(f"{n:,} {status}" for status, n in Counter(line.status.text for line in lines[1:]).items())
     return IntervalPlot(
-        f"{comparison.baseline} → {comparison.candidate}, {'paired ' * comparison.paired}{population}",
-        f"Cells: {tally}. Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
-        f"{comparison.margin:g}. {figures.level(comparison.alpha)} {comparison.method} intervals, the cells' "
-        "all at once.",
+        f"{comparison.baseline} → {comparison.candidate}{judged}, {'paired ' * comparison.paired}{population}",
+        f"Cells: {tally}. "
+        * bool(tally)
+        + "Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
+        f"{comparison.margin:g}. With {figures.level(comparison.alpha)} confidence, each true change is inside "
+        "its interval.",
         axis,
         lines[:MOST_LINES],
         len(lines[MOST_LINES:]),
@@ -104,12 +107,12 @@ def _axis(intervals: Sequence[Interval], *, signed: bool = False) -> Axis:
     return Axis.around((end for interval in intervals for end in interval), signed=signed)
 
 
-def _difference(label: str, part: Overall | CellDifference, unit: str) -> Line:
+def _difference(label: str, part: Overall | CellDifference, unit: str, *, is_reference: bool = False) -> Line:
     detail = counted(part.n_candidate, unit) + ", critical" * (
         isinstance(part, CellDifference) and part.critical
     )
-    status = Toned(part.status.replace("_", " "), STATUS_TONES[part.status])
-    return Line(label, part.estimate, part.interval, status, detail, isinstance(part, Overall), part.reason)
+    status = Toned(status_of(part).text.lower(), STATUS_TONES[part.status])
+    return Line(label, part.estimate, part.deciding_interval, status, detail, is_reference, part.reason)
 
 
 def _gain(value: PolicyValue) -> Toned:
