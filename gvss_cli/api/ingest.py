@@ -12,7 +12,11 @@ from gvss_cli.core.results import Notes
 from gvss_cli.ingest import result
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.pipeline import ingest_files
+from gvss_cli.ingest.staging import OVERDUE
 from gvss_cli.render.pages.ingest import ingest_page
+
+# Rows may be lost, doubled or misplaced, which even a quiet run reports.
+_URGENT = (OVERDUE, "mapping_changed", "source_changed", "rows_in_a_cell", "future_times")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,6 +74,6 @@ def ingest(
         found.commit,
         parameters,
         notes,
-        needs_attention=found.quarantined > 0,
+        needs_attention=found.quarantined > 0 or any(notice.code in _URGENT for notice in notes.warnings),
         **vars(found),
     )

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from gvss_cli.core.results import Json
-from gvss_cli.ingest import limits
+from gvss_cli.core.results import Json, Notes
+from gvss_cli.ingest import assumptions, limits
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers.linking import linked, unsettled_fields
 from gvss_cli.ingest.repeats import RepeatSearch
@@ -37,6 +37,10 @@ class Addition:
             if staging.drafts[kind].rows:
                 self._add(self._linked(self._without_repeats(staging.drafts[kind])))
         self._check_limits()
+        self.failure_words, self.notes = assumptions.failure_words(self._database, self.drafts), Notes()
+        names = [tally.file.name for tally in self.tallies]
+        for draft in self.drafts:
+            assumptions.warn_of_times(self._database, draft, self.contents[draft.kind], names, self.notes)
         self._database.close()
 
     def files(self, fingerprints: list[Fingerprint], commit: int) -> list[DataFile]:

@@ -5,10 +5,12 @@ import shlex
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Notes
-from gvss_cli.core.text import case_variants, listed
+from gvss_cli.core.text import case_variants, counted, listed
+from gvss_cli.ingest import assumptions
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.importers.advice import warn_of_imports
 from gvss_cli.ingest.mapping import Mapping, read_other_rows
+from gvss_cli.ingest.sources import OPENING_BYTES
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
 from gvss_cli.store.contents import Contents
@@ -20,14 +22,30 @@ _MISSPELLING = 0.88
 _ROTATING = (".jsonl", ".ndjson", ".log")
 
 
+def warn_of_assumptions(addition: Addition, staging: Staging, notes: Notes) -> None:
+    """What holds for files that are only compared, too."""
+    assumptions.warn_of_failure_words(addition.failure_words, staging.reading.mapping, notes)
+    assumptions.warn_of_cell_spellings(
+        staging.distinct["task_cell"], addition.snapshot.contents[ROUTING], notes
+    )
+    notes.absorb(addition.notes)
+    for tally in (tally for tally in addition.tallies if tally.nan_rewards):
+        notes.warn(
+            "nan_rewards",
+            f"{tally.file.name}: {counted(tally.nan_rewards, 'reward is', 'rewards are')} NaN, and so unknown. If "
+            "NaN stands for the worst score, add --recode reward=NaN:0.",
+        )
+
+
 def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Source], notes: Notes) -> None:
+    warn_of_assumptions(addition, staging, notes)
     added = {
         kind: contents for kind, contents in addition.contents.items() if contents.rows and kind != QUARANTINE
     }
     if any("id" not in contents.columns for contents in added.values()):
         for tally in addition.tallies:
             if tally.source and tally.good and not tally.earlier:
-                _warn_if_counted_twice(tally, tally.source, known, notes)
+                _warn_if_counted_twice(tally, tally.source, known, staging, notes)
     for kind, contents in added.items():
         _warn_of_misspellings(kind, contents, notes)
     if ROUTING in added:
@@ -41,16 +59,24 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
         _warn_of_outcomes(added[OUTCOME], mapping, notes)
 
 
-def _warn_if_counted_twice(tally: FileTally, source: Source, known: Sequence[Source], notes: Notes) -> None:
+def _warn_if_counted_twice(
+    tally: FileTally, source: Source, known: Sequence[Source], staging: Staging, notes: Notes
+) -> None:
     known = [other for other in known if not read_other_rows(source.mapping, other.mapping)]
     name, alike = tally.file.name, set(tally.opening.matches(known))
     same_bytes = [other.commit for other in known if other.digest == source.digest]
+    # A file whose earlier rows have turned up under another name was rotated too.
+    rotates = name.endswith(_ROTATING) or staging.reading.growing
+    rotates |= any(other.earlier and other.earlier.path == source.path for other in staging.tallies)
     same_path = [
         other.commit
         for other in known
-        if source.path
-        and other.path == source.path
-        and (other in alike or other.quarantined or not name.endswith(_ROTATING))
+        if (
+            source.path
+            and other.path == source.path
+            and (other in alike or not rotates or _was_mended(other, staging))
+        )
+        or (other in alike and other.size >= OPENING_BYTES)
     ]
     if same_bytes:
         notes.warn(
@@ -64,6 +90,11 @@ def _warn_if_counted_twice(tally: FileTally, source: Source, known: Sequence[Sou
             f"{name} or its mapping has changed since commit {same_path[-1]}, so all of it is added. If "
             f"records without ids are now there twice, run 'gvss retract {same_path[-1]}'.",
         )
+
+
+def _was_mended(source: Source, staging: Staging) -> bool:
+    """A file that had bad rows was probably corrected by hand, unless a program is writing it."""
+    return bool(source.quarantined) and not staging.reading.growing
 
 
 def _warn_of_misspellings(kind: str, contents: Contents, notes: Notes) -> None:

@@ -17,6 +17,8 @@ class BadRow(NamedTuple):
     field: str | None
     reason: str
     text: str | None = None
+    # What stood where a score should, which --recode could give a value.
+    word: str | None = None
 
 
 @dataclass

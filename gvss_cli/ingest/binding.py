@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gvss_cli.ingest.batch import Batch
+from gvss_cli.ingest.durations import unit_named
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping
 from gvss_cli.ingest.values import NULL_MARKERS
 from gvss_cli.store.schema import (
@@ -55,6 +56,8 @@ class Binding:
     other_ratings: list[Column] = field(default_factory=list)
     # The names in --recode that some column gives.
     recoded: set[str] = field(default_factory=set)
+    # The seconds in one unit of the latency's column.
+    latency_unit: float = 1.0
 
     def add(self, name: str, column: Column) -> None:
         name = composed(name.encode(errors="replace").decode())  # A command line need not be UTF-8.
@@ -121,6 +124,8 @@ def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
     for name, found in chosen.items():
         if found:
             add(name, _pruned(name, found, mapping))
+        if field_named(kind, name) == "latency" and name in mapping.columns:
+            binding.latency_unit = unit_named(mapping.columns[name])
     return binding
 
 
@@ -147,7 +152,9 @@ def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
     signs = ("report", "next_label", "failure_label", "label_source")
     if "action" in injection.fields and injection.fields.keys() & signs:
         found.append((injection, f"{injection.filled('action')} AND {injection.filled(*signs)}"))
-    elif injection.fields.keys() & {"action", "failure_label"} and "provider" not in routing.fields:
+    elif injection.fields.keys() & {"action", "failure_label"} and not (
+        "provider" in routing.fields or _routing_only(routing)
+    ):
         found.append((injection, "true"))
     if "routing_id" in outcome.fields:
         found.append((outcome, outcome.filled("routing_id")))

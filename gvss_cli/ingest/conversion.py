@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 
 from gvss_cli.core.results import Notice
 from gvss_cli.ingest import limits, nesting, wide
-from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
+from gvss_cli.ingest.batch import BadRow, Batch, query
 from gvss_cli.ingest.binding import Binding, locate, missing_field, recognise
+from gvss_cli.ingest.cleaning import cleaned
 from gvss_cli.ingest.field_plans import plan_fields
 from gvss_cli.ingest.locales import find_locale
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.plan import Plan
+from gvss_cli.ingest.plan import NOT_A_SCORE, Plan
 from gvss_cli.ingest.probabilities import settle_probabilities
 from gvss_cli.ingest.rules import apply_rules
 from gvss_cli.ingest.suggestions import missing_field_error
+from gvss_cli.ingest.totals import totals
 from gvss_cli.store.database import Database
 
 _SHOWN_CHARACTERS = 60
@@ -43,10 +45,11 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
     unreadable = [row._replace(text=None) if mapping.dropped else row for row in batch.unreadable]
     result = Converted(batch.names, batch.has_fixed_columns, unreadable, batch.skipped)
     if len(batch.table):
-        batch.table = _trimmed(batch.table)
+        batch.table = cleaned(batch, mapping)
         nesting.check_table(file, batch.table)
         paths = [*mapping.columns.values(), *mapping.dropped, *mapping.wide]
         result.found = _paths_found(database, batch, paths)
+        result.notices += totals(file, batch, mapping)
         if mapping.wide:
             batch = wide.lengthened(database, file, batch, mapping)
         batch.table = batch.table.append_column("place", pa.array(np.arange(len(batch.table))))
@@ -85,9 +88,14 @@ class _Conversion:
             table, failed = _split(query(self.database, self.batch.table, plan.sql(rows)), "_check")
             if not len(failed):
                 break
+        checks = [plan.checks[index] for index in failed["_check"].to_pylist()]
         faults = [
-            (plan.checks[index].field, plan.checks[index].fault.replace("{}", _quoted(shown), 1))
-            for index, shown in zip(failed["_check"].to_pylist(), failed["_shown"].to_pylist(), strict=True)
+            (
+                check.field,
+                check.fault.replace("{}", _quoted(shown), 1),
+                shown if check.fault == NOT_A_SCORE else None,
+            )
+            for check, shown in zip(checks, failed["_shown"].to_pylist(), strict=True)
         ]
         for name, members in plan.members.items():
             table = _gathered(table, name, list(members))
@@ -110,16 +118,19 @@ class _Conversion:
             pa.table(others | {name: settled[name] for name in settled.column_names}), "fault"
         )
         return table, self._bad_rows(
-            failed, [("probabilities", fault) for fault in failed["fault"].to_pylist()]
+            failed, [("probabilities", fault, None) for fault in failed["fault"].to_pylist()]
         )
 
-    def _bad_rows(self, failed: pa.Table, faults: list[tuple[str, str]]) -> list[BadRow]:
+    def _bad_rows(self, failed: pa.Table, faults: list[tuple[str, str, str | None]]) -> list[BadRow]:
         if not faults:
             return []
         places, lines = failed["place"].to_pylist(), failed["_line"].to_pylist()
         written = None if self.mapping.dropped else self.batch.texts
         texts = (written or self._kept_columns)(places)
-        return [BadRow(line, *fault, text) for line, fault, text in zip(lines, faults, texts, strict=True)]
+        return [
+            BadRow(line, name, reason, text, word)
+            for line, (name, reason, word), text in zip(lines, faults, texts, strict=True)
+        ]
 
     def _kept_columns(self, places: list[int]) -> list[str]:
         """Rows as JSON, without what --drop names."""
@@ -130,18 +141,6 @@ class _Conversion:
         rows = query(self.database, self.batch.table.take(places), sql)[0].to_pylist()
         records = ({name: value for name, value in zip(columns, row, strict=True) if value} for row in rows)
         return [json.dumps(record, ensure_ascii=False) for record in records]
-
-
-def _trimmed(table: pa.Table) -> pa.Table:
-    columns = [pc.utf8_trim_whitespace(c) if _may_have_spaces(c) else c for c in table.columns]
-    return pa.table(columns, table.column_names)
-
-
-def _may_have_spaces(column: pa.ChunkedArray) -> bool:
-    """As signed bytes, what is not ASCII is below a space too."""
-    return column.type == pa.string() and any(
-        text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks
-    )
 
 
 def _paths_found(database: Database, batch: Batch, paths: list[str]) -> set[str]:

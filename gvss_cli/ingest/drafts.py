@@ -117,5 +117,5 @@ class Draft:
 
 def quarantined(file: str, bad: Sequence[BadRow]) -> pa.Table:
     """Bad rows as rows of the `quarantine` table."""
-    columns = {name: [getattr(row, name) for row in bad] for name in BadRow._fields}
+    columns = {name: [getattr(row, name) for row in bad] for name in ("line", "field", "reason", "text")}
     return pa.table(columns | {"file": [file] * len(bad)})

@@ -1,14 +1,18 @@
 """Adds each of a binding's fields to a plan."""
 
-from gvss_cli.ingest.binding import Binding, Column
+from gvss_cli.ingest.binding import Binding, Column, composed
 from gvss_cli.ingest.mapping import DecimalMark
 from gvss_cli.ingest.plan import Plan
 from gvss_cli.store.schema import EXTRA, FIELDS, NO_VALUE, NUMBER, TEXT
-from gvss_cli.store.sql_text import json_pointer, literal, one_of
+from gvss_cli.store.sql_text import any_of, json_pointer, literal, one_of
 
 _NOT_AN_OBJECT = '{} is not an object. Write it like {"name": 0.5}'
 # Most records lack these, and a placeholder must not become a state.
 _LABEL_FIELDS = ("failure_label", "next_label", "label_source")
+# These may be the name of a cell or an action, but not of a version or a request.
+_NO_KEY = ("None", "null", "NA", "N/A", "n/a", "-")
+# Longer text is no name by which to group, and is slow to compose.
+_LONGEST_NAME = 200
 
 
 def plan_fields(plan: Plan, binding: Binding, metric_names: list[str]) -> None:
@@ -24,8 +28,10 @@ def plan_fields(plan: Plan, binding: Binding, metric_names: list[str]) -> None:
         elif column and type_ == TEXT:
             plan.value[name] = plan.written[name] = _name(plan, name, column)
         elif column:
-            plan.value[name] = plan.read(name, column, type_)
-    plan.members[EXTRA] = {name: _text(plan, column) for name, column in sorted(binding.extras.items())}
+            plan.value[name] = plan.read(
+                name, column, type_, binding.latency_unit if name == "latency" else 1.0
+            )
+    plan.members[EXTRA] = {name: _extra(plan, column) for name, column in sorted(binding.extras.items())}
 
 
 def _one_column(plan: Plan, name: str, columns: list[Column]) -> Column | None:
@@ -50,8 +56,13 @@ def _name(plan: Plan, name: str, column: Column) -> str:
         # Data frames make whole numbers into floats as soon as one is missing.
         return plan.let(rf"nullif(regexp_replace({column.text}, '\.0$', ''), 'nan')")
     text = _text(plan, column) if is_version else plan.text(column)
+    text = plan.let(f"nfc_normalize(nullif(nullif({text}, 'NaN'), 'nan'))")
+    if is_version or name.endswith("_id") or name == "id":
+        text = plan.let(
+            f"CASE WHEN NOT {any_of(f'{text} = {literal(word)}' for word in _NO_KEY)} THEN {text} END"
+        )
     if name in _LABEL_FIELDS:
-        return plan.let(f"CASE WHEN NOT {one_of(f'lower({text})', [*NO_VALUE, 'nan'])} THEN {text} END")
+        return plan.let(f"CASE WHEN NOT {one_of(f'lower({text})', NO_VALUE)} THEN {text} END")
     if name in ("id", "provider", "provider_version", "task_cell"):
         fault = "{} is an object or a list, not a name. Pick a value inside it with --map"
         plan.refuse(name, f"""prefix({text}, '{{"') OR prefix({text}, '["')""", fault, text)
@@ -66,6 +77,11 @@ def _text(plan: Plan, column: Column) -> str:
     return plan.let(rf"regexp_replace({text}, '^(-?\d+),(\d+)$', '\1.\2')")
 
 
+def _extra(plan: Plan, column: Column) -> str:
+    text = _text(plan, column)
+    return f"CASE WHEN strlen({text}) <= {_LONGEST_NAME} THEN nfc_normalize({text}) ELSE {text} END"
+
+
 def _object(plan: Plan, name: str, column: Column | None, members: dict[str, Column]) -> str:
     text = plan.written[name] = plan.text(column) if column else "NULL::VARCHAR"
     if members:
@@ -76,9 +92,9 @@ def _object(plan: Plan, name: str, column: Column | None, members: dict[str, Col
         )
         text = plan.let(f"try(json_merge_patch(coalesce({text}, '{{}}'), {given})::VARCHAR)")
     if name == "probabilities":
-        return text
+        return f"nfc_normalize({text})"
     # With its keys sorted, so that equal contexts are equal text.
-    tidy = plan.let(f"try(json_normalize({text})::VARCHAR)")
+    tidy = plan.let(f"try(nfc_normalize(json_normalize({text})::VARCHAR))")
     plan.refuse(name, f"{text} IS NOT NULL AND NOT prefix(coalesce({tidy}, ''), '{{')", _NOT_AN_OBJECT)
     return f"nullif({tidy}, '{{}}')"
 
@@ -90,5 +106,8 @@ def _scores(plan: Plan, column: Column | None, keys: list[str], members: dict[st
         found = plan.let(f"try(json_extract_string({text}, [{pointers}]))")
         is_object = f"{found} IS NOT NULL AND prefix({text}, '{{')"
         plan.refuse("quality_metrics", f"{text} IS NOT NULL AND NOT ({is_object})", _NOT_AN_OBJECT, text)
-        members = {key: Column(f"{found}[{index + 1}]") for index, key in enumerate(keys)} | members
+        spellings: dict[str, list[str]] = {}
+        for index, key in enumerate(keys):
+            spellings.setdefault(composed(key), []).append(f"{found}[{index + 1}]")
+        members = {key: Column(f"coalesce({', '.join(each)})") for key, each in spellings.items()} | members
     return {key: plan.read(f"quality_metrics.{key}", members[key], NUMBER) for key in sorted(members)}

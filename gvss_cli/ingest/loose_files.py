@@ -10,6 +10,7 @@ from gvss_cli.core.errors import InputError, UsageError, suggest
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
+from gvss_cli.ingest.advice import warn_of_assumptions
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input, find_inputs
@@ -105,6 +106,7 @@ def _append(snapshot: Snapshot, files: list[Input], mapping: Mapping, notes: Not
     addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))
     if any(tally.bad for tally in addition.tallies):
         raise bad_rows_error(addition.tallies, "the files cannot be compared")
+    warn_of_assumptions(addition, staging, notes)
     notes.exclude("duplicate", addition.duplicates.total())
     for tally in addition.tallies:
         for reason, count in tally.skipped.items():

@@ -4,18 +4,26 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from gvss_cli.ingest import values
+from gvss_cli.ingest import durations, values
 from gvss_cli.ingest.binding import Column
 from gvss_cli.ingest.values import Locale
 from gvss_cli.store.schema import BOOLEAN, INTEGER, NUMBER, TEXT, TIME
+from gvss_cli.store.sql_text import any_of, literal
 
 _STEP_NAME = re.compile(r"v\d+_")
+NOT_A_SCORE = "{} is not a number. Write one, or say with --recode what each word is worth"
 _UNREAD = {
     NUMBER: "{} is not a number. Write one, or leave it empty",
     INTEGER: "{} is not a number. Write one, or leave it empty",
     BOOLEAN: "{} is not a boolean. Write true or false",
     TIME: "{} is not a time. Write ISO 8601, such as 2026-03-01T12:00:00Z, or Unix time",
 }
+_NOT_A_DURATION = "{} is not a duration. Write seconds, or give a unit, as in 1200ms or 00:00:01.2"
+_BLANKS = ("", *values.NULL_MARKERS)
+_TOO_OLD = (
+    "{} is before the year 2000, and no log is that old. Write a whole date and time, such as "
+    "2026-03-01T12:00:00Z, or leave it empty"
+)
 
 
 class Check(NamedTuple):
@@ -41,6 +49,8 @@ class Plan:
         self.members: dict[str, dict[str, str]] = {}
         # Other raters' rewards, each with its text.
         self.other_ratings: list[tuple[str, str]] = []
+        # SQL for whether each of a row's rewards was written as NaN.
+        self.is_nan: list[str] = []
         self._steps: dict[int, list[str]] = defaultdict(list)
         self._depth: dict[str, int] = {}
 
@@ -56,15 +66,22 @@ class Plan:
 
     def text(self, column: Column) -> str:
         """A column's trimmed text, or NULL if it is blank. Whole columns come trimmed."""
-        return self.let(f"nullif({column.text if column.is_whole else f'trim({column.text})'}, '')")
+        if column.is_whole:
+            return self.let(f"nullif({column.text}, '')")
+        text = self.let(f"trim({column.text})")
+        return self.let(
+            f"CASE WHEN NOT {any_of(f'{text} = {literal(none)}' for none in _BLANKS)} THEN {text} END"
+        )
 
-    def read(self, field: str, column: Column, type_: str) -> str:
-        """SQL for a column as this type, with checks that it could be read."""
+    def read(self, field: str, column: Column, type_: str, seconds: float = 1.0) -> str:
+        """SQL for a column as this type, with checks that it could be read. `seconds` is a latency's unit."""
         if column.type == type_ != TEXT:
             text, value = column.text, column.sql
         else:
             text = self.text(column)
             value = self.let(self._parsed(text, type_))
+        if type_ in (NUMBER, INTEGER):
+            value = self._number(field, text, value, seconds)
         self.written[field] = text
         if column.type != type_:
             self._refuse_unread(field, text, value, type_)
@@ -72,7 +89,8 @@ class Plan:
             fault = "{} is not a finite number. Leave it empty if it is unknown"
             self.refuse(field, f"NOT isfinite({value})", fault)
         if type_ == TIME:
-            self.refuse(field, f"{value} NOT BETWEEN '1900-01-01' AND '9000-01-01'", _UNREAD[TIME])
+            self.refuse(field, f"{value} < '2000-01-01'", _TOO_OLD)
+            self.refuse(field, f"{value} > '9000-01-01'", _UNREAD[TIME])
         if type_ == INTEGER:
             fault = "{} is not a whole number. Count in ones"
             self.refuse(field, f"{value} != floor({value}) OR abs({value}) > 2e9", fault)
@@ -89,6 +107,7 @@ class Plan:
             outputs += [f"{sql} AS {name}{index}" for index, sql in enumerate(members.values())]
         if record_id := self.value.get("id"):
             outputs.append(f"CASE WHEN {record_id} IS NOT NULL THEN gvss_hash({record_id}) END AS _draw")
+        outputs.append(f"{any_of(self.is_nan)} AS _is_nan")
         failed = "".join(f" WHEN {check.fails} THEN {index}" for index, check in enumerate(self.checks))
         explained = self.checks if self.is_thorough else []
         shown = "".join(
@@ -98,14 +117,30 @@ class Plan:
             SELECT {", ".join(outputs)}, _check, CASE _check WHEN -1 THEN ''{shown} END AS _shown
             FROM (SELECT *, CASE WHEN false THEN -1{failed} END AS _check FROM {relation})"""
 
+    def _number(self, field: str, text: str, value: str, seconds: float) -> str:
+        """With NaN as no value, a score as true or false, and a latency in seconds."""
+        if field == "reward":
+            self.is_nan.append(f"isnan({value})")
+        value = f"nullif({value}, 'NaN'::DOUBLE)"
+        if seconds != 1:
+            value = f"round({value} * {literal(seconds)}, 12)"
+        if self.is_thorough and field == "latency":
+            value = f"coalesce({value}, {durations.seconds(text)})"
+        if self.is_thorough and _is_score(field):
+            value = f"coalesce({value}, ({values.boolean(text)})::DOUBLE)"
+        return self.let(value)
+
     def _parsed(self, text: str, type_: str) -> str:
         if type_ == BOOLEAN:
             return values.boolean(text)
         if type_ == TIME:
             plain = values.plain_time(text, is_sheet=self.is_sheet)
-            return (
-                f"coalesce({plain}, {values.written_time(text, self.locale)})" if self.is_thorough else plain
-            )
+            if not self.is_thorough:
+                return plain
+            # Some databases export a time as JSON, in quotes of its own.
+            bare = self.let(f"""trim({text}, '"')""")
+            plain = values.plain_time(bare, is_sheet=self.is_sheet)
+            return f"coalesce({plain}, {values.written_time(bare, self.locale)})"
         return (
             values.number(text, self.locale) if self.is_thorough else values.plain_number(text, self.locale)
         )
@@ -116,4 +151,9 @@ class Plan:
             return
         for looks_like, fault in values.likely_causes(text, type_, self.locale):
             self.refuse(field, f"CASE WHEN {value} IS NULL THEN {looks_like} END", fault)
-        self.refuse(field, f"{value} IS NULL AND NOT {values.means_absent(text)}", _UNREAD[type_])
+        fault = NOT_A_SCORE if _is_score(field) else _NOT_A_DURATION if field == "latency" else _UNREAD[type_]
+        self.refuse(field, f"{value} IS NULL AND NOT {values.means_absent(text)}", fault)
+
+
+def _is_score(field: str) -> bool:
+    return field == "reward" or field.startswith("quality_metrics.")

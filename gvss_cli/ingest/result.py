@@ -36,6 +36,8 @@ class IngestResult:
     skipped: int
     skipped_reasons: dict[str, int]
     added_by_kind: dict[str, int]
+    # The commonest values of failure_status that were counted as failures.
+    failure_words: dict[str, int]
     files: list[FileResult]
     bad_rows: list[Fault]
     preview: list[Preview] | None
@@ -66,6 +68,7 @@ def result_of(addition: Addition, committed: bool, preview: list[Preview] | None
         skipped=total["skipped"],
         skipped_reasons=dict(sorted(reasons.items())),
         added_by_kind={kind: sum(d.rows for d in addition.drafts if d.kind == kind) for kind in RECORD_KINDS},
+        failure_words=addition.failure_words,
         files=[
             FileResult(file.name, c.total(), *(c[fate] for fate in _FATES)) for file, c in by_file.items()
         ],

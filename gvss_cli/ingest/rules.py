@@ -1,5 +1,6 @@
 """What each kind of record must satisfy, beyond having values of the right type."""
 
+from gvss_cli.ingest import values
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.plan import Plan
 from gvss_cli.store import schema
@@ -97,8 +98,15 @@ def _reward(plan: Plan, scale: tuple[float, float] | None) -> None:
 
 
 def _on_scale(plan: Plan, rating: str, text: str, ends: set[float]) -> str:
-    """85% was read as 0.85, which is not what it means on another scale."""
+    """85% was read as 0.85 and yes as 1, which is not what they mean on another scale."""
     is_percentage = f"suffix({text}, '%')"
+    is_word = f"TRY_CAST({text} AS DOUBLE) IS NULL AND {values.boolean(text)} IS NOT NULL"
+    plan.refuse(
+        "reward",
+        is_word,
+        "{} is a yes or a no, which has no place on a scale. Give it one with --recode",
+        text,
+    )
     if ends == {0, 100}:
         return plan.let(f"CASE WHEN {is_percentage} THEN 100 * {rating} ELSE {rating} END")
     plan.refuse(

@@ -1,17 +1,26 @@
 """Recognises a file that was ingested before, whole or in part, so that rows without ids are added once."""
 
+import re
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.results import Notes
+from gvss_cli.ingest.conversion import convert
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.store.database import Database
 from gvss_cli.store.snapshot import Source
 
-# Two logs may well begin with the same few records, but not with this many.
-ROTATED_RECORDS = 100
-_OPENING_BYTES = 4096
+# Two logs may well begin with the same few undated records, but not with this many.
+_NO_COINCIDENCE = 100
+OPENING_BYTES = 4096
 
 
 class HalfWrittenLine(Exception):
@@ -28,14 +37,14 @@ class Opening(NamedTuple):
 
     @classmethod
     def of(cls, stream: Stream) -> "Opening":
-        return cls(stream.opening[:_OPENING_BYTES])
+        return cls(stream.opening[:OPENING_BYTES])
 
     def checksum(self, size: int) -> int:
         return zlib.crc32(self.data[:size])
 
     def matches(self, known: Iterable[Source]) -> list[Source]:
         """The sources that the file may begin with."""
-        whole = self.checksum(_OPENING_BYTES)
+        whole = self.checksum(OPENING_BYTES)
         return [
             s for s in known if s.opening == (whole if s.size >= len(self.data) else self.checksum(s.size))
         ]
@@ -46,25 +55,62 @@ def resume(file: Input, mapping: Mapping, known: Sequence[Source]) -> tuple[Stre
     stream = Stream(file, mapping.encoding)
     fingerprint = mapping.fingerprint()
     candidates = [source for source in Opening.of(stream).matches(known) if source.mapping == fingerprint]
-    longest = None
+    begun_with, is_at_end = [], False
     for source in sorted(candidates, key=lambda source: source.size):
         stream.skip_to(source.size)
-        if stream.digest == source.digest and _may_continue(stream, source):
-            longest = source
-    if stream.size != (longest.size if longest else 0):
+        if stream.digest == source.digest:
+            is_at_end = not stream.pending and not stream.fill()
+            has_ended = not source.is_open_line or is_at_end or stream.pending.startswith((b"\r", b"\n"))
+            begun_with.append((source, has_ended))
+    shared = [source for source, _ in begun_with]
+    if shared and not is_at_end and not _is_same_log(file, mapping, shared):
+        begun_with = []
+    for source in (source for source, has_ended in begun_with if not has_ended and source.commit):
         stream.close()
-        return resume(file, mapping, [longest] if longest else [])
+        raise HalfWrittenLine(source)
+    longest = next((source for source, has_ended in reversed(begun_with) if has_ended), None)
+    if stream.size != (size := longest.size if longest else 0):
+        stream.close()
+        stream = Stream(file, mapping.encoding)
+        stream.skip_to(size)
+        if longest and stream.digest != longest.digest:  # It was rotated just now.
+            stream.close()
+            return resume(file, mapping, known)
     return stream, longest
 
 
-def _may_continue(stream: Stream, source: Source) -> bool:
-    if not stream.pending and not stream.fill():
+def _is_same_log(file: Input, mapping: Mapping, shared: list[Source]) -> bool:
+    """Whether a file grew from these sources, or only happens to begin as they do."""
+    longest = shared[-1]
+    if longest.records >= _NO_COINCIDENCE or (file.home and longest.path == file.home):
         return True
-    if source.records < ROTATED_RECORDS and not (source.path and source.path == stream.file.home):
+    return _was_rotated(longest, file, mapping) or _names_its_events(file, mapping, longest.size)
+
+
+def _was_rotated(source: Source, file: Input, mapping: Mapping) -> bool:
+    """Whether the bytes have left their file, for one with a name such as app.log.1 or app-2026-03-01.log."""
+    old = Path(source.path)
+    if not source.path or not re.match(
+        rf"{re.escape(old.name.partition('.')[0])}[-._]", Path(file.home).name
+    ):
         return False
-    if not source.is_open_line or stream.pending.startswith((b"\r", b"\n")):
+    try:
+        with closing(Stream(Input(old.name, old, source.path), mapping.encoding)) as stream:
+            stream.skip_to(source.size)
+            return stream.digest != source.digest
+    except (OSError, InputError):
         return True
-    if source.commit:
-        stream.close()
-        raise HalfWrittenLine(source)
-    return False
+
+
+def _names_its_events(file: Input, mapping: Mapping, size: int) -> bool:
+    """Whether the rows in a file's first bytes have times or ids, which another log's would not share."""
+    given = {name: value for name, value in mapping.constants.items() if name not in ("time", "id")}
+    mapping = replace(mapping, constants=given)
+    with closing(Stream(file, mapping.encoding)) as stream, closing(Database(threads=1)) as database:
+        stream.end_at(size)
+        return any(
+            name in rows.column_names and rows[name].null_count < len(rows)
+            for piece in filter(None, formats.read(stream, mapping, may_grow=True, notes=Notes()))
+            for rows in convert(database, file.name, piece(database), mapping).rows.values()
+            for name in ("time", "id")
+        )

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gvss_cli.core.errors import InputError, suggest
 from gvss_cli.core.results import Notes
+from gvss_cli.core.text import counted
 from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.conversion import Converted
@@ -26,6 +27,7 @@ from gvss_cli.store.database import Database
 from gvss_cli.store.schema import QUARANTINE, ROUTING, TABLES
 from gvss_cli.store.snapshot import Source
 
+OVERDUE = "lines_held_back"
 # Told the file being read, and the share of it that is done.
 Progress = Callable[[str, float], None]
 
@@ -51,7 +53,7 @@ class Staging:
         self._paths_found: set[str] = set()
         self._recoded: set[str] = set()
         self._must_find_paths = False
-        self._distinct: dict[str, set[str]] = defaultdict(set)
+        self.distinct: dict[str, set[str]] = defaultdict(set)
 
     def stage(self, files: Sequence[Input], known: Sequence[Source] | None) -> None:
         """With `known` None, files are whole and separate: none is recognised, and none may end early."""
@@ -81,10 +83,27 @@ class Staging:
             self._stage_source(last, stream, [last_row])
         if stream.pending.strip():
             tally.skipped["unfinished_last_line"] += 1
+            self._warn_of_held_lines(stream)
+
+    def _warn_of_held_lines(self, stream: Stream) -> None:
+        place, count = f"{stream.file.name}, line {stream.line}", len(stream.pending.splitlines())
+        if stream.has_moved_on:
+            self.notes.warn(
+                OVERDUE,
+                f"{place} has a quote that is not closed, which holds back {counted(count, 'line')}. Close it, "
+                "or wait: once more rows follow, or the file rests for an hour, it costs only its own line.",
+            )
+        elif stream.is_idle:
+            self.notes.warn(
+                OVERDUE,
+                f"{place} has been unfinished for over an hour, which holds back {counted(count, 'line')}. If "
+                "the file is complete, close any open quote and end the line with a newline.",
+            )
+        else:
             self.notes.warn(
                 "unfinished_last_line",
-                f"{stream.file.name}, line {stream.line} seems to be still being written, so it waits for the "
-                "next ingest. If the file is complete, end the line with a newline.",
+                f"{place} seems to be still being written, so it waits for the next ingest. If the file is "
+                "complete, end the line with a newline.",
             )
 
     def _stage_source(self, tally: FileTally, stream: Stream, pieces: Iterable[Piece]) -> None:
@@ -118,6 +137,7 @@ class Staging:
                 self._check_distinct(tally.file.name, rows)
             self.drafts[kind].add(rows, source)
             tally.good += len(rows)
+            tally.nan_rewards += rows["_is_nan"].combine_chunks().true_count
         tally.skipped += converted.skipped
         for notice in converted.notices:
             self.notes.warn(notice.code, notice.message)
@@ -140,8 +160,8 @@ class Staging:
 
     def _check_distinct(self, file: str, rows: pa.Table) -> None:
         for name in {"task_cell", "provider", "provider_version"} & set(rows.column_names):
-            self._distinct[name].update(rows[name].unique().drop_null().to_pylist())
-            limits.check_distinct(file, name, len(self._distinct[name]))
+            self.distinct[name].update(rows[name].unique().drop_null().to_pylist())
+            limits.check_distinct(file, name, len(self.distinct[name]))
 
     def _check_paths_found(self) -> None:
         mapping = self.reading.mapping

@@ -11,10 +11,21 @@ from gvss_cli.store.schema import loose
 
 # What other logs call a field. These are only ever suggested.
 _USUAL_NAMES = {
-    "provider": ("model", "modelname", "modelid", "engine", "vendor", "backend", "generator"),
+    "provider": (
+        "model",
+        "modelname",
+        "modelid",
+        "engine",
+        "vendor",
+        "backend",
+        "generator",
+        "action",
+        "arm",
+    ),
     "provider_version": ("version", "modelversion"),
     "time": ("timestamp", "ts", "date", "datetime", "createdat"),
     "reward": ("score", "rating", "meanrating"),
+    "latency": ("latencyms", "durationms", "duration", "elapsed"),
     "task_cell": ("cell", "category", "task"),
     "prompt_id": ("item", "prompt"),
     "routing_id": ("requestid", "id"),

@@ -1,7 +1,8 @@
 """What became of each source's rows."""
 
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gvss_cli.core.errors import InputError
@@ -12,6 +13,7 @@ from gvss_cli.ingest.sources import Opening
 from gvss_cli.store.snapshot import Source
 
 FAULTS_SHOWN = 10
+_MOST_WORDS = 12
 
 
 @dataclass
@@ -26,8 +28,18 @@ class FileTally:
     bad: int = 0
     first_bad: list[BadRow] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    nan_rewards: int = 0
+    # For each field of scores, the words that stood in it.
+    words: dict[str, set[str]] = field(default_factory=dict)
 
     def count_bad(self, rows: Sequence[BadRow]) -> None:
+        for row in rows:
+            if (
+                row.word
+                and row.field
+                and len(words := self.words.setdefault(row.field, set())) <= _MOST_WORDS
+            ):
+                words.add(row.word[:40])
         self.bad += len(rows)
         self.first_bad = sorted([*self.first_bad, *rows[:FAULTS_SHOWN]], key=lambda row: row.line)[
             :FAULTS_SHOWN
@@ -59,9 +71,23 @@ def first_faults(tallies: Sequence[FileTally]) -> list[Fault]:
     return faults[:FAULTS_SHOWN]
 
 
+def recoding_advice(tallies: Sequence[FileTally]) -> Iterator[str]:
+    """For each field whose scores are a few words, such as grades."""
+    for name in sorted({name for tally in tallies for name in tally.words}):
+        words = sorted({word for tally in tallies for word in tally.words.get(name, ())})
+        if len(words) <= _MOST_WORDS:
+            options = " ".join(f"--recode {shlex.quote(f'{name}={word}:NUMBER')}" for word in words)
+            yield f"In place of a number, {name} has {', '.join(words)}. Give each a value: {options}"
+
+
 def bad_rows_error(tallies: Sequence[FileTally], consequence: str, advice: str = "") -> InputError:
     faults, total = first_faults(tallies), sum(tally.bad for tally in tallies)
     lines = [f"{counted(total, 'bad row')}, so {consequence}.", *(f"  {fault}" for fault in faults)]
     if total > len(faults):
         lines.append(f"  ... and {total - len(faults):,} more.")
-    return InputError("bad_rows", "\n".join(filter(None, [*lines, advice])), total=total, rows=faults)
+    return InputError(
+        "bad_rows",
+        "\n".join(filter(None, [*lines, *recoding_advice(tallies), advice])),
+        total=total,
+        rows=faults,
+    )

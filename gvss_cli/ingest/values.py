@@ -8,7 +8,11 @@ from gvss_cli.store.sql_text import literal, one_of
 
 # What databases, data frames and spreadsheets write for no value, and nobody would choose as a name.
 NULL_MARKERS = ("\\N", "\\\\N", "NULL", "<NA>", "NaT", "#N/A", "[NULL]", "(null)", "<null>")
-_ABSENT = (*NO_VALUE, *map(str.lower, NULL_MARKERS), "none", "nan")
+_ABSENT = (*NO_VALUE, *map(str.lower, NULL_MARKERS), "none", "nan", "0000-00-00", "0000-00-00 00:00:00")
+# MySQL writes a BIT column as a byte, or escaped.
+_BITS = {"true": ("\x01", "0x01", "b'1'"), "false": ("\x00", "\\0", "0x00", "b'0'")}
+# Each stands for several time zones.
+_AMBIGUOUS_ZONE = " [ABCIS]ST$"
 
 # 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
 _AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
@@ -68,7 +72,10 @@ def _is_ambiguous_number(text: str) -> str:
 
 def boolean(text: str) -> str:
     word = f"lower({text})"
-    return f"CASE WHEN {one_of(word, TRUE_WORDS)} THEN true WHEN {one_of(word, FALSE_WORDS)} THEN false END"
+    is_true, is_false = (
+        one_of(word, (*w, *_BITS[k])) for k, w in (("true", TRUE_WORDS), ("false", FALSE_WORDS))
+    )
+    return f"CASE WHEN {is_true} THEN true WHEN {is_false} THEN false END"
 
 
 def plain_time(text: str, *, is_sheet: bool) -> str:
@@ -91,6 +98,10 @@ def likely_causes(text: str, type_: str, locale: Locale) -> list[tuple[str, str]
             "{} could be day first or month first. Say which with --dates dmy or --dates mdy",
         ),
         (
+            f"regexp_matches(upper({text}), '{_AMBIGUOUS_ZONE}')",
+            "{} ends in a name that several time zones have. Write the offset, such as +01:00",
+        ),
+        (
             _is_day_number(text),
             "{} looks like a date saved as a number. Format it as a date, like 2026-03-01",
         ),
@@ -108,7 +119,11 @@ def _is_packed_date(text: str) -> str:
 
 
 def _iso_time(text: str) -> str:
-    return f"try(make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))))"
+    is_ambiguous = (
+        f"(suffix({text}, 'T') OR suffix({text}, 't')) AND regexp_matches(upper({text}), '{_AMBIGUOUS_ZONE}')"
+    )
+    time = f"try(make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))))"
+    return f"CASE WHEN {is_ambiguous} THEN NULL ELSE {time} END"
 
 
 def _unix_time(text: str) -> str:
@@ -145,7 +160,9 @@ def written_time(text: str, locale: Locale) -> str:
 
 def _spelled(text: str) -> str:
     formats = ", ".join(literal(date + clock) for date in _NAMED_MONTHS for clock in _CLOCKS)
-    # As loggers write it: a comma before the fraction, a space before the offset, or lower case.
-    tidied = rf"upper(regexp_replace(replace({text}, ',', '.'), '(:[\d.]+) ([-+])', '\1\2'))"
+    # As loggers write it: a comma before the fraction, a space before the offset, its name after it, or lower case.
+    offset = r"(:[\d.]+) ?(Z|[-+][\d:]+)( [A-Z]+|\[.*\])?$"
+    tidied = rf"regexp_replace(upper(replace({text}, ',', '.')), '{offset}', '\1\2')"
     nearly_iso = f"CASE WHEN substring({text}, 5, 1) = '-' THEN {_iso_time(tidied)} END"
-    return f"coalesce(try_strptime({text}, [{formats}, {_OTHER_FORMATS}]), {nearly_iso})"
+    with_offset = f"make_timestamp(epoch_us(try_strptime({text}, '%a, %d %b %Y %H:%M:%S %z')))"
+    return f"coalesce(try_strptime({text}, [{formats}, {_OTHER_FORMATS}]), {nearly_iso}, {with_offset})"

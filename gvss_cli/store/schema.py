@@ -95,12 +95,16 @@ UNKNOWN_PROVIDER = "unknown"
 ROUTING_DEFAULTS = {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coalesce(traffic, 'production')"}
 # How spreadsheets, databases and data frames write "no value".
 NO_VALUE = ("null", "na", "n/a", "#n/a", "<na>", "-", "\\n")
-_SUCCESS = ("ok", "success", "succeeded", "successful", "completed")
-_NO_ERROR = ("none", "false", "no", "0", "nan", "{}", "[]")
+_SUCCESS = ("ok", "success", "succeeded", "successful", "complete", "completed", "done", "finished")
+# Why a model stopped, when it was because it had answered.
+_ENDED = ("stop", "end_turn")
+_NO_ERROR = ("none", "false", "f", "no", "n", "0", "nan", "{}", "[]")
 # A pattern for a failure_status in lower case. Data frames write 200 as 200.0, and servers as 200 OK.
-WORKED = "|".join([*map(re.escape, (*_SUCCESS, *_NO_ERROR, *NO_VALUE)), r"0[.,]0+|2\d\d([.,]0+| .*)?"])
-TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
-FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
+WORKED = "|".join(
+    [*map(re.escape, (*_SUCCESS, *_ENDED, *_NO_ERROR, *NO_VALUE)), r"0[.,]0+|2\d\d([.,]0+| .*)?"]
+)
+TRUE_WORDS = ("true", "t", "yes", "y", "on", "pass", "passed", "1", "1.0")
+FALSE_WORDS = ("false", "f", "no", "n", "off", "fail", "failed", "0", "0.0")
 
 
 def stored_columns(kind: str) -> dict[str, str]:

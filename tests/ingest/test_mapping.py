@@ -47,7 +47,7 @@ def test_nested_paths_reach_into_objects_and_lists(gvss):
     record = {"call": {"models": [{"name": "flux"}], "ms": 3}, "provider": "gateway"}
     gvss.ingest([record], "--map", "provider=call.models[0].name", "--map", "latency=$.call.ms")
     assert rows("SELECT provider, latency, _extra['original_provider'] FROM routing") == [
-        ("flux", 3, "gateway")
+        ("flux", 0.003, "gateway")
     ]
 
 

@@ -4,6 +4,8 @@ import gzip
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.store.helpers import appended, column, fates, requests, rows, saved
 
 LINE = '{"provider": "a", "reward": 1}\n'
@@ -53,19 +55,34 @@ def test_a_grown_log_adds_only_the_rest_and_keeps_its_line_numbers(gvss):
         assert f"line {6 + bool(header)}:" in gvss("ingest", name, code=4).err
 
 
-def test_a_rotated_log_is_recognised_by_its_first_100_records(gvss):
-    gvss("ingest", saved("app.log", LINE * 100), code=0)
+@pytest.mark.parametrize("lines", [1, 100])
+def test_a_rotated_log_is_recognised_however_short(gvss, lines):
+    gvss("ingest", saved("app.log", LINE * lines), code=0)
     appended("app.log", LINE * 5)
     Path("app.log").rename("app.log.1")
     result = gvss(
         "ingest", saved("app.log", LINE.replace("a", "b", 1)), "app.log.1", "--format", "json", code=0
     )
-    assert (fates(result.json), result.warnings) == ((6, 100, 0, 0), [])
+    assert (fates(result.json), result.warnings) == ((6, lines, 0, 0), [])
 
 
 def test_another_file_that_happens_to_begin_alike_is_all_new(gvss):
     gvss("ingest", saved("monday.jsonl", LINE * 99), code=0)
+    assert fates(gvss.json("ingest", saved("monday-2.jsonl", LINE * 100))) == (100, 0, 0, 0)
+    gvss("retract", 2, code=0)
+    Path("monday.jsonl").unlink()
     assert fates(gvss.json("ingest", saved("tuesday.jsonl", LINE * 101))) == (101, 0, 0, 0)
+
+
+def test_dated_rows_are_recognised_under_any_name(gvss):
+    lines = [f"2026-03-01T12:00:0{second}Z,a\n" for second in range(4)]
+    gvss("ingest", saved("live.csv", "time,provider\n" + "".join(lines[:3])), code=0)
+    assert fates(gvss.json("ingest", saved("copy.csv", "time,provider\n" + "".join(lines)))) == (1, 3, 0, 0)
+
+
+def test_a_shorter_copy_of_a_stored_log_breaks_the_quiet(gvss):
+    gvss("ingest", saved("app.log", LINE * 300), code=0)
+    assert "now there twice" in gvss("ingest", saved("old.log", LINE * 200), "--quiet", code=0).err
 
 
 def test_a_sheet_that_was_edited_is_added_again_with_a_warning(gvss):

@@ -20,12 +20,17 @@ BAD_LINES = [
     ('{"provider": "a", "propensity": 1.5}', "propensity", "(0, 1]"),
     ('{"provider": "a", "propensity": 25}', "propensity", "percentage"),
     ('{"provider": "a", "rating_probability": 0}', "rating_probability", "above 0"),
-    ('{"provider": "a", "reward": NaN}', "reward", "Leave it empty"),
+    ('{"provider": "a", "reward": Infinity}', "reward", "Leave it empty"),
     ('{"provider": "a", "cost": "inf"}', "cost", "finite"),
     ('{"provider": "a", "cost": "1_0"}', "cost", "not a number"),
     ('{"provider": "a", "latency": -1}', "latency", "below 0"),
     ('{"provider": "a", "reward": 7}', "reward", "--reward-scale"),
-    ('{"provider": "a", "reward": true}', "reward", "not a number"),
+    ('{"provider": "a", "reward": "good"}', "reward", "--recode"),
+    ('{"provider": "a", "latency": "01:30"}', "latency", "not a duration"),
+    ('{"provider": "a", "latency": "1,200ms"}', "latency", "not a duration"),
+    ('{"provider": "a", "time": 2026}', "time", "no log is that old"),
+    ('{"provider": "a", "time": "1970-01-01T00:00:00Z"}', "time", "no log is that old"),
+    ('{"provider": "a", "time": "2026-06-01 12:00:00 BST"}', "time", "several time zones"),
     ('{"provider": "a", "attempt": 0}', "attempt", "Count from 1"),
     ('{"provider": "a", "attempt": 1.5}', "attempt", "whole number"),
     ('{"provider": "a", "accepted": "maybe"}', "accepted", "true or false"),
@@ -101,6 +106,14 @@ def test_every_spelling_of_a_time_is_the_same_instant_in_any_time_zone(gvss, mon
         "1 Mar 2026 12:00",
     ]
     times += ["2026-03-01 14:00:00,000 +0200", "20260301T120000Z", "Sun, 01 Mar 2026 12:00:00 GMT"]
+    times += ["2026-03-01 12:00:00+00", "2026-03-01 04:00:00.000 -0800", "2026-03-01 12:00:00.000 Z"]
+    times += [
+        "2026-03-01 12:00:00 UTC",
+        "1.7723664E9",
+        '"2026-03-01T12:00:00.000Z"',
+        "2026-03-01 12:00:00 +0000 UTC",
+    ]
+    times += ["Sun, 01 Mar 2026 04:00:00 -0800", "2026-03-01T13:00:00+01:00[Europe/Paris]"]
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     path = gvss.write([{"provider": "a", "time": time} for time in times])
     subprocess.run([sys.executable, "-m", "gvss_cli", "ingest", path], check=True, capture_output=True)

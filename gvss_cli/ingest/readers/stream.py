@@ -107,6 +107,12 @@ class Stream:
         self.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == self.newline[0]))
         return block
 
+    def end_at(self, size: int) -> None:
+        """Treat a file from which nothing has been taken as if it were no longer than this."""
+        while len(self.pending) < size and self.fill():
+            pass
+        self.pending, self.opening, self.is_drained = self.pending[:size], self.opening[:size], True
+
     def skip_to(self, size: int) -> None:
         """Take bytes up to `size`, or to the end of a shorter file."""
         while self.size < size and (self.pending or self.fill(min(size - self.size, BLOCK_BYTES))):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from gvss_cli.core.results import plain
-from gvss_cli.core.text import counted
+from gvss_cli.core.text import counted, listed
 from gvss_cli.ingest.preview import Preview
 from gvss_cli.ingest.result import IngestResult
 from gvss_cli.render.figures import count
@@ -25,6 +25,9 @@ def ingest_page(result: IngestResult) -> Page:
         blocks.append(
             Table(["file", *numeric("read", "added", "duplicates", "quarantined", "skipped")], rows)
         )
+    if result.failure_words:
+        words = listed(f"{word} ({rows:,})" for word, rows in result.failure_words.items())
+        blocks.append(f"Counted as failures: {words}.")
     blocks += [Toned(str(fault), Tone.UNSURE) for fault in result.bad_rows]
     steps = [
         f"If these columns are those fields, add {' '.join(preview.suggested_options)}"
@@ -44,7 +47,9 @@ def _answer(result: IngestResult) -> str:
     sentence = f"{'Added' if result.preview is None else 'Would add'} {', '.join(kinds) or 'no records'}"
     if result.committed:
         sentence += f" in commit {result.commit}"
-    reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in result.skipped_reasons.items())
+    reasons = ", ".join(
+        f"{rows:,} {reason.replace('_', ' ')}" for reason, rows in result.skipped_reasons.items()
+    )
     others = [
         counted(result.duplicates, "duplicate") if result.duplicates else "",
         f"{result.quarantined:,} quarantined" if result.quarantined else "",

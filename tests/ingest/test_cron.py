@@ -1,0 +1,173 @@
+"""A log that is read while it is written and rotated loses no row and doubles none."""
+
+import gzip
+import json
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.readers import csv_rows, delimited, stream
+from tests.store.helpers import appended, column, fates, rows, saved
+
+# Raise this for a longer search.
+SEEDS = int(os.environ.get("PROPERTY_SEEDS", 2))
+CRON = ("--growing", "--quarantine", "--quiet")
+HEADER = "id,provider,reward,prompt\n"
+OPEN = '2,a,0.5,"a sign\n'
+
+
+def lines(numbers, prompt="ok"):
+    return "".join(f"{number},a,0.5,{prompt}\n" for number in numbers)
+
+
+def set_aside():
+    return rows("SELECT line, text FROM quarantine")
+
+
+@pytest.mark.parametrize("later", ["ok", '"ok, too"'])
+@pytest.mark.parametrize("ending", ["\n", ""])
+def test_an_unclosed_quote_costs_its_own_line(gvss, later, ending):
+    path = saved("a.csv", (HEADER + lines([1]) + OPEN + lines([3, 4], later)).rstrip() + ending)
+    assert fates(gvss.json("ingest", path, "--quarantine")) == (3, 0, 1, 0)
+    assert set_aside() == [(3, OPEN.rstrip())]
+
+
+@pytest.mark.parametrize("then", ["rests", "goes on"])
+def test_lines_behind_a_quote_are_reported_until_it_is_plain_that_it_never_closes(gvss, then):
+    path = saved("a.csv", HEADER + lines([1]) + OPEN + lines([3, 4]))
+    assert (
+        "line 3 has a quote that is not closed, which holds back 3 lines" in gvss("ingest", path, *CRON).err
+    )
+    more = range(5, 30) if then == "goes on" else ()
+    appended(path, lines(more))
+    if then == "rests":
+        os.utime(path, (0, 0))
+    assert "1 quarantined" in gvss("ingest", path, *CRON, code=0).out
+    assert (column("id::INTEGER"), set_aside()) == ([1, 3, 4, *more], [(3, OPEN.rstrip())])
+
+
+def test_a_line_that_waits_is_reported_only_once_it_is_overdue(gvss):
+    path = saved("a.csv", HEADER + lines([1]) + OPEN + "that says\n")
+    result = gvss("ingest", path, *CRON, code=0)
+    assert result.out + result.err == ""
+    os.utime(path, (0, 0))
+    assert "unfinished for over an hour" in gvss("ingest", path, *CRON, code=0).err
+    appended(path, 'hello"\n')
+    gvss("ingest", path, *CRON, code=0)
+    assert column("_extra['prompt']") == ["ok", "a sign\nthat says\nhello"]
+
+
+def test_an_unclosed_quote_holds_no_more_than_the_limit_in_memory(gvss, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 2 << 20)
+    monkeypatch.setattr(stream, "BLOCK_BYTES", 1 << 20)
+    sizes, whole_rows = [], csv_rows.whole_rows
+    monkeypatch.setattr(
+        csv_rows, "whole_rows", lambda *given: sizes.append(len(given[1])) or whole_rows(*given)
+    )
+    path = saved("a.csv", HEADER + OPEN + lines(range(3, 5003), "x" * 1000))
+    assert fates(gvss.json("ingest", path, "--growing", "--quarantine")) == (5000, 0, 1, 0)
+    assert 1 << 20 < max(sizes) <= limits.LINE_BYTES + 1
+
+
+def test_rows_between_two_stray_quotes_are_pointed_out(gvss):
+    path = saved("a.csv", HEADER + OPEN + lines([3]) + lines([4], '12"'))
+    assert "lines 2 to 4 were read as one row" in gvss("ingest", path, *CRON, code=0).err
+
+
+@pytest.mark.parametrize("ending", ["\n", "\n\n", ""])
+def test_text_after_a_closing_quote_is_refused_however_the_file_ends(gvss, ending):
+    path = saved("a.csv", 'provider,task_cell,reward\na,"por"trait,0.5' + ending)
+    assert "line 2: text follows a closing quote" in gvss("ingest", path, code=4).err
+
+
+def test_a_stray_carriage_return_is_part_of_its_cell(gvss):
+    gvss("ingest", saved("a.csv", HEADER + lines([1], "one cup\rtwo plates") + lines([2])), code=0)
+    assert column("_extra['prompt']") == ["one cup\rtwo plates", "ok"]
+    path = saved("b.csv", HEADER + lines([3]).replace("\n", "\r") + lines([4]))
+    assert "carriage return" in gvss("ingest", path, code=4).err
+
+
+def test_the_quick_way_through_csv_agrees_with_the_careful_one():
+    rng, compared = random.Random(0), 0
+    header = delimited.Header("a.csv", ["x", "y"], csv_rows.Dialect(",", b"\n"), 0)
+    for _ in range(10_000):
+        pieces = rng.choices(
+            ["a", ",", '"', '""', '"a"', " ", "\n", "\r", "\r\n", "a,a\n", ',"a"\n'], k=rng.randint(1, 6)
+        )
+        block = stream.Block(1, "".join(pieces).encode() + b"\n")
+        if quick := delimited._read_regular(block, header):
+            careful = delimited._read_row_by_row(block, header)
+            trimmed = [
+                [str(v).strip() for row in b.table.to_pylist() for v in row.values()]
+                for b in (quick, careful)
+            ]
+            assert (trimmed[0], careful.unreadable) == (trimmed[1], []), block
+            compared += 1
+    assert compared > 100
+
+
+class Writer:
+    """Writes whole rows in pieces of any length, and rotates in the ways that logrotate does."""
+
+    def __init__(self, rng, form, has_ids):
+        self.rng, self.form, self.has_ids = rng, form, has_ids
+        self.live, self.written, self.rotations = Path(f"logs/app.{form}"), 0, 0
+        self.live.parent.mkdir()
+        self.begin()
+
+    def begin(self):
+        self.live.write_bytes(b"")
+        self.unwritten = (
+            b"id," * self.has_ids + b"time,provider,prompt,cost\r\n" if self.form == "csv" else b""
+        )
+
+    def append(self):
+        for _ in range(self.rng.choice([1, 1, 2, 5])):
+            self.written += 1
+            record = {"id": f"r{self.written}"} if self.has_ids else {}
+            prompt = self.rng.choice(["café", "a, b", "two\nlines"])
+            record |= {
+                "time": 1772366400 + self.written,
+                "provider": "a",
+                "prompt": prompt,
+                "cost": self.written * 111,
+            }
+            cells = (f'"{value}"' if value == prompt else str(value) for value in record.values())
+            line = ",".join(cells) + "\r\n" if self.form == "csv" else json.dumps(record) + "\n"
+            self.unwritten += line.encode()
+        self.flush(self.rng.choice([None, -1, -3, self.rng.randrange(len(self.unwritten))]))
+
+    def flush(self, count=None):
+        with self.live.open("ab") as file:
+            done = file.write(self.unwritten[:count])
+        self.unwritten = self.unwritten[done:]
+
+    def rotate(self):
+        self.flush()
+        self.rotations += 1
+        name = self.rng.choice(["app.{form}.{n}", "app-{n}.{form}", "{n}.{form}", "app.{form}.{n}.gz"])
+        old = self.live.with_name(name.format(form=self.form, n=self.rotations))
+        if name.endswith(".gz"):
+            old.write_bytes(gzip.compress(self.live.read_bytes()))
+        else:
+            self.live.rename(old)
+        self.begin()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("has_ids", [False, True])
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_every_dated_row_is_stored_once_however_the_log_is_appended_to_and_rotated(gvss, form, has_ids, seed):
+    rng = random.Random(f"{form} {has_ids} {seed}")
+    writer = Writer(rng, form, has_ids)
+    for _ in range(10):
+        for step in rng.choices([writer.append, writer.rotate], [5, 2], k=rng.randint(1, 3)):
+            step()
+        result = gvss("ingest", "logs", *CRON, code=0)
+        assert result.out + result.err == ""
+    writer.flush()
+    gvss("ingest", "logs", *CRON, code=0)
+    assert sorted(column("cost")) == [111 * number for number in range(1, writer.written + 1)]
