@@ -19,8 +19,6 @@ _ENOUGH_CALLS = 200
 
 
 def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
-    if survey.scoring.missing is Missing.RANDOM and any(stratum.evaluator for stratum in strata):
-        return "Score some in every cell and version."
     if not any(stratum.evaluator for stratum in survey.strata):
         unread = keys_of(survey.records.snapshot, ROUTING, EXTRA)
         mapping = (
@@ -28,12 +26,18 @@ def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
             * bool(unread)
         )
         return f"No record has a score. Log `reward`, or send it later as an outcome record.{mapping}"
+    if survey.scoring.missing is Missing.RANDOM:
+        return "Score some in every cell and version."
     if all(stratum.traffic == Traffic.SUITE for stratum in strata):
         return "Fill in the blank scores, or use --missing random if they are blank by chance."
     return (
-        "Use --settle 48h if scores come late, log rating_probability if they are sampled, "
+        f"{_wait(survey)} if scores come late, log rating_probability if they are sampled, "
         "or use --missing random if the scored calls are typical."
     )
+
+
+def _wait(survey: Survey) -> str:
+    return "Wait longer" if survey.scoring.settled_before else "Use --settle 48h"
 
 
 class Scores:
@@ -144,7 +148,7 @@ class Scores:
             notes.warn(
                 "rating_probability_unused",
                 f"rating_probability is not used for {listed(doubted)}: some scored records lack it, or it "
-                "does not match the share that was scored. If scores are still arriving, add --settle.",
+                f"does not match the share that was scored. {_wait(self._survey)} if scores are still arriving.",
             )
         if unknown:
             ways_out = unknown_reward_advice(self._survey, self.strata)
