@@ -73,6 +73,80 @@ def test_litellm_retries_are_numbered_by_start_time_across_ingests(gvss):
     assert column("id")[2] == "same"
 
 
+def test_litellm_failures_that_name_their_group_go_to_their_deployment(gvss):
+    group = {"model_group": "images"}
+    gvss.ingest([call(0, model_id="a", **group), call(1, model="sdxl", model_id="b", model_group="sdxl")])
+    gvss.ingest(
+        [
+            failure(2, model="images", model_id="a", **group),
+            failure(3, model="images", model_id="c", custom_llm_provider=None, **group),
+            call(4, model="recraft", model_id="c", **group),
+            failure(5, model="images", model_id="never-seen", **group),
+            failure(6, model="sdxl", model_group="sdxl"),
+            call(900, model="its-successor", model_id="a", **group),
+        ]
+    )
+    flux, sdxl, recraft = "fal_ai/flux-pro/v1.1", "fal_ai/sdxl", "fal_ai/recraft"
+    assert column("provider") == [flux, sdxl, flux, recraft, recraft, "unknown", sdxl, "fal_ai/its-successor"]
+    assert fates(gvss.ingest([failure(2, model="images", model_id="a", **group)])) == (0, 1, 0, 0)
+
+
+def test_a_litellm_failure_does_not_make_an_unpriced_model_free(gvss):
+    gvss.ingest([call(0, model="new", response_cost=0), failure(1, model="new"), call(2), failure(3)])
+    assert column("cost") == [None, None, 0.04, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "vendor", "address", "is_counted"),
+    [
+        ("ProxyException", "", "", False),
+        ("KeyNotFoundError", "", "", False),
+        ("ProxyRateLimitError", "fal_ai", "", False),
+        ("AuthenticationError", "fal_ai", "", True),
+        ("GuardrailRaisedException", "", "https://example.com", True),
+    ],
+)
+def test_litellm_calls_that_reached_no_provider_count_against_none(gvss, kind, vendor, address, is_counted):
+    error = {"error_information": {"error_class": kind, "llm_provider": vendor}, "api_base": address}
+    result = gvss.ingest([failure(0) | error])
+    assert result["skipped_reasons"] == ({} if is_counted else {"refused_by_proxy": 1})
+
+
+def test_litellm_spend_logs(gvss):
+    row = {
+        "request_id": "a",
+        "call_type": "aimage_generation",
+        "model": "fal_ai/sdxl",
+        "spend": 0.01,
+        "startTime": "2026-03-01 12:00:00.5",
+        "endTime": "2026-03-01T12:00:02Z",
+        "cache_hit": "None",
+        "metadata": json.dumps({"cell": "logos"}),
+    }
+    failed = {"status": "failure", "error_information": {"error_class": "Timeout"}}
+    gvss.ingest([row, row | {"request_id": "b", "spend": 0, "metadata": failed}], "--map", "task_cell=metadata.cell")
+    start = datetime(2026, 3, 1, 12, 0, 0, 500_000)
+    assert rows("SELECT id, time, latency, cost, failure_status, task_cell FROM routing") == [
+        ("a", start, 1.5, 0.01, None, "logos"),
+        ("b", start, 1.5, 0, "Timeout", "all"),
+    ]
+
+
+def test_a_log_is_one_source_with_or_without_its_importers_name(gvss):
+    path = gvss.write([call(0, id=None)])
+    assert gvss.json("ingest", path)["added"] == 1
+    assert gvss.json("ingest", path, "--from", "litellm")["added"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [({}, ["--map", "provider=model"]), ({"provider": "flux-pro/v1.1"}, [])],
+)
+def test_a_log_whose_provider_is_named_is_read_as_a_plain_file(gvss, fields, options):
+    gvss.ingest([call(0, **fields)], *options)
+    assert rows("SELECT provider, cost FROM routing") == [("flux-pro/v1.1", None)]
+
+
 def test_an_importer_stores_no_prompt_or_key_even_in_quarantine(gvss):
     lines = [
         json.dumps(call(0)),
@@ -155,6 +229,75 @@ def test_otel_scores_without_a_scale_are_metrics_and_not_rewards(gvss):
     assert column("quality_metrics['fidelity']") == [5, None, 3, 2]
 
 
+def exported(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def judged(span_id, **scores):
+    events = [
+        {
+            "name": "gen_ai.evaluation.result",
+            "attributes": attributes(
+                {
+                    "gen_ai.evaluation.name": name,
+                    f"gen_ai.evaluation.score.{'label' if isinstance(score, str) else 'value'}": score,
+                }
+            ),
+        }
+        for name, score in scores.items()
+    ]
+    return exported(span(span_id, events=events))
+
+
+def test_only_otel_spans_that_made_an_image_count(gvss):
+    def named(model, operation, output=""):
+        values = {"request.model": model, "operation.name": operation, "output.type": output}
+        return span(model, {f"gen_ai.{name}": value for name, value in values.items()})
+
+    gvss.configure('[aliases]\naliased = "banana"')
+    export = exported(
+        named("typed", "generate_content", "image"),
+        named("custom", "image_generation"),
+        named("aliased", "chat"),
+        named("rewriter", "chat", "text"),
+        named("untyped", "chat"),
+        named("bare", ""),
+        named("agent", "invoke_agent", "image"),
+        named("memory", "search_memory"),
+    )
+    assert gvss.ingest([export])["skipped_reasons"] == {"no_output_type": 2, "not_an_image_call": 1, "other_span": 2}
+    assert column("provider") == ["gcp.gemini/typed", "gcp.gemini/custom", "banana"]
+    assert gvss.ingest([exported(named("untyped", "chat"))])["warnings"][0]["code"] == "no_image_spans"
+
+
+def test_of_several_otel_evaluations_the_user_names_the_reward(gvss):
+    result = gvss.ingest([judged("0a", fidelity=0.9, toxicity=0.1)], "--reward-scale", "0:1")
+    assert "--map reward=NAME" in result["warnings"][0]["message"]
+    gvss.ingest([judged("0b", toxicity=0.2)], "--reward-scale", "0:1")
+    gvss.ingest([judged("0c", fidelity=5, toxicity=0.3)], "--reward-scale", "1:5", "--map", "reward=fidelity")
+    assert rows("SELECT reward, quality_metrics FROM routing ORDER BY _seq") == [
+        (None, {"fidelity": 0.9, "toxicity": 0.1}),
+        (None, {"toxicity": 0.2}),
+        (1, {"fidelity": 5, "toxicity": 0.3}),
+    ]
+    path = gvss.write([judged("0d", fidelity=5, toxicity=0.3)])
+    assert "--map reward=NAME" in gvss("ingest", path, "--reward-scale", "1:5", code=4).err
+
+
+def test_an_otel_label_of_pass_or_fail_is_an_outcome(gvss):
+    gvss.ingest([judged("0a", review="fail"), judged("0b", review="Pass"), judged("0c", review="yes")])
+    assert rows("SELECT accepted, reward, quality_metrics['review'] FROM routing ORDER BY _seq") == [
+        (False, 0, 0),
+        (True, 1, 1),
+        (None, None, 1),
+    ]
+
+
+def test_otels_console_exporter_is_refused_by_name(gvss):
+    printed = {"name": "paint", "context": {"span_id": "0x0a"}, "start_time": "2026-03-01", "attributes": {}}
+    assert "file exporter" in gvss("ingest", saved("spans.json", json.dumps(printed, indent=4)), code=4).err
+
+
 def decision(number, **fields):
     return {
         "_label_cost": -1,
@@ -187,6 +330,7 @@ def test_dsjson_decisions(gvss):
     ("fields", "cause"),
     [
         ({"pdrop": 0.5}, "--drop pdrop"),
+        ({"a": [2], "p": [0.2], "c": {"_multi": [{"_tag": "flux"}] * 2}}, "its own tag"),
         ({"_outcomes": []}, "several slots"),
         ({"_label_probability": 0.1}, "same draw"),
         ({"_label_cost": 3}, "--reward-scale"),
@@ -194,6 +338,24 @@ def test_dsjson_decisions(gvss):
 )
 def test_dsjson_that_cannot_be_weighted_is_refused(gvss, fields, cause):
     assert cause in gvss("ingest", gvss.write([decision(0, **fields)]), "--from", "dsjson", code=4).err
+
+
+@pytest.mark.parametrize(("twin", "aliases"), [("sdxl", ""), ("sdxl-eu", '[aliases]\nsdxl-eu = "sdxl"')])
+def test_dsjson_actions_of_one_provider_share_their_chance(gvss, twin, aliases):
+    gvss.configure(aliases)
+    actions = {"_multi": [{"_tag": tag} for tag in ("flux", "sdxl", twin)]}
+    gvss.ingest([decision(0, a=[2, 1, 3], p=[0.2, 0.5, 0.3], c=actions)])
+    assert rows("SELECT provider, propensity, probabilities FROM routing") == [
+        ("sdxl", 0.5, '{"flux":0.5,"sdxl":0.5}')
+    ]
+
+
+def test_dsjson_with_marker_lines_and_actions_from_zero(gvss):
+    lines = ["[part 1]", json.dumps(decision(0, a=[1, 0])), "[part 2]", json.dumps(decision(1)), ""]
+    assert fates(gvss.json("ingest", saved("log.json", "\n".join(lines)))) == (2, 0, 0, 2)
+    assert rows("SELECT DISTINCT provider, propensity, probabilities FROM routing") == [
+        ("sdxl", 0.2, '{"flux":0.8,"sdxl":0.2}')
+    ]
 
 
 def test_dsjson_thinned_evenly_gets_the_routers_own_probability(gvss):
@@ -228,21 +390,16 @@ def test_a_replicate_prediction_is_one_record_however_often_it_is_reported(gvss)
     ]
 
 
-def test_open_bandit_rows(gvss):
-    header = ",timestamp,item_id,position,click,propensity_score,user_feature_0,user-item_affinity_0\n"
-    gvss(
-        "ingest",
-        saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7,2,1,0.5,abc,0.0"),
-        "--from",
-        "obd",
-        code=0,
-    )
+@pytest.mark.parametrize(("propensity", "options"), [("propensity_score", ["--from", "obd"]), ("action_prob", [])])
+def test_open_bandit_rows(gvss, propensity, options):
+    header = f",timestamp,item_id,position,click,{propensity},user_feature_0,user-item_affinity_0\n"
+    gvss("ingest", saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7,2,1,0.5,abc,0.0"), *options, code=0)
     assert rows("SELECT provider, task_cell, reward, propensity, _extra FROM routing") == [
         ("7", "2", 1, 0.5, {"user_feature_0": "abc"})
     ]
 
 
-@pytest.mark.parametrize("importer", ["litellm", "otel", "dsjson", "obd", "replicate"])
+@pytest.mark.parametrize("importer", ["litellm", "otel", "dsjson", "obd", "replicate", "promptfoo", "inspect", "geneval"])
 def test_the_wrong_importer_is_refused(gvss, importer):
     gvss("ingest", gvss.write([{"provider": "a", "reward": 1}] * 2), "--from", importer, code=4)
 

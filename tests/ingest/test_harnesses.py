@@ -1,0 +1,235 @@
+"""Results of evaluation harnesses. promptfoo and Inspect wrote the fixtures; GenEval's lines are made up."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from gvss_cli.ingest import limits
+from tests.store.helpers import column, fates, rows, saved
+
+HERE = Path(__file__).parent / "harnesses"
+PROMPTFOO, INSPECT = HERE / "promptfoo.json", HERE / "inspect-2.json"
+KETTLE, OPEN, CAFE = (f"A photo of a {s}" for s in ("red kettle", "sign that says OPEN", "sign that says CAFÉ"))
+BY_PROMPT = """SELECT provider, provider_version, _extra['prompt'] AS prompt, task_cell, round(avg(reward), 6),
+    min(failure_status), avg(quality_metrics['spelling']), count(*) FROM routing GROUP BY ALL ORDER BY ALL"""
+
+
+def document(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def estimate(result):
+    return result["comparisons"][0]["overall"]["estimate"]
+
+
+@pytest.mark.parametrize("name", ["promptfoo.json", "promptfoo.jsonl"])
+def test_promptfoo_tells_a_failed_call_from_a_failed_test(gvss, name):
+    assert gvss.json("ingest", HERE / name)["warnings"] == []
+    assert rows(BY_PROMPT) == [
+        ("painter", "1", KETTLE, "product", 0.666667, None, 1, 2),
+        ("painter", "1", CAFE, "typography", 0.666667, None, 1, 2),
+        ("painter", "1", OPEN, "typography", 0.666667, None, 1, 2),
+        ("painter", "2", KETTLE, "product", 0, "error", None, 2),
+        ("painter", "2", CAFE, "typography", 0.333333, None, 0, 2),
+        ("painter", "2", OPEN, "typography", 0.333333, None, 0, 2),
+    ]
+    assert rows(
+        "SELECT count(DISTINCT prompt_id), min(traffic), avg(quality_metrics['looks']), min(_extra['image']) FROM routing"
+    ) == [(3, "suite", 0.5, "https://example.com/1/A-photo-of-a-red-kettle.png")]
+
+
+def test_promptfoos_own_totals_agree(gvss):
+    gvss("ingest", PROMPTFOO, code=0)
+    for version, prompt in enumerate(document(PROMPTFOO)["results"]["prompts"], 1):
+        totals = [prompt["metrics"][n] for n in ("score", "testPassCount", "testErrorCount", "cost", "totalLatencyMs")]
+        assert rows(
+            "SELECT sum(reward), count(*) FILTER (accepted), count(failure_status), sum(cost), 1000 * sum(latency) "
+            f"FROM routing WHERE provider_version = '{version}'"
+        )[0] == pytest.approx(totals)
+
+
+def test_promptfoo_scores_that_are_no_judgement_are_unknown(gvss):
+    gvss("ingest", HERE / "promptfoo-mishaps.jsonl", code=0)
+    assert rows("SELECT _extra['prompt'], failure_status, reward, quality_metrics, cost FROM routing ORDER BY 1") == [
+        ("Paint CACHED", None, 1, {"format": 1}, None),
+        ("Paint EMPTY", "no_output", 0, None, None),
+        ("Paint SLOW", "timeout", 0, None, None),
+        ("Paint THROW", "error", 0, None, None),
+        ("Paint for a grader that refuses", None, None, {"format": 1}, 0.04),
+        ("Paint for a grader that throws", None, None, None, None),
+        ("Paint with no assertion", None, None, None, 0.04),
+    ]
+
+
+def test_a_promptfoo_run_is_added_once_however_it_was_saved(gvss):
+    run = document(PROMPTFOO)
+    copies = [
+        HERE / "promptfoo.jsonl",
+        saved("compact.json", json.dumps(run)),
+        saved("sorted.json", json.dumps(run, sort_keys=True)),
+        saved("rows.json", json.dumps(run["results"]["results"], indent=2)),
+        saved("powershell.json", json.dumps(run, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-16")),
+    ]
+    assert fates(gvss.json("ingest", PROMPTFOO, *copies)) == (12, 60, 0, 0)
+
+
+def test_promptfoo_sums_without_weights_become_means(gvss):
+    row = document(PROMPTFOO)["results"]["results"][-1]
+    del row["gradingResult"]["namedScoreWeights"]
+    gvss.ingest([row | {"namedScores": {"looks": 0.75 + 0.25}}])
+    assert column("quality_metrics") == [{"looks": 0.5}]
+
+
+def test_promptfoo_tests_are_known_by_their_content(gvss):
+    row = document(PROMPTFOO)["results"]["results"][-1] | {"id": None, "testCase": {}}
+    literal = [row | {"vars": {}, "prompt": {"raw": text}} for text in ("a pear", "a plum")]
+    gvss.ingest([row, row | {"testIdx": 99, "prompt": {"raw": "Another template"}}, *literal])
+    ids = column("prompt_id")
+    assert ids[0] == ids[1]
+    assert len(set(ids)) == 3
+
+
+def test_a_named_score_can_be_the_reward_and_a_template_the_provider(gvss):
+    gvss("ingest", PROMPTFOO, "--map", "reward=spelling", "--map", "provider=prompt.label", code=0)
+    assert rows("SELECT provider, provider_version, sum(reward), count(accepted) FROM routing GROUP BY ALL") == [
+        ("A photo of {{subject}}", None, 6, 0)
+    ]
+
+
+def test_a_bad_row_of_a_run_is_named_by_its_line(gvss):
+    run = document(PROMPTFOO)
+    run["results"]["results"][-1] |= {"score": 7, "id": "the-bad-one"}
+    lines = json.dumps(run, indent=2).splitlines()
+    place = next(n for n, line in enumerate(lines) if "the-bad-one" in line)
+    start = max(n for n in range(place) if lines[n] == "      {") + 1
+    assert f"line {start}: reward '7'" in gvss("ingest", saved("run.json", "\n".join(lines)), code=4).err
+
+
+def test_a_run_may_be_larger_than_one_record_may(gvss, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 20_000)
+    assert fates(gvss.json("ingest", PROMPTFOO)) == (12, 0, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["inspect-2.eval", "inspect-2.json"])
+def test_inspect_samples(gvss, name):
+    assert gvss("ingest", HERE / name, "--format", "json", code=0).warnings == ["headline_is_the_reward"]
+    assert rows(BY_PROMPT) == [
+        ("mockllm/painter-2", None, KETTLE, "product", 0, "ConnectionError", None, 2),
+        ("mockllm/painter-2", None, CAFE, "typography", 0, None, 0, 2),
+        ("mockllm/painter-2", None, OPEN, "typography", 0, None, 0, 2),
+    ]
+    own = [next(iter(score["metrics"].values()))["value"] for score in document(INSPECT)["results"]["scores"]]
+    means = ", ".join(f"avg(quality_metrics['{name}'])" for name in ("spelling", "judge.looks", "judge.safe"))
+    assert rows(f"SELECT {means}, count(DISTINCT prompt_id), count(latency) FROM routing") == [(*own, 3, 6)]
+
+
+def test_an_inspect_run_that_a_scorer_ended(gvss):
+    result = gvss.json("ingest", HERE / "inspect-mishaps.eval")
+    assert ([w["code"] for w in result["warnings"]], result["skipped_reasons"]) == (
+        ["unfinished_run"],
+        {"not_finished": 1},
+    )
+    assert rows("SELECT _extra['prompt'], reward, failure_status, _extra['image'] FROM routing ORDER BY 1") == [
+        ("ABSTAIN", None, None, "https://example.com/a.png"),
+        ("BREAK", None, None, "https://example.com/a.png"),
+        ("Paint a pear", 0.5, None, "https://example.com/a.png"),
+    ]
+
+
+def test_inspects_declared_headline_is_the_reward_and_a_label_is_no_zero(gvss):
+    log = document(INSPECT)
+    log["results"]["headline"] = {"scorer": "judge", "score": "looks", "metric": "mean"}
+    gvss("ingest", saved("looks.json", json.dumps(log)), code=0)
+    assert rows("SELECT evaluator, avg(reward) FROM routing WHERE failure_status IS NULL GROUP BY ALL") == [
+        ("judge.looks", 0.375)
+    ]
+    log["samples"][1]["scores"]["judge"]["value"]["looks"] = "splendid"
+    assert "splendid" in gvss("ingest", saved("label.json", json.dumps(log)), code=4).err
+
+
+def test_a_deflated_inspect_log_counts_a_samples_last_run(gvss):
+    log = document(INSPECT)
+    sample = log.pop("samples")[1]
+    with zipfile.ZipFile("old.eval", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("header.json", json.dumps(log))
+        archive.writestr("samples/2_epoch_1.json", json.dumps(sample))
+        with pytest.warns(UserWarning, match="Duplicate name"):
+            archive.writestr("samples/2_epoch_1.json", json.dumps(sample | {"scores": {"spelling": {"value": "C"}}}))
+    gvss("ingest", "old.eval", code=0)
+    assert column("reward") == [1]
+
+
+def test_a_folder_of_inspect_logs_is_added_once(gvss):
+    Path("logs").mkdir()
+    for name in ("inspect-1.eval", "inspect-2.eval", "inspect-2.json"):
+        shutil.copy(HERE / name, "logs")
+    assert fates(gvss.json("ingest", "logs")) == (12, 6, 0, 0)
+    assert gvss.json("ingest", "logs", "--from", "inspect")["added"] == 0
+
+
+@pytest.mark.parametrize("name", ["inspect-1.eval", "inspect-2.json", "promptfoo.json"])
+def test_a_run_cut_short_adds_nothing(gvss, name):
+    data = (HERE / name).read_bytes()
+    assert "Copy" in gvss("ingest", saved(name, data[: len(data) // 2]), "--quarantine", code=4).err
+
+
+def test_a_damaged_inspect_sample_is_refused(gvss):
+    data = bytearray((HERE / "inspect-1.eval").read_bytes())
+    data[data.index(b"samples/") + 300] ^= 1
+    assert "not a whole log" in gvss("ingest", saved("log.eval", bytes(data)), code=4).err
+
+
+@pytest.mark.parametrize(("metric", "change"), [("reward", -1), ("judge.looks", -0.125)])
+def test_an_inspect_log_for_each_version_gives_a_verdict(gvss, metric, change):
+    files = "--baseline", HERE / "inspect-1.eval", "--candidate", HERE / "inspect-2.eval"
+    result = gvss("drift-test", *files, "--metric", metric, "--format", "json").json
+    assert estimate(result) == pytest.approx(change)
+
+
+@pytest.mark.parametrize(("metric", "change"), [("reward", -4 / 9), ("spelling", -1)])
+def test_promptfoo_with_two_providers_gives_a_verdict(gvss, metric, change):
+    result = gvss("drift-test", "painter@1", "painter@2", "--file", PROMPTFOO, "--metric", metric, "--format", "json")
+    assert estimate(result.json) == pytest.approx(change)
+
+
+def geneval(is_correct):
+    return [
+        {
+            "filename": f"images/{prompt:05}/samples/{image:04}.png",
+            "tag": "counting" if prompt % 2 else "colors",
+            "prompt": f"a photo of {prompt} clocks",
+            "correct": is_correct(prompt, image),
+            "reason": "",
+            "metadata": "{}",
+            "details": "{}",
+        }
+        for prompt in range(40)
+        for image in range(4)
+    ]
+
+
+def test_geneval_images_are_repeats_of_their_prompt(gvss):
+    old, new = gvss.write(geneval(lambda prompt, image: True)), gvss.write(geneval(lambda prompt, image: image < 1))
+    result = gvss.json("drift-test", "--baseline", old, "--candidate", new, code=1)
+    assert estimate(result) == -0.75
+    assert "--set provider=NAME" in gvss("ingest", new, code=4).err
+    gvss("ingest", new, "--set", "provider=sdxl", code=0)
+    assert rows("SELECT task_cell, count(DISTINCT prompt_id), avg(reward) FROM routing GROUP BY 1 ORDER BY 1") == [
+        ("colors", 20, 0.25),
+        ("counting", 20, 0.25),
+    ]
+    assert column("_extra")[0] == {"image": "images/00000/samples/0000.png", "prompt": "a photo of 0 clocks"}
+
+
+def test_files_of_two_kinds_are_not_read_as_one(gvss):
+    plain = gvss.write([{"provider": "flux", "reward": 1}])
+    assert "a command of its own" in gvss("ingest", PROMPTFOO, plain, code=4).err
+    assert gvss.json("ingest", PROMPTFOO, saved("empty.jsonl", ""))["added"] == 12
+
+
+@pytest.mark.parametrize(("name", "importer"), [("inspect-1.eval", "promptfoo"), ("promptfoo.json", "inspect")])
+def test_another_harnesses_file_is_refused(gvss, name, importer):
+    assert "--from" in gvss("ingest", HERE / name, "--from", importer, code=4).err
