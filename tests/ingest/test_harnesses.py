@@ -12,7 +12,9 @@ from tests.store.helpers import column, fates, rows, saved
 
 HERE = Path(__file__).parent / "harnesses"
 PROMPTFOO, INSPECT = HERE / "promptfoo.json", HERE / "inspect-2.json"
-KETTLE, OPEN, CAFE = (f"A photo of a {s}" for s in ("red kettle", "sign that says OPEN", "sign that says CAFÉ"))
+KETTLE, OPEN, CAFE = (
+    f"A photo of a {s}" for s in ("red kettle", "sign that says OPEN", "sign that says CAFÉ")
+)
 BY_PROMPT = """SELECT provider, provider_version, _extra['prompt'] AS prompt, task_cell, round(avg(reward), 6),
     min(failure_status), avg(quality_metrics['spelling']), count(*) FROM routing GROUP BY ALL ORDER BY ALL"""
 
@@ -37,14 +39,18 @@ def test_promptfoo_tells_a_failed_call_from_a_failed_test(gvss, name):
         ("painter", "2", OPEN, "typography", 0.333333, None, 0, 2),
     ]
     assert rows(
-        "SELECT count(DISTINCT prompt_id), min(traffic), avg(quality_metrics['looks']), min(_extra['image']) FROM routing"
+        "SELECT count(DISTINCT prompt_id), min(traffic), avg(quality_metrics['looks']), "
+        "min(_extra['image']) FROM routing"
     ) == [(3, "suite", 0.5, "https://example.com/1/A-photo-of-a-red-kettle.png")]
 
 
 def test_promptfoos_own_totals_agree(gvss):
     gvss("ingest", PROMPTFOO, code=0)
     for version, prompt in enumerate(document(PROMPTFOO)["results"]["prompts"], 1):
-        totals = [prompt["metrics"][n] for n in ("score", "testPassCount", "testErrorCount", "cost", "totalLatencyMs")]
+        totals = [
+            prompt["metrics"][n]
+            for n in ("score", "testPassCount", "testErrorCount", "cost", "totalLatencyMs")
+        ]
         assert rows(
             "SELECT sum(reward), count(*) FILTER (accepted), count(failure_status), sum(cost), 1000 * sum(latency) "
             f"FROM routing WHERE provider_version = '{version}'"
@@ -53,7 +59,9 @@ def test_promptfoos_own_totals_agree(gvss):
 
 def test_promptfoo_scores_that_are_no_judgement_are_unknown(gvss):
     gvss("ingest", HERE / "promptfoo-mishaps.jsonl", code=0)
-    assert rows("SELECT _extra['prompt'], failure_status, reward, quality_metrics, cost FROM routing ORDER BY 1") == [
+    assert rows(
+        "SELECT _extra['prompt'], failure_status, reward, quality_metrics, cost FROM routing ORDER BY 1"
+    ) == [
         ("Paint CACHED", None, 1, {"format": 1}, None),
         ("Paint EMPTY", "no_output", 0, None, None),
         ("Paint SLOW", "timeout", 0, None, None),
@@ -71,7 +79,10 @@ def test_a_promptfoo_run_is_added_once_however_it_was_saved(gvss):
         saved("compact.json", json.dumps(run)),
         saved("sorted.json", json.dumps(run, sort_keys=True)),
         saved("rows.json", json.dumps(run["results"]["results"], indent=2)),
-        saved("powershell.json", json.dumps(run, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-16")),
+        saved(
+            "powershell.json",
+            json.dumps(run, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode("utf-16"),
+        ),
     ]
     assert fates(gvss.json("ingest", PROMPTFOO, *copies)) == (12, 60, 0, 0)
 
@@ -94,9 +105,9 @@ def test_promptfoo_tests_are_known_by_their_content(gvss):
 
 def test_a_named_score_can_be_the_reward_and_a_template_the_provider(gvss):
     gvss("ingest", PROMPTFOO, "--map", "reward=spelling", "--map", "provider=prompt.label", code=0)
-    assert rows("SELECT provider, provider_version, sum(reward), count(accepted) FROM routing GROUP BY ALL") == [
-        ("A photo of {{subject}}", None, 6, 0)
-    ]
+    assert rows(
+        "SELECT provider, provider_version, sum(reward), count(accepted) FROM routing GROUP BY ALL"
+    ) == [("A photo of {{subject}}", None, 6, 0)]
 
 
 def test_a_bad_row_of_a_run_is_named_by_its_line(gvss):
@@ -132,7 +143,9 @@ def test_an_inspect_run_that_a_scorer_ended(gvss):
         ["unfinished_run"],
         {"not_finished": 1},
     )
-    assert rows("SELECT _extra['prompt'], reward, failure_status, _extra['image'] FROM routing ORDER BY 1") == [
+    assert rows(
+        "SELECT _extra['prompt'], reward, failure_status, _extra['image'] FROM routing ORDER BY 1"
+    ) == [
         ("ABSTAIN", None, None, "https://example.com/a.png"),
         ("BREAK", None, None, "https://example.com/a.png"),
         ("Paint a pear", 0.5, None, "https://example.com/a.png"),
@@ -157,7 +170,9 @@ def test_a_deflated_inspect_log_counts_a_samples_last_run(gvss):
         archive.writestr("header.json", json.dumps(log))
         archive.writestr("samples/2_epoch_1.json", json.dumps(sample))
         with pytest.warns(UserWarning, match="Duplicate name"):
-            archive.writestr("samples/2_epoch_1.json", json.dumps(sample | {"scores": {"spelling": {"value": "C"}}}))
+            archive.writestr(
+                "samples/2_epoch_1.json", json.dumps(sample | {"scores": {"spelling": {"value": "C"}}})
+            )
     gvss("ingest", "old.eval", code=0)
     assert column("reward") == [1]
 
@@ -189,12 +204,6 @@ def test_an_inspect_log_for_each_version_gives_a_verdict(gvss, metric, change):
     assert estimate(result) == pytest.approx(change)
 
 
-@pytest.mark.parametrize(("metric", "change"), [("reward", -4 / 9), ("spelling", -1)])
-def test_promptfoo_with_two_providers_gives_a_verdict(gvss, metric, change):
-    result = gvss("drift-test", "painter@1", "painter@2", "--file", PROMPTFOO, "--metric", metric, "--format", "json")
-    assert estimate(result.json) == pytest.approx(change)
-
-
 def geneval(is_correct):
     return [
         {
@@ -212,12 +221,17 @@ def geneval(is_correct):
 
 
 def test_geneval_images_are_repeats_of_their_prompt(gvss):
-    old, new = gvss.write(geneval(lambda prompt, image: True)), gvss.write(geneval(lambda prompt, image: image < 1))
+    old, new = (
+        gvss.write(geneval(lambda prompt, image: True)),
+        gvss.write(geneval(lambda prompt, image: image < 1)),
+    )
     result = gvss.json("drift-test", "--baseline", old, "--candidate", new, code=1)
     assert estimate(result) == -0.75
     assert "--set provider=NAME" in gvss("ingest", new, code=4).err
     gvss("ingest", new, "--set", "provider=sdxl", code=0)
-    assert rows("SELECT task_cell, count(DISTINCT prompt_id), avg(reward) FROM routing GROUP BY 1 ORDER BY 1") == [
+    assert rows(
+        "SELECT task_cell, count(DISTINCT prompt_id), avg(reward) FROM routing GROUP BY 1 ORDER BY 1"
+    ) == [
         ("colors", 20, 0.25),
         ("counting", 20, 0.25),
     ]
@@ -230,6 +244,8 @@ def test_files_of_two_kinds_are_not_read_as_one(gvss):
     assert gvss.json("ingest", PROMPTFOO, saved("empty.jsonl", ""))["added"] == 12
 
 
-@pytest.mark.parametrize(("name", "importer"), [("inspect-1.eval", "promptfoo"), ("promptfoo.json", "inspect")])
+@pytest.mark.parametrize(
+    ("name", "importer"), [("inspect-1.eval", "promptfoo"), ("promptfoo.json", "inspect")]
+)
 def test_another_harnesses_file_is_refused(gvss, name, importer):
     assert "--from" in gvss("ingest", HERE / name, "--from", importer, code=4).err

@@ -124,7 +124,9 @@ def test_litellm_spend_logs(gvss):
         "metadata": json.dumps({"cell": "logos"}),
     }
     failed = {"status": "failure", "error_information": {"error_class": "Timeout"}}
-    gvss.ingest([row, row | {"request_id": "b", "spend": 0, "metadata": failed}], "--map", "task_cell=metadata.cell")
+    gvss.ingest(
+        [row, row | {"request_id": "b", "spend": 0, "metadata": failed}], "--map", "task_cell=metadata.cell"
+    )
     start = datetime(2026, 3, 1, 12, 0, 0, 500_000)
     assert rows("SELECT id, time, latency, cost, failure_status, task_cell FROM routing") == [
         ("a", start, 1.5, 0.01, None, "logos"),
@@ -265,7 +267,11 @@ def test_only_otel_spans_that_made_an_image_count(gvss):
         named("agent", "invoke_agent", "image"),
         named("memory", "search_memory"),
     )
-    assert gvss.ingest([export])["skipped_reasons"] == {"no_output_type": 2, "not_an_image_call": 1, "other_span": 2}
+    assert gvss.ingest([export])["skipped_reasons"] == {
+        "no_output_type": 2,
+        "not_an_image_call": 1,
+        "other_span": 2,
+    }
     assert column("provider") == ["gcp.gemini/typed", "gcp.gemini/custom", "banana"]
     assert gvss.ingest([exported(named("untyped", "chat"))])["warnings"][0]["code"] == "no_image_spans"
 
@@ -390,16 +396,22 @@ def test_a_replicate_prediction_is_one_record_however_often_it_is_reported(gvss)
     ]
 
 
-@pytest.mark.parametrize(("propensity", "options"), [("propensity_score", ["--from", "obd"]), ("action_prob", [])])
+@pytest.mark.parametrize(
+    ("propensity", "options"), [("propensity_score", ["--from", "obd"]), ("action_prob", [])]
+)
 def test_open_bandit_rows(gvss, propensity, options):
     header = f",timestamp,item_id,position,click,{propensity},user_feature_0,user-item_affinity_0\n"
-    gvss("ingest", saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7,2,1,0.5,abc,0.0"), *options, code=0)
+    gvss(
+        "ingest", saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7,2,1,0.5,abc,0.0"), *options, code=0
+    )
     assert rows("SELECT provider, task_cell, reward, propensity, _extra FROM routing") == [
         ("7", "2", 1, 0.5, {"user_feature_0": "abc"})
     ]
 
 
-@pytest.mark.parametrize("importer", ["litellm", "otel", "dsjson", "obd", "replicate", "promptfoo", "inspect", "geneval"])
+@pytest.mark.parametrize(
+    "importer", ["litellm", "otel", "dsjson", "obd", "replicate", "promptfoo", "inspect", "geneval"]
+)
 def test_the_wrong_importer_is_refused(gvss, importer):
     gvss("ingest", gvss.write([{"provider": "a", "reward": 1}] * 2), "--from", importer, code=4)
 
