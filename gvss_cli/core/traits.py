@@ -25,14 +25,13 @@ def _words(*lists: str) -> str:
 
 _QUOTED = r""""[^"]+"|[“„«「][^”“»」]+[”“»」]|(^|[\s:(])['‘][^'’]+['’]($|[\s.,;:!?)])"""  # noqa: RUF001
 _WRITING = _words(
-    "says, saying, that reads, written, spelled, spelling, the words?, the text, with text, the letters?",
+    "says, saying, that reads, written, spelled, spelling, the words?, text, the letters?, calligraphy",
     "lettering, typography, caption(ed)?, inscribed, inscription, labell?ed, titled, slogan, headline",
+    "logos?, symbols?, emblems?, stickers?, signage",
 )
-_NUMERAL = r"(^|\s)([2-9]|1[0-9]|20) [a-z]{3}"
-_COUNTS = _words(
-    "two, three, four, five, six, seven, eight, nine, ten, eleven, twelve, thirteen, fourteen, fifteen, twenty",
-    "dozens?, hundreds?, thousands?, pairs? of, couple of, trio, several, many, a few, exactly one, only one",
-)
+# Before a space, which leaves out "two-tone" and "three-quarter view".
+_NUMBERS = r"(\b(two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty)|(^|\s)([2-9]|1[0-9]|20)) [a-z]{3}"
+_COUNTS = _words("(thir|four|fif|six)teen, dozens?, hundreds?, thousands?, trio, exactly one, only one")
 _POSITIONS = _words(
     "left of, right of, (on|to|at) (the|its|his|her|their) (left|right), on top of, atop, above, below, beneath",
     "under, underneath, behind, in front of, next to, beside, between, inside, stacked, surrounded by",
@@ -61,9 +60,9 @@ _PEOPLE = _words(
 
 # The rarer and harder ones come first, since as cells the first that matches wins.
 TRAITS = (
-    Trait("quoted-text", "ask for text in the image", f"{_QUOTED}|{_WRITING}"),
+    Trait("quoted-text", "ask for text or a logo in the image", f"{_QUOTED}|{_WRITING}"),
     Trait("negation", "say what must not be there", rf"{_NEGATIONS}|[a-z]n['’]t\b"),  # noqa: RUF001
-    Trait("counting", "say how many", f"{_COUNTS}|{_NUMERAL}"),
+    Trait("counting", "say how many", f"{_COUNTS}|{_NUMBERS}"),
     Trait("viewpoint", "say where the camera is", _VIEWPOINTS),
     Trait("position", "say where things are", _POSITIONS),
     Trait("style", "name a style or a medium", _STYLES),

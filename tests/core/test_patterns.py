@@ -101,6 +101,7 @@ def test_traits():
         "3 lemons to the left of a jug": {"counting", "position"},
         "a 3d teapot in 4k, 16:9": set(),
         "Close-up of an old woman, watercolour": {"viewpoint", "people", "style"},
+        "a two-tone bag with a logo": {"quoted-text"},
         "a snowmobile": {"short-prompt"},
         "very " * 24 + "tall": {"long-prompt"},
         "very " * 23 + "tall": set(),
