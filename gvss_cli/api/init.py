@@ -9,6 +9,7 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
+from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DEFAULT_FILE, DiagnosticSettings, Settings
 from gvss_cli.diagnostics.vocabulary import Vocabulary, vocabulary_of
@@ -46,7 +47,8 @@ def init(
     notes, folder = Notes(), _folder(store, path)
     records = open_records(folder, store.as_of) if log.exists(folder) else None
     inventory = take_inventory(records) if records else Inventory()
-    text = starter_text(inventory, _vocabulary(inventory, notes), os.path.relpath(folder, path.parent))
+    named = os.path.relpath(folder, path.parent) if isinstance(folder, Path) else str(folder)
+    text = starter_text(inventory, _vocabulary(inventory, notes), named)
     if not is_printed:
         write_atomically(path, text)
 
@@ -70,10 +72,10 @@ def _vocabulary(inventory: Inventory, notes: Notes) -> Vocabulary | None:
         return None
 
 
-def _folder(store: Workspace, written: Path) -> Path:
+def _folder(store: Workspace, written: Path) -> Location:
     """The settings that are about to be written need not be there yet, or be readable."""
     try:
-        return store.path
+        return store._location
     except UsageError:
         if os.path.realpath(written) != os.path.realpath(store.config or DEFAULT_FILE):
             raise

@@ -11,6 +11,7 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.files import write_atomically
+from gvss_cli.core.locations import path_or_url
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics.diff import RowDiff, diff_rows
 from gvss_cli.models import differences
@@ -31,7 +32,7 @@ class ListedModel:
     records: int
     validity_interval: tuple[str | None, str | None]
     created_at: str
-    path: Path
+    path: Path | str
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -83,7 +84,7 @@ def list_models(store: Workspace) -> ModelsResult:
     listing: list[Json] = [
         {item.name: saved[item.name] for item in fields(ListedModel)}
         for entry in registry.entries
-        for saved in [{**registry.load(entry.id), "path": entry.path}]
+        for saved in [{**registry.load(entry.id), "path": path_or_url(entry.path)}]
     ]
     models = [ListedModel(**model) for model in listing]
     return ModelsResult.of(list_page(listing), registry.snapshot.commit, models=models)

@@ -25,6 +25,6 @@ def status(
     """Show what is stored: records, providers and the latest commits."""
     filters, as_of, notes = store._filters(options), store._commit(options), Notes()
     ignore(notes, options, "pool_versions", when="on status")
-    commit, found = read_status(store.path, as_of, filters, commits, store.settings.cells)
+    commit, found = read_status(store._location, as_of, filters, commits, store.settings.cells)
     parameters = {"filters": filters, "as_of": as_of}
     return StatusResult.of(status_page(found, commit), commit, parameters, notes, **vars(found))

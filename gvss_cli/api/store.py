@@ -67,6 +67,7 @@ class Store(Workspace):
     plan_routing = plan_routing.plan_routing
     plan_suite = plan_suite.plan_suite
     purge = upkeep.purge
+    repair = upkeep.repair
     report = report.report
     retract = upkeep.retract
     review = review.review
@@ -87,12 +88,12 @@ class Store(Workspace):
 def open(
     path: FileOption | None = None, *, config: FileOption | None = None, as_of: int | None = None
 ) -> Store:
-    """The store at `path`, which the first `ingest` creates.
+    """The store at `path`, a folder or a bucket's URL, which the first `ingest` creates.
 
     As on the command line, the defaults come from GVSS_STORE and GVSS_CONFIG, then gvss.toml, then `.gvss`.
     With `as_of`, every answer is from the records and models at that commit.
     """
     store = Store(path, config=config, as_of=as_of)
     # Reading the settings now reports a mistake in them at once.
-    store._named = store.path
+    store._named = store._location
     return store

@@ -1,4 +1,4 @@
-"""compact, retract, purge and verify."""
+"""compact, retract, purge, verify and repair."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
-from gvss_cli.render.pages.upkeep import compact_page, purge_page, retract_page, verify_page
-from gvss_cli.store import compaction, purging, retraction, verification
+from gvss_cli.render.pages.upkeep import compact_page, purge_page, repair_page, retract_page, verify_page
+from gvss_cli.store import compaction, purging, repairing, retraction, verification
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -32,6 +32,11 @@ class PurgeResult(Result, purging.Purge):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class VerifyResult(Result, verification.Verification):
     KIND = "verify"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RepairResult(Result, repairing.Repair):
+    KIND = "repair"
 
 
 @operation
@@ -74,8 +79,20 @@ def purge(
 @operation
 def verify(store: Workspace) -> VerifyResult:
     """Check the hash of every commit, data file and model."""
-    found = verification.verify(store.path)
+    found = verification.verify(store._location)
     return VerifyResult.of(verify_page(found), found.commit, **vars(found))
+
+
+@operation
+def repair(
+    store: Workspace,
+    *,
+    dry_run: Annotated[bool, Option("Say what would be set aside, and change nothing.")] = False,
+) -> RepairResult:
+    """Set aside commits whose files are lost, and say what to ingest again."""
+    found = repairing.repair(store._writable_path, dry_run=dry_run)
+    page, parameters = repair_page(found, dry_run=dry_run), {"dry_run": dry_run}
+    return RepairResult.of(page, found.commit, parameters, needs_attention=bool(found.faults), **vars(found))
 
 
 def _numbers(text: str) -> range:

@@ -13,6 +13,7 @@ from gvss_cli.api import values
 from gvss_cli.api.options import FileOption
 from gvss_cli.core import times
 from gvss_cli.core.errors import UsageError
+from gvss_cli.core.locations import Location, located, path_or_url
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Filters, Method, Missing, Scoring, Traffic
@@ -34,7 +35,9 @@ class Workspace:
     def __init__(
         self, path: FileOption | None = None, *, config: FileOption | None = None, as_of: int | None = None
     ) -> None:
-        self._named, self.config, self.as_of = _file(path, "GVSS_STORE"), _file(config, "GVSS_CONFIG"), as_of
+        named = path or os.environ.get("GVSS_STORE")
+        self._named = located(named) if named else None
+        self.config, self.as_of = _file(config, "GVSS_CONFIG"), as_of
         self._held: tuple[Records, datetime] | None = None
         # What the last call had noted, which the report shows even where that call then refused.
         self._last_notes = Notes()
@@ -56,9 +59,14 @@ class Workspace:
         return load_settings(self.config)
 
     @property
-    def path(self) -> Path:
-        configured = Path(self.settings.store)
-        return self._named or configured
+    def path(self) -> Path | str:
+        """The store's folder, or its URL if it is in a bucket."""
+        return path_or_url(self._location)
+
+    @property
+    def _location(self) -> Location:
+        configured = self.settings.store
+        return self._named or located(configured)
 
     def pinned(self, as_of: int | None = None) -> Self:
         """The store as it is at this moment. Its calls share their scans, so it is for one thread."""
@@ -72,12 +80,12 @@ class Workspace:
         return self._held[1] if self._held else times.now()
 
     @property
-    def _writable_path(self) -> Path:
+    def _writable_path(self) -> Location:
         if self.as_of is not None:
             raise UsageError(
                 "bad_option", f"This store is open as of commit {self.as_of}. Open it anew to change it."
             )
-        return self.path
+        return self._location
 
     def _notes(self) -> Notes:
         self._last_notes = notes = Notes()
@@ -91,10 +99,10 @@ class Workspace:
 
         if shared and self._held and self._commit(options) == self.as_of:
             return self._held[0]
-        return open_records(self.path, self._commit(options)).cut_by(self.settings.cells)
+        return open_records(self._location, self._commit(options)).cut_by(self.settings.cells)
 
     def _registry(self, options: Given) -> Registry:
-        return Registry(self.path, self._commit(options))
+        return Registry(self._location, self._commit(options))
 
     def _settings(self, options: Given) -> Settings:
         """gvss.toml, with the options that overrule it."""

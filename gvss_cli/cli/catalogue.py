@@ -58,6 +58,12 @@ COMMANDS = {
         "Delete retracted records, and replaced and orphaned files, for good.",
         "--dry-run",
     ),
+    "repair": Command(
+        "api.upkeep.repair",
+        STORE,
+        "Set aside commits whose files are lost, and say what to ingest again.",
+        "--dry-run",
+    ),
     "retract": Command(
         "api.upkeep.retract",
         STORE,

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gvss_cli.core.errors import InputError
+from gvss_cli.core.locations import is_url
 
 _scratch_folders: list[Path] = []
 _partial_files: set[Path] = set()
@@ -69,6 +70,10 @@ def remove_scratch_folders() -> None:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    if is_url(path):
+        raise InputError(
+            "cannot_write", "This output cannot go to a URL. Name a file on this machine, and upload it."
+        )
     try:
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

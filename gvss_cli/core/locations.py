@@ -9,7 +9,7 @@ from gvss_cli.core.errors import UsageError
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure": "az"}
 # pathlib, and so the command line, turns s3://logs into s3:/logs. One letter before the colon is a drive.
-_URL = re.compile(r"([a-z][a-z0-9+]+):/+([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(r"([a-z][a-z0-9+]+):(?://?|$)([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _QUERY = re.compile(r"\?\w[\w-]*=")
 
 

@@ -9,6 +9,7 @@ from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.cell_settings import read_cells
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.gate_settings import GateSettings, LatencyLimit, Limits
+from gvss_cli.core.locations import is_url
 from gvss_cli.core.question import Method, Missing
 from gvss_cli.core.source_settings import SourceSettings
 from gvss_cli.core.times import parse_age
@@ -121,7 +122,7 @@ def load_settings(path: Path | None) -> Settings:
         raise UsageError("bad_config", f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, TableError) as error:
         raise UsageError("bad_config", f"{path}: {error}{_hint(str(error))}") from None
-    if "store" not in table:
+    if "store" not in table or is_url(settings.store):
         return settings
     try:
         return replace(settings, store=str(path.parent / Path(settings.store).expanduser()))

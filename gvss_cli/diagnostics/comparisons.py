@@ -258,7 +258,7 @@ def _only_key(inquiry: Inquiry, condition: Condition, label: str) -> Json:
 
 
 def _holds(registry: Registry, artifact: DiagnosticArtifact) -> bool:
-    return registry.store.is_dir() and registry.holds(artifact)
+    return registry.has_store and registry.holds(artifact)
 
 
 def _may_share_records(

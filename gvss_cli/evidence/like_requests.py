@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from gvss_cli.evidence.periods import Span
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.store.data_files import path_of
 from gvss_cli.store.records import Records
-from gvss_cli.store.scans import parquet_sql
+from gvss_cli.store.scans import parquet_sql, readable_path
 from gvss_cli.store.schema import ROUTING
 
 SCORE_BINS = 32
@@ -44,7 +43,7 @@ def has_few_propensities(records: Records) -> bool:
     """A guess from both ends of the log. A wrong one costs time, and changes no result."""
     if records.count(ROUTING) < 4 * _SAMPLED:
         return False
-    paths = [path_of(records.snapshot.path, file.name) for file in records.snapshot.files_of(ROUTING)]
+    paths = [readable_path(records.snapshot.path, file) for file in records.snapshot.files_of(ROUTING)]
     last_rows = records.snapshot.files_of(ROUTING)[-1].rows - _SAMPLED
     query = f"""SELECT count(DISTINCT propensity) <= {_FEW} FROM (
         (SELECT propensity FROM {parquet_sql(paths)} LIMIT {_SAMPLED}) UNION ALL

@@ -4,13 +4,16 @@ import glob
 import shutil
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from gvss_cli.core.errors import InputError
+from gvss_cli.core.locations import Location, located
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
+from gvss_cli.ingest.bucket_objects import BucketObject, download, objects_at
 from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
 
@@ -23,19 +26,38 @@ class Input(NamedTuple):
     path: Path
     # Where the file lives, by which it is known when it has grown; empty for a pipe.
     home: str
+    # The object in a bucket, of which `path` is a copy once it is `fetched`.
+    remote: BucketObject | None = None
 
 
 def find_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: str = "table") -> list[Input]:
     """Records that come from Python are named by `label` in messages."""
-    inputs: dict[Path, Input] = {}
+    return fetched(named_inputs(sources, scratch, notes, label))
+
+
+def fetched(files: list[Input]) -> list[Input]:
+    download([(file.remote, file.path) for file in files if file.remote])
+    return files
+
+
+def named_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: str = "table") -> list[Input]:
+    """As `find_inputs`, but objects in buckets are only listed."""
+    inputs: dict[Location, Input] = {}
     for source in sources:
         written = scratch / log.random_name()
         with log.writing(written):
             paths = named_files(source, written)
         if paths is None:
             inputs[written] = Input(label, written, "")
-        for file in (file for path in paths or () for file in _expanded(path, notes)):
-            inputs[file] = inputs.get(file) or _input(file, scratch)
+        for place in map(located, paths or ()):
+            if isinstance(place, Path):
+                for file in _expanded(place, notes):
+                    inputs[file] = inputs.get(file) or _input(file, scratch)
+                continue
+            found = objects_at(place, partial(_logs_among, notes=notes))
+            for item in sorted(found, key=lambda item: _by_name(item.url)):
+                copy = scratch / f"{log.random_name()}{Path(item.url.name).suffix[:16]}"
+                inputs.setdefault(item.url, Input(str(item.url), copy, str(item.url), item))
     return list(inputs.values())
 
 
@@ -53,13 +75,17 @@ def _expanded(path: Path, notes: Notes) -> list[Path]:
 
 
 def _logs_under(folder: Path, notes: Notes) -> list[Path]:
+    inside = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+    return _in_order([folder / file for file in _logs_among(folder, inside, notes)])
+
+
+def _logs_among(folder: Location, inside: list[Path], notes: Notes) -> list[Path]:
     """Hidden files, markers (`_SUCCESS`, Excel's `~$`) and gvss stores are not logs."""
-    stores = {entry.parents[1] for entry in folder.rglob(f"{log.LOG}/*.head")}
+    stores = {entry.parents[1] for entry in inside if entry.match(f"{log.LOG}/*.head")}
     files = [
         file
-        for file in folder.rglob("*")
-        if file.is_file()
-        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
+        for file in inside
+        if not any(part.startswith((".", "_", "~$")) for part in file.parts)
         and stores.isdisjoint(file.parents)
     ]
     logs = [file for file in files if any(suffix in file.name.lower() for suffix in _LOG_SUFFIXES)]
@@ -67,17 +93,21 @@ def _logs_under(folder: Path, notes: Notes) -> list[Path]:
         raise InputError(
             "no_such_file", f"{folder} holds no logs ({', '.join(_LOG_SUFFIXES)}). Name the files instead."
         )
-    if others := sorted(set(files) - set(logs)):
+    if others := [folder / str(file) for file in sorted(set(files) - set(logs))]:
         notes.warn(
             "files_passed_over",
             f"Passed over {counted(len(others), 'file')} not named like a log: {listed(others)}.",
         )
-    return _in_order(logs)
+    return logs
 
 
 def _in_order(files: list[Path]) -> list[Path]:
-    """By name, with part-9 before part-10."""
-    return sorted(files, key=lambda file: Versioned("", str(file)).sort_key())
+    return sorted(files, key=_by_name)
+
+
+def _by_name(file: Location) -> tuple[Any, ...]:
+    """part-9 comes before part-10."""
+    return Versioned("", str(file)).sort_key()
 
 
 def _input(path: Path, scratch: Path) -> Input:

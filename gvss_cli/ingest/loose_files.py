@@ -5,6 +5,7 @@ import shutil
 import weakref
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 from gvss_cli.core.errors import InputError, UsageError, suggest
 from gvss_cli.core.files import scratch_folder
@@ -38,8 +39,8 @@ def records_from_file(
     source: Source, names: tuple[str, str], mapping: Mapping, notes: Notes
 ) -> tuple[Records, str, bool]:
     """One file's records, its name, and whether `names` are its columns, which were then read as providers."""
-    snapshot, host = _empty_store(), Database(threads=1)
-    files = find_inputs([source], snapshot.path, notes)
+    (snapshot, folder), host = _empty_store(), Database(threads=1)
+    files = find_inputs([source], folder, notes)
     wide = replace(mapping, wide=tuple(dict.fromkeys(names)))
     is_imported = recognition.settled(replace(mapping, is_loose=True), files).importer
     is_wide = not is_imported and _has_columns(files[0], wide, host)
@@ -51,7 +52,7 @@ def records_from_file(
             f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
             "provider or its version. Leave that out.",
         )
-    _append(snapshot, files, wide if is_wide else mapping, notes, host)
+    _append(snapshot, folder, files, wide if is_wide else mapping, notes, host)
     return _records(snapshot, host), _name_of(source, "table"), is_wide
 
 
@@ -60,9 +61,9 @@ def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) ->
 
     Ids are unique within one of them only. `provider` may be NULL, and `traffic` defaults to suite.
     """
-    snapshot, host = _empty_store(), Database(threads=1)
+    (snapshot, folder), host = _empty_store(), Database(threads=1)
     for label, source in sources.items():
-        _append(snapshot, find_inputs([source], snapshot.path, notes, label), mapping, notes, host)
+        _append(snapshot, folder, find_inputs([source], folder, notes, label), mapping, notes, host)
     return _records(snapshot, host)
 
 
@@ -70,11 +71,11 @@ def _name_of(source: Source, label: str) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else label
 
 
-def _empty_store() -> Snapshot:
-    snapshot = Snapshot(scratch_folder())
-    weakref.finalize(snapshot, shutil.rmtree, snapshot.path, ignore_errors=True)
+def _empty_store() -> tuple[Snapshot, Path]:
+    snapshot = Snapshot(folder := scratch_folder())
+    weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
     log.create(snapshot.path)
-    return snapshot
+    return snapshot, folder
 
 
 def _records(snapshot: Snapshot, host: Database) -> Records:
@@ -98,9 +99,11 @@ def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
     return not missing
 
 
-def _append(snapshot: Snapshot, files: list[Input], mapping: Mapping, notes: Notes, host: Database) -> None:
+def _append(
+    snapshot: Snapshot, folder: Path, files: list[Input], mapping: Mapping, notes: Notes, host: Database
+) -> None:
     reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{snapshot.commit + 1}:"))
-    staging = Staging(reading, snapshot.path, notes, host)
+    staging = Staging(reading, folder, notes, host)
     staging.stage(files, known=None)
     # Against an empty store at the same point, so that ids are not matched across paths.
     addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))

@@ -6,26 +6,29 @@ from pathlib import Path
 
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.files import scratch_folder
+from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest import frames
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
-from gvss_cli.ingest.inputs import Input, find_inputs
+from gvss_cli.ingest.inputs import Input, named_inputs
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.preview import preview
 from gvss_cli.ingest.result import IngestResult, result_of
 from gvss_cli.ingest.sources import HalfWrittenLine
 from gvss_cli.ingest.staging import Progress, Reading, Staging
+from gvss_cli.ingest.taken_objects import TakenObjects
 from gvss_cli.ingest.tally import bad_rows_error
 from gvss_cli.store import data_files, log
 from gvss_cli.store.retraction import retract_source
 from gvss_cli.store.snapshot import Snapshot, Source, read_snapshot
+from gvss_cli.store.storage import UncertainWrite
 
 _QUARANTINE = "Correct them, or use --quarantine to add the good rows and set these aside."
 
 
 def ingest_files(
-    store: Path,
+    store: Location,
     sources: Sequence[frames.Source],
     mapping: Mapping,
     notes: Notes,
@@ -39,13 +42,16 @@ def ingest_files(
     reading = Reading(mapping, quarantine, growing, progress)
     folder = scratch_folder()
     try:
-        files = find_inputs(sources, folder, notes)
+        named = named_inputs(sources, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
+        objects = TakenObjects(named, snapshot, mapping)
+        files = objects.to_read
         staging, known = None, list(snapshot.sources)
         # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
                 staging = _staged(files, reading, folder, snapshot, notes)
+                staging.tallies += objects.tallies
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
             if not quarantine and any(tally.bad for tally in addition.tallies):
@@ -59,7 +65,7 @@ def ingest_files(
             commits = not dry_run and any(tally.source for tally in addition.tallies)
             if not dry_run:
                 log.create(store)
-            if not commits or _try_commit(addition):
+            if not commits or _try_commit(addition, objects):
                 warn_of_mistakes(addition, staging, known, notes)
                 return result_of(addition, commits, preview(staging) if dry_run else None)
     finally:
@@ -89,13 +95,15 @@ def _was_overtaken(staging: Staging, known: list[Source], sources: list[Source])
     return any(tally.opening.matches(changed) for tally in staging.tallies)
 
 
-def _try_commit(addition: Addition) -> bool:
+def _try_commit(addition: Addition, objects: TakenObjects) -> bool:
     store, admitted = addition.snapshot.path, []
     try:
         for draft in addition.drafts:
             admitted.append(data_files.admit(store, draft.path))
-        if addition.snapshot.try_commit(addition.change(admitted)):
+        if addition.snapshot.try_commit(addition.change(admitted) | objects.change(addition.tallies)):
             return True
+    except UncertainWrite:
+        raise
     except GvssError:
         data_files.discard(store, (file.name for file in admitted))
         raise

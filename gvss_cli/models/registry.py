@@ -8,11 +8,13 @@ from typing import Literal, cast, overload
 
 from gvss_cli.core.artifacts import Artifact, CapabilityArtifact, DiagnosticArtifact, PolicyArtifact
 from gvss_cli.core.errors import InputError, UsageError, suggest
+from gvss_cli.core.locations import Location, is_url, located, path_or_url
 from gvss_cli.core.results import Json, plain
-from gvss_cli.core.sealing import read_artifact, write_artifact
+from gvss_cli.core.sealing import write_artifact
 from gvss_cli.core.text import listed
 from gvss_cli.models.artifact import MODEL_KINDS, Draft, model_artifact
-from gvss_cli.store.models import register_model
+from gvss_cli.store import log
+from gvss_cli.store.models import artifact_at, register_model
 from gvss_cli.store.snapshot import ModelEntry, Snapshot, read_snapshot
 
 
@@ -21,16 +23,16 @@ class Fitted:
     id: str
     kind: str
     name: str
-    path: Path
+    path: Path | str
     version_key: Json
     parent_model_id: str | None
     is_new: bool
     records: int
 
 
-def read_model(path: Path) -> Artifact:
+def read_model(path: Location) -> Artifact:
     """Its seal shows that it is as `fit` wrote it, so its keys need no other check."""
-    return cast(Artifact, read_artifact(path))
+    return cast(Artifact, artifact_at(path))
 
 
 def names_a_model(reference: str) -> bool:
@@ -40,7 +42,7 @@ def names_a_model(reference: str) -> bool:
 class Registry:
     """Opens the store only when it has to, so that an artifact's path works without one."""
 
-    def __init__(self, store: Path, as_of: int | None = None, copies: Path | None = None) -> None:
+    def __init__(self, store: Location, as_of: int | None = None, copies: Path | None = None) -> None:
         self.store, self._as_of, self._copies = store, as_of, copies
 
     @classmethod
@@ -48,6 +50,10 @@ class Registry:
         registry = cls(snapshot.path, snapshot.commit, copies)
         registry.snapshot = snapshot
         return registry
+
+    @property
+    def has_store(self) -> bool:
+        return log.exists(self.store)
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -65,8 +71,8 @@ class Registry:
     def load(self, reference: str, kind: str | None = None) -> Artifact: ...
     def load(self, reference: str, kind: str | None = None) -> Artifact:
         """A model by its file's path, its id, or the start of its id."""
-        is_path = reference.endswith(".json") or Path(reference).is_file()
-        artifact = read_model(Path(reference) if is_path else self._entry(reference).path)
+        is_path = reference.endswith(".json") or is_url(reference) or Path(reference).is_file()
+        artifact = read_model(located(reference) if is_path else self._entry(reference).path)
         found = artifact.get("kind")
         if found not in MODEL_KINDS:
             raise InputError("not_a_model", f"{reference} is a saved result, not a model from 'gvss fit'.")
@@ -118,7 +124,7 @@ class Registry:
             entry, is_new = register_model(self.store, model_artifact(draft, model_id, parent))
             self.entries.append(entry)
         saved = read_model(entry.path)
-        path = write_artifact(saved, self._copies) if self._copies else entry.path
+        path = write_artifact(saved, self._copies) if self._copies else path_or_url(entry.path)
         return Fitted(
             id=model_id,
             kind=draft.kind,

@@ -11,7 +11,7 @@ from gvss_cli.core.errors import GvssError, InputError
 from gvss_cli.core.locations import BucketUrl
 from gvss_cli.store.bucket_clients import client_for
 from gvss_cli.store.bucket_faults import UNREACHABLE, fault_of, no_condition
-from gvss_cli.store.storage import Stored, UncertainWrite, in_parallel
+from gvss_cli.store.storage import Stored, UncertainWrite, for_each
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -63,8 +63,11 @@ class Bucket:
     def stat(self, name: str) -> Stored:
         return _stored(self._call(name, lambda client, key: client.head(key)))
 
-    def names(self, folder: str, after: str = "") -> list[str] | None:
-        return list(self.listing(folder, after)) or None
+    def has_folder(self, folder: str) -> bool:
+        return bool(self._call(folder, lambda client, key: next(client.list(key, chunk_size=1), None)))
+
+    def names(self, folder: str, after: str = "") -> list[str]:
+        return list(self.listing(folder, after))
 
     def listing(self, folder: str, after: str = "") -> dict[str, Stored]:
         """Objects at any depth. The console's markers of folders are left out."""
@@ -128,7 +131,7 @@ class Bucket:
             with suppress(FileNotFoundError):
                 client.delete(key)
 
-        in_parallel(lambda name: self._call(name, remove), names)
+        for_each(self._root, lambda name: self._call(name, remove), names)
 
     def _require_condition(self) -> None:
         """Some services accept If-None-Match and ignore it. They are found by creating one object twice."""

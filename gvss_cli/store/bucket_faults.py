@@ -22,6 +22,7 @@ _SERVICES = {
     "az": _Service("AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ENDPOINT"),
 }
 _NO_BUCKET = re.compile(r"NoSuchBucket|ContainerNotFound|InvalidBucketName|specified bucket does not exist")
+_TIMED_OUT = re.compile(r"timed ?out|kind: Timeout", re.IGNORECASE)
 _NO_KEYS = re.compile(r"/latest/api/token|computeMetadata|/metadata/identity|token request|[Cc]redential")
 
 
@@ -60,7 +61,7 @@ def fault_of(error: Exception, url: BucketUrl) -> Exception:
         return InputError("bucket_denied", f"No usable credentials for {url} were found. Set {service.keys}.")
     return InputError(
         UNREACHABLE,
-        f"Cannot reach {url} ({code or ('timed out' if 'timed out' in text.lower() else 'no connection')}). "
+        f"Cannot reach {url} ({code or ('timed out' if _TIMED_OUT.search(text) else 'no connection')}). "
         f"Check the network and {service.address}, and try again.",
     )
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+from gvss_cli.core.locations import Location
 from gvss_cli.store.data_files import DataFile
 from gvss_cli.store.rewriting import rewriting
-from gvss_cli.store.scans import files_sql
 from gvss_cli.store.schema import TABLES
 from gvss_cli.store.snapshot import read_snapshot
 
@@ -21,15 +20,12 @@ class Compaction:
     files: int
 
 
-def compact(store: Path) -> Compaction:
+def compact(store: Location) -> Compaction:
     snapshot = read_snapshot(store)
     while runs := [run for kind in TABLES for run in _runs(snapshot.files_of(kind)) if len(run) > 1]:
         replaced = [file.name for run in runs for file in run]
         with rewriting(snapshot) as rewriter:
-            rewriter.check([file for run in runs for file in run])
-            merged = [
-                rewriter.write(run[0].kind, f"FROM {files_sql(store, run[0].kind, run)}") for run in runs
-            ]
+            merged = [rewriter.write(run) for run in runs]
             change = {
                 "operation": "compact",
                 "replaced": replaced,

@@ -1,17 +1,16 @@
 """The Parquet files under data/: how one enters the store, and how it is checked."""
 
 import hashlib
-import os
-import shutil
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gvss_cli.store.log import DATA, damaged, random_name, sync, writing
-
-_BLOCK_BYTES = 1 << 20
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.locations import Location
+from gvss_cli.store.log import DATA, damaged, random_name
+from gvss_cli.store.storage import storage_at
 
 
 class Fingerprint(NamedTuple):
@@ -38,60 +37,74 @@ class DataFile(NamedTuple):
     rewritten: bool = False
 
 
-def path_of(store: Path, name: str) -> Path:
+def path_of(store: Location, name: str) -> Location:
     return store / DATA / name
 
 
-def admit(store: Path, draft: Path) -> Fingerprint:
+def admit(store: Location, draft: Path) -> Fingerprint:
     """Copy a finished file into data/, durably. No reader sees it until a commit names it."""
-    path = path_of(store, f"{random_name()}.parquet")
-    with writing(path):
-        try:
-            shutil.copyfile(draft, path)
-            sync(path)
-            sync(path.parent)
-        except OSError:
-            discard(store, [path.name])
-            raise
-        status = path.stat()
-        return Fingerprint(path.name, status.st_size, sha256_of(path), _crc32_of(path), status.st_mtime_ns)
+    name, sha256, crc32 = f"{random_name()}.parquet", hashlib.sha256(), 0
+    for block in storage_at(draft.parent).blocks(draft.name):
+        sha256.update(block)
+        crc32 = zlib.crc32(block, crc32)
+    try:
+        stored = storage_at(store).copy_in(f"{DATA}/{name}", draft)
+    except InputError:
+        # A failed upload leaves no part behind.
+        if isinstance(store, Path):
+            discard(store, [name])
+        raise
+    return Fingerprint(name, stored.size, sha256.hexdigest(), crc32, stored.mtime_ns)
 
 
-def discard(store: Path, names: Iterable[str]) -> None:
+def discard(store: Location, names: Iterable[str]) -> None:
     """Remove files that no commit names. One that stays is an orphan, which `purge` removes."""
-    for name in names:
-        with suppress(OSError):
-            path_of(store, name).unlink()
+    with suppress(OSError, InputError):
+        storage_at(store).delete(f"{DATA}/{name}" for name in names)
 
 
-def check_quickly(store: Path, files: Iterable[DataFile]) -> None:
-    """Refuse a missing or changed file. Only one that was touched since its commit has to be read."""
-    folder = f"{store / DATA}{os.sep}"
+def check_quickly(store: Location, files: Iterable[DataFile]) -> None:
+    """Refuse a missing or changed file. Only one that was touched since its commit has to be read.
+
+    A bucket's files are checked as they are fetched.
+    """
+    if not isinstance(store, Path):
+        return
+    storage = storage_at(store)
     for file in files:
         try:
-            status = os.stat(folder + file.name)  # noqa: PTH116 (three times as fast, over many files)
+            status = storage.stat(f"{DATA}/{file.name}")
         except FileNotFoundError:
             raise damaged(path_of(store, file.name), "is missing") from None
-        if status.st_size != file.size:
-            raise damaged(path_of(store, file.name), f"has {status.st_size:,} bytes, not {file.size:,}")
-        if status.st_mtime_ns != file.mtime_ns and _crc32_of(path_of(store, file.name)) != file.crc32:
-            raise damaged(path_of(store, file.name), "was altered")
+        _check_size(store, file, status.size)
+        if status.mtime_ns != file.mtime_ns:
+            crc32 = 0
+            for block in storage.blocks(f"{DATA}/{file.name}"):
+                crc32 = zlib.crc32(block, crc32)
+            if crc32 != file.crc32:
+                raise damaged(path_of(store, file.name), "was altered")
 
 
-def check_fully(store: Path, file: DataFile) -> None:
-    check_quickly(store, [file])
-    if sha256_of(path_of(store, file.name)) != file.sha256:
+def check_fully(store: Location, file: DataFile) -> None:
+    for _ in checked_blocks(store, file):
+        pass
+
+
+def checked_blocks(store: Location, file: DataFile) -> Iterable[bytes]:
+    """The file's bytes. After the last of them, an error if they are not those that were committed."""
+    sha256, size = hashlib.sha256(), 0
+    try:
+        for block in storage_at(store).blocks(f"{DATA}/{file.name}"):
+            sha256.update(block)
+            size += len(block)
+            yield block
+    except FileNotFoundError:
+        raise damaged(path_of(store, file.name), "is missing") from None
+    _check_size(store, file, size)
+    if sha256.hexdigest() != file.sha256:
         raise damaged(path_of(store, file.name), "was altered")
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _crc32_of(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+def _check_size(store: Location, file: DataFile, size: int) -> None:
+    if size != file.size:
+        raise damaged(path_of(store, file.name), f"has {size:,} bytes, not {file.size:,}")

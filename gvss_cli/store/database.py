@@ -4,7 +4,7 @@ import os
 import shutil
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +42,8 @@ class Database:
         self.connection: duckdb.DuckDBPyConnection = (
             host.connection.cursor() if host else _connect(threads, self.scratch)
         )
-        self.close = weakref.finalize(self, _release, self.connection, self.scratch)
+        self._on_close = ExitStack()
+        self.close = weakref.finalize(self, _release, self.connection, self.scratch, self._on_close)
         self.connection.execute(
             f"SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET threads = {threads}"
         )
@@ -53,18 +54,26 @@ class Database:
         )
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        self._prepare(sql)
         with self.explained():
             return self.connection.execute(sql).fetchall()
 
     def arrays(self, sql: str) -> "dict[str, np.ndarray]":
         """A column that has a NULL comes as a masked array."""
+        self._prepare(sql)
         with self.explained():
             columns: dict[str, Any] = self.connection.execute(sql).fetchnumpy()
             return columns
 
     def execute(self, sql: str) -> None:
+        self._prepare(sql)
         with self.explained():
             self.connection.execute(sql)
+
+    def relation(self, sql: str) -> duckdb.DuckDBPyRelation:
+        """A query that has not run yet. Read it inside `explained`."""
+        self._prepare(sql)
+        return self.connection.sql(sql)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -82,6 +91,9 @@ class Database:
             if isinstance(error, duckdb.IOException):
                 raise InputError("file_error", str(error)) from None
             raise
+
+    def _prepare(self, sql: str) -> None:
+        """Make ready what the query reads."""
 
     def _blame_files(self, error: Exception) -> None:
         """Raise an InputError if a damaged file is the cause of `error`."""
@@ -108,6 +120,7 @@ def _connect(threads: int, scratch: Path) -> duckdb.DuckDBPyConnection:
     )
 
 
-def _release(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+def _release(connection: duckdb.DuckDBPyConnection, scratch: Path, rest: ExitStack) -> None:
     connection.close()
+    rest.close()
     shutil.rmtree(scratch, ignore_errors=True)

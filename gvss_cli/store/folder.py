@@ -30,22 +30,25 @@ class Folder:
         status = os.stat(f"{self._root}/{name}")  # noqa: PTH116 (three times as fast, over many files)
         return Stored(status.st_size, status.st_mtime_ns)
 
-    def names(self, folder: str, after: str = "") -> list[str] | None:
+    def has_folder(self, folder: str) -> bool:
+        return (self._root / folder).is_dir()
+
+    def names(self, folder: str, after: str = "") -> list[str]:
         try:
             return [name for name in os.listdir(self._root / folder) if name > after]  # noqa: PTH208 (faster)
         except (FileNotFoundError, NotADirectoryError):
-            return None
+            return []
 
     def listing(self, folder: str) -> dict[str, Stored]:
         found = {}
-        for name in self.names(folder) or ():
+        for name in self.names(folder):
             with suppress(FileNotFoundError):
                 found[name] = self.stat(f"{folder}/{name}")
         return found
 
     def make_folder(self, folder: str) -> None:
         with writing(self._root):
-            if not (self._root / folder).is_dir():
+            if not self.has_folder(folder):
                 (self._root / folder).mkdir(parents=True, exist_ok=True)
                 _sync_folder(self._root)
 

@@ -1,14 +1,16 @@
 """Deletes the files that no current record is in. The log itself is never deleted."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.locations import Location
 from gvss_cli.core.times import now
-from gvss_cli.store import log
-from gvss_cli.store.data_files import path_of
+from gvss_cli.store import cache, log
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.storage import RANDOM_NAME_PATTERN, NoSpace, Stored, storage_at
 
 
 @dataclass(frozen=True)
@@ -20,57 +22,87 @@ class Purge:
     files_waiting: int
 
 
-def purge(store: Path, grace: timedelta, *, dry_run: bool = False) -> Purge:
-    snapshot, cutoff = read_snapshot(store), now() - grace
+def purge(store: Location, grace: timedelta, *, dry_run: bool = False) -> Purge:
+    snapshot, storage, cutoff = read_snapshot(store), storage_at(store), now() - grace
+    if not dry_run and isinstance(store, Path):
+        storage.delete(_old_drafts(store, cutoff))
+    freed: dict[str, Stored] = {}
     while True:
-        unused = unused_files(snapshot)
+        unused = unused_files(snapshot) | freed
         due = _due(snapshot, unused, cutoff)
-        size = sum(unused[name].size for name in due if name in unused)
         # The commit comes first: a writer whose file is on the list then sees that, and gives up.
-        if dry_run or not due or snapshot.try_commit({"operation": "purge", "purged": due}):
+        if dry_run or not due or _try_commit(snapshot, due, unused, freed):
             break
     if not dry_run:
-        for path in [*(path_of(store, name) for name in due), *_old_drafts(store, cutoff)]:
-            path.unlink(missing_ok=True)
+        storage.delete(f"{log.DATA}/{name}" for name in due)
+        if not isinstance(store, Path):
+            cache.forget(due)
+    size = sum(unused[name].size for name in due if name in unused)
     return Purge(snapshot.commit, len(due), size, len(unused.keys() - set(due)))
 
 
-@dataclass(frozen=True)
-class UnusedFile:
-    size: int
-    modified: float
-
-
-def unused_files(snapshot: Snapshot) -> dict[str, UnusedFile]:
+def unused_files(snapshot: Snapshot) -> dict[str, Stored]:
     """Only files that gvss could have named, in case the folder holds someone's own."""
-    found = {}
-    for path in (snapshot.path / log.DATA).glob(f"{log.RANDOM_NAME_PATTERN}.parquet"):
-        if path.name not in snapshot.files:
-            with suppress(FileNotFoundError):
-                found[path.name] = UnusedFile(path.stat().st_size, path.stat().st_mtime)
-    return found
+    return {
+        name: file
+        for name, file in storage_at(snapshot.path).listing(log.DATA).items()
+        if name not in snapshot.files and fnmatchcase(name, f"{RANDOM_NAME_PATTERN}.parquet")
+    }
 
 
-def _due(snapshot: Snapshot, unused: dict[str, UnusedFile], cutoff: datetime) -> list[str]:
+def _try_commit(
+    snapshot: Snapshot, due: list[str], unused: dict[str, Stored], freed: dict[str, Stored]
+) -> bool:
+    """On a full disk, files go one by one until the commit fits. Those that the log has retired go first."""
+    withdrawn = {retired.file.name for retired in snapshot.withdrawn}
+    spare = sorted(
+        (unused.keys() & due) - freed.keys(),
+        key=lambda name: (name in snapshot.replaced, name in withdrawn, unused[name].size),
+    )
+    while True:
+        try:
+            return snapshot.try_commit({"operation": "purge", "purged": due})
+        except NoSpace as error:
+            if not spare:
+                raise InputError(
+                    error.code, f"{error.message} Free a little space, and purge again."
+                ) from None
+        name = spare.pop()
+        # Another writer may have committed it since it was found to be an orphan.
+        if log.last_commit(snapshot.path) > snapshot.commit:
+            snapshot.catch_up()
+            return False
+        storage_at(snapshot.path).delete([f"{log.DATA}/{name}"])
+        freed[name] = unused[name]
+
+
+def _due(snapshot: Snapshot, unused: dict[str, Stored], cutoff: datetime) -> list[str]:
     """Retracted rows go at once, and so do the older copies of them. The rest waits out the grace period."""
     last_retraction = max((retired.commit for retired in snapshot.withdrawn), default=0)
-    old_commits = {
-        commit
-        for commit in set(snapshot.replaced.values())
-        if commit <= last_retraction
-        or datetime.fromisoformat(log.read_entry(snapshot.path, commit)["time"]) <= cutoff
+    later = {commit for commit in snapshot.replaced.values() if commit > last_retraction}
+    young = {
+        entry["commit"]
+        for entry in log.read_entries(snapshot.path, later)
+        if datetime.fromisoformat(entry["time"]) > cutoff
     }
     due = {retired.file.name for retired in snapshot.withdrawn}
-    due |= {name for name, commit in snapshot.replaced.items() if commit in old_commits}
+    due |= {name for name, commit in snapshot.replaced.items() if commit not in young}
     due |= unused.keys() & snapshot.last_purged
     orphans = unused.keys() - snapshot.replaced.keys()
-    return sorted(due | {name for name in orphans if unused[name].modified <= cutoff.timestamp()})
+    return sorted(due | {name for name in orphans if _is_older(unused[name], cutoff)})
 
 
-def _old_drafts(store: Path, cutoff: datetime) -> list[Path]:
-    """Entries that a killed writer never linked."""
-    old = []
-    for path in (store / log.LOG).glob(f".{log.RANDOM_NAME_PATTERN}.tmp"):
-        with suppress(FileNotFoundError):
-            old += [path] if path.stat().st_mtime <= cutoff.timestamp() else []
-    return old
+def _old_drafts(store: Path, cutoff: datetime) -> list[str]:
+    """Entries and models that a killed writer never linked."""
+    return [
+        f"{folder}/{name}"
+        for folder in (log.LOG, log.MODELS)
+        for name, file in storage_at(store).listing(folder).items()
+        if fnmatchcase(name, f".{RANDOM_NAME_PATTERN}.tmp")
+        and _is_older(file, cutoff)
+        and (store / folder / name).is_file()
+    ]
+
+
+def _is_older(file: Stored, cutoff: datetime) -> bool:
+    return file.mtime_ns <= cutoff.timestamp() * 1e9

@@ -1,20 +1,22 @@
 """The store's records, open for queries."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 import duckdb
 
 from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.locations import Location
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.store import fields
+from gvss_cli.store.cache import COPY_NAME, Lease
 from gvss_cli.store.cell_views import RuledCells
-from gvss_cli.store.data_files import check_fully, check_quickly
+from gvss_cli.store.data_files import DataFile, check_fully, check_quickly
 from gvss_cli.store.database import Database
-from gvss_cli.store.schema import OUTCOME, ROUTING, TABLES, TRAFFIC
+from gvss_cli.store.schema import INJECTION, OUTCOME, QUARANTINE, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
 from gvss_cli.store.stray_times import believable_sql
@@ -24,15 +26,33 @@ Result = TypeVar("Result")
 
 
 class StoreDatabase(Database):
-    """A database that reads a snapshot's files, and names the one that is damaged."""
+    """A database that reads a snapshot's files, and names the one that is damaged.
+
+    A bucket's files are fetched when a query first names them, and all of them before it runs.
+    """
 
     def __init__(self, snapshot: Snapshot, host: Database | None = None) -> None:
         check_quickly(snapshot.path, snapshot.files.values())
         super().__init__(host=host)
         self.snapshot = snapshot
+        self._lease = None if isinstance(snapshot.path, Path) else Lease(snapshot.path)
+        if self._lease:
+            self._on_close.callback(self._lease.release)
+
+    def _prepare(self, sql: str) -> None:
+        if self._lease:
+            named = (self._file_named(f"{stem}.parquet") for stem in COPY_NAME.findall(sql))
+            self._lease.fetch(filter(None, named))
+
+    def _file_named(self, name: str) -> DataFile | None:
+        return self.snapshot.files.get(name)
 
     def _blame_files(self, error: Exception) -> None:
-        if not isinstance(error, duckdb.ParserException | duckdb.CatalogException):
+        if isinstance(error, duckdb.ParserException | duckdb.CatalogException):
+            return
+        if self._lease:
+            self._lease.check()
+        else:
             for file in self.snapshot.files.values():
                 check_fully(self.snapshot.path, file)
 
@@ -49,9 +69,10 @@ class Records(StoreDatabase):
         self.commit: int | None = snapshot.commit
         self.ruled: RuledCells | None = None
         self._remembered: dict[Hashable, Any] = {}
-        views = {stored_view(kind): believable_sql(self, snapshot, kind) for kind in TABLES}
-        views |= {kind: view_sql(snapshot, kind) for kind in TABLES}
-        self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
+        # A view reads its files as it is made. So from a bucket, a table waits for the first query that names it.
+        self._unopened = [(ROUTING, OUTCOME), (INJECTION,), (QUARANTINE,)]
+        if not self._lease:
+            self._open(TABLES)
 
     def cut_by(self, rules: CellRules) -> Self:
         """From now on, a routing record's cell and encoder version come from these rules, if there are any."""
@@ -116,9 +137,26 @@ class Records(StoreDatabase):
         """The rows of a query that one command may ask many times."""
         return self.once(query, lambda: self.rows(query))
 
+    def _prepare(self, sql: str) -> None:
+        if named := [
+            kind for kinds in self._unopened if any(name in sql for name in kinds) for kind in kinds
+        ]:
+            self._open(named)
+        super()._prepare(sql)
+
+    def _open(self, kinds: Sequence[str]) -> None:
+        waiting, self._unopened = self._unopened, []
+        try:
+            views = {stored_view(kind): believable_sql(self, self.snapshot, kind) for kind in kinds}
+            views |= {kind: view_sql(self.snapshot, kind) for kind in kinds}
+            self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
+            waiting = [group for group in waiting if group[0] not in kinds]
+        finally:
+            self._unopened = waiting
+
     def _is_ruled(self, column: str) -> bool:
         return bool(self.ruled) and column in ("task_cell", "encoder_version")
 
 
-def open_records(path: Path, as_of: int | None = None) -> Records:
+def open_records(path: Location, as_of: int | None = None) -> Records:
     return Records(read_snapshot(path, as_of))

@@ -8,6 +8,7 @@ from pathlib import Path
 from duckdb.sqltypes import DuckDBPyType
 
 from gvss_cli.core.errors import UsageError
+from gvss_cli.core.locations import Location
 from gvss_cli.core.text import FORMULA_STARTS
 from gvss_cli.store.sql_text import one_of
 
@@ -22,11 +23,11 @@ class FileFormat:
     heading: Callable[[str], str] = str
 
 
-def format_for(out: Path, store: Path) -> FileFormat:
+def format_for(out: Path, store: Location) -> FileFormat:
     """Refuses a path that a result must not be written to."""
     if out.suffix.lower() not in _FORMATS:
         raise UsageError("bad_option", f"--out: '{out}' must end in .parquet or .csv.")
-    if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(store)):
+    if isinstance(store, Path) and Path(os.path.realpath(out)).is_relative_to(os.path.realpath(store)):
         raise UsageError("bad_option", f"--out: '{out}' is inside the store. Name a file outside it.")
     if os.path.exists(out) and not os.path.isfile(out):  # noqa: PTH110, PTH113  (these never raise)
         raise UsageError("bad_option", f"--out: '{out}' is a folder, a pipe or a device. Name a file.")

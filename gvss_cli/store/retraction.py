@@ -1,14 +1,14 @@
 """Undoes ingests. A row stays as long as some ingest that brought it stands."""
 
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from gvss_cli.core.errors import UsageError
+from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Json
-from gvss_cli.store import log, spans
+from gvss_cli.store import spans
 from gvss_cli.store.contents import survey
 from gvss_cli.store.data_files import DataFile
+from gvss_cli.store.ingests import Ingests
 from gvss_cli.store.rewriting import Rewriter, rewriting
 from gvss_cli.store.scans import files_sql
 from gvss_cli.store.schema import TABLES
@@ -28,46 +28,10 @@ class Retraction:
     kept_by: list[int] = field(default_factory=list)
 
 
-class _Ingests:
-    """Which rows each ingest brought, whether as new rows or as duplicates."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        entries = (log.read_entry(snapshot.path, commit) for commit in range(1, snapshot.commit + 1))
-        self.entries = {entry["commit"]: entry for entry in entries if entry["operation"] == "ingest"}
-        self._sources = {source["id"]: source for e in self.entries.values() for source in e["sources"]}
-        self._live = {source.id for source in snapshot.sources}
-
-    def sources_of(self, commits: Iterable[int]) -> set[str]:
-        """With the earlier sources that they grew from."""
-        found: set[str] = set()
-        for commit in commits:
-            for name in self._named_by(commit):
-                while name and name not in found:
-                    found.add(name)
-                    name = self._sources[name]["extends"]
-        return found & self._live
-
-    def rows_of(self, sources: Iterable[str], kind: str) -> list[Span]:
-        return spans.merged(span for name in sources for span in self._sources[name]["rows"].get(kind, ()))
-
-    def holding(self, commits: Collection[int], rows: dict[str, list[Span]]) -> list[int]:
-        """Those of `commits` that brought any of these rows."""
-        holders: set[str] = set()
-        for name, source in self._sources.items():
-            own = (spans.within(rows[kind], *span) for kind, runs in source["rows"].items() for span in runs)
-            if source["extends"] in holders or any(own):
-                holders.add(name)
-        return [commit for commit in sorted(commits) if not holders.isdisjoint(self._named_by(commit))]
-
-    def _named_by(self, commit: int) -> list[str]:
-        entry = self.entries[commit]
-        return [*(source["id"] for source in entry["sources"]), *entry["repeated"]]
-
-
-def retract(store: Path, wanted: list[range]) -> Retraction:
+def retract(store: Location, wanted: list[range]) -> Retraction:
     snapshot = read_snapshot(store)
     while True:
-        ingests = _Ingests(snapshot)
+        ingests = Ingests(snapshot)
         named = _ingests_named(wanted, ingests, snapshot.commit)
         commits, already = sorted(named - snapshot.retracted), sorted(named & snapshot.retracted)
         if not commits:
@@ -86,11 +50,11 @@ def retract(store: Path, wanted: list[range]) -> Retraction:
 def retract_source(snapshot: Snapshot, source: Source) -> None:
     """Take out one source's own rows, and leave the rest of its commit."""
     while source in snapshot.sources:
-        _try_removal(snapshot, _Ingests(snapshot), [], {source.id})
+        _try_removal(snapshot, Ingests(snapshot), [], {source.id})
 
 
 def _try_removal(
-    snapshot: Snapshot, ingests: _Ingests, commits: list[int], going: set[str]
+    snapshot: Snapshot, ingests: Ingests, commits: list[int], going: set[str]
 ) -> dict[str, int] | None:
     """Commit the removal of the rows that only these sources brought, and count them by kind."""
     staying = {source.id for source in snapshot.sources} - going
@@ -99,11 +63,12 @@ def _try_removal(
     }
     change = {"operation": "retract", "commits": commits, "forgotten": sorted(going)}
     with rewriting(snapshot) as rewriter:
-        is_committed = snapshot.try_commit(change | _removal(rewriter, removed))
+        files = removal(rewriter, {kind: rows for kind, rows in removed.items() if rows})
+        is_committed = snapshot.try_commit(change | files)
     return {kind: spans.size(rows) for kind, rows in removed.items()} if is_committed else None
 
 
-def _ingests_named(wanted: list[range], ingests: _Ingests, last: int) -> set[int]:
+def _ingests_named(wanted: list[range], ingests: Ingests, last: int) -> set[int]:
     named: set[int] = set()
     for numbers in wanted:
         if numbers[0] < 1 or numbers[-1] > last:
@@ -119,14 +84,14 @@ def _ingests_named(wanted: list[range], ingests: _Ingests, last: int) -> set[int
     return named
 
 
-def _removal(rewriter: Rewriter, removed: dict[str, list[Span]]) -> Json:
-    """The files to swap. One that loses only some rows is split in two."""
+def removal(rewriter: Rewriter, removed: dict[str, list[Span]]) -> Json:
+    """The files to swap, and what each of these tables then holds. A file that loses only some rows is split in two."""
     snapshot = rewriter.snapshot
     change: Json = {"replaced": [], "added": [], "withdrawn": [], "contents": {}}
-    for kind in (kind for kind in TABLES if removed[kind]):
+    for kind in removed:
         files, left = snapshot.files_of(kind), []
         stops = [*(file.first_seq for file in files[1:]), snapshot.next_seq[kind]]
-        for file, stop in zip(files, stops, strict=True):
+        for file, stop in zip(files, stops[: len(files)], strict=True):
             lost = spans.within(removed[kind], file.first_seq, stop)
             if not lost:
                 left.append(file)
@@ -143,13 +108,11 @@ def _removal(rewriter: Rewriter, removed: dict[str, list[Span]]) -> Json:
 
 
 def _split(rewriter: Rewriter, file: DataFile, lost: list[Span]) -> tuple[DataFile, DataFile]:
-    rewriter.check([file])
-    starts, stops = (f"unnest('{list(ends)}'::BIGINT[])" for ends in zip(*lost, strict=True))
-    rows = (
-        f"SELECT stored.* FROM {files_sql(rewriter.snapshot.path, file.kind, [file])} stored "
-        f"ASOF LEFT JOIN (SELECT {starts} AS start, {stops} AS stop) ON _seq >= start"
-    )
+    import numpy as np
+
+    # A row is in a span if an odd number of the spans' ends come at or before it.
+    ends = np.ravel(lost)
     return (
-        rewriter.write(file.kind, f"{rows} WHERE stop IS NULL OR _seq >= stop"),
-        rewriter.write(file.kind, f"{rows} WHERE _seq < stop"),
+        rewriter.write([file], lambda seq: np.searchsorted(ends, seq, "right") % 2 == 0),
+        rewriter.write([file], lambda seq: np.searchsorted(ends, seq, "right") % 2 == 1),
     )

@@ -1,39 +1,77 @@
 """Copies stored rows into new files, for compaction and retraction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from gvss_cli.core.errors import GvssError
 from gvss_cli.store import data_files, log
 from gvss_cli.store.data_files import DataFile
 from gvss_cli.store.records import StoreDatabase
-from gvss_cli.store.scans import parquet_sql
+from gvss_cli.store.scans import files_sql, parquet_sql
 from gvss_cli.store.snapshot import Snapshot
-from gvss_cli.store.sql_text import literal
+from gvss_cli.store.storage import UncertainWrite
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+_BATCH_ROWS = 2048
+_ROW_GROUP_ROWS, _ROW_GROUP_BYTES = 122_880, 48 << 20
+_COUNTERS = ("time", "_line", "_seq")
+_UNIQUE = (*_COUNTERS, "id", "routing_id", "_draw")
 
 
 class Rewriter(StoreDatabase):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot)
-        self.written: list[str] = []
+        self.written: dict[str, DataFile] = {}
 
-    def write(self, kind: str, query: str) -> DataFile:
-        """A new file of these rows, which keep their `_commit` and `_seq`."""
-        draft = self.scratch / f"{log.random_name()}.parquet"
-        self.execute(f"COPY ({query} ORDER BY _seq) TO {literal(str(draft))} (FORMAT parquet)")
+    def write(
+        self, files: Sequence[DataFile], keeps: "Callable[[np.ndarray], np.ndarray] | None" = None
+    ) -> DataFile:
+        """One new file of these files' rows, or of those whose `_seq` it `keeps`.
+
+        The files are in order already. So the rows are streamed and not sorted, and memory does not grow with them.
+        """
+        import pyarrow.parquet as pq
+
+        kind, draft = files[0].kind, self.scratch / f"{log.random_name()}.parquet"
+        self.check(files)
+        # More threads would each hold a row group, waiting for its turn.
+        self.execute("SET threads = 1")
+        with self.explained():
+            batches = self.relation(f"FROM {files_sql(self.snapshot.path, kind, files)}").to_arrow_reader(
+                _BATCH_ROWS
+            )
+            kept = (batch.filter(keeps(batch["_seq"].to_numpy())) for batch in batches) if keeps else batches
+            with (
+                log.writing(draft),
+                pq.ParquetWriter(draft, batches.schema, **_encodings(batches.schema)) as writer,
+            ):
+                for group in _row_groups(kept):
+                    writer.write_table(group)
         extent = self.rows(
             f"SELECT count(*), min(_seq), min(_commit), max(_commit) FROM {parquet_sql([draft])}"
         )
         rows, first_seq, first_commit, last_commit = extent[0]
         fingerprint = data_files.admit(self.snapshot.path, draft)
-        self.written.append(fingerprint.name)
         draft.unlink()
-        return DataFile(*fingerprint, kind, rows, first_seq, first_commit, last_commit, rewritten=True)
+        file = DataFile(*fingerprint, kind, rows, first_seq, first_commit, last_commit, rewritten=True)
+        self.written[file.name] = file
+        return file
 
-    def check(self, files: list[DataFile]) -> None:
+    def check(self, files: Sequence[DataFile]) -> None:
         """A copy gets a fresh hash, which would hide any damage in its original."""
-        for file in files:
-            data_files.check_fully(self.snapshot.path, file)
+        if self._lease:
+            self._lease.fetch(files)
+            self._lease.check(files)
+        else:
+            for file in files:
+                data_files.check_fully(self.snapshot.path, file)
+
+    def _file_named(self, name: str) -> DataFile | None:
+        return self.written.get(name) or super()._file_named(name)
 
 
 @contextmanager
@@ -42,6 +80,8 @@ def rewriting(snapshot: Snapshot) -> Iterator[Rewriter]:
     rewriter = Rewriter(snapshot)
     try:
         yield rewriter
+    except UncertainWrite:
+        raise
     except GvssError:
         _discard_unused(rewriter)
         raise
@@ -51,5 +91,30 @@ def rewriting(snapshot: Snapshot) -> Iterator[Rewriter]:
 def _discard_unused(rewriter: Rewriter) -> None:
     snapshot = rewriter.snapshot
     used = snapshot.files.keys() | {retired.file.name for retired in snapshot.withdrawn}
-    data_files.discard(snapshot.path, set(rewriter.written) - used)
+    data_files.discard(snapshot.path, rewriter.written.keys() - used)
     rewriter.close()
+
+
+def _row_groups(batches: "Iterable[pa.RecordBatch]") -> "Iterator[pa.Table]":
+    import pyarrow as pa
+
+    waiting, rows, size = [], 0, 0
+    for batch in batches:
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(waiting)
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(waiting)
+
+
+def _encodings(schema: "pa.Schema") -> dict[str, object]:
+    repeating = [name for name in schema.names if name not in _UNIQUE]
+    return {
+        "use_dictionary": [
+            name + leaf for name in repeating for leaf in ("", ".key_value.key", ".key_value.value")
+        ],
+        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in _COUNTERS if name in schema.names},
+        "store_schema": False,
+    }

@@ -4,7 +4,9 @@ import glob
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gvss_cli.store.data_files import DataFile, path_of
+from gvss_cli.core.locations import Location
+from gvss_cli.store.data_files import DataFile
+from gvss_cli.store.log import DATA
 from gvss_cli.store.schema import stored_columns
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.sql_text import literal
@@ -21,7 +23,16 @@ def parquet_sql(paths: Iterable[Path]) -> str:
     return f"read_parquet([{names}], hive_partitioning = false)"
 
 
-def files_sql(store: Path, kind: str, files: Sequence[DataFile]) -> str:
+def readable_path(store: Location, file: DataFile) -> Path:
+    """For a bucket this is in the cache. A `StoreDatabase` fetches the file when a query first names it."""
+    if isinstance(store, Path):
+        return store / DATA / file.name
+    from gvss_cli.store.cache import copy_path
+
+    return copy_path(file)
+
+
+def files_sql(store: Location, kind: str, files: Sequence[DataFile]) -> str:
     """The stored columns of these files, with `_commit` and `_seq` filled in."""
     if not files:
         nothing = ", ".join(f"NULL::{type_} AS {name}" for name, type_ in stored_columns(kind).items())
@@ -30,7 +41,7 @@ def files_sql(store: Path, kind: str, files: Sequence[DataFile]) -> str:
     seq = f"{_by_file([file.first_seq for file in files])} + file_row_number"
     if any(file.rewritten for file in files):
         commit, seq = f"coalesce(_commit, {commit})", f"coalesce(_seq, {seq})"
-    scan = parquet_sql(path_of(store, file.name) for file in files)
+    scan = parquet_sql(readable_path(store, file) for file in files)
     return f"(SELECT * REPLACE ({commit} AS _commit, {seq} AS _seq) FROM {scan})"
 
 

@@ -1,21 +1,26 @@
 """The store at one commit, found by replaying the log. It needs the standard library only."""
 
-import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gvss_cli.core.errors import InputError, UsageError
-from gvss_cli.core.files import write_atomically
+from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Json
 from gvss_cli.store import log
+from gvss_cli.store.checkpoints import bad_checkpoint, read_checkpoint, write_checkpoint
 from gvss_cli.store.contents import Contents
 from gvss_cli.store.data_files import DataFile, path_of
 from gvss_cli.store.schema import TABLES
+from gvss_cli.store.storage import for_each, storage_at
 
 CHECKPOINT_EVERY = 100
+# In a bucket, each entry after the checkpoint costs a request.
+CHECKPOINT_EVERY_IN_A_BUCKET = 5
+RECENT_COMMITS = 10
+# The operation of the marker that a repair puts in place of a lost entry.
+GAP = "lost"
 # An entry with more files and ranges than this is slow to read, so a checkpoint follows it.
 _LARGE_ENTRY = 1000
 
@@ -26,7 +31,7 @@ class ModelEntry:
     kind: str
     name: str
     commit: int
-    path: Path
+    path: Location
 
 
 class Source(NamedTuple):
@@ -56,7 +61,7 @@ class Retired(NamedTuple):
 
 @dataclass
 class Snapshot:
-    path: Path
+    path: Location
     commit: int = 0
     retracted: frozenset[int] = frozenset()
     models: list[ModelEntry] = field(default_factory=list)
@@ -71,38 +76,57 @@ class Snapshot:
     # The commits, from the first up to but not including the second, whose rows are no longer all there.
     lost: list[tuple[int, int]] = field(default_factory=list)
     last_purged: list[str] = field(default_factory=list)
+    # The last entry's hash, which the next one names.
+    sha256: str = ""
+    # The commits whose entries are lost, until a repair has dealt with them.
+    gaps: list[int] = field(default_factory=list)
+    # By URL, each ingested bucket object's version, the mapping that it was read with, and its source's id.
+    objects: dict[str, list[str]] = field(default_factory=dict)
+    recent: list[Json] = field(default_factory=list, compare=False)
+    checkpointed: int = field(default=0, compare=False)
 
     def files_of(self, kind: str) -> list[DataFile]:
         return sorted((file for file in self.files.values() if file.kind == kind), key=lambda f: f.first_seq)
 
     def catch_up(self, until: int | None = None) -> None:
-        last = log.last_commit(self.path) if until is None else until
-        for commit in range(self.commit + 1, last + 1):
-            self._apply(log.read_entry(self.path, commit))
+        last = log.last_commit(self.path, self.commit) if until is None else until
+        for entry in log.read_entries(self.path, range(self.commit + 1, last + 1)):
+            self.apply(entry)
 
     def try_commit(self, change: Json) -> bool:
         """Commit `change` next. If another writer was first, only catch up, for the caller to look again."""
-        for file in change.get("added", []) + change.get("withdrawn", []):
-            if file["name"] in self.last_purged or not path_of(self.path, file["name"]).exists():
-                raise InputError(
-                    "purged_meanwhile",
-                    f"{path_of(self.path, file['name'])} was purged before it could be committed. Run the "
-                    "command again, and give 'gvss purge' a longer --grace.",
-                )
-        entry = log.append(self.path, self.commit + 1, change)
+        list(
+            for_each(self.path, self._require_unpurged, change.get("added", []) + change.get("withdrawn", []))
+        )
+        entry = log.append(
+            self.path, self.commit + 1, change | ({"previous": self.sha256} if self.sha256 else {})
+        )
         if entry is None:
             self.catch_up()
             return False
-        self._apply(entry)
-        if self.commit % CHECKPOINT_EVERY == 0 or _is_large(entry):
+        self.apply(entry)
+        every = CHECKPOINT_EVERY if isinstance(self.path, Path) else CHECKPOINT_EVERY_IN_A_BUCKET
+        if self.commit - self.checkpointed >= every or _is_large(entry):
             with suppress(InputError):  # The commit stands, and the next checkpoint will cover it.
                 _write_checkpoint(self)
+                self.checkpointed = self.commit
         return True
 
-    def _apply(self, entry: Json) -> None:
-        self.commit = entry["commit"]
+    def is_followed_by(self, entry: Json) -> bool:
+        """Release 0.1 names no predecessor, and a lost one cannot be checked."""
+        return not self.sha256 or entry.get("previous", self.sha256) == self.sha256
+
+    def apply(self, entry: Json) -> None:
+        if not self.is_followed_by(entry):
+            raise log.damaged(
+                log.entry_path(self.path, entry["commit"]),
+                f"does not follow commit {self.commit}, so one copy of the store was restored over another",
+                "Restore one copy into an empty folder, or run 'gvss repair' to set aside the commits from there on.",
+            )
+        self.commit, self.sha256 = entry["commit"], entry["sha256"]
+        self.recent = [*self.recent[1 - RECENT_COMMITS :], summary_of(entry)]
         for name in entry.get("replaced", ()):
-            del self.files[name]
+            self.files.pop(name, None)
             self.replaced[name] = self.commit
         for described in entry.get("added", ()):
             self.files[described["name"]] = _data_file(described)
@@ -116,11 +140,28 @@ class Snapshot:
             case "model":
                 model = entry["model"]
                 self.models.append(_model(self.path, model["id"], model["kind"], model["name"], self.commit))
+            case operation if operation == GAP:
+                self.gaps, self.sha256 = [*self.gaps, self.commit], ""
+        if "repair" in entry:
+            self._apply_repair(entry["repair"])
+
+    def _require_unpurged(self, file: Json) -> None:
+        with suppress(FileNotFoundError):
+            if file["name"] not in self.last_purged:
+                storage_at(self.path).stat(f"{log.DATA}/{file['name']}")
+                return
+        raise InputError(
+            "purged_meanwhile",
+            f"{path_of(self.path, file['name'])} was purged before it could be committed. Run the "
+            "command again, and give 'gvss purge' a longer --grace.",
+        )
 
     def _apply_ingest(self, entry: Json) -> None:
+        self.objects |= entry.get("objects", {})
         for kind, added in entry["contents"].items():
             self.contents[kind].add(added)
-            self.next_seq[kind] += added["rows"]
+        for file in entry["added"]:
+            self.next_seq[file["kind"]] = file["first_seq"] + file["rows"]
         for source in entry["sources"]:
             known = source | {"commit": self.commit}
             self.sources.append(Source(*(known[name] for name in Source._fields)))
@@ -134,6 +175,22 @@ class Snapshot:
             self.files.pop(described["name"], None)
             self.withdrawn.append(Retired(_data_file(described), self.commit))
 
+    def _apply_repair(self, repair: Json) -> None:
+        if not set(repair["gaps"]) <= set(self.gaps):
+            raise log.damaged(
+                log.entry_path(self.path, self.commit),
+                "repaired the loss of entries that have since been put back",
+                "Restore the whole store from one backup, or delete those entries and run 'gvss repair'.",
+            )
+        files, models, incomplete = (set(repair[key]) for key in ("files", "models", "incomplete"))
+        self.gaps = [gap for gap in self.gaps if gap not in repair["gaps"]]
+        self.next_seq = dict(repair["next_seq"])
+        self.withdrawn = [retired for retired in self.withdrawn if retired.file.name not in files]
+        self.models = [model for model in self.models if model.id not in models]
+        self.lost += [(first, until) for first, until in repair["unreadable"]]
+        # No mapping matches these any more, so their files are read again from the start.
+        self.sources = [s._replace(mapping="") if s.id in incomplete else s for s in self.sources]
+
     def _apply_purge(self, entry: Json) -> None:
         self.last_purged = entry["purged"]
         purged = set(self.last_purged)
@@ -142,9 +199,10 @@ class Snapshot:
         self.withdrawn = [retired for retired in self.withdrawn if retired.file.name not in purged]
 
 
-def read_snapshot(path: Path, as_of: int | None = None) -> Snapshot:
-    latest = _read_checkpoint(path) or Snapshot(path)
+def read_snapshot(path: Location, as_of: int | None = None) -> Snapshot:
+    latest = from_checkpoint(path) or Snapshot(path)
     latest.catch_up()
+    require_repaired(latest)
     if as_of is None or as_of == latest.commit:
         return latest
     if not 0 <= as_of <= latest.commit:
@@ -154,15 +212,31 @@ def read_snapshot(path: Path, as_of: int | None = None) -> Snapshot:
     return _earlier(latest, as_of)
 
 
-def replay(path: Path, until: int) -> Snapshot:
+def replay(path: Location, until: int) -> Snapshot:
     """The snapshot from the entries alone, with no checkpoint."""
     snapshot = Snapshot(path)
     snapshot.catch_up(until)
     return snapshot
 
 
-def checkpoint_path(store: Path) -> Path:
-    return store / log.LOG / "checkpoint.jsonl"
+def require_repaired(snapshot: Snapshot) -> None:
+    if snapshot.gaps:
+        path = log.entry_path(snapshot.path, snapshot.gaps[0])
+        raise log.damaged(path, "was lost, and its repair did not finish", "Run 'gvss repair' again.")
+
+
+def summary_of(entry: Json) -> Json:
+    """What `status` shows of a commit."""
+    changed = entry["added"] if entry["operation"] == "ingest" else entry.get("withdrawn", [])
+    return {
+        "commit": entry["commit"],
+        "time": entry["time"],
+        "operation": "repair" if "repair" in entry else entry["operation"],
+        "rows": sum(file["rows"] for file in changed),
+        "files": list(dict.fromkeys(source["path"] or "stdin" for source in entry.get("sources", ()))),
+        "retracts": entry.get("commits", []),
+        "model": entry.get("model", {}).get("id"),
+    }
 
 
 def _earlier(latest: Snapshot, commit: int) -> Snapshot:
@@ -171,7 +245,7 @@ def _earlier(latest: Snapshot, commit: int) -> Snapshot:
         if first <= commit < retraction:
             raise InputError(
                 "purged",
-                f"Commit {commit} held records that were retracted in commit {retraction} and then purged. "
+                f"Commit {commit} held records that commit {retraction} removed, and that were purged or lost. "
                 f"Use --as-of {retraction} or later.",
             )
     snapshot = replay(latest.path, commit)
@@ -185,7 +259,7 @@ def _data_file(described: Json) -> DataFile:
     return DataFile._make(described[name] for name in DataFile._fields)
 
 
-def _model(store: Path, model_id: str, kind: str, name: str, commit: int) -> ModelEntry:
+def _model(store: Location, model_id: str, kind: str, name: str, commit: int) -> ModelEntry:
     return ModelEntry(model_id, kind, name, commit, store / log.MODELS / f"{model_id}.json")
 
 
@@ -195,7 +269,8 @@ def _is_large(entry: Json) -> bool:
 
 
 def _write_checkpoint(snapshot: Snapshot) -> None:
-    state = json.dumps(
+    write_checkpoint(
+        snapshot.path,
         {
             "commit": snapshot.commit,
             "retracted": sorted(snapshot.retracted),
@@ -208,28 +283,20 @@ def _write_checkpoint(snapshot: Snapshot) -> None:
             "withdrawn": snapshot.withdrawn,
             "lost": snapshot.lost,
             "last_purged": snapshot.last_purged,
+            "sha256": snapshot.sha256,
+            "objects": snapshot.objects,
+            "recent": snapshot.recent,
         },
-        separators=(",", ":"),
     )
-    header = {"format_version": log.FORMAT_VERSION, "sha256": hashlib.sha256(state.encode()).hexdigest()}
-    write_atomically(checkpoint_path(snapshot.path), f"{json.dumps(header)}\n{state}\n")
 
 
-def _read_checkpoint(store: Path) -> Snapshot | None:
-    path = checkpoint_path(store)
-    if not path.exists():
+def from_checkpoint(store: Location) -> Snapshot | None:
+    if (state := read_checkpoint(store)) is None:
         return None
-    try:
-        first_line, body = path.read_bytes().splitlines()
-        header = json.loads(first_line)
-        log.require_known_format(header["format_version"], path)
-        is_intact = header["sha256"] == hashlib.sha256(body).hexdigest()
-    except (ValueError, KeyError, TypeError):
-        is_intact = False
-    if not is_intact:
-        raise log.damaged(path, "was altered or cut short", "Delete it: it only repeats the log.")
-    state = json.loads(body)
-    log.read_entry(store, state["commit"])  # A checkpoint must not stand in for a log that was lost.
+    # A checkpoint must not stand in for a log that was lost, or for another store's.
+    sha256 = log.read_entry(store, state["commit"])["sha256"]
+    if state.get("sha256", sha256) != sha256:
+        raise bad_checkpoint(store, "comes from another copy of the store")
     return Snapshot(
         store,
         state["commit"],
@@ -243,4 +310,8 @@ def _read_checkpoint(store: Path) -> Snapshot | None:
         [Retired(DataFile(*file), commit) for file, commit in state["withdrawn"]],
         [(first, retraction) for first, retraction in state["lost"]],
         state["last_purged"],
+        sha256,
+        objects=state.get("objects", {}),
+        recent=state.get("recent", []),
+        checkpointed=state["commit"],
     )

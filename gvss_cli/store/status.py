@@ -1,17 +1,16 @@
 """What a store holds. The log answers; records are scanned only for a filter, or to match outcomes."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.locations import Location
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
-from gvss_cli.core.results import Json
 from gvss_cli.store import log
 from gvss_cli.store.contents import Contents, survey
 from gvss_cli.store.data_files import check_quickly
 from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, QUARANTINE, RECORD_KINDS, ROUTING
-from gvss_cli.store.snapshot import Snapshot, read_snapshot
+from gvss_cli.store.snapshot import Snapshot, read_snapshot, summary_of
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,12 @@ class Status:
 
 
 def read_status(
-    store: Path, as_of: int | None, filters: Filters, commits: int, cells: CellRules
+    store: Location, as_of: int | None, filters: Filters, commits: int, cells: CellRules
 ) -> tuple[int, Status]:
     """The commit that was read, and the status with the last `commits` commits."""
     snapshot = read_snapshot(store, as_of)
     contents, unmatched = _contents(snapshot, filters, cells)
     providers = {Versioned.parse(name): rows for name, rows in contents[ROUTING].providers.items()}
-    recent = range(max(snapshot.commit - commits, 0) + 1, snapshot.commit + 1)
     return snapshot.commit, Status(
         store=str(store),
         records={kind: contents[kind].rows for kind in RECORD_KINDS},
@@ -81,7 +79,7 @@ def read_status(
         providers=[
             ProviderStatus(*name, providers[name]) for name in sorted(providers, key=Versioned.sort_key)
         ],
-        commits=[_commit(log.read_entry(store, commit), snapshot) for commit in recent],
+        commits=_commits(snapshot, commits),
     )
 
 
@@ -116,15 +114,9 @@ def _table(kind: str, contents: Contents) -> TableStatus:
     return TableStatus(kind, contents.rows, first, last, filled, contents.keys_of(EXTRA))
 
 
-def _commit(entry: Json, snapshot: Snapshot) -> CommitStatus:
-    changed = entry["added"] if entry["operation"] == "ingest" else entry.get("withdrawn", [])
-    return CommitStatus(
-        commit=entry["commit"],
-        time=entry["time"],
-        operation=entry["operation"],
-        retracted=entry["commit"] in snapshot.retracted,
-        rows=sum(file["rows"] for file in changed),
-        files=list(dict.fromkeys(source["path"] or "stdin" for source in entry.get("sources", ()))),
-        retracts=entry.get("commits", []),
-        model=entry.get("model", {}).get("id"),
-    )
+def _commits(snapshot: Snapshot, count: int) -> list[CommitStatus]:
+    wanted = range(max(snapshot.commit - count, 0) + 1, snapshot.commit + 1)
+    known = {summary["commit"]: summary for summary in snapshot.recent}
+    older = log.read_entries(snapshot.path, [commit for commit in wanted if commit not in known])
+    known |= {entry["commit"]: summary_of(entry) for entry in older}
+    return [CommitStatus(**known[commit], retracted=commit in snapshot.retracted) for commit in wanted]

@@ -39,8 +39,10 @@ class Storage(Protocol):
 
     def stat(self, name: str) -> Stored: ...
 
-    def names(self, folder: str, after: str = "") -> list[str] | None:
-        """The names in a folder that sort after `after`, or None if there is no such folder."""
+    def has_folder(self, folder: str) -> bool: ...
+
+    def names(self, folder: str, after: str = "") -> list[str]:
+        """The names in a folder that sort after `after`. A missing folder has none."""
 
     def listing(self, folder: str) -> dict[str, Stored]: ...
 
@@ -72,8 +74,10 @@ def random_name() -> str:
     return os.urandom(12).hex()
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """For requests to a bucket, which mostly wait. The first failure cancels those that have not begun."""
+def for_each(location: Location, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterable[Result]:
+    """`map`, but several at once in a bucket, where work is mostly waiting. A failure cancels the rest."""
+    if isinstance(location, Path):
+        return map(work, items)
     from concurrent.futures import ThreadPoolExecutor
     from threading import Event
 

@@ -15,10 +15,9 @@ from gvss_cli.core.files import replacing
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Json
 from gvss_cli.store.browsing import show_as_plain_tables
-from gvss_cli.store.data_files import path_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.result_formats import NESTED, format_for, plain_sql
-from gvss_cli.store.scans import exact_path
+from gvss_cli.store.scans import exact_path, readable_path
 from gvss_cli.store.schema import TABLES
 from gvss_cli.store.sql_text import identifier, literal
 
@@ -90,7 +89,9 @@ def _locked_query(
 
 
 def _lock(records: Records, also_allowed: Sequence[Path]) -> None:
-    paths = [path_of(records.snapshot.path, name).absolute() for name in records.snapshot.files]
+    paths = [
+        readable_path(records.snapshot.path, file).absolute() for file in records.snapshot.files.values()
+    ]
     paths += also_allowed
     allowed = ", ".join(literal(text) for path in paths for text in {str(path), exact_path(path)})
     records.execute(

@@ -3,14 +3,19 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import Any, TypeVar
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.core.sealing import read_artifact
+from gvss_cli.core.locations import Location
+from gvss_cli.core.results import Json
 from gvss_cli.store import log
 from gvss_cli.store.data_files import check_fully
+from gvss_cli.store.models import check_model
 from gvss_cli.store.purging import unused_files
-from gvss_cli.store.snapshot import ModelEntry, read_snapshot
+from gvss_cli.store.snapshot import Snapshot, read_snapshot, require_repaired
+from gvss_cli.store.storage import for_each
+
+Item = TypeVar("Item")
 
 _FAULTS_SHOWN = 20
 
@@ -25,37 +30,40 @@ class Verification:
     unused_files: int
 
 
-def verify(store: Path) -> Verification:
+def verify(store: Location) -> Verification:
     """Raises an InputError that names every damaged file."""
-    _run_all(partial(log.read_entry, store, commit) for commit in range(1, log.last_commit(store) + 1))
-    snapshot = read_snapshot(store)
+    entries: dict[int, Json] = {}
+    commits = range(1, log.listed_commits(store)[0] + 1)
+    _refuse(damage(store, lambda commit: entries.setdefault(commit, log.read_entry(store, commit)), commits))
+    snapshot = Snapshot(store)
+    for commit in commits:
+        snapshot.apply(entries.pop(commit))
+    require_repaired(snapshot)
+    read_snapshot(store)
     files = [*snapshot.files.values(), *(retired.file for retired in snapshot.withdrawn)]
-    _run_all(
-        [
-            *(partial(check_fully, store, file) for file in files),
-            *(partial(_check_model, model) for model in snapshot.models),
-        ]
-    )
+    _refuse(damage(store, partial(check_fully, store), files), damage(store, check_model, snapshot.models))
     size, commit = sum(file.size for file in files), snapshot.commit
     return Verification(commit, commit, len(files), size, len(snapshot.models), len(unused_files(snapshot)))
 
 
-def _check_model(model: ModelEntry) -> None:
-    if read_artifact(model.path).get("id") != model.id:
-        raise log.damaged(model.path, "holds another model")
+def damage(store: Location, check: Callable[[Item], object], items: Iterable[Item]) -> dict[Item, str]:
+    """What is wrong with each item that fails its check. A file that is merely out of reach is an error."""
 
-
-def _run_all(checks: Iterable[Callable[[], object]]) -> None:
-    faults = []
-    for check in checks:
+    def fault(item: Item) -> tuple[Item, str]:
         try:
-            check()
+            check(item)
         except InputError as error:
-            if error.code == "newer_format":
+            if error.code != "damaged_store":
                 raise
-            faults.append(error.message.removeprefix(log.DAMAGED).removesuffix(f" {log.RESTORE}"))
-    if faults:
+            return item, error.message.removeprefix(log.DAMAGED).removesuffix(f" {log.RESTORE}")
+        return item, ""
+
+    return {item: text for item, text in for_each(store, fault, items) if text}
+
+
+def _refuse(*found: dict[Any, str]) -> None:
+    if faults := [fault for some in found for fault in some.values()]:
         lines = [f"  {fault}" for fault in faults[:_FAULTS_SHOWN]]
         lines += [f"  ... and {len(faults) - len(lines):,} more."] if len(faults) > len(lines) else []
-        message = "\n".join([log.DAMAGED.strip(), *lines, "Restore these files from a backup."])
-        raise InputError("damaged_store", message, faults=faults)
+        fix = "Restore these files from a backup. Without one, 'gvss repair' sets aside what is lost."
+        raise InputError("damaged_store", "\n".join([log.DAMAGED.strip(), *lines, fix]), faults=faults)

@@ -45,6 +45,7 @@ COMMANDS = {
     "plan routing --budget 50": (4, 0, 0),
     "plan suite": (4, 3, 0),
     "purge": (4, 0, 0),
+    "repair": (4, 0, 0),
     "report --out report.html": (4, 0, 0),
     "retract 1": (4, 0, 0),
     "review": (4, 3, 3),

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from gvss_cli.core.locations import located
 from gvss_cli.store.records import open_records
 
 STORE = Path(".gvss")
 
 
 def rows(sql, store=STORE, as_of=None):
-    return open_records(Path(store), as_of).rows(sql)
+    return open_records(located(store), as_of).rows(sql)
 
 
 def column(name, table="routing", **where):

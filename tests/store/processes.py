@@ -10,6 +10,8 @@ import signal
 import sys
 
 from gvss_cli.cli.main import run
+from gvss_cli.store.bucket import Bucket
+from gvss_cli.store.snapshot import read_snapshot
 
 CONTEXT = multiprocessing.get_context("forkserver")
 _PRELOADED = (
@@ -31,9 +33,16 @@ _CHANGES = ("os.link", "os.remove", "os.rename", "shutil.copyfile")
 
 
 def start(target, *arguments):
-    process = CONTEXT.Process(target=target, args=arguments)
+    process = CONTEXT.Process(target=_with_environment, args=(dict(os.environ), target, arguments))
     process.start()
     return process
+
+
+def _with_environment(variables, target, arguments):
+    """A child would have the variables that were set when the first one started."""
+    os.environ.clear()
+    os.environ.update(variables)
+    target(*arguments)
 
 
 def exit_code(process):
@@ -65,6 +74,15 @@ def repeat_until(barrier, done, command, results):
     results.put(seen)
 
 
+def commit_often(barrier, store, times, results):
+    """The same change from every writer, so that only the protocol tells their entries apart."""
+    snapshot, own = read_snapshot(store), []
+    barrier.wait()
+    while len(own) < times:
+        own += [snapshot.commit] if snapshot.try_commit({"operation": "purge", "purged": []}) else []
+    results.put(own)
+
+
 def die_at_step(step, store, arguments):
     """Be killed just before the `step`th change to the store's files, or sync of one."""
     os.environ["TMPDIR"] = os.getcwd()  # noqa: PTH109
@@ -78,8 +96,14 @@ def die_at_step(step, store, arguments):
         if event in _CHANGES and any(str(detail).startswith(store) for detail in details[:2]):
             count()
 
-    sync = os.fsync
-    os.fsync = lambda descriptor: (count(), sync(descriptor))
+    def counted(call):
+        return lambda *arguments: (count(), call(*arguments))[1]
+
+    if "://" in store:
+        for name in ("put", "put_new", "copy_in", "delete"):
+            setattr(Bucket, name, counted(getattr(Bucket, name)))
+    else:
+        os.fsync = counted(os.fsync)
     sys.addaudithook(audit)
     gvss_json(*arguments, "--store", store)
 

@@ -139,14 +139,14 @@ class _Forwarder(BaseHTTPRequestHandler):
         body = self.rfile.read(int(headers.get("content-length", 0)))
         proxy.requests.append((self.command, self.path))
         fate = proxy.fate(self.command, self.path)
-        if fate == "ignore the condition":
-            headers.pop("if-none-match", None)
         if fate != "request":
             status, reply_headers, content = _ask(proxy.upstream, self.command, self.path, body, headers)
         if fate in ("request", "reply"):
             proxy.dropped += 1
             self.close_connection = True
             return
+        if fate == "ignore the condition" and status == 412:
+            status, reply_headers, content = 200, [("ETag", '"0"')], b""
         self.send_response_only(status)
         for name, value in reply_headers:
             if name.lower() not in ("connection", "transfer-encoding", "content-length"):

@@ -1,88 +1,24 @@
-"""Races, kills and failed writes, in real processes; and damage to each of the store's files."""
+"""Failed writes, and damage to each of the store's files."""
 
 import errno
 import json
 import os
 import shutil
-import signal
-from datetime import timedelta
-from itertools import count
+import stat
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from gvss_cli.core.sealing import sealed
-from gvss_cli.store import log, purging, snapshot
+from gvss_cli.store import log, snapshot
+from gvss_cli.store.checkpoints import CHECKPOINT
 from gvss_cli.store.models import register_model
-from gvss_cli.store.records import open_records
-from gvss_cli.store.verification import verify
 from tests.store import processes
-from tests.store.helpers import STORE, column, file_bytes, requests, rows
+from tests.store.helpers import STORE, column, file_bytes, requests, rows, saved
 from tests.store.processes import CONTEXT, exit_code, start
 
 MODEL = sealed({"schema": "gvss.capability/1", "id": "capability-1", "kind": "capability", "name": "flux"})
-
-
-def test_racing_writers_a_compaction_and_readers_store_every_record_once(gvss):
-    gvss.ingest(requests([-1]))
-    shared = gvss.write([{"provider": "no-id"}] * 7)
-    work = [
-        [
-            ("ingest", gvss.write(requests(range(first, first + 30))))
-            for first in (writer * 10, writer * 10 + 80)
-        ]
-        for writer in range(8)
-    ]
-    barrier, done, added, seen = CONTEXT.Barrier(10), CONTEXT.Event(), CONTEXT.Queue(), CONTEXT.Queue()
-    writers = [start(processes.run_all, barrier, [(*first, shared), second], added) for first, second in work]
-    query = "SELECT count(id) AS n, count(DISTINCT id) AS ids FROM routing"
-    others = [
-        start(processes.repeat_until, barrier, done, command, seen)
-        for command in (["compact"], ["sql", query])
-    ]
-    codes = [exit_code(writer) for writer in writers]
-    done.set()
-    assert codes == [0] * 8
-    answers = seen.get(timeout=60) + seen.get(timeout=60)
-    assert [exit_code(other) for other in others] == [0, 0]
-
-    assert sum(result["added"] for _ in writers for result in added.get()) == 180 + 7
-    assert sorted(filter(None, column("id"))) == sorted(f"r{number}" for number in range(-1, 180))
-    assert column("_seq") == list(range(1 + 180 + 7))
-    counts = [answer["rows"][0] for answer in answers if "rows" in answer]
-    assert all(row["n"] == row["ids"] and row["n"] % 10 == 1 for row in counts)
-    assert any(answer.get("files_replaced") for answer in answers)
-    gvss("verify", code=0)
-
-
-@pytest.mark.parametrize("command", ["ingest", "compact", "retract", "purge"])
-def test_a_writer_killed_at_any_step_leaves_the_store_as_before_or_after(gvss, command):
-    gvss.ingest(requests(range(4)))
-    gvss.ingest(requests(range(2, 6)))
-    if command == "purge":
-        gvss("retract", 1, code=0)
-    more = {
-        "ingest": [gvss.write([*requests(range(4, 8)), {"routing_id": "r1", "reward": 1}])],
-        "retract": [1],
-    }
-    arguments = [command, *more.get(command, [])]
-
-    def state(store):
-        records = open_records(Path(store))
-        return records.rows("FROM _stored_routing ORDER BY _seq"), records.count("outcome")
-
-    gvss(*arguments, "--store", shutil.copytree(STORE, "finished"), code=0)
-    before, after, commits = state(STORE), state("finished"), set()
-    for step in count():
-        store = shutil.copytree(STORE, f"killed-{step}")
-        if (code := exit_code(start(processes.die_at_step, step, store, arguments))) == 0:
-            break
-        assert code == -signal.SIGKILL
-        assert state(store) in (before, after)
-        commits.add(verify(Path(store)).commit)
-        gvss(*arguments, "--store", store, code=0)
-        assert state(store) == after
-    assert len(commits) == 2, "kills must have come both before and after the commit"
 
 
 @pytest.mark.parametrize("command", ["ingest", "compact"])
@@ -176,34 +112,89 @@ def test_a_checkpoint_is_the_replayed_log_and_can_be_deleted(gvss, monkeypatch):
         gvss(*command, code=0)
     gvss.ingest(requests([4]))
     assert snapshot.read_snapshot(STORE) == snapshot.replay(STORE, 8)
-    flip_a_byte(path := snapshot.checkpoint_path(STORE))
+    flip_a_byte(path := STORE / CHECKPOINT)
     assert "Delete it" in gvss("status", code=4).err
     path.unlink()
     assert column("id") == ["r2", "r3", "r4"]
 
 
-def test_racing_fits_register_one_model_which_verify_checks(gvss):
-    gvss.ingest(requests([0]))
-    assert [exit_code(process) for process in [start(register_model, STORE, MODEL) for _ in range(4)]] == [
-        0
-    ] * 4
-    (model,) = snapshot.read_snapshot(STORE).models
-    assert register_model(STORE, MODEL) == (model, False)
-    assert (model.commit, list(model.path.parent.iterdir())) == (2, [model.path])
-    model.path.write_text(model.path.read_text().replace("flux", "sdxl"))
-    assert model.path.name in gvss("verify", code=4).err
+def lose_the_reply(monkeypatch, number):
+    """As NFS may: the link is made, and the call fails."""
+    link = os.link
+
+    def linked_yet_failed(*paths):
+        link(*paths)
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(os, "link", linked_yet_failed)
 
 
-def test_a_writer_whose_file_is_purged_as_an_orphan_writes_it_again(gvss, monkeypatch):
-    gvss.ingest(requests([0]))
-    append = log.append
+@pytest.mark.parametrize("number", [errno.EEXIST, errno.EIO, errno.ETIMEDOUT, errno.EPERM])
+def test_a_link_that_was_made_is_a_commit_whatever_its_reply(gvss, monkeypatch, number):
+    lose_the_reply(monkeypatch, number)
+    assert [gvss.ingest(requests([first, first + 1]))["added"] for first in (0, 1)] == [2, 1]
+    assert gvss.json("compact")["files_replaced"] == 2
+    assert gvss.json("retract", 1)["removed"] == 1
+    assert register_model(STORE, MODEL)[1]
+    assert (column("id"), gvss.json("verify")["commit"]) == (["r1", "r2"], 5)
 
-    def purge_first(*arguments):
-        monkeypatch.setattr(log, "append", append)
-        purging.purge(STORE, timedelta(0))
-        return append(*arguments)
 
-    monkeypatch.setattr(log, "append", purge_first)
-    gvss.ingest(requests([1]))
-    assert rows("SELECT count(*) FROM routing") == [(2,)]
-    gvss("verify", code=0)
+@pytest.mark.parametrize("command", ["ingest", "compact"])
+def test_a_commit_that_may_have_been_made_keeps_its_files(gvss, monkeypatch, command):
+    def stale(*_):
+        raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+
+    for number in range(2):
+        gvss.ingest(requests([number]))
+    arguments = [command, gvss.write(requests([2]))][: 2 if command == "ingest" else 1]
+    with monkeypatch.context() as patch:
+        lose_the_reply(patch, errno.EIO)
+        patch.setattr(Path, "samefile", stale)
+        assert "may or may not" in gvss(*arguments, code=4).err
+    assert gvss.json("verify")["commit"] == 3
+
+
+def test_a_folder_that_cannot_be_synced_takes_commits(gvss, monkeypatch):
+    def files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    monkeypatch.setattr(os, "fsync", files_only)
+    assert gvss.ingest(requests([0]))["added"] == 1
+    assert register_model(STORE, MODEL)[1]
+
+
+@pytest.mark.parametrize("waste", ["retracted", "replaced", "orphaned"])
+def test_purge_frees_a_full_disk(gvss, monkeypatch, waste):
+    def write_if_it_fits(path, content):
+        if sum(map(len, file_bytes().values())) + len(content) > capacity:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(path, content)
+
+    for number in range(2):
+        gvss.ingest(requests([number]))
+    if waste == "orphaned":
+        saved(STORE / "data" / f"{log.random_name()}.parquet", b"PAR1" * 1000)
+    else:
+        gvss(*(["retract", 1] if waste == "retracted" else ["compact"]), code=0)
+    expected, planned = column("id"), gvss.json("purge", "--grace", "0s", "--dry-run")
+    capacity, write = sum(map(len, file_bytes().values())), Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", write_if_it_fits)
+    done = gvss.json("purge", "--grace", "0s")
+    assert (done["commit"], done["bytes_deleted"]) == (planned["commit"] + 1, planned["bytes_deleted"])
+    assert (gvss.json("verify")["unused_files"], column("id")) == (0, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["compact"], ["retract", 1]])
+def test_rewriting_wide_rows_needs_less_memory_than_they_fill(gvss, monkeypatch, command):
+    """128 MB of prompts, in 64 MB."""
+    query = "SELECT i::VARCHAR AS id, 'flux' AS provider, repeat(md5(i::VARCHAR), 64) AS prompt FROM range({}, {}) t(i)"
+    for first, stop in ((0, 64_000), (63_999, 64_001)):
+        duckdb.execute(f"COPY ({query.format(first, stop)}) TO 'wide.parquet' (ROW_GROUP_SIZE 4096)")
+        gvss("ingest", "wide.parquet", code=0)
+    monkeypatch.setenv("GVSS_MEMORY_LIMIT", "64MB")
+    gvss(*command, code=0)
+    monkeypatch.delenv("GVSS_MEMORY_LIMIT")
+    kept = range(0 if command == ["compact"] else 63_999, 64_001)
+    assert rows("SELECT id::INT, _seq FROM routing") == [(number, number) for number in kept]

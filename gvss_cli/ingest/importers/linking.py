@@ -126,7 +126,7 @@ def _rival_evaluations(draft: Draft, stored: str) -> str:
 def _changed(database: Database, draft: Draft, changes: str) -> Draft:
     """The draft with the other columns of `changes` set at each `place`."""
     with database.explained():
-        found = database.connection.sql(f"FROM ({changes}) WHERE place IS NOT NULL").to_arrow_table()
+        found = database.relation(f"FROM ({changes}) WHERE place IS NOT NULL").to_arrow_table()
     if not len(found):
         return draft
     source = np.full(draft.rows, -1)

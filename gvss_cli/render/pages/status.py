@@ -45,7 +45,7 @@ def _commit_row(entry: CommitStatus) -> list[Cell]:
         str(entry.commit),
         _minute(entry.time),
         Toned("ingest, retracted", Tone.FAINT) if entry.retracted else entry.operation,
-        count(entry.rows) if entry.operation in ("ingest", "retract") else "",
+        count(entry.rows) if entry.operation in ("ingest", "retract", "repair") else "",
         f"commit {listed(entry.retracts)}" if entry.retracts else what,
     ]
 

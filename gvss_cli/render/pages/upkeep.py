@@ -1,13 +1,14 @@
-"""The pages of `retract`, `compact`, `verify` and `purge`."""
+"""The pages of `retract`, `compact`, `verify`, `purge` and `repair`."""
 
 from typing import TYPE_CHECKING
 
 from gvss_cli.core.text import counted, listed
-from gvss_cli.render.page import Page, Tone
+from gvss_cli.render.page import Block, Page, Table, Tone, cut, numeric
 
 if TYPE_CHECKING:
     from gvss_cli.store.compaction import Compaction
     from gvss_cli.store.purging import Purge
+    from gvss_cli.store.repairing import Repair
     from gvss_cli.store.retraction import Retraction
     from gvss_cli.store.verification import Verification
 
@@ -70,6 +71,47 @@ def purge_page(result: "Purge", grace: str, *, dry_run: bool) -> Page:
         "Purge again later, or with --grace 0s if no other gvss command is running."
     )
     return Page(answer, next_steps=[waiting] if result.files_waiting else [], records=[result])
+
+
+def repair_page(result: "Repair", *, dry_run: bool) -> Page:
+    if not result.faults:
+        return Page("Nothing to repair: the store is intact.", Tone.GOOD, records=result.ingest_again)
+    blocks: list[Block] = [*cut(result.faults)]
+    steps = []
+    if result.ingest_again:
+        rows = [
+            [str(lost.commit), lost.file or "(standard input, or Python)"] for lost in result.ingest_again
+        ]
+        blocks.append(Table([*numeric("commit"), "file"], rows, title="To ingest again"))
+        steps.append(
+            "Ingest these files again, with the options that you gave them before. No record is doubled."
+        )
+    if result.unknown_commits:
+        steps.append(
+            f"What {_commits(result.unknown_commits)} did is not known. Repeat the ingests, retractions and fits "
+            "of that time; 'gvss status' shows the commits before and after."
+        )
+    if result.models_lost:
+        steps.append(f"Run 'gvss fit' to replace {listed(result.models_lost)}.")
+    if dry_run:
+        steps = [
+            "Restore the files from a backup if you have one. If not, run this again without --dry-run.",
+            *steps,
+        ]
+    parts = [_commits(result.set_aside)] if result.set_aside else []
+    parts += [counted(len(result.models_lost), "model")] if result.models_lost else []
+    if not parts and not result.rows_lost:
+        answer = (
+            f"{'A repair would lose' if dry_run else 'The store works again, and lost'} no current record."
+        )
+        return Page(answer, Tone.GOOD, blocks, records=result.ingest_again)
+    answer = f"{'Would set' if dry_run else 'Set'} aside {' and '.join(parts) or 'the lost rows'}"
+    if result.rows_lost:
+        answer += f", with {counted(result.rows_lost, 'lost row')}"
+    if result.rows_withdrawn:
+        answer += f" {'and' if result.rows_lost else 'with'} {counted(result.rows_withdrawn, 'intact row')}"
+    answer += "." if dry_run else ". The store works again."
+    return Page(answer, Tone.UNSURE, blocks, steps, result.ingest_again)
 
 
 def file_size(size: int) -> str:

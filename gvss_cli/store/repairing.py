@@ -1,0 +1,189 @@
+"""Makes a damaged store whole again without what was lost, and finds the files that can bring that back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from gvss_cli.core.locations import Location
+from gvss_cli.core.results import Json
+from gvss_cli.store import log, spans
+from gvss_cli.store.broken_logs import BrokenLog, set_aside
+from gvss_cli.store.data_files import DataFile, check_fully
+from gvss_cli.store.ingests import Ingests, brought_any
+from gvss_cli.store.models import check_model
+from gvss_cli.store.retraction import removal
+from gvss_cli.store.rewriting import Rewriter, rewriting
+from gvss_cli.store.scans import files_sql, parquet_sql, readable_path
+from gvss_cli.store.schema import RECORD_KINDS, TABLES
+from gvss_cli.store.spans import Span
+from gvss_cli.store.verification import damage
+
+Rows = dict[str, list[Span]]
+
+
+@dataclass(frozen=True)
+class LostInput:
+    """`file` is None for standard input, and for records that came from Python."""
+
+    commit: int
+    file: str | None
+
+
+@dataclass(frozen=True)
+class Repair:
+    commit: int
+    faults: list[str]
+    set_aside: list[int] = field(default_factory=list)
+    # Commits of which nothing is known, because their own entries are lost.
+    unknown_commits: list[int] = field(default_factory=list)
+    rows_lost: int = 0
+    # Intact rows that go with their commits, since they would otherwise be ingested twice.
+    rows_withdrawn: int = 0
+    ingest_again: list[LostInput] = field(default_factory=list)
+    models_lost: list[str] = field(default_factory=list)
+
+
+def repair(store: Location, *, dry_run: bool = False) -> Repair:
+    while True:
+        found = BrokenLog(store)
+        snapshot = found.snapshot
+        files = [*snapshot.files.values(), *(retired.file for retired in snapshot.withdrawn)]
+        bad_files = damage(store, partial(check_fully, store), files)
+        bad_models = damage(store, check_model, snapshot.models)
+        faults = [*found.faults, *bad_files.values(), *bad_models.values()]
+        if not (snapshot.gaps or bad_files or bad_models):
+            if not dry_run:
+                found.mend()
+            return Repair(snapshot.commit, faults)
+        unreadable = [(file.first_commit, until) for file, until in snapshot.withdrawn if file in bad_files]
+        dropped = [file for file in snapshot.files.values() if file in bad_files]
+        if snapshot.gaps or dropped:
+            first = 1 if snapshot.gaps else min(file.first_commit for file in dropped)
+            unreadable.append((first, snapshot.commit + 1))
+        for file in dropped:
+            del snapshot.files[file.name]
+        with rewriting(snapshot) as rewriter:
+            loss = _Loss(rewriter, Ingests(snapshot, found.entries))
+            models = [model.id for model in bad_models]
+            result = Repair(
+                commit=snapshot.commit + (not dry_run),
+                faults=faults,
+                set_aside=sorted([*loss.commits, *snapshot.gaps]),
+                unknown_commits=[gap for gap in snapshot.gaps if not found.inputs_of(gap)],
+                rows_lost=sum(map(spans.size, loss.lost.values())),
+                rows_withdrawn=sum(map(spans.size, loss.withdrawn.values())),
+                ingest_again=_once_each(
+                    [*loss.inputs(), *((gap, path) for gap in snapshot.gaps for path in found.inputs_of(gap))]
+                ),
+                models_lost=models,
+            )
+            if dry_run:
+                return result
+            change = loss.change()
+            change["replaced"] += [file.name for file in dropped]
+            change["repair"] |= {
+                "files": [f.name for f in bad_files],
+                "models": models,
+                "unreadable": unreadable,
+            }
+            found.mend()
+            # A new fit must be able to write the same id again.
+            for model in models:
+                set_aside(store, f"{log.MODELS}/{model}.json", remove=True)
+            if snapshot.try_commit(change):
+                return result
+
+
+class _Loss:
+    """Compares the rows that are in the intact files with those that the ingests brought."""
+
+    def __init__(self, rewriter: Rewriter, ingests: Ingests) -> None:
+        self._rewriter, self._ingests, self._snapshot = rewriter, ingests, rewriter.snapshot
+        snapshot, live = self._snapshot, {source.id for source in rewriter.snapshot.sources}
+        self._superseded: list[str] = []
+        present = {kind: self._present(kind) for kind in TABLES}
+        brought = {kind: ingests.rows_of(live, kind) for kind in TABLES}
+        for kind in TABLES:
+            snapshot.next_seq[kind] = max(
+                [snapshot.next_seq[kind], *(s[1] for s in present[kind] + brought[kind])]
+            )
+        self.lost = {kind: spans.without(brought[kind], present[kind]) for kind in TABLES}
+        self._incomplete = live & ingests.grown_from(self._is_incomplete)
+        standing = ingests.entries.keys() - snapshot.retracted
+        self.commits = self._to_set_aside(ingests.naming(standing, self._incomplete))
+        self._going = ingests.sources_of(self.commits) - ingests.sources_of(standing - set(self.commits))
+        self.withdrawn = {
+            kind: spans.without(present[kind], ingests.rows_of(live - self._going, kind)) for kind in TABLES
+        }
+
+    def inputs(self) -> list[tuple[int, str]]:
+        wanted = self._going | self._incomplete
+        return [(source.commit, source.path) for source in self._snapshot.sources if source.id in wanted]
+
+    def change(self) -> Json:
+        """A retraction, so that a gvss which knows no repairs reads the same rows."""
+        change = {"operation": "retract", "commits": self.commits, "forgotten": sorted(self._going)}
+        files = removal(self._rewriter, self.withdrawn)
+        files["replaced"] += self._superseded
+        made = {
+            "rows": self.lost,
+            "incomplete": sorted(self._incomplete - self._going),
+            "gaps": self._snapshot.gaps,
+            "next_seq": self._snapshot.next_seq,
+        }
+        return change | files | {"repair": made}
+
+    def _present(self, kind: str) -> list[Span]:
+        """Where a lost entry had replaced a file, a later file can hold the same rows. The later one counts."""
+        found: list[Span] = []
+        for file in reversed([file for file in self._snapshot.files.values() if file.kind == kind]):
+            rows = self._rows_in(file)
+            if self._snapshot.gaps and spans.within(spans.merged(found), rows[0][0], rows[-1][1]):
+                self._superseded.append(self._snapshot.files.pop(file.name).name)
+            else:
+                found += rows
+        return spans.merged(found)
+
+    def _rows_in(self, file: DataFile) -> list[Span]:
+        if not file.rewritten:
+            return [(file.first_seq, file.first_seq + file.rows)]
+        scan = parquet_sql([readable_path(self._snapshot.path, file)])
+        runs = f"SELECT min(_seq), max(_seq) + 1 FROM {scan} GROUP BY _seq - file_row_number"
+        return spans.merged(self._rewriter.rows(runs))
+
+    def _is_incomplete(self, source: Json) -> bool:
+        began_in_a_gap = (
+            self._snapshot.gaps and source["extends"] and source["extends"] not in self._ingests.sources
+        )
+        return bool(began_in_a_gap) or brought_any(source, self.lost)
+
+    def _to_set_aside(self, holders: list[int]) -> list[int]:
+        """A commit that only repeated lost rows stays, if ids will tell its own rows when they come again."""
+        without_ids = {
+            place
+            for kind in RECORD_KINDS
+            for place in self._rewriter.rows(
+                f"SELECT DISTINCT _commit, _source FROM "
+                f"{files_sql(self._snapshot.path, kind, self._snapshot.files_of(kind))} WHERE id IS NULL"
+            )
+        }
+        names = {
+            source.id for source in self._snapshot.sources if (source.commit, source.number) in without_ids
+        }
+        would_double = self._ingests.naming(
+            holders, self._ingests.grown_from(lambda source: source["id"] in names)
+        )
+        first_brought = (
+            commit
+            for commit in holders
+            for file in self._ingests.entries[commit]["added"]
+            if spans.within(self.lost[file["kind"]], file["first_seq"], file["first_seq"] + file["rows"])
+        )
+        return sorted({*would_double, *first_brought})
+
+
+def _once_each(inputs: Iterable[tuple[int, str]]) -> list[LostInput]:
+    first: dict[str | int, LostInput] = {}
+    for commit, path in sorted(inputs, key=lambda item: item[0]):
+        first.setdefault(path or commit, LostInput(commit, path or None))
+    return list(first.values())
