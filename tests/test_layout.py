@@ -17,7 +17,9 @@ QUERYING = re.compile(r"rows_once|arrays|execute|connection|relation|sql|\w+_sql
 def sql_in(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            is_sql = SQL.search(node.value) and not node.value.startswith(USERS_QUERIES)
+            is_sql = SQL.search(node.value.replace("FROM:TO", "")) and not node.value.startswith(
+                USERS_QUERIES
+            )
         elif isinstance(node, ast.Attribute):
             is_on_records = ast.unparse(node.value).endswith("records")
             is_query = QUERYING.fullmatch(node.attr) and ast.unparse(node) != "sql.sql"

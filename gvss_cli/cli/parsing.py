@@ -27,7 +27,8 @@ KEYWORD, _MANY = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_POSITIONA
 def _common(
     *,
     store: Annotated[
-        Path | None, Option("The store's folder; GVSS_STORE or .gvss by default.", "DIR", _COMMON)
+        str | None,
+        Option("The store's folder, or a bucket's URL; GVSS_STORE or .gvss by default.", "DIR", _COMMON),
     ] = None,
     config: Annotated[
         Path | None, Option("Settings; GVSS_CONFIG, or gvss.toml if it is there.", "FILE", _COMMON)
@@ -74,7 +75,7 @@ class Call:
         unused = [] if self.command.uses_store else [key for key in ("store", "config") if values[key]]
         notices = [Notice(IGNORED, f"{flag(key)} has no effect on 'gvss {name}'.") for key in unused]
         try:
-            with for_the_terminal(name, form) as extras:
+            with for_the_terminal(name, form, is_quiet=values["quiet"]) as extras:
                 store = Workspace(values["store"], config=values["config"])
                 result: Result = self.function(store, *arguments, **keywords, **extras)
         except Exception as error:

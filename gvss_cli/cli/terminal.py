@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gvss_cli.cli.output import Format
+from gvss_cli.core import progress
 from gvss_cli.render.page import printable
 
 _PROGRESS_SECONDS = 2
@@ -14,18 +15,25 @@ _ROWS_ON_A_TERMINAL = 200
 
 
 @contextmanager
-def for_the_terminal(command: str, form: Format) -> Iterator[dict[str, Any]]:
+def for_the_terminal(command: str, form: Format, *, is_quiet: bool) -> Iterator[dict[str, Any]]:
     """Keywords for the command's function."""
     if command == "ingest" and sys.stderr.isatty():
-        with _progress_bar() as progress:
-            yield {"progress": progress}
+        with _progress_bar() as bar:
+            yield {"progress": bar}
         return
+    # Cron mails whatever a quiet job prints.
+    line = None if is_quiet and not sys.stderr.isatty() else _ProgressLine()
     extras: dict[str, dict[str, Any]] = {
         "demo": {"aloud": form == "table"},
-        "fit": {"progress": _ProgressLine()},
+        "drift-test": {"progress": line},
+        "fit": {"progress": line},
         "sql": {"limit": _ROWS_ON_A_TERMINAL if form == "table" else None, "draw_all": form == "markdown"},
     }
-    yield extras.get(command, {})
+    listening = progress.listener.set(line)
+    try:
+        yield extras.get(command, {})
+    finally:
+        progress.listener.reset(listening)
 
 
 @contextmanager
