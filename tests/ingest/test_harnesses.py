@@ -96,7 +96,9 @@ def test_promptfoo_sums_without_weights_become_means(gvss):
 
 def test_promptfoo_tests_are_known_by_their_content(gvss):
     row = document(PROMPTFOO)["results"]["results"][-1] | {"id": None, "testCase": {}}
-    literal = [row | {"vars": {}, "prompt": {"raw": text}} for text in ("a pear", "a plum")]
+    literal = [
+        row | {"vars": {}, "prompt": {"raw": text}} for text in ("a pear", "a caf\xe9", "a cafe\u0301")
+    ]
     gvss.ingest([row, row | {"testIdx": 99, "prompt": {"raw": "Another template"}}, *literal])
     ids = column("prompt_id")
     assert ids[0] == ids[1]
@@ -161,6 +163,14 @@ def test_inspects_declared_headline_is_the_reward_and_a_label_is_no_zero(gvss):
     ]
     log["samples"][1]["scores"]["judge"]["value"]["looks"] = "splendid"
     assert "splendid" in gvss("ingest", saved("label.json", json.dumps(log)), code=4).err
+
+
+def test_without_results_only_inspects_first_scorer_gives_the_reward(gvss):
+    log = document(INSPECT) | {"results": None}
+    log["samples"] = log["samples"][1:3]
+    del log["samples"][0]["scores"]["spelling"]
+    gvss("ingest", saved("log.json", json.dumps(log)), code=0)
+    assert column("reward") == [None, 0]
 
 
 def test_a_deflated_inspect_log_counts_a_samples_last_run(gvss):

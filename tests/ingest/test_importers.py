@@ -134,6 +134,17 @@ def test_litellm_spend_logs(gvss):
     ]
 
 
+def test_a_litellm_log_that_begins_inside_a_line_and_counts_milliseconds(gvss):
+    line = json.dumps(call(0, startTime=START * 1000, endTime=START * 1000 + 2500))
+    assert fates(gvss.json("ingest", saved("calls.log", f"{line[40:]}\n{line}\n"), "--quarantine")) == (
+        1,
+        0,
+        1,
+        0,
+    )
+    assert rows("SELECT time, latency FROM routing") == [(datetime(2026, 3, 1, 12), 2.5)]
+
+
 def test_a_log_is_one_source_with_or_without_its_importers_name(gvss):
     path = gvss.write([call(0, id=None)])
     assert gvss.json("ingest", path)["added"] == 1
@@ -397,12 +408,16 @@ def test_a_replicate_prediction_is_one_record_however_often_it_is_reported(gvss)
 
 
 @pytest.mark.parametrize(
-    ("propensity", "options"), [("propensity_score", ["--from", "obd"]), ("action_prob", [])]
+    ("propensity", "options"),
+    [("propensity_score", ["--from", "obd"]), ("action_prob", []), ("Action Prob", [])],
 )
 def test_open_bandit_rows(gvss, propensity, options):
     header = f",timestamp,item_id,position,click,{propensity},user_feature_0,user-item_affinity_0\n"
     gvss(
-        "ingest", saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7,2,1,0.5,abc,0.0"), *options, code=0
+        "ingest",
+        saved("men.csv", header + "0,2026-03-01 12:00:00+00:00,7.0,2,1,0.5,abc,0.0"),
+        *options,
+        code=0,
     )
     assert rows("SELECT provider, task_cell, reward, propensity, _extra FROM routing") == [
         ("7", "2", 1, 0.5, {"user_feature_0": "abc"})

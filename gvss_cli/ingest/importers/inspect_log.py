@@ -1,7 +1,7 @@
 """The samples in a log of Inspect, the UK AI Security Institute's evaluation framework."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gvss_cli.core.results import Json, Notes
@@ -26,7 +26,7 @@ def read(log: Json, sample: Json, mapping: Mapping) -> Iterator[Entry]:
         yield Skip("invalidated" if sample.get("invalidation") else "not_finished")
         return
     asked, scores = _asked(sample), _scores(sample)
-    headline = _headline(log) or next(iter(scores), None)
+    headline = _headline(log) or _first_score(task, scores)
     # A solver can add to the metadata. What came of a request is no feature of it.
     given = next((event["sample"] for event in events if event.get("event") == "sample_init"), sample)
     fields = {
@@ -78,6 +78,12 @@ def _headline(log: Json) -> str | None:
         if named and named.get("scorer"):
             return _name(named)
     return None
+
+
+def _first_score(task: Json, scores: Iterable[str]) -> str | None:
+    """For a run that ended with no results. A later scorer must not stand in where the first gave nothing."""
+    scorer = next((scorer["name"] for scorer in task.get("scorers") or ()), None)
+    return next((name for name in scores if not scorer or f"{name}.".startswith(f"{scorer}.")), None)
 
 
 def _name(score: Json) -> str:

@@ -1,6 +1,7 @@
 """LiteLLM's StandardLoggingPayload, and the rows of its proxy's spend logs."""
 
 import json
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,7 @@ DEPLOYMENT = "model_id"
 _IMAGE_CALLS = ("image_generation", "image_edit", "aimage_generation", "aimage_edit")
 # How the names of the errors begin that LiteLLM raises itself: for a key, a budget, a limit or a guardrail.
 _OWN_ERRORS = ("Proxy", "Router", "Guardrail", "BudgetExceeded", "HTTPException")
+_FAR_FUTURE = 1e11
 
 
 def read(logged: Json, mapping: Mapping) -> Iterator[Entry]:
@@ -60,9 +62,12 @@ def _as_payload(row: Json) -> Json:
 
 
 def _seconds(time: Any) -> float:
-    """From Unix time, or from a database's, which is in UTC."""
+    """From a database's time, which is in UTC, or from Unix time, which an export may give in milliseconds."""
     if ":" not in str(time):
-        return float(time)
+        seconds = float(time)
+        while _FAR_FUTURE < seconds < math.inf:
+            seconds /= 1000
+        return seconds
     parsed = datetime.fromisoformat(time)
     return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
 

@@ -1,13 +1,12 @@
 """Tells which program wrote a file, from the keys of its first record."""
 
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest.importers import dsjson, inspect_archive, open_bandit
+from gvss_cli.ingest.importers import inspect_archive, open_bandit
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
@@ -29,7 +28,8 @@ _LOGS = {
     Origin.DSJSON: ["_label_cost _label_probability", "EventId a p c"],
     Origin.REPLICATE: ["model status created_at urls.get", "results.0.status results.0.urls.get"],
 }
-_FIRST_LINE = re.compile(rb"[^\r\n]*")
+# A title, a marker or the rest of a rotated line may come before the first record.
+_OPENING_LINES = 10
 
 
 def settled(mapping: Mapping, files: Sequence[Input]) -> Mapping:
@@ -70,23 +70,24 @@ def _origin(file: Input, opening: bytes, says_who_served: bool) -> Origin | None
     """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
     if opening.startswith(inspect_archive.MAGIC):
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
-    record = _first_record(dsjson.without_markers(opening))
+    lines = opening.split(b"\n", _OPENING_LINES)
+    record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})
     is_plain = says_who_served or any(field_named(ROUTING, key) == "provider" for key in record)
     for origin, signatures in (_HARNESSES if is_plain else _HARNESSES | _LOGS).items():
         if any(all(_has(record, path) for path in signature.split()) for signature in signatures):
             return origin
-    header = _FIRST_LINE.findall(opening[:10_000])[0]
-    return Origin.OBD if not says_who_served and open_bandit.is_header(header) else None
+    is_obd = not says_who_served and any(map(open_bandit.is_header, lines[:_OPENING_LINES]))
+    return Origin.OBD if is_obd and not record else None
 
 
-def _first_record(opening: bytes) -> dict[str, Any]:
-    """As much of it as the opening holds."""
-    if not opening.startswith((b"{", b"[")):
+def _record_at(lines: list[bytes]) -> dict[str, Any]:
+    """As much of the record that begins on the first of these lines as they hold."""
+    if not lines[0].startswith((b"{", b"[")):
         return {}
     from pydantic_core import from_json
 
     try:
-        value = from_json(opening, allow_partial=True)
+        value = from_json(b"\n".join(lines), allow_partial=True)
     except ValueError:
         return {}
     value = value[0] if isinstance(value, list) and value else value

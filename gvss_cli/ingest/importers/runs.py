@@ -13,6 +13,7 @@ from gvss_cli.ingest.readers.json_records import NOT_UTF8, syntax_fault
 from gvss_cli.ingest.readers.stream import Stream
 
 _BETWEEN = re.compile(r"[\s,:]*")
+_CUT_TOKEN = re.compile(r"[-+.\w\\]*\s*")
 
 
 class Run(NamedTuple):
@@ -32,7 +33,7 @@ def runs(stream: Stream, rows_at: tuple[str, ...]) -> Iterator[Run]:
             around, spans, end = splitter.split(start, rows_at)
         except json.JSONDecodeError as error:
             fault = syntax_fault(error)
-            if error.pos >= len(splitter.text.rstrip()) or "\n" not in splitter.text[error.pos :].rstrip():
+            if error.msg.startswith("Unterminated") or _CUT_TOKEN.fullmatch(splitter.text, error.pos):
                 fault = "the JSON ends before it is complete. Copy the file again, once it is fully written"
             raise InputError(
                 "bad_json", f"{stream.file.name}, line {first_line + error.lineno - 1}: {fault}."

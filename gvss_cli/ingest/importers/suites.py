@@ -1,7 +1,9 @@
 """What the importers of evaluation harnesses have in common."""
 
+import json
 import math
 import re
+import unicodedata
 from typing import Any
 
 from gvss_cli.core.names import Versioned
@@ -37,7 +39,9 @@ def served_by(name: str, mapping: Mapping) -> Json:
 
 def prompt_id(test: Any) -> str:
     """From a test's content, since its place changes when tests are added, filtered or repeated."""
-    return digest(test)[:_ID_DIGITS]
+    return digest(unicodedata.normalize("NFC", json.dumps(test, sort_keys=True, ensure_ascii=False)))[
+        :_ID_DIGITS
+    ]
 
 
 def task_fields(metadata: Json | None) -> Json:
