@@ -18,9 +18,13 @@ def simulation_page(result: Simulation) -> Page:
         ["File", *numeric("Records")], [[str(f.path), figures.count(f.records)] for f in result.files]
     )
     config = ["--config", str(result.config)] if result.config else []
+    paths = {file.path.stem: str(file.path) for file in result.files}
+    step = ["ingest", str(result.files[0].path)]
+    if paths.keys() == {"baseline", "candidate"}:
+        step = ["drift-test", "--baseline", paths["baseline"], "--candidate", paths["candidate"]]
     return Page(
         f"Wrote {counted(len(result.files), 'simulated log')}; the truth is in {result.truth}.",
         blocks=[table],
-        next_steps=[shlex.join(["gvss", "ingest", str(result.files[0].path), *config])],
+        next_steps=[shlex.join(["gvss", *step, *config])],
         records=result.files,
     )
