@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
@@ -16,6 +16,7 @@ from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan, compare_models
 from gvss_cli.evidence.gate.slices import TopicFinder
 from gvss_cli.gate.drift_test import Drift, DriftTest, blind_scans
+from gvss_cli.gate.refitted import RefittedChange
 from gvss_cli.gate.results import Comparison, Metric, Rules, Slicing
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
@@ -36,7 +37,7 @@ class RuleOptions(TypedDict, total=False):
     topics: Annotated[
         int | None,
         Option(
-            "With --explore, also test this many topics of the prompts; needs gvss[topics].",
+            "With --explore, also test this many topics of the prompts; needs the topics extra.",
             "K",
             None,
             2,
@@ -72,6 +73,8 @@ class DriftTestResult(Savable):
     # With `scan`. No alarm is not a pass, so the verdict is then inconclusive, though the exit code is 0.
     alarm: bool | None = field(default=None, metadata=SOMETIMES)
     scans: list[RewardScan | RowScan] | None = field(default=None, metadata=SOMETIMES)
+    # With `since_fit`: the changes that raise no alarm again.
+    refitted: list[RefittedChange] | None = field(default=None, metadata=SOMETIMES)
 
     @property
     def reward_comparisons(self) -> list[Comparison]:
@@ -87,10 +90,14 @@ def drift_test(
         Source | None, Option("The old version's suite results; needs no store.", "FILE")
     ] = None,
     candidate: Annotated[Source | None, Option("The new version's suite results.", "FILE")] = None,
+    file: Annotated[
+        Source | None, Option("One file with both: OLD and NEW are its providers, or its columns.", "FILE")
+    ] = None,
     split_at: Annotated[
         values.Time | None, Option("Compare one provider before and after this time.", "TIME")
     ] = None,
     scan: Annotated[bool, Option("Look for a change at any time; exit 1 on an alarm.")] = False,
+    since_fit: Annotated[bool, Option("With --scan, repeat no alarm from before the last fit.")] = False,
     out: SavedIn = None,
     progress: Callable[[str], None] = lambda _text: None,
     **options: Unpack[GateOptions],
@@ -98,12 +105,16 @@ def drift_test(
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
     files = [source for source in (baseline, candidate) if source is not None]
     _require_one_form(len(names), len(files), split=bool(split_at), scan=scan)
+    if file is not None and (len(names) != 2 or files or split_at or scan):
+        raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
+    if since_fit and not scan:
+        raise UsageError("bad_option", "--since-fit belongs to a scan. Add --scan.")
     settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
     confidence, registry = store._confidence(options, may_approximate=True), store._registry(options)
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
 
-    if len(names) == 2 and any(map(names_a_model, names)):
+    if len(names) == 2 and file is None and any(map(names_a_model, names)):
         ignore(
             notes, options, "since", "until", "where", "pool_versions", MappingOptions, when="on two models"
         )
@@ -123,15 +134,28 @@ def drift_test(
         ignore(notes, options, "as_of", when="on two files")
         records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
         records.cut_by(settings.cells)
+    elif file is not None:
+        from gvss_cli.ingest.loose_files import records_from_file
+
+        ignore(notes, options, "as_of", when="on a file")
+        records, label, _ = records_from_file(
+            file, (names[0], names[1]), mapping_of(options, settings), notes
+        )
+        records.cut_by(settings.cells)
     elif given(options, MappingOptions):
-        raise UsageError("bad_option", "The options for reading files need --baseline and --candidate.")
+        raise UsageError(
+            "bad_option", "The options for reading files need --file, or --baseline and --candidate."
+        )
     else:
         records = store._records(options)
     test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules)
     if scan:
-        return _scanned(test, names[0] if names else None, parameters, options).saved(out)
+        provider, fitted_in = names[0] if names else None, store if since_fit else None
+        return _scanned(test, provider, parameters, options, fitted_in).saved(out)
     if time := values.time(split_at, "--split-at", store._now):
         drift = test.split_at(names[0], time)
+    elif file is not None:
+        drift = test.of_one_file(names, label)
     else:
         drift = test.of_files(labels) if files else test.of_versions(names)
     return _judged(drift, records.commit, parameters, notes, options).saved(out)
@@ -212,8 +236,9 @@ def _judged(
 
 
 def _scanned(
-    test: DriftTest, provider: str | None, parameters: Json, options: GateOptions
+    test: DriftTest, provider: str | None, parameters: Json, options: GateOptions, fitted_in: Workspace | None
 ) -> DriftTestResult:
+    """With `fitted_in`, the alarms from before that store's newest models are not repeated."""
     notes, other_method = test.inquiry.notes, ["method"] * (options.get("method") != "anytime")
     ignore(notes, options, RuleOptions, "on_inconclusive", *other_method, when="with --scan")
     scans = test.scan(provider)
@@ -221,11 +246,16 @@ def _scanned(
         ignore(notes, options, "margin", RewardOptions, when="on diagnostic rows")
     if not any(isinstance(scan, RowScan) for scan in scans):
         ignore(notes, options, "tv_margin", when="on rewards")
+    refitted = None
+    if store := fitted_in:
+        scans, refitted = test.since_fit(
+            scans, provider, lambda commit: replace(test.inquiry, records=store._records({"as_of": commit}))
+        )
     alarm = any(scan.alarm for scan in scans)
     return DriftTestResult.of(
-        scan_page(scans),
+        scan_page(scans, refitted or (), given(options, "since", "missing") + ["since_fit"] * bool(store)),
         test.inquiry.commit,
-        parameters,
+        parameters | {"since_fit": bool(store)},
         notes,
         exit_code=Exit.FINDING if alarm else Exit.NO_ANSWER if blind_scans(scans) else Exit.OK,
         signals=scan_signals(scans),
@@ -233,4 +263,5 @@ def _scanned(
         comparisons=[],
         alarm=alarm,
         scans=scans,
+        refitted=refitted,
     )

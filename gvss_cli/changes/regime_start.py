@@ -11,7 +11,7 @@ from gvss_cli.core.windows import Boundary, Window
 from gvss_cli.evidence.selection.select import Selection
 
 # More records may move a change's likeliest day by about this much.
-_SAME_CHANGE = timedelta(days=2)
+SAME_CHANGE = timedelta(days=2)
 
 
 class DatedChange(Protocol):
@@ -29,7 +29,7 @@ def cut_at(change: ModelChange, selection: Selection, fitted: Window | None) -> 
 
 def was_undone(cut: datetime, changes: Iterable[DatedChange]) -> bool:
     """A fit during an outage cannot know that it will end. `changes` are those of the whole log."""
-    return any(not c.lasted and c.change_time and abs(c.change_time - cut) <= _SAME_CHANGE for c in changes)
+    return any(not c.lasted and c.change_time and abs(c.change_time - cut) <= SAME_CHANGE for c in changes)
 
 
 def note_passing(subject: str, changes: Iterable[DatedChange], notes: Notes) -> None:

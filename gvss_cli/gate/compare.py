@@ -12,6 +12,7 @@ from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.gate.prompt_pairs import worst_prompts
+from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
@@ -32,6 +33,7 @@ from gvss_cli.gate.results import (
     decided,
     urgency,
 )
+from gvss_cli.gate.row_faults import note_rows, spelling_findings, split_cells
 from gvss_cli.gate.slices import can_explore
 from gvss_cli.gate.statuses import Judged, Standard, judge
 from gvss_cli.gate.weighing import Evidence, weigh
@@ -54,6 +56,7 @@ def compare(
     """Both versions must have records in the selection."""
     pair, reward = (baseline, candidate), selection.reward
     matching = match(selection, pair, rules, confidence.alpha, notes)
+    note_rows(selection, pair, matching, rules.slicing, notes)
     evidence = weigh(matching, rules.margin, reward.scale)
     method = confidence.method_for(fixed_size=selection.is_suite)
     if method.is_normal and evidence.change.pairs.worst.n[0] < FEWEST_UNITS:
@@ -99,6 +102,7 @@ def compare(
         + [_unseen_cell(cell, reward) for cell in unseen],
         slices=sorted(_slices(evidence, judged, reward), key=urgency),
         mix=matching.mix,
+        split_cells=split_cells(selection, pair, matching, notes),
         worse_since=drop[1] if drop else None,
         limits=check_floor(selection, candidate, rules.floor, standard)
         + check_limits(selection, candidate, rules.limits, confidence, notes),
@@ -109,10 +113,11 @@ def compare(
     findings = findings or list(
         Scores(measured, evidence, standard, judged, drop, advice, rules.plan).findings()
     )
-    findings += unplaced_failures(selection, candidate, float(judged.room[0][0]))
-    comparison = decided(measured, [*findings, *limit_findings(measured)])
+    findings += unplaced_failures(selection, candidate, float(judged.room[0][0]), standard)
+    comparison = decided(measured, [*spelling_findings(measured), *findings, *limit_findings(measured)])
     is_uncut = rules.plan and len(matching.cells) == 1 and not rules.slicing.is_asked_for
-    if is_uncut and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
+    is_large = measured.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE
+    if is_uncut and is_large and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
         comparison = replace(comparison, hint=_EXPLORE)
     if matching.prompts_table and findings[0].verdict is Verdict.FAIL:
         return replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))

@@ -1,6 +1,6 @@
 """The forms that a drift test takes: versions, files, models, a known time, or any time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -11,6 +11,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
+from gvss_cli.core.windows import Boundary
 from gvss_cli.diagnostics.comparisons import (
     DiagnosticComparison,
     RowScan,
@@ -31,7 +32,9 @@ from gvss_cli.evidence.selection.candidates import versions_in_use
 from gvss_cli.evidence.selection.select import exclude_uncompared, select, survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.gate.one_file import sides_in_file
 from gvss_cli.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
+from gvss_cli.gate.refitted import RefittedChange, Scan, without_known_changes
 from gvss_cli.gate.results import Comparison, Metric, Rules, overall_verdict
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
@@ -98,6 +101,11 @@ class DriftTest:
         sides = [Side(label, condition) for label, condition in zip(labels, conditions, strict=True)]
         return self._gate(self._survey(sides), [(labels[0], labels[1])])
 
+    def of_one_file(self, names: Sequence[str], file: str) -> Drift:
+        if sides := sides_in_file(self.inquiry, names, file):
+            return self._gate(self._survey(sides), [(sides[0].label, sides[1].label)])
+        return self.of_versions(names)
+
     def split_at(self, provider: str, time: datetime) -> Drift:
         """Before against after, judged as two versions: in rewards, and in diagnostic rows."""
         name, records = Versioned.parse(provider), self.inquiry.records
@@ -148,6 +156,25 @@ class DriftTest:
                 "no_times", "There are no dated records to scan. Log `time` with each record."
             )
         return scans
+
+    def since_fit(
+        self, scans: Sequence[Scan], provider: str | None, inquiry_at: Callable[[int], Inquiry]
+    ) -> tuple[list[Scan], list[RefittedChange]]:
+        """`scans` are those of `provider`."""
+
+        def scan_at(end: Boundary) -> Sequence[Scan]:
+            filters = self.inquiry.filters
+            until = min(filter(None, (filters.until, end.time)), default=None)
+            try:
+                then = replace(inquiry_at(end.commit), filters=replace(filters, until=until), notes=Notes())
+                return replace(self, inquiry=then).scan(provider)
+            except (NoEvidenceError, UsageError):
+                # Those records lacked what is asked for, or have been purged, so they show no alarm.
+                return []
+
+        if not self.inquiry.registry.entries:
+            self.inquiry.notes.warn("no_models", "No model has been fitted yet, so every alarm is reported.")
+        return without_known_changes(scans, self.inquiry.registry, scan_at)
 
     def _survey(
         self, sides: Sequence[Side] = (), *, by_cell: bool = True, metric: Metric | None = None
@@ -201,7 +228,7 @@ class DriftTest:
         if len(served) > 1 and not filters.pool_versions:
             raise UsageError(
                 "mixed_file",
-                f"{name} holds several providers or versions ({listed(served)}). Give each its own file, choose with "
-                "--where, or ingest it and name two versions.",
+                f"{name} holds several providers or versions ({listed(served)}). To compare two of them, run "
+                f"'gvss drift-test OLD NEW --file {name}'.",
             )
         return served[0] if len(served) == 1 and served[0].name else None

@@ -8,12 +8,21 @@ from gvss_cli.core.text import listed
 from gvss_cli.evidence.gate.log_faults import excess_unversioned_failures, unshared_cells
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.results import Finding
+from gvss_cli.gate.statuses import Standard
+from gvss_cli.stats.bounds import upper_bound
+from gvss_cli.stats.histogram import Histogram
 
 
-def unplaced_failures(selection: Selection, candidate: Versioned, room: float) -> Iterator[Finding]:
-    """The overall must have the `room` above its margin to be charged for every failure that may be the candidate's."""
+def unplaced_failures(
+    selection: Selection, candidate: Versioned, room: float, standard: Standard
+) -> Iterator[Finding]:
+    """The overall must have the `room` above its margin to be charged for every failure that may be the candidate's.
+
+    Their share is itself an estimate, so its upper bound is charged.
+    """
     excess = excess_unversioned_failures(selection, candidate) if room > 0 else 0
-    if excess and excess / (excess + sum(stratum.n for stratum in selection.strata_of(candidate))) >= room:
+    calls = Histogram.binary([excess], excess + sum(stratum.n for stratum in selection.strata_of(candidate)))
+    if excess and upper_bound(calls, standard.alpha / 2, standard.method.exact)[0] >= room:
         yield Finding(
             Verdict.INCONCLUSIVE,
             f"may be the cause of {excess:,.0f} more failed calls, which have no provider_version",

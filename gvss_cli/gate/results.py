@@ -184,6 +184,8 @@ class Measured:
     # Worst first.
     slices: list[SliceDifference] = field(default_factory=list)
     mix: Mix | None = None
+    # For each cell that the versions write in different case, its spellings.
+    split_cells: list[list[str]] = field(default_factory=list)
     # From this time on the candidate is proven worse by the margin, though it is not on the whole.
     worse_since: datetime | None = None
     limits: list[LimitCheck] = field(default_factory=list)
@@ -255,7 +257,8 @@ class Comparison(Finding, Measured):
         needed = [cell.estimate for cell in self.cells if cell.critical] + [
             limit.estimate for limit in self.limits
         ]
-        return unrun or self.worse_since is not None or None in (overall.estimate, *needed)
+        has_cause = unrun or self.worse_since is not None or bool(self.split_cells)
+        return has_cause or None in (overall.estimate, *needed)
 
 
 def decided(measured: Measured, findings: list[Finding]) -> Comparison:

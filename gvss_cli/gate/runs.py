@@ -61,7 +61,7 @@ def _served_in(inquiry: Inquiry, name: str, condition: Condition) -> Versioned |
     if len(served) > 1 and not filters.pool_versions:
         raise UsageError(
             "mixed_file",
-            f"{name} holds several providers or versions ({listed(served)}). Give each its own file, choose with "
-            "--where, or ingest it and name two versions.",
+            f"{name} holds several providers or versions ({listed(served)}). To compare two of them, run "
+            f"'gvss drift-test OLD NEW --file {name}'.",
         )
     return served[0] if len(served) == 1 and served[0].name else None

@@ -5,7 +5,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.gate.request_fields import named_field, request_fields, sounds_like_an_outcome
-from gvss_cli.evidence.gate.slices import FEWEST_UNITS, Cut, Sliced, Slicer, has_prompts
+from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Cut, Sliced, Slicer, has_prompts
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.results import Rules, Slicing
 
@@ -16,7 +16,7 @@ def slices_of(slicer: Slicer, rules: Rules, reweighted_cells: set[str], notes: N
     if sliced is None:
         notes.warn(
             "nothing_to_explore",
-            f"There is no slice to explore with {FEWEST_UNITS} or more prompts or requests of each version. Log "
+            f"There is no slice to explore with {FEWEST_IN_A_SLICE} or more prompts or requests of each version. Log "
             "each prompt's text as `prompt`, or a field such as a category.",
         )
     return sliced

@@ -66,7 +66,7 @@ def request_fields(
 
     A glance takes the first records for its sample, which spares a scan and will do for a hint.
     """
-    records, fields = selection.records, _own_fields(selection, metrics)
+    records, fields = selection.records, own_fields(selection, metrics)
     if not fields:
         return RequestFields({}, [])
     every = sum(stratum.n for stratum in selection.strata) // _SAMPLED_RECORDS + 1
@@ -92,12 +92,15 @@ def request_fields(
     return RequestFields(usable, doubted)
 
 
-def _own_fields(selection: Selection, metrics: Collection[str]) -> dict[str, str]:
+def own_fields(
+    selection: Selection, metrics: Collection[str], *, with_prompt: bool = False
+) -> dict[str, str]:
+    """SQL for the fields that the schema does not name, but for the metrics and the unit."""
     records = selection.records
     names = keys_of(records.snapshot, ROUTING, EXTRA)
     names += [f"task_context.{key}" for key in keys_of(records.snapshot, ROUTING, "task_context")]
     taken = {*map(loose, metrics), loose(selection.unit.name if selection.unit else "")}
-    text = prompt_sql(records) or ""
+    text = "" if with_prompt else prompt_sql(records) or ""
     by_sql = {records.field_sql(ROUTING, name): name for name in reversed(names) if loose(name) not in taken}
     return {name: f"{sql}::VARCHAR" for sql, name in reversed(by_sql.items()) if sql not in text}
 

@@ -26,7 +26,7 @@ from gvss_cli.store.sql_text import literal
 TopicFinder = Callable[[Sequence[str]], Sequence[str]]
 
 # Fewer units could prove nothing, and would only take a share of the error level from the other slices.
-FEWEST_UNITS = 10
+FEWEST_IN_A_SLICE = 10
 _MOST_VALUES = 1000
 _PROMPTS_WITH_A_TOPIC = 20_000
 _EXAMPLES = 3
@@ -192,7 +192,7 @@ class Slicer:
             column = cut.sql if cut.kind == "trait" else _source(cuts, cut)
             column = f"coalesce({column}, {literal(_NO_VALUE)})" if cut.is_named else column
             for item in self._values(tagged, cut, column):
-                is_new = item.mark not in seen and min(item.n) >= FEWEST_UNITS
+                is_new = item.mark not in seen and min(item.n) >= FEWEST_IN_A_SLICE
                 if cut.is_named or (is_new and cut.kind != "cell"):
                     yield item
                 seen.add(item.mark)

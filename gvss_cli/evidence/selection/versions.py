@@ -11,6 +11,8 @@ from gvss_cli.store.sql_text import any_of
 RECENT_RECORDS = 1000
 # An absence is real once this many records were due and none came.
 CONVINCING_ABSENCE = 15
+# A version's start is not told by its first few records, whose times may be wrong.
+_STRAY_RECORDS = 5
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,16 @@ class Versions:
         versions = self._releases(provider)
         if len(versions) < 2:
             return None
-        order, newest = Order.of(self._strata[provider]), versions[-1]
-        first, last = order.span(self._of(newest))
+        order = Order.of(self._strata[provider])
+        starts = self._starts(versions, order)
+        versions.sort(key=lambda action: (starts[action], action.sort_key()))
+        newest = versions[-1]
+        first, last = starts[newest], order.span(self._of(newest))[1]
         replaced = self._most_recent_live(provider, before=first)
         baseline = replaced if replaced in versions[:-1] else versions[-2]
         before, during, after = self._survey.records.rows(f"""
-            SELECT count_if({order.sql} < {first}), count_if({order.sql} BETWEEN {first} AND {last}),
+            SELECT count_if({order.sql} < {first} AND {action_sql(baseline)}),
+                   count_if({order.sql} BETWEEN {first} AND {last}),
                    count_if({order.sql} > {last} AND traffic <> 'suite')
             FROM {self._survey.relation} WHERE {action_sql(baseline)} OR {action_sql(newest)}
         """)[0]
@@ -92,6 +98,20 @@ class Versions:
             )
         was_live = any(stratum.traffic != "suite" for stratum in self._of(newest))
         return Upgrade(baseline, newest, was_live and after * share >= CONVINCING_ABSENCE)
+
+    def _starts(self, versions: list[Versioned], order: Order) -> dict[Versioned, int]:
+        """Each one's place in the order, past a few strays, which are never more than half of its records."""
+        starts = {action: order.span(self._of(action))[0] for action in versions}
+        if order.by_time:
+            rows = self._survey.records.rows(f"""
+                SELECT provider, provider_version, min(epoch_us(time), {2 * _STRAY_RECORDS + 1})
+                FROM {self._survey.relation} WHERE time IS NOT NULL AND {any_of(map(action_sql, versions))}
+                GROUP BY 1, 2
+            """)
+            starts |= {
+                Versioned(name, version): first[(len(first) - 1) // 2] for name, version, first in rows
+            }
+        return starts
 
     def _of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self._strata[action.name] if stratum.action == action]

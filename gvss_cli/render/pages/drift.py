@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gvss_cli.changes.rewards import RewardChange, RewardScan
 from gvss_cli.core.text import counted, listed
@@ -7,10 +7,14 @@ from gvss_cli.diagnostics.comparisons import RowScan
 from gvss_cli.diagnostics.silent_changes import SilentChange
 from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.gate.drift_test import Drift, blind_scans
+from gvss_cli.gate.refitted import RefittedChange
+from gvss_cli.gate.results import EVERY_CELL
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
 from gvss_cli.render.pages.gate import gate_page
+
+_ALARMS_SHOWN, _MOVES_SHOWN = 4, 12
 
 
 def drift_page(drift: Drift) -> Page:
@@ -28,27 +32,52 @@ def drift_page(drift: Drift) -> Page:
     )
 
 
-def scan_page(scans: Sequence[RewardScan | RowScan]) -> Page:
-    blocks = [
-        block
-        for scan in scans
-        for block in (scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan))
-    ]
-    alarms = [scan for scan in scans if scan.changes]
-    if not alarms and (blind := blind_scans(scans)):
-        answer = (
-            f"Too many rewards of {listed(scan.provider for scan in blind)} are unknown to show a change."
-        )
-        step = "Log rating_probability if scores are sampled, or use --missing random if they are typical."
+def scan_page(
+    scans: Sequence[RewardScan | RowScan],
+    refitted: Sequence[RefittedChange] = (),
+    given: Collection[str] = (),
+) -> Page:
+    """`given` names the options that were given, which the advice does not repeat."""
+    alarms, blind = [scan for scan in scans if scan.changes], blind_scans(scans)
+    calm = sorted((scan for scan in scans if not scan.changes), key=lambda scan: scan not in blind)
+    blocks: list[Block] = [block for scan in alarms[:_ALARMS_SHOWN] for block in _scan_blocks(scan)]
+    if rest := alarms[_ALARMS_SHOWN:]:
+        count = Toned(f"... and {counted(len(rest), 'more alarm')}; --details shows them all.", Tone.FAINT)
+        blocks.append(Details([block for scan in rest for block in _scan_blocks(scan)], count))
+    blocks += cut([line for scan in calm for line in _scan_blocks(scan) if isinstance(line, Cell)])
+    blocks += cut(
+        [
+            f"{change.provider} changed around {iso(change.change_time)[:10]}, and has been refitted since, as "
+            f"{change.model}."
+            for change in refitted
+        ]
+    )
+    if not alarms and blind:
+        answer = f"Too many rewards of {listed(dict.fromkeys(s.provider for s in blind))} are unknown to show a change."
+        at_random = ", or use --missing random if the scored calls are typical" * ("missing" not in given)
+        step = f"Score more calls, or log rating_probability if scores are sampled{at_random}."
         return Page(answer, Tone.UNSURE, blocks, [step], scans)
     if not alarms:
-        return Page("No alarm. That does not prove that nothing changed.", Tone.PLAIN, blocks, records=scans)
-    day = max(iso(scan.changes[-1].change_time)[:10] for scan in alarms)
-    step = f"Scan with --since {day} from now on."
-    if any(change.lasted for scan in alarms for change in scan.changes):
-        step = f"Run 'gvss fit', which keeps the regimes apart, and scan with --since {day}."
+        answer = f"No {'new ' * bool(refitted)}alarm. That does not prove that nothing changed."
+        return Page(answer, Tone.PLAIN, blocks, records=scans)
     changed = listed(dict.fromkeys(map(alarm_clause, alarms)), 3)
-    return Page(f"ALARM: something changed under one version: {changed}.", Tone.BAD, blocks, [step], scans)
+    answer = f"ALARM: something changed under one version: {changed}."
+    return Page(answer, Tone.BAD, blocks, [_after_an_alarm(alarms, given)], scans)
+
+
+def _after_an_alarm(alarms: Sequence[RewardScan | RowScan], given: Collection[str]) -> str:
+    lasted = any(change.lasted for scan in alarms for change in scan.changes)
+    refit = "Run 'gvss fit'" + ", which leaves out the records from before the change" * lasted
+    if "since_fit" in given:
+        return f"{refit}. This alarm then stops."
+    day = max(iso(scan.changes[-1].change_time)[:10] for scan in alarms)
+    later = f"start the scan at {day}" if "since" in given else f"with --since {day}"
+    return f"{refit}. To stop this alarm from repeating, then scan with --since-fit, or {later}."
+
+
+def _scan_blocks(scan: RewardScan | RowScan) -> list[Table | Cell]:
+    blocks = scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan)
+    return [block for block in blocks if not isinstance(block, Details)]
 
 
 def alarm_clause(scan: RewardScan | RowScan) -> str:
@@ -65,9 +94,11 @@ def alarm_clause(scan: RewardScan | RowScan) -> str:
         metric = scan.metric if isinstance(scan, RewardScan) else "reward"
         subject, size = scan.provider + f"'s {metric}" * (metric != "reward"), cell.estimate
         place = "all cells together" if cell.task_cell is None else f"the cell {cell.task_cell}"
+        place = "" if cell.task_cell == EVERY_CELL else place
         others = 0 if cell.task_cell is None else len(change.cells) - 1
     return (
-        f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))} in {place}"
+        f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))}"
+        + f" in {place}" * bool(place)
         + f" (and {counted(others, 'other')} moved)" * bool(others)
         + f" around {iso(change.change_time)[:10]}"
         + " and came back" * (not change.lasted)
@@ -75,16 +106,13 @@ def alarm_clause(scan: RewardScan | RowScan) -> str:
 
 
 def _blocks(scan: RewardScan) -> list[Table | Cell]:
+    watched = f"{'rewards' if scan.metric == 'reward' else scan.metric} of {scan.provider}"
     if scan.days < 2:
-        return [
-            Toned(f"Nothing to scan in the rewards of {scan.provider}: that needs two days.", Tone.UNSURE)
-        ]
+        return [Toned(f"Nothing to scan in the {watched}: that needs two days.", Tone.UNSURE)]
     if scan.is_blind:
-        return [
-            Toned(f"{scan.unknown_share:.0%} of the rewards of {scan.provider} are unknown.", Tone.UNSURE)
-        ]
+        return [Toned(f"Unknown in the {watched}: {scan.unknown_share:.0%} of the scores.", Tone.UNSURE)]
     if not scan.alarm:
-        return [f"No alarm in the rewards of {scan.provider} over {counted(scan.days, 'day')}."]
+        return [f"No alarm in the {watched} over {counted(scan.days, 'day')}."]
     rows = [
         [
             cell.task_cell or "(overall)",
@@ -97,8 +125,14 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
     ]
     return [
         Table(
-            ["Cell", "Likeliest day", "First alarm", *numeric("Change")],
+            [
+                Column("Cell", detail=all(row[0] == EVERY_CELL for row in rows)),
+                "Likeliest day",
+                "First alarm",
+                *numeric("Change"),
+            ],
             rows,
-            title=f"Rewards of {scan.provider}",
+            title=f"Changes in the {watched}",
+            most_rows=_MOVES_SHOWN,
         )
     ]

@@ -1,0 +1,112 @@
+"""Two versions in one file, and what the gate says of the rows that it was given."""
+
+from pathlib import Path
+
+import pytest
+
+import gvss as api
+from tests.logs import dated, live, suite
+
+PAIR = ("flux@1", "flux@2")
+STEADY = {"all": (1, 0.8)}
+
+
+def sheet(header, rows):
+    Path("both.csv").write_text("\n".join([header, *rows]) + "\n")
+    return "--file", "both.csv"
+
+
+def messages(result):
+    return {notice.code: notice.message for notice in result.warnings}
+
+
+@pytest.mark.parametrize(
+    ("column", "old", "new"),
+    [("provider", "atlas", "brush"), ("model", "atlas@1", "atlas@2"), ("provider_version", "1.0", "1.10")],
+)
+def test_two_names_in_a_column_are_compared_in_the_order_given(gvss, column, old, new):
+    scores = {old: 0.8, new: 0.6, "other": 0.1}
+    file = sheet(f"prompt_id,{column},reward", [f"{i},{n},{s}" for n, s in scores.items() for i in range(60)])
+    (found,) = gvss.json("drift-test", old, new, *file, code=1)["comparisons"]
+    assert (found["baseline"], found["candidate"], found["paired"]) == (old, new, True)
+    assert found["overall"]["estimate"] == pytest.approx(-0.2)
+    gvss("drift-test", new, old, *file, code=0)
+    assert "has no provider or column 'zed'" not in gvss("drift-test", old, old, *file, code=2).err
+    assert not Path(".gvss").exists()
+
+
+def test_two_columns_of_scores_are_paired_by_row(gvss):
+    file = sheet("Prompt,Old model,New model", [f"a cat number {i},5,{4 + i % 2}" for i in range(100)])
+    found = gvss.json("drift-test", "Old model", "New model", *file, "--reward-scale", "1:5", code=1)
+    assert found["comparisons"][0]["overall"]["estimate"] == pytest.approx(-0.125)
+
+
+def test_the_public_sheet_gives_its_known_answer(gvss, real):
+    found = api.open().drift_test("SD 1.5", "SD 1.1", file=real / "tifa-wide.csv", reward_scale="1:5")
+    assert found.verdict == "fail"
+    assert found.reward_comparisons[0].overall.estimate == pytest.approx(-0.092, abs=5e-4)
+
+
+def test_a_name_that_is_absent_or_ambiguous_is_refused(gvss):
+    file = (
+        "--file",
+        gvss.write(suite("1", [1] * 9) + suite("2", [1] * 9) + suite("1", [1] * 9, provider="atlas")),
+    )
+    assert "Did you mean 'flux@" in gvss("drift-test", "flux@1", "flux@3", *file, code=2).err
+    assert "several versions of flux" in gvss("drift-test", "atlas", "flux", *file, code=2).err
+    gvss("drift-test", "flux@1", *file, code=2)
+    assert (
+        f"OLD NEW --file {file[1]}"
+        in gvss("drift-test", "--baseline", file[1], "--candidate", file[1], code=2).err
+    )
+
+
+def test_a_run_against_itself_is_warned_of(gvss):
+    rows = [{"prompt_id": index, "reward": index % 7 / 7} for index in range(200)]
+    assert "--file" in messages(api.compare(rows, rows[::-1]))["same_records"]
+    assert not api.compare(rows, [rows[0] | {"reward": 1}, *rows[1:]]).warnings
+
+
+def test_merged_rows_are_reported_with_the_column_that_tells_them_apart(gvss):
+    def run(score, **varying):
+        ((name, values),) = varying.items()
+        return [
+            {"prompt_id": i, "reward": score, "suite": "a", name: value} for i in range(5) for value in values
+        ]
+
+    said = messages(api.compare(run(1, scorer=["strict", "loose"]), run(0.5, scorer=["strict", "loose"])))
+    assert "10 rows of baseline were averaged into 5 prompts" in said["rows_merged"]
+    assert "differ in scorer." in said["rows_merged"] and "--by scorer" in said["rows_merged"]
+    cut = api.compare(run(1, scorer=["strict", "loose"]), run(0.5, scorer=["strict", "loose"]), by="scorer")
+    assert "--by" not in messages(cut)["rows_merged"]
+    repeats = messages(api.compare(run(1, seed=[1]), run(0.5, seed=[1, 2, 3])))["rows_merged"]
+    assert "15 rows of candidate" in repeats and "baseline" not in repeats and "--map" not in repeats
+
+
+@pytest.mark.parametrize("traffic", ["suite", "production"])
+@pytest.mark.parametrize(("spelling", "code"), [("Text", 3), ("text", 0)])
+def test_no_pass_while_the_versions_spell_a_cell_differently(gvss, traffic, spelling, code):
+    def run(version, cell):
+        small = [row | {"task_cell": cell} for row in suite(version, [0.8] * 10, "text")]
+        return [row | {"traffic": traffic} for row in suite(version, [0.8] * 2000, "photo") + small]
+
+    gvss.ingest(run("1", "text") + run("2", spelling))
+    shown = gvss("drift-test", *PAIR, "--on-inconclusive", "pass", code=code)
+    assert ("spell differently: Text and text" in shown.out) == bool(code)
+
+
+@pytest.mark.parametrize("days_early", [3, 365])
+def test_one_stray_time_does_not_decide_which_version_came_first(gvss, days_early):
+    canary = dated(live("2", {"all": (1, 0.6)}, 500), 2, 5)
+    gvss.ingest(dated(live("1", STEADY, 3000), 0, 7) + canary + dated(canary[:1], 2 - days_early))
+    (found,) = gvss.json("drift-test", code=1)["comparisons"]
+    assert (found["baseline"], found["candidate"], found["design"]) == (*PAIR, "concurrent")
+
+
+def test_a_few_calls_cannot_show_that_unversioned_failures_are_within_the_margin(gvss):
+    def worked(version):
+        return {"provider": "flux", "provider_version": version, "reward": 0.9}
+
+    failed = {"provider": "flux", "failure_status": "timeout"}
+    gvss.ingest(dated([worked("1")] * 12 + [worked("2"), failed] * 8 + [worked("2")] * 4))
+    assert "8 more failed calls" in gvss("drift-test", *PAIR, "--margin", "0.8", code=3).out
