@@ -47,3 +47,7 @@ class Choice:
     def name(self) -> str:
         """As `providers` and `probabilities` write it, such as flux@1.1."""
         return str(Versioned(self.provider, self.provider_version))
+
+    @property
+    def _tried(self) -> tuple[Versioned, ...]:
+        return (*self._failed, Versioned(self.provider, self.provider_version))

@@ -19,14 +19,12 @@ class LogFolder:
 
     @property
     def writer(self) -> "Writer":
-        """By process id, since some servers fork without running Python's hooks."""
+        """By process id, since some servers fork without running Python's hooks.
+
+        A parent's file is never closed here: a daemon may have given its descriptor to something else.
+        """
         process = os.getpid()
-        writer = self._writers.get(process)
-        if writer is None:
-            writer = self._writers.setdefault(process, Writer(self._path))
-            for ancestor in self._writers.copy().keys() - {process}:
-                self._writers.pop(ancestor, None)
-        return writer
+        return self._writers.get(process) or self._writers.setdefault(process, Writer(self._path))
 
 
 class Writer:

@@ -37,7 +37,7 @@ class PolicySource:
         self._lineup, self._every = lineup, usual if every is None else every
         self._held, self._due = _Held(Policy(lineup)), 0.0
         self._fetching = threading.Thread()
-        self.reload()
+        self.reload(is_first=True)
 
     @property
     def error(self) -> str | None:
@@ -51,7 +51,7 @@ class PolicySource:
                 self.reload()
         return self._held.policy
 
-    def reload(self) -> None:
+    def reload(self, *, is_first: bool = False) -> None:
         self._due = time.monotonic() + self._every
         if not self._place:
             return
@@ -65,6 +65,8 @@ class PolicySource:
         except OSError as error:
             self._keep(f"Cannot read {self._place}: {error.strerror or error}.")
         except GvssError as error:
+            if is_first and error.code == "missing_extra":
+                raise
             self._keep(error.message)
         else:
             self._held = _Held(policy, data)

@@ -1,5 +1,6 @@
 """Choose a provider, and log the choice so that gvss can learn from it."""
 
+import math
 import os
 import random
 import time
@@ -76,7 +77,7 @@ class Router:
             raise UsageError(
                 "bad_option", "log must be a local folder. 'gvss ingest' can take it to a store in a bucket."
             )
-        lineup = Lineup.of(providers or (), canary or {})
+        self._lineup = lineup = Lineup.of(providers or (), canary or {})
         self._rules = load_settings(Path(config)).cells if config else CellRules()
         every = None if reload_every is None else number("reload_every", reload_every)
         self._source = PolicySource(policy, lineup, every)
@@ -109,7 +110,7 @@ class Router:
             job, failed = self._job(policy, text(cell), prompt, text(user_id), names, fields), _NOBODY
         else:
             job = retry_of._job if names is None else retry_of._job._replace(available=names)
-            failed = (*retry_of._failed, Versioned(retry_of.provider, retry_of.provider_version))
+            failed = retry_of._tried
         offer = policy.offer(job.policy_cell, job.available, failed)
         # The system's randomness has no state for a fork or a restored snapshot to repeat.
         noise = urandom(22)
@@ -192,6 +193,25 @@ class Router:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _log_unchosen(
+        self, served: Versioned, cell: str | None = None, *, attempt: int = 1, **request: Unpack[Request]
+    ) -> Choice:
+        """A call that something else sent to `served`. Its row has no propensity."""
+        own = lineage = urandom(16).hex()
+        if earlier := request.get("retry_of"):
+            job, failed, lineage, attempt = (
+                earlier._job,
+                earlier._tried,
+                earlier.lineage_id,
+                earlier.attempt + 1,
+            )
+        else:
+            policy, user, failed = self._source.current(), text(request.get("user_id")), _NOBODY
+            job = self._job(policy, text(cell), request.get("prompt"), user, None, request.get("fields"))
+        provider = rows.members(provider=served.name, provider_version=served.version)
+        self._write(own, provider + job.members + rows.members(lineage_id=lineage, attempt=attempt))
+        return Choice(own, *served, math.nan, {}, "", lineage, job, failed)
 
     def _job(
         self,

@@ -9,6 +9,7 @@ from json.encoder import encode_basestring
 from typing import Any
 
 from gvss_cli.core.errors import UsageError
+from gvss_cli.ingest.limits import NESTING
 from gvss_cli.store.schema import ROUTING, field_named, loose
 
 quoted = encode_basestring
@@ -54,6 +55,8 @@ def members(**values: object) -> str:
 
 
 def scores(metrics: Mapping[str, Any] | None) -> dict[str, float] | None:
+    if not isinstance(metrics, Mapping | None):
+        raise UsageError("bad_value", f"quality_metrics must be a dict of numbers, and is {metrics!r}.")
     known = {text(name): value for name, value in (metrics or {}).items() if value is not None}
     return {name: number(f"The metric '{name}'", value, -math.inf) for name, value in known.items()} or None
 
@@ -72,17 +75,27 @@ def extra_members(fields: Mapping[str, object]) -> str:
     for name, value in fields.items():
         if _checked_name(name) == "taskcontext" and not isinstance(value, Mapping | None):
             raise UsageError("bad_value", f"task_context must be a dict, and is {value!r}.")
+    if not _fits(dict(fields), NESTING):
+        raise UsageError("bad_value", f"The fields nest past the limit of {NESTING} levels. Flatten them.")
     try:
         return "," + to_json(dict(fields))[1:-1]
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError) as error:
         raise UsageError("bad_value", f"The fields cannot be written as JSON: {error}.") from None
+
+
+def _fits(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return True
+    parts = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_fits(part, levels - 1) for part in parts)
 
 
 @lru_cache(maxsize=1024)
 def _checked_name(name: str) -> str:
     if not isinstance(name, str) or not loose(name):
         raise UsageError("bad_value", f"A field's name must be text, and {name!r} is not.")
-    if field_named(ROUTING, name) not in _OPEN_FIELDS or loose(name) in _TAKEN:
+    # After a dot comes a key of the field before it.
+    if field_named(ROUTING, name.partition(".")[0]) not in _OPEN_FIELDS or loose(name) in _TAKEN:
         raise UsageError(
             "bad_value", f"The field '{name}' has a meaning in a gvss log. Give yours another name."
         )

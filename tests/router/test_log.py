@@ -1,6 +1,7 @@
 """The router's log: every row once, whatever happens to the process or the folder."""
 
 import asyncio
+import json
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,9 @@ def test_an_attempt_is_timed_and_its_exception_is_a_failure():
         lambda router, choice: router.feedback(None, reward=1),
         lambda router, choice: router.feedback(choice.id),
         lambda router, _: router.choose(fields={"Task Cell": "x"}),
+        lambda router, choice: router.record(choice, quality_metrics=[1]),
+        lambda router, _: router.choose(fields={"probabilities.D": 0.5}),
+        lambda router, _: router.choose(fields={"deep": json.loads("[" * 64 + "]" * 64)}),
         lambda router, _: router.choose(fields={"routing_id": "x"}),
         lambda router, _: router.choose(fields={"a_b": 1, "aB": 2}),
         lambda router, _: router.choose(fields={"task_context": "x"}),
@@ -115,7 +119,7 @@ def test_any_text_stays_text():
     router = api.Router("logs", providers=['a\\@"b@1.10'], log_prompts=True)
     texts = ['"},{"', "line\nbreak\r\u2028é😀", "nul\0.", "\\", "lone \ud83d"]
     for text in texts:
-        fields = {"note": text, "task_context": {"size": text}}
+        fields = {"note": text, "deep": json.loads("[" * 63 + "]" * 63), "task_context": {"size": text}}
         choice = router.choose(text, prompt=text, user_id=text, fields=fields)
         router.record(choice, failure_status=text, evaluator=text, quality_metrics={text: 1})
     rows = stored()

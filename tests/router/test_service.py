@@ -1,0 +1,87 @@
+"""examples/service.py under uvicorn with two workers, and examples/refit.sh beside it."""
+
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.router.providers import CELLS, PROMPTS, Providers
+from tests.router.worlds import stored
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+LIKED = {("atlas", "other"): 0.9, ("atlas", "text"): 0.2, ("brush", "other"): 0.3, ("brush", "text"): 0.9}
+
+
+@pytest.fixture
+def service(gvss):
+    httpx, _ = pytest.importorskip("httpx"), pytest.importorskip("uvicorn")
+    gvss.configure(CELLS)
+    with Providers() as providers, socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        variables = {f"{name.upper()}_URL": providers.url(name) for name in ("atlas", "brush")}
+        command = [sys.executable, "-m", "uvicorn", "service:app", "--app-dir", EXAMPLES, "--workers", "2"]
+        command += [
+            "--fd",
+            str(listener.fileno()),
+            "--log-level",
+            "warning",
+            "--timeout-worker-healthcheck",
+            "60",
+        ]
+        environment, url = os.environ | variables | {"NO_PROXY": "127.0.0.1"}, "http://{}:{}"
+        with (
+            subprocess.Popen(command, env=environment, pass_fds=[listener.fileno()]) as server,
+            httpx.Client(
+                base_url=url.format(*listener.getsockname()), timeout=120, trust_env=False
+            ) as client,
+        ):
+            try:
+                yield client, providers
+            finally:
+                server.terminate()
+
+
+def refit():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        [EXAMPLES / "refit.sh"], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+
+
+@pytest.mark.slow
+def test_the_service_learns_overnight_and_survives_an_outage(service):
+    (client, providers), rng = service, random.Random(0)
+
+    def serve(n, rated=0.8):
+        served = Counter()
+        for cell in rng.choices(list(PROMPTS), k=n):
+            reply = client.post("/images", json={"prompt": PROMPTS[cell]}).raise_for_status().json()
+            served[pair := (reply["images"][0]["url"], cell)] += 1
+            if rng.random() < rated:
+                rating = {"liked": rng.random() < LIKED[pair]}
+                client.post(f"/images/{reply['id']}/rating", json=rating).raise_for_status()
+        return sum(count * LIKED[pair] for pair, count in served.items()) / n
+
+    serve(20)
+    early = refit()
+    assert early.returncode == 3 and "INCONCLUSIVE" in early.stdout and not Path("policy.json").exists()
+    before, night = serve(900), refit()
+    assert (night.returncode, night.stdout, night.stderr) == (0, "", "")
+    time.sleep(1.1)
+    assert serve(100) > 0.75 > 0.65 > before
+    assert client.get("/health").json()["policy_version"].startswith("policy-")
+
+    providers.down = {"brush"}
+    serve(20)
+    providers.down = {"atlas", "brush"}
+    assert client.post("/images", json={"prompt": "a"}).status_code == 502
+    rows = stored()
+    assert [row["provider"] for row in rows] == providers.calls
+    assert sum(row["attempt"] == 1 for row in rows) == 1041
+    assert sum(bool(row["failure_status"]) for row in rows) == len(rows) - 1040 > 2
