@@ -3,10 +3,11 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
-from gvss_cli.api.gate_metrics import MetricOptions, metrics_of
+from gvss_cli.api.gate_metrics import MetricOptions
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
+from gvss_cli.api.people import PeopleOptions, gate_on_votes, metrics_and_proxy, write_gate_page
 from gvss_cli.api.result import SOMETIMES, Savable
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.changes.rewards import RewardScan
@@ -58,7 +59,9 @@ class RuleOptions(TypedDict, total=False):
 
 
 # A gate takes several metrics where other commands take one, so it declares those two options afresh.
-class GateOptions(MarginOptions, RuleOptions, QuestionOptions, MetricOptions, MappingOptions, total=False):  # type: ignore[misc]
+class GateOptions(  # type: ignore[misc]
+    MarginOptions, RuleOptions, QuestionOptions, MetricOptions, PeopleOptions, MappingOptions, total=False
+):
     on_inconclusive: Annotated[
         Literal["pass", "fail"] | None,
         Option("pass or fail: exit 0 or 1 in place of 3. Absent data never passes.", "EXIT"),
@@ -104,7 +107,8 @@ def drift_test(
 ) -> DriftTestResult:
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
     files = [source for source in (baseline, candidate) if source is not None]
-    _require_one_form(len(names), len(files), split=bool(split_at), scan=scan)
+    has_votes = options.get("votes") is not None
+    _require_one_form(len(names), len(files), split=bool(split_at), scan=scan, votes=has_votes)
     if file is not None and (len(names) != 2 or files or split_at or scan):
         raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
     if since_fit and not scan:
@@ -114,7 +118,7 @@ def drift_test(
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
 
-    if len(names) == 2 and file is None and any(map(names_a_model, names)):
+    if len(names) == 2 and file is None and not has_votes and any(map(names_a_model, names)):
         ignore(
             notes, options, "since", "until", "where", "pool_versions", MappingOptions, when="on two models"
         )
@@ -126,8 +130,11 @@ def drift_test(
         drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes, inquiry)])
         return _judged(drift, None, parameters, notes, options).saved(out)
 
-    metrics, labels = metrics_of(store, options, notes), ("", "")
+    (metrics, proxy), labels = metrics_and_proxy(store, options, notes), ("", "")
     rules = _rules(options, settings, metrics, None if scan else _topics(options, notes, progress))
+    if has_votes:
+        drift, commit = gate_on_votes(store, names, files, (metrics, proxy), rules, options, notes)
+        return _judged(drift, commit, parameters, notes, options).saved(out)
     if files:
         from gvss_cli.ingest.loose_files import records_from_files
 
@@ -148,7 +155,7 @@ def drift_test(
         )
     else:
         records = store._records(options)
-    test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules)
+    test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules, proxy)
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
         return _scanned(test, provider, parameters, options, fitted_in).saved(out)
@@ -173,12 +180,13 @@ def compare(
     return drift_test(Workspace(config=config), baseline=baseline, candidate=candidate, out=out, **options)
 
 
-def _require_one_form(names: int, files: int, *, split: bool, scan: bool) -> None:
+def _require_one_form(names: int, files: int, *, split: bool, scan: bool, votes: bool) -> None:
     faults = {
         "Give at most two names, baseline first.": names > 2,
         "--baseline and --candidate go together.": files == 1,
         "Compare either two files or names in a store, not both.": files and names,
         "Choose one of --baseline, --split-at and --scan.": bool(files) + split + scan > 1,
+        "--votes goes with neither --split-at nor --scan.": votes and (split or scan),
         "--split-at takes one provider.": split and names != 1,
         "--scan takes one provider, or none for all.": scan and names > 1,
     }
@@ -204,15 +212,24 @@ def _rules(
     critical = values.names(options.get("critical")) or gate.critical
     # A metric of gvss.toml is a score, even where --metric picks another.
     scores = [*gate.metrics, *(metric.scoring.metric for metric in metrics if metric.scoring.metric)]
+    scores += values.names(options.get("proxy"))
     slicing = Slicing(values.names(options.get("by")), bool(options.get("explore")), topics, scores)
-    return Rules(gate.margin, critical, gate.mix, bool(options.get("paired")), limits, slicing=slicing)
+    return Rules(
+        gate.margin,
+        critical,
+        gate.mix,
+        bool(options.get("paired")),
+        limits,
+        slicing=slicing,
+        lists_losses=bool(options.get("html")),
+    )
 
 
 def _judged(
     drift: Drift, commit: int | None, parameters: Json, notes: Notes, options: GateOptions
 ) -> DriftTestResult:
     if not drift.rewards:
-        ignore(notes, options, "margin", RuleOptions, RewardOptions, when="on diagnostic rows")
+        ignore(notes, options, "margin", "proxy", RuleOptions, RewardOptions, when="on diagnostic rows")
     if not drift.rows:
         ignore(notes, options, "tv_margin", when="on rewards")
     exit_code, fallback = EXIT_CODES[drift.verdict], options.get("on_inconclusive")
@@ -223,8 +240,10 @@ def _judged(
         )
     elif drift.verdict is Verdict.INCONCLUSIVE and fallback:
         exit_code = EXIT_CODES[Verdict(fallback)]
-    return DriftTestResult.of(
-        drift_page(drift),
+    page = drift_page(drift)
+    fault = write_gate_page(drift, page, options, notes)
+    result = DriftTestResult.of(
+        page,
         commit,
         parameters | drift.parameters | {"alpha": parameters["alpha"]},
         notes,
@@ -233,6 +252,7 @@ def _judged(
         verdict=drift.verdict,
         comparisons=[*drift.rewards, *drift.rows],
     )
+    return result.despite(fault) if fault else result
 
 
 def _scanned(
@@ -240,7 +260,7 @@ def _scanned(
 ) -> DriftTestResult:
     """With `fitted_in`, the alarms from before that store's newest models are not repeated."""
     notes, other_method = test.inquiry.notes, ["method"] * (options.get("method") != "anytime")
-    ignore(notes, options, RuleOptions, "on_inconclusive", *other_method, when="with --scan")
+    ignore(notes, options, RuleOptions, PeopleOptions, "on_inconclusive", *other_method, when="with --scan")
     scans = test.scan(provider)
     if not any(isinstance(scan, RewardScan) for scan in scans):
         ignore(notes, options, "margin", RewardOptions, when="on diagnostic rows")

@@ -50,7 +50,7 @@ def _bare(name: str) -> str:
 
 def _ranges(given: object, metrics: list[str], notes: Notes) -> dict[str, Range]:
     """A range names its metric; or there is one for each metric, in order; or one for all the rest."""
-    spans, names = _spans(given), list(map(_bare, metrics))
+    spans, names = spans_of(given), list(map(_bare, metrics))
     if spans and not names:
         raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
     named = {_bare(name): span for name, span in spans if name}
@@ -69,7 +69,7 @@ def _ranges(given: object, metrics: list[str], notes: Notes) -> dict[str, Range]
     return named | dict(zip(rest, bare, strict=False))
 
 
-def _spans(given: object) -> list[tuple[str, Range]]:
+def spans_of(given: object) -> list[tuple[str, Range]]:
     """Each with its metric's name, which may be empty."""
     if isinstance(given, dict):
         return [(name, values.span(span, "--range")) for name, span in given.items()]

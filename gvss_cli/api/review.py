@@ -5,6 +5,7 @@ from typing import Annotated, Unpack
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, RecordOptions
+from gvss_cli.api.people import ImageFolder
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
@@ -16,11 +17,6 @@ from gvss_cli.render.images.review import review_html
 from gvss_cli.render.pages.review import review_page
 from gvss_cli.review.ballot import draw_ballot
 from gvss_cli.review.pictures import Absence
-
-ImageFolder = Annotated[
-    FileOption | None,
-    Option("The folder that image paths start from; by default the log's, then this one.", "DIR"),
-]
 
 
 class ReviewOptions(RecordOptions, MappingOptions):

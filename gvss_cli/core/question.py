@@ -78,6 +78,8 @@ class Scoring:
     settled_before: datetime | None = None
     missing: Missing = Missing.WORST_CASE
     traffic: Traffic | None = None
+    # Whether the scored prompts are a random sample of them all, so that the others are left out.
+    is_sample: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """What two versions made of the same prompts: each prompt's text, and where its images are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.survey import Survey, action_sql
 from gvss_cli.store.records import Records
@@ -13,7 +15,7 @@ from gvss_cli.store.schema import ROUTING
 from gvss_cli.store.sql_text import literal
 from gvss_cli.store.views import stored_view
 
-IMAGE, PROMPT = "image", "prompt"
+IMAGE = "image"
 
 Pair = tuple[Versioned, Versioned]
 # A cell and a prompt_id: two cells may number their prompts alike.
@@ -45,26 +47,21 @@ class PromptSample:
     unshared: int
 
 
-def text_sql(records: Records, name: str) -> str | None:
-    """A field that logs need not have, by itself or in `task_context`."""
-    for spelling in (name, f"task_context.{name}"):
-        try:
-            return records.field_sql(ROUTING, spelling)
-        except UsageError:
-            continue
-    return None
+def has_images(records: Records) -> bool:
+    return _image_sql(records) is not None
 
 
-def has_field(records: Records, name: str) -> bool:
-    return text_sql(records, name) is not None
+def has_text(records: Records) -> bool:
+    return prompt_sql(records) is not None
 
 
-def runs_sql(survey: Survey, pair: Pair) -> str:
+def runs_sql(survey: Survey, pair: Pair, *, is_live: bool = False) -> str:
     """Both versions' records that have a prompt_id: their suite, if each ran one."""
     in_suite = {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}
+    traffic = "traffic <> 'suite'" if is_live else "traffic = 'suite'" if set(pair) <= in_suite else "true"
     return f"""(
-        FROM {survey.relation} WHERE _left_out IS NULL AND prompt_id IS NOT NULL
-        AND ({action_sql(pair[0])} OR {action_sql(pair[1])}) {"AND traffic = 'suite'" * (set(pair) <= in_suite)}
+        FROM {survey.relation} WHERE _left_out IS NULL AND prompt_id IS NOT NULL AND {traffic}
+        AND ({action_sql(pair[0])} OR {action_sql(pair[1])})
     )"""
 
 
@@ -83,17 +80,28 @@ def sample_prompts(survey: Survey, pair: Pair, count: int, seed: int) -> PromptS
         f"SELECT task_cell, prompt_id FROM {prompts} WHERE is_shared ORDER BY {draw} LIMIT {count}"
     )
     # Of several images, each version shows the one at the same random place, which often has the same seed.
-    place = "row_number() OVER (PARTITION BY task_cell, prompt_id, provider, provider_version ORDER BY _seq)"
+    place = "row_number() OVER (PARTITION BY cell, task_cell, prompt_id, provider, provider_version ORDER BY _seq)"
     return PromptSample(_outputs(records, runs, pair, keys, f"md5({draw} || {place})"), shared, unshared)
 
 
 def telling_outputs(
-    records: Records, scored: str, pair: Pair, keys: Sequence[PromptKey]
-) -> list[PromptOutputs]:
+    survey: Survey, pair: Pair, keys: Sequence[PromptKey], *, is_live: bool
+) -> dict[PromptKey, PromptOutputs]:
     """Of several images for a prompt, the baseline's best and the candidate's worst."""
-    return _outputs(
-        records, scored, pair, keys, f"CASE WHEN {action_sql(pair[0])} THEN -score ELSE score END"
+    if not (has_text(survey.records) or has_images(survey.records)):
+        return {}
+    runs, preference = (
+        runs_sql(survey, pair, is_live=is_live),
+        f"CASE WHEN {action_sql(pair[0])} THEN -score ELSE score END",
     )
+    return dict(zip(keys, _outputs(survey.records, runs, pair, keys, preference), strict=True))
+
+
+def _image_sql(records: Records) -> str | None:
+    for name in (IMAGE, f"task_context.{IMAGE}"):
+        with suppress(UsageError):
+            return records.field_sql(ROUTING, name)
+    return None
 
 
 def _outputs(
@@ -102,14 +110,15 @@ def _outputs(
     if not keys:
         return []
     wanted = ", ".join(f"({literal(cell)}, {literal(prompt)})" for cell, prompt in keys)
-    prompt, image = (text_sql(records, name) or "NULL" for name in (PROMPT, IMAGE))
+    # Votes may give a prompt a cell that its records lack, so the cell only settles which is meant.
     rows = records.rows(f"""
-        SELECT task_cell, prompt_id, is_new, text, image, failed, _seq FROM (
-            SELECT task_cell, prompt_id, {action_sql(pair[1])} AS is_new, {prompt} AS text, {image} AS image,
-                   {FAILED} AS failed, _seq, {preference} AS preference
-            FROM {relation} SEMI JOIN (VALUES {wanted}) wanted(task_cell, prompt_id) USING (task_cell, prompt_id)
-            WHERE {action_sql(pair[0])} OR {action_sql(pair[1])}
-        ) QUALIFY row_number() OVER (PARTITION BY task_cell, prompt_id, is_new ORDER BY preference, _seq) = 1
+        SELECT cell, prompt_id, is_new, text, image, failed, _seq FROM (
+            SELECT cell, prompt_id, {action_sql(pair[1])} AS is_new, {prompt_sql(records) or "NULL"} AS text,
+                   {_image_sql(records) or "NULL"} AS image, {FAILED} AS failed, _seq,
+                   cell <> task_cell AS is_elsewhere, {preference} AS preference
+            FROM {relation} JOIN (VALUES {wanted}) wanted(cell, prompt_id) USING (prompt_id)
+        )
+        QUALIFY row_number() OVER (PARTITION BY cell, prompt_id, is_new ORDER BY is_elsewhere, preference, _seq) = 1
         ORDER BY is_new DESC
     """)
     folders = _folders(records, [seq for *_, image, _, seq in rows if image])

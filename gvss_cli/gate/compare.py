@@ -1,6 +1,6 @@
 """The one path of every comparison: design, units, bound, findings, verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from gvss_cli.gate.design import match
 from gvss_cli.gate.findings import Scores, late_drop
 from gvss_cli.gate.limits import check_floor, check_limits, limit_findings
 from gvss_cli.gate.log_faults import unplaced_failures, unshared_requests
+from gvss_cli.gate.losses import with_outputs
 from gvss_cli.gate.results import (
     EVERY_CELL,
     CellDifference,
@@ -52,8 +53,9 @@ def compare(
     rules: Rules,
     confidence: Confidence,
     notes: Notes,
+    sharpen: Callable[[Evidence], Evidence] | None = None,
 ) -> Comparison:
-    """Both versions must have records in the selection."""
+    """Both versions must have records in the selection. `sharpen` adds what only the normal bound can use."""
     pair, reward = (baseline, candidate), selection.reward
     matching = match(selection, pair, rules, confidence.alpha, notes)
     note_rows(selection, pair, matching, rules.slicing, notes)
@@ -67,8 +69,10 @@ def compare(
         )
     critical = [row for row, cell in enumerate(matching.cells, 1) if {cell, EVERY_CELL} & set(rules.critical)]
     standard = Standard(critical, confidence.alpha, method, rules.metrics)
-    judged, drop = judge(evidence, standard), late_drop(evidence, standard)
     _warn(evidence, rules.margin, reward, notes)
+    if sharpen and method.is_normal:
+        evidence = sharpen(evidence)
+    judged, drop = judge(evidence, standard), late_drop(evidence, standard)
     if drop:
         notes.warn(
             "changed_over_time", f"{candidate} has been worse by more than the margin since {iso(drop[1])}."
@@ -119,9 +123,9 @@ def compare(
     is_large = measured.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE
     if is_uncut and is_large and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
         comparison = replace(comparison, hint=_EXPLORE)
-    if matching.prompts_table and findings[0].verdict is Verdict.FAIL:
-        return replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
-    return comparison
+    if matching.prompts_table and (rules.lists_losses or findings[0].verdict is Verdict.FAIL):
+        comparison = replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
+    return with_outputs(comparison, selection.survey, pair)
 
 
 def _warn(evidence: Evidence, margin: Margin, reward: Reward, notes: Notes) -> None:

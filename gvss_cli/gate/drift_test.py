@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gvss_cli.changes.rewards import RewardScan, scan_rewards
-from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
-from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Boundary
 from gvss_cli.diagnostics.comparisons import (
@@ -20,22 +19,23 @@ from gvss_cli.diagnostics.comparisons import (
     split_rows,
 )
 from gvss_cli.evidence.conditions import (
-    Condition,
     dated_before,
     dated_from,
     in_commit,
     of_provider,
     of_version,
 )
-from gvss_cli.evidence.contents import has_any, providers_of, versions_that_worked
+from gvss_cli.evidence.contents import has_any, providers_of
 from gvss_cli.evidence.selection.candidates import versions_in_use
 from gvss_cli.evidence.selection.select import exclude_uncompared, select, survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.one_file import sides_in_file
 from gvss_cli.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
+from gvss_cli.gate.proxy import Judge
 from gvss_cli.gate.refitted import RefittedChange, Scan, without_known_changes
 from gvss_cli.gate.results import Comparison, Metric, Rules, overall_verdict
+from gvss_cli.gate.runs import sides_of_files
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
@@ -77,6 +77,8 @@ class DriftTest:
     inquiry: Inquiry
     metrics: Sequence[Metric]
     rules: Rules
+    # An automatic judge, beside a metric that people gave a random sample.
+    proxy: Metric | None = None
 
     def of_versions(self, names: Sequence[str]) -> Drift:
         """Two versions or providers; one provider's newest version; or, with no name, every provider's."""
@@ -92,14 +94,8 @@ class DriftTest:
         inquiry, conditions = self.inquiry, (in_commit(1), in_commit(2))
         if inquiry.records.count("injection") and not inquiry.records.count("routing"):
             return Drift(rows=[compare_records(inquiry, conditions, names)])
-        old, new = (
-            self._served_in(name, condition) for name, condition in zip(names, conditions, strict=True)
-        )
-        labels = (old, new) if old and new and old != new else tuple(map(Versioned, names))
-        if labels[0] == labels[1]:
-            labels = Versioned("baseline"), Versioned("candidate")
-        sides = [Side(label, condition) for label, condition in zip(labels, conditions, strict=True)]
-        return self._gate(self._survey(sides), [(labels[0], labels[1])])
+        old, new = sides_of_files(inquiry, names)
+        return self._gate(self._survey([old, new]), [(old.label, new.label)])
 
     def of_one_file(self, names: Sequence[str], file: str) -> Drift:
         if sides := sides_in_file(self.inquiry, names, file):
@@ -188,7 +184,8 @@ class DriftTest:
             inquiry.records, inquiry.settings, inquiry.filters, scoring, sides, by_cell=by_cell
         )
 
-    def _gate(self, survey: Survey, pairs: Sequence[Pair]) -> Drift:
+    def _gate(self, survey: Survey, pairs: Sequence[Pair], judge: Judge | None = None) -> Drift:
+        judge = judge or self._judge(survey.sides)
         comparisons: list[Comparison] = []
         parameters: Json = {}
         for metric, own, notes in self._each_metric(survey):
@@ -197,10 +194,17 @@ class DriftTest:
             rules = replace(
                 self.rules, margin=metric.margin, floor=metric.floor, metrics=len(self.metrics), limits=limits
             )
-            found, used = run_gate(own, pairs, rules, self.inquiry.confidence, notes)
+            found, used = (judge.run_gate if judge else run_gate)(
+                own, pairs, rules, self.inquiry.confidence, notes
+            )
             comparisons, parameters = comparisons + found, parameters or used
         metrics = list(dict.fromkeys(comparison.metric for comparison in comparisons))
         return Drift(rewards=comparisons, parameters=parameters | {"metrics": metrics})
+
+    def _judge(self, sides: Sequence[Side]) -> Judge | None:
+        if self.proxy is None:
+            return None
+        return Judge(self._survey(sides, by_cell=False, metric=self.proxy), self.proxy.margin)
 
     def _each_metric(self, first: Survey) -> Iterator[tuple[Metric, Survey, Notes]]:
         """With its survey, and its own count of records left out, so that those which several leave out count once."""
@@ -216,19 +220,3 @@ class DriftTest:
     def _sharing(self, tests: int) -> "DriftTest":
         confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))
         return replace(self, inquiry=replace(self.inquiry, confidence=confidence))
-
-    def _served_in(self, name: str, condition: Condition) -> Versioned | None:
-        """The one provider version in a file, if it names one."""
-        records, filters = self.inquiry.records, self.inquiry.filters
-        if not has_any(records, "routing", condition):
-            raise NoEvidenceError(
-                "no_records", f"{name} has no routing records. Check the run that wrote it."
-            )
-        served = versions_that_worked(records, condition, filters)
-        if len(served) > 1 and not filters.pool_versions:
-            raise UsageError(
-                "mixed_file",
-                f"{name} holds several providers or versions ({listed(served)}). To compare two of them, run "
-                f"'gvss drift-test OLD NEW --file {name}'.",
-            )
-        return served[0] if len(served) == 1 and served[0].name else None

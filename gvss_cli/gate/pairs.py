@@ -1,6 +1,6 @@
 """Which versions a drift test compares, and in which populations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
@@ -8,13 +8,14 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.evidence.contents import every_cell
-from gvss_cli.evidence.selection.select import exclude_uncompared, in_traffic, select
+from gvss_cli.evidence.selection.select import Selection, exclude_uncompared, in_traffic, select
 from gvss_cli.evidence.selection.survey import Order, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Design, Overall, Rules
 
 Pair = tuple[Versioned, Versioned]
+Comparer = Callable[[Selection, Versioned, Versioned, Rules, Confidence, Notes], Comparison]
 
 
 def named_pair(versions: Versions, baseline: str, candidate: str) -> Pair:
@@ -53,7 +54,12 @@ def upgrade_pairs(versions: Versions, provider: str | None, notes: Notes) -> lis
 
 
 def run_gate(
-    survey: Survey, pairs: Sequence[Pair], rules: Rules, confidence: Confidence, notes: Notes
+    survey: Survey,
+    pairs: Sequence[Pair],
+    rules: Rules,
+    confidence: Confidence,
+    notes: Notes,
+    compare: Comparer = compare,
 ) -> tuple[list[Comparison], Json]:
     """Compare each pair in its suite and in its live traffic, all within one alpha. Also gives the parameters."""
     populations = [survey.scoring.traffic] if survey.scoring.traffic else [Traffic.SUITE, Traffic.LIVE]

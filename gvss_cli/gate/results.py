@@ -51,6 +51,8 @@ class Rules:
     # How many metrics the gate judges. Any of them can fail it, so they share the error level for that.
     metrics: int = 1
     slicing: Slicing = field(default_factory=Slicing)
+    # Whether to list the prompts that lost most whatever the verdict, and not only on a failure.
+    lists_losses: bool = False
 
 
 class Design(StrEnum):
@@ -243,11 +245,42 @@ class Finding:
     records_needed: int | None = None
 
 
+@dataclass(frozen=True)
+class Votes:
+    """The candidate's, counted one by one. `interval` is for its win rate, in which each prompt counts once."""
+
+    wins: int
+    ties: int
+    losses: int
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """An automatic judge. The verdict, estimate and interval are those of a gate on its scores alone."""
+
+    metric: str
+    verdict: Verdict
+    estimate: float | None
+    interval: Interval
+    # Of its changes and people's, over the prompts that they rated.
+    correlation: float | None
+    n_rated: int
+    n_judged: int
+    looks_random: bool
+    # Whether its scores narrowed people's interval, which they can do only under the normal method.
+    narrowed: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Finding, Measured):
     worst_prompts: list[LostPrompt] = field(default_factory=list)
     # Advice that holds whatever the verdict.
     hint: str | None = None
+    # With votes, the change is this rate less one half.
+    win_rate: float | None = None
+    votes: Votes | None = None
+    proxy: Proxy | None = None
 
     @property
     def lacks_data(self) -> bool:

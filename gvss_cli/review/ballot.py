@@ -7,7 +7,7 @@ from pathlib import Path
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
-from gvss_cli.evidence.outputs import IMAGE, PROMPT, Pair, has_field, sample_prompts
+from gvss_cli.evidence.outputs import Pair, has_images, has_text, sample_prompts
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.review.pictures import Picture, pictures_of
 
@@ -36,7 +36,7 @@ class Ballot:
 def draw_ballot(
     survey: Survey, pair: Pair, count: int, seed: int, folder: Path | None, notes: Notes
 ) -> Ballot:
-    if not has_field(survey.records, IMAGE):
+    if not has_images(survey.records):
         raise NoEvidenceError(
             "no_images",
             "No record has an `image`, so there is nothing to look at. Log each image's path or URL in that "
@@ -54,7 +54,7 @@ def draw_ballot(
             "missing_prompts",
             f"Only one of the versions ran {counted(sample.unshared, 'prompt')}. The votes will say nothing of those.",
         )
-    if not has_field(survey.records, PROMPT):
+    if not has_text(survey.records):
         notes.warn(
             "no_prompt_text",
             "No record has a `prompt`, so voters see only each prompt's id. Log its text, or use --map prompt=COLUMN.",

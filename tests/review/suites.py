@@ -55,3 +55,11 @@ def decoded(source):
 def version_shown(source):
     red, _, blue = decoded(source).getpixel((5, 5))
     return OLD if red > blue else NEW
+
+
+def scored_runs(prompts):
+    """The candidate loses on every prompt, and most on the first."""
+    old, new = both_runs(prompts)
+    return [record | {"reward": 1} for record in old], [
+        record | {"reward": n / prompts} for n, record in enumerate(new)
+    ]

@@ -1,6 +1,6 @@
 """The queries of a paired design: both versions' scores on each prompt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.gate.raters import with_raters
+from gvss_cli.evidence.outputs import PromptOutputs
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.units import prompt_scores, with_prompt_weights
@@ -22,6 +23,10 @@ class LostPrompt:
     task_cell: str
     baseline: float
     candidate: float
+    prompt: str | None = None
+    baseline_image: str | None = None
+    candidate_image: str | None = None
+    outputs: PromptOutputs | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ def rated_pairs(
         {"LEFT" if selection.is_suite else "INNER"} JOIN (FROM {prompts} WHERE {action_sql(candidate)}) new
         USING (task_cell, prompt_id)
         """)
-    pairs = with_prompt_weights(selection, table, "task_cell")
+    pairs = weighted_pairs(selection, table)
     cells = f"(SELECT task_cell, row_number() OVER (ORDER BY task_cell) - 1 AS cell FROM {pairs} GROUP BY 1)"
     found = records.arrays(f"""
         SELECT * EXCLUDE (task_cell, prompt_id, kind, skipped, relative_weight)
@@ -78,6 +83,13 @@ def rated_pairs(
     sets = Sets(found["cell"], found["weight"], old, new, 1.0 - found["present"], ones, by_rater)
     names = [cell for (cell,) in records.rows(f"SELECT task_cell FROM {cells} ORDER BY cell")]
     return PromptPairs(table, names, sets, found.get("unit"))
+
+
+def weighted_pairs(selection: Selection, table: str) -> str:
+    """A random sample stands for the whole suite, since a small cell may have no part in it."""
+    return with_prompt_weights(
+        selection, table, "present" if selection.survey.scoring.is_sample else "task_cell"
+    )
 
 
 def worst_prompts(selection: Selection, table: str) -> list[LostPrompt]:

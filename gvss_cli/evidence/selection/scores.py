@@ -67,6 +67,9 @@ class Scores:
 
         explained = weights.sampled_actions(self.strata, self._evaluators)
         sampled = sorted((action for action in explained if explained[action]), key=Versioned.sort_key)
+        if survey.scoring.is_sample:
+            notes.exclude("unscored", sum(s.unscored for s in self.strata))
+            return weights.sample_sql(relation, sampled), True, True, False
         unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
         foreign = sum(s.n for s in self._foreign if s.action not in sampled)
         stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored

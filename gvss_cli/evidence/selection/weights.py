@@ -48,6 +48,12 @@ def weighted_sql(relation: str, sampled: Sequence[Versioned], stand_ins: str | N
     return f"(SELECT *, {weight} AS weight FROM {relation})"
 
 
+def sample_sql(relation: str, sampled: Sequence[Versioned]) -> str:
+    """Adds `weight`, where every unscored record is outside a random sample."""
+    weight = "CASE WHEN score IS NULL THEN 0 ELSE weight END"
+    return f"(SELECT * REPLACE ({weight} AS weight) FROM {weighted_sql(relation, sampled, None)})"
+
+
 def scored_apart_sql(relation: str, stand_ins: str) -> str:
     """The same weights where every unscored record is stood for, in a form that lets `weight > 0` skip those."""
     return f"""(

@@ -17,6 +17,7 @@ from gvss_cli.gate.results import (
 )
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.pages.people import people_lines
 
 # Most urgent first.
 STATUS_TONES = {
@@ -49,6 +50,7 @@ _WORST_FIRST = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
 _MIX_CELLS_SHOWN = 6
 _PAIRS_SHOWN, _ROWS_SHOWN, _SLICES_SHOWN, _SLICES_WITH_EXAMPLES = 4, 25, 8, 3
 _PROMPT_WIDTH = 100
+LOST_PROMPTS = "Prompts that lost most"
 
 # A part of one metric's comparison, with its label.
 Row = tuple[Comparison, str, Difference]
@@ -130,6 +132,7 @@ def _blocks(group: list[Comparison]) -> list[Block]:
     if not (group := [found for found in group if found.cells]):
         return []
     blocks: list[Block] = [_changes(group), Details([line for found in group for line in _method(found)])]
+    blocks += [line for found in group for line in people_lines(found)]
     if any(found.slices for found in group):
         blocks += _slices(group)
     if any(found.limits for found in group):
@@ -150,9 +153,10 @@ def _changes(group: list[Comparison]) -> Table:
     population = "suite" if first.traffic is Traffic.SUITE else f"{first.traffic} traffic"
     judged = f" on {first.metric}" * (len(group) == 1 and first.metric != "reward")
     title = f"{first.baseline} -> {first.candidate}{judged}: {_DESIGNS[first.design].format(population)}"
+    change = "the candidate's win rate less one half" if first.votes else "candidate minus baseline"
     about = "about " * any(found.approximate for found in group)
     caption = [
-        f"Change is candidate minus baseline. With {about}{figures.level(first.alpha)} confidence, each true "
+        f"Change is {change}. With {about}{figures.level(first.alpha)} confidence, each true "
         f"change is inside its interval. n counts the candidate's {first.unit_noun}s."
     ]
     if len({found.margin for found in group} | {cell.margin or found.margin for found, cell in cells}) == 1:
@@ -163,7 +167,7 @@ def _changes(group: list[Comparison]) -> Table:
         for found in group
         if found.range and found.range != (0, 1)
     ]
-    if len(group) == 1 and (overall := first.overall).candidate_mean is not None:
+    if len(group) == 1 and not first.votes and (overall := first.overall).candidate_mean is not None:
         caption.append(
             f"Mean: {figures.number(overall.baseline_mean)} -> {figures.number(overall.candidate_mean)}."
         )
@@ -268,12 +272,23 @@ def _mix(mix: Mix | None) -> list[str]:
 
 def _lost_prompts(comparison: Comparison) -> Table:
     return Table(
-        ["Prompt", Column("Cell", detail=len(comparison.cells) == 1), *numeric("Baseline", "Candidate")],
         [
-            [lost.prompt_id, lost.task_cell, figures.number(lost.baseline), figures.number(lost.candidate)]
+            "Prompt",
+            Column("Id", detail=True),
+            Column("Cell", detail=len(comparison.cells) == 1),
+            *numeric("Baseline", "Candidate"),
+        ],
+        [
+            [
+                _shortened(lost.prompt or lost.prompt_id),
+                lost.prompt_id,
+                lost.task_cell,
+                figures.number(lost.baseline),
+                figures.number(lost.candidate),
+            ]
             for lost in comparison.worst_prompts
         ],
-        title="Prompts that lost most" + f" on {comparison.metric}" * (comparison.metric != "reward"),
+        title=LOST_PROMPTS + f" on {comparison.metric}" * (comparison.metric != "reward"),
     )
 
 

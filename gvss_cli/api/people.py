@@ -1,0 +1,172 @@
+"""The gate's options for people's votes and ratings, and for seeing what failed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+from gvss_cli.api import values
+from gvss_cli.api.gate_metrics import metrics_of, spans_of
+from gvss_cli.api.mapping_options import MappingOptions, mapping_of
+from gvss_cli.api.operation import Option, given, ignore, only
+from gvss_cli.api.options import FileOption, UnscoredOptions
+from gvss_cli.api.workspace import Given, Workspace
+from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError
+from gvss_cli.core.files import write_atomically
+from gvss_cli.core.gate_settings import Limits
+from gvss_cli.core.question import Scoring
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import listed
+from gvss_cli.core.votes import MODEL_A, MODEL_B, WINNER
+from gvss_cli.gate.drift_test import Drift, DriftTest
+from gvss_cli.gate.results import Metric, Rules
+from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.mapping import Kind
+from gvss_cli.models.contract import Inquiry
+from gvss_cli.render.page import Page
+
+if TYPE_CHECKING:
+    from gvss_cli.store.records import Records
+
+_PANEL = "People and images"
+
+ImageFolder = Annotated[
+    FileOption | None,
+    Option("The folder that image paths start from; by default the log's, then this one.", "DIR", _PANEL),
+]
+
+
+class PeopleOptions(TypedDict, total=False):
+    votes: Annotated[
+        Sequence[str] | Source | None,
+        Option("Judge by these side-by-side votes; repeatable, and needs no store.", "FILE", _PANEL),
+    ]
+    proxy: Annotated[
+        str | None,
+        Option("An automatic judge's metric, where people rated only a random sample.", "NAME", _PANEL),
+    ]
+    html: Annotated[
+        FileOption | None, Option("Also write a page with the images that lost most.", "FILE", _PANEL)
+    ]
+    images: ImageFolder
+
+
+def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[list[Metric], Metric | None]:
+    """What the verdict is about, and the judge beside it. Only a range that names the judge is the judge's."""
+    name, spans = options.get("proxy"), spans_of(options.get("range"))
+    own = {label: span for label, span in spans if label == name}
+    rest = [f"{label}={low!r}:{high!r}" for label, (low, high) in spans if label != name]
+    if options.get("votes") is not None:
+        if options.get("metric") or rest:
+            raise UsageError(
+                "bad_option",
+                "--votes takes the place of a metric. Gate on scores in a second run, or name a judge with --proxy "
+                "NAME and, if need be, --range NAME=LOW:HIGH.",
+            )
+        metrics = [Metric(Scoring(metric="reward"), store._settings(options).gate.margin)]
+    else:
+        metrics = metrics_of(store, {**options, "range": rest}, notes)
+    if not name:
+        return metrics, None
+    if len(metrics) > 1 or (metrics[0].scoring.metric == name and options.get("votes") is None):
+        judged = listed(metric.scoring.metric for metric in metrics)
+        raise UsageError(
+            "bad_option",
+            f"--proxy {name} stands beside one other metric, and the gate would judge {judged}. Name people's "
+            "ratings with --metric NAME.",
+        )
+    if options.get("votes") is None:
+        ignore(
+            notes, options, "missing", when="with --proxy, which takes the rated prompts for a random sample"
+        )
+    (proxy,) = metrics_of(store, only(options, "margin", "settle") | {"metric": name, "range": own}, notes)
+    return metrics, proxy
+
+
+def gate_on_votes(
+    store: Workspace,
+    names: Sequence[str],
+    files: Sequence[Source],
+    judged: tuple[list[Metric], Metric | None],
+    rules: Rules,
+    options: Given,
+    notes: Notes,
+) -> tuple[Drift, int | None]:
+    """With two files or a store, the votes get their prompts' cells, text and images. Also gives the commit."""
+    from gvss_cli.evidence.gate.votes import VoteFiles, suite_filters
+    from gvss_cli.gate.runs import runs_in_files, runs_in_store
+    from gvss_cli.gate.votes import gate_votes, spellings
+    from gvss_cli.ingest.loose_files import loose_records, records_from_files
+
+    settings, filters, (metrics, proxy) = store._settings(options), store._filters(options), judged
+    ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", "max_cost", when="with --votes")
+    if settings.gate_limits(None) != Limits() or settings.gate.metrics:
+        notes.warn(
+            "votes_only", "Only the votes are judged. Run without --votes for gvss.toml's metrics and limits."
+        )
+    of_votes, of_files = _reading(options, has_files=bool(files))
+    mapping = mapping_of(of_votes, settings)
+    # Voters' files may number their rows alike.
+    mapping = replace(mapping, kind=Kind.ROUTING, dropped=(*mapping.dropped, "id"), is_saved=True)
+    source = options["votes"]
+    is_named = isinstance(source, str | Path) or (
+        isinstance(source, list) and source and isinstance(source[0], str)
+    )
+    label = listed(values.names(source)) if is_named else "The table of votes"
+    cast = loose_records({"votes": source}, mapping, notes)
+    votes = VoteFiles(cast, label)
+
+    def inquiry(records: "Records") -> Inquiry:
+        confidence = store._confidence(options, may_approximate=True)
+        return Inquiry(
+            records, store._registry(options), settings, suite_filters(records, filters), confidence, notes
+        )
+
+    records, suite = cast, None
+    if files:
+        records, labels = records_from_files(files[0], files[1], mapping_of(of_files, settings), notes)
+        suite = runs_in_files(inquiry(records.cut_by(settings.cells)), labels)
+        roles = zip(suite[1], labels, ("baseline", "candidate"), strict=True)
+        spelled = spellings(votes, [[str(version), file, role] for version, file, role in roles])
+    else:
+        spelled = spellings(votes, [[name] for name in names])
+        try:
+            records = store._records(options)
+            suite = runs_in_store(inquiry(records), [own[0] for own in spelled])
+        except (InputError, NoEvidenceError) as error:
+            if proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
+                raise
+            if error.code == "no_store" and str(store.path) != str(settings.store):
+                notes.warn(
+                    error.code, f"There is no store at {store.path}, so the votes are read by themselves."
+                )
+    test = DriftTest(inquiry(records), metrics, rules, proxy)
+    fields = [*rules.slicing.by, *(name for name, _ in filters.where), *values.names(settings.unit)]
+    return gate_votes(test, votes, spelled, suite, filters, fields), records.commit if suite else None
+
+
+def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> InputError | None:
+    """A page that cannot be written must not cost the verdict, so that fault is returned."""
+    if not options.get("html"):
+        ignore(notes, options, "images", when="without --html")
+        return None
+    from gvss_cli.render.images.gate import gate_html
+    from gvss_cli.review.gallery import galleries
+
+    shown = galleries(drift.rewards, Path(options["images"]) if options.get("images") else None, notes)
+    try:
+        write_atomically(Path(options["html"]), gate_html(page, drift.verdict, shown, notes.warnings))
+    except InputError as fault:
+        return fault
+    return None
+
+
+def _reading(options: Given, *, has_files: bool) -> tuple[MappingOptions, MappingOptions]:
+    """The options for reading the votes, and the two files. Beside those, the votes get only their own fields."""
+    every: MappingOptions = only(options, MappingOptions)
+    if not has_files:
+        return every, {}
+    columns = values.assignments(every.get("map"), "--map") if given(options, "map") else []
+    own = [f"{name}={column}" for name, column in columns if name in (MODEL_A, MODEL_B, WINNER)]
+    others = [f"{name}={column}" for name, column in columns if name not in (MODEL_A, MODEL_B, WINNER)]
+    return {"map": own}, every | {"map": others}

@@ -1,0 +1,183 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import gvss as library
+from tests.review.suites import NEW, OLD, as_files, both_runs
+
+OTHER_SIDE = {1: 0, 0: 1, 0.5: 0.5}
+
+
+def votes_for(shares, *, prompts=None, words=("a", "b", "tie"), on_left=None):
+    """A vote for each of the candidate's shares, which is on the left in every other one."""
+    votes = []
+    for index, share in enumerate(shares):
+        is_left = index % 2 if on_left is None else on_left[index]
+        left, right = (NEW, OLD) if is_left else (OLD, NEW)
+        winner = words[[1, 0, 0.5].index(share if is_left else OTHER_SIDE[share])]
+        prompt = f"p{index if prompts is None else prompts[index]}"
+        votes.append({"prompt_id": prompt, "model_a": left, "model_b": right, "winner": winner})
+    return votes
+
+
+def saved(votes, name="votes.csv"):
+    with Path(name).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(votes[0]))
+        writer.writeheader()
+        writer.writerows(votes)
+    return name
+
+
+def gate(votes, **options):
+    return library.open().drift_test(OLD, NEW, votes=votes, **options)
+
+
+def codes(result):
+    return [notice.code for notice in result.warnings]
+
+
+@pytest.mark.parametrize(("wins", "code"), [(30, 1), (50, 3), (64, 0)])
+def test_without_ties_the_interval_is_clopper_and_pearsons(gvss, wins, code):
+    file = saved(votes_for([1] * wins + [0] * (100 - wins)))
+    result = gvss.json("drift-test", OLD, NEW, "--votes", file, code=code)
+    (found,) = result["comparisons"]
+    assert (found["metric"], found["unit"], found["margin"], result["warnings"]) == (
+        "votes",
+        "prompt",
+        0.05,
+        [],
+    )
+    assert (found["win_rate"], found["overall"]["estimate"]) == pytest.approx((wins / 100, wins / 100 - 0.5))
+    assert found["votes"]["interval"] == pytest.approx(stats.binomtest(wins, 100).proportion_ci(), abs=0.002)
+    assert not Path(".gvss").exists()
+
+
+def test_the_margin_is_on_the_win_rate(gvss):
+    votes = votes_for([1] * 200 + [0] * 200)
+    # The interval starts at 0.4499.
+    verdicts = [gate(votes, margin=margin).verdict for margin in (0.045, 0.055, "9%", "11%")]
+    assert verdicts == ["inconclusive", "pass"] * 2
+    assert "Collect votes on about" in gate(votes, margin=0.02).comparisons[0].next_step
+    assert "below 0.5" in gvss("drift-test", OLD, NEW, "--votes", saved(votes), "--margin", 0.5, code=2).err
+
+
+def test_a_prompt_counts_once_however_many_vote_on_it(gvss):
+    (found,) = gate(votes_for([1] * 200 + [0, 0, 0.5], prompts=[0] * 200 + [1, 2, 3])).comparisons
+    assert (found.win_rate, found.overall.n_candidate, found.verdict) == (1.5 / 4, 4, "inconclusive")
+    assert (found.votes.wins, found.votes.ties, found.votes.losses) == (200, 1, 2)
+
+
+def test_the_usual_spellings_mean_the_same(gvss):
+    spellings = [
+        ("A", "B", "Tie"),
+        ("model_a", "model_b", "tie (bothbad)"),
+        ("leftvote", "rightvote", "tievote"),
+        (" Left ", "right", "both_bad"),
+        ("A is better", "Image B", "draw"),
+        ("1", "2.0", "about the same"),
+    ]
+    votes = [vote for words in spellings for vote in votes_for([1, 1, 1, 0, 0.5], words=words)]
+    votes += [votes[0] | {"winner": name} for name in (NEW, OLD.upper(), "", "skip")]
+    votes += [votes[0] | {"model_a": "another"}]
+    result = gate(saved(votes))
+    found = result.comparisons[0].votes
+    assert (found.wins, found.ties, found.losses) == (19, 6, 7)
+    assert result.excluded == {"no_vote": 2, "not_compared": 1}
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "message"),
+    [
+        ({"winner": "maybe"}, 4, "line 4: the winner 'maybe' is not clear"),
+        ({"winner": "1"}, 4, "line 4: the winner '1' is not clear"),
+        ({"model_b": ""}, 4, "line 4: model_b is empty"),
+        ({"prompt_id": ""}, 4, "line 4: prompt_id is missing"),
+    ],
+)
+def test_a_vote_that_is_not_clear_is_named(gvss, change, code, message):
+    votes = votes_for([1, 0, 1])
+    votes[2] |= change
+    assert message in " ".join(gvss("drift-test", OLD, NEW, "--votes", saved(votes), code=code).err.split())
+
+
+def test_mistaken_names_and_columns_get_their_fix(gvss):
+    votes = [
+        {"choice" if key == "winner" else key: value for key, value in vote.items()}
+        for vote in votes_for([0] * 20)
+    ]
+    line = ["--votes", saved(votes)]
+    assert "--map winner=COLUMN" in gvss("drift-test", OLD, NEW, *line, code=4).err
+    line += ["--map", "winner=choice"]
+    gvss("drift-test", OLD, NEW, *line, code=1)
+    assert NEW in gvss("drift-test", OLD, "zephyr@7.3", *line, code=3).err
+    assert "two names" in gvss("drift-test", *line, code=2).err
+    assert "no store at mistyped" in gvss("drift-test", OLD, NEW, *line, "--store", "mistyped", code=1).err
+    gvss("drift-test", OLD, NEW, *line, "--metric", "judge", code=2)
+
+
+def test_several_files_a_frame_and_a_filter(gvss):
+    ann, bo = (
+        [vote | {"voter": voter, "id": index} for index, vote in enumerate(votes_for([share] * 20))]
+        for voter, share in (("ann", 1), ("bo", 0))
+    )
+    line = ["drift-test", OLD, NEW, "--votes", saved(ann, "ann.csv"), "--votes", saved(bo, "bo.csv")]
+    assert gvss.json(*line, "--margin", 0.3)["comparisons"][0]["win_rate"] == 0.5
+    result = gate(pd.DataFrame(ann + bo), where="voter=bo")
+    assert (result.verdict, result.comparisons[0].votes.wins, result.excluded) == ("fail", 0, {"where": 20})
+
+
+def test_a_side_that_wins_too_often_is_told_from_a_version_that_does(gvss):
+    on_left = np.arange(200) % 2
+    assert codes(gate(votes_for([*on_left[:100], *[1, 1, 0, 0] * 25]))) == ["position_bias"]
+    assert codes(gate(votes_for([1, 1, 1, 1, 1, 1, 0, 0] * 25))) == []
+    assert codes(gate(votes_for([0] * 50, on_left=[0] * 50))) == ["sides_not_shuffled"]
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_votes_get_their_prompts_cells_fields_and_images_from_the_runs(gvss, has_store):
+    old, new = (
+        [
+            record | {"task_cell": "xy"[n % 2], "style": "ink" if n < 20 else "oil"}
+            for n, record in enumerate(run)
+        ]
+        for run in both_runs(80)
+    )
+    if has_store:
+        gvss.ingest(old + new)
+    runs = [OLD, NEW] if has_store else as_files(gvss, old, new)
+    file = saved(votes_for([0] * 20 + [1, 1, 1, 1, 0, 0] * 10 + [1]))
+    result = gvss("drift-test", *runs, "--votes", file, "--explore", "--format", "json", code=1)
+    (found,) = result.json["comparisons"]
+    assert {cell["task_cell"]: cell["n_candidate"] for cell in found["cells"]} == {"x": 40, "y": 40, "all": 1}
+    assert [found["slices"][0][key] for key in ("name", "estimate", "status")] == ["style=ink", -0.5, "worse"]
+    assert found["worst_prompts"][0] == {
+        **{
+            "prompt_id": "p0",
+            "task_cell": "x",
+            "baseline": 1,
+            "candidate": 0,
+            "prompt": "a drawing of 0 cats",
+        },
+        **{"baseline_image": "img-7.1/0.png", "candidate_image": "img-7.2/0.png"},
+    }
+    assert result.warnings == ["unknown_prompts"]
+
+
+def test_the_planned_number_of_votes_passes_an_equal_version_as_often_as_promised(gvss):
+    plan = gvss.json("plan", "suite", "--votes", "--margin", 0.1)
+    count = plan["votes"]
+    passing = next(wins for wins in range(count) if stats.binomtest(wins, count).proportion_ci().low > 0.4)
+    assert stats.binom.sf(passing - 1, count, 0.5) == pytest.approx(0.9, abs=0.03)
+    verdicts = [
+        gate(votes_for([1] * wins + [0] * (count - wins)), margin=0.1).verdict
+        for wins in (passing - 2, passing + 1)
+    ]
+    assert verdicts == ["inconclusive", "pass"]
+    assert gvss.json("plan", "suite", "--votes", "--margin", 0.1, "--ties", 0.5)["votes"] == pytest.approx(
+        count / 2, rel=0.2
+    )
+    assert gvss.json("plan", "suite", "--spread", 0.2, "--margin", 0.1)["votes"] == count
