@@ -103,7 +103,10 @@ class Callback(CustomLogger):
             self._register()
             # LiteLLM keeps a request's state in this, and callers often give one dict to many requests.
             arguments["metadata"] = dict(arguments.get("metadata") or {})
-            request, attempt = _request.set(_Request({"prompt": prompt}, gateway, self)), self._attempt.set(None)
+            request, attempt = (
+                _request.set(_Request({"prompt": prompt}, gateway, self)),
+                self._attempt.set(None),
+            )
             try:
                 return await generate(prompt, model, **arguments)
             except BaseException as error:
@@ -240,7 +243,8 @@ class Callback(CustomLogger):
         last = self._attempt.get()
         # Where a request's start is not seen, its task may still hold the last attempt of an earlier one.
         if last and (
-            _request.get() or (requests.is_retry(arguments) and last.trace == arguments.get("litellm_trace_id"))
+            _request.get()
+            or (requests.is_retry(arguments) and last.trace == arguments.get("litellm_trace_id"))
         ):
             self._end(_NOT_CALLED)
             return last.choice
@@ -258,7 +262,9 @@ class Callback(CustomLogger):
         previous = attempt.choice if attempt and is_waiting else self._previous(arguments)
         if previous or self._answers_for(name):
             if not previous:
-                self._reports.warn("unchosen", f"gvss did not choose a call to {name}, so it has no propensity.")
+                self._reports.warn(
+                    "unchosen", f"gvss did not choose a call to {name}, so it has no propensity."
+                )
             choice = self.router._log_unchosen(name, retry_of=previous, **self._described(arguments))
             self._attempt.set(_Attempt(choice, trace, is_sent=True))
 

@@ -47,4 +47,6 @@ def test_a_forked_worker_picks_up_what_is_published(gvss, monkeypatch):
 
 def test_a_missing_extra_is_an_error_at_the_start(gvss):
     script = f"import sys, gvss; sys.modules['obstore'] = None; gvss.Router('logs', {URL!r}, ['A'])"
-    assert "gvss[cloud]" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert (
+        "gvss[cloud]" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )
