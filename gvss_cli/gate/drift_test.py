@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gvss_cli.changes.rewards import RewardScan, scan_rewards
-from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
