@@ -25,13 +25,19 @@ def is_no_vote(winner: str) -> bool:
     return _word(winner) in _NO_VOTE
 
 
-def left_share(winner: str, left: str, right: str, every_winner: Collection[str]) -> float | None:
-    """1 if `model_a` won, 0 if `model_b` did, and a half for a tie. None if it says none of these."""
-    shares = {left.casefold(): 1.0, right.casefold(): 0.0}
+def left_shares(winner: str, left: str, right: str, every_winner: Collection[str]) -> set[float]:
+    """Each way to read it: 1 if `model_a` won, 0 if `model_b` did, and a half for a tie.
+
+    A model may be called B or 2.0, which can mean a side too.
+    """
+    by_name = {share for name, share in ((left, 1.0), (right, 0.0)) if name.casefold() == winner.casefold()}
+    if len(by_name) > 1:
+        by_name = {share for name, share in ((left, 1.0), (right, 0.0)) if name == winner}
     numbers = {_word(text) for text in every_winner if _word(text).isdecimal()}
     # Beside a 0, or alone, a 1 could be either side.
     by_number = {"1": 1.0, "2": 0.0} if numbers == {"1", "2"} else {}
-    return (_LEFT_SHARES | by_number).get(_word(winner), shares.get(winner.casefold()))
+    by_side = (_LEFT_SHARES | by_number).get(_word(winner))
+    return by_name if by_side is None else by_name | {by_side}
 
 
 def _word(winner: str) -> str:

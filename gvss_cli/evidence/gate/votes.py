@@ -11,7 +11,7 @@ from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError, sugges
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import FORMULA_STARTS, counted, listed
-from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTES, WINNER, is_no_vote, left_share
+from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTES, WINNER, is_no_vote, left_shares
 from gvss_cli.evidence.outputs import IMAGE, Pair, runs_sql
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import Reward
@@ -93,10 +93,14 @@ class VoteFiles:
                     "Give each vote its prompt's, or read it from another column with --map prompt_id=COLUMN"
                 )
                 raise self._bad_vote(unnamed, f"prompt_id is missing. {fix}")
-            elif (share := left_share(winner, left, right, winners)) is None:
+            elif not (readings := left_shares(winner, left, right, winners)):
                 fix = "Write a, b, tie or the winner's name, or leave it empty"
                 raise self._bad_vote(first, f"the winner '{winner[:60]}' is not clear. {fix}")
+            elif len(readings) > 1:
+                fix = "Write left or right, or give the models longer names"
+                raise self._bad_vote(first, f"the winner '{winner}' is a model's name, and a vote too. {fix}")
             else:
+                (share,) = readings
                 row = left, right, winner, int(left in new), share if left in new else 1 - share
                 shares.append(f"({', '.join(map(literal, row))})")
         if not shares:

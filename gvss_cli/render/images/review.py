@@ -30,6 +30,8 @@ def review_html(ballot: Ballot) -> str:
         "questions": list(map(_shown, questions)),
         "sealedRows": base64.b64encode(json.dumps(rows).encode()).decode(),
         "formulaStarts": FORMULA_STARTS,
+        # A model that is called a or b must not be taken for a side.
+        "sideNames": {"a": "left", "b": "right"} if {"a", "b"} & {name.casefold() for name in names} else {},
         "fileName": VOTES_FILE,
     }
     # Votes are kept under this name, so they never carry over to other prompts, sides or images.

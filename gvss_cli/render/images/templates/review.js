@@ -73,7 +73,8 @@ function csvCell(value) {
 
 function save() {
   const rows = JSON.parse(atob(ballot.sealedRows));
-  const lines = votes.map((winner, index) => Object.values({ ...rows[index], winner }).map(csvCell));
+  const winners = votes.map((winner) => ballot.sideNames[winner] ?? winner);
+  const lines = winners.map((winner, index) => Object.values({ ...rows[index], winner }).map(csvCell));
   const text = [Object.keys(rows[0]), ...lines].map((line) => `${line.join(",")}\r\n`).join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv;charset=utf-8" }));
   Object.assign(document.createElement("a"), { href, download: ballot.fileName }).click();
