@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
-from gvss_cli.api.gate_metrics import MetricOptions
+from gvss_cli.api.gate_metrics import MetricOptions, require_own_scores
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
@@ -145,9 +145,11 @@ def drift_test(
         from gvss_cli.ingest.loose_files import records_from_file
 
         ignore(notes, options, "as_of", when="on a file")
-        records, label, _ = records_from_file(
+        records, label, is_wide = records_from_file(
             file, (names[0], names[1]), mapping_of(options, settings), notes
         )
+        if is_wide:
+            require_own_scores(names, [*metrics, *filter(None, [proxy])], settings)
         records.cut_by(settings.cells)
     elif given(options, MappingOptions):
         raise UsageError(

@@ -11,6 +11,7 @@ from gvss_cli.api.workspace import Given, Workspace
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.gate_settings import MetricSettings
 from gvss_cli.core.results import Notes
+from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
 from gvss_cli.gate.results import Metric
 
@@ -42,6 +43,18 @@ def metrics_of(store: Workspace, options: Given, notes: Notes) -> list[Metric]:
         scored = replace(scoring, metric=name, range=ranges.get(_bare(name), own.range))
         metrics.append(Metric(scored, margin, own.floor))
     return metrics or [Metric(scoring, gate.margin)]
+
+
+def require_own_scores(columns: Sequence[str], metrics: Sequence[Metric], settings: Settings) -> None:
+    """Where the versions are a sheet's columns, every other column is the same for both, and so could only pass."""
+    judged = [metric.scoring.metric or ("the utility" if settings.utility else "reward") for metric in metrics]
+    if shared := [name for name in judged if name != "reward"]:
+        raise UsageError(
+            "bad_option",
+            f"{columns[0]} and {columns[1]} are columns of scores, so {listed(shared)} cannot be judged: a row's "
+            "other columns are the same for both. Judge those two with --metric reward alone, or give each "
+            "version its own rows.",
+        )
 
 
 def _bare(name: str) -> str:

@@ -110,3 +110,15 @@ def test_a_few_calls_cannot_show_that_unversioned_failures_are_within_the_margin
     failed = {"provider": "flux", "failure_status": "timeout"}
     gvss.ingest(dated([worked("1")] * 12 + [worked("2"), failed] * 8 + [worked("2")] * 4))
     assert "8 more failed calls" in gvss("drift-test", *PAIR, "--margin", "0.8", code=3).out
+
+
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [("", ["--metric", "safety"]), ("[gate.metrics.safety]", []), ("[utility]\nweights = {safety = 1}", [])],
+)
+def test_a_column_that_both_versions_share_is_not_compared_with_itself(gvss, settings, options):
+    gvss.configure(settings)
+    file = sheet("prompt_id,old,new,safety", [f"{i},0.9,0.3,1" for i in range(400)])
+    assert "same for both" in gvss("drift-test", "old", "new", *file, *options, code=2).err
+    (found,) = gvss.json("drift-test", "old", "new", *file, "--metric", "reward", code=1)["comparisons"]
+    assert found["overall"]["estimate"] == pytest.approx(-0.6)
