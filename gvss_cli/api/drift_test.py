@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
-from gvss_cli.api.gate_metrics import MetricOptions, require_own_scores
+from gvss_cli.api.gate_metrics import MetricOptions, require_own_scores, warn_of_unjudged
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
@@ -135,6 +135,7 @@ def drift_test(
     if has_votes:
         drift, commit = gate_on_votes(store, names, files, (metrics, proxy), rules, options, notes)
         return _judged(drift, commit, parameters, notes, options).saved(out)
+    warn_of_unjudged(settings, metrics, notes, is_scan=scan)
     if files:
         from gvss_cli.ingest.loose_files import records_from_files
 

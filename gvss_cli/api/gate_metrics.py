@@ -14,6 +14,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
 from gvss_cli.gate.results import Metric
+from gvss_cli.store.schema import loose
 
 Range = tuple[float, float]
 
@@ -32,17 +33,36 @@ class MetricOptions(TypedDict, total=False):
 def metrics_of(store: Workspace, options: Given, notes: Notes) -> list[Metric]:
     """Those that `--metric` names, else those of gvss.toml, else the reward. An option overrules the file."""
     gate = store._settings(options).gate
-    declared = {_bare(name): settings for name, settings in gate.metrics.items()}
-    names = list({_bare(name): name for name in values.names(options.get("metric")) or gate.metrics}.values())
-    ranges = _ranges(options.get("range"), names, notes)
+    declared = {metric_key(name): settings for name, settings in gate.metrics.items()}
+    # Two keys of quality_metrics may differ only in case, so each spelling is judged.
+    asked = values.names(options.get("metric")) or gate.metrics
+    names = list({name.removeprefix("quality_metrics."): name for name in asked}.values())
+    ranges, shared = _ranges(options.get("range"), names, notes)
     scoring = store._scoring({key: value for key, value in options.items() if key not in ("metric", "range")})
     metrics = []
     for name in names:
-        own = declared.get(_bare(name), MetricSettings())
+        own = gate.metrics.get(name) or declared.get(metric_key(name), MetricSettings())
         margin = gate.margin if "margin" in options else own.margin or gate.margin
-        scored = replace(scoring, metric=name, range=ranges.get(_bare(name), own.range))
+        scored = replace(scoring, metric=name, range=ranges.get(name, own.range), shares_range=name in shared)
         metrics.append(Metric(scored, margin, own.floor))
     return metrics or [Metric(scoring, gate.margin)]
+
+
+def warn_of_unjudged(settings: Settings, metrics: Sequence[Metric], notes: Notes, *, is_scan: bool) -> None:
+    """Of what `[gate.metrics]` asks for, and this run leaves out."""
+    declared, judged = settings.gate.metrics, {metric_key(metric.scoring.metric or "") for metric in metrics}
+    if left_out := [name for name in declared if metric_key(name) not in judged]:
+        notes.warn(
+            "metrics_not_judged",
+            f"--metric takes the place of gvss.toml's metrics, so nothing is checked of {listed(left_out)}. Run "
+            "without --metric for those.",
+        )
+    if is_scan and (floored := [m.scoring.metric for m in metrics if m.floor is not None]):
+        notes.warn(
+            "floors_not_judged",
+            f"A scan looks only for changes, so the floor on {listed(floored)} is not checked. Compare two "
+            "versions for that.",
+        )
 
 
 def require_own_scores(columns: Sequence[str], metrics: Sequence[Metric], settings: Settings) -> None:
@@ -57,20 +77,24 @@ def require_own_scores(columns: Sequence[str], metrics: Sequence[Metric], settin
         )
 
 
-def _bare(name: str) -> str:
-    return name.removeprefix("quality_metrics.")
+def metric_key(name: str) -> str:
+    """A column answers to any case and spacing of its name, so its settings must too."""
+    return loose(name.removeprefix("quality_metrics."))
 
 
-def _ranges(given: object, metrics: list[str], notes: Notes) -> dict[str, Range]:
-    """A range names its metric; or there is one for each metric, in order; or one for all the rest."""
-    spans, names = spans_of(given), list(map(_bare, metrics))
+def _ranges(given: object, names: list[str], notes: Notes) -> tuple[dict[str, Range], list[str]]:
+    """A range names its metric; or there is one for each metric, in order; or one that all the rest share."""
+    spans, named = spans_of(given), {}
     if spans and not names:
         raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
-    named = {_bare(name): span for name, span in spans if name}
-    for name in sorted(named.keys() - set(names)):
-        raise UsageError("bad_option", f"--range: '{name}' is not being judged. {suggest(name, names)}")
+    for label, span in (item for item in spans if item[0]):
+        meant = [label] if label in names else [name for name in names if metric_key(name) == metric_key(label)]
+        if not meant:
+            raise UsageError("bad_option", f"--range: '{label}' is not being judged. {suggest(label, names)}")
+        named |= dict.fromkeys(meant, span)
     bare, rest = [span for name, span in spans if not name], [name for name in names if name not in named]
-    if len(bare) == 1 and len(rest) > 1:
+    shared = rest if len(bare) == 1 and len(rest) > 1 else []
+    if shared:
         notes.warn(
             "shared_range",
             f"--range {bare[0][0]:g}:{bare[0][1]:g} applies to each of {listed(rest)}. If their ranges differ, "
@@ -79,7 +103,7 @@ def _ranges(given: object, metrics: list[str], notes: Notes) -> dict[str, Range]
         bare *= len(rest)
     if bare and len(bare) != len(rest):
         raise UsageError("bad_option", "Say which metric each --range is for, as NAME=LOW:HIGH.")
-    return named | dict(zip(rest, bare, strict=False))
+    return named | dict(zip(rest, bare, strict=False)), shared
 
 
 def spans_of(given: object) -> list[tuple[str, Range]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from gvss_cli.api import values
-from gvss_cli.api.gate_metrics import metrics_of, spans_of
+from gvss_cli.api.gate_metrics import metric_key, metrics_of, spans_of
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, only
 from gvss_cli.api.options import FileOption, UnscoredOptions
@@ -54,8 +54,8 @@ class PeopleOptions(TypedDict, total=False):
 def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[list[Metric], Metric | None]:
     """What the verdict is about, and the judge beside it. Only a range that names the judge is the judge's."""
     name, spans = options.get("proxy"), spans_of(options.get("range"))
-    own = {label: span for label, span in spans if label == name}
-    rest = [f"{label}={low!r}:{high!r}" for label, (low, high) in spans if label != name]
+    own = {label: span for label, span in spans if name and metric_key(label) == metric_key(name)}
+    rest = [f"{label}={low!r}:{high!r}" for label, (low, high) in spans if label not in own]
     if options.get("votes") is not None:
         if options.get("metric") or rest:
             raise UsageError(
@@ -68,7 +68,8 @@ def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[l
         metrics = metrics_of(store, {**options, "range": rest}, notes)
     if not name:
         return metrics, None
-    if len(metrics) > 1 or (metrics[0].scoring.metric == name and options.get("votes") is None):
+    is_itself = metric_key(metrics[0].scoring.metric or "") == metric_key(name)
+    if len(metrics) > 1 or (is_itself and options.get("votes") is None):
         judged = listed(metric.scoring.metric for metric in metrics)
         raise UsageError(
             "bad_option",

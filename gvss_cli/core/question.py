@@ -80,6 +80,8 @@ class Scoring:
     traffic: Traffic | None = None
     # Whether the scored prompts are a random sample of them all, so that the others are left out.
     is_sample: bool = False
+    # Whether one range was given for several metrics, and so may not be meant for this one.
+    shares_range: bool = False
 
 
 @dataclass(frozen=True)

@@ -127,3 +127,26 @@ def test_a_scan_watches_each_metric(gvss):
     found = api.open().drift_test(scan=True, metric=["reward", "safety"])
     assert {scan.metric: scan.alarm for scan in found.scans} == {"reward": False, "safety": True}
     assert "flux@1's safety fell" in found.page.answer
+
+
+def test_a_floor_holds_however_its_metric_is_spelled_and_is_never_dropped_in_silence(gvss, unsafe):
+    gvss.configure("[gate.metrics.align]\nfloor = 0.99\n[gate.metrics.safety]")
+    result = gvss("drift-test", *FILES, "--metric", "Align", "--format", "json", code=1)
+    assert result.json["comparisons"][0]["limits"][0]["limit"] == 0.99
+    assert result.warnings == ["metrics_not_judged"]
+    assert "one other metric" in gvss("drift-test", *FILES, "--metric", "Align", "--proxy", "align", code=2).err
+
+
+def test_a_scan_says_that_it_checks_no_floor(gvss):
+    gvss.configure("[gate.metrics.reward]\nfloor = 0.99")
+    days = [f"2026-01-{day:02}T12:00:00Z" for day in range(1, 21)]
+    gvss.ingest([{"provider": "flux", "time": day, "reward": 0.5} for day in days])
+    assert "floors_not_judged" in gvss("drift-test", "--scan", "--format", "json").warnings
+
+
+def test_a_shared_range_does_not_clip_away_a_loss_on_a_metric_of_another_scale(gvss):
+    write("old.csv", stars=[4] * 300, clip=[90] * 300)
+    write("new.csv", stars=[4] * 300, clip=[30] * 300)
+    both = (*FILES, "--metric", "stars", "--metric", "clip", "--range", "1:5")
+    assert "--range clip=LOW:HIGH" in gvss("drift-test", *both, code=2).err
+    gvss("drift-test", *both, "--range", "clip=0:100", code=1)

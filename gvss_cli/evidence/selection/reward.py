@@ -1,6 +1,6 @@
 """The score of a record: its reward, one metric or the utility, rescaled to [0, 1]."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.question import Scoring
@@ -21,7 +21,7 @@ class Reward:
     name: str = "reward"
     sql: str = "reward"
     out_of_range_sql: str = "false"
-    # A metric whose range was not given is assumed to be in [0, 1], and is refused if it is not.
+    # A metric with no range of its own is assumed to be in [0, 1], or in a shared one, and is refused if it is not.
     range_is_declared: bool = True
     from_evaluator: bool = True
     offset: float = 0.0
@@ -38,7 +38,8 @@ class Reward:
 def reward_for(records: Records, scoring: Scoring, utility: Utility | None) -> Reward:
     """`--metric` wins over `[utility]`, which wins over the reward."""
     if scoring.metric and (scoring.metric != "reward" or scoring.range):
-        return _metric(records, scoring.metric, scoring.range)
+        reward = _metric(records, scoring.metric, scoring.range)
+        return replace(reward, range_is_declared=False) if scoring.shares_range else reward
     return _utility(records, utility) if utility and not scoring.metric else Reward()
 
 
