@@ -117,7 +117,7 @@ def compare(
     findings = findings or list(
         Scores(measured, evidence, standard, judged, drop, advice, rules.plan).findings()
     )
-    findings += unplaced_failures(selection, candidate, float(judged.room[0][0]), standard)
+    findings += unplaced_failures(selection, pair, float(judged.room[0][0]), standard)
     comparison = decided(measured, [*spelling_findings(measured), *findings, *limit_findings(measured)])
     is_uncut = rules.plan and len(matching.cells) == 1 and not rules.slicing.is_asked_for
     is_large = measured.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE

@@ -243,6 +243,8 @@ class Finding:
     next_step: str | None = None
     # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
     records_needed: int | None = None
+    # Whether it comes of a fault in the log, which no choice about close calls may wave through.
+    is_fault: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -290,14 +292,15 @@ class Comparison(Finding, Measured):
         needed = [cell.estimate for cell in self.cells if cell.critical] + [
             limit.estimate for limit in self.limits
         ]
-        has_cause = unrun or self.worse_since is not None or bool(self.split_cells)
+        has_cause = unrun or self.worse_since is not None or self.is_fault
         return has_cause or None in (overall.estimate, *needed)
 
 
 def decided(measured: Measured, findings: list[Finding]) -> Comparison:
     """The worst finding gives the verdict, and the first of that kind the reason."""
     verdict = worst_verdict(finding.verdict for finding in findings)
-    return Comparison(**vars(measured), **vars(next(item for item in findings if item.verdict is verdict)))
+    first = next(item for item in findings if item.verdict is verdict)
+    return Comparison(**vars(measured), **vars(first) | {"is_fault": any(item.is_fault for item in findings)})
 
 
 def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:

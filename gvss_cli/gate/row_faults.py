@@ -68,6 +68,7 @@ def spelling_findings(measured: Measured) -> Iterator[Finding]:
             Verdict.INCONCLUSIVE,
             f"cannot be compared with {measured.baseline} in a cell that they spell differently: {spellings}",
             f"Spell each cell one way, as with --recode task_cell={first}:{last} when the files are read.",
+            is_fault=True,
         )
 
 

@@ -1,5 +1,6 @@
 """Two versions in one file, and what the gate says of the rows that it was given."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -122,3 +123,41 @@ def test_a_column_that_both_versions_share_is_not_compared_with_itself(gvss, set
     assert "same for both" in gvss("drift-test", "old", "new", *file, *options, code=2).err
     (found,) = gvss.json("drift-test", "old", "new", *file, "--metric", "reward", code=1)["comparisons"]
     assert found["overall"]["estimate"] == pytest.approx(-0.6)
+
+
+def calls(failing, lacking):
+    """Two versions side by side. Every fifth call of those `failing` fails, and logs none of `lacking`."""
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    for index in range(4000):
+        version = "12"[index % 2]
+        record = {"provider": "flux", "provider_version": version, "time": start + timedelta(minutes=index)}
+        record |= {"task_cell": "c", "prompt": "a sign", "encoder_version": "e", "traffic": "production"}
+        if version in failing and index % 5 == 0:
+            yield record | dict.fromkeys(lacking) | {"failure_status": "timeout"}
+        else:
+            yield record | {"reward": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("settings", "lacking"),
+    [("", "encoder_version"), ('[[cells]]\nname = "text"\nprompt = "sign"', "prompt"), ("", "provider_version")],
+)
+def test_failures_that_are_left_out_for_a_blank_field_still_stop_a_pass(gvss, settings, lacking):
+    gvss.configure(settings)
+    result = api.open().drift_test(*PAIR, file=list(calls("2", [lacking])), on_inconclusive="pass")
+    assert result.exit_code == 3 and "400 more failed calls" in result.reward_comparisons[0].reason
+
+
+def test_failures_that_both_versions_log_with_no_encoder_count_only_for_the_limit(gvss):
+    records = list(calls("12", ["encoder_version"]))
+    assert api.open().drift_test(*PAIR, file=records).verdict == "pass"
+    gvss.configure("[gate]\nmax_failure_rate = 0.05")
+    (found,) = api.open().drift_test(*PAIR, file=records).reward_comparisons
+    assert (found.verdict, found.limits[0].estimate) == ("fail", pytest.approx(0.2))
+
+
+def test_beside_a_proxy_a_blank_cost_is_still_unknown(gvss):
+    old = [{"prompt_id": n, "judge": 0.7, "human": 0.7 if n % 2 else None} for n in range(600)]
+    new = [record | {"cost": 0.01 if record["human"] else None} for record in old]
+    (found,) = api.compare(old, new, metric="human", proxy="judge", max_cost=0.05).reward_comparisons
+    assert (found.verdict, found.limits[0].estimate) == ("inconclusive", None)

@@ -27,6 +27,24 @@ def excess_unversioned_failures(selection: Selection, candidate: Versioned) -> f
     return float(max(failed - calls * failed_before / calls_before, 0))
 
 
+def excess_set_aside_failures(selection: Selection, pair: tuple[Versioned, Versioned]) -> float:
+    """A failed call may lack its encoder, or the prompt that rules read, and so be left out with another encoder's.
+
+    Counts the candidate's beyond the rate in its selected records, and beyond what the baseline gains so.
+    """
+
+    def hidden(action: Versioned) -> tuple[float, int]:
+        every = [s for s in selection.survey.kept if s.action == action and in_traffic(s, selection.traffic)]
+        kept = [s for s in every if s.encoder_version == selection.encoder_version] or every
+        rates = [sum(s.failed for s in strata) / sum(s.n for s in strata) for strata in (every, kept)]
+        return max(rates[0] - rates[1], 0), sum(s.n for s in every)
+
+    if selection.survey.filters.pool_versions:
+        return 0.0
+    (old, _), (new, calls) = map(hidden, pair)
+    return float(round(max(new - old, 0) * calls))
+
+
 def unshared_cells(selection: Selection, pair: tuple[Versioned, Versioned]) -> list[str]:
     """Two providers on offer for the same requests have the same sum of 1/propensity in each cell."""
     firsts, lasts = zip(*(selection.order.span(selection.strata_of(action)) for action in pair), strict=True)

@@ -137,7 +137,7 @@ def traffic_sql(traffic: Traffic) -> str:
     return "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
 
 
-def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -> Selection:
+def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = (), *, any_encoder: bool = False) -> Selection:
     """Live records where the question has any, else suite records; of one encoder and one evaluator.
 
     `compared` narrows the question to those provider versions; the caller, who may ask several such
@@ -154,7 +154,7 @@ def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = ()) -
         raise _nothing_selected(survey, scope)
 
     _warn_of_unread_fields(survey.records, notes)
-    encoder = _narrow_to_encoder(survey, scope, notes, comparing=bool(compared))
+    encoder = None if any_encoder else _narrow_to_encoder(survey, scope, notes, comparing=bool(compared))
     survey, evaluators, rescored = instruments.settle_evaluators(
         survey, scope.strata(survey), scope.sql(survey), comparing=bool(compared)
     )
