@@ -1,5 +1,6 @@
 """How two versions' records came to be, and so how they are matched: by prompt, by time, or by the calendar."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -17,7 +18,7 @@ from gvss_cli.evidence.gate.slices import Slice, Sliced, Slicer
 from gvss_cli.evidence.gate.unpaired import DAY_MICROS, Served, Stretch, Unpaired
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.calendar import day_errors, like_times
-from gvss_cli.gate.mix import Balance, balance, traffic_mix
+from gvss_cli.gate.mix import Balance, TrafficMix, balance, traffic_mix
 from gvss_cli.gate.results import Design, Mix, Rules
 from gvss_cli.gate.slices import slices_of
 from gvss_cli.stats.histogram import Floats, ratio
@@ -47,6 +48,8 @@ class Matching:
     # Unpaired designs only.
     balance: Balance | None = None
     mix: Mix | None = None
+    traffic: TrafficMix | None = None
+    reweighted_cells: Collection[str] = ()
     # Paired designs only.
     prompts_table: str | None = None
     slices: list[Slice] = field(default_factory=list)
@@ -240,7 +243,7 @@ def _by_time(log: Unpaired, design: Design, served: Served, rules: Rules) -> Mat
     shares = dict(zip(served.cells, mix.shares.tolist(), strict=True))
     old, new = np.column_stack([served.n_overall.sum(axis=1), served.n])
     shown = Mix(mix.source, shares, unseen, float(mix.shares[sets == 0].sum()))
-    return Matching(design, served.cells, in_cells, overall, old, new, errors, log.is_dated, balanced, shown)
+    return Matching(design, served.cells, in_cells, overall, old, new, errors, log.is_dated, balanced, shown, mix, log.reweighted_cells)
 
 
 def _slices_by_time(matching: Matching, sliced: Sliced, log: Unpaired) -> Matching:

@@ -1,6 +1,9 @@
 """Absolute limits on the candidate's scores, cost, latency and failure rate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.gate_settings import Limits
@@ -17,10 +20,13 @@ from gvss_cli.evidence.gate.limits import (
     slow_share,
 )
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.tally import optional
+from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
+from gvss_cli.gate.mix import balance
 from gvss_cli.gate.results import Finding, LimitCheck, Measured
 from gvss_cli.gate.statuses import Standard
+from gvss_cli.gate.weighing import Evidence
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.histogram import Histogram, Sample, ratio
 
 
 def limit_findings(measured: Measured) -> Iterator[Finding]:
@@ -41,7 +47,7 @@ def limit_findings(measured: Measured) -> Iterator[Finding]:
 
 
 def check_floor(
-    selection: Selection, candidate: Versioned, floor: float | None, standard: Standard
+    selection: Selection, candidate: Versioned, evidence: Evidence, floor: float | None, standard: Standard
 ) -> list[LimitCheck]:
     """The floor, the estimate and the interval are in the metric's own units."""
     if floor is None:
@@ -53,14 +59,36 @@ def check_floor(
             "bad_config",
             f"'gate.metrics.{name}.floor' is {floor:g}, and must lie inside the metric's range, {worst:g} to {best:g}.",
         )
-    units, method = scores_of(selection, candidate), standard.method.exact
-    low = mean_interval(units.sample, standard.alpha, method)[0][0]
-    high = mean_interval(units.sample, standard.shared_alpha(), method)[1][0]
+    (sample, gap, mean), method = _at_the_same_mix(selection, candidate, evidence), standard.method.exact
+    low = (1 - gap) * mean_interval(sample, standard.alpha, method)[0][0]
+    high = (1 - gap) * mean_interval(sample, standard.shared_alpha(), method)[1][0] + gap
     verdict = Verdict.PASS if low >= least else Verdict.FAIL if high < least else Verdict.INCONCLUSIVE
-    estimate = optional(worst + (best - worst) * units.estimate()[0])
+    estimate = optional(worst + (best - worst) * mean)
     first, last = sorted(float(worst + (best - worst) * end) for end in (low, high))
     reason = f"too many records have no {name}" if estimate is None else None
     return [LimitCheck(name, f"mean {name}", floor, estimate, (first, last), verdict, reason, is_floor=True)]
+
+
+def _at_the_same_mix(selection: Selection, candidate: Versioned, evidence: Evidence) -> tuple[Sample, float, float]:
+    """The candidate's scores on the prompts or the mix that were compared, so that easier requests lift no floor.
+
+    Also gives the share of that mix which they leave open, and their mean.
+    """
+    matching = evidence.matching
+    if matching.traffic is None:
+        sets = matching.overall
+        mass, first = sets.weight / sets.weight.max(initial=1), np.zeros_like(sets.cell)
+        ends = sets.new.worst, sets.new.best
+        worst, best = (float(ratio(mass @ end, mass.sum(), np.nan)) for end in ends)
+        mean = worst / (1 - best + worst) if best - worst <= UNKNOWN_TOLERANCE else np.nan
+        return Sample(*(Histogram.of(end, mass, sample=first) for end in ends)), 0.0, mean
+    units = scores_of(selection, candidate, matching.reweighted_cells)
+    if selection.unit:
+        return units.total().sample, 0.0, units.total().estimate()[0]
+    units = units.at([(cell,) for cell in matching.cells])
+    balanced = balance(units.sample.worst.n, matching.traffic, float(evidence.margin[0]))
+    kept = replace(units, weighted=units.sample.scaled(balanced.kept)).total().weighted
+    return kept, balanced.gap, units.mixed(ratio(balanced.shares, balanced.shares.sum())).estimate()[0]
 
 
 def check_limits(

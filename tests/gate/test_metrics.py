@@ -150,3 +150,25 @@ def test_a_shared_range_does_not_clip_away_a_loss_on_a_metric_of_another_scale(g
     both = (*FILES, "--metric", "stars", "--metric", "clip", "--range", "1:5")
     assert "--range clip=LOW:HIGH" in gvss("drift-test", *both, code=2).err
     gvss("drift-test", *both, "--range", "clip=0:100", code=1)
+
+
+def test_extra_prompts_do_not_lift_a_candidate_over_a_floor(gvss):
+    gvss.configure("[gate.metrics.align]\nfloor = 0.7")
+    write("old.csv", align=[0.6] * 300)
+    write("new.csv", align=[0.6] * 300 + [1] * 600)
+    (found,) = gvss.json("drift-test", *FILES, code=1)["comparisons"]
+    assert found["limits"][0]["estimate"] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize(("floor", "verdict"), [(0.7, "fail"), (0.5, "pass")])
+def test_a_floor_is_judged_at_the_mix_of_the_comparison(gvss, floor, verdict):
+    gvss.configure(f"[gate.metrics.reward]\nfloor = {floor}")
+    sizes = {("1", "easy"): 2000, ("1", "hard"): 2000, ("2", "easy"): 3600, ("2", "hard"): 400}
+    records = [
+        {"provider": "flux", "provider_version": version, "traffic": "production", "task_cell": cell}
+        | {"reward": 0.9 if cell == "easy" else 0.3}
+        for (version, cell), size in sizes.items()
+        for _ in range(size)
+    ]
+    (found,) = api.open().drift_test("flux@1", "flux@2", file=records).reward_comparisons
+    assert (found.verdict, found.limits[0].estimate) == (verdict, pytest.approx(0.6))

@@ -1,5 +1,6 @@
 """The queries behind the limits on a candidate's cost, latency and failure rate."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from gvss_cli.core.names import Versioned
@@ -30,11 +31,12 @@ def dearest_call(selection: Selection, action: Versioned) -> float:
     return float(selection.records.rows(query)[0][0])
 
 
-def scores_of(selection: Selection, action: Versioned) -> Tally:
+def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collection[str]) -> Tally:
+    """By cell; with a unit, which can be in several, in one."""
     own = selection.where(of_version(action))
     if selection.unit:
         own = replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})")
-    return tally(selection.records, evidence_units(own), ["provider"]).total()
+    return tally(selection.records, evidence_units(own, () if selection.unit else reweighted_cells), ["task_cell"])
 
 
 def measured_by(measure: Reward, selection: Selection, action: Versioned) -> Tally:
