@@ -186,11 +186,11 @@ def test_the_planned_number_of_votes_passes_an_equal_version_as_often_as_promise
 @pytest.mark.parametrize("names", [("1.0", "2.0"), ("A", "B"), ("0.5", "0.6")])
 def test_a_winner_that_is_both_a_name_and_a_vote_is_not_guessed(gvss, names):
     sides = [names[:: 1 if index % 2 else -1] for index in range(400)]
-    votes = [{"prompt_id": n, "model_a": a, "model_b": b, "winner": names[0]} for n, (a, b) in enumerate(sides)]
+    votes = [{"prompt_id": n, "model_a": a, "model_b": b, "winner": names[n < 40]} for n, (a, b) in enumerate(sides)]
     assert "is a model's name" in gvss("drift-test", *names, "--votes", saved(votes), code=4).err
-    votes = [vote | {"winner": "left" if vote["model_a"] == names[0] else "right"} for vote in votes]
+    votes = [vote | {"winner": "left" if vote["model_a"] == vote["winner"] else "right"} for vote in votes]
     (found,) = gvss.json("drift-test", *names, "--votes", saved(votes), code=1)["comparisons"]
-    assert found["win_rate"] == 0
+    assert found["win_rate"] == 0.1
 
 
 def test_names_that_differ_only_in_case_each_win_their_own_votes(gvss):
