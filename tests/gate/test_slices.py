@@ -174,3 +174,17 @@ def test_slices_reach_every_format_as_text(gvss):
     assert "slice negation" in Path("a.xml").read_text() and 'slice="negation"' in Path("a.prom").read_text()
     assert by("name", gvss.json(*line, code=1)["comparisons"][0]["slices"])["negation"]["kind"] == "trait"
     assert ",slice," in gvss(*line, "--format", "csv", code=1).out
+
+
+@pytest.mark.parametrize("option", [{"by": "kind"}, {"explore": True}])
+def test_a_value_that_the_runs_spell_differently_is_one_slice(gvss, option):
+    old, new = (
+        [
+            {"prompt_id": n, "kind": name if n < 30 else "other", "reward": score if n < 30 else 0.8}
+            for n in range(2000)
+        ]
+        for name, score in (("food", 0.8), ("Food", 0.2))
+    )
+    found = slices(api.compare(old, new, **option))
+    assert set(found) == {"kind=food", "kind=other"}
+    assert (found["kind=food"].status, found["kind=food"].estimate) == ("worse", pytest.approx(-0.6))

@@ -170,7 +170,24 @@ class Slicer:
                    {PROMPT_KEY if self.is_paired else 0} AS _prompt, {", ".join(columns)}
             FROM {relation}
         """)
-        return self._filled_in(table, list(sources)) if self.is_paired else table
+        if not self.is_paired:
+            return table
+        fields = [_source(cuts, cut) for cut in cuts if cut.kind == "field"]
+        return self._filled_in(self._respelled(table, fields), list(sources))
+
+    def _respelled(self, table: str, columns: list[str]) -> str:
+        """A value that only the candidate has, such as True for true, would part its prompt from the baseline's."""
+        records, respelled = self.selection.records, []
+        for column in columns:
+            is_foreign = f"{column} NOT IN (SELECT {column} FROM {table} WHERE NOT _is_new AND {column} IS NOT NULL)"
+            if records.rows(f"SELECT 1 FROM {table} WHERE _is_new AND {is_foreign} LIMIT 1"):
+                low, high = (
+                    f"{end}({column}) FILTER (NOT _is_new) OVER (PARTITION BY _prompt)" for end in ("min", "max")
+                )
+                respelled.append(
+                    f"CASE WHEN {is_foreign} AND {low} = {high} THEN {low} ELSE {column} END AS {column}"
+                )
+        return records.table(f"SELECT * REPLACE ({', '.join(respelled)}) FROM {table}") if respelled else table
 
     def _filled_in(self, table: str, columns: list[str]) -> str:
         """What only some of a prompt's records say of it, such as one version's file, holds for the others too."""
