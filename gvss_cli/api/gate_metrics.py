@@ -67,7 +67,9 @@ def warn_of_unjudged(settings: Settings, metrics: Sequence[Metric], notes: Notes
 
 def require_own_scores(columns: Sequence[str], metrics: Sequence[Metric], settings: Settings) -> None:
     """Where the versions are a sheet's columns, every other column is the same for both, and so could only pass."""
-    judged = [metric.scoring.metric or ("the utility" if settings.utility else "reward") for metric in metrics]
+    judged = [
+        metric.scoring.metric or ("the utility" if settings.utility else "reward") for metric in metrics
+    ]
     if shared := [name for name in judged if name != "reward"]:
         raise UsageError(
             "bad_option",
@@ -88,7 +90,9 @@ def _ranges(given: object, names: list[str], notes: Notes) -> tuple[dict[str, Ra
     if spans and not names:
         raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
     for label, span in (item for item in spans if item[0]):
-        meant = [label] if label in names else [name for name in names if metric_key(name) == metric_key(label)]
+        meant = (
+            [label] if label in names else [name for name in names if metric_key(name) == metric_key(label)]
+        )
         if not meant:
             raise UsageError("bad_option", f"--range: '{label}' is not being judged. {suggest(label, names)}")
         named |= dict.fromkeys(meant, span)

@@ -243,7 +243,20 @@ def _by_time(log: Unpaired, design: Design, served: Served, rules: Rules) -> Mat
     shares = dict(zip(served.cells, mix.shares.tolist(), strict=True))
     old, new = np.column_stack([served.n_overall.sum(axis=1), served.n])
     shown = Mix(mix.source, shares, unseen, float(mix.shares[sets == 0].sum()))
-    return Matching(design, served.cells, in_cells, overall, old, new, errors, log.is_dated, balanced, shown, mix, log.reweighted_cells)
+    return Matching(
+        design,
+        served.cells,
+        in_cells,
+        overall,
+        old,
+        new,
+        errors,
+        log.is_dated,
+        balanced,
+        shown,
+        mix,
+        log.reweighted_cells,
+    )
 
 
 def _slices_by_time(matching: Matching, sliced: Sliced, log: Unpaired) -> Matching:

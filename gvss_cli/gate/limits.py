@@ -69,7 +69,9 @@ def check_floor(
     return [LimitCheck(name, f"mean {name}", floor, estimate, (first, last), verdict, reason, is_floor=True)]
 
 
-def _at_the_same_mix(selection: Selection, candidate: Versioned, evidence: Evidence) -> tuple[Sample, float, float]:
+def _at_the_same_mix(
+    selection: Selection, candidate: Versioned, evidence: Evidence
+) -> tuple[Sample, float, float]:
     """The candidate's scores on the prompts or the mix that were compared, so that easier requests lift no floor.
 
     Also gives the share of that mix which they leave open, and their mean.

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import listed
-from gvss_cli.evidence.gate.log_faults import excess_set_aside_failures, excess_unversioned_failures, unshared_cells
+from gvss_cli.evidence.gate.log_faults import (
+    excess_set_aside_failures,
+    excess_unversioned_failures,
+    unshared_cells,
+)
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.results import Finding
 from gvss_cli.gate.statuses import Standard

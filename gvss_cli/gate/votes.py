@@ -8,11 +8,18 @@ from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
-from gvss_cli.core.results import Notes
+from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B
 from gvss_cli.evidence.conditions import in_commit
-from gvss_cli.evidence.gate.votes import SidedVotes, VoteFiles, as_votes, note_unknown_prompts, vote_filters
+from gvss_cli.evidence.gate.votes import (
+    SidedVotes,
+    VoteFiles,
+    as_votes,
+    note_unknown_prompts,
+    unvoted_shares,
+    vote_filters,
+)
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.gate.drift_test import Drift, DriftTest
 from gvss_cli.gate.losses import with_outputs
@@ -57,6 +64,12 @@ def gate_votes(
     if suite:
         note_unknown_prompts(*suite, cast, notes)
     runs = votes.as_runs(cast, suite, own_cells=not test.proxy)
+    if test.rules.slicing.explore and (unread := votes.unread_fields([*fields, *runs[0].column_names])):
+        notes.warn(
+            "fields_not_explored",
+            f"These columns of the votes may tell what came of a vote, so they are not explored: {listed(unread)}. "
+            "Name with --by any that describes the prompt.",
+        )
     records = loose_records(dict(zip(map(str, pair), runs, strict=True)), Mapping(kind=Kind.ROUTING), Notes())
     if not suite:
         records = records.cut_by(inquiry.settings.cells)
@@ -87,7 +100,25 @@ def gate_votes(
 
     sided = votes.by_side(cast, survey)
     _warn_of_sides(sided, pair[1], notes)
-    return replace(drift, rewards=[_in_votes(found, sided, suite) for found in drift.rewards])
+    lost, won = unvoted_shares(*suite, cast) if suite else (0.0, 0.0)
+    judged = [_with_unvoted(_in_votes(found, sided, suite), lost, won) for found in drift.rewards]
+    return replace(drift, rewards=judged)
+
+
+def _with_unvoted(found: Comparison, lost: float, won: float) -> Comparison:
+    """A pass must have room to lose every prompt on which only the baseline had an image to show."""
+    least = (1 - lost - won) * (EVEN + found.overall.deciding_interval[0]) + won
+    if not lost or found.verdict is Verdict.FAIL or least > EVEN - found.margin:
+        return found
+    if found.verdict is Verdict.INCONCLUSIVE:
+        return replace(found, is_fault=found.is_fault or (lost - won) * EVEN > found.margin)
+    return replace(
+        found,
+        verdict=Verdict.INCONCLUSIVE,
+        reason=f"has no image for {lost:.1%} of {found.baseline}'s prompts, and the votes say nothing of those",
+        next_step=f"Run {found.candidate} on the prompts that it lacks or failed, and vote on a new sample.",
+        is_fault=True,
+    )
 
 
 def _warn_of_sides(sided: SidedVotes, candidate: Versioned, notes: Notes) -> None:

@@ -134,7 +134,9 @@ def test_a_floor_holds_however_its_metric_is_spelled_and_is_never_dropped_in_sil
     result = gvss("drift-test", *FILES, "--metric", "Align", "--format", "json", code=1)
     assert result.json["comparisons"][0]["limits"][0]["limit"] == 0.99
     assert result.warnings == ["metrics_not_judged"]
-    assert "one other metric" in gvss("drift-test", *FILES, "--metric", "Align", "--proxy", "align", code=2).err
+    assert (
+        "one other metric" in gvss("drift-test", *FILES, "--metric", "Align", "--proxy", "align", code=2).err
+    )
 
 
 def test_a_scan_says_that_it_checks_no_floor(gvss):

@@ -140,7 +140,11 @@ def calls(failing, lacking):
 
 @pytest.mark.parametrize(
     ("settings", "lacking"),
-    [("", "encoder_version"), ('[[cells]]\nname = "text"\nprompt = "sign"', "prompt"), ("", "provider_version")],
+    [
+        ("", "encoder_version"),
+        ('[[cells]]\nname = "text"\nprompt = "sign"', "prompt"),
+        ("", "provider_version"),
+    ],
 )
 def test_failures_that_are_left_out_for_a_blank_field_still_stop_a_pass(gvss, settings, lacking):
     gvss.configure(settings)

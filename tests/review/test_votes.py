@@ -186,7 +186,10 @@ def test_the_planned_number_of_votes_passes_an_equal_version_as_often_as_promise
 @pytest.mark.parametrize("names", [("1.0", "2.0"), ("A", "B"), ("0.5", "0.6")])
 def test_a_winner_that_is_both_a_name_and_a_vote_is_not_guessed(gvss, names):
     sides = [names[:: 1 if index % 2 else -1] for index in range(400)]
-    votes = [{"prompt_id": n, "model_a": a, "model_b": b, "winner": names[n < 40]} for n, (a, b) in enumerate(sides)]
+    votes = [
+        {"prompt_id": n, "model_a": a, "model_b": b, "winner": names[n < 40]}
+        for n, (a, b) in enumerate(sides)
+    ]
     assert "is a model's name" in gvss("drift-test", *names, "--votes", saved(votes), code=4).err
     votes = [vote | {"winner": "left" if vote["model_a"] == vote["winner"] else "right"} for vote in votes]
     (found,) = gvss.json("drift-test", *names, "--votes", saved(votes), code=1)["comparisons"]
@@ -196,3 +199,25 @@ def test_a_winner_that_is_both_a_name_and_a_vote_is_not_guessed(gvss, names):
 def test_names_that_differ_only_in_case_each_win_their_own_votes(gvss):
     votes = [{"prompt_id": n, "model_a": "flux", "model_b": "FLUX", "winner": "flux"} for n in range(100)]
     assert library.open().drift_test("flux", "FLUX", votes=votes).reward_comparisons[0].win_rate == 0
+
+
+@pytest.mark.parametrize(
+    ("others", "voted", "verdict"),
+    [
+        ({}, 400, "inconclusive"),
+        ({"failure_status": "timeout"}, 400, "inconclusive"),
+        ({"failure_status": "timeout"}, 800, "pass"),
+        ({"cost": 1}, 400, "pass"),
+    ],
+)
+def test_votes_do_not_pass_a_run_that_died_halfway(gvss, others, voted, verdict):
+    old, new = both_runs(800)
+    gvss.ingest(old + new[:400] + [record | others for record in new[400:] if others])
+    result = gate(votes_for([0.5] * voted), on_inconclusive="pass")
+    assert (result.verdict, result.exit_code) == (verdict, 0 if verdict == "pass" else 3)
+
+
+def test_exploring_names_the_columns_of_the_votes_that_it_leaves_out(gvss):
+    votes = [vote | {"style": "ink" if n < 20 else "oil"} for n, vote in enumerate(votes_for([0.5] * 100))]
+    assert "not explored: style" in repr(gate(votes, explore=True))
+    assert "fields_not_explored" not in codes(gate(votes, explore=True, by="style"))

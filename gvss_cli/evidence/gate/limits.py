@@ -36,7 +36,9 @@ def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collect
     own = selection.where(of_version(action))
     if selection.unit:
         own = replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})")
-    return tally(selection.records, evidence_units(own, () if selection.unit else reweighted_cells), ["task_cell"])
+    return tally(
+        selection.records, evidence_units(own, () if selection.unit else reweighted_cells), ["task_cell"]
+    )
 
 
 def measured_by(measure: Reward, selection: Selection, action: Versioned) -> Tally:

@@ -179,15 +179,20 @@ class Slicer:
         """A value that only the candidate has, such as True for true, would part its prompt from the baseline's."""
         records, respelled = self.selection.records, []
         for column in columns:
-            is_foreign = f"{column} NOT IN (SELECT {column} FROM {table} WHERE NOT _is_new AND {column} IS NOT NULL)"
+            is_foreign = (
+                f"{column} NOT IN (SELECT {column} FROM {table} WHERE NOT _is_new AND {column} IS NOT NULL)"
+            )
             if records.rows(f"SELECT 1 FROM {table} WHERE _is_new AND {is_foreign} LIMIT 1"):
                 low, high = (
-                    f"{end}({column}) FILTER (NOT _is_new) OVER (PARTITION BY _prompt)" for end in ("min", "max")
+                    f"{end}({column}) FILTER (NOT _is_new) OVER (PARTITION BY _prompt)"
+                    for end in ("min", "max")
                 )
                 respelled.append(
                     f"CASE WHEN {is_foreign} AND {low} = {high} THEN {low} ELSE {column} END AS {column}"
                 )
-        return records.table(f"SELECT * REPLACE ({', '.join(respelled)}) FROM {table}") if respelled else table
+        return (
+            records.table(f"SELECT * REPLACE ({', '.join(respelled)}) FROM {table}") if respelled else table
+        )
 
     def _filled_in(self, table: str, columns: list[str]) -> str:
         """What only some of a prompt's records say of it, such as one version's file, holds for the others too."""

@@ -14,7 +14,7 @@ from gvss_cli.core.text import FORMULA_STARTS, counted, listed
 from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTES, WINNER, is_no_vote, left_shares
 from gvss_cli.evidence.outputs import IMAGE, Pair, runs_sql
 from gvss_cli.evidence.prompt_text import prompt_sql
-from gvss_cli.evidence.selection.reward import Reward
+from gvss_cli.evidence.selection.reward import FAILED, Reward
 from gvss_cli.evidence.selection.survey import Survey, action_sql
 from gvss_cli.ingest.batch import query
 from gvss_cli.stats.histogram import Floats
@@ -144,6 +144,11 @@ class VoteFiles:
             )
         return runs
 
+    def unread_fields(self, read: Sequence[str]) -> list[str]:
+        """The votes' own columns, but for those in `read` and those that make a vote."""
+        taken = set(map(loose, (*read, MODEL_A, MODEL_B, WINNER, "prompt")))
+        return [name for name in self._extras if loose(name) not in taken]
+
     def by_side(self, votes: "pa.Table", runs: Survey) -> SidedVotes:
         """Of the votes that count in `runs`, whose records have their places as ids."""
         kept = f"""(
@@ -223,6 +228,29 @@ def note_unknown_prompts(survey: Survey, pair: Pair, votes: "pa.Table", notes: N
             f"The records of {pair[0]} and {pair[1]} lack {counted(len(unknown), 'prompt')} of the votes, such as "
             f"{listed(unknown[:3])}. Those votes count, but check that they are on these runs.",
         )
+
+
+def unvoted_shares(survey: Survey, pair: Pair, votes: "pa.Table") -> tuple[float, float]:
+    """The shares of a suite that votes cannot stand for: prompts with no candidate's image, and with only that.
+
+    Where some failed call got a vote, as in a review, failures were in the draw and need no allowance.
+    """
+    if not set(pair) <= {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}:
+        return 0.0, 0.0
+    old, new = map(action_sql, pair)
+    sql = f"""
+        SELECT coalesce(avg((NOT is_voted AND (NOT has_new OR old_works > new_works AND NOT is_drawn))::INT), 0)
+                   AS lost,
+               coalesce(avg((has_new AND new_works > old_works AND NOT is_drawn)::INT), 0) AS won
+        FROM (
+            SELECT *, bool_or(is_voted AND has_new AND old_works <> new_works) OVER () AS is_drawn FROM (
+                SELECT bool_or({new}) AS has_new, bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
+                       bool_or({old} AND NOT {FAILED}) AS old_works, bool_or({new} AND NOT {FAILED}) AS new_works
+                FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old})
+            )
+        )"""
+    (shares,) = query(survey.records, votes, sql).to_pylist()
+    return shares["lost"], shares["won"]
 
 
 def _with_suite(

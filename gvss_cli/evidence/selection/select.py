@@ -137,7 +137,9 @@ def traffic_sql(traffic: Traffic) -> str:
     return "traffic <> 'suite'" if traffic is Traffic.LIVE else f"traffic = {literal(traffic.value)}"
 
 
-def select(survey: Survey, notes: Notes, compared: Collection[Versioned] = (), *, any_encoder: bool = False) -> Selection:
+def select(
+    survey: Survey, notes: Notes, compared: Collection[Versioned] = (), *, any_encoder: bool = False
+) -> Selection:
     """Live records where the question has any, else suite records; of one encoder and one evaluator.
 
     `compared` narrows the question to those provider versions; the caller, who may ask several such
