@@ -86,7 +86,8 @@ def metric_key(name: str) -> str:
 
 def _ranges(given: object, names: list[str], notes: Notes) -> tuple[dict[str, Range], list[str]]:
     """A range names its metric; or there is one for each metric, in order; or one that all the rest share."""
-    spans, named = spans_of(given), {}
+    spans = spans_of(given)
+    named: dict[str, Range] = {}
     if spans and not names:
         raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
     for label, span in (item for item in spans if item[0]):

@@ -1,7 +1,7 @@
 """What the gate is asked, and what it answers. Differences are candidate minus baseline."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -300,7 +300,8 @@ def decided(measured: Measured, findings: list[Finding]) -> Comparison:
     """The worst finding gives the verdict, and the first of that kind the reason."""
     verdict = worst_verdict(finding.verdict for finding in findings)
     first = next(item for item in findings if item.verdict is verdict)
-    return Comparison(**vars(measured), **vars(first) | {"is_fault": any(item.is_fault for item in findings)})
+    first = replace(first, is_fault=any(item.is_fault for item in findings))
+    return Comparison(**vars(measured), **vars(first))
 
 
 def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:
