@@ -133,7 +133,8 @@ def drift_test(
     (metrics, proxy), labels = metrics_and_proxy(store, options, notes), ("", "")
     rules = _rules(options, settings, metrics, None if scan else _topics(options, notes, progress))
     if has_votes:
-        drift, commit = gate_on_votes(store, names, files, (metrics, proxy), rules, options, notes)
+        runs = files if file is None else [file]
+        drift, commit = gate_on_votes(store, names, runs, (metrics, proxy), rules, options, notes)
         return _judged(drift, commit, parameters, notes, options).saved(out)
     warn_of_unjudged(settings, metrics, notes, is_scan=scan)
     if files:

@@ -93,11 +93,14 @@ def gate_on_votes(
     options: Given,
     notes: Notes,
 ) -> tuple[Drift, int | None]:
-    """With two files or a store, the votes get their prompts' cells, text and images. Also gives the commit."""
+    """With `files` (two runs, or one file of both) or a store, the votes get their prompts' cells, text and images.
+
+    Also gives the commit.
+    """
     from gvss_cli.evidence.gate.votes import VoteFiles, suite_filters
-    from gvss_cli.gate.runs import runs_in_files, runs_in_store
+    from gvss_cli.gate.runs import runs_in_files, runs_in_one_file, runs_in_store
     from gvss_cli.gate.votes import gate_votes, spellings
-    from gvss_cli.ingest.loose_files import loose_records, records_from_files
+    from gvss_cli.ingest.loose_files import loose_records, records_from_file, records_from_files
 
     settings, filters, (metrics, proxy) = store._settings(options), store._filters(options), judged
     ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", "max_cost", when="with --votes")
@@ -124,7 +127,15 @@ def gate_on_votes(
         )
 
     records, suite = cast, None
-    if files:
+    if len(files) == 1:
+        records, file, _ = records_from_file(
+            files[0], (names[0], names[1]), mapping_of(of_files, settings), notes
+        )
+        suite = runs_in_one_file(inquiry(records.cut_by(settings.cells)), names, file)
+        spelled = spellings(
+            votes, [[name, str(version)] for name, version in zip(names, suite[1], strict=True)]
+        )
+    elif files:
         records, labels = records_from_files(files[0], files[1], mapping_of(of_files, settings), notes)
         suite = runs_in_files(inquiry(records.cut_by(settings.cells)), labels)
         roles = zip(suite[1], labels, ("baseline", "candidate"), strict=True)

@@ -10,7 +10,7 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
-from gvss_cli.gate.runs import runs_in_files, runs_in_store
+from gvss_cli.gate.runs import runs_in_files, runs_in_one_file, runs_in_store
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.render.images.review import review_html
@@ -50,6 +50,9 @@ def review(
         Source | None, Option("The old version's suite results; needs no store.", "FILE")
     ] = None,
     candidate: Annotated[Source | None, Option("The new version's suite results.", "FILE")] = None,
+    file: Annotated[
+        Source | None, Option("One file with both: OLD and NEW are its providers.", "FILE")
+    ] = None,
     prompts: Annotated[int, Option("How many prompts to draw.", "N", least=1, most=10_000)] = 100,
     seed: Annotated[int, Option("The same seed draws the same prompts and sides.", "N")] = 0,
     images: ImageFolder = None,
@@ -62,6 +65,8 @@ def review(
         raise UsageError(
             "bad_option", "Name two versions, baseline first, or give --baseline and --candidate."
         )
+    if file is not None and len(names) != 2:
+        raise UsageError("bad_option", "--file goes with two names: review OLD NEW --file FILE.")
     settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
     if files:
         from gvss_cli.ingest.loose_files import records_from_files
@@ -69,12 +74,25 @@ def review(
         ignore(notes, options, "as_of", when="on two files")
         records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
         records = records.cut_by(settings.cells)
+    elif file is not None:
+        from gvss_cli.ingest.loose_files import records_from_file
+
+        ignore(notes, options, "as_of", when="on a file")
+        records, label, _ = records_from_file(
+            file, (names[0], names[1]), mapping_of(options, settings), notes
+        )
+        records = records.cut_by(settings.cells)
     elif given(options, MappingOptions):
-        raise UsageError("bad_option", "The options for reading files need --baseline and --candidate.")
+        raise UsageError(
+            "bad_option", "The options for reading files need --file, or --baseline and --candidate."
+        )
     else:
         records = store._records(options)
     inquiry = Inquiry(records, store._registry(options), settings, filters, store._confidence({}), notes)
-    survey, pair = runs_in_files(inquiry, labels) if files else runs_in_store(inquiry, names)
+    if file is not None:
+        survey, pair = runs_in_one_file(inquiry, names, label)
+    else:
+        survey, pair = runs_in_files(inquiry, labels) if files else runs_in_store(inquiry, names)
     ballot = draw_ballot(survey, pair, prompts, seed, Path(images) if images else None, notes)
     write_atomically(Path(out), review_html(ballot))
 

@@ -64,3 +64,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
     guess = f"Did you mean '{folded[nearest[0]]}'? " if nearest else ""
     return f"{guess}Known: {listed(names, most=20)}."
+
+
+def extra(name: str) -> str:
+    """What to install, and how. gvss is in no package index, so a command with its name could fetch a stranger's."""
+    return f"the extra gvss[{name}]. In your clone of gvss, run: pip install '.[{name}]'"

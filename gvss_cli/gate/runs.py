@@ -11,6 +11,7 @@ from gvss_cli.evidence.contents import has_any, versions_that_worked
 from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.gate.one_file import sides_in_file
 from gvss_cli.gate.pairs import Pair, named_pair, upgrade_pairs
 from gvss_cli.models.contract import Inquiry
 
@@ -33,11 +34,19 @@ def runs_in_store(inquiry: Inquiry, names: Sequence[str]) -> tuple[Survey, Pair]
 
 
 def runs_in_files(inquiry: Inquiry, names: tuple[str, str]) -> tuple[Survey, Pair]:
-    old, new = sides = sides_of_files(inquiry, names)
+    return _runs_of(inquiry, sides_of_files(inquiry, names))
+
+
+def runs_in_one_file(inquiry: Inquiry, names: Sequence[str], file: str) -> tuple[Survey, Pair]:
+    sides = sides_in_file(inquiry, names, file)
+    return _runs_of(inquiry, sides) if sides else runs_in_store(inquiry, names)
+
+
+def _runs_of(inquiry: Inquiry, sides: list[Side]) -> tuple[Survey, Pair]:
     survey = survey_routing(
         inquiry.records, inquiry.settings, inquiry.filters, _UNSCORED, sides, by_cell=False
     )
-    return survey, (old.label, new.label)
+    return survey, (sides[0].label, sides[1].label)
 
 
 def sides_of_files(inquiry: Inquiry, names: tuple[str, str]) -> list[Side]:

@@ -15,7 +15,7 @@ from datetime import datetime
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, Self
 
-from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.errors import UsageError, extra, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.router import litellm_requests as requests
 from gvss_cli.router.choice import Choice
@@ -36,9 +36,7 @@ else:
         import litellm
         from litellm.integrations.custom_logger import CustomLogger
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"{error}. Install LiteLLM with: pip install 'gvss[litellm]'", name=error.name
-        ) from None
+        raise ModuleNotFoundError(f"{error}. This needs {extra('litellm')}", name=error.name) from None
 
 ID_HEADER, _ID_KEY, _CALLBACK_KEY = "x-gvss-id", "gvss_id", "gvss_callback"
 # LiteLLM refused the chosen deployment before it was called, as for a rate limit.

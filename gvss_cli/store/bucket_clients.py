@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.core.errors import InputError, UsageError, extra
 from gvss_cli.core.locations import BucketUrl
 
 if TYPE_CHECKING:
@@ -28,9 +28,7 @@ def client_for(url: BucketUrl, *, uploads: bool = False) -> "Client":
     try:
         return _client(url.scheme, url.bucket, uploads, os.getpid(), settings)
     except ImportError:
-        raise UsageError(
-            "missing_extra", f"{url} is in a bucket, which needs an extra: pip install 'gvss[cloud]'."
-        ) from None
+        raise UsageError("missing_extra", f"{url} is in a bucket, which needs {extra('cloud')}") from None
 
 
 @lru_cache(maxsize=16)

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gvss_cli.core.errors import InputError, UsageError
+from gvss_cli.core.errors import InputError, UsageError, extra
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _TOKENIZER, _WEIGHTS = "tokenizer.json", "onnx/model.onnx"
@@ -28,7 +28,7 @@ def require_extra() -> None:
     is_there = all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
     # Another package may have brought an older `tokenizers`, whose interface differs.
     if not is_there or version("tokenizers").startswith("0."):
-        raise UsageError("missing_extra", "--topics needs an extra: pip install 'gvss[topics]'.")
+        raise UsageError("missing_extra", f"--topics needs {extra('topics')}")
 
 
 @dataclass(frozen=True)

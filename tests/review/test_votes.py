@@ -189,6 +189,9 @@ def test_a_winner_that_is_both_a_name_and_a_vote_is_not_guessed(gvss, names):
     votes = [
         {"prompt_id": n, "model_a": a, "model_b": b, "winner": names[n < 40]}
         for n, (a, b) in enumerate(sides)
+
+
+        {"prompt_id": n, "model_a": a, "model_b": b, "winner": names[0]} for n, (a, b) in enumerate(sides)
     ]
     assert "is a model's name" in gvss("drift-test", *names, "--votes", saved(votes), code=4).err
     votes = [vote | {"winner": "left" if vote["model_a"] == vote["winner"] else "right"} for vote in votes]
@@ -221,3 +224,15 @@ def test_exploring_names_the_columns_of_the_votes_that_it_leaves_out(gvss):
     votes = [vote | {"style": "ink" if n < 20 else "oil"} for n, vote in enumerate(votes_for([0.5] * 100))]
     assert "not explored: style" in repr(gate(votes, explore=True))
     assert "fields_not_explored" not in codes(gate(votes, explore=True, by="style"))
+
+
+@pytest.mark.parametrize("names", [(OLD, NEW), ("7.1", "7.2")])
+def test_one_file_of_both_versions_gives_the_review_its_images_and_the_votes_their_cells(gvss, names):
+    old, new = both_runs(60)
+    file = gvss.write([record | {"task_cell": "cats"} for record in old + new], "both.jsonl")
+    page = gvss.json("review", *names, "--file", file)
+    assert (page["prompts"], page["missing_images"]) == (60, 0)
+    spelled = {OLD: page["baseline"], NEW: page["candidate"]}
+    votes = [{key: spelled.get(value, value) for key, value in vote.items()} for vote in votes_for([0] * 60)]
+    (found,) = gvss.json("drift-test", *names, "--file", file, "--votes", saved(votes), code=1)["comparisons"]
+    assert (found["win_rate"], [cell["task_cell"] for cell in found["cells"]]) == (0, ["cats"])

@@ -52,7 +52,7 @@ def test_a_name_has_the_words_that_set_a_cluster_apart():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(model, "find_spec", lambda _name: None)
-    with pytest.raises(UsageError, match=r"pip install 'gvss\[topics\]'"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[topics\]'"):
         TopicFinder(3, None, Notes())
 
 
