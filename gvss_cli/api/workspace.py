@@ -126,9 +126,13 @@ class Workspace:
         if options.get("range") and not options.get("metric"):
             raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
         settle = values.age(options.get("settle", self.settings.settle), "--settle")
+        span = options.get("range")
+        if isinstance(span, str):
+            # As the gate, which has several metrics, writes it.
+            span = span.removeprefix(f"{options.get('metric')}=")
         return Scoring(
             metric=options.get("metric"),
-            range=values.span(options["range"], "--range") if options.get("range") else None,
+            range=values.span(span, "--range") if span else None,
             evaluator=Versioned.parse(options["evaluator"]) if options.get("evaluator") else None,
             settled_before=self._now - settle if settle else None,
             missing=Missing(options.get("missing") or self.settings.missing or Missing.WORST_CASE),

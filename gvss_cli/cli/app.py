@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gvss_cli import __version__
 from gvss_cli.api.operation import Option, declared, flag
@@ -15,17 +16,41 @@ from gvss_cli.core.errors import Exit, UsageError
 _SUMMARY = "Turns image-generation routing logs into answers, or says that the evidence cannot answer."
 
 
+class _PlainHelp:
+    """Typer shows `<bool>` after --help, as if it took a value."""
+
+    def get_help_option(self, ctx: Any) -> Any:
+        if option := super().get_help_option(ctx):  # type: ignore[misc]
+            option.metavar = ""
+        return option
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
+class _Group(_PlainHelp, TyperGroup):
+    def get_params(self, ctx: Any) -> Any:
+        """Its options are all switches, and typer adds those for completion."""
+        for option in self.params:
+            option.metavar = ""
+        return super().get_params(ctx)
+
+
 def build_app(line: Sequence[str] | None = None) -> typer.Typer:
     """With a command line, only the command that it names is made whole, which starts faster."""
-    app = typer.Typer(help=_SUMMARY, epilog="Example: gvss demo", context_settings={"max_content_width": 100})
+    app = typer.Typer(
+        cls=_Group, help=_SUMMARY, epilog="Example: gvss demo", context_settings={"max_content_width": 100}
+    )
     app.callback()(_root_options)
-    models = typer.Typer(help=MODELS_SUMMARY, epilog="Example: gvss models list")
+    models = typer.Typer(cls=_Group, help=MODELS_SUMMARY, epilog="Example: gvss models list")
     named = named_command([word for word in line or () if not word.startswith("-")])
     for name in [named] if named else COMMANDS:
         command, is_whole = COMMANDS[name], bool(named) or line is None
         group, panel = (models, None) if " " in name else (app, command.panel)
         group.command(
             name.split()[-1],
+            cls=_Command,
             help=None if is_whole else command.summary,
             epilog=f"Example: gvss {name} {command.example}".strip(),
             rich_help_panel=panel,
@@ -49,16 +74,20 @@ def _callback(call: Call) -> Callable[..., None]:
         raise typer.Exit(call.run(values))
 
     run.__doc__ = inspect.cleandoc(call.function.__doc__).partition("\n\nIn Python")[0]
-    run.__signature__ = inspect.Signature(list(map(_for_typer, call.parameters)))  # type: ignore[attr-defined]
+    common = call.command.common
+    ordered = sorted(call.parameters, key=lambda item: (*common, item.name).index(item.name))
+    run.__signature__ = inspect.Signature([_for_typer(item, common) for item in ordered])  # type: ignore[attr-defined]
     run.__annotations__ = {item.name: item.annotation for item in inspect.signature(run).parameters.values()}
     return run
 
 
-def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+def _for_typer(parameter: inspect.Parameter, common: Sequence[str]) -> inspect.Parameter:
     option, kind = declared(parameter.annotation)[0] or Option(""), typed_as(parameter)
-    default = default_of(parameter)
+    default, panel = default_of(parameter), option.panel
+    if common and parameter.kind is KEYWORD:
+        panel = None if parameter.name in common else panel or "More options"
     # Paths are checked where they are opened, so that a bad one exits 4 and not 2.
-    shared: dict[str, Any] = {"help": option.help, "rich_help_panel": option.panel, "readable": False}
+    shared: dict[str, Any] = {"help": option.help, "rich_help_panel": panel, "readable": False}
     if parameter.kind is KEYWORD:
         # With no metavar typer shows `<bool>` after a flag, as if it took a value.
         info = typer.Option(flag(parameter.name), metavar=option.metavar, **shared)

@@ -17,6 +17,8 @@ class Command:
     # Whether it takes --junit, --summary, --prometheus and --webhook.
     is_monitor: bool = False
     uses_store: bool = True
+    # Where there are many options, the few that its help shows first.
+    common: tuple[str, ...] = ()
 
 
 COMMANDS = {
@@ -116,6 +118,7 @@ COMMANDS = {
         "Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell.",
         "flux@1.0 flux@1.1 --critical typography",
         is_monitor=True,
+        common=("baseline", "candidate", "file", "metric", "margin", "critical", "explore", "html", "scan"),
     ),
     "fallback": Command("api.fallback.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
     "ope": Command(

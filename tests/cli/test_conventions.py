@@ -1,6 +1,7 @@
 """What holds for every command: settings, errors, and a light start."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -105,6 +106,19 @@ def test_a_slip_gets_a_guess(gvss, arguments, guess):
 def test_every_help_ends_with_an_example(gvss):
     for name in (command.name for command in build_app().registered_commands):
         assert "Example: gvss" in "".join(gvss(name, "--help", code=0).out.strip().splitlines()[-2:])
+
+
+def test_help_shows_the_common_options_first_and_no_value_for_a_switch(gvss):
+    first = gvss("drift-test", "--help", code=0).out.partition("More options")[0]
+    assert re.findall(r"^\W+(--[\w-]+)  ", first, re.M)[:4] == [
+        "--baseline",
+        "--candidate",
+        "--file",
+        "--metric",
+    ]
+    assert "--tv-margin" not in first
+    for line in ([], ["models"], ["models", "list"], ["drift-test"]):
+        assert "<bool>" not in gvss(*line, "--help", code=0).out
 
 
 def test_the_shell_completes_commands():

@@ -273,7 +273,7 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
     if outside := sum(stratum.out_of_range for stratum in strata):
         where = f"The {reward.name} is outside its range in {counted(outside, 'record')}"
         if not reward.range_is_declared:
-            fix = "The default is 0:1; give the real one with --range."
+            fix = f"The default is 0:1; give the real one with --range {reward.name}=LOW:HIGH."
             if survey.scoring.shares_range:
                 fix = f"Give it one of its own, with --range {reward.name}=LOW:HIGH."
             raise UsageError("range_needed", f"{where}. {fix}")
