@@ -11,5 +11,5 @@ status=0
 
 gvss ingest "$logs" --growing --quarantine --quiet || status=$?
 gvss stale --max-silence 24h --prometheus "$metrics/gvss-stale.prom" --quiet || status=$?
-gvss drift-test --scan --prometheus "$metrics/gvss-scan.prom" --quiet || status=$?
+gvss drift-test --scan --since-fit --prometheus "$metrics/gvss-scan.prom" --quiet || status=$?
 exit "$status"

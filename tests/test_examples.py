@@ -1,7 +1,8 @@
 """The recipes in examples/, run as their hosts would. `make install-check` covers their install step."""
 
-import json
 import os
+import random
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import yaml
 from junitparser import JUnitXml
 
+import gvss as api
 from tests.logs import holds
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +24,15 @@ def shell(script, **variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path} | variables
     return subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True, check=False)
+
+
+def serve(log, n, seed, brush=0.7, **options):
+    """Simulated requests, of which atlas gets 0.5 right and brush this share."""
+    rng = random.Random(f"rewards {seed}")
+    with api.Router(log, providers=["atlas@1", "brush@1"], seed=seed, **options) as router:
+        for _ in range(n):
+            choice = router.choose("any")
+            router.record(choice, reward=rng.random() < (brush if choice.provider == "brush" else 0.5))
 
 
 def lay_out_results(world):
@@ -49,11 +60,10 @@ def test_gitlab(gvss, world, code):
 
 
 def test_the_router_logs_what_ope_needs_and_cron_is_quiet_until_it_breaks(gvss):
-    Path("logs").mkdir()
-    assert shell(f"python '{EXAMPLES}/router.py' 6000 > logs/router.jsonl").returncode == 0
+    serve("logs", 6000, seed=0)
     gvss("ingest", "logs", code=0)
     (value,) = gvss.json("ope", "--policy", "always:brush")["policies"]
-    assert holds(value["interval"], 0.98 * 0.7) and value["largest_weight"] == pytest.approx(20)
+    assert holds(value["interval"], 0.7) and value["largest_weight"] == pytest.approx(2)
     gvss("fit", code=0)
 
     cron = f"'{EXAMPLES}/cron.sh' logs metrics"
@@ -61,11 +71,16 @@ def test_the_router_logs_what_ope_needs_and_cron_is_quiet_until_it_breaks(gvss):
     assert (healthy.returncode, healthy.stdout, healthy.stderr) == (0, "", "")
     assert {path.name for path in Path("metrics").iterdir()} == {"gvss-stale.prom", "gvss-scan.prom"}
 
-    records = [json.loads(line) for line in Path("logs/router.jsonl").read_text().splitlines()[:1500]]
-    with Path("logs/router.jsonl").open("a") as log:
-        log.writelines(
-            json.dumps(record | {"id": f"again-{record['id']}", "reward": 0}) + "\n" for record in records
-        )
+    serve("logs", 1500, seed=1, brush=0)
+    with next(Path("logs").iterdir()).open("a") as log:
         log.write('{"provider": "brush", "reward": 7}\n')
     broken = shell(cron)
     assert broken.returncode == 1 and "invalidated" in broken.stdout and "quarantine" in broken.stdout.lower()
+
+
+def test_the_production_guides_code_runs(gvss):
+    guide = (ROOT / "docs/production.md").read_text()
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", guide, re.M | re.S)), {})
+    gvss("ingest", "logs", code=0)
+    rows = gvss("sql", "SELECT propensity, reward FROM routing ORDER BY time", "--format", "csv").out.split()
+    assert [list(map(float, row.split(","))) for row in rows[1:]] == [[0.5, 1], [1, 0.8]]
