@@ -12,6 +12,9 @@ RUNS = (
     "ingest",
     "report",
     "diagnostic_speed",
+    "explore_speed",
+    "router",
+    "bucket",
 )
 
 for line in RUNS:

@@ -40,10 +40,13 @@ def output_of(gvss, command):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
-def test_commands_run_as_shown(gvss, page):
+def test_commands_run_as_shown(gvss, page, monkeypatch):
     for folder in ("sample_logs", "examples"):
         shutil.copytree(ROOT / folder, folder)
     for command, shown in steps(page):
+        if command.startswith("cd "):
+            monkeypatch.chdir(command[3:])
+            continue
         code, output = output_of(gvss, command)
         stated = re.search(r"# exits (\d)$", command)
         assert code == (int(stated[1]) if stated else 0), f"{command}\nexits {code}\n{output}"

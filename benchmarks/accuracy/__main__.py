@@ -21,6 +21,8 @@ NAMES = (
     "hidden_difficulty",
     "decisiveness",
     "forecasts",
+    "exploring",
+    "people",
 )
 
 
