@@ -189,9 +189,6 @@ def test_a_winner_that_is_both_a_name_and_a_vote_is_not_guessed(gvss, names):
     votes = [
         {"prompt_id": n, "model_a": a, "model_b": b, "winner": names[n < 40]}
         for n, (a, b) in enumerate(sides)
-
-
-        {"prompt_id": n, "model_a": a, "model_b": b, "winner": names[0]} for n, (a, b) in enumerate(sides)
     ]
     assert "is a model's name" in gvss("drift-test", *names, "--votes", saved(votes), code=4).err
     votes = [vote | {"winner": "left" if vote["model_a"] == vote["winner"] else "right"} for vote in votes]
