@@ -145,7 +145,7 @@ def _encoding(label: str | None) -> str | None:
 
 
 def _recodes(given: values.Assignments | None) -> dict[str, dict[str, str]]:
-    """FROM may have colons of its own. From Python, a field's codes may be a dict."""
+    """The value to be replaced may have colons of its own. From Python, a field's codes may be a dict."""
 
     def written(value: object) -> str:
         return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip()

@@ -94,8 +94,9 @@ def gate_votes(
     sides = [Side(label, in_commit(commit)) for commit, label in enumerate(pair, 1)]
     survey = as_votes(on_votes._survey(sides))
     drift = on_votes._gate(survey, [pair], test._judge(suite[0].sides) if suite else None)
-    # That warning is about a baseline's mean, which here is whatever the candidate did not win.
-    own.warnings = [notice for notice in own.warnings if notice.code != "wide_margin"]
+    # These runs were made from the votes: the baseline's mean is whatever the candidate did not win, and ties
+    # make the two alike.
+    own.warnings = [notice for notice in own.warnings if notice.code not in ("wide_margin", "same_records")]
     notes.absorb(Notes(own.warnings, {reason: count // 2 for reason, count in own.excluded.items()}))
 
     sided = votes.by_side(cast, survey)

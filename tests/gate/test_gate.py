@@ -159,7 +159,10 @@ def test_prompts_that_the_candidate_lacks_are_the_worst_case(gvss):
 def test_a_failing_suite_lists_the_prompts_that_lost_most(gvss):
     gvss.ingest(suite("1", [0.9] * 100) + suite("2", [0.7] * 98 + [0.1, 0.3]))
     lost = gate(gvss, "fail", *PAIR)["worst_prompts"]
-    assert lost[0] == {"prompt_id": "all-98", "task_cell": "all", "baseline": 0.9, "candidate": 0.1}
+    unlogged = dict.fromkeys(["prompt", "baseline_image", "candidate_image"])
+    assert (
+        lost[0] == {"prompt_id": "all-98", "task_cell": "all", "baseline": 0.9, "candidate": 0.1} | unlogged
+    )
     assert lost[1]["prompt_id"] == "all-99" and len(lost) == 10
 
 

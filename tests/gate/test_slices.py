@@ -99,6 +99,7 @@ def test_a_unit_counts_once_in_a_slice(gvss):
 
 def test_nothing_to_cut_by_is_said_and_never_suggested(gvss):
     old, new = ([{"prompt_id": row["prompt_id"], "reward": 1} for row in run] for run in runs())
+    new[0]["reward"] = 0.9
     assert not api.compare(old, new).page.next_steps
     assert [notice.code for notice in api.compare(old, new, explore=True).warnings] == ["nothing_to_explore"]
     with pytest.raises(api.UsageError, match="field 'sise'"):
