@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.router.offers import Clocks
 
 
 class Job(NamedTuple):
@@ -16,6 +17,7 @@ class Job(NamedTuple):
     available: frozenset[str] | None
     # The request's part of the logged row.
     members: str
+    clocks: Clocks | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -13,6 +13,8 @@ from gvss_cli.core.text import listed
 from gvss_cli.router import rows
 
 Shares = dict[Versioned, float]
+# What is left of a sticky user's clocks after a job's attempts so far.
+Clocks = dict[str, float]
 
 
 class NoProviderError(GvssError):
@@ -138,17 +140,30 @@ class Offer:
     def draw(self, uniform: float) -> int:
         return bisect(self._edges, uniform)
 
-    def draw_for(self, user: str) -> int:
+    def draw_for(self, user: str, clocks: Clocks) -> int:
         """A race of exponential clocks, which each runner wins with exactly its probability.
 
-        A user's clocks never change, so new probabilities move few users, and an outage moves only its own.
-        Providers race first and then the winner's versions, so a canary or an upgrade moves nobody else.
+        A user's clocks start the same for every job, so new probabilities move few users, and an outage moves only
+        its own. Providers race first and then the winner's versions, so a canary or an upgrade moves nobody else.
         """
-        winner = min(self._totals, key=lambda name: _clock(user, name) / self._totals[name])
-        places = self._places[winner]
+        places = self._places[_race(user, self._totals, clocks)]
         if len(places) == 1:
             return places[0]
-        return min(places, key=lambda p: _clock(user, f"version {self.versions[p]}") / self.chances[p])
+        runners = {f"version {self.versions[place]}": place for place in places}
+        return runners[_race(user, {runner: self.chances[p] for runner, p in runners.items()}, clocks)]
+
+
+def _race(user: str, rates: Mapping[str, float], clocks: Clocks) -> str:
+    """Runs `clocks` down. Losing shows that a clock is slow, but what is left of it is as good as new.
+
+    So a retry's odds hold even where its runners or their rates are not those of the attempt before.
+    """
+    left = {runner: clocks[runner] if runner in clocks else _clock(user, runner) for runner in rates}
+    winner = min(rates, key=lambda runner: left[runner] / rates[runner])
+    elapsed = left[winner] / rates[winner]
+    clocks.update({runner: left[runner] - elapsed * rate for runner, rate in rates.items()})
+    clocks[winner] = _clock(user, f"{winner} after {left[winner]:.9f}")
+    return winner
 
 
 def _clock(user: str, runner: str) -> float:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from os import urandom
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
+from unicodedata import normalize
 
 from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.errors import GvssError, UsageError
@@ -115,7 +116,8 @@ class Router:
         # The system's randomness has no state for a fork or a restored snapshot to repeat.
         noise = urandom(22)
         if job.sticks_to:
-            place = offer.draw_for(job.sticks_to)
+            clocks = dict(job.clocks or {})
+            place, job = offer.draw_for(job.sticks_to, clocks), job._replace(clocks=clocks)
         else:
             place = offer.draw(self._seeded.random() if self._seeded else int.from_bytes(noise[16:]) / 2**48)
         own = noise[:16].hex()
@@ -231,7 +233,8 @@ class Router:
                     "There are no rules to put a prompt in a cell, so every request is in one. Add [[cells]] to "
                     "gvss.toml, and give the router config='gvss.toml'.",
                 )
-            cell = policy_cell = cell or _ONE_CELL
+            # In the Unicode form in which ingest stores it, and so in which a policy names it.
+            cell = policy_cell = normalize("NFC", cell) or _ONE_CELL
             encoder = self._encoder_of(cell, policy, rules)
         else:
             known = {"user_id": user, **(fields or {})}

@@ -99,6 +99,34 @@ def test_a_retry_leaves_out_who_failed_and_a_sticky_one_keeps_its_odds(policy):
     assert said == [(chain[0].id, attempt, "hard", "u", "eu") for attempt in (1, 2, 3)]
 
 
+def test_a_sticky_retry_keeps_its_odds_when_a_provider_comes_back():
+    router, returned = api.Router("logs", providers=["A", "B", "C"], sticky=True), 0
+    for user in range(2000):
+        first = router.choose(user_id=user, available=["A", "B"])
+        second = router.choose(retry_of=first, available=["A", "B", "C"])
+        assert second.propensity == 0.5
+        returned += second.provider == "C"
+    assert chisquare([returned, 2000 - returned]).pvalue > 0.001
+
+
+def test_a_sticky_retry_goes_where_an_outage_would_send_the_user(policy):
+    router = make(sticky=True)
+    for user in range(200):
+        second = router.choose(retry_of=router.choose("easy", user_id=user))
+        assert second.name == router.choose("easy", user_id=user, available=list(second.probabilities)).name
+
+
+def test_a_cell_finds_its_probabilities_in_either_unicode_form(gvss):
+    cells = {"cafe\u0301": "A", "other": "B", "more": "B"}
+    gvss.ingest(
+        {"task_cell": cell, "provider": provider, "propensity": 0.5, "reward": int(provider == best)}
+        for cell, best in cells.items()
+        for provider in "AB" * 100
+    )
+    gvss("fit", "policy", "--strategy", "greedy", "--publish", "policy.json", code=0)
+    assert api.Router("logs", "policy.json").choose("cafe\u0301").probabilities == {"A": 1}
+
+
 def test_a_user_stays_through_restarts_canaries_and_other_providers_outages(policy):
     def providers(router, **request):
         return [router.choose("easy", user_id=user, **request).provider for user in range(300)]
