@@ -17,8 +17,10 @@ _AMBIGUOUS_ZONE = " [ABCIS]ST$"
 # 1,234 and 1.234 could each be a fraction or a thousand. Any other number shows the file's decimal mark.
 _AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _PLAIN = r"(\d+({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
-_GROUPED = r"[1-9]\d{{0,2}}([{group}]\d{{3}})+({mark}\d+)?"
-_DRESSING = r"[$€£%\s\x{a0}\x{202f}]"
+_GROUPED = r"[1-9]\d{{0,2}}(([{group}]\d{{3}})+|('\d{{3}})+)({mark}\d+)?"
+_MINUS = "\u2212"
+_SPACE = r"\s\x{a0}\x{202f}"
+_DRESSED = rf"^[$€£{_SPACE}]*([-+]?)[$€£{_SPACE}]*(.*?)[$€£%{_SPACE}]*$"
 
 DAY_AND_MONTH = r"(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d\d)\b,?"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -36,13 +38,14 @@ def means_absent(text: str) -> str:
 
 
 def bare_number(text: str) -> str:
-    """Without currency signs, percent signs and spaces."""
-    return f"replace(regexp_replace({text}, {literal(_DRESSING)}, '', 'g'), '\u2212', '-')"
+    """Without the signs around it. A space inside may only group thousands, so it becomes an apostrophe."""
+    undressed = rf"regexp_replace(replace({text}, '{_MINUS}', '-'), {literal(_DRESSED)}, '\1\2')"
+    return f"regexp_replace({undressed}, '[{_SPACE}]', chr(39), 'g')"
 
 
 def written_with(text: str, decimal: DecimalMark) -> str:
     mark, group = (",", ".") if decimal is DecimalMark.COMMA else (r"\.", ",")
-    pattern = f"[-+]?({_PLAIN}|{_GROUPED})".format(mark=mark, group=group + "'")
+    pattern = f"[-+]?({_PLAIN}|{_GROUPED})".format(mark=mark, group=group)
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 

@@ -323,3 +323,10 @@ def test_records_above_the_header_are_not_skipped_as_a_title(gvss, text):
 def test_a_title_block_above_the_header_is_skipped(gvss):
     gvss("ingest", saved("a.csv", "Provider,flux\nRun,3\nOwner,qa\n\nprovider,reward\na,1\n"), code=0)
     assert column("reward") == [1]
+
+
+def test_two_numbers_in_a_cell_are_not_joined_into_one(gvss):
+    good = {"1 234": 1234, "1\u202f234,567": 1234.567, "$ 1'234.5": 1234.5, "+$5": 5, "12 €": 12, "5 %": 0.05}
+    bad = ["1 2", "1$5", "3 4 5", "0.5 1", "10% 20%"]
+    gvss.ingest(({"provider": "a", "cost": cost} for cost in [*good, *bad]), "--quarantine")
+    assert column("cost") == list(good.values())
