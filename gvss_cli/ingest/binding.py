@@ -4,11 +4,14 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from gvss_cli.core.errors import InputError
+from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.durations import unit_named
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping
@@ -180,10 +183,27 @@ def _routing_only(routing: Binding) -> set[str]:
     return routing.fields.keys() & {"reward", "accepted", "propensity", "probabilities", "failure_status"}
 
 
+def check_named_once(file: str, batch: Batch, paths: Iterable[str]) -> None:
+    """An option must not pick one of two columns that have its name, unless they say the same."""
+    for path in paths if batch.has_fixed_columns else ():
+        places = _indexes(batch, path) or _indexes(batch, path_steps(path)[0])
+        if any(batch.table[f"c{index}"] != batch.table[f"c{places[0]}"] for index in places[1:]):
+            raise InputError(
+                "bad_header",
+                f"{file}: '{path}' could be any of the columns {listed(index + 1 for index in places)}, which "
+                "differ. Give each a name of its own.",
+            )
+
+
 def _index(batch: Batch, name: str) -> int | None:
-    if name in batch.names:
-        return batch.names.index(name)
-    return next((index for index, other in enumerate(batch.names) if loose(other) == loose(name)), None)
+    return next(iter(_indexes(batch, name)), None)
+
+
+def _indexes(batch: Batch, name: str) -> list[int]:
+    names = list(enumerate(batch.names))
+    return [i for i, other in names if other == name] or [
+        i for i, other in names if loose(other) == loose(name)
+    ]
 
 
 def _column(batch: Batch, index: int) -> Column:

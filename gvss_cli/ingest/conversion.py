@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from gvss_cli.core.results import Notice
 from gvss_cli.ingest import limits, nesting, wide
 from gvss_cli.ingest.batch import BadRow, Batch, query
-from gvss_cli.ingest.binding import Binding, locate, missing_field, recognise
+from gvss_cli.ingest.binding import Binding, check_named_once, locate, missing_field, recognise
 from gvss_cli.ingest.cleaning import cleaned
 from gvss_cli.ingest.field_plans import plan_fields
 from gvss_cli.ingest.locales import find_locale
@@ -47,6 +47,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
     if len(batch.table):
         batch.table = cleaned(batch, mapping)
         nesting.check_table(file, batch.table)
+        check_named_once(file, batch, [*mapping.columns.values(), *mapping.wide])
         paths = [*mapping.columns.values(), *mapping.dropped, *mapping.wide]
         result.found = _paths_found(database, batch, paths)
         result.notices += totals(file, batch, mapping)

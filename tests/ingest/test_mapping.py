@@ -170,3 +170,11 @@ def test_http_successes_are_no_failures(gvss):
     assert [row["failure_status"] for row in rows] == [None] * 4 + statuses[4:]
     gvss.ingest([{"provider": "b", "failure_status": "fine"}] * 30)
     assert "Every call to b counts as failed" in gvss("coverage", code=0).err
+
+
+@pytest.mark.parametrize("option", [("--map", "reward=score"), ("--wide", "score")])
+def test_an_option_does_not_pick_one_of_two_columns_of_its_name(gvss, option):
+    error = gvss("ingest", saved("a.csv", "provider,score,score\na,0.1,0.9\n"), *option, code=4).err
+    assert "'score' could be any of the columns 2, 3" in error
+    gvss("ingest", saved("b.csv", "provider,score,score\na,0.9,0.9\n"), *option, code=0)
+    assert column("reward") == [0.9]
