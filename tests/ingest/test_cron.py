@@ -109,6 +109,22 @@ def test_the_quick_way_through_csv_agrees_with_the_careful_one():
     assert compared > 100
 
 
+@pytest.mark.parametrize("header", ["provider,latency,cost", "cost,provider,latency", "provider,cost,tokens"])
+def test_rows_under_a_changed_header_are_never_read_by_the_old_one(gvss, header):
+    path = saved("a.csv", "provider,cost,latency\na,1,20\n")
+    gvss("ingest", path, *CRON, code=0)
+    appended(path, f"{header}\n3,20,1\n")
+    assert "line 3 is a second header" in gvss("ingest", path, *CRON, code=4).err
+    assert column("latency") == [20]
+
+
+def test_a_record_may_hold_the_names_of_columns(gvss):
+    path = saved(
+        "a.csv", "prompt,1,2,3,flux,sdxl,best,worst\nprompt,3,1,2,0.5,0.2,flux,x\ncat,1,2,3,1,0,flux,sdxl\n"
+    )
+    assert fates(gvss.json("ingest", path, "--wide", "flux", "--wide", "sdxl")) == (4, 0, 0, 0)
+
+
 class Writer:
     """Writes whole rows in pieces of any length, and rotates in the ways that logrotate does."""
 

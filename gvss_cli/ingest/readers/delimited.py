@@ -50,7 +50,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece |
     has_grown, stream.newline = stream.size > 0, header.dialect.newline
     stream.skip_to(header.end)
     opening = stream.opening[header.end : stream.opening.rfind(stream.newline) + 1]
-    first_rows = _read(Block(1, opening), header).table
+    first_rows = _read(Block(1 + stream.opening.count(stream.newline, 0, header.end), opening), header).table
     whole_rows = partial(csv_rows.whole_rows, header.dialect)
     for block in stream.blocks(whole_rows, partial(_never_closes, stream, header)):
         yield partial(_read_block, block, header, first_rows)
@@ -145,14 +145,15 @@ def _read_regular(block: Block, header: Header) -> Batch | None:
 
 
 def _may_have_other_rows(table: pa.Table, header: Header) -> bool:
-    """Whether a row is blank, or could repeat the header."""
+    """Whether a row is blank, or begins or ends as a header would."""
     blank = table
     for name in table.column_names:
         blank = blank.filter(pc.equal(pc.utf8_trim_whitespace(blank[name]), ""))
         if not len(blank):
             break
-    last = header.width - 1
-    return bool(len(blank) or pc.any(pc.equal(table[last], header.cells[last])).as_py())
+    names = pa.array({header.cells[header.width - 1].strip(), *sheets.words_of(header.cells)})
+    ends = (pc.ascii_trim_whitespace(table[index]) for index in (0, header.width - 1))
+    return bool(len(blank)) or any(pc.any(pc.is_in(column, names)).as_py() for column in ends)
 
 
 def _read_row_by_row(block: Block, header: Header) -> Batch:
@@ -171,7 +172,7 @@ def _read_row_by_row(block: Block, header: Header) -> Batch:
         return row._replace(fault=_ragged(row.cells, width, columns))
 
     batch = sheets.batch_of(
-        map(checked, csv_rows.rows(lines, delimiter)), header.cells, block.first_line, text_of
+        header.file, map(checked, csv_rows.rows(lines, delimiter)), header.cells, block.first_line, text_of
     )
     return replace(batch, notices=notices)
 

@@ -11,6 +11,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import BadRow, Batch, numbered
 from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.store.schema import RECORD_KINDS, field_named
 
 ROWS_SEARCHED_FOR_HEADER = 50
 _ROWS_LIKE_RECORDS = 3
@@ -71,14 +72,38 @@ def _table_above(header: Row, above: list[Row], mapping: Mapping) -> Row | None:
     return last[0] if is_table and all(row.filled >= max(header.filled, 2) for row in last) else None
 
 
-def batch_of(rows: Iterable[Row], header: list[str], first_line: int, text_of: Callable[[Row], str]) -> Batch:
-    good, bad, skipped = [], [], Counter[str]()
+def words_of(header: Sequence[str]) -> set[str]:
+    """The names by which a later header is told from a record. One that is a number could be a score."""
+    return {cell.strip() for cell in header if any(map(str.isalpha, cell))}
+
+
+def _is_another_header(row: Row, words: set[str]) -> bool:
+    """Whether a row has the header's names in another order, or most of them and a field among those."""
+    shared = words.intersection(map(str.strip, row.cells))
+    if len(shared) < 2 or 2 * len(shared) <= len(words):
+        return False
+    return shared == words or any(field_named(kind, name) for name in shared for kind in RECORD_KINDS)
+
+
+def batch_of(
+    file: str, rows: Iterable[Row], header: list[str], first_line: int, text_of: Callable[[Row], str]
+) -> Batch:
+    good, bad, skipped, words = [], [], Counter[str](), words_of(header)
     for row in rows:
         if row.fault:
             bad.append(BadRow(first_line + row.start, None, row.fault, text_of(row)))
         elif row.is_blank:
             continue
         elif [row.cells[0].lstrip("\ufeff"), *row.cells[1:]] == header:
+            skipped["repeated_header"] += 1
+        elif _is_another_header(row, words):
+            # Setting this one row aside would leave those below it in the wrong fields.
+            if column_names(row.cells) != column_names(header)[: len(row.cells)]:
+                raise InputError(
+                    "bad_header",
+                    f"{file}: line {first_line + row.start} is a second header, with other columns or in another "
+                    "order. Move it and the rows below it to a file of their own.",
+                )
             skipped["repeated_header"] += 1
         else:
             good.append(row)

@@ -41,7 +41,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     first: list[Row] = []
     while some := list(islice(below, _ROWS_PER_PIECE)):
         first = first or some
-        yield partial(_read, header.cells, some, [] if some is first else first)
+        yield partial(_read, stream.file.name, header.cells, some, [] if some is first else first)
 
 
 def _open_sheet(file: str, content: io.BytesIO, mapping: Mapping) -> "CalamineSheet | None":
@@ -118,8 +118,8 @@ def _as_text(value: object, decimal: DecimalMark | None) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _read(header: list[str], rows: list[Row], first_rows: list[Row], database: Database) -> Batch:
-    batch, first = (sheets.batch_of(some, header, 1, _written) for some in (rows, first_rows))
+def _read(file: str, header: list[str], rows: list[Row], first_rows: list[Row], database: Database) -> Batch:
+    batch, first = (sheets.batch_of(file, some, header, 1, _written) for some in (rows, first_rows))
     return replace(batch, first_rows=first.table, has_typed_numbers=True)
 
 
