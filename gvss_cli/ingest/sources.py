@@ -30,6 +30,13 @@ class HalfWrittenLine(Exception):
         self.source = source
 
 
+class ShorterCopy(Exception):
+    """All of a file is the beginning of a stored source, as while logrotate copies a log."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+
 class Opening(NamedTuple):
     """A file's first bytes, whose checksum rules out most sources without reading on."""
 
@@ -50,7 +57,9 @@ class Opening(NamedTuple):
         ]
 
 
-def resume(file: Input, mapping: Mapping, known: Sequence[Source]) -> tuple[Stream, Source | None]:
+def resume(
+    file: Input, mapping: Mapping, known: Sequence[Source], *, growing: bool = False
+) -> tuple[Stream, Source | None]:
     """Open a file just past the longest known source that it begins with."""
     stream = Stream(file, mapping.encoding)
     fingerprint = mapping.fingerprint()
@@ -63,6 +72,12 @@ def resume(file: Input, mapping: Mapping, known: Sequence[Source]) -> tuple[Stre
             has_ended = not source.is_open_line or is_at_end or stream.pending.startswith((b"\r", b"\n"))
             begun_with.append((source, has_ended))
     shared = [source for source, _ in begun_with]
+    # A source from before the last that the file begins with is of a log that has since been cut back.
+    later = candidates[candidates.index(shared[-1]) + 1 :] if shared else candidates
+    longer = [source for source in later if source.size > stream.size]
+    if longer and not is_at_end and _is_copy_of(longer[-1], stream, mapping, growing):
+        stream.close()
+        raise ShorterCopy(longer[-1])
     if shared and not is_at_end and not _is_same_log(file, mapping, shared):
         begun_with = []
     for source in (source for source, has_ended in begun_with if not has_ended and source.commit):
@@ -75,8 +90,33 @@ def resume(file: Input, mapping: Mapping, known: Sequence[Source]) -> tuple[Stre
         stream.skip_to(size)
         if longest and stream.digest != longest.digest:  # It was rotated just now.
             stream.close()
-            return resume(file, mapping, known)
+            return resume(file, mapping, known, growing=growing)
     return stream, longest
+
+
+def _is_copy_of(source: Source, stream: Stream, mapping: Mapping, growing: bool) -> bool:
+    """Whether a file that was read to its end, and opens as a longer source does, holds nothing else."""
+    try:
+        if not _names_its_events(stream.file, mapping, len(stream.opening)):
+            return False
+    except InputError:  # A file that cannot be read in part is no log.
+        return False
+    if _digest_at_home(source, source.size, mapping) == source.digest:
+        return _digest_at_home(source, stream.size, mapping) == stream.digest
+    # The log was emptied after the copy was made, so its name and its opening are all that there is to go by.
+    old, new = Path(source.path), Path(stream.file.home)
+    return growing and old != new and old.parent == new.parent and _was_rotated(source, stream.file, mapping)
+
+
+def _digest_at_home(source: Source, size: int, mapping: Mapping) -> str | None:
+    """Of the first bytes of the file that is now where the source was."""
+    old = Path(source.path)
+    try:
+        with closing(Stream(Input(old.name, old, source.path), mapping.encoding)) as stream:
+            stream.skip_to(size)
+            return stream.digest
+    except (OSError, InputError):
+        return None
 
 
 def _is_same_log(file: Input, mapping: Mapping, shared: list[Source]) -> bool:
@@ -94,12 +134,7 @@ def _was_rotated(source: Source, file: Input, mapping: Mapping) -> bool:
         rf"{re.escape(old.name.partition('.')[0])}[-._]", Path(file.home).name
     ):
         return False
-    try:
-        with closing(Stream(Input(old.name, old, source.path), mapping.encoding)) as stream:
-            stream.skip_to(source.size)
-            return stream.digest != source.digest
-    except (OSError, InputError):
-        return True
+    return _digest_at_home(source, source.size, mapping) != source.digest
 
 
 def _names_its_events(file: Input, mapping: Mapping, size: int) -> bool:

@@ -62,7 +62,13 @@ class Staging:
         with closing(self._workers):
             for file in files:
                 seen = [] if known is None else [*known, *(t.source for t in self.tallies if t.source)]
-                stream, earlier = sources.resume(file, self.reading.mapping, seen)
+                try:
+                    stream, earlier = sources.resume(
+                        file, self.reading.mapping, seen, growing=self.reading.growing
+                    )
+                except sources.ShorterCopy as copy:
+                    self._pass_over(file, copy.source)
+                    continue
                 may_grow = (
                     known is not None and not stream.codec and (self.reading.growing or bool(file.home))
                 )
@@ -72,6 +78,13 @@ class Staging:
         self._check_paths_found()
         for draft in self.drafts.values():
             draft.close()
+
+    def _pass_over(self, file: Input, original: Source) -> None:
+        self.tallies.append(FileTally(file, sources.Opening(b"")))
+        self.notes.warn(
+            "shorter_copy",
+            f"{file.name} is a copy of the beginning of {original.path}, whose rows were taken, so it adds nothing.",
+        )
 
     def _stage_file(self, stream: Stream, earlier: Source | None, may_grow: bool) -> None:
         pieces = formats.read(stream, self.reading.mapping, may_grow, self.notes)

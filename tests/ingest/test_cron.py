@@ -109,6 +109,34 @@ def test_the_quick_way_through_csv_agrees_with_the_careful_one():
     assert compared > 100
 
 
+def dated(numbers):
+    return "".join(json.dumps({"time": 1772366400 + n, "provider": "a", "cost": n}) + "\n" for n in numbers)
+
+
+@pytest.mark.parametrize("seen_before", [0, 100])
+def test_a_copy_that_logrotate_is_still_making_doubles_nothing(gvss, seen_before):
+    log = saved("logs/app.log", dated(range(seen_before)))
+    gvss("ingest", "logs", *CRON, code=0)
+    appended(log, dated(range(seen_before, 400)))
+    saved("logs/app.log.1", dated(range(250)) + '{"ti')
+    assert gvss("ingest", "logs", "--growing", "--format", "json", code=0).warnings == ["shorter_copy"]
+    # The copy ends before the last rows that were read from the log, which is then emptied.
+    saved("logs/app.log.1", dated(range(390)))
+    saved(log, dated(range(400, 410)))
+    gvss("ingest", "logs", *CRON, code=0)
+    assert sorted(column("cost")) == list(range(410))
+
+
+@pytest.mark.parametrize("other", ["logs/app.log.1", "clone/app.log"])
+def test_a_shorter_file_that_only_opens_like_a_log_keeps_its_own_rows(gvss, other):
+    log = saved("logs/app.log", dated(range(400)))
+    gvss("ingest", log, *CRON, code=0)
+    if other.startswith("clone"):
+        log.unlink()
+    gvss("ingest", saved(other, dated([*range(250), 999])), *CRON, code=0)
+    assert column("cost").count(999) == 1
+
+
 @pytest.mark.parametrize("header", ["provider,latency,cost", "cost,provider,latency", "provider,cost,tokens"])
 def test_rows_under_a_changed_header_are_never_read_by_the_old_one(gvss, header):
     path = saved("a.csv", "provider,cost,latency\na,1,20\n")
