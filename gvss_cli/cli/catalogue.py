@@ -32,7 +32,7 @@ COMMANDS = {
     "ingest": Command(
         "api.ingest.ingest",
         START,
-        "Append logs to the store: JSON Lines, CSV or Parquet. Ingesting twice adds nothing.",
+        "Append logs to the store: JSON, CSV, Parquet or workbooks. Ingesting twice adds nothing.",
         "export.csv --map provider=Model --dry-run",
     ),
     "init": Command(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from gvss_cli.core.errors import GvssError, InputError
 from gvss_cli.core.locations import is_url, located
 from gvss_cli.core.sealing import parse_artifact
+from gvss_cli.router.fetching import fetched
 from gvss_cli.router.offers import Lineup
 from gvss_cli.router.policy import Policy
 from gvss_cli.router.reports import logger
@@ -85,11 +86,7 @@ class PolicySource:
                 self._keep(f"Cannot fetch {self._place}: {error}.")
 
     def _read(self, place: str) -> bytes:
-        if not self._is_remote:
-            return Path(place).read_bytes()
-        from gvss_cli.store.publishing import read_published
-
-        return read_published(place)
+        return fetched(place) if self._is_remote else Path(place).read_bytes()
 
     def _parsed(self, data: bytes) -> Policy:
         artifact = parse_artifact(data, self._place)

@@ -3,7 +3,7 @@
 import os
 import re
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,17 +25,26 @@ _WORDS = ("_ACCESS_KEY_ID", "_ACCESS_KEY", "_ACCOUNT_KEY", "_ACCOUNT_NAME", "_TO
 def client_for(url: BucketUrl, *, uploads: bool = False) -> "Client":
     """A client that `uploads` waits longer, since a service says nothing until it has the whole body."""
     settings = frozenset(item for item in os.environ.items() if item[0].startswith(_PREFIXES[url.scheme]))
+    if _first_user() != os.getpid():
+        raise UsageError(
+            "forked",
+            "A bucket cannot be used in a process that was forked after its parent used one: obstore would hang. "
+            "Start workers with multiprocessing's 'spawn'.",
+        )
     try:
-        return _client(url.scheme, url.bucket, uploads, os.getpid(), settings)
+        return _client(url.scheme, url.bucket, uploads, settings)
     except ImportError:
         raise UsageError("missing_extra", f"{url} is in a bucket, which needs {extra('cloud')}") from None
 
 
+@cache
+def _first_user() -> int:
+    return os.getpid()
+
+
 @lru_cache(maxsize=16)
-def _client(
-    scheme: str, bucket: str, uploads: bool, _process: int, settings: frozenset[tuple[str, str]]
-) -> "Client":
-    """A client serves one process, for as long as its settings stay the same."""
+def _client(scheme: str, bucket: str, uploads: bool, settings: frozenset[tuple[str, str]]) -> "Client":
+    """A client serves for as long as its settings stay the same."""
     from obstore import store
 
     _check_settings(settings)

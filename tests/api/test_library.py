@@ -167,7 +167,8 @@ def test_threads_may_each_use_a_store():
 
 
 def test_names_stay_text_in_a_notebook():
-    html = library.compare(suite("1", [1], "<img src=x>"), suite("2", [1], "<img src=x>"))._repr_html_()
+    old, new = (suite(version, [1], "<img src=x>") + suite(version, [1], "text") for version in "12")
+    html = library.compare(old, new)._repr_html_()
     assert "<table>" in html and "&lt;img src=x&gt;" in html and "<img" not in html
 
 

@@ -10,7 +10,7 @@ from tests.markets import routed
 from tests.store import servers
 
 URL = "s3://models/router/policy.json"
-# As under gunicorn --preload: the router is made, and has used the bucket's client, before the fork.
+# As under gunicorn --preload: the router is made, and has read the bucket, before the fork.
 WORKER = f"""import os, signal, time, gvss
 router = gvss.Router("logs", {URL!r}, ["A", "B"], reload_every=0.05)
 first = router.choose().policy_version
@@ -45,8 +45,8 @@ def test_a_forked_worker_picks_up_what_is_published(gvss, monkeypatch):
             assert publish(1) == worker.stdout.readline().strip()
 
 
-def test_a_missing_extra_is_an_error_at_the_start(gvss):
-    script = f"import sys, gvss; sys.modules['obstore'] = None; gvss.Router('logs', {URL!r}, ['A'])"
-    assert (
-        "gvss[cloud]" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    )
+def test_a_missing_extra_is_an_error_at_the_start(gvss, monkeypatch, tmp_path):
+    (tmp_path / "obstore.py").write_text("raise ImportError")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(api.GvssError, match=r"gvss\[cloud\]"):
+        api.Router("logs", URL, ["A"])

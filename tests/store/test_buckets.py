@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -279,3 +280,10 @@ def test_a_service_that_never_answers_is_given_up(gvss, no_settings, monkeypatch
         for name, value in servers.settings(silent.getsockname()[1]).items():
             monkeypatch.setenv(name, value)
         assert "timed out" in gvss("status", "--store", "s3://logs/store", code=4).err
+
+
+def test_a_fork_of_a_process_that_used_a_bucket_is_refused_and_does_not_hang(gvss, bucket):
+    gvss.ingest(requests([0]))
+    script = "import os, signal, gvss; ask = gvss.open().status; ask()\n"
+    script += "os.wait() if os.fork() else (signal.alarm(30), ask())"
+    assert "'spawn'" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr

@@ -110,7 +110,7 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
     if scan.days < 2:
         return [Toned(f"Nothing to scan in the {watched}: that needs two days.", Tone.UNSURE)]
     if scan.is_blind:
-        return [Toned(f"Unknown in the {watched}: {scan.unknown_share:.0%} of the scores.", Tone.UNSURE)]
+        return [Toned(f"{scan.unknown_share:.0%} of the {watched} are unknown.", Tone.UNSURE)]
     if not scan.alarm:
         return [f"No alarm in the {watched} over {counted(scan.days, 'day')}."]
     rows = [
