@@ -27,11 +27,13 @@ def codes(result):
     return {warning["code"] for warning in result["warnings"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", monitors.WORLDS)
 def test_a_healthy_year_raises_no_alarm(name):
     assert not np.any(trials(partial(monitors.healthy_year, monitors.WORLDS[name]), name, 1))
 
 
+@pytest.mark.slow
 def test_a_drop_is_found_within_days():
     world = replace(monitors.WORLDS["Rewards: both"], drop=0.1)
     assert np.median(trials(partial(monitors.days_to_alarm, world), "drop Rewards: both", 3)) <= 4

@@ -11,6 +11,7 @@ def days(mean, first, count, **fields):
     return dated(live("1", {"all": (1, mean)}, 100 * count, seed=first, propensity=1, **fields), first, count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["capability", "policy"])
 def test_an_alarm_repeats_until_a_refit_and_a_new_change_alarms_again(gvss, kind):
     gvss.ingest(days(0.85, 0, 25))

@@ -31,6 +31,7 @@ def validate(document):
     Draft202012Validator(schema if is_open else closed(schema)).validate(document)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", COMMANDS)
 def test_every_command_conforms(gvss, stores, line):
     for (store, (folder, models)), code in zip(stores.items(), COMMANDS[line], strict=True):
@@ -60,6 +61,7 @@ def test_no_command_is_left_out():
     assert names == {line.split()[0] for line in COMMANDS} | {"demo"}
 
 
+@pytest.mark.slow
 def test_the_demo_conforms(gvss):
     validate(gvss.json("demo"))
     assert "gvss drift-test brush" in gvss("demo", "--format", "markdown", code=0).out.replace("\\", "")
@@ -103,6 +105,7 @@ def test_each_schema_is_one(gvss, kind):
     assert not Draft202012Validator(printed).is_valid({})
 
 
+@pytest.mark.slow
 def test_record_schemas_agree_with_ingest(gvss):
     samples = Path(__file__).parents[2] / "sample_logs"
     first_lines = [json.loads(path.read_text().split("\n")[0]) for path in sorted(samples.glob("*/*.jsonl"))]

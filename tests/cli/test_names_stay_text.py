@@ -38,6 +38,7 @@ def markdown_texts(text):
     return ["".join(child.content for child in children) for children in inline]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [line for line in COMMANDS if not line.startswith(("schema", "simulate"))])
 def test_in_every_command(gvss, models, line):
     command, before = arguments(line, models), set(Path("..").iterdir())
@@ -51,6 +52,7 @@ def test_in_every_command(gvss, models, line):
     assert not [path for path in set(Path("..").iterdir()) - before if "script" in path.name]
 
 
+@pytest.mark.slow
 def test_each_name_comes_back_whole(gvss, models, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     query = "SELECT DISTINCT provider FROM routing"

@@ -44,6 +44,7 @@ def test_a_model_that_no_record_has_tested_is_not_called_good(gvss, models):
     assert section["status"] == "information"
 
 
+@pytest.mark.slow
 def test_the_audit_of_many_providers_is_cut(gvss):
     def served(index):
         cell, provider = index % 2, index // 2 % 100

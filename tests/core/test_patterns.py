@@ -33,6 +33,7 @@ def database_of(texts):
     return database
 
 
+@pytest.mark.slow
 def test_random_patterns_find_the_same_in_both_engines():
     rng = random.Random(1)
     texts = [*LETTERS, *("".join(rng.choices(LETTERS, k=rng.randint(0, 6))) for _ in range(200))]

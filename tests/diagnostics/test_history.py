@@ -137,11 +137,13 @@ def test_the_benchmarks_true_cost_agrees_with_a_sum_by_hand():
     assert true_cost(retry, mends=0.5, right=1, sticky=0) == pytest.approx(0.5 + 0.5 * (0.5 + 0.5 * 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "given"), [(Retries(), True), (Retries(spread=0.4), False)])
 def test_simulated_loops_get_a_certificate_only_if_it_holds(case, given):
     assert trials(partial(certify, case), case, 4) == [(given, False)] * 4
 
 
+@pytest.mark.slow
 def test_simulated_episodes_get_latent_rows_unless_the_evaluator_is_sticky():
     healthy, sticky = (np.array(trials(partial(infer, c), c, 2)) for c in (Hidden(), Hidden((0.1, 0.95))))
     assert np.isfinite(healthy).any(axis=1).all() and np.nanmedian(healthy) < NEAR / 2

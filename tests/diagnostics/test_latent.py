@@ -132,6 +132,7 @@ def test_standard_errors_are_binomial_with_labels_and_huge_without_rank():
     assert errors(labels=False).min() > 1
 
 
+@pytest.mark.slow
 def test_a_few_anchors_let_unlabelled_episodes_identify_the_rows(gvss):
     gvss.configure(PROBE)
     direct = model_of(gvss, loop_records(2500, labelled=6))

@@ -109,6 +109,7 @@ def test_with_few_samples_the_robust_policy_has_a_lower_certificate():
     assert worst_cost(robust, kernels, COSTS, PRIOR) < worst_cost(nominal, kernels, COSTS, PRIOR) - 0.5
 
 
+@pytest.mark.slow
 def test_errors_fall_as_samples_grow_and_the_guarantees_hold():
     rng = np.random.default_rng(4)
     trials = [[errors_of(rng, samples) for _ in range(20)] for samples in (20, 200, 5000)]

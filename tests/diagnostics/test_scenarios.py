@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.diagnostics.logs import fit, judged, row
 
 
@@ -29,6 +31,7 @@ def test_the_known_loop_is_recovered_and_controlled(gvss):
     assert result["expected_cost"] < result["worst_case_cost"] < result["stop_now_cost"]
 
 
+@pytest.mark.slow
 def test_the_new_evaluator_invalidates_the_old_model(gvss):
     truth = simulated(gvss, "evaluator-change", "injections-before")
     fit(gvss)
@@ -48,6 +51,7 @@ def test_the_synthetic_gap_is_found_in_its_row(gvss):
     assert [r["state"] for r in gvss.json("transfer")["rows"] if r["status"] == "differs"] == ["constraint"]
 
 
+@pytest.mark.slow
 def test_hidden_states_are_learnt_better_than_their_few_labels_allow(gvss):
     truth = simulated(gvss, "hidden-states", "episodes")
     (model,) = fit(gvss, "--latent", "--restarts", 2)

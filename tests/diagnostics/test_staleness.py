@@ -1,5 +1,7 @@
 """Lineage, the five statuses, and changes that come with no new version."""
 
+import pytest
+
 from tests.diagnostics.logs import (
     PROBE,
     daily,
@@ -41,6 +43,7 @@ def test_retracting_the_change_brings_the_old_records_back(gvss):
     assert fit(gvss)[0]["id"] == first["id"]
 
 
+@pytest.mark.slow
 def test_a_new_version_is_stale_until_its_records_prove_it_near_or_far(gvss):
     old = model_of(gvss, evaluations(2000, evaluator_version="1"))["id"]
     assert judged(gvss, "--current", "evaluator_version=2", code=1)["status"] == "stale"
@@ -79,6 +82,7 @@ def test_a_model_from_another_store_is_judged_by_times_and_not_by_commits(gvss):
     assert (found["status"], found["later_records"]) == ("invalidated", 300)
 
 
+@pytest.mark.slow
 def test_the_regimes_of_a_silent_change_are_kept_apart_within_one_ingest(gvss):
     gvss.ingest(daily(range(20), provider="flux") + daily(range(20, 30), bad=0.6, provider="flux"))
     (scan,) = gvss.json("drift-test", "flux", "--scan", code=1)["scans"]
@@ -131,6 +135,7 @@ def test_reports_that_the_model_never_saw_invalidate_it(gvss):
     assert judged(gvss, code=1)["status"] == "invalidated"
 
 
+@pytest.mark.slow
 def test_a_change_in_the_last_undated_commit_is_not_diluted_by_those_before_it(gvss):
     gvss.configure(PROBE)
     model_of(gvss, evaluations(500))

@@ -54,6 +54,7 @@ def test_a_unit_that_injections_lack_changes_nothing(gvss, unit, said):
     assert ("unit_unused" in model["warnings"]) == said
 
 
+@pytest.mark.slow
 def test_stale_counts_later_records_by_the_models_unit(gvss):
     by_template = model_of(gvss, families(20, 20), "--unit", "template")
     (by_fixture,) = fit(gvss, "--name", "plain")

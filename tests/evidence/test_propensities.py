@@ -24,6 +24,7 @@ def with_outage(length, listed=True, start=500):
     return dated([r | {"reward": 0.9 if r["provider"] == "C" else 0.5} for r in before + down + after])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True])
 def test_the_commands_agree_at_the_edge_of_what_can_be_proven(gvss, listed):
     refuted = []
@@ -122,6 +123,7 @@ def test_ope_says_what_a_floor_would_do_and_is_right(gvss):
     assert wide.json["policies"][0]["width_with_floor"] == pytest.approx(high - low)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", routers.WORLDS)
 def test_a_few_runs_of_each_simulated_router(name):
     for (event, happened), (_, most) in zip(

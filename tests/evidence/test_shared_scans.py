@@ -50,6 +50,7 @@ def as_if_large(patch):
     patch.setattr("gvss_cli.evidence.like_requests._SAMPLED", 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "unscored_cell"),
     [("--missing random", False), ("--missing random", True), ("--since 2026-03-02", False)],

@@ -16,6 +16,7 @@ def value_of(gvss, *options, code=0):
     return gvss.json("ope", *B, *options, code=code)["policies"][0]
 
 
+@pytest.mark.slow
 def test_repeating_each_sessions_request_adds_no_evidence(gvss):
     once = dated(routed(300, {"A": 0.8, "B": 0.2}, listed=True))
     gvss.ingest(once, "--store", "once")

@@ -58,6 +58,7 @@ def test_metrics_share_the_error_level_for_a_fail_and_not_for_a_pass(gvss):
     assert first.overall.interval[0] < -0.022 and first.verdict == "pass"
 
 
+@pytest.mark.slow
 def test_the_file_gives_each_metric_its_range_margin_and_floor(gvss):
     write("old.csv", stars=[4.2] * 400, seconds=[5] * 400)
     write("new.csv", stars=[3.9] * 400, seconds=[6] * 400)
@@ -95,6 +96,7 @@ def test_a_range_that_fits_no_metric_is_refused_and_a_shared_one_is_named(gvss, 
     assert "each of safety, align" in gvss("drift-test", *FILES, *BOTH, "--range", "0:1").err
 
 
+@pytest.mark.slow
 def test_a_plain_column_is_read_as_people_write_it(gvss):
     write("old.csv", ";", Safe=["yes"] * 50, score=["0,75"] * 49 + ["NaN"], note=["1"] * 49 + ["blurry"])
     write("new.csv", safe=["TRUE", "false"] * 25, score=["50%"] * 49 + ["N/A"], note=[1] * 50)

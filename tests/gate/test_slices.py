@@ -52,6 +52,7 @@ def test_a_slice_is_bounded_as_its_prompts_alone_would_be_at_its_share_of_the_er
     assert wide.interval == pytest.approx(alone.interval) and wide.n == alone.n_candidate
 
 
+@pytest.mark.slow
 def test_what_came_of_a_request_never_defines_a_slice(gvss):
     old, new = runs(loss=0)
     for row in (*old, *new):
@@ -168,6 +169,7 @@ def test_a_large_slice_is_thinned_and_a_small_one_is_not(gvss, monkeypatch):
     assert holds(thinned["size=wide"].interval, whole["size=wide"].estimate)
 
 
+@pytest.mark.slow
 def test_slices_reach_every_format_as_text(gvss):
     old, new = (gvss.write([row | {"size": row["size"] + "'<[b]"} for row in run]) for run in runs())
     line = ["drift-test", "--baseline", old, "--candidate", new, "--explore"]

@@ -90,6 +90,7 @@ def test_a_stray_carriage_return_is_part_of_its_cell(gvss):
     assert "carriage return" in gvss("ingest", path, code=4).err
 
 
+@pytest.mark.slow
 def test_the_quick_way_through_csv_agrees_with_the_careful_one():
     rng, compared = random.Random(0), 0
     header = delimited.Header("a.csv", ["x", "y"], csv_rows.Dialect(",", b"\n"), 0)
@@ -201,6 +202,7 @@ class Writer:
         self.begin()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("has_ids", [False, True])
 @pytest.mark.parametrize("form", ["jsonl", "csv"])

@@ -116,6 +116,7 @@ def test_an_unreadable_file_is_refused_with_its_cause(gvss, content, cause):
     assert cause in error
 
 
+@pytest.mark.slow
 def test_a_quoted_line_break_survives_the_edge_of_a_block(gvss, monkeypatch):
     monkeypatch.setattr(stream, "BLOCK_BYTES", 70_001)
     note = "a\n" * 3000 + "z"

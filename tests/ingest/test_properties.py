@@ -70,6 +70,7 @@ def as_gzip(records):
 FORMATS = [as_jsonl, as_array, as_csv, as_parquet, as_gzip]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_splitting_format_and_compaction_change_no_record(gvss, seed):
     rng = random.Random(seed)
@@ -115,6 +116,7 @@ def mutated(rng, data):
     return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.1 else data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_no_bytes_crash_a_reader_or_go_uncounted(gvss, seed):
     rng = random.Random(seed)

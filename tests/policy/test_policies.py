@@ -132,6 +132,7 @@ def test_the_manuals_router_draws_as_route_does(gvss):
     gvss("audit", "--fail-on", "warning", code=0)
 
 
+@pytest.mark.slow
 def test_stale_names_the_cells_their_traffic_and_the_regret_and_a_refit_explores_there(gvss):
     gvss.ingest(routed(800))
     policy = fit(gvss)
@@ -152,6 +153,7 @@ def test_stale_names_the_cells_their_traffic_and_the_regret_and_a_refit_explores
     assert fit(gvss)["probabilities"]["easy"] == {"A": 0.05, "B": 0.95}
 
 
+@pytest.mark.slow
 def test_a_new_version_provider_or_utility_makes_a_policy_stale(gvss):
     gvss.ingest(dated(routed(300, {"A@1": 0.5, "B": 0.5})))
     fit(gvss)

@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 import gvss as api
 from tests.markets import QUALITY, routed
 
@@ -33,6 +35,7 @@ def test_one_file_is_replaced_whole_by_each_fit(gvss):
     assert "published" not in gvss.json("fit", "policy")
 
 
+@pytest.mark.slow
 def test_only_a_proven_gain_is_published(gvss):
     """The best routing gains 0.1, and the floor gives a tenth of that back."""
     gvss.ingest(days(0, 1, n=60))

@@ -43,6 +43,7 @@ def assert_agrees_with_commands(gvss, *options):
     return page, sections
 
 
+@pytest.mark.slow
 def test_every_answer_is_its_commands_own_and_the_worst_come_first(gvss):
     fill_everything(gvss)
     page, sections = assert_agrees_with_commands(gvss)
@@ -55,6 +56,7 @@ def test_every_answer_is_its_commands_own_and_the_worst_come_first(gvss):
     assert sorted(verdicts) == sorted(found["answer"] for found in sections.values())
 
 
+@pytest.mark.slow
 def test_settings_and_options_reach_every_section(gvss):
     old, new = (live(version, {"a": (1, 0.7), "b": (1, 0.6)}, 400, cost=0.5) for version in "12")
     gvss.ingest(dated(old, 0, 3) + dated(new, 3, 3))
@@ -189,6 +191,7 @@ def test_a_mistyped_option_is_refused_and_writes_nothing(gvss, mistake):
     assert not Path("gvss-report.html").exists()
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_and_the_page_fetches_nothing(gvss):
     fill_hostile(gvss)
     gvss("fit", "diagnostic", code=0)
@@ -244,6 +247,7 @@ def test_the_store_is_opened_once(gvss, monkeypatch):
     assert len(calls) == 1
 
 
+@pytest.mark.slow
 def test_a_huge_map_is_cut_with_a_count_and_keeps_its_holes(gvss):
     cells = ["zzz", *(f"cell {index} " + "long " * 100 for index in range(202))]
     fill_grid(gvss, cells, [f"p{index}" for index in range(42)])

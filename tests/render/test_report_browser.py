@@ -60,6 +60,7 @@ def assert_reads_well(widths):
         assert found["foreign"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dark", [False, True])
 def test_the_page_reads_well_in_each_scheme_and_in_greyscale(gvss, dark):
     fill_everything(gvss)
@@ -72,6 +73,7 @@ def test_the_page_reads_well_in_each_scheme_and_in_greyscale(gvss, dark):
     assert phone["firstVerdictEnds"] < 400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cells", "providers"), [(200, 5), (3, 34)])
 def test_long_lists_fold_and_unfold(gvss, cells, providers):
     fill_grid(
@@ -82,6 +84,7 @@ def test_long_lists_fold_and_unfold(gvss, cells, providers):
     assert [found["rows"] for found in widths] == [{"folded": 12, "unfolded": max(cells, providers)}] * 2
 
 
+@pytest.mark.slow
 def test_hostile_and_very_long_names_stay_text_within_the_page(gvss):
     fill_hostile(gvss, [*HOSTILE[:3], "W" * 300])
     gvss("fit", code=0)

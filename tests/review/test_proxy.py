@@ -171,6 +171,7 @@ def test_the_judge_works_beside_votes_too(gvss):
     assert (helped.verdict, helped.proxy.verdict, helped.proxy.n_rated) == ("fail", "pass", 300)
 
 
+@pytest.mark.slow
 def test_on_real_ratings_a_sample_stops_what_the_evaluators_let_through(gvss, real):
     found = list(bad_upgrades(real, seeds=range(1)))
     assert (len(found), sum(one.proxy.verdict == "pass" for one in found)) == (30, 11)

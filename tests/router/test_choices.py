@@ -182,6 +182,7 @@ def test_the_last_good_policy_outlives_its_file(policy, caplog):
     assert router.status().policy_error is None and router.choose("new").probabilities == newer["default"]
 
 
+@pytest.mark.slow
 def test_a_policy_takes_its_rules_to_the_router_and_to_route(gvss, caplog):
     def serve(router):
         for n in range(600):

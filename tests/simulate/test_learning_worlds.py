@@ -138,6 +138,7 @@ def test_n5_in_a_closed_loop_greedy_stays_locked(gvss):
     assert all(chances == {"atlas": 1} for chances in policy["probabilities"].values())
 
 
+@pytest.mark.slow
 def test_in_a_closed_loop_thompson_finds_both_and_its_log_can_be_trusted(gvss):
     policy, values = closed_loop(gvss, "thompson", rounds=10)
     favourites = {cell: max(own, key=own.get) for cell, own in policy["probabilities"].items()}

@@ -75,6 +75,7 @@ def test_a_missing_extra_is_named(gvss, monkeypatch):
     assert not Path("s3:").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_copied_to_a_bucket_is_a_store_and_so_is_its_copy_back(gvss, bucket):
     bucket.copy(FROZEN, bucket.store)
     shutil.copytree(FROZEN, "local")

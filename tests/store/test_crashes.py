@@ -21,6 +21,7 @@ from tests.store.processes import CONTEXT, exit_code, start
 MODEL = sealed({"schema": "gvss.capability/1", "id": "capability-1", "kind": "capability", "name": "flux"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["ingest", "compact"])
 def test_a_failed_write_names_the_file_and_changes_nothing(gvss, command):
     gvss.ingest(requests(range(500)))

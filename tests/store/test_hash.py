@@ -190,6 +190,7 @@ def timeless(item):
     return {key: value for key, value in item.items() if key not in ("created_at", "provenance_hash")}
 
 
+@pytest.mark.slow
 def test_answers_and_model_ids_are_the_same_under_another_hash(gvss, monkeypatch):
     requests = [record | {"user_id": f"u{n % 150}"} for n, record in enumerate(easy_hard(900, 0.5))]
     cells = {"a": (1, 0.4), "b": (1, 0.7)}

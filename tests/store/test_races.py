@@ -20,6 +20,7 @@ from tests.store.processes import CONTEXT, exit_code, start
 MODEL = sealed({"schema": "gvss.capability/1", "id": "capability-1", "kind": "capability", "name": "flux"})
 
 
+@pytest.mark.slow
 def test_racing_writers_a_compaction_and_readers_store_every_record_once(gvss, place):
     gvss.ingest(requests([-1]))
     shared = gvss.write([{"provider": "no-id"}] * 7)
@@ -62,6 +63,7 @@ def test_each_of_many_racing_commits_is_made_once_and_its_writer_knows(place):
     assert verify(place.location).commit == 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["ingest", "compact", "retract", "purge", "repair"])
 def test_a_writer_killed_at_any_step_leaves_the_store_as_before_or_after(gvss, place, command):
     gvss.ingest(requests(range(4)))

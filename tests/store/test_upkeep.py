@@ -66,6 +66,7 @@ def test_only_an_ingest_can_be_retracted(gvss, commit):
     gvss("retract", commit, code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_store_holds_what_its_standing_ingests_brought_at_every_commit(gvss, seed):
     """Against a model: a set of ids for each ingest."""
