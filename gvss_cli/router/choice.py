@@ -15,8 +15,11 @@ class Job(NamedTuple):
     policy_cell: str
     sticks_to: str
     available: frozenset[str] | None
-    # The request's part of the logged row.
+    # The request's part of the logged row: the caller's fields, and the rest.
+    fields: str
     members: str
+    # A gateway's deployment is called as it is named, so it cannot be told which version to be.
+    is_by_name: bool = False
     clocks: Clocks | None = None
 
 

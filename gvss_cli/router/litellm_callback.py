@@ -198,7 +198,9 @@ class Callback(CustomLogger):
         allowed = self._own(await _after_later_filters(model, healthy, messages, arguments))
         available = {str(requests.name_of(deployment)) for deployment in allowed}
         try:
-            choice = self.router.choose(available=available, retry_of=previous, **self._described(arguments))
+            choice = self.router._choose_deployment(
+                available=available, retry_of=previous, **self._described(arguments)
+            )
         except NoProviderError:
             # LiteLLM may still try one again, or another deployment. That is logged with no propensity.
             return healthy
@@ -307,7 +309,7 @@ def _is_image(call_type: Any) -> bool:
 
 
 def _is_of(choice: Choice, deployment: Versioned) -> bool:
-    return covers(deployment, Versioned(choice.provider, choice.provider_version))
+    return deployment == Versioned(choice.provider, choice.provider_version)
 
 
 async def _after_later_filters(

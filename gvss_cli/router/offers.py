@@ -86,6 +86,14 @@ class Lineup:
         others = [provider for provider in self.providers if not any(covers(provider, v) for v in known)]
         return self._with_canaries(dict.fromkeys([*known, *others], 1.0))
 
+    def by_name(self, shares: Shares) -> Shares:
+        """With the versions of a provider that is given with none taken as one."""
+        whole: Shares = {}
+        for version, share in shares.items():
+            name = bare if (bare := Versioned(version.name)) in self.providers else version
+            whole[name] = whole.get(name, 0.0) + share
+        return whole
+
     def _canary_share(self, provider: str) -> float:
         return sum(share for version, share in self.canaries.items() if version.name == provider)
 

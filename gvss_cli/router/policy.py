@@ -8,6 +8,7 @@ from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
 from gvss_cli.router import rows
+from gvss_cli.router.choice import Job
 from gvss_cli.router.offers import Lineup, Offer, Shares, covers, eligible, version_named
 from gvss_cli.router.reports import Reports
 
@@ -37,8 +38,9 @@ class Policy:
         self._even = lineup.even_shares(self._named)
         self._offer = lru_cache(maxsize=_MOST_OFFERS)(self._new_offer)
 
-    def offer(self, cell: str, available: frozenset[str] | None, failed: tuple[Versioned, ...]) -> Offer:
-        return self._offer(cell if cell in self._tables else None, available, failed)
+    def offer(self, job: Job, failed: tuple[Versioned, ...]) -> Offer:
+        cell = job.policy_cell if job.policy_cell in self._tables else None
+        return self._offer(cell, job.available, failed, job.is_by_name)
 
     def warn_of_differences(self) -> None:
         heirs = [heir for version in self._named for heir in self._lineup.heirs(version)]
@@ -55,7 +57,11 @@ class Policy:
             )
 
     def _new_offer(
-        self, cell: str | None, available: frozenset[str] | None, failed: tuple[Versioned, ...]
+        self,
+        cell: str | None,
+        available: frozenset[str] | None,
+        failed: tuple[Versioned, ...],
+        is_by_name: bool,
     ) -> Offer:
         if not self._even:
             raise no_providers()
@@ -66,10 +72,12 @@ class Policy:
                 self._reports.warn(
                     str(name), f"'{name}' is given as available, and is not a provider. {known}"
                 )
-        versions = eligible(self._even, names, failed)
-        wanted = self._default if cell is None else self._tables[cell]
+        wanted, even = self._default if cell is None else self._tables[cell], self._even
+        if is_by_name:
+            wanted, even = self._lineup.by_name(wanted), self._lineup.by_name(even)
+        versions = eligible(even, names, failed)
         # Serving the request comes first, even where the policy gives nothing to those who are left.
-        for shares in (wanted, self._even):
+        for shares in (wanted, even):
             if left := {version: shares[version] for version in versions if shares.get(version)}:
                 return Offer(left, self.version)
         return Offer(dict.fromkeys(versions, 1.0), self.version)

@@ -108,26 +108,10 @@ class Router:
         policy = self._source.current()
         names = None if available is None else _names(available)
         if retry_of is None:
-            job, failed = self._job(policy, text(cell), prompt, text(user_id), names, fields), _NOBODY
+            job = self._job(policy, text(cell), prompt, text(user_id), names, fields)
         else:
             job = retry_of._job if names is None else retry_of._job._replace(available=names)
-            failed = retry_of._tried
-        offer = policy.offer(job.policy_cell, job.available, failed)
-        # The system's randomness has no state for a fork or a restored snapshot to repeat.
-        noise = urandom(22)
-        if job.sticks_to:
-            clocks = dict(job.clocks or {})
-            place, job = offer.draw_for(job.sticks_to, clocks), job._replace(clocks=clocks)
-        else:
-            place = offer.draw(self._seeded.random() if self._seeded else int.from_bytes(noise[16:]) / 2**48)
-        own = noise[:16].hex()
-        lineage = retry_of.lineage_id if retry_of else own
-        self._write(
-            own, f'{offer.members[place]}{job.members},"lineage_id":"{lineage}","attempt":{len(failed) + 1}'
-        )
-        provider, version = offer.versions[place]
-        chance, chances = offer.chances[place], offer.probabilities.copy()
-        return Choice(own, provider, version, chance, chances, offer.policy_version, lineage, job, failed)
+        return self._drawn(policy, job, retry_of)
 
     def attempt(self, cell: str | None = None, **request: Unpack[Request]) -> "Attempt":
         """`choose`, for a `with` block that is timed. An exception is logged as a failure, and raised."""
@@ -196,24 +180,54 @@ class Router:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _drawn(self, policy: Policy, job: Job, retry_of: Choice | None) -> Choice:
+        failed = retry_of._tried if retry_of else _NOBODY
+        offer = policy.offer(job, failed)
+        # The system's randomness has no state for a fork or a restored snapshot to repeat.
+        noise = urandom(22)
+        if job.sticks_to:
+            clocks = dict(job.clocks or {})
+            place, job = offer.draw_for(job.sticks_to, clocks), job._replace(clocks=clocks)
+        else:
+            place = offer.draw(self._seeded.random() if self._seeded else int.from_bytes(noise[16:]) / 2**48)
+        own = noise[:16].hex()
+        lineage = retry_of.lineage_id if retry_of else own
+        self._write(
+            own,
+            f'{offer.members[place]}{job.fields}{job.members},"lineage_id":"{lineage}","attempt":{len(failed) + 1}',
+        )
+        provider, version = offer.versions[place]
+        chance, chances = offer.chances[place], offer.probabilities.copy()
+        return Choice(own, provider, version, chance, chances, offer.policy_version, lineage, job, failed)
+
+    def _choose_deployment(self, cell: str | None = None, **request: Unpack[Request]) -> Choice:
+        """`choose`, for a gateway."""
+        policy = self._source.current()
+        return self._drawn(policy, self._gateway_job(policy, cell, request), request.get("retry_of"))
+
     def _log_unchosen(
         self, served: Versioned, cell: str | None = None, *, attempt: int = 1, **request: Unpack[Request]
     ) -> Choice:
         """A call that something else sent to `served`. Its row has no propensity."""
         own = lineage = urandom(16).hex()
+        job, failed = self._gateway_job(self._source.current(), cell, request), _NOBODY
         if earlier := request.get("retry_of"):
-            job, failed, lineage, attempt = (
-                earlier._job,
-                earlier._tried,
-                earlier.lineage_id,
-                earlier.attempt + 1,
-            )
-        else:
-            policy, user, failed = self._source.current(), text(request.get("user_id")), _NOBODY
-            job = self._job(policy, text(cell), request.get("prompt"), user, None, request.get("fields"))
+            failed, lineage, attempt = earlier._tried, earlier.lineage_id, earlier.attempt + 1
         provider = rows.members(provider=served.name, provider_version=served.version)
-        self._write(own, provider + job.members + rows.members(lineage_id=lineage, attempt=attempt))
+        self._write(
+            own, provider + job.fields + job.members + rows.members(lineage_id=lineage, attempt=attempt)
+        )
         return Choice(own, *served, math.nan, {}, "", lineage, job, failed)
+
+    def _gateway_job(self, policy: Policy, cell: str | None, request: Request) -> Job:
+        """A fallback may go to another group or size, so each attempt has its own fields."""
+        names, fields = _names(request.get("available") or ()), request.get("fields")
+        if earlier := request.get("retry_of"):
+            return earlier._job._replace(available=names, fields=rows.extra_members(fields) if fields else "")
+        job = self._job(
+            policy, text(cell), request.get("prompt"), text(request.get("user_id")), names, fields
+        )
+        return job._replace(is_by_name=True)
 
     def _job(
         self,
@@ -224,7 +238,7 @@ class Router:
         available: frozenset[str] | None,
         fields: Mapping[str, object] | None,
     ) -> Job:
-        members = rows.extra_members(fields) if fields else ""
+        extra = rows.extra_members(fields) if fields else ""
         rules, policy_cell = self._rules or policy.rules, cell
         if cell or not rules:
             if not cell and prompt and not self._log_prompts:
@@ -242,14 +256,14 @@ class Router:
             encoder = rules.version
             if policy.rules and policy.rules.version != encoder:
                 policy_cell = policy.rules.cell_of(prompt, known)
-        members += f',"task_cell":{quoted(cell)}'
+        members = f',"task_cell":{quoted(cell)}'
         if encoder:
             members += f',"encoder_version":{quoted(encoder)}'
         if user:
             members += f',"user_id":{quoted(user)}' + ',"sticky":true' * bool(self._sticky)
         if prompt and self._log_prompts:
             members += f',"prompt":{quoted(str(prompt))}'
-        return Job(cell, policy_cell, user if self._sticky else "", available, members)
+        return Job(cell, policy_cell, user if self._sticky else "", available, extra, members)
 
     def _encoder_of(self, cell: str, policy: Policy, rules: CellRules) -> str | None:
         """Of a cell that the caller gave."""

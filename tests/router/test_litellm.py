@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 import gvss as api
+from gvss_cli.core.sealing import sealed
 from tests.logs import holds
 from tests.router.providers import CELLS, PROMPTS, Providers
 from tests.router.worlds import DAY, Clock, choices_in, logged, repeatable_ids, stored
@@ -393,3 +394,35 @@ def test_each_request_has_one_callback_however_many_were_made(litellm, providers
     for log, n in (("first", 8), ("second", 4)):
         assert [row["propensity"] for row in choices_in(log) if row["attempt"] == 1] == [1 / 3] * n
         assert sum("cost" in row for row in logged(log)) == n
+
+
+def test_a_deployment_with_no_version_is_logged_whole_under_its_own_name(litellm, providers):
+    shares = {"atlas@1": 0.5, "atlas@2": 0.25, "brush@1": 0.25}
+    deployments = [deployment(providers, name) for name in ("atlas", "brush")]
+    deployments[0]["model_info"]["gvss"] = "atlas"
+    policy = {"schema": "gvss.policy/1", "id": "policy-1", "default": shares, "probabilities": {}}
+    policy["version_key"] = {"encoder_version": None, "providers": list(shares)}
+    Path("policy.json").write_text(json.dumps(sealed(policy)))
+    attached(gateway := gateway_of(litellm, providers, deployments), providers=["atlas", "brush@1"])
+
+    async def work():
+        for _ in range(8):
+            await gateway.aimage_generation("a", "images")
+
+    run(work)
+    assert {(r["provider"], r.get("provider_version"), r["propensity"]) for r in choices_in()} == {
+        ("atlas", None, 0.75),
+        ("brush", "1", 0.25),
+    }
+
+
+def test_a_fallback_is_logged_in_its_own_model_group(litellm, providers):
+    own = [deployment(providers, "atlas"), deployment(providers, "brush", "second")]
+    others = [deployment(providers, "spare", "backup", label=False)]
+    fallbacks = [{"images": ["second", "backup"]}]
+    attached(gateway := gateway_of(litellm, providers, own + others, num_retries=0, fallbacks=fallbacks))
+    providers.down = {"atlas", "brush"}
+    run(lambda: gateway.aimage_generation("a", "images", size="512x512"))
+    assert [(row["model_group"], row["task_context"]) for row in choices_in()] == [
+        (group, {"size": "512x512"}) for group in ("images", "second", "backup")
+    ]
