@@ -40,6 +40,14 @@ def objects_at(url: BucketUrl, logs_among: LogsAmong) -> list[BucketObject]:
     raise InputError("no_such_file", f"There is no object at {url}. Check the URL.")
 
 
+def copy_of(url: BucketUrl, path: Path) -> Path:
+    """Fetches an object to `path`, once. If there is no such object, there is no such file."""
+    if not path.exists():
+        with suppress(FileNotFoundError):
+            download([(_object(url, storage_at(url).stat("")), path)])
+    return path
+
+
 def download(wanted: Sequence[tuple[BucketObject, Path]]) -> None:
     def fetch(item: tuple[BucketObject, Path]) -> None:
         (url, size, _, changed), path = item

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Notes
+from gvss_cli.ingest.bucket_objects import copy_of
 from gvss_cli.ingest.conversion import convert
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping
@@ -101,16 +102,19 @@ def _is_copy_of(source: Source, stream: Stream, mapping: Mapping, growing: bool)
             return False
     except InputError:  # A file that cannot be read in part is no log.
         return False
-    if _digest_at_home(source, source.size, mapping) == source.digest:
-        return _digest_at_home(source, stream.size, mapping) == stream.digest
+    if _digest_at_home(source, source.size, stream.file, mapping) == source.digest:
+        return _digest_at_home(source, stream.size, stream.file, mapping) == stream.digest
     # The log was emptied after the copy was made, so its name and its opening are all that there is to go by.
     old, new = Path(source.path), Path(stream.file.home)
     return growing and old != new and old.parent == new.parent and _was_rotated(source, stream.file, mapping)
 
 
-def _digest_at_home(source: Source, size: int, mapping: Mapping) -> str | None:
-    """Of the first bytes of the file that is now where the source was."""
+def _digest_at_home(source: Source, size: int, file: Input, mapping: Mapping) -> str | None:
+    """Of the first bytes of what is now where the source was. Only the bucket that `file` is in is asked."""
     old = Path(source.path)
+    if file.remote and source.path.startswith(bucket := f"{replace(file.remote.url, key='')}/"):
+        url = replace(file.remote.url, key=source.path.removeprefix(bucket))
+        old = copy_of(url, file.path.with_name(f"{source.id}.home"))
     try:
         with closing(Stream(Input(old.name, old, source.path), mapping.encoding)) as stream:
             stream.skip_to(size)
@@ -134,7 +138,7 @@ def _was_rotated(source: Source, file: Input, mapping: Mapping) -> bool:
         rf"{re.escape(old.name.partition('.')[0])}[-._]", Path(file.home).name
     ):
         return False
-    return _digest_at_home(source, source.size, mapping) != source.digest
+    return _digest_at_home(source, source.size, file, mapping) != source.digest
 
 
 def _names_its_events(file: Input, mapping: Mapping, size: int) -> bool:

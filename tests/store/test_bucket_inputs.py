@@ -75,3 +75,18 @@ def test_faults_name_the_url(gvss, bucket):
     put(bucket, "a.jsonl", '{"provider": "a", "reward": 7}\n')
     assert f"{bucket.root}/logs/a.jsonl, line 1" in gvss("ingest", f"{bucket.root}/logs", code=4).err
     assert f"no object at {bucket.root}/logs/*.csv" in gvss("ingest", f"{bucket.root}/logs/*.csv", code=4).err
+
+
+def test_an_object_that_is_still_there_was_not_rotated(gvss, bucket):
+    put(bucket, "votes.csv", "provider,reward\nflux,1\n")
+    put(bucket, "votes_b.csv", "provider,reward\nflux,1\nflux,0\n")
+    gvss("ingest", f"{bucket.root}/logs", code=0)
+    assert column("reward", store=bucket.store) == [1, 1, 0]
+
+
+def test_a_shorter_copy_of_an_object_adds_nothing(gvss, bucket):
+    lines = [f'{{"provider": "flux", "time": {1_772_000_000 + n}, "cost": {n}}}\n' for n in range(150)]
+    put(bucket, "a.jsonl", "".join(lines))
+    put(bucket, "backup.jsonl", "".join(lines[:120]))
+    gvss("ingest", f"{bucket.root}/logs", code=0)
+    assert column("cost", store=bucket.store) == list(range(150))
