@@ -1,6 +1,7 @@
 """The files that a command line names: globs, folders, pipes and standard input; and tables from Python."""
 
 import glob
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
 
 STDIN = "-"
+_HIDDEN = (".", "_", "~$")
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xls", ".ods", ".log", ".eval")
 
 
@@ -52,7 +54,9 @@ def named_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: 
         for place in map(located, paths or ()):
             if isinstance(place, Path):
                 for file in _expanded(place, notes):
-                    inputs[file] = inputs.get(file) or _input(file, scratch)
+                    # A link and its target are one file.
+                    real = file.resolve()
+                    inputs[real] = inputs.get(real) or _input(file, scratch)
                 continue
             found = objects_at(place, partial(_logs_among, notes=notes))
             for item in sorted(found, key=lambda item: _by_name(item.url)):
@@ -75,7 +79,24 @@ def _expanded(path: Path, notes: Notes) -> list[Path]:
 
 
 def _logs_under(folder: Path, notes: Notes) -> list[Path]:
-    inside = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+    def refuse(error: OSError) -> None:
+        # One that was deleted just now holds nothing.
+        if not isinstance(error, FileNotFoundError):
+            raise InputError(
+                "cannot_read",
+                f"Cannot read {error.filename}: {error.strerror}. Allow it, or name the files instead.",
+            )
+
+    inside, links = list[Path](), list[Path]()
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(_HIDDEN) and name != "lost+found"]
+        inside += [file.relative_to(folder) for name in files if (file := Path(parent, name)).is_file()]
+        links += [link for name in folders if (link := Path(parent, name)).is_symlink()]
+    if outside := sorted(link for link in links if not link.resolve().is_relative_to(folder.resolve())):
+        notes.warn(
+            "links_passed_over",
+            f"Links to other folders are not followed: {listed(outside)}. Name them too, to read their logs.",
+        )
     return _in_order([folder / file for file in _logs_among(folder, inside, notes)])
 
 
@@ -85,8 +106,7 @@ def _logs_among(folder: Location, inside: list[Path], notes: Notes) -> list[Path
     files = [
         file
         for file in inside
-        if not any(part.startswith((".", "_", "~$")) for part in file.parts)
-        and stores.isdisjoint(file.parents)
+        if not any(part.startswith(_HIDDEN) for part in file.parts) and stores.isdisjoint(file.parents)
     ]
     logs = [file for file in files if any(suffix in file.name.lower() for suffix in _LOG_SUFFIXES)]
     if not logs:

@@ -1,8 +1,10 @@
 """A file as people save it gives the clean file's records, or a message that names the cause."""
 
+import errno
 import gzip
 import io
 import json
+import os
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +12,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from gvss_cli.core.results import Notes
+from gvss_cli.ingest.inputs import find_inputs
 from gvss_cli.ingest.readers import stream
 from tests.store.helpers import appended, column, everything, fates, rows, saved
 
@@ -166,3 +170,30 @@ def test_progress_is_shown_on_a_terminal_only(gvss, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert Path(path).name in gvss("ingest", path, code=0).err
+
+
+def test_a_file_under_two_names_is_read_once_and_a_link_to_another_folder_is_reported(gvss, tmp_path):
+    for folder in ("logs/march", "elsewhere"):
+        Path(folder).mkdir(parents=True)
+        saved(f"{folder}/a.csv", CSV)
+    for link, target in (("now.csv", "march/a.csv"), ("latest", "march"), ("host2", "../elsewhere")):
+        Path("logs", link).symlink_to(target)
+    found = find_inputs(["logs", Path("logs/march/a.csv").absolute()], tmp_path, Notes())
+    assert [file.name for file in found] == ["logs/march/a.csv"]
+    said = gvss("ingest", "logs", code=0).err
+    assert "logs/host2" in said and "latest" not in said
+
+
+def test_a_folder_that_cannot_be_listed_is_refused(gvss, monkeypatch):
+    def scandir(path, listing=os.scandir):
+        # Permissions would not stop root.
+        if str(path).endswith(("host2", "lost+found")):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return listing(path)
+
+    Path("logs/lost+found").mkdir(parents=True)
+    saved("logs/a.csv", CSV)
+    monkeypatch.setattr(os, "scandir", scandir)
+    gvss("ingest", "logs", code=0)
+    Path("logs/host2").mkdir()
+    assert "logs/host2" in gvss("ingest", "logs", code=4).err
