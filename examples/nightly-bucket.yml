@@ -30,6 +30,7 @@ jobs:
       # A change fails the job, and posts to Slack, until the refit below has taken it in.
       - name: Scan
         run: gvss drift-test --scan --since-fit --summary "$GITHUB_STEP_SUMMARY"
+      # If the new policy is not proven good enough, the old one stays, and this step fails each night until one is.
       - name: Refit
         if: ${{ !cancelled() }}
         run: gvss fit policy --publish "$BUCKET/policy.json" --require-gain -0.05

@@ -12,7 +12,7 @@ from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.gate.prompt_pairs import worst_prompts
-from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE
+from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, has_prompts
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
@@ -43,6 +43,9 @@ from gvss_cli.stats.normal import FEWEST_UNITS
 
 _EXPLORE = (
     "An average can hide a loss on one kind of request. To look for one, run drift-test with --explore."
+)
+_TOPICS = (
+    "Traits show how a prompt asks, not what it is about. To test subjects such as vehicles, add --topics 16."
 )
 
 
@@ -123,6 +126,9 @@ def compare(
     is_large = measured.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE
     if is_uncut and is_large and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
         comparison = replace(comparison, hint=_EXPLORE)
+    lacks_topics = rules.slicing.explore and not rules.slicing.topics
+    if lacks_topics and not comparison.slices_that_are(CellStatus.WORSE) and has_prompts(selection):
+        comparison = replace(comparison, hint=_TOPICS)
     if matching.prompts_table and (rules.lists_losses or findings[0].verdict is Verdict.FAIL):
         comparison = replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
     return with_outputs(comparison, selection.survey, pair)

@@ -14,7 +14,7 @@ from gvss_cli.core.times import from_micros, iso
 from gvss_cli.evidence.confounding import confounded_cells
 from gvss_cli.evidence.daily import history_of
 from gvss_cli.evidence.gate.prompt_pairs import PromptPairs, has_prompt_ids, prompt_pairs, rated_pairs
-from gvss_cli.evidence.gate.slices import Slice, Sliced, Slicer
+from gvss_cli.evidence.gate.slices import Slice, Sliced, Slicer, has_prompts
 from gvss_cli.evidence.gate.unpaired import DAY_MICROS, Served, Stretch, Unpaired
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.calendar import day_errors, like_times
@@ -78,10 +78,13 @@ def match(selection: Selection, pair: Pair, rules: Rules, alpha: float, notes: N
             slicer = Slicer(selection, pair[1], is_paired=True)
             sliced = slices_of(slicer, rules, set(), notes) if rules.slicing.is_asked_for else None
             return _slices_by_prompt(matching, sliced, pair) if sliced else matching
+        fix = "Log prompt_id, or use --map prompt_id=COLUMN"
+        if has_prompts(selection):
+            fix = "If both ran the same prompts, pair them by their text with --map prompt_id=prompt"
         notes.warn(
             "no_prompt_ids",
             f"{pair[0]}'s records have no prompt_id, so they are not paired and each counts as independent. "
-            "Log prompt_id, or use --map prompt_id=COLUMN: pairs need far fewer prompts.",
+            f"{fix}: pairs need far fewer prompts.",
         )
     elif not selection.has_propensities and has_prompt_ids(selection, pair[0]):
         notes.warn(

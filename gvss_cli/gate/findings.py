@@ -102,7 +102,8 @@ class Scores:
         if growth is None:
             return Finding(Verdict.INCONCLUSIVE, reason, self._remedy())
         needed, whose = self._shortfall(growth)
-        step = f"Add about {counted(needed, f'more {found.unit_noun}')} {whose}, for an even chance of a verdict."
+        more = counted(needed, f"more {found.unit_noun}")
+        step = f"Add about {more} {whose}, for an even chance of a pass or a fail."
         return Finding(Verdict.INCONCLUSIVE, reason, step + found.top_up_caution, needed)
 
     def _shortfall(self, growth: float) -> tuple[int, str]:

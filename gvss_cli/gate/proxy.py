@@ -183,7 +183,7 @@ def _next_step(found: Comparison, proxy: Proxy, prompts: int) -> str | None:
     unrated = prompts - proxy.n_rated
     return (
         f"Have people judge about {counted(found.records_needed, 'more prompt')}, drawn at random, for an even "
-        "chance of a verdict."
+        "chance of a pass or a fail."
         + f" The suite has {unrated:,} left, so it needs new prompts too."
         * (found.records_needed > unrated)
     )

@@ -215,8 +215,8 @@ class Measured:
     def top_up_caution(self) -> str:
         """To follow advice to add units, where the intervals hold for one size only."""
         caution = (
-            " The stated confidence holds for a size that was fixed in advance. Each top-up and second look "
-            "makes a wrong pass likelier, so add them all at once, or run a fresh suite of the full size."
+            " Adding a few at a time until the gate passes makes a wrong pass likelier than stated. So add them "
+            "all at once, or run a fresh suite of the full size."
         )
         return "" if self.method.is_anytime else caution
 

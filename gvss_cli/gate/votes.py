@@ -145,7 +145,7 @@ def _in_votes(found: Comparison, sided: SidedVotes, suite: Suite | None) -> Comp
     step = found.next_step
     if found.records_needed and not found.proxy:
         more = counted(found.records_needed, f"more {found.unit_noun}")
-        step = f"Collect votes on about {more}, for an even chance of a verdict."
+        step = f"Collect votes on about {more}, for an even chance of a pass or a fail."
     change, (low, high) = found.overall.estimate, found.overall.interval
     return replace(
         with_outputs(found, *suite) if suite else found,

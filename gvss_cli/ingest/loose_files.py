@@ -52,7 +52,7 @@ def records_from_file(
             f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
             "provider or its version. Leave that out.",
         )
-    _append(snapshot, folder, files, wide if is_wide else mapping, notes, host)
+    _append(snapshot, folder, files, wide if is_wide else replace(mapping, may_be_live=True), notes, host)
     return _records(snapshot, host), _name_of(source, "table"), is_wide
 
 

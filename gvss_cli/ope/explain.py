@@ -128,8 +128,8 @@ def warn_of_width(selection: Selection, values: Sequence[PolicyValue], notes: No
         least = min(stratum.least_propensity or 1 for stratum in selection.strata)
         notes.warn(
             "no_probabilities_or_floor",
-            f"The interval of {widest.policy} is {widest.interval[1] - widest.interval[0]:.2g} wide, because the "
-            f"log does not show how small a chance the router can give. It would be about "
+            f"The interval of {widest.policy} is {widest.interval[1] - widest.interval[0]:.2g} wide, because it "
+            f"must allow for choices that the router makes too rarely for the log to show. It would be about "
             f"{widest.width_with_floor:.2g} with `probabilities` in the log, or with [routing] floor in gvss.toml "
             f"if the router has one (the least propensity here is {least:.2g}).",
         )

@@ -27,7 +27,7 @@ _REASONS = {
     "other_encoder": "put into cells by another encoder",
     "other_evaluator": "scored by another evaluator",
     "other_evidence": "of another kind of evidence",
-    "other_period": "from times that cannot be compared",
+    "other_period": "from times when only one version ran",
     "other_traffic": "of another kind of traffic",
     "outside_time_range": "outside --since or --until",
     "outside_window": "older than --window",

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gvss as api
@@ -165,3 +166,24 @@ def test_beside_a_proxy_a_blank_cost_is_still_unknown(gvss):
     new = [record | {"cost": 0.01 if record["human"] else None} for record in old]
     (found,) = api.compare(old, new, metric="human", proxy="judge", max_cost=0.05).reward_comparisons
     assert (found.verdict, found.limits[0].estimate) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(("logged", "traffic"), [({"propensity": 0.5}, "live"), ({}, "suite")])
+def test_one_heavy_user_does_not_decide_a_log_that_is_read_as_a_file(gvss, logged, traffic):
+    def requests(user, n, reward):
+        return [{"provider": f"flux@{1 + user % 2}", "user_id": user, "reward": reward} | logged] * n
+
+    rows = [row for user in range(2, 800) for row in requests(user, 3, 0.8)] + requests(1, 900, 0.1)
+    order = np.random.default_rng(0).permutation(len(rows))
+    result = api.open().drift_test(*PAIR, file=gvss.write([rows[index] for index in order]))
+    (found,) = result.reward_comparisons
+    assert (found.verdict, found.unit, found.traffic) == ("pass", "user_id", traffic)
+
+
+def test_advice_fits_the_files():
+    old, new = ([{"prompt": f"a cat, {n}", "a": n % k / 4, "b": 0.5} for n in range(30)] for k in (4, 5))
+    assert "--map prompt_id=prompt" in messages(api.compare(old, new, metric="a"))["no_prompt_ids"]
+    result = api.compare(old, new, metric=["a", "b"], map={"prompt_id": "prompt"})
+    needed = max(found.records_needed for found in result.reward_comparisons)
+    (step,) = [step for step in result.page.next_steps if step.startswith("Add about")]
+    assert f"{needed:,} more prompts" in step

@@ -143,8 +143,8 @@ class Scores:
         if at_random:
             notes.warn(
                 "missing_at_random",
-                "This assumes that, within each cell and version, the scored calls are a random share of "
-                "those that worked.",
+                "Under --missing random, the answer assumes that the scored calls are a random share of those "
+                "that worked, within each cell and version.",
             )
             self._warn_of_unequal_shares(notes)
         if doubted := sorted(str(action) for action in explained if not explained[action]):

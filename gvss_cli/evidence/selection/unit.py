@@ -36,11 +36,14 @@ def unit_of(
 ) -> Unit | None:
     """The field that was asked for, else `user_id` or `session_id` where the router's choice sticks to it."""
     records, name = survey.records, survey.unit
-    if name is None and not is_suite and (name := _sticky_field(records, relation, strata)):
+    # In a suite of prompts, a session is one run of it.
+    has_prompts = is_suite and records.has(ROUTING, "prompt_id")
+    if name is None and not has_prompts and (name := _sticky_field(records, relation, strata)):
+        who = name.removesuffix("_id")
         notes.warn(
             "unit_detected",
-            f"Requests with the same {name} keep the same provider and version, so each {name} counts once, and "
-            f"the answer is about the average {name}. Use --unit request to count each request.",
+            f"Requests with the same {name} keep the same provider and version, so each {who} counts once, and "
+            f"the answer is about the average {who}. Use --unit request to count each request.",
         )
     if name is None or is_off(name):
         return None

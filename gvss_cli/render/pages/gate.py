@@ -75,10 +75,26 @@ def gate_page(comparisons: list[Comparison]) -> Page:
         )
         blocks.append(Details(shown, Toned(count, Tone.FAINT)))
     alike = [found for found in deciding(comparisons) if found.verdict is verdict]
-    # Advice on the first of many is enough to act on.
-    steps = [step for found in alike[:_PAIRS_SHOWN] for step in (found.next_step, found.hint) if step]
+    # Advice on the first of many is enough to act on. More records serve all of a pair's metrics.
+    steps = [
+        step
+        for found in alike[:_PAIRS_SHOWN]
+        for step in (_neediest(found, alike).next_step, found.hint)
+        if step
+    ]
     records = [record for found in comparisons for record in _records(found)]
     return Page(_answer(alike), figures.VERDICT_TONES[verdict], blocks, list(dict.fromkeys(steps)), records)
+
+
+def _neediest(found: Comparison, alike: list[Comparison]) -> Comparison:
+    if not found.records_needed:
+        return found
+    metrics = (
+        other
+        for other in alike
+        if other.question[:2] == found.question[:2] and other.traffic is found.traffic
+    )
+    return max(metrics, key=lambda other: other.records_needed or 0)
 
 
 def status_of(part: Difference) -> Toned:
@@ -153,7 +169,7 @@ def _changes(group: list[Comparison]) -> Table:
     population = "suite" if first.traffic is Traffic.SUITE else f"{first.traffic} traffic"
     judged = f" on {first.metric}" * (len(group) == 1 and first.metric != "reward")
     title = f"{first.baseline} -> {first.candidate}{judged}: {_DESIGNS[first.design].format(population)}"
-    change = "the candidate's win rate less one half" if first.votes else "candidate minus baseline"
+    change = "how far the candidate's win rate is from 50%" if first.votes else "candidate minus baseline"
     about = "about " * any(found.approximate for found in group)
     caption = [
         f"Change is {change}. With {about}{figures.level(first.alpha)} confidence, each true "

@@ -33,7 +33,10 @@ def _proxy(found: Comparison, proxy: Proxy) -> list[Cell]:
         f"People judged {counted(proxy.n_rated, 'prompt')}, and {proxy.metric} scored {proxy.n_judged:,}."
     )
     if proxy.correlation is not None:
-        sample += f" Their changes have a correlation of {proxy.correlation:z.2f}, where 1 is full agreement."
+        sample += (
+            f" Their changes have a correlation of {proxy.correlation:z.2f}, where 0 is no relation and 1 is full "
+            "agreement. Even a judge that follows people closely can miss one kind of loss."
+        )
     sample += f" The scores of {proxy.metric} narrow the interval." * proxy.narrowed
     change = (
         "" if proxy.estimate is None else f", with a change of {figures.number(proxy.estimate, signed=True)}"

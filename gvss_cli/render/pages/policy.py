@@ -23,8 +23,16 @@ def policy_tables(artifact: PolicyArtifact) -> list[Block]:
     asked = artifact["parameters"]
     caption = f"The floor, which is the least chance that a version in use gets, is {asked['floor']:g}."
     if any(cell["explored_for"] and not cell["breach"] for cell in artifact["cells"]):
-        caption += f" * is explored: under {counted(asked['min_samples'], 'sample')}, or its cell drifted."
-    return grid(entries, "Cell", title=f"Probabilities of the {asked['strategy']} policy", caption=caption)
+        caption += (
+            f" * marks one that gets extra traffic, since it has under {counted(asked['min_samples'], 'record')} "
+            "or its cell changed."
+        )
+    return grid(
+        entries,
+        "Cell",
+        title=f"Each version's share of the traffic (strategy: {asked['strategy']})",
+        caption=caption,
+    )
 
 
 def probability_changes_table(changes: Sequence[ProbabilityChange]) -> Table:

@@ -13,6 +13,9 @@ def review_page(ballot: Ballot, found: Json) -> Page:
     command = shlex.join(["gvss", "drift-test", ballot.baseline, ballot.candidate, "--votes", VOTES_FILE])
     return Page(
         f"Wrote {found['path']}, with {sample} that {ballot.baseline} and {ballot.candidate} both ran.",
-        next_steps=[f"Open it in a browser, vote, and save the votes. Then run: {command}"],
+        next_steps=[
+            f"Open it in a browser, vote, and save the votes. Then run: {command}",
+            "To check an automatic judge against the votes, give that command the runs too, and --proxy METRIC.",
+        ],
         records=[found],
     )
