@@ -112,7 +112,7 @@ def compare(
         split_cells=split_cells(selection, pair, matching, notes),
         worse_since=drop[1] if drop else None,
         limits=check_floor(selection, candidate, evidence, rules.floor, standard)
-        + check_limits(selection, candidate, rules.limits, confidence, notes),
+        + check_limits(selection, candidate, evidence, rules.limits, confidence, notes),
     )
     advice = selection.unknown_advice if selection.has_unknown else None
     # Scores from unlike requests say nothing either way.

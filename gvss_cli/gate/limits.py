@@ -19,14 +19,17 @@ from gvss_cli.evidence.gate.limits import (
     scores_of,
     slow_share,
 )
+from gvss_cli.evidence.gate.log_faults import unversioned_failures
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
+from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, Tally, optional
 from gvss_cli.gate.mix import balance
 from gvss_cli.gate.results import Finding, LimitCheck, Measured
 from gvss_cli.gate.statuses import Standard
 from gvss_cli.gate.weighing import Evidence
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Histogram, Sample, ratio
+
+_UNPLACED = "failed calls with no provider_version may be its own"
 
 
 def limit_findings(measured: Measured) -> Iterator[Finding]:
@@ -43,6 +46,8 @@ def limit_findings(measured: Measured) -> Iterator[Finding]:
         unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
         more = f"Add more {measured.unit_noun}s of {measured.candidate}.{measured.top_up_caution}"
         step = f"Log {unlogged} on every record." if unlogged else more
+        if any(check.reason == _UNPLACED for check in measured.limits):
+            step = "Log provider_version on failed calls too."
         yield Finding(Verdict.INCONCLUSIVE, f"may be {doubtful}", step)
 
 
@@ -85,16 +90,35 @@ def _at_the_same_mix(
         mean = worst / (1 - best + worst) if best - worst <= UNKNOWN_TOLERANCE else np.nan
         return Sample(*(Histogram.of(end, mass, sample=first) for end in ends)), 0.0, mean
     units = scores_of(selection, candidate, matching.reweighted_cells)
-    if selection.unit:
+    if not selection.unit:
+        units = units.at([(cell,) for cell in matching.cells])
+    return _at_the_traffic_mix(selection, units, evidence)
+
+
+def _at_the_traffic_mix(
+    selection: Selection, units: Tally, evidence: Evidence
+) -> tuple[Sample, float, float]:
+    """`units` are by cell. Those in cells that were not compared, such as failed calls that got none, count in full."""
+    matching = evidence.matching
+    if matching.traffic is None or selection.unit:
         return units.total().sample, 0.0, units.total().estimate()[0]
-    units = units.at([(cell,) for cell in matching.cells])
-    balanced = balance(units.sample.worst.n, matching.traffic, float(evidence.margin[0]))
-    kept = replace(units, weighted=units.sample.scaled(balanced.kept)).total().weighted
-    return kept, balanced.gap, units.mixed(ratio(balanced.shares, balanced.shares.sum())).estimate()[0]
+    cells, compared = [(cell,) for cell in matching.cells], len(matching.cells)
+    units = units.at([*cells, *(key for key in units.keys if key not in cells)])
+    n = units.sample.worst.n
+    balanced = balance(n[:compared], matching.traffic, float(evidence.margin[0]))
+    kept = np.append(balanced.kept, np.ones(len(n) - compared))
+    shares = np.append(ratio(balanced.shares, balanced.shares.sum()) * n[:compared].sum(), n[compared:])
+    sample = replace(units, weighted=units.sample.scaled(kept)).total().weighted
+    return sample, balanced.gap, units.mixed(ratio(shares, shares.sum())).estimate()[0]
 
 
 def check_limits(
-    selection: Selection, candidate: Versioned, limits: Limits, confidence: Confidence, notes: Notes
+    selection: Selection,
+    candidate: Versioned,
+    evidence: Evidence,
+    limits: Limits,
+    confidence: Confidence,
+    notes: Notes,
 ) -> list[LimitCheck]:
     measures = []
     if limits.max_cost is not None:
@@ -108,15 +132,22 @@ def check_limits(
         measures.append((FAILURE_RATE, "failure rate", limits.max_failure_rate))
     # A limit is about rare events, which a normal interval does not allow for.
     method, checks = confidence.method_for(fixed_size=selection.is_suite).exact, []
+    # Any failed call with no version may be the candidate's.
+    failed = unversioned_failures(selection, candidate)[1].failed if measures else 0
+    unplaced = failed / (failed + sum(stratum.n for stratum in selection.strata_of(candidate)))
     for measure, meaning, limit in measures:
-        units = measured_by(measure, selection, candidate)
-        low, high = (
-            measure.value(end[0])
-            for end in mean_interval(units.sample, confidence.alpha / len(measures), method)
-        )
+        # A canary that got the cheap or quick requests would not stay within a limit on all of them.
+        units = measured_by(measure, selection, candidate, evidence.matching.reweighted_cells)
+        sample, gap, mean = _at_the_traffic_mix(selection, units, evidence)
+        least, most = mean_interval(sample, confidence.alpha / len(measures), method)
+        low, placed = measure.value((1 - gap) * least[0]), (1 - gap) * most[0] + gap
+        # A failed call counts as slow and as failed, and is not billed.
+        high = measure.value(placed if measure.name == "cost" else placed + (1 - placed) * unplaced)
         verdict = Verdict.PASS if high <= limit else Verdict.FAIL if low > limit else Verdict.INCONCLUSIVE
-        estimate = optional(measure.value(units.estimate()[0]))
+        estimate = optional(measure.value(mean))
         reason = f"too many records have no {measure.name}" if estimate is None else None
+        if measure.value(placed) <= limit < high:
+            reason = _UNPLACED
         checks.append(LimitCheck(measure.name, meaning, limit, estimate, (low, high), verdict, reason))
     return checks
 

@@ -7,13 +7,13 @@ from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.gate.log_faults import (
     excess_set_aside_failures,
-    excess_unversioned_failures,
     unshared_cells,
+    unversioned_failures,
 )
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.gate.results import Finding
 from gvss_cli.gate.statuses import Standard
-from gvss_cli.stats.bounds import upper_bound
+from gvss_cli.stats.bounds import lower_bound, upper_bound
 from gvss_cli.stats.histogram import Histogram
 
 
@@ -26,7 +26,11 @@ def unplaced_failures(
     """
     if room <= 0:
         return
-    unversioned = excess_unversioned_failures(selection, pair[1])
+    before, since = unversioned_failures(selection, pair[1])
+    # Only the rate that the earlier calls prove is excused: there may have been very few.
+    earlier = Histogram.binary([before.failed], before.total)
+    usual = lower_bound(earlier, standard.alpha / 2, standard.method.exact)[0] if before.failed else 0.0
+    unversioned = float(max(since.failed - since.total * usual, 0))
     set_aside = excess_set_aside_failures(selection, pair)
     excess = unversioned + set_aside
     calls = Histogram.binary([excess], excess + sum(stratum.n for stratum in selection.strata_of(pair[1])))

@@ -41,11 +41,13 @@ def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collect
     )
 
 
-def measured_by(measure: Reward, selection: Selection, action: Versioned) -> Tally:
+def measured_by(
+    measure: Reward, selection: Selection, action: Versioned, reweighted_cells: Collection[str]
+) -> Tally:
     # One cell, so that a unit counts once; and the comparison's unit, which one version alone cannot show.
     unit, cell = (selection.unit.name, "'all'") if selection.unit else ("request", selection.survey.cell)
     # People rate a sample, but a blank cost is unknown. Live calls count whatever put them in a cell.
     scoring = replace(selection.survey.scoring, is_sample=False)
     survey = replace(selection.survey, scoring=scoring, reward=measure, cell=cell, unit=unit).taken()
     own = select(survey, Notes(), [action], any_encoder=not selection.is_suite)
-    return tally(selection.records, evidence_units(own), ["provider"]).total()
+    return scores_of(own, action, reweighted_cells)

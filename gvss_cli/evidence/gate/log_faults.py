@@ -1,5 +1,7 @@
 """The queries that look for faults in the log of two versions."""
 
+from typing import NamedTuple
+
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.confounding import SHORTFALL_ERRORS, SHORTFALL_SHARE
 from gvss_cli.evidence.selection.reward import FAILED
@@ -8,23 +10,27 @@ from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.store.sql_text import literal
 
 
-def excess_unversioned_failures(selection: Selection, candidate: Versioned) -> float:
-    """Where the version comes from the response, a failed call has none. Counts those above the earlier rate."""
+class Calls(NamedTuple):
+    failed: int = 0
+    total: int = 0
+
+
+def unversioned_failures(selection: Selection, candidate: Versioned) -> tuple[Calls, Calls]:
+    """Where the version comes from the response, a failed call has none. Before the candidate began, and since."""
     survey, unversioned = selection.survey, Versioned(candidate.name)
     unplaced = any(
         s.action == unversioned and s.failed and in_traffic(s, selection.traffic) for s in survey.kept
     )
     if candidate.version is None or not unplaced:
-        return 0.0
+        return Calls(), Calls()
     since = f"{selection.order.sql} >= {selection.order.span(selection.strata_of(candidate))[0]}"
     rows = selection.records.rows(f"""
         SELECT {since}, count_if({FAILED} AND provider_version IS NULL), count(*) FROM {survey.relation}
         WHERE _left_out IS NULL AND provider = {literal(candidate.name)}
               AND (traffic = 'suite') = {selection.is_suite} GROUP BY ALL
     """)
-    counts = {is_since: (failed, calls) for is_since, failed, calls in rows}
-    (failed_before, calls_before), (failed, calls) = counts.get(False, (0, 1)), counts[True]
-    return float(max(failed - calls * failed_before / calls_before, 0))
+    counts = {is_since: Calls(failed, calls) for is_since, failed, calls in rows}
+    return counts.get(False, Calls()), counts[True]
 
 
 def excess_set_aside_failures(selection: Selection, pair: tuple[Versioned, Versioned]) -> float:

@@ -277,6 +277,12 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
             if survey.scoring.shares_range:
                 fix = f"Give it one of its own, with --range {reward.name}=LOW:HIGH."
             raise UsageError("range_needed", f"{where}. {fix}")
+        if reward.name != "utility" and _is_mostly_clipped(strata):
+            raise UsageError(
+                "range_needed",
+                f"{where}, which is most of them, so unlike values would count as equal. "
+                f"Check its units, and give the real range with --range {reward.name}=LOW:HIGH.",
+            )
         notes.warn("clipped", f"{where}, and was clipped to it. Widen the range to count those in full.")
     calls = Counter[str]()
     for stratum in strata:
@@ -297,6 +303,15 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
             f"Some failed calls to {listed(sorted(unplaced))} have no provider_version, so no version is "
             "charged with them. Log the version on failures too.",
         )
+
+
+def _is_mostly_clipped(strata: list[Stratum]) -> bool:
+    """For every version. One that alone is beyond the range is very good or very bad, and is judged so."""
+    inside = Counter[Versioned]()
+    for s in strata:
+        if s.evaluator is not None:
+            inside[s.action] += s.n - 2 * s.out_of_range
+    return bool(inside) and max(inside.values()) < 0
 
 
 def _nothing_selected(survey: Survey, scope: _Scope) -> NoEvidenceError:
