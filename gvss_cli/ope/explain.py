@@ -84,6 +84,13 @@ def interrupted(outages: Sequence[Outage], mass: float) -> Problem:
     )
 
 
+def failures_lost(providers: Sequence[str]) -> Problem:
+    return Problem(
+        f"failed calls to {listed(providers)} lack a propensity or a version, and leaving them out would flatter it",
+        "Log `propensity` and `provider_version` on failed calls too.",
+    )
+
+
 def falls_short(gaps: Sequence[Gap]) -> Problem:
     return Problem(
         f"the weights of {_places(gaps)} stand for too few of the requests, so its choices were not always on "

@@ -11,6 +11,7 @@ from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import from_micros, iso
 from gvss_cli.evidence.conditions import EVERY_RECORD
+from gvss_cli.evidence.ope.lost_failures import lost_failures
 from gvss_cli.evidence.ope.unit_means import UnitMeans
 from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Log, reduce_log, usable_records
 from gvss_cli.evidence.periods import Span, live_span, shared_span
@@ -100,8 +101,13 @@ class LiveEvaluation:
         units = UnitMeans.of(self.selection.records, log, target.choices) if log.parts else None
         sample = units or Joint.of(log.groups, target.scale, target.fixed, target.thinning(whole_log=False))
         problem, mass, down = self._support_problem(target, support, points, span)
+        # Failures that no weight stands for would flatter any bound that takes the mean weight to be 1.
+        lost = self._lost_failures(target)
+        is_whole, can_normalise = not (problem or mass or lost), sum(lost.values()) <= UNKNOWN_TOLERANCE
+        if not (problem or can_normalise) and points.mean_weight < 1 - MATERIAL_SHORTFALL:
+            problem, mass = explain.failures_lost(sorted(lost)), 1 - points.mean_weight
         bounding = Bounding(
-            sample, self.alpha, self.method, support.largest_weight, not problem and not mass, not problem
+            sample, self.alpha, self.method, support.largest_weight, is_whole, can_normalise and not problem
         )
         if refuted:
             problem = explain.refuted(self.selection, refuted, self.notes)
@@ -165,6 +171,17 @@ class LiveEvaluation:
         else:
             return None, mass, down
         return explain.interrupted(down, mass) if down else problem, mass, down
+
+    def _lost_failures(self, target: Target) -> dict[str, float]:
+        """By provider, the share of the policy's traffic that would fail and that no weight stands for."""
+        if target.policy.is_logged:
+            return {}
+        lost = lost_failures(self.selection, by_version=not target.policy.column)
+        shares, used = target.cell_shares() @ target.probability, dict[str, float]()
+        for action, share in zip(target.log.actions, shares.tolist(), strict=True):
+            if share and lost.get(action.name):
+                used[action.name] = min(used.get(action.name, 0.0) + share, 1.0)
+        return {name: share * lost[name] for name, share in used.items()}
 
     def _outages(self, gaps: Sequence[Gap], span: Span) -> list[Outage]:
         cells: dict[Versioned, set[str]] = {}

@@ -19,6 +19,7 @@ from gvss_cli.core.times import iso
 from gvss_cli.evidence.conditions import dated_from
 from gvss_cli.evidence.daily import DailyScores, as_one_version, daily_scores, hourly_scores
 from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.selection.survey import Order
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.stats.days import Calendar, Flags
@@ -41,7 +42,7 @@ def held_since_last_change(
         for name, value in values.items()
         if not value.breaches and value.verdict_on_gain(required) is not Verdict.INCONCLUSIVE
     }
-    if not decided or not selection.order.by_time:
+    if not decided:
         return list(values.values())
     # A change smaller than the margin matters too, if it could carry a gain across what is required.
     spare = min(abs(sum(value.gain.interval) / 2 - required) for value in decided.values())
@@ -70,7 +71,11 @@ def held_since_last_change(
 
 def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[tuple[datetime, str]]:
     """Those that lasted, each with what changed."""
-    gate, (first, last) = inquiry.settings.gate, selection.order.span(selection.strata)
+    # A version with no times has no days to test, and must not hide those of the others.
+    dated = [action for action in selection.actions if Order.of(selection.strata_of(action)).by_time]
+    if not dated:
+        return
+    gate, (first, last) = inquiry.settings.gate, Order(by_time=True).span(selection.strata)
     alpha, scale = inquiry.confidence.alpha / (len(selection.actions) + 2), selection.reward.scale
     has_days = selection.is_suite or last - first > 2 * PERIOD_SECONDS * 1_000_000
     margin = (
@@ -83,7 +88,7 @@ def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[t
         daily = daily_scores(whose, action)
         return daily, list(filter(None, map(daily.midnight, range(len(daily.units)))))
 
-    for action in selection.actions:
+    for action in dated:
         daily, times = scores_of(selection, action)
         found = changes_in(daily, alpha, margin, scale)
         yield from ((times[change.start], f"The rewards of {action}") for change in found if change.lasted)

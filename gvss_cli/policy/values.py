@@ -9,9 +9,11 @@ from gvss_cli.capability.limits import Caps, Eligibility, eligibility
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.cell_rules import is_of_rules
 from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.table_files import ANY_CELL, read_table_file
 from gvss_cli.core.text import counted
+from gvss_cli.evidence.ope.choices import chosen_by_column
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
@@ -33,7 +35,8 @@ class Breach:
 
 @dataclass(frozen=True)
 class JudgedPolicy(PolicyValue):
-    # Whether it keeps to the cost cap and the latency constraint; None where its choices are not a table.
+    # Whether it keeps to the cost cap and the latency constraint.
+    # None for the logging router, and for a column where there are no limits.
     eligible: bool | None = None
     breaches: list[Breach] = field(default_factory=list)
     # Left out of this policy's value alone.
@@ -72,7 +75,9 @@ def judge_policies(
             )
     notes.exclude(FITTED_ON, max(value.records_fitted_on for value in values.values()))
     allowed = eligibility(selection, limits, notes)
-    return [_with_breaches(values[name], policies[name], allowed) for name in names]
+    return [
+        _with_breaches(values[name], _as_table(policies[name], selection, limits), allowed) for name in names
+    ]
 
 
 def _artifact(inquiry: Inquiry, name: str) -> PolicyArtifact | None:
@@ -145,6 +150,16 @@ def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolic
         providers=list(map(str, policy.actions)),
         records_fitted_on=records,
     )
+
+
+def _as_table(policy: Policy, selection: Selection, limits: Caps) -> Policy:
+    """For the limits, which ask only where a policy may route: a column does so wherever it is above 0."""
+    if not (policy.column and limits):
+        return policy
+    table: dict[str, dict[Versioned, float]] = {}
+    for cell, action in chosen_by_column(selection, policy.column):
+        table.setdefault(cell, {})[action] = 1.0
+    return Policy(policy.name, table)
 
 
 def _with_breaches(value: JudgedPolicy, policy: Policy, allowed: Eligibility) -> JudgedPolicy:

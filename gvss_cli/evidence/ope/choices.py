@@ -3,10 +3,20 @@
 from collections.abc import Mapping
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.store.sql_text import literal, one_of
 
 # By cell, the chance of each version; None leaves the cell to the logging router.
 Choices = Mapping[str, Mapping[Versioned, float] | None]
+
+
+def chosen_by_column(selection: Selection, column: str) -> list[tuple[str, Versioned]]:
+    """Each cell, with each version to which the field ever gives a chance there."""
+    rows = selection.records.rows(f"""
+        SELECT DISTINCT task_cell, provider, provider_version FROM {selection.relation}
+        WHERE TRY_CAST({selection.records.field_sql("routing", column)} AS DOUBLE) > 0 ORDER BY ALL
+    """)
+    return [(cell, Versioned(provider, version)) for cell, provider, version in rows]
 
 
 def with_choices(relation: str, choices: Choices) -> str:

@@ -108,6 +108,8 @@ class Source:
     by_cell: bool = True
     # More keys and sums for `totals`, which would otherwise take a scan of their own.
     also: str = ""
+    # By provider, the version that is charged with the failed calls that name none.
+    sole_versions: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def relation(self) -> str:
@@ -115,6 +117,9 @@ class Source:
         renamed = [
             "NULL::VARCHAR AS provider_version" if self.filters.pool_versions else "provider AS provider"
         ]
+        if self.sole_versions:
+            cases = " ".join(f"WHEN {literal(p)} THEN {literal(v)}" for p, v in self.sole_versions.items())
+            renamed = [f"coalesce(provider_version, CASE provider {cases} END) AS provider_version"]
         if self.sides:
             renamed = [
                 "CASE "
@@ -197,7 +202,22 @@ class Survey(Source):
         return replace(self, leaving_out={**self.leaving_out, **dropped}).taken()
 
     def taken(self) -> "Survey":
-        return replace(self, strata=_strata(self))
+        strata = _strata(self)
+        if not (self.sides or self.sole_versions) and (sole := _sole_versions(strata)):
+            return replace(self, sole_versions=sole).taken()
+        return replace(self, strata=strata)
+
+
+def _sole_versions(strata: Sequence[Stratum]) -> dict[str, str]:
+    """A call can fail before its version is known. Where a provider has only one, there is no doubt."""
+    unplaced = {s.action.name for s in strata if s.action.version is None and s.failed}
+    sole = {}
+    for name in sorted(unplaced):
+        own = [s for s in strata if s.action.name == name]
+        versions = {s.action.version for s in own if s.action.version or s.failed < s.n}
+        if len(versions) == 1 and (version := versions.pop()):
+            sole[name] = version
+    return sole
 
 
 def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = None) -> str:
