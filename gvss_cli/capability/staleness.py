@@ -1,5 +1,6 @@
 """Whether a capability model still holds: by the test for change over time, or after a new version by the gate's."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -205,7 +206,9 @@ class _Model:
         moved = moved or ("overall",) * _has_moved(found.overall, largest)
         # A recent change is diluted by the later records from before it; the scan is not.
         moved = moved or _cells_of(model_history(selection, _LATER, third.alpha, self._margin, None).lasting)
-        bounds = {c.task_cell: max(map(abs, c.interval_alone)) for c in found.cells if c.n_baseline}
+        # The comparison may use only a part of the model's period, and says nothing of the cells outside it.
+        bounds = {cell["task_cell"]: math.inf for cell in self.artifact["cells"] if cell["n"]}
+        bounds |= {c.task_cell: max(map(abs, c.interval_alone)) for c in found.cells if c.n_baseline}
         return _Shift(
             found.overall.n_candidate,
             moved,

@@ -16,7 +16,7 @@ from gvss_cli.evidence.injections.counts import Discount, Injections
 from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys, with_key
 from gvss_cli.evidence.injections.rows import saved_tally, units
 from gvss_cli.evidence.injections.selection import DATED, extent, injections_used
-from gvss_cli.evidence.model_records import beyond, filter_parameters, fit_window
+from gvss_cli.evidence.model_records import filter_parameters, fit_window, since_change
 from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Fitted
@@ -55,7 +55,7 @@ def select(
     after = regime_start(inquiry, injections, key, name or default_name(key), condition)
     window = replace(fit_window(records, inquiry.filters), after=after)
     count, _, newest = extent(records, condition)
-    cuts, discount = {"before_change": beyond(after)} if after else {}, None
+    cuts, discount = {"before_change": since_change(after)} if after else {}, None
     if count and (parameters.window or parameters.half_life):
         if newest is None:
             raise UsageError(

@@ -18,7 +18,7 @@ from gvss_cli.evidence.injections.keys import key_label
 from gvss_cli.evidence.injections.periods import DAYS
 from gvss_cli.evidence.injections.rows import row_name, saved_tally
 from gvss_cli.evidence.injections.selection import extent
-from gvss_cli.evidence.model_records import beyond, filter_parameters
+from gvss_cli.evidence.model_records import filter_parameters, since_change
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.scan import PERIOD_SECONDS
 
@@ -32,14 +32,14 @@ def regime_start(
     records, margin, alpha = inquiry.records, inquiry.settings.gate.tv_margin, inquiry.confidence.alpha / 2
     parent = _parent(inquiry, key, name)
     start = Window.of(parent.artifact).after if parent else None
-    if start and not extent(records, chosen & beyond(start)).n:
+    if start and not extent(records, chosen & since_change(start)).n:
         # The filters ask about the time before the change.
         parent, start = None, None
     began = parent and parent.artifact["validity_interval"][0]
     if start and began:
         whole = scan_history(injections, chosen, alpha, margin)
         start = None if was_undone(datetime.fromisoformat(began), whole.changes) else start
-    remaining, message = chosen & beyond(start), None
+    remaining, message = chosen & since_change(start), None
 
     history = scan_history(injections, remaining, alpha, margin)
     note_passing(f"The diagnostic model for {key_label(key)}", history.changes, inquiry.notes)

@@ -19,7 +19,7 @@ from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import key_changes, with_key
 from gvss_cli.evidence.injections.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
 from gvss_cli.evidence.injections.selection import from_commit, in_population, of_actions
-from gvss_cli.evidence.model_records import beyond
+from gvss_cli.evidence.model_records import since_change
 from gvss_cli.models.contract import Check, Judgement, Kind, Status
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
@@ -101,7 +101,7 @@ def _trial(check: Check, model: SavedModel, key: Json) -> _Trial:
         begins = [window.since, window.after.time if window.after and not model.is_held else None]
         for time in filter(None, begins):
             scanned &= dated_from(time)
-        scanned &= beyond(window.after if model.is_held else None)
+        scanned &= since_change(window.after if model.is_held else None)
     pooled = model.artifact["parameters"]["pool_versions"]
     history = ChangeHistory(0, []) if pooled else scan_history(model.injections, scanned, test.alpha, margin)
     changes = history.lasting

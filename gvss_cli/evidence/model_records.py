@@ -54,9 +54,16 @@ def beyond(boundary: Boundary | None) -> Condition:
     return Condition(f"_commit > {boundary.commit}{dated}")
 
 
+def since_change(cut: Boundary | None) -> Condition:
+    """A record from before a change is from before it, however late it was ingested."""
+    if cut is None or cut.time is None:
+        return beyond(cut)
+    return Condition(f"coalesce(time >= {literal(cut.time)}, _commit > {cut.commit})")
+
+
 def used_in(window: Window) -> Condition:
     """Among the records that pass the model's filters and have its version key, those that it used."""
-    return beyond(window.after) & ~later_than(window)
+    return since_change(window.after) & ~later_than(window)
 
 
 def later_than(window: Window) -> Condition:
@@ -97,12 +104,14 @@ def fit_of(records: Records, window: Window | None) -> Fit | None:
 
 def without_earlier(survey: Survey, cuts: Mapping[Condition, Boundary]) -> Survey:
     """Of the records that meet each condition, only those beyond its boundary stay."""
-    kept = all_of(str(~whose | beyond(boundary)) for whose, boundary in cuts.items())
+    kept = all_of(str(~whose | since_change(boundary)) for whose, boundary in cuts.items())
     return survey.keeping(kept, BEFORE_CHANGE) if cuts else survey
 
 
 def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:
-    ((micros,),) = records.rows_once(f"SELECT epoch_us(min(time)) FROM routing WHERE {beyond(boundary)}")
+    ((micros,),) = records.rows_once(
+        f"SELECT epoch_us(min(time)) FROM routing WHERE {since_change(boundary)}"
+    )
     return None if micros is None else from_micros(micros)
 
 

@@ -9,7 +9,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.conditions import EVERY_RECORD
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
-from gvss_cli.evidence.model_records import beyond
+from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import select
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.policy.present_gain import held_since_last_change
@@ -32,7 +32,7 @@ def judge_for_release(
     if cuts := set(saved_changes(artifact).values()):
         recent = EVERY_RECORD
         for cut in cuts:
-            recent &= beyond(cut)
+            recent &= since_change(cut)
         survey = survey.keeping(recent, BEFORE_CHANGE)
         last = max((cut.time for cut in cuts if cut.time), default=None)
         since = f"from {iso(last)}" if last else "that came later"

@@ -156,18 +156,32 @@ class _Review:
         """The versions on offer that are no longer in use, each with its provider's current one."""
         current = current_versions(self.selection, self.versions, self.declared)
         in_use = versions_in_use(self.selection, current)
+        # One that had no records at the fit, and has none here, is yet to come.
+        served = {Versioned(c["provider"], c["provider_version"]) for c in self.artifact["cells"] if c["n"]}
+        served.update(self.selection.actions)
         return {
             action: now
             for action in self.offered
             if (now := self.versions.resolve(Versioned(action.name))) != action
             and now not in self.offered
-            and (action.name in self.declared or (action in self.selection.actions and action not in in_use))
+            and (
+                action.name in self.declared or (action in served and action not in in_use and now in in_use)
+            )
         }
+
+    def _scored_today(self) -> Selection:
+        """A policy that was fitted to one version of an evaluator follows that evaluator's versions."""
+        scoring = self.survey.scoring
+        if not (scoring.evaluator and scoring.evaluator.version):
+            return self.selection
+        return select(
+            self.survey.asking(replace(scoring, evaluator=Versioned(scoring.evaluator.name))), Notes()
+        )
 
     def other_changes(self) -> list[str]:
         """Those that bear on every cell."""
         check, saved = self.check, self.artifact["parameters"]
-        key = scoring_key(self.selection) | {
+        key = scoring_key(self._scored_today()) | {
             f: check.current[f] or None for f in _INSTRUMENTS if f in check.current
         }
         changes = [
@@ -228,6 +242,9 @@ def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
     faults += [fault for fault in review.refuted() if all(cell != fault[0] for cell, _ in moved)]
     scanned = {"changes": {str(action): history.changes for action, history in review.histories.items()}}
     if not (faults or replaced or others):
+        if not {action.name for action in review.offered} & {*review.versions.providers}:
+            reason = f"This store has no records of {listed(review.offered)}, so nothing here can test it."
+            return Judgement(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
         proof = (
             f"{counted(later, 'later record')} do not contradict it"
             if later
