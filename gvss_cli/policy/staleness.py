@@ -83,6 +83,10 @@ class _Review:
         self.survey = survey
         return select(survey, Notes())
 
+    def has_later_scores(self) -> bool:
+        is_later = np.array([bool(key[-1]) for key in self.scores.tallied.keys], bool)
+        return bool(self.scores.known[is_later].any())
+
     def moved(self) -> dict[Pair, Boundary]:
         alpha, window = self.check.confidence.alpha / _TESTS, Window.of(self.artifact)
         pairs = [(cell, action) for cell in self.cells for action in self.offered]
@@ -245,11 +249,9 @@ def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
         if not {action.name for action in review.offered} & {*review.versions.providers}:
             reason = f"This store has no records of {listed(review.offered)}, so nothing here can test it."
             return Judgement(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
-        proof = (
-            f"{counted(later, 'later record')} do not contradict it"
-            if later
-            else "there are no later records"
-        )
+        proof = f"{counted(later, 'later record')} do not contradict it"
+        if not review.has_later_scores():
+            proof, later = "no later record has a known reward" if later else "there are no later records", 0
         evidence: Json = {"stale_cells": [], "stale_share": 0.0} | scanned
         return Judgement(Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence)
 
