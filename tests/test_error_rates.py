@@ -28,6 +28,8 @@ from gvss_cli.simulate.injection_world import ACTIONS, PROBES, REPORTS, STATES
 from tests.diagnostics.logs import model_of
 from tests.logs import START
 
+pytestmark = pytest.mark.slow
+
 PAIR = ("flux@1", "flux@2")
 
 
@@ -53,19 +55,16 @@ def test_a_known_largest_weight_narrows_ope():
     assert np.median(methods[ope.GVSS].widths) < 0.55 and np.median(methods[ope.KNOWN].widths) < 0.3
 
 
-@pytest.mark.slow
 def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
     *gate, z_test = false_fails.simulate(BINARY, True, 8)
     assert max(figure.value for figure in gate) <= ALPHA and z_test.value > 0.9
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", false_passes.CASES)
 def test_a_version_worse_by_the_margin_seldom_passes(case):
     assert false_passes.simulate(case, 6).value <= ALPHA
 
 
-@pytest.mark.slow
 def test_a_young_healthy_log_gives_the_audit_no_alarm():
     assert sum(audited.audit_alarms(1, rng) for rng in generators("young", 140)) <= 7
 
@@ -74,7 +73,6 @@ def test_diagnostic_rows_and_certificates_hold():
     assert min(figure.value for figure in diagnostic.simulate(30, 20)) >= 1 - ALPHA
 
 
-@pytest.mark.slow
 def test_the_gate_is_decisive():
     for case in list(decisiveness.EQUALS)[:2]:
         assert decisiveness.pass_rate(case, 10).value >= 0.9
@@ -82,7 +80,6 @@ def test_the_gate_is_decisive():
     assert 2 * np.median(ours) < np.median(theirs)
 
 
-@pytest.mark.slow
 def test_forecasts_are_near_what_is_needed():
     forecast, needed = forecasts.simulate("100 graded live records, equal", 12)
     assert forecasts.is_close(np.median(forecast), np.median(needed))

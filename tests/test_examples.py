@@ -59,6 +59,7 @@ def test_gitlab(gvss, world, code):
     assert bool(JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures) == bool(code)
 
 
+@pytest.mark.slow
 def test_the_router_logs_what_ope_needs_and_cron_is_quiet_until_it_breaks(gvss):
     serve("logs", 6000, seed=0)
     gvss("ingest", "logs", code=0)

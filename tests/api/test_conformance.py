@@ -43,6 +43,7 @@ def state():
     return Path.cwd(), gc.get_threshold(), gc.isenabled(), signal.getsignal(signal.SIGINT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", COMMANDS)
 @pytest.mark.parametrize("size", ["one-record", "full"])
 def test_a_method_gives_its_commands_json(gvss, stores, is_silent, line, size):

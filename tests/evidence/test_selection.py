@@ -65,6 +65,7 @@ def test_a_rating_probability_that_does_not_explain_the_gaps_is_not_trusted(gvss
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("failure_rate", "code"), [(0.1, 0), (0.3, 1)])
 def test_the_gate_on_sparse_scores(gvss, failure_rate, code):
     gvss.ingest(sparsely_scored("1", 40_000, 0.1) + sparsely_scored("2", 40_000, failure_rate, seed=1))

@@ -36,6 +36,7 @@ def test_the_interval_is_that_of_a_regression_at_the_populations_mean():
     assert correlation(people, judge[:200], np.ones(200)) == pytest.approx(line.rvalue)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("votes", [False, True])
 @pytest.mark.parametrize(("agreement", "rated", "width"), [(0, 30, 1.0), (0.5, 60, 0.93), (0.9, 60, 0.68)])
 def test_it_covers_the_truth_however_biased_the_judge_is(agreement, rated, width, votes):

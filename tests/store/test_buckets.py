@@ -274,6 +274,7 @@ def test_no_network_is_an_error_with_its_fix(gvss, no_settings, monkeypatch, imp
         assert "Check the network" in gvss("status", "--store", "s3://logs/store", code=4).err
 
 
+@pytest.mark.slow
 def test_a_service_that_never_answers_is_given_up(gvss, no_settings, monkeypatch, impatient):
     pytest.importorskip("obstore", reason="the cloud extra is not installed")
     monkeypatch.setattr(bucket_clients, "_SILENT_SECONDS", 1)

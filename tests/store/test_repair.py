@@ -70,6 +70,7 @@ def test_a_grown_log_keeps_its_later_rows_if_they_have_ids(gvss, with_ids, set_a
     assert gvss.json("retract", "1-5")["removed"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 3, 9])
 def test_whatever_file_is_lost_the_files_named_bring_back_every_row_once(gvss, monkeypatch, seed):
     """Logs grow and overlap, with and without ids, between compactions and purges."""
