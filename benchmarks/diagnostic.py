@@ -186,7 +186,7 @@ def main() -> None:
     parts = {"errors": error_table, "planning": planning_table, "drift": drift_table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="repeatable")
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     for name in options.only or parts:
         print(parts[name](np.random.default_rng(0), options.runs), end="\n\n", flush=True)

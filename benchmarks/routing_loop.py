@@ -301,7 +301,7 @@ def main():
     parts = {f.__name__: f for f in (selection_bias, bad_start, cold_start, drift, calibration, attribution)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="repeatable")
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     for name in options.only or parts:
         print(parts[name](options.runs), end="\n\n", flush=True)

@@ -24,15 +24,22 @@ NAMES = (
     "exploring",
     "people",
 )
+# Simulated logs for each figure. The parts that take many looks at each log get fewer.
+RUNS = dict.fromkeys(NAMES, 200) | {
+    "false_fails": 100,
+    "false_passes": 100,
+    "exploring": 100,
+    "forecasts": 50,
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy")
-    parser.add_argument("--runs", type=int, default=200, help="simulated logs for each figure")
+    parser.add_argument("--runs", type=int, help="simulated logs for each figure; 200 for most")
     parser.add_argument("--only", action="append", choices=NAMES, help="repeatable")
     parser.add_argument("--install-peers", action="store_true", help="create .venv-peers first")
     options = parser.parse_args(arguments)
-    if options.runs < 2:
+    if options.runs is not None and options.runs < 2:
         parser.error("--runs must be at least 2")
     # As in the command itself: the matrices are too small for threads to pay.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -40,7 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
         peers.install()
     for name in options.only or NAMES:
         began = time.process_time()
-        for table in importlib.import_module(f"benchmarks.accuracy.{name}").tables(options.runs):
+        for table in importlib.import_module(f"benchmarks.accuracy.{name}").tables(
+            options.runs or RUNS[name]
+        ):
             print(table, end="\n\n", flush=True)
         print(f"{name}: {time.process_time() - began:.0f} s of CPU", file=sys.stderr)
 

@@ -96,7 +96,7 @@ def sessions(store: Store, rng: np.random.Generator, *, sticky: bool) -> Events:
         "`ope` misses the value or the gain",
         "`ope` gives no estimate",
         "`capability` misses in some cell",
-        "`capability` separates equal providers",
+        "`capability` calls one of two equal providers best",
         "`audit` gives an error or a warning",
     )
     return dict(zip(names, np.any(found, axis=0).tolist(), strict=True))
