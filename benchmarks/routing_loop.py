@@ -259,7 +259,7 @@ def calibration(runs, batches=4, batch=2400):
         for name, results in found.items()
         for regret, bound, separated in [np.transpose(results)]
     ]
-    header = ["Samples", "True regret", "Regret bound", "Traffic with a separated choice", "Bound broken"]
+    header = ["Samples", "True regret", "Regret bound", "Traffic with a proven best", "Bound broken"]
     return table("Calibration", header, rows)
 
 

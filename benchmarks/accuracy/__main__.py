@@ -24,7 +24,7 @@ NAMES = (
     "exploring",
     "people",
 )
-# Simulated logs for each figure. The parts that take many looks at each log get fewer.
+# Simulated logs for each figure. Exploring runs many gates on each, so it gets fewer.
 RUNS = dict.fromkeys(NAMES, 200) | {
     "false_fails": 100,
     "false_passes": 100,
