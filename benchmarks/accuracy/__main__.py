@@ -25,12 +25,7 @@ NAMES = (
     "people",
 )
 # Simulated logs for each figure. Exploring runs many gates on each, so it gets fewer.
-RUNS = dict.fromkeys(NAMES, 200) | {
-    "false_fails": 100,
-    "false_passes": 100,
-    "exploring": 100,
-    "forecasts": 50,
-}
+RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100}
 
 
 def main(arguments: list[str] | None = None) -> None:
