@@ -3,8 +3,9 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
+from gvss_cli.api.compared_records import compared_records
 from gvss_cli.api.gate_metrics import MetricOptions, require_own_scores, warn_of_unjudged
-from gvss_cli.api.mapping_options import MappingOptions, mapping_of
+from gvss_cli.api.mapping_options import MappingOptions
 from gvss_cli.api.operation import Option, given, ignore, operation
 from gvss_cli.api.options import FileOption, MarginOptions, QuestionOptions, RewardOptions, SavedIn
 from gvss_cli.api.people import PeopleOptions, gate_on_votes, metrics_and_proxy, write_gate_page
@@ -130,35 +131,16 @@ def drift_test(
         drift = Drift(rows=[compare_models(old, new, registry, settings, confidence, notes, inquiry)])
         return _judged(drift, None, parameters, notes, options).saved(out)
 
-    (metrics, proxy), labels = metrics_and_proxy(store, options, notes), ("", "")
+    metrics, proxy = metrics_and_proxy(store, options, notes)
+    runs = files if file is None else [file]
     rules = _rules(options, settings, metrics, None if scan else _topics(options, notes, progress))
     if has_votes:
-        runs = files if file is None else [file]
         drift, commit = gate_on_votes(store, names, runs, (metrics, proxy), rules, options, notes)
         return _judged(drift, commit, parameters, notes, options).saved(out)
     warn_of_unjudged(settings, metrics, notes, is_scan=scan)
-    if files:
-        from gvss_cli.ingest.loose_files import records_from_files
-
-        ignore(notes, options, "as_of", when="on two files")
-        records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
-        records.cut_by(settings.cells)
-    elif file is not None:
-        from gvss_cli.ingest.loose_files import records_from_file
-
-        ignore(notes, options, "as_of", when="on a file")
-        records, label, is_wide = records_from_file(
-            file, (names[0], names[1]), mapping_of(options, settings), notes
-        )
-        if is_wide:
-            require_own_scores(names, [*metrics, *filter(None, [proxy])], settings)
-        records.cut_by(settings.cells)
-    elif given(options, MappingOptions):
-        raise UsageError(
-            "bad_option", "The options for reading files need --file, or --baseline and --candidate."
-        )
-    else:
-        records = store._records(options)
+    records, labels, is_wide = compared_records(store, names, runs, options, notes)
+    if is_wide:
+        require_own_scores(names, [*metrics, *filter(None, [proxy])], settings)
     test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules, proxy)
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
@@ -166,7 +148,7 @@ def drift_test(
     if time := values.time(split_at, "--split-at", store._now):
         drift = test.split_at(names[0], time)
     elif file is not None:
-        drift = test.of_one_file(names, label)
+        drift = test.of_one_file(names, labels[0])
     else:
         drift = test.of_files(labels) if files else test.of_versions(names)
     return _judged(drift, records.commit, parameters, notes, options).saved(out)

@@ -2,8 +2,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Unpack
 
-from gvss_cli.api.mapping_options import MappingOptions, mapping_of
-from gvss_cli.api.operation import Option, given, ignore, operation
+from gvss_cli.api.compared_records import compared_records
+from gvss_cli.api.mapping_options import MappingOptions
+from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import FileOption, RecordOptions
 from gvss_cli.api.people import ImageFolder
 from gvss_cli.api.result import Result
@@ -68,29 +69,10 @@ def review(
     if file is not None and len(names) != 2:
         raise UsageError("bad_option", "--file goes with two names: review OLD NEW --file FILE.")
     settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
-    if files:
-        from gvss_cli.ingest.loose_files import records_from_files
-
-        ignore(notes, options, "as_of", when="on two files")
-        records, labels = records_from_files(files[0], files[1], mapping_of(options, settings), notes)
-        records = records.cut_by(settings.cells)
-    elif file is not None:
-        from gvss_cli.ingest.loose_files import records_from_file
-
-        ignore(notes, options, "as_of", when="on a file")
-        records, label, _ = records_from_file(
-            file, (names[0], names[1]), mapping_of(options, settings), notes
-        )
-        records = records.cut_by(settings.cells)
-    elif given(options, MappingOptions):
-        raise UsageError(
-            "bad_option", "The options for reading files need --file, or --baseline and --candidate."
-        )
-    else:
-        records = store._records(options)
+    records, labels, _ = compared_records(store, names, files if file is None else [file], options, notes)
     inquiry = Inquiry(records, store._registry(options), settings, filters, store._confidence({}), notes)
     if file is not None:
-        survey, pair = runs_in_one_file(inquiry, names, label)
+        survey, pair = runs_in_one_file(inquiry, names, labels[0])
     else:
         survey, pair = runs_in_files(inquiry, labels) if files else runs_in_store(inquiry, names)
     ballot = draw_ballot(survey, pair, prompts, seed, Path(images) if images else None, notes)

@@ -22,8 +22,16 @@ class Versioned(NamedTuple):
         name = self.name.replace("@", r"\@")
         return name if self.version is None else f"{name}@{self.version}"
 
+    def covers(self, other: "Versioned") -> bool:
+        """A bare name stands for each of its versions."""
+        return self.name == other.name and self.version in (None, other.version)
+
     def sort_key(self) -> tuple[str, list[tuple[str, int]], str]:
         """1.9 before 1.10. Which version is newer comes from the records; this only settles a close call."""
         version = self.version or ""
         parts = re.findall(r"([^0-9]*)([0-9]{0,18})", version)
         return self.name, [(text, int(digits or -1)) for text, digits in parts], version
+
+
+# A baseline and its candidate.
+Pair = tuple[Versioned, Versioned]

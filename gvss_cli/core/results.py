@@ -23,9 +23,11 @@ class Verdict(StrEnum):
 EXIT_CODES = {Verdict.PASS: Exit.OK, Verdict.FAIL: Exit.FINDING, Verdict.INCONCLUSIVE: Exit.NO_ANSWER}
 
 
+WORST_FIRST = (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS)
+
+
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
-    order = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
-    return min(verdicts, key=order.index, default=Verdict.INCONCLUSIVE)
+    return min(verdicts, key=WORST_FIRST.index, default=Verdict.INCONCLUSIVE)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gvss_cli.core.errors import UsageError
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.survey import Survey, action_sql
@@ -17,7 +17,6 @@ from gvss_cli.store.views import stored_view
 
 IMAGE = "image"
 
-Pair = tuple[Versioned, Versioned]
 # A cell and a prompt_id: two cells may number their prompts alike.
 PromptKey = tuple[str, str]
 

@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from gvss_cli.changes.rewards import scan_rewards
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso
@@ -27,8 +27,6 @@ from gvss_cli.stats.matched_sets import Flags, Sets, Units, matched_sets, neighb
 _MANY_TURNS, _FEWEST_TURNS = 200, 20
 _BASELINE_MICROS = 28 * DAY_MICROS
 _SHARE_WORTH_A_WORD = 0.1
-
-Pair = tuple[Versioned, Versioned]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from gvss_cli.changes.rewards import RewardScan, scan_rewards
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.gate_settings import Limits
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Boundary
@@ -31,7 +31,7 @@ from gvss_cli.evidence.selection.select import exclude_uncompared, select, surve
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.one_file import sides_in_file
-from gvss_cli.gate.pairs import Pair, named_pair, run_gate, upgrade_pairs
+from gvss_cli.gate.pairs import named_pair, run_gate, upgrade_pairs
 from gvss_cli.gate.proxy import Judge
 from gvss_cli.gate.refitted import RefittedChange, Scan, without_known_changes
 from gvss_cli.gate.results import Comparison, Metric, Rules, overall_verdict

@@ -134,7 +134,7 @@ def check_limits(
     method, checks = confidence.method_for(fixed_size=selection.is_suite).exact, []
     # Any failed call with no version may be the candidate's.
     failed = unversioned_failures(selection, candidate)[1].failed if measures else 0
-    unplaced = failed / (failed + sum(stratum.n for stratum in selection.strata_of(candidate)))
+    unplaced = failed / (failed + selection.count_of(candidate))
     for measure, meaning, limit in measures:
         # A canary that got the cheap or quick requests would not stay within a limit on all of them.
         units = measured_by(measure, selection, candidate, evidence.matching.reweighted_cells)

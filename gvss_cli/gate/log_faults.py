@@ -33,7 +33,7 @@ def unplaced_failures(
     unversioned = float(max(since.failed - since.total * usual, 0))
     set_aside = excess_set_aside_failures(selection, pair)
     excess = unversioned + set_aside
-    calls = Histogram.binary([excess], excess + sum(stratum.n for stratum in selection.strata_of(pair[1])))
+    calls = Histogram.binary([excess], excess + selection.count_of(pair[1]))
     if excess and upper_bound(calls, standard.alpha / 2, standard.method.exact)[0] >= room:
         lack, step = "no provider_version", "Log the version on failed calls too."
         if set_aside > unversioned:

@@ -18,7 +18,7 @@ def sides_in_file(inquiry: Inquiry, names: Sequence[str], file: str) -> list[Sid
     if not inquiry.records.count("routing"):
         raise NoEvidenceError("no_records", f"{file} has no routing records. Check the run that wrote it.")
     served = versions_named(inquiry.records)
-    meant = {name: [action for action in served if _means(name, action)] for name in names}
+    meant = {name: [action for action in served if Versioned.parse(name).covers(action)] for name in names}
     if all(meant.values()):
         for name, actions in meant.items():
             if len(releases := [action for action in actions if action.version]) > 1:
@@ -47,8 +47,3 @@ def sides_in_file(inquiry: Inquiry, names: Sequence[str], file: str) -> list[Sid
         else "Name two columns of scores, or two values of a column."
     )
     raise UsageError("unknown_provider", f"{file} has no provider or column '{unknown}'. {advice}")
-
-
-def _means(name: str, action: Versioned) -> bool:
-    wanted = Versioned.parse(name)
-    return wanted == action or (wanted.version is None and wanted.name == action.name)

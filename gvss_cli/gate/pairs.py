@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.evidence.contents import every_cell
@@ -14,7 +14,6 @@ from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Design, Overall, Rules
 
-Pair = tuple[Versioned, Versioned]
 Comparer = Callable[[Selection, Versioned, Versioned, Rules, Confidence, Notes], Comparison]
 
 

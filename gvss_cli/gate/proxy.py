@@ -7,7 +7,7 @@ import numpy as np
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.margin import Margin
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted
@@ -16,7 +16,7 @@ from gvss_cli.evidence.gate.rated_prompts import JudgedPrompts, half_rated, judg
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.gate.compare import compare
-from gvss_cli.gate.pairs import Pair, run_gate
+from gvss_cli.gate.pairs import run_gate
 from gvss_cli.gate.results import Comparison, Proxy, Rules
 from gvss_cli.gate.weighing import Evidence
 from gvss_cli.stats.histogram import Floats

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gvss_cli.core.names import Pair
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.text import case_variants, counted, listed
 from gvss_cli.evidence.gate.request_fields import sounds_like_an_outcome
@@ -9,11 +10,10 @@ from gvss_cli.evidence.gate.row_faults import (
     Merged,
     are_the_same_records,
     merged_rows,
-    record_count,
     records_by_cell,
 )
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.gate.design import Matching, Pair
+from gvss_cli.gate.design import Matching
 from gvss_cli.gate.results import Design, Finding, Measured, Slicing
 from gvss_cli.store.schema import loose
 
@@ -35,7 +35,7 @@ def note_rows(selection: Selection, pair: Pair, matching: Matching, slicing: Sli
     merged = {
         str(action): found
         for action, n in zip(pair, prompts, strict=True)
-        if record_count(selection, action) != n and (found := merged_rows(selection, action, slicing.metrics))
+        if selection.count_of(action) != n and (found := merged_rows(selection, action, slicing.metrics))
     }
     if merged:
         notes.warn("rows_merged", _merging(merged, slicing))
@@ -44,9 +44,7 @@ def note_rows(selection: Selection, pair: Pair, matching: Matching, slicing: Sli
 def split_cells(selection: Selection, pair: Pair, matching: Matching, notes: Notes) -> list[list[str]]:
     """The spellings of each cell that the versions spell differently."""
     # A paired design has only the baseline's cells.
-    is_whole = (
-        matching.design is not Design.PAIRED or record_count(selection, pair[1]) == matching.n_candidate[0]
-    )
+    is_whole = matching.design is not Design.PAIRED or selection.count_of(pair[1]) == matching.n_candidate[0]
     if is_whole and not case_variants(matching.cells):
         return []
     counts, split = records_by_cell(selection, pair[1]), []

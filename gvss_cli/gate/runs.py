@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.conditions import Condition, in_commit
@@ -12,7 +12,7 @@ from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.one_file import sides_in_file
-from gvss_cli.gate.pairs import Pair, named_pair, upgrade_pairs
+from gvss_cli.gate.pairs import named_pair, upgrade_pairs
 from gvss_cli.models.contract import Inquiry
 
 # Nothing here reads a score, so a utility whose metrics these records lack must not stop it.

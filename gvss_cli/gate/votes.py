@@ -6,7 +6,7 @@ from dataclasses import replace
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.text import counted, listed
@@ -23,7 +23,6 @@ from gvss_cli.evidence.gate.votes import (
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.gate.drift_test import Drift, DriftTest
 from gvss_cli.gate.losses import with_outputs
-from gvss_cli.gate.pairs import Pair
 from gvss_cli.gate.results import Comparison, Votes
 from gvss_cli.ingest.loose_files import loose_records
 from gvss_cli.ingest.mapping import Kind, Mapping

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.names import Pair
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
-from gvss_cli.evidence.outputs import Pair, has_images, has_text, sample_prompts
+from gvss_cli.evidence.outputs import has_images, has_text, sample_prompts
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.review.pictures import Picture, pictures_of
 

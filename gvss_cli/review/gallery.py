@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.results import WORST_FIRST, Notes, Verdict
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
 from gvss_cli.gate.results import CellStatus, Comparison
 from gvss_cli.review.pictures import Picture, pictures_of
@@ -24,8 +24,7 @@ class Gallery:
 
 def galleries(comparisons: Sequence[Comparison], folder: Path | None, notes: Notes) -> list[Gallery]:
     """Failures come first, and in each the slices that are in doubt come before the whole."""
-    order = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
-    worst_first = sorted(comparisons, key=lambda found: order.index(found.verdict))
+    worst_first = sorted(comparisons, key=lambda found: WORST_FIRST.index(found.verdict))
     if any(found.verdict is Verdict.FAIL and found.worst_prompts for found in comparisons):
         worst_first = [found for found in worst_first if found.verdict is not Verdict.PASS]
     lists = [item for found in worst_first for item in _lists(found) if item[2]][:_MOST_GALLERIES]

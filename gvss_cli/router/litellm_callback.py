@@ -20,7 +20,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.router import litellm_requests as requests
 from gvss_cli.router.choice import Choice
 from gvss_cli.router.litellm_requests import Arguments, Deployment
-from gvss_cli.router.offers import NoProviderError, covers
+from gvss_cli.router.offers import NoProviderError
 from gvss_cli.router.reports import Reports
 from gvss_cli.router.router import Router
 from gvss_cli.store.schema import FALSE_WORDS, TRUE_WORDS
@@ -84,7 +84,7 @@ class Callback(CustomLogger):
                 "no_providers", "Give the router its providers, by the names of LiteLLM's deployments."
             )
         for name in self._names:
-            if sum(covers(name, other) for other in self._names) > 1:
+            if sum(name.covers(other) for other in self._names) > 1:
                 raise UsageError("bad_option", f"{name} has several versions. Write each as NAME@VERSION.")
         self.router, self._reports = router, Reports()
         # LiteLLM takes two callbacks for one, unless a public attribute tells them apart.

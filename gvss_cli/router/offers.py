@@ -30,11 +30,6 @@ def version_named(name: object) -> Versioned:
     return Versioned(provider.strip(), version and version.strip())
 
 
-def covers(name: Versioned, version: Versioned) -> bool:
-    """A bare name stands for each of its versions."""
-    return name.name == version.name and name.version in (None, version.version)
-
-
 @dataclass(frozen=True)
 class Lineup:
     """What the service can call. With no `providers`, that is whatever the policy names."""
@@ -83,7 +78,7 @@ class Lineup:
     def even_shares(self, of_policy: Iterable[Versioned]) -> Shares:
         """Over all that can be called, under the names that `shares` gives them."""
         known = [heir for version in of_policy for heir in self.heirs(version)]
-        others = [provider for provider in self.providers if not any(covers(provider, v) for v in known)]
+        others = [provider for provider in self.providers if not any(provider.covers(v) for v in known)]
         return self._with_canaries(dict.fromkeys([*known, *others], 1.0))
 
     def by_name(self, shares: Shares) -> Shares:
@@ -109,7 +104,7 @@ def eligible(
     versions: Iterable[Versioned], available: Sequence[Versioned] | None, failed: Sequence[Versioned]
 ) -> list[Versioned]:
     """A retry goes to another provider or, if there is none, to another version."""
-    up = [v for v in versions if available is None or any(covers(name, v) for name in available)]
+    up = [v for v in versions if available is None or any(name.covers(v) for name in available)]
     others = [version for version in up if all(version.name != other.name for other in failed)]
     if found := others or [version for version in up if version not in failed]:
         return found

@@ -9,7 +9,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
 from gvss_cli.router import rows
 from gvss_cli.router.choice import Job
-from gvss_cli.router.offers import Lineup, Offer, Shares, covers, eligible, version_named
+from gvss_cli.router.offers import Lineup, Offer, Shares, eligible, version_named
 from gvss_cli.router.reports import Reports
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Policy:
                 "lacking",
                 f"{self.version} routes to {listed(lacking)}, which this router lacks. The others share that traffic.",
             )
-        if idle := [p for p in self._lineup.providers if heirs and not any(covers(p, v) for v in heirs)]:
+        if idle := [p for p in self._lineup.providers if heirs and not any(p.covers(v) for v in heirs)]:
             self._reports.warn(
                 "idle",
                 f"{self.version} does not name {listed(idle)}, which gets traffic only when no other provider can. "
@@ -67,7 +67,7 @@ class Policy:
             raise no_providers()
         names = None if available is None else list(map(version_named, available))
         for name in names or ():
-            if self._lineup.providers and not any(covers(name, version) for version in self._even):
+            if self._lineup.providers and not any(name.covers(version) for version in self._even):
                 known = suggest(str(name), map(str, self._even))
                 self._reports.warn(
                     str(name), f"'{name}' is given as available, and is not a provider. {known}"

@@ -3,12 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.evidence.gate.request_fields import PROMPT_KEY, own_fields
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
-
-Pair = tuple[Versioned, Versioned]
 
 _SAMPLED_RECORDS = 20_000
 _CONTENT = (
@@ -25,13 +23,9 @@ class Merged:
     columns: list[str]
 
 
-def record_count(selection: Selection, action: Versioned) -> int:
-    return sum(stratum.n for stratum in selection.strata_of(action))
-
-
 def are_the_same_records(selection: Selection, pair: Pair) -> bool:
     """In everything but the provider and the id."""
-    if record_count(selection, pair[0]) != record_count(selection, pair[1]):
+    if selection.count_of(pair[0]) != selection.count_of(pair[1]):
         return False
     digests = selection.records.rows(
         f"SELECT sum(hash({_CONTENT})) FROM {selection.relation} GROUP BY {action_sql(pair[1])}"

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError, suggest
+from gvss_cli.core.names import Pair
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import FORMULA_STARTS, counted, listed
 from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTES, WINNER, is_no_vote, left_shares
-from gvss_cli.evidence.outputs import IMAGE, Pair, runs_sql
+from gvss_cli.evidence.outputs import IMAGE, runs_sql
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED, Reward
 from gvss_cli.evidence.selection.survey import Survey, action_sql

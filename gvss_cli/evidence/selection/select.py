@@ -100,6 +100,9 @@ class Selection:
     def strata_of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self.strata if stratum.action == action]
 
+    def count_of(self, action: Versioned) -> int:
+        return sum(stratum.n for stratum in self.strata_of(action))
+
     def parameters(self) -> Json:
         filters, scoring = self.survey.filters, self.survey.scoring
         return filters.parameters() | {

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.question import Traffic
-from gvss_cli.core.results import Json, Verdict
+from gvss_cli.core.results import WORST_FIRST, Json, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.gate.results import (
     CellDifference,
@@ -46,7 +46,6 @@ _DESIGNS = {
     Design.CONCURRENT: "{}, side by side",
     Design.BEFORE_AFTER: "{}; the versions never ran together",
 }
-_WORST_FIRST = [Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
 _MIX_CELLS_SHOWN = 6
 _PAIRS_SHOWN, _ROWS_SHOWN, _SLICES_SHOWN, _SLICES_WITH_EXAMPLES = 4, 25, 8, 3
 _PROMPT_WIDTH = 100
@@ -63,7 +62,7 @@ def gate_page(comparisons: list[Comparison]) -> Page:
         by_pair.setdefault((found.baseline, found.candidate, found.traffic), []).append(found)
     groups = list(by_pair.values())
     if len(groups) > _PAIRS_SHOWN:
-        groups.sort(key=lambda group: _WORST_FIRST.index(overall_verdict(group)))
+        groups.sort(key=lambda group: WORST_FIRST.index(overall_verdict(group)))
     blocks: list[Block] = []
     for group in groups[:_PAIRS_SHOWN]:
         blocks += _blocks(group) + (cut(_sentences(group)) if len(comparisons) > 1 else [])
