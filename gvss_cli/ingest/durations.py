@@ -2,6 +2,8 @@
 
 import re
 
+from gvss_cli.ingest.mapping import DecimalMark
+from gvss_cli.ingest.values import Locale
 from gvss_cli.store.sql_text import literal
 
 _SECONDS_IN = {
@@ -28,10 +30,9 @@ def unit_named(column: str) -> float:
     return _UNITS[units[-1]] if units and units[-1] in (words[-1], "ms", "millis") else 1.0
 
 
-def seconds(text: str) -> str:
+def seconds(text: str, locale: Locale) -> str:
     """SQL for `1200ms`, `1m30s`, `00:00:01.2`, `0 days 00:00:01.2` or `PT1.2S`; NULL for anything else."""
-    # A comma before three digits may group thousands.
-    pointed = rf"regexp_replace(lower({text}), '(\d),(\d\d?|\d{{4,}})(\D|$)', '\1.\2\3')"
+    pointed = _with_decimal_point(f"lower({text})", locale.decimal)
     parts = rf"regexp_replace(regexp_replace({pointed}, '^pt', ''), '{_CLOCK}', '\1h\2m\3s')"
     factors = " ".join(f"WHEN {literal(unit)} THEN {literal(size)}" for unit, size in _UNITS.items())
     each = (
@@ -39,3 +40,13 @@ def seconds(text: str) -> str:
     )
     total = f"list_sum(list_transform(regexp_extract_all({parts}, '{_PART}'), lambda part: {each}))"
     return f"CASE WHEN regexp_full_match({parts}, '({_PART},? ?)+') THEN round({total}, 12) END"
+
+
+def _with_decimal_point(text: str, decimal: DecimalMark | None) -> str:
+    """A mark before three digits may group thousands, so the file's decimal mark decides, as for a bare number."""
+    if decimal:
+        group = r"\." if decimal is DecimalMark.COMMA else ","
+        # The seconds of a clock, and of PT1.200S, are never grouped.
+        text = rf"regexp_replace({text}, '^([1-9]\d{{0,2}}){group}(\d{{3}})(\D)', '\1\2\3')"
+    digits = r"\d+" if decimal is DecimalMark.COMMA else r"\d\d?|\d{4,}"
+    return rf"regexp_replace({text}, '(\d),({digits})(\D|$)', '\1.\2\3')"

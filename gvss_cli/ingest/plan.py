@@ -125,7 +125,7 @@ class Plan:
         if seconds != 1:
             value = f"round({value} * {literal(seconds)}, 12)"
         if self.is_thorough and field == "latency":
-            value = f"coalesce({value}, {durations.seconds(text)})"
+            value = f"coalesce({value}, {durations.seconds(text, self.locale)})"
         if self.is_thorough and _is_score(field):
             value = f"coalesce({value}, ({values.boolean(text)})::DOUBLE)"
         return self.let(value)

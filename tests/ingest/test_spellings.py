@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -202,3 +203,12 @@ def test_a_bandits_table_is_told_where_its_provider_is(gvss):
     path = saved("a.csv", "action,reward,propensity\nflux,1,0.5\n")
     assert "--map provider=action" in gvss("ingest", path, code=4).err
     assert gvss.json("ingest", path, "--map", "provider=action")["added_by_kind"]["routing"] == 1
+
+
+@pytest.mark.parametrize(
+    ("mark", "written"), [(",", ["1.200 ms", "1,200 s", "PT1.200S"]), (".", ["1,200 ms", "1.200 s"])]
+)
+def test_a_latency_with_a_unit_follows_the_decimal_mark(gvss, mark, written):
+    Path("a.csv").write_text("provider;cost;latency\n" + "".join(f"a;0{mark}5;{text}\n" for text in written))
+    gvss("ingest", "a.csv", *["--decimal", "point"] * (mark == "."), code=0)
+    assert rows("SELECT latency FROM routing") == [(1.2,)] * len(written)
