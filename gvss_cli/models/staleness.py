@@ -80,6 +80,15 @@ def _require_known_fields(check: Check, models: Sequence[Artifact]) -> None:
         raise UsageError(
             "unknown_field", f"--current: '{field}' is no version field or provider. {suggest(field, known)}"
         )
+    policies = [model["id"] for model in models if model["kind"] == "policy"]
+    if "provider_version" in check.current and policies:
+        message = (
+            f"--current provider_version does not apply to {listed(policies)}, since a policy has several "
+            f"providers. Name the one that changes: --current PROVIDER={check.current['provider_version']}."
+        )
+        if len(policies) == len(models):
+            raise UsageError("bad_option", message)
+        check.notes.warn("current_ignored", message)
 
 
 def _judge(check: Check, model: Artifact, kinds: Kinds) -> Judgement:

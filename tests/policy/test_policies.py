@@ -133,6 +133,20 @@ def test_the_manuals_router_draws_as_route_does(gvss):
 
 
 @pytest.mark.slow
+def test_stale_does_not_ignore_a_version_that_names_no_provider(gvss):
+    gvss.ingest(routed(200))
+    fit(gvss)
+    assert "--current PROVIDER=2" in " ".join(
+        gvss("stale", "--current", "provider_version=2", code=2).err.split()
+    )
+    gvss("stale", "--current", "A=2", code=1)
+    gvss("fit", "capability", code=0)
+    assert (
+        "current_ignored"
+        in gvss("stale", "--current", "provider_version=2", "--format", "json", code=1).warnings
+    )
+
+
 def test_stale_names_the_cells_their_traffic_and_the_regret_and_a_refit_explores_there(gvss):
     gvss.ingest(routed(800))
     policy = fit(gvss)
