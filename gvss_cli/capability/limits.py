@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.text import listed
-from gvss_cli.evidence.costs import pair_costs
+from gvss_cli.evidence.costs import Costs, pair_costs
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.stats.betting import betting_lower
 from gvss_cli.stats.histogram import Floats, Histogram
@@ -20,6 +21,8 @@ from gvss_cli.stats.histogram import Floats, Histogram
 _ENOUGH_TIMED = 100
 _PROOF_ERROR = 0.05
 _ROUNDING = 1e-9
+
+Place = tuple[str | None, Versioned]
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,40 @@ class Caps:
 class Eligibility:
     """The limit that a version breaks, by cell. The cell None stands for those in which it has no record."""
 
-    breaches: Mapping[tuple[str | None, Versioned], str | None] = field(default_factory=dict)
+    breaches: Mapping[Place, str | None] = field(default_factory=dict)
 
     def breach(self, cell: str | None, action: Versioned) -> str | None:
         return self.breaches.get((cell, action), self.breaches.get((None, action)))
 
 
 def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility:
-    """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
+    """A limit must hold on all of a version's calls, and on those since its cost or latency last changed.
+
+    The latest calls alone would not do: they may be an outage's, or lack the cell that is dear.
+    """
     if not limits:
         return Eligibility()
     seconds = limits.max_latency.seconds if limits.max_latency else None
-    sums: dict[tuple[str | None, Versioned], Floats] = defaultdict(lambda: np.zeros(4))
-    for (name, action), costs in pair_costs(selection, seconds).items():
+    measures, sums = {"cost": limits.max_cost, "latency": seconds}, _sums(pair_costs(selection, seconds))
+    for column, (name, limit) in zip((0, 2), measures.items(), strict=True):
+        unknown = [action for action in selection.actions if not sums[None, action][column]]
+        if unknown and limit is not None:
+            notes.warn(
+                "limit_unchecked",
+                f"No {name} is logged for {listed(unknown)}, so the limit on {name} is taken to be met. "
+                f"Log `{name}`.",
+            )
+    breaches = _breaches(sums, limits)
+    if since := _last_changes(selection, measures, notes):
+        for place, breach in _breaches(_sums(pair_costs(selection, seconds, since)), limits).items():
+            if breach and not breaches[place]:
+                breaches[place] = f"since it last changed, {breach}"
+    return Eligibility(breaches)
+
+
+def _sums(costs_of: Mapping[tuple[str, Versioned], Costs]) -> dict[Place, Floats]:
+    sums: dict[Place, Floats] = defaultdict(lambda: np.zeros(4))
+    for (name, action), costs in costs_of.items():
         totals = [
             costs.priced,
             costs.priced * (costs.cost or 0),
@@ -67,20 +91,36 @@ def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility
         ]
         for place in (name, None):
             sums[place, action] += totals
-    for column, name, limit in ((0, "cost", limits.max_cost), (2, "latency", seconds)):
-        unknown = [action for action in selection.actions if not sums[None, action][column]]
-        if unknown and limit is not None:
-            notes.warn(
-                "limit_unchecked",
-                f"No {name} is logged for {listed(unknown)}, so the limit on {name} is taken to be met. "
-                f"Log `{name}`.",
-            )
+    return sums
+
+
+def _breaches(sums: Mapping[Place, Floats], limits: Caps) -> dict[Place, str | None]:
+    """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
     breaches = {}
-    for (cell, action), own in list(sums.items()):
+    for (cell, action), own in sums.items():
         whole = sums[None, action]
         prices, times = (own if own[0] else whole)[:2], (own if own[2] else whole)[2:]
         breaches[cell, action] = _over_cap(limits.max_cost, *prices) or _too_slow(limits.max_latency, *times)
-    return Eligibility(breaches)
+    return breaches
+
+
+def _last_changes(
+    selection: Selection, limits: Mapping[str, float | None], notes: Notes
+) -> dict[tuple[str, Versioned], datetime]:
+    # It brings the test for change with it, which only a command with limits needs.
+    from gvss_cli.changes.costs import last_changes
+
+    since: dict[tuple[str, Versioned], datetime] = {}
+    for name, limit in limits.items():
+        if limit is not None and (days := last_changes(selection, name, limit, _PROOF_ERROR)):
+            since |= {(name, action): day for action, day in days.items()}
+            changed = listed([f"{action} around {day:%Y-%m-%d}" for action, day in days.items()])
+            notes.warn(
+                "limit_since_change",
+                f"The {name} changed for {changed}. Its limit must hold both since then and over the whole log. "
+                f"To judge the recent calls alone, use --since {max(days.values()):%Y-%m-%d}.",
+            )
+    return since
 
 
 def _over_cap(cap: float | None, priced: float, total: float) -> str | None:

@@ -192,3 +192,67 @@ def test_a_gain_that_is_gone_does_not_pass(store, days, share_of_b, means, hard)
     result = store.run(*GATE)
     assert result["policies"][0]["gain"]["interval"][0] > 0.03
     assert result["verdict"] == "inconclusive" and "gain_changed" in codes(result)
+
+
+def priced(seed, days, changed_days, before, after, column="cost"):
+    """A gain for B, whose calls vary about a mean cost or latency that changes for the last days."""
+    rng = np.random.default_rng(seed)
+    records = routed(rng, days, 0.5, [[0.6, 0.5], [0.8, 0.7]])
+    is_late = np.arange(12_000) >= 12_000 * (1 - changed_days / days)
+    mean = np.where(is_late & (records["provider"] == "B"), after, before)
+    return records | {column: mean * rng.choice([0.5, 1, 1.5], 12_000)}
+
+
+@pytest.mark.parametrize(("days", "changed_days"), [(40, 8), (40, 1), (6, 1)])
+def test_old_prices_do_not_hide_a_rise_above_the_cap(store, days, changed_days):
+    store.ingest(priced(0, days, changed_days, 0.04, 0.12))
+    result = store.run(*GATE, "--max-cost", 0.08)
+    assert result["verdict"] == "fail" and "limit_since_change" in codes(result)
+    assert {breach["task_cell"] for breach in result["policies"][0]["breaches"]} == {"easy", "hard"}
+    cells = store.run("capability", "--max-cost", 0.08)["cells"]
+    assert {cell["provider"] for cell in cells if cell["breach"]} == {"B"}
+
+
+def test_a_price_cut_is_named_with_the_option_that_judges_it_alone(store):
+    store.ingest(priced(0, 40, 10, 0.12, 0.04))
+    result = store.run(*GATE, "--max-cost", 0.08)
+    (advice,) = (w["message"] for w in result["warnings"] if w["code"] == "limit_since_change")
+    assert result["verdict"] == "fail" and f"--since {moment(30)[:10]}" in advice
+    assert store.run(*GATE, "--max-cost", 0.08, "--since", moment(30))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("scope", [{"traffic": "suite"}, {"user_id": np.arange(12_000) % 900}])
+def test_a_rise_is_found_in_a_suite_and_among_users_and_keeps_a_version_out_of_a_policy(store, scope):
+    records = priced(0, 40, 4, 0.04, 0.12) | scope | {"prompt_id": np.arange(12_000) % 300}
+    # A has no cost to test.
+    store.ingest(records | {"cost": np.where(records["provider"] == "B", records["cost"], None)})
+    unit = ["--unit", "user_id"] * ("user_id" in scope)
+    cells = store.run("capability", "--max-cost", 0.08, *unit)["cells"]
+    assert {cell["provider"] for cell in cells if cell["breach"]} == {"B"}
+    store.run("fit", "policy", "--max-cost", 0.08, *unit)
+    assert store.api.route(cell="easy").probabilities["A"] == 1
+
+
+def test_a_version_that_became_slow_breaks_the_latency_limit(store):
+    store.ingest(priced(0, 40, 2, 5.0, 16.0, "latency"))
+    store.configure(
+        '[utility]\nversion = "1"\nweights = { reward = 1 }\nmax_latency = { seconds = 20, share = 0.95 }'
+    )
+    assert store.run(*GATE)["verdict"] == "fail"
+    assert store.run(*GATE, "--until", moment(38))["verdict"] == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_unsteady", [False, True])
+def test_prices_that_stay_under_the_cap_are_judged_on_the_whole_log(is_unsteady):
+    def is_whole(store, rng):
+        records = priced(rng.integers(2**32), 40, 0, 0.077, 0.077)
+        if is_unsteady:
+            days, user = np.arange(12_000) / 300, rng.zipf(1.5, 12_000) % 500
+            cycles = 0.2 * np.sin(2 * np.pi * days) + rng.normal(0, 0.05, 40)[days.astype(int)]
+            records["cost"] *= 0.8 + cycles + rng.normal(0, 0.05, 500)[user]
+            records["task_cell"][rng.random(12_000) < 0.003] = "rare"
+        store.ingest(records)
+        return "limit_since_change" not in codes(store.run(*GATE, "--max-cost", 0.08))
+
+    assert np.mean(trials(is_whole, ("prices", is_unsteady), 20)) >= 0.95
