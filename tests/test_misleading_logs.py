@@ -144,3 +144,9 @@ def test_a_scan_that_cannot_see_is_no_green_check(gvss):
     gvss("drift-test", "--scan", "--junit", "junit.xml", "--prometheus", "gvss.prom", code=3)
     assert "Too many rewards are unknown" in Path("junit.xml").read_text()
     assert "gvss_drift_alarm{" not in Path("gvss.prom").read_text()
+
+
+def test_two_files_given_as_names_are_pointed_to_their_options(gvss):
+    for name in ("old.csv", "new.csv"):
+        Path(name).write_text("prompt_id,reward\np,1\n")
+    assert "--baseline FILE" in " ".join(gvss("drift-test", "old.csv", "new.csv", code=4).err.split())

@@ -1,12 +1,13 @@
 """Where the gate and a review find two versions' records: in two files, in one, or in the store."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import given, ignore
 from gvss_cli.api.workspace import Given, Workspace
-from gvss_cli.core.errors import UsageError
+from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.frames import Source
 from gvss_cli.store.records import Records
@@ -29,7 +30,13 @@ def compared_records(
             raise UsageError(
                 "bad_option", "The options for reading files need --file, or --baseline and --candidate."
             )
-        return Compared(store._records(options))
+        try:
+            return Compared(store._records(options))
+        except InputError as error:
+            if error.code != "no_store" or not names or not all(map(os.path.isfile, names)):
+                raise
+            advice = "To compare two files, name them with --baseline FILE --candidate FILE."
+            raise InputError(error.code, f"{error.message} {advice}") from None
     from gvss_cli.ingest.loose_files import records_from_file, records_from_files
 
     ignore(notes, options, "as_of", when="on two files" if len(files) == 2 else "on a file")

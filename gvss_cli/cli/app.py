@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from gvss_cli import __version__
 from gvss_cli.api.operation import Option, declared, flag
@@ -26,7 +26,12 @@ class _PlainHelp:
 
 
 class _Command(_PlainHelp, TyperCommand):
-    pass
+    def get_params(self, ctx: Any) -> Any:
+        """Typer shows an argument's Python type, such as `<list[str]>`, and has no setting against that."""
+        for argument in self.params:
+            if isinstance(argument, TyperArgument):
+                vars(argument)["display_type_rich"] = lambda **_: None
+        return super().get_params(ctx)
 
 
 class _Group(_PlainHelp, TyperGroup):

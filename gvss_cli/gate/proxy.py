@@ -98,14 +98,7 @@ class Judge:
     def _selection(self, people: Selection, pair: Pair) -> Selection:
         is_same_log = self.survey.records is people.records
         traffic = people.traffic if is_same_log else _scored_traffic(self.survey, [pair])
-        try:
-            judge = select(self.survey.asking(replace(self.survey.scoring, traffic=traffic)), Notes(), pair)
-        except UsageError as error:
-            if error.code != "range_needed":
-                raise
-            name = self.survey.reward.name
-            message = f"The judge {name} has scores outside 0:1. Give its range with --range {name}=LOW:HIGH."
-            raise UsageError(error.code, message) from None
+        judge = select(self.survey.asking(replace(self.survey.scoring, traffic=traffic)), Notes(), pair)
         if not (has_prompt_ids(people, pair[0]) and has_prompt_ids(judge, pair[0])):
             raise UsageError(
                 "no_prompt_ids",

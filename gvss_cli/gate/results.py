@@ -205,7 +205,7 @@ class Measured:
     @property
     def margin_text(self) -> str:
         share = self.relative_margin
-        return f"{self.margin:g}" if share is None else f"{100 * share:g}% ({self.margin:.2g})"
+        return f"{self.margin:g}" if share is None else f"{100 * share:g}% ({self.margin:z.2g})"
 
     @property
     def unit_noun(self) -> str:

@@ -118,7 +118,7 @@ def test_help_shows_the_common_options_first_and_no_value_for_a_switch(gvss):
     ]
     assert "--tv-margin" not in first
     for line in ([], ["models"], ["models", "list"], ["drift-test"]):
-        assert "<bool>" not in gvss(*line, "--help", code=0).out
+        assert not re.search(r"<(bool|str|list)", gvss(*line, "--help", code=0).out)
 
 
 def test_the_shell_completes_commands():
