@@ -9,6 +9,7 @@ RUNS = (
     "routing_loop",
     "diagnostic",
     "speed",
+    "speed --only huge",
     "ingest",
     "report",
     "diagnostic_speed",

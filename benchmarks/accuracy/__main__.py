@@ -41,12 +41,12 @@ def main(arguments: list[str] | None = None) -> None:
     if options.install_peers:
         peers.install()
     for name in options.only or NAMES:
-        began = time.process_time()
+        began = time.monotonic()
         for table in importlib.import_module(f"benchmarks.accuracy.{name}").tables(
             options.runs or RUNS[name]
         ):
             print(table, end="\n\n", flush=True)
-        print(f"{name}: {time.process_time() - began:.0f} s of CPU", file=sys.stderr)
+        print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -104,8 +104,12 @@ def trials(trial: Callable[[Store, np.random.Generator], Outcome], case: object,
     one, jobs = partial(_trial, trial, case), int(os.environ.get("GVSS_BENCH_JOBS", "1"))
     if jobs == 1:
         return list(map(one, range(runs)))
-    with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-        return list(pool.map(one, range(runs)))
+    return list(_pool(jobs).map(one, range(runs)))
+
+
+@cache
+def _pool(jobs: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(jobs, get_context("spawn"))
 
 
 def _trial(trial: Callable[[Store, np.random.Generator], Outcome], case: object, run: int) -> Outcome:

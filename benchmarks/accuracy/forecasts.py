@@ -100,7 +100,7 @@ OPEN: dict[str, OpenSuite | OpenCanary] = {
 
 def simulate(case: str, runs: int) -> tuple[Floats, Floats]:
     """The forecasts and the outcomes of the logs that were inconclusive."""
-    forecast, needed = np.transpose(list(filter(None, trials(OPEN[case].trial, case, runs))))
+    forecast, needed = np.reshape(list(filter(None, trials(OPEN[case].trial, case, runs))), (-1, 2)).T
     return forecast, needed
 
 
@@ -128,6 +128,9 @@ def tables(runs: int) -> Iterator[str]:
     rows = []
     for case in OPEN:
         forecast, needed = simulate(case, runs)
+        if not len(forecast):
+            rows.append([case, "No run was inconclusive", "", "", "", ""])
+            continue
         ratio, single = median_ratio(forecast, needed), rate(is_close(forecast, needed))
         rows.append(
             [case, median(forecast), median(needed), ratio, single, outcome(bool(is_close(ratio.value, 1.0)))]
