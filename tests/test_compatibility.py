@@ -1,4 +1,4 @@
-"""What programs written against release 0.1 rely on. That release wrote the list: add others, and never rewrite it."""
+"""What programs written against each release rely on. Each release wrote its own list: never rewrite one."""
 
 import csv
 import io
@@ -16,7 +16,12 @@ import typer
 from gvss_cli.cli.app import build_app
 
 FROZEN = Path(__file__).with_name("frozen")
-RELEASED = json.loads((FROZEN / "release-0.1.json").read_text())
+STORES = {"0.1": "store-1", "0.2": "store-0.2"}
+RELEASED = {release: json.loads((FROZEN / f"release-{release}.json").read_text()) for release in STORES}
+
+
+def each(part):
+    return [(release, name) for release, listed in RELEASED.items() for name in listed[part]]
 
 
 def keys_of(value, path=""):
@@ -44,26 +49,26 @@ def flags_of(command):
     return {flag: takes(option) for option in command.params for flag in option.opts if flag.startswith("--")}
 
 
-@pytest.mark.parametrize("name", RELEASED["flags"])
-def test_every_flag_is_still_accepted(name):
+@pytest.mark.parametrize(("release", "name"), each("flags"))
+def test_every_flag_is_still_accepted(release, name):
     command = typer.main.get_command(build_app(name.split()))
     for word in name.split():
         command = command.commands[word]
     present = flags_of(command)
-    for flag, took in RELEASED["flags"][name].items():
+    for flag, took in RELEASED[release]["flags"][name].items():
         # A flag that may now be repeated still takes one value.
         assert present[flag] == took or (took, present[flag]) == ("a value", "many values")
 
 
-@pytest.mark.parametrize("line", RELEASED["lines"])
-def test_every_key_column_and_gauge_is_still_there(gvss, line):
+@pytest.mark.parametrize(("release", "line"), each("lines"))
+def test_every_key_column_and_gauge_is_still_there(gvss, release, line):
     def run(*more):
         shutil.rmtree(".gvss", ignore_errors=True)
-        shutil.copytree(FROZEN / "store-1", ".gvss")
+        shutil.copytree(FROZEN / STORES[release], ".gvss")
         return gvss(*shlex.split(line), *more, code=released["exit_code"])
 
-    released = RELEASED["lines"][line]
-    for name, text in RELEASED["files"].items():
+    released = RELEASED[release]["lines"][line]
+    for name, text in RELEASED[release]["files"].items():
         Path(name).write_text(text)
     monitored = ["--prometheus", "gvss.prom"] * bool(released["gauges"])
     assert set(released["keys"].split()) <= keys_of(run("--format", "json", *monitored).json)

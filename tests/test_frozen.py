@@ -1,4 +1,4 @@
-"""A simulated store of format 1, with a model of each kind. Every release must open it: never write it again."""
+"""Simulated stores that releases wrote, with their models. Every release must open them: never write one again."""
 
 import shutil
 from pathlib import Path
@@ -56,3 +56,17 @@ def test_each_artifact_works_by_itself(gvss):
     assert gvss.json("route", "--policy", policy, "--cell", "atlas")["policy_version"] == POLICY
     for path in (capability, diagnostic, policy):
         assert path.stem in gvss("models", "show", path, code=0).out
+
+
+def test_the_store_and_models_of_release_0_2_open_whole(gvss):
+    """It has cells from rules, users who keep their version, and scores that came as outcomes."""
+    shutil.copytree(FROZEN.with_name("store-0.2"), ".gvss")
+    gvss.configure('[[cells]]\nname = "signs"\nprompt = "sign"\n')
+    gvss("verify", code=0)
+    (totals,) = gvss.json(
+        "sql", "SELECT count(reward) AS n, count(DISTINCT user_id) > 300 AS has_users FROM routing"
+    )["rows"]
+    assert totals == {"n": 1200, "has_users": True}
+    assert [model["status"] for model in gvss.json("stale")["models"]] == ["valid"] * 3
+    (policy,) = Path(".gvss/models").glob("policy-*.json")
+    assert gvss.json("route", "--policy", policy, "--prompt", "a sign")["task_cell"] == "signs"
