@@ -104,13 +104,8 @@ def _check(name: str, value: Any, hint: Any) -> None:
         raise UsageError(
             "bad_option", f"{flag(name)} must be a {'whole ' * (types == [int])}number, and is {value!r}."
         )
+    least, most = option.least, option.most
     # Written so that NaN is refused.
-    if option.least is not None and not option.least <= value <= (
-        value if option.most is None else option.most
-    ):
-        span = (
-            f"{option.least:g} or more"
-            if option.most is None
-            else f"between {option.least:g} and {option.most:g}"
-        )
+    if least is not None and not least <= value <= (value if most is None else most):
+        span = f"{least:g} or more" if most is None else f"between {least:g} and {most:g}"
         raise UsageError("bad_option", f"{flag(name)} must be {span}, and is {value:g}.")

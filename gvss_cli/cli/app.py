@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
@@ -16,30 +19,37 @@ from gvss_cli.core.errors import Exit, UsageError
 _SUMMARY = "Turns image-generation routing logs into answers, or says that the evidence cannot answer."
 
 
-class _PlainHelp:
-    """Typer shows `<bool>` after --help, as if it took a value."""
+class _Adjusted:
+    """What typer has no setting for."""
 
-    def get_help_option(self, ctx: Any) -> Any:
-        if option := super().get_help_option(ctx):  # type: ignore[misc]
-            option.metavar = ""
-        return option
-
-
-class _Command(_PlainHelp, TyperCommand):
     def get_params(self, ctx: Any) -> Any:
-        """Typer shows an argument's Python type, such as `<list[str]>`, and has no setting against that."""
-        for argument in self.params:
-            if isinstance(argument, TyperArgument):
-                vars(argument)["display_type_rich"] = lambda **_: None
-        return super().get_params(ctx)
+        for parameter in (parameters := super().get_params(ctx)):  # type: ignore[misc]
+            parameter.get_runtime_param = lambda: SimpleNamespace(coerce=_converted)
+            # The help would show `<bool>` after a switch, and an argument's type, such as `<list[str]>`.
+            if isinstance(parameter, TyperArgument):
+                vars(parameter)["display_type_rich"] = lambda **_: None
+            elif parameter.is_flag:
+                parameter.metavar = ""
+        return parameters
 
 
-class _Group(_PlainHelp, TyperGroup):
-    def get_params(self, ctx: Any) -> Any:
-        """Its options are all switches, and typer adds those for completion."""
-        for option in self.params:
-            option.metavar = ""
-        return super().get_params(ctx)
+class _Command(_Adjusted, TyperCommand): ...
+
+
+class _Group(_Adjusted, TyperGroup): ...
+
+
+def _converted(value: Any, param: Any, ctx: Any) -> Any:
+    """Typer would load pydantic to convert any value, or even none. It is left to explain the bad ones."""
+    kind = param.type_descriptor.annotation
+    if value is None or value in get_args(kind):
+        return value
+    if get_origin(kind) is list:
+        return [*map(get_args(kind)[0], value)]
+    with suppress(ValueError):
+        if kind in (str, Path) or (kind in (int, float) and str(value).isascii()):
+            return kind(value)
+    return type(param).get_runtime_param(param).coerce(value, param, ctx)
 
 
 def build_app(line: Sequence[str] | None = None) -> typer.Typer:
@@ -94,7 +104,6 @@ def _for_typer(parameter: inspect.Parameter, common: Sequence[str]) -> inspect.P
     # Paths are checked where they are opened, so that a bad one exits 4 and not 2.
     shared: dict[str, Any] = {"help": option.help, "rich_help_panel": panel, "readable": False}
     if parameter.kind is KEYWORD:
-        # With no metavar typer shows `<bool>` after a flag, as if it took a value.
         info = typer.Option(flag(parameter.name), metavar=option.metavar, **shared)
     else:
         info = typer.Argument(metavar=option.metavar or None, **shared)

@@ -1,22 +1,25 @@
 """The entry point: finds the commands, runs one, and turns every failure into its exit code."""
 
+import atexit
 import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NoReturn
 
-from gvss_cli.cli.app import run_in_typer
-from gvss_cli.cli.faults import as_fault
-from gvss_cli.cli.output import show_error
 from gvss_cli.core.files import remove_scratch_folders
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
+    # Not at the top, so that `main` has already put off the garbage collector.
+    from gvss_cli.cli.app import run_in_typer
+    from gvss_cli.cli.output import as_fault, show_error
+
     arguments = list(arguments) or ["--help"]
     try:
         code = run_in_typer(arguments)
@@ -34,7 +37,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage; looking for it takes a fifth of a short command's time.
     gc.set_threshold(200_000)
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutExtras())
     for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")):
         # Python itself ignores SIGPIPE; any other ignored signal is the caller's choice, as with nohup.
         if number and (number.name == "SIGPIPE" or signal.getsignal(number) is not signal.SIG_IGN):
@@ -42,16 +45,20 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])
-    gc.freeze()
+    # Python would go on to free each object. It is left only to report output that cannot be written.
+    atexit._run_exitfuncs()
+    with suppress(OSError):
+        print(end="", flush=True)
+        os._exit(code)
     sys.exit(code)
 
 
-class _WithoutPandas:
-    """pyarrow imports pandas, if it can, only to see that a value is not of its types. No command needs it."""
+class _WithoutExtras:
+    """pyarrow imports these if it can, and no command needs them: buckets are read by obstore."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The gvss command runs without pandas.", name=name)
+        if name in ("pandas", "cloudpickle", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._s3fs"):
+            raise ModuleNotFoundError(f"The gvss command runs without {name}.", name=name)
 
 
 def _end_by_signal(number: int, _frame: object) -> None:

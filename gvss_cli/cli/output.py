@@ -1,13 +1,14 @@
-"""How a result reaches stdout and stderr."""
+"""How a result or an error reaches stdout and stderr."""
 
 import json
 import sys
+import traceback
 from collections.abc import Iterable
 from typing import Literal
 
 from gvss_cli.api.operation import IGNORED
 from gvss_cli.api.result import ErrorResult, Result, Savable
-from gvss_cli.core.errors import Exit, GvssError
+from gvss_cli.core.errors import Exit, GvssError, file_error
 from gvss_cli.core.results import Notice
 from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import printable
@@ -34,6 +35,16 @@ def show(result: Result, form: Format, *, is_quiet: bool) -> None:
 def show_warnings(notices: Iterable[Notice]) -> None:
     for notice in notices:
         print(f"warning: {printable(notice.message)}", file=sys.stderr)
+
+
+def as_fault(error: Exception) -> GvssError:
+    """Any exception as an error that has a message and an exit code."""
+    if isinstance(error, GvssError):
+        return error
+    if isinstance(error, OSError):
+        return file_error(error)
+    traceback.print_exception(error)
+    return GvssError("bug", f"This is a bug in gvss ({type(error).__name__}: {error}). Please report it.")
 
 
 def show_error(error: GvssError, *, as_json: bool) -> None:

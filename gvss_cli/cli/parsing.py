@@ -14,8 +14,7 @@ from gvss_cli.api.operation import IGNORED, Option, declared, flag
 from gvss_cli.api.result import ErrorResult, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.cli.catalogue import COMMANDS
-from gvss_cli.cli.faults import as_fault
-from gvss_cli.cli.output import Format, show, show_warnings
+from gvss_cli.cli.output import Format, as_fault, show, show_warnings
 from gvss_cli.cli.terminal import for_the_terminal
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Notice
@@ -68,9 +67,8 @@ class Call:
     def run(self, values: dict[str, Any]) -> int:
         name, own = self.name, self.own
         form = values["format"]
-        arguments = [
-            value for item in own if item.kind is not KEYWORD for value in _as_list(item, values[item.name])
-        ]
+        arguments = [values[item.name] for item in own if item.kind not in (KEYWORD, _MANY)]
+        arguments += [value for item in own if item.kind is _MANY for value in values[item.name] or ()]
         keywords = {item.name: values[item.name] for item in own if item.kind is KEYWORD}
         unused = [] if self.command.uses_store else [key for key in ("store", "config") if values[key]]
         notices = [Notice(IGNORED, f"{flag(key)} has no effect on 'gvss {name}'.") for key in unused]
@@ -125,10 +123,6 @@ class Call:
 
 def _declared(function: Callable[..., object]) -> list[inspect.Parameter]:
     return [item for item in inspect.signature(function).parameters.values() if declared(item.annotation)[0]]
-
-
-def _as_list(parameter: inspect.Parameter, value: Any) -> list[Any]:
-    return list(value or ()) if parameter.kind is _MANY else [value]
 
 
 def typed_as(parameter: inspect.Parameter) -> Any:
