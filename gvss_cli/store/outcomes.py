@@ -8,6 +8,8 @@ from gvss_cli.store.sql_text import equals
 _FACTS = ("cost", "latency", "failure_status", "human_review")
 _SCORER = "routing_id, evaluator, evaluator_version"
 _IS_SCORED = "reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL"
+# A join on the id's stored hash is a third quicker. IS TRUE keeps the text a check, and out of the join's key.
+_SAME_ID = "r._draw = gvss_hash(o.routing_id) AND (r.id = o.routing_id) IS TRUE"
 
 # Hash aggregates over one number are many times as fast as sorting. So an outcome's turn packs its time, which
 # counts only where all of its request's outcomes have one, above its place in ingest order; and an
@@ -29,7 +31,7 @@ FROM (
 def matched_sql(requests: str, outcomes: str, given: Set[str], evaluator: Versioned | None) -> str:
     """One outcome for each request that has any, under the request's `_seq`, which is quick to join on."""
     return f"""SELECT r._seq, o.* EXCLUDE (routing_id)
-               FROM {requests} r JOIN ({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id"""
+               FROM {requests} r JOIN ({_one_per_request(outcomes, given, evaluator)}) o ON {_SAME_ID}"""
 
 
 def with_outcomes_sql(
@@ -69,7 +71,7 @@ def with_outcomes_sql(
     own = "r.accepted::INTEGER"
     acceptance = f"coalesce(CASE WHEN ({rival}) AND NOT ({outcome_wins}) THEN {own} END, o.acceptance, {own})"
     changed["accepted"] = f"{acceptance} > 0.5"
-    by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON r.id = o.routing_id"
+    by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON {_SAME_ID}"
     return f"""(
         SELECT r.* REPLACE ({", ".join(f"{sql} AS {name}" for name, sql in changed.items())}),
             {acceptance} AS acceptance
