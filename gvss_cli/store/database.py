@@ -43,15 +43,15 @@ class Database:
             host.connection.cursor() if host else _connect(threads, self.scratch)
         )
         self._on_close = ExitStack()
-        self.close = weakref.finalize(self, _release, self.connection, self.scratch, self._on_close)
+        self._on_close.callback(shutil.rmtree, self.scratch, ignore_errors=True)
+        self._on_close.callback(self.connection.close)
+        self.close = weakref.finalize(self, self._on_close.close)
         self.connection.execute(
             f"SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; SET threads = {threads}"
         )
         if not host:
             define_hash(self.connection)
-        self._limit_memory(
-            os.environ.get("GVSS_MEMORY_LIMIT") or f"{_MEMORY_MB + _MEMORY_MB_PER_THREAD * threads}MB"
-        )
+        self._limit_memory(threads)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         self._prepare(sql)
@@ -98,7 +98,8 @@ class Database:
     def _blame_files(self, error: Exception) -> None:
         """Raise an InputError if a damaged file is the cause of `error`."""
 
-    def _limit_memory(self, limit: str) -> None:
+    def _limit_memory(self, threads: int) -> None:
+        limit = os.environ.get("GVSS_MEMORY_LIMIT") or f"{_MEMORY_MB + _MEMORY_MB_PER_THREAD * threads}MB"
         try:
             self.connection.execute(f"SET memory_limit = {literal(limit)}")
         except duckdb.Error:
@@ -118,9 +119,3 @@ def _connect(threads: int, scratch: Path) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-
-
-def _release(connection: duckdb.DuckDBPyConnection, scratch: Path, rest: ExitStack) -> None:
-    connection.close()
-    rest.close()
-    shutil.rmtree(scratch, ignore_errors=True)

@@ -113,7 +113,7 @@ def stored_columns(kind: str) -> dict[str, str]:
 
 def loose(name: str) -> str:
     """A name without its case and spacing: `Task Cell`, `taskCell` and `task_cell` are one."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return "".join(name.split()).replace("_", "").replace("-", "").casefold()
 
 
 def spelled_like(name: str, names: Iterable[str]) -> list[str]:
