@@ -19,7 +19,7 @@ from gvss_cli.audit.absences import Absences
 from gvss_cli.audit.leaderboard import leaderboard, reversal_findings
 from gvss_cli.audit.propensities import mismatch_findings, overlap_findings
 from gvss_cli.audit.rates import bias_findings, feedback_findings, task_mixes
-from gvss_cli.audit.results import Finding, Severity
+from gvss_cli.audit.results import AuditFinding, Severity
 from gvss_cli.audit.run import _FAMILIES_OF_TESTS
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
@@ -78,7 +78,7 @@ class AuditedLog:
         reviewed = draw_rewards(rng, np.full(len(pair), REVIEWED), BINARY)
         return cls(pair, draw_rewards(rng, means.ravel()[pair], BINARY), reviewed, bool(rng.integers(2)))
 
-    def alarms(self, days: int, *, screened: bool = True) -> list[Finding]:
+    def alarms(self, days: int, *, screened: bool = True) -> list[AuditFinding]:
         """The errors and warnings. The costly tests run only on days that could give one, unless told."""
         counts = self._counts(days)
         mismatches = mismatch_findings(counts, ALPHA, None)

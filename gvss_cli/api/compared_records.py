@@ -15,8 +15,8 @@ from gvss_cli.store.records import Records
 
 class Compared(NamedTuple):
     records: Records
-    # The name of the file that holds each version.
-    labels: tuple[str, str] = ("", "")
+    # The names of the files that were read: two runs, one file of both, or none.
+    files: tuple[str, ...] = ()
     # Whether the versions are two columns of one file.
     is_wide: bool = False
 
@@ -46,4 +46,4 @@ def compared_records(
         records, labels = records_from_files(files[0], files[1], mapping, notes)
         return Compared(records.cut_by(settings.cells), labels)
     records, label, is_wide = records_from_file(files[0], (names[0], names[1]), mapping, notes)
-    return Compared(records.cut_by(settings.cells), (label, label), is_wide)
+    return Compared(records.cut_by(settings.cells), (label,), is_wide)

@@ -16,10 +16,10 @@ from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
 from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan, compare_models
-from gvss_cli.evidence.gate.slices import TopicFinder
+from gvss_cli.evidence.gate.slices import Slicing, TopicFinder
 from gvss_cli.gate.drift_test import Drift, DriftTest, blind_scans
 from gvss_cli.gate.refitted import RefittedChange
-from gvss_cli.gate.results import Comparison, Metric, Rules, Slicing
+from gvss_cli.gate.results import Comparison, Metric, Rules
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
@@ -65,13 +65,14 @@ class GateOptions(  # type: ignore[misc]
 ):
     on_inconclusive: Annotated[
         Literal["pass", "fail"] | None,
-        Option("pass or fail: exit 0 or 1 in place of 3. Absent data never passes.", "EXIT"),
+        Option("pass or fail: exit 0 or 1 in place of 3. What is blocked never passes.", "EXIT"),
     ]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DriftTestResult(Savable):
     KIND = "drift-test"
+    SCHEMA_VERSION = 2
     verdict: Verdict
     comparisons: list[Comparison | DiagnosticComparison]
     # With `scan`. No alarm is not a pass, so the verdict is then inconclusive, though the exit code is 0.
@@ -90,10 +91,8 @@ class DriftTestResult(Savable):
 def drift_test(
     store: Workspace,
     *names: Annotated[str, Option(_NAMES_HELP, "OLD NEW")],
-    baseline: Annotated[
-        Source | None, Option("The old version's suite results; needs no store.", "FILE")
-    ] = None,
-    candidate: Annotated[Source | None, Option("The new version's suite results.", "FILE")] = None,
+    baseline: Annotated[Source | None, Option("The old version's records; needs no store.", "FILE")] = None,
+    candidate: Annotated[Source | None, Option("The new version's records.", "FILE")] = None,
     file: Annotated[
         Source | None, Option("One file with both: OLD and NEW are its providers, or its columns.", "FILE")
     ] = None,
@@ -145,12 +144,8 @@ def drift_test(
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
         return _scanned(test, provider, parameters, options, fitted_in).saved(out)
-    if time := values.time(split_at, "--split-at", store._now):
-        drift = test.split_at(names[0], time)
-    elif file is not None:
-        drift = test.of_one_file(names, labels[0])
-    else:
-        drift = test.of_files(labels) if files else test.of_versions(names)
+    time = values.time(split_at, "--split-at", store._now)
+    drift = test.split_at(names[0], time) if time else test.of_versions(names, labels)
     return _judged(drift, records.commit, parameters, notes, options).saved(out)
 
 
@@ -162,7 +157,7 @@ def compare(
     out: FileOption | None = None,
     **options: Unpack[GateOptions],
 ) -> DriftTestResult:
-    """The gate on two runs of a suite, each a file, a table or some dicts. It needs no store."""
+    """The gate on two versions' records, each a file, a table or some dicts. It needs no store."""
     return drift_test(Workspace(config=config), baseline=baseline, candidate=candidate, out=out, **options)
 
 
@@ -219,10 +214,10 @@ def _judged(
     if not drift.rows:
         ignore(notes, options, "tv_margin", when="on rewards")
     exit_code, fallback = EXIT_CODES[drift.verdict], options.get("on_inconclusive")
-    if drift.verdict is Verdict.INCONCLUSIVE and fallback == "pass" and drift.lacks_data:
+    if drift.verdict is Verdict.INCONCLUSIVE and fallback == "pass" and drift.is_blocked:
         notes.warn(
             "absent_data",
-            "--on-inconclusive pass does not apply, since data is absent or the doubt has a cause.",
+            "--on-inconclusive pass does not apply, since more records would not settle the doubt.",
         )
     elif drift.verdict is Verdict.INCONCLUSIVE and fallback:
         exit_code = EXIT_CODES[Verdict(fallback)]

@@ -11,7 +11,6 @@ from gvss_cli.api.record_kinds import from_both_kinds
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.capability.fit import fit_capability
-from gvss_cli.capability.limits import Caps
 from gvss_cli.core.errors import Exit, GvssError, NoEvidenceError, UsageError
 from gvss_cli.core.locations import located
 from gvss_cli.core.question import Scoring
@@ -148,9 +147,9 @@ def _fit_and_publish(
     fitted = _fit_policy(inquiry, scoring, name, options)
     artifact, judged, verdict = inquiry.registry.load(fitted.id, "policy"), None, None
     if required is not None:
-        caps = Caps.of(inquiry.settings, options.get("max_cost"))
-        judged = judge_for_release(inquiry, scoring, artifact, caps, required)
-        verdict = judged.verdict_on_gain(required)
+        limits = inquiry.settings.routing_limits(options.get("max_cost"))
+        judged = judge_for_release(inquiry, scoring, artifact, limits, required)
+        verdict = judged.verdict
     published, fault = None if target is None else verdict in (None, Verdict.PASS), None
     if target and published:
         try:

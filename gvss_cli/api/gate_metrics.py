@@ -53,13 +53,13 @@ def warn_of_unjudged(settings: Settings, metrics: Sequence[Metric], notes: Notes
     declared, judged = settings.gate.metrics, {metric_key(metric.scoring.metric or "") for metric in metrics}
     if left_out := [name for name in declared if metric_key(name) not in judged]:
         notes.warn(
-            "metrics_not_judged",
+            "not_judged",
             f"--metric takes the place of gvss.toml's metrics, so nothing is checked of {listed(left_out)}. Run "
             "without --metric for those.",
         )
     if is_scan and (floored := [m.scoring.metric for m in metrics if m.floor is not None]):
         notes.warn(
-            "floors_not_judged",
+            "not_judged",
             f"A scan looks only for changes, so the floor on {listed(floored)} is not checked. Compare two "
             "versions for that.",
         )

@@ -7,9 +7,8 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import LimitOptions, QuestionOptions, SavedIn
 from gvss_cli.api.result import Savable
 from gvss_cli.api.workspace import Workspace
-from gvss_cli.capability.limits import Caps
 from gvss_cli.core.errors import Exit, UsageError
-from gvss_cli.core.results import EXIT_CODES, Verdict, worst_verdict
+from gvss_cli.core.results import EXIT_CODES, Verdict, worst_finding
 from gvss_cli.ope.policies import default_policies
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.render.monitors.ope import ope_signals
@@ -47,31 +46,31 @@ def ope(
     if require_gain is not None and not policy:
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
     scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
-    selection, caps = (
+    selection, limits = (
         inquiry.select(scoring, by_cell=False),
-        Caps.of(inquiry.settings, options.get("max_cost")),
+        inquiry.settings.routing_limits(options.get("max_cost")),
     )
     names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))
-    judged = judge_policies(inquiry, selection, names, caps)
+    if require_gain is None:
+        judged = judge_policies(inquiry, selection, names, limits)
+    else:
+        from gvss_cli.policy.present_gain import judge_gains
+
+        judged = judge_gains(inquiry, selection, names, limits, require_gain)
     parameters = selection.parameters() | {
         "alpha": inquiry.confidence.alpha,
         "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
         "approximate": any(value.approximate for value in judged),
         "floor": inquiry.settings.routing.floor,
         "require_gain": require_gain,
-        **caps.parameters(),
+        **limits.parameters(),
     }
     answered = [value.estimate is not None for value in judged]
     can_reweight = selection.is_suite or selection.has_propensities
     is_answered = all(answered) if policy else can_reweight and any(answered)
     verdict, exit_code = None, Exit.OK if is_answered else Exit.NO_ANSWER
     if require_gain is not None:
-        from gvss_cli.policy.present_gain import held_since_last_change
-
-        judged = held_since_last_change(
-            inquiry, selection, dict(zip(names, judged, strict=True)), require_gain
-        )
-        verdict = worst_verdict(value.verdict_on_gain(require_gain) for value in judged)
+        verdict = worst_finding(value.finding for value in judged).kind.verdict
         exit_code = EXIT_CODES[verdict]
     return OpeResult.of(
         ope_page(judged, parameters, require_gain),

@@ -35,7 +35,14 @@ class RecordOptions(TypedDict, total=False):
 
 
 class UnscoredOptions(TypedDict, total=False):
-    settle: Annotated[Age | None, Option("Leave out records too young to have feedback.", "AGE", _REWARDS)]
+    settle: Annotated[
+        Age | None,
+        Option(
+            "Leave out records too young to have feedback; by default from the outcomes' delays.",
+            "AGE",
+            _REWARDS,
+        ),
+    ]
     missing: Annotated[
         Literal["worst-case", "random"] | None,
         Option("Unknown rewards: worst-case, or random to assume so.", "RULE", _REWARDS),

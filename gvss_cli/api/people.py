@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import Annotated, TypedDict
 
 from gvss_cli.api import values
+from gvss_cli.api.compared_records import compared_records
 from gvss_cli.api.gate_metrics import metric_key, metrics_of, spans_of
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, only
@@ -13,20 +14,18 @@ from gvss_cli.api.options import FileOption, UnscoredOptions
 from gvss_cli.api.workspace import Given, Workspace
 from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError
 from gvss_cli.core.files import write_atomically
-from gvss_cli.core.gate_settings import Limits
-from gvss_cli.core.question import Scoring
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.votes import MODEL_A, MODEL_B, WINNER
 from gvss_cli.gate.drift_test import Drift, DriftTest
 from gvss_cli.gate.results import Metric, Rules
+from gvss_cli.gate.versions import runs_of
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.mapping import Kind
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.render.page import Page
-
-if TYPE_CHECKING:
-    from gvss_cli.store.records import Records
 
 _PANEL = "People and images"
 
@@ -97,17 +96,11 @@ def gate_on_votes(
 
     Also gives the commit.
     """
-    from gvss_cli.evidence.gate.votes import VoteFiles, suite_filters
-    from gvss_cli.gate.runs import runs_in_files, runs_in_one_file, runs_in_store
-    from gvss_cli.gate.votes import gate_votes, spellings
-    from gvss_cli.ingest.loose_files import loose_records, records_from_file, records_from_files
+    from gvss_cli.evidence.gate.votes import VoteFiles, run_filters, vote_filters
+    from gvss_cli.ingest.loose_files import loose_records
 
     settings, filters, (metrics, proxy) = store._settings(options), store._filters(options), judged
-    ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", "max_cost", when="with --votes")
-    if settings.gate_limits(None) != Limits() or settings.gate.metrics:
-        notes.warn(
-            "votes_only", "Only the votes are judged. Run without --votes for gvss.toml's metrics and limits."
-        )
+    ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", when="with --votes")
     of_votes, of_files = _reading(options, has_files=bool(files))
     mapping = mapping_of(of_votes, settings)
     # Voters' files may number their rows alike.
@@ -118,43 +111,49 @@ def gate_on_votes(
     )
     label = listed(values.names(source)) if is_named else "The table of votes"
     cast = loose_records({"votes": source}, mapping, notes)
-    votes = VoteFiles(cast, label)
+    confidence = store._confidence(options, may_approximate=True)
+    inquiry, runs = Inquiry(cast, store._registry(options), settings, filters, confidence, notes), None
+    try:
+        reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
+        records, labels, _ = compared_records(store, names, files, reading | dict(of_files), notes)
+        inquiry = replace(inquiry, records=records, filters=run_filters(records, filters))
+        spelled = (
+            names
+            if files
+            else [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
+        )
+        runs = runs_of(inquiry, spelled, labels)
+    except (InputError, NoEvidenceError) as error:
+        if files or proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
+            raise
+        if error.code == "no_store" and str(store.path) != str(settings.store):
+            notes.warn(error.code, f"There is no store at {store.path}, so the votes are read by themselves.")
+    if settings.gate.metrics or (rules.limits and not runs):
+        unjudged = "metrics" if runs else "metrics and limits"
+        notes.warn("not_judged", f"The verdict is on the votes. Run without --votes for your {unjudged}.")
 
-    def inquiry(records: "Records") -> Inquiry:
-        confidence = store._confidence(options, may_approximate=True)
-        return Inquiry(
-            records, store._registry(options), settings, suite_filters(records, filters), confidence, notes
-        )
-
-    records, suite = cast, None
-    if len(files) == 1:
-        records, file, _ = records_from_file(
-            files[0], (names[0], names[1]), mapping_of(of_files, settings), notes
-        )
-        suite = runs_in_one_file(inquiry(records.cut_by(settings.cells)), names, file)
-        spelled = spellings(
-            votes, [[name, str(version)] for name, version in zip(names, suite[1], strict=True)]
-        )
-    elif files:
-        records, labels = records_from_files(files[0], files[1], mapping_of(of_files, settings), notes)
-        suite = runs_in_files(inquiry(records.cut_by(settings.cells)), labels)
-        roles = zip(suite[1], labels, ("baseline", "candidate"), strict=True)
-        spelled = spellings(votes, [[str(version), file, role] for version, file, role in roles])
-    else:
-        spelled = spellings(votes, [[name] for name in names])
-        try:
-            records = store._records(options)
-            suite = runs_in_store(inquiry(records), [own[0] for own in spelled])
-        except (InputError, NoEvidenceError) as error:
-            if proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
-                raise
-            if error.code == "no_store" and str(store.path) != str(settings.store):
-                notes.warn(
-                    error.code, f"There is no store at {store.path}, so the votes are read by themselves."
-                )
-    test = DriftTest(inquiry(records), metrics, rules, proxy)
+    # A version may go by its own name, by the name that was typed, or by its file's name or role.
+    aliases = [[name] for name in names]
+    if runs and files:
+        aliases = aliases or [[labels[0], "baseline"], [labels[1], "candidate"]]
+        aliases = [[str(version), *more] for version, more in zip(runs[1], aliases, strict=True)]
+    votes = VoteFiles(cast if runs else cast.cut_by(settings.cells), label)
+    old, new = votes.spellings(aliases)
+    pair = runs[1] if runs else (Versioned.parse(old[0]), Versioned.parse(new[0]))
     fields = [*rules.slicing.by, *(name for name, _ in filters.where), *values.names(settings.unit)]
-    return gate_votes(test, votes, spelled, suite, filters, fields), records.commit if suite else None
+    scores = votes.as_scores([old, new], pair, runs, fields, notes)
+    if rules.slicing.explore and (unread := votes.unread_fields()):
+        notes.warn(
+            "fields_not_explored",
+            f"These columns of the votes may tell what came of a vote, so they are not explored: {listed(unread)}. "
+            "Name with --by any that describes the prompt.",
+        )
+    on_votes = replace(
+        inquiry, records=scores, filters=vote_filters(scores, filters, inquiry.filters if runs else Filters())
+    )
+    return DriftTest(inquiry, metrics, rules, proxy).of_votes(
+        on_votes, pair, runs
+    ), inquiry.commit if runs else None
 
 
 def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> InputError | None:

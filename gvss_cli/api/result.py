@@ -27,6 +27,8 @@ class Result:
     """Its fields are the keys of the command's JSON, but for those declared with `repr=False`."""
 
     KIND: ClassVar[str]
+    # It rises when a key is removed, or changes its meaning.
+    SCHEMA_VERSION: ClassVar[int] = 1
     # Stored values are given whole; computed ones are rounded.
     IS_EXACT: ClassVar[bool] = False
 
@@ -59,7 +61,9 @@ class Result:
 
     def to_dict(self) -> Json:
         """Exactly what the command prints with --format json."""
-        envelope = {"schema": f"gvss.{self.KIND}/1"} | {name: getattr(self, name) for name in _ENVELOPE}
+        envelope = {"schema": f"gvss.{self.KIND}/{self.SCHEMA_VERSION}"} | {
+            name: getattr(self, name) for name in _ENVELOPE
+        }
         own = {
             item.name: value
             for item in fields(self)

@@ -11,7 +11,7 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.files import write_atomically
-from gvss_cli.gate.runs import runs_in_files, runs_in_one_file, runs_in_store
+from gvss_cli.gate.versions import runs_of
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.render.images.review import review_html
@@ -71,10 +71,7 @@ def review(
     settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
     records, labels, _ = compared_records(store, names, files if file is None else [file], options, notes)
     inquiry = Inquiry(records, store._registry(options), settings, filters, store._confidence({}), notes)
-    if file is not None:
-        survey, pair = runs_in_one_file(inquiry, names, labels[0])
-    else:
-        survey, pair = runs_in_files(inquiry, labels) if files else runs_in_store(inquiry, names)
+    survey, pair = runs_of(inquiry, names, labels)
     ballot = draw_ballot(survey, pair, prompts, seed, Path(images) if images else None, notes)
     write_atomically(Path(out), review_html(ballot))
 

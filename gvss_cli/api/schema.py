@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import dataclass, field
 from importlib import import_module
 from pkgutil import iter_modules
@@ -98,7 +99,7 @@ def result_classes() -> dict[str, type[Result]]:
 
 def json_schema(name: str) -> Json:
     """Takes a document's own `schema` value too, such as gvss.ope/1."""
-    known, bare = kinds(), name.removeprefix("gvss.").removesuffix("/1")
+    known, bare = kinds(), re.sub(r"^gvss\.|/\d+$", "", name)
     kind = next((k for k in (bare, f"{bare}-model", bare.removesuffix("-record")) if k in known), None)
     if kind is None:
         raise UsageError(
@@ -122,5 +123,6 @@ def json_schema(name: str) -> Json:
         body["required"] = list(
             dict.fromkeys([*body["required"], "kind", "version_key", *shared["required"]])
         )
-    body["properties"]["schema"] = {"const": f"gvss.{kind}/1"}
+    version = 1 if kind in _ARTIFACTS else result_classes()[kind].SCHEMA_VERSION
+    body["properties"]["schema"] = {"const": f"gvss.{kind}/{version}"}
     return heading | body

@@ -112,7 +112,9 @@ class Workspace:
         except ValueError as error:
             raise UsageError("bad_option", f"--margin {error}.") from None
         gate = replace(gate, margin=margin, tv_margin=float(options.get("tv_margin", gate.tv_margin)))
-        return replace(settings, gate=gate, unit=options.get("unit") or settings.unit)
+        age = values.age(options.get("settle"), "--settle")
+        settle = settings.settle if age is None else f"{age.total_seconds() / 86_400:f}d"
+        return replace(settings, gate=gate, unit=options.get("unit") or settings.unit, settle=settle)
 
     def _filters(self, options: Given) -> Filters:
         return Filters(

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gvss_cli.audit.results import Finding, Severity
+from gvss_cli.audit.results import AuditFinding, Severity
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import listed
@@ -61,7 +61,7 @@ class Absences:
     def _least_anywhere(self) -> float:
         return float(self.counts.least.min())
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[AuditFinding]:
         holes: list[Json] = []
         starved: list[Json] = []
         providers = sorted({action.name for action in self.counts.actions} - {UNKNOWN_PROVIDER})
@@ -88,7 +88,7 @@ class Absences:
                 f"Traffic has stopped for {_places(starved)}, so nothing can correct its estimate there."
             )
             fix = f"{_GIVE_A_FLOOR}. If it was retired, audit with --since."
-            yield Finding("starvation", Severity.WARNING, message, fix, {"pairs": starved[:_SHOWN]})
+            yield AuditFinding("starvation", Severity.WARNING, message, fix, {"pairs": starved[:_SHOWN]})
 
     def _chances(self, provider: str) -> Floats:
         """The sum of its logged probabilities, cells by ages."""
@@ -115,9 +115,9 @@ class Absences:
         return bool(requests * chance >= -np.log(error))
 
 
-def _hole_findings(holes: list[Json], *, is_suite: bool) -> Iterator[Finding]:
+def _hole_findings(holes: list[Json], *, is_suite: bool) -> Iterator[AuditFinding]:
     if proven := [hole for hole in holes if hole["proven"]]:
-        yield Finding(
+        yield AuditFinding(
             "support_hole",
             Severity.WARNING,
             f"There is no record of {_places(proven)}, so no policy that routes there can be judged.",
@@ -125,7 +125,7 @@ def _hole_findings(holes: list[Json], *, is_suite: bool) -> Iterator[Finding]:
             {"pairs": proven[:_SHOWN]},
         )
     if waiting := [hole for hole in holes if not hole["proven"]]:
-        yield Finding(
+        yield AuditFinding(
             "support_hole",
             Severity.INFO,
             f"There is no record yet of {_places(waiting)}, which may be chance.",
@@ -134,7 +134,7 @@ def _hole_findings(holes: list[Json], *, is_suite: bool) -> Iterator[Finding]:
         )
 
 
-def cold_start_findings(counts: Counts, known: Collection[Versioned]) -> Iterator[Finding]:
+def cold_start_findings(counts: Counts, known: Collection[Versioned]) -> Iterator[AuditFinding]:
     """`known` are the versions that are declared, or that have records in other traffic."""
     offers, served = counts.offers, {action.name for action in counts.actions}
     chances = dict(zip(offers.keys, np.bincount(offers.key, offers.chance), strict=True)) if offers else {}
@@ -148,7 +148,7 @@ def cold_start_findings(counts: Counts, known: Collection[Versioned]) -> Iterato
     shut_out = {name for name in cold if name.name not in served | on_offer}
     for severity, names in ((Severity.WARNING, shut_out), (Severity.INFO, cold - shut_out)):
         if ordered := [str(name) for name in sorted(names, key=Versioned.sort_key)]:
-            yield Finding(
+            yield AuditFinding(
                 "cold_start",
                 severity,
                 f"No request has gone to {listed(ordered)}, so this traffic says nothing of it.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from gvss_cli.audit.results import Finding, Severity
+from gvss_cli.audit.results import AuditFinding, Severity
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.selection.instruments import evaluator_label
@@ -12,7 +12,7 @@ from gvss_cli.evidence.selection.survey import Order, Stratum
 from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES
 
 
-def version_findings(selection: Selection) -> Iterator[Finding]:
+def version_findings(selection: Selection) -> Iterator[AuditFinding]:
     """From the records as they were before one evaluator and one encoder were chosen."""
     strata = [stratum for stratum in selection.survey.kept if in_traffic(stratum, selection.traffic)]
     for kind in ("evaluator", "encoder"):
@@ -28,7 +28,7 @@ def version_findings(selection: Selection) -> Iterator[Finding]:
 
 def _mixed(
     kind: str, names: list[str], used: dict[Versioned, set[str]], strata: list[Stratum], *, is_suite: bool
-) -> Finding:
+) -> AuditFinding:
     order = Order.of(strata)
     spans = {action: order.span(s for s in strata if s.action == action) for action in used}
 
@@ -51,13 +51,15 @@ def _mixed(
                 f"{first} and {second} share no {kind} ({listed(sorted(used[first]))} against "
                 f"{listed(sorted(used[second]))}), so a difference between them may be the {kind}'s."
             )
-            return Finding("mixed_versions", worst, message, f"Use one {kind} version for both.", evidence)
+            return AuditFinding(
+                "mixed_versions", worst, message, f"Use one {kind} version for both.", evidence
+            )
     message = f"The log has several {kind}s ({listed(names)}), whose records do not mix."
     fix = "gvss uses the current one; --pool-versions uses all, if they work alike."
-    return Finding("mixed_versions", Severity.INFO, message, fix, evidence)
+    return AuditFinding("mixed_versions", Severity.INFO, message, fix, evidence)
 
 
-def label_findings(sources: dict[str, int]) -> list[Finding]:
+def label_findings(sources: dict[str, int]) -> list[AuditFinding]:
     own, total = (
         sum(n for name, n in sources.items() if name not in INDEPENDENT_LABEL_SOURCES),
         sum(sources.values()),
@@ -65,7 +67,7 @@ def label_findings(sources: dict[str, int]) -> list[Finding]:
     if not own:
         return []
     return [
-        Finding(
+        AuditFinding(
             "self_labels",
             Severity.ERROR if own == total else Severity.WARNING,
             f"{own:,} of {total:,} diagnostic labels came from the model or evaluator that they would judge, "

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from gvss_cli.audit.results import Finding, Severity, Standing, TaskMix
+from gvss_cli.audit.results import AuditFinding, Severity, Standing, TaskMix
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
@@ -70,7 +70,7 @@ def leaderboard(
 
 def reversal_findings(
     board: Sequence[Standing], values: dict[Versioned, PolicyValue], mixes: Sequence[TaskMix], scale: float
-) -> Iterator[Finding]:
+) -> Iterator[AuditFinding]:
     """Proven by the intervals, or else shown by the estimates where a bias is proven."""
     biased = {Versioned(mix.provider, mix.provider_version) for mix in mixes if mix.differs}
     rated = {Versioned(s.provider, s.provider_version): s for s in board if s.corrected is not None}
@@ -90,7 +90,7 @@ def reversal_findings(
     doubt = ", though the intervals still overlap" if unproven else ""
     others = f"; likewise for {counted(len(found) - 1, 'other pair')}" if len(found) > 1 else ""
     is_clear = (ahead.corrected or 0) > behind.interval[1] and (behind.corrected or 0) < ahead.interval[0]
-    yield Finding(
+    yield AuditFinding(
         "ranking_reversal",
         Severity.WARNING if is_clear else Severity.INFO,
         f"Raw means put {worse} above {better} ({behind.raw_mean:.3f} to {ahead.raw_mean:.3f}); on the same "

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gvss_cli.audit.results import Finding, Severity
+from gvss_cli.audit.results import AuditFinding, Severity
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.request_counts import Counts
@@ -20,7 +20,7 @@ _FEW_ROWS, _FEW_OF_OWN, _TINY_PROPENSITY = 30, 0.05, 0.005
 _SHOWN = 20
 
 
-def reweighting_findings(counts: Counts) -> Iterator[Finding]:
+def reweighting_findings(counts: Counts) -> Iterator[AuditFinding]:
     logged, certain = (counts.by_pair(name).sum(axis=1) for name in ("with_propensity", "certain"))
     total, lacking = round(counts.n.sum()), round(counts.n.sum() - logged.sum())
     worst = Severity.ERROR if len(counts.actions) > 1 else Severity.WARNING
@@ -30,16 +30,18 @@ def reweighting_findings(counts: Counts) -> Iterator[Finding]:
         )
         which = "No request has a" if lacking == total else f"{lacking:,} of {total:,} {counts.noun}s have no"
         message = f"{which} propensity, so the router's choices there cannot be corrected for."
-        yield Finding("missing_propensity", severity, message, _EXPLORE, {"records": lacking, "of": total})
+        yield AuditFinding(
+            "missing_propensity", severity, message, _EXPLORE, {"records": lacking, "of": total}
+        )
     never_explored = (logged > 0) & (logged - certain < _SLIVER)
     fixed = [counts.cells[row] for row in np.flatnonzero(never_explored)]
     evidence = {"records": round(certain.sum()), "of": total, "cells": fixed}
     if logged.any() and logged.sum() - certain.sum() < _SLIVER:
         message = "Every propensity is 1: the router never explored, so no other choice can be judged."
-        yield Finding("deterministic_logging", worst, message, _EXPLORE, evidence)
+        yield AuditFinding("deterministic_logging", worst, message, _EXPLORE, evidence)
     elif certain.sum() > _FEW * total:
         where = f", and on every one in {listed(fixed)}" if fixed else ""
-        yield Finding(
+        yield AuditFinding(
             "deterministic_logging",
             Severity.WARNING if fixed else Severity.INFO,
             f"The router was certain on {certain.sum() / total:.0%} of {counts.noun}s{where}.",
@@ -48,7 +50,7 @@ def reweighting_findings(counts: Counts) -> Iterator[Finding]:
         )
 
 
-def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
+def overlap_findings(counts: Counts, floor: float | None) -> Iterator[AuditFinding]:
     thin = []
     for index, action in enumerate(counts.actions):
         own = np.flatnonzero((counts.action == index) & (counts.sums["with_propensity"] > 0))
@@ -68,7 +70,7 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
         first: Json = thin[0]
         # At a workable floor, more traffic cures it.
         is_lasting = first["least_propensity"] < min(_TINY_PROPENSITY, floor or 1)
-        yield Finding(
+        yield AuditFinding(
             "thin_overlap",
             Severity.WARNING if is_lasting else Severity.INFO,
             f"{first['weight_share']:.0%} of the weight of {first['provider']} is on {first['rows']} of its "
@@ -79,18 +81,18 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[Finding]:
         )
 
 
-def mismatch_findings(counts: Counts, alpha: float, floor: float | None) -> list[Finding]:
+def mismatch_findings(counts: Counts, alpha: float, floor: float | None) -> list[AuditFinding]:
     """`alpha` is the whole audit's. A shortfall is reported only where nothing is proven wrong."""
     if found := refute(counts.draws(), alpha):
         evidence = {"mismatches": [vars(mismatch) for mismatch in found.mismatches[:_SHOWN]]}
-        return [Finding("propensity_mismatch", Severity.ERROR, f"{found}.", FIX, evidence)]
+        return [AuditFinding("propensity_mismatch", Severity.ERROR, f"{found}.", FIX, evidence)]
     return list(_shortfalls(counts, alpha, floor))
 
 
-def outage_findings(values: Iterable[PolicyValue]) -> Iterator[Finding]:
+def outage_findings(values: Iterable[PolicyValue]) -> Iterator[AuditFinding]:
     found = sorted((o for value in values for o in value.outages), key=lambda outage: -outage.requests)
     if found:
-        yield Finding(
+        yield AuditFinding(
             "outage",
             Severity.INFO,
             f"{found[0]}{_others(len(found) - 1, 'time')}.",
@@ -99,7 +101,7 @@ def outage_findings(values: Iterable[PolicyValue]) -> Iterator[Finding]:
         )
 
 
-def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[Finding]:
+def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[AuditFinding]:
     """Those that the log does not explain, as `probabilities` or a router that was certain would."""
     sums, logged = counts.sums, counts.sums["with_propensity"]
     if counts.offers or not logged.any() or sums["certain"].sum() > _FEW * logged.sum():
@@ -124,7 +126,7 @@ def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[F
     if found:
         weight, provider, rows = min(found)
         where = f" in {listed((counts.cells[row] for row in rows), most=3)}" * (len(counts.cells) > 1)
-        yield Finding(
+        yield AuditFinding(
             "propensity_mismatch",
             Severity.WARNING,
             f"The propensities of {provider} account for only {weight:.0%} of the {counts.noun}s{where}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gvss_cli.audit.results import Finding, Severity, Standing, TaskMix
+from gvss_cli.audit.results import AuditFinding, Severity, Standing, TaskMix
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.text import listed
@@ -37,8 +37,8 @@ def task_mixes(counts: Counts, alpha: float) -> list[TaskMix]:
 
 
 def bias_findings(
-    mixes: Sequence[TaskMix], board: Sequence[Standing], obstacles: Sequence[Finding]
-) -> Iterator[Finding]:
+    mixes: Sequence[TaskMix], board: Sequence[Standing], obstacles: Sequence[AuditFinding]
+) -> Iterator[AuditFinding]:
     """`obstacles` are the findings on propensities and absences, which say why nothing is corrected."""
     biased = {Versioned(mix.provider, mix.provider_version): mix.distance for mix in mixes if mix.differs}
     if not biased:
@@ -48,7 +48,7 @@ def bias_findings(
     is_young = any(f.code == "support_hole" for f in obstacles) and all(
         f.severity is Severity.INFO for f in obstacles
     )
-    yield Finding(
+    yield AuditFinding(
         "selection_bias",
         Severity.INFO if is_corrected or is_young else Severity.WARNING,
         f"The task mix of {listed(biased)} differs from that of all traffic (by up to "
@@ -60,7 +60,7 @@ def bias_findings(
     )
 
 
-def feedback_findings(counts: Counts, alpha: float, *, is_weighted_for: bool) -> Iterator[Finding]:
+def feedback_findings(counts: Counts, alpha: float, *, is_weighted_for: bool) -> Iterator[AuditFinding]:
     """`is_weighted_for`: logged rating probabilities account for every unscored request."""
     worked = counts.n - counts.by_pair("failed")
     cuts = (("provider", 0, list(map(str, counts.actions))), ("cell", 1, counts.cells))
@@ -69,7 +69,7 @@ def feedback_findings(counts: Counts, alpha: float, *, is_weighted_for: bool) ->
             hits, trials = counts.by_pair(column).sum(axis=axis), worked.sum(axis=axis)
             if extremes := _proven_extremes(hits, trials, alpha / 4):
                 (least, most), rates = extremes, ratio(hits, trials)
-                yield Finding(
+                yield AuditFinding(
                     "selective_feedback",
                     Severity.INFO if is_weighted_for and column == "evaluated" else Severity.WARNING,
                     f"Whether a request is {verb} depends on its {cut}: {rates[most]:.0%} for {names[most]}, "

@@ -19,7 +19,7 @@ class Severity(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
     code: str
     severity: Severity
     message: str
@@ -56,7 +56,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Audit:
-    findings: list[Finding]
+    findings: list[AuditFinding]
     traffic_mix: dict[str, float] = field(default_factory=dict)
     mixes: list[TaskMix] = field(default_factory=list)
     leaderboard: list[Standing] = field(default_factory=list)

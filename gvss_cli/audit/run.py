@@ -13,7 +13,7 @@ from gvss_cli.audit.propensities import (
     reweighting_findings,
 )
 from gvss_cli.audit.rates import bias_findings, feedback_findings, task_mixes
-from gvss_cli.audit.results import Audit, Finding, Severity
+from gvss_cli.audit.results import Audit, AuditFinding, Severity
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Missing
@@ -68,7 +68,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
 
 def _mismatches(
     selection: Selection, counts: Counts, alpha: float, floor: float | None, notes: Notes
-) -> list[Finding]:
+) -> list[AuditFinding]:
     if selection.is_suite:
         return []
     if not is_testable(selection):
@@ -88,7 +88,7 @@ def _known_versions(selection: Selection, settings: Settings) -> set[Versioned]:
     return (declared | tried) - {stratum.action for stratum in strata if stratum.traffic != "suite"}
 
 
-def _label_findings(selection: Selection) -> list[Finding]:
+def _label_findings(selection: Selection) -> list[AuditFinding]:
     try:
         return label_findings(label_sources(selection.records, selection.survey.filters))
     except UsageError:
@@ -96,5 +96,5 @@ def _label_findings(selection: Selection) -> list[Finding]:
         return []
 
 
-def _worst_first(findings: Iterable[Finding]) -> list[Finding]:
+def _worst_first(findings: Iterable[AuditFinding]) -> list[AuditFinding]:
     return sorted(findings, key=lambda finding: finding.severity.rank)

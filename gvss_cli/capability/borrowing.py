@@ -79,7 +79,7 @@ def _proven_bounds(
     suite = select(survey.asking(replace(survey.scoring, traffic=Traffic.SUITE)), Notes(), pair)
     if not set(pair) <= set(suite.actions):
         return {}
-    found = compare(suite, *pair, Rules(Margin(margin, None), plan=False), confidence, Notes())
+    found = compare(suite, pair, Rules(Margin(margin, None), plan=False), confidence, Notes())
     bounds = {cell.task_cell: max(map(abs, cell.interval)) for cell in found.cells}
     return {cell: bound for cell, bound in bounds.items() if bound <= margin}
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gvss_cli.capability.cells import cell_capability
-from gvss_cli.capability.limits import Caps, eligibility
-from gvss_cli.changes.regime_start import cut_at, note_passing, was_undone
+from gvss_cli.capability.limits import eligibility
+from gvss_cli.changes.present import cut_at, note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.names import Versioned
@@ -59,7 +59,7 @@ def fit_capability(
         "evaluator": scoring.evaluator,
     }
     parameters |= unit_parameters(selection)
-    limits = Caps.of(inquiry.settings, max_cost)
+    limits = inquiry.settings.routing_limits(max_cost)
     allowed, fitted = eligibility(selection, limits, inquiry.notes), []
     for plan in plans:
         if plan.action not in used:
@@ -95,7 +95,7 @@ class _Plan:
 
 def _plans(inquiry: Inquiry, selection: Selection, versions: Versions, name: str | None) -> Iterator[_Plan]:
     providers = sorted({action.name for action in selection.actions} - {UNKNOWN_PROVIDER})
-    window = fit_window(inquiry.records, inquiry.filters, selection.survey.scoring.settled_before)
+    window = fit_window(inquiry.records, inquiry.filters, selection.settled_before)
     for provider in providers:
         default = provider if selection.traffic is Traffic.LIVE else f"{provider}/{selection.traffic}"
         label = default if name is None else name if len(providers) == 1 else f"{name}/{provider}"

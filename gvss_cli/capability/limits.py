@@ -7,12 +7,11 @@ from datetime import datetime
 
 import numpy as np
 
-from gvss_cli.core.gate_settings import LatencyLimit
+from gvss_cli.core.gate_settings import LatencyLimit, Limits
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.results import Json, Notes
-from gvss_cli.core.settings import Settings
+from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
-from gvss_cli.evidence.costs import Costs, pair_costs
+from gvss_cli.evidence.costs import Costs, cost_share, measured_by, pair_costs, slow_share
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.stats.betting import betting_lower
 from gvss_cli.stats.histogram import Floats, Histogram
@@ -26,36 +25,18 @@ Place = tuple[str | None, Versioned]
 
 
 @dataclass(frozen=True)
-class Caps:
-    """The constraints of `[utility]`, which are judged by estimates. The gate's limits need proof."""
-
-    max_cost: float | None = None
-    max_latency: LatencyLimit | None = None
-
-    @classmethod
-    def of(cls, settings: Settings, max_cost: float | None = None) -> "Caps":
-        """`max_cost` is the flag, which beats the file."""
-        declared = settings.utility or cls()
-        return cls(declared.max_cost if max_cost is None else max_cost, declared.max_latency)
-
-    def __bool__(self) -> bool:
-        return self.max_cost is not None or self.max_latency is not None
-
-    def parameters(self) -> Json:
-        return {"max_cost": self.max_cost, "max_latency": self.max_latency}
-
-
-@dataclass(frozen=True)
 class Eligibility:
     """The limit that a version breaks, by cell. The cell None stands for those in which it has no record."""
 
     breaches: Mapping[Place, str | None] = field(default_factory=dict)
+    # For a version that never logged what a limit measures, the name of that.
+    unchecked: Mapping[Versioned, str] = field(default_factory=dict)
 
     def breach(self, cell: str | None, action: Versioned) -> str | None:
         return self.breaches.get((cell, action), self.breaches.get((None, action)))
 
 
-def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility:
+def eligibility(selection: Selection, limits: Limits, notes: Notes) -> Eligibility:
     """A limit must hold on all of a version's calls, and on those since its cost or latency last changed.
 
     The latest calls alone would not do: they may be an outage's, or lack the cell that is dear.
@@ -64,20 +45,22 @@ def eligibility(selection: Selection, limits: Caps, notes: Notes) -> Eligibility
         return Eligibility()
     seconds = limits.max_latency.seconds if limits.max_latency else None
     measures, sums = {"cost": limits.max_cost, "latency": seconds}, _sums(pair_costs(selection, seconds))
+    unchecked: dict[Versioned, str] = {}
     for column, (name, limit) in zip((0, 2), measures.items(), strict=True):
         unknown = [action for action in selection.actions if not sums[None, action][column]]
         if unknown and limit is not None:
+            unchecked |= dict.fromkeys(unknown, name)
             notes.warn(
                 "limit_unchecked",
-                f"No {name} is logged for {listed(unknown)}, so the limit on {name} is taken to be met. "
-                f"Log `{name}`.",
+                f"No {name} is logged for {listed(unknown)}, so that limit rules nothing out, and no gain can be "
+                f"proven within it. Log `{name}`.",
             )
     breaches = _breaches(sums, limits)
     if since := _last_changes(selection, measures, notes):
         for place, breach in _breaches(_sums(pair_costs(selection, seconds, since)), limits).items():
             if breach and not breaches[place]:
                 breaches[place] = f"since it last changed, {breach}"
-    return Eligibility(breaches)
+    return Eligibility(breaches, unchecked)
 
 
 def _sums(costs_of: Mapping[tuple[str, Versioned], Costs]) -> dict[Place, Floats]:
@@ -94,7 +77,7 @@ def _sums(costs_of: Mapping[tuple[str, Versioned], Costs]) -> dict[Place, Floats
     return sums
 
 
-def _breaches(sums: Mapping[Place, Floats], limits: Caps) -> dict[Place, str | None]:
+def _breaches(sums: Mapping[Place, Floats], limits: Limits) -> dict[Place, str | None]:
     """A version is judged by its own records in the cell, or by all of its records where those say nothing."""
     breaches = {}
     for (cell, action), own in sums.items():
@@ -108,11 +91,21 @@ def _last_changes(
     selection: Selection, limits: Mapping[str, float | None], notes: Notes
 ) -> dict[tuple[str, Versioned], datetime]:
     # It brings the test for change with it, which only a command with limits needs.
-    from gvss_cli.changes.costs import last_changes
+    from gvss_cli.changes.present import limit_since
 
     since: dict[tuple[str, Versioned], datetime] = {}
     for name, limit in limits.items():
-        if limit is not None and (days := last_changes(selection, name, limit, _PROOF_ERROR)):
+        if limit is None:
+            continue
+        # Twice the cap puts it in the middle of a score's range.
+        measure = cost_share(2 * limit or 1.0) if name == "cost" else slow_share(limit)
+        measured, alpha = (
+            measured_by(measure, selection, known_only=True),
+            _PROOF_ERROR / len(selection.actions),
+        )
+        if days := {
+            action: day for action in selection.actions if (day := limit_since(measured, action, alpha))
+        }:
             since |= {(name, action): day for action, day in days.items()}
             changed = listed([f"{action} around {day:%Y-%m-%d}" for action, day in days.items()])
             notes.warn(

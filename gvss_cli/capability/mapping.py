@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from gvss_cli.capability.borrowing import lend, possible_loans
 from gvss_cli.capability.cells import CellCapability, cell_capability, without_evidence
 from gvss_cli.capability.decide import choose, price_steps, region
-from gvss_cli.capability.limits import Caps, Eligibility, eligibility
+from gvss_cli.capability.limits import Eligibility, eligibility
 from gvss_cli.capability.priors import Priors
 from gvss_cli.capability.results import CapabilityMap, MappedCell
 from gvss_cli.changes.rewards import warn_of_changes
@@ -43,7 +43,7 @@ def capability_map(
 ) -> CapabilityMap:
     """All intervals, and so all separations and regret bounds, hold at once."""
     options = options or MapOptions()
-    limits = Caps.of(settings, options.max_cost)
+    limits = settings.routing_limits(options.max_cost)
     cells = _cells(selection, settings, confidence, notes, options, eligibility(selection, limits, notes))
     traffic: Counter[str] = Counter()
     candidates: dict[str, list[MappedCell]] = {}

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Final
 
 from gvss_cli.capability.cells import CellCapability, cell_capability
-from gvss_cli.changes.rewards import ModelChange, model_history
+from gvss_cli.changes.rewards import ModelChange, blindness, is_blind, model_history
 from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
@@ -30,9 +30,10 @@ from gvss_cli.evidence.selection.reward import reward_for
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.results import CellDifference, Overall, Rules
-from gvss_cli.models.contract import Check, Judgement, Kind, Status
+from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings
 from gvss_cli.store.schema import OUTCOME, ROUTING
 
@@ -51,7 +52,7 @@ class _Shift:
     later_records: int = 0
     moved: tuple[str, ...] = ()
     bound: float | None = None
-    is_scored: bool = True
+    unknown_share: float = 0.0
     changes: tuple[ModelChange, ...] = ()
 
 
@@ -138,7 +139,7 @@ class _Model:
         if not history.later_units:
             return _Shift()
         moved = _cells_of(history.lasting)
-        return _Shift(history.later_units, moved, None, history.later_are_scored, tuple(history.changes))
+        return _Shift(history.later_units, moved, None, history.later_unknown_share, tuple(history.changes))
 
     def _selection_of(self, sides: list[Side]) -> Selection | None:
         # Each side has one evaluator and encoder already, and comparing across them is the point.
@@ -146,7 +147,7 @@ class _Model:
         survey = Survey(
             self.inquiry.records,
             filters,
-            self.scoring,
+            self.survey.scoring,
             self.survey.reward,
             sides,
             self.evaluator,
@@ -199,7 +200,7 @@ class _Model:
         # The cells, the overall and the scan can each prove a change.
         asked = self.inquiry.confidence
         third = Confidence(asked.alpha / 3, asked.method or Method.ANYTIME)
-        found = compare(selection, _FITTED, _LATER, Rules(self._margin, plan=False), third, Notes())
+        found = compare(selection, (_FITTED, _LATER), Rules(self._margin, plan=False), third, Notes())
         margins = {cell["task_cell"]: self._margin_at(cell["estimate"]) for cell in self.artifact["cells"]}
         largest = max(margins.values())
         moved = tuple(c.task_cell for c in found.cells if _has_moved(c, margins.get(c.task_cell, largest)))
@@ -209,12 +210,7 @@ class _Model:
         # The comparison may use only a part of the model's period, and says nothing of the cells outside it.
         bounds = {cell["task_cell"]: math.inf for cell in self.artifact["cells"] if cell["n"]}
         bounds |= {c.task_cell: max(map(abs, c.interval_alone)) for c in found.cells if c.n_baseline}
-        return _Shift(
-            found.overall.n_candidate,
-            moved,
-            self._bound_within_margins(bounds),
-            found.overall.estimate is not None,
-        )
+        return _Shift(found.overall.n_candidate, moved, self._bound_within_margins(bounds))
 
     def _by_intervals(self, selection: Selection, cells: Iterable[CellCapability]) -> _Shift:
         """Without the model's own records, only its intervals can be compared."""
@@ -251,16 +247,16 @@ def _is_current(check: Check, artifact: CapabilityArtifact) -> bool:
     return bool(_Model(check, artifact).current_key(check.current) == artifact["version_key"])
 
 
-def _judge(check: Check, artifact: CapabilityArtifact) -> Judgement:
+def _judge(check: Check, artifact: CapabilityArtifact) -> ModelVerdict:
     if all(cell["estimate"] is None for cell in artifact["cells"]):
         step = "Score its requests, or fit with --missing random."
-        return Judgement(Status.UNIDENTIFIED, "No cell has enough known rewards for an estimate.", step)
+        return ModelVerdict(Status.UNIDENTIFIED, "No cell has enough known rewards for an estimate.", step)
     model = _Model(check, artifact)
     try:
         key = model.current_key(check.current)
         shift, rescored = model.shift(key), model.rescored_cells()
     except UsageError as error:
-        return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
+        return ModelVerdict(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
 
     changes = listed(
         f"{field} {model.key[field] or '(none)'} to {key[field] or '(none)'}"
@@ -270,8 +266,10 @@ def _judge(check: Check, artifact: CapabilityArtifact) -> Judgement:
     later = counted(shift.later_records, "later record")
     evidence = {"current_version_key": key, "moved_cells": list(shift.moved), "changes": list(shift.changes)}
 
-    def judged(status: Status, reason: str, step: str | None = None, bound: float | None = None) -> Judgement:
-        return Judgement(status, reason, step, shift.later_records, bound, evidence)
+    def judged(
+        status: Status, reason: str, step: str | None = None, bound: float | None = None
+    ) -> ModelVerdict:
+        return ModelVerdict(status, reason, step, shift.later_records, bound, evidence)
 
     if shift.moved:
         since = f" after the change of {changes}" if changes else ", though no version changed"
@@ -298,8 +296,10 @@ def _judge(check: Check, artifact: CapabilityArtifact) -> Judgement:
     if not is_named and all(stratum.action.name != provider for stratum in model.survey.strata):
         reason = f"This store has no records of {provider}, so nothing here can test it."
         return judged(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
+    if is_blind(shift.later_records, shift.unknown_share):
+        return judged(Status.UNIDENTIFIED, *blindness(shift.unknown_share))
     proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
-    if not shift.is_scored:
+    if shift.unknown_share > UNKNOWN_TOLERANCE:
         proof += ", though many of their rewards are unknown"
     return judged(Status.VALID, f"Its version is current, and {proof}.")
 

@@ -1,7 +1,7 @@
 """Changes in a provider's rewards that came with no new version."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -13,12 +13,14 @@ from gvss_cli.core.times import iso
 from gvss_cli.evidence.daily import DailyScores, daily_scores
 from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.stats.days import Flags
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.regimes import Found, find_changes
 
+# With this share of the rewards unknown, no change could be seen.
 _BLINDING_SHARE = 0.5
+# Fewer later records than this may just be waiting for their scores.
+_FEW_LATER = 100
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,11 @@ class RewardChange:
 
 @dataclass(frozen=True)
 class RewardScan:
-    """The three fields after `changes` describe the first of them."""
-
     provider: str
     traffic: str
     days: int
     alarm: bool
     changes: list[RewardChange]
-    first_alarm: datetime | None = None
-    change_time: datetime | None = None
-    cells: list[MovedCell] = field(default_factory=list)
     kind: str = "reward"
     # A change smaller than this share of the reward's range cannot be seen.
     unknown_share: float = 0.0
@@ -80,7 +77,7 @@ class ModelHistory:
     changes: list[ModelChange]
     cells: list[str]
     later_units: int
-    later_are_scored: bool
+    later_unknown_share: float
 
     @property
     def lasting(self) -> list[ModelChange]:
@@ -119,8 +116,22 @@ def model_history(
             found.start == first_later and not (days[:first_later] < days[first_later]).all()
         ]
     ]
-    is_scored = daily.unknown_share(first_later) <= UNKNOWN_TOLERANCE
-    return ModelHistory(changes, daily.cells, int(daily.units[first_later:].sum()), is_scored)
+    later = int(daily.units[first_later:].sum())
+    return ModelHistory(changes, daily.cells, later, daily.unknown_share(first_later))
+
+
+def is_blind(later_records: int, unknown_share: float) -> bool:
+    """Whether a model has had later records that could not have shown it to be wrong."""
+    return later_records >= _FEW_LATER and unknown_share >= _BLINDING_SHARE
+
+
+def blindness(unknown_share: float) -> tuple[str, str]:
+    """The reason and the remedy."""
+    reason = f"The reward is unknown in {unknown_share:.0%} of the later records, so no change could be seen."
+    return (
+        reason,
+        "Score more calls, or use --settle if scores come late, or --missing random if those scored are typical.",
+    )
 
 
 def changes_in(daily: DailyScores, alpha: float, margin: Margin, scale: float) -> list[Found]:
@@ -157,18 +168,9 @@ def _scan(selection: Selection, action: Versioned, alpha: float, margin: Margin,
         and (alarm := daily.midnight(found.first_alarm))
         and (start := daily.midnight(found.start))
     ]
-    first = changes[0] if changes else None
+    days, unknown, metric = len(daily.calendar.days), daily.unknown_share(), selection.reward.name
     return RewardScan(
-        str(action),
-        selection.traffic,
-        len(daily.calendar.days),
-        bool(changes),
-        changes,
-        first.first_alarm if first else None,
-        first.change_time if first else None,
-        first.cells if first else [],
-        unknown_share=daily.unknown_share(),
-        metric=selection.reward.name,
+        str(action), selection.traffic, days, bool(changes), changes, unknown_share=unknown, metric=metric
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gvss_cli.core.margin import Margin
+from gvss_cli.core.results import Json
 from gvss_cli.core.typed_tables import require
 
 
@@ -18,13 +19,19 @@ class LatencyLimit:
 
 @dataclass(frozen=True)
 class Limits:
-    """What a candidate must stay within, however good it is."""
+    """What a version must stay within, however good it is. The gate needs proof, and routing goes by estimates."""
 
     max_cost: float | None = None
     # The most that one call can cost, which an upper bound on the mean needs.
     largest_cost: float | None = None
     max_latency: LatencyLimit | None = None
     max_failure_rate: float | None = None
+
+    def __bool__(self) -> bool:
+        return any(limit is not None for limit in (self.max_cost, self.max_latency, self.max_failure_rate))
+
+    def parameters(self) -> Json:
+        return {"max_cost": self.max_cost, "max_latency": self.max_latency}
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ class Scoring:
     range: tuple[float, float] | None = None
     evaluator: Versioned | None = None
     settled_before: datetime | None = None
+    # Whether that time comes from the outcomes' delays. It then applies to dated live records alone.
+    is_settle_default: bool = False
     missing: Missing = Missing.WORST_CASE
     traffic: Traffic | None = None
     # Whether the scored prompts are a random sample of them all, so that the others are left out.

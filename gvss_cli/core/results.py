@@ -30,6 +30,65 @@ def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=WORST_FIRST.index, default=Verdict.INCONCLUSIVE)
 
 
+class FindingKind(StrEnum):
+    """Worst first."""
+
+    # A loss is proven.
+    FAIL = "fail"
+    # The records cannot be trusted to say, and more of them will not help.
+    BLOCKED = "blocked"
+    # There are too few records.
+    OPEN = "open"
+    # A loss is ruled out.
+    PASS = "pass"
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.INCONCLUSIVE if self in (self.BLOCKED, self.OPEN) else Verdict(self)
+
+
+class Cause(StrEnum):
+    """Every doubt that can withhold a verdict. A warning never does: docs/verdicts.md lists both."""
+
+    NOT_COMPARABLE = "not_comparable"
+    UNKNOWN_SCORES = "unknown_scores"
+    MISSING_PROMPTS = "missing_prompts"
+    UNSEEN_CELLS = "unseen_cells"
+    UNPLACED_CALLS = "unplaced_calls"
+    MISCOUNTED = "miscounted"
+    NOT_RANDOM = "not_random"
+    BEYOND_RANGE = "beyond_range"
+    RATERS = "raters"
+    SIDES = "sides"
+    TREND = "trend"
+    CHANGED = "changed"
+    AVERAGE_REQUEST = "average_request"
+    SUSPECT = "suspect"
+    LIMIT_UNCHECKED = "limit_unchecked"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one check makes of a candidate or a policy. `reason` goes on from its name."""
+
+    kind: FindingKind
+    reason: str
+    next_step: str | None = None
+    cause: Cause | None = None
+    # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
+    records_needed: int | None = None
+
+
+def blocked(cause: Cause, reason: str, remedy: str) -> Finding:
+    return Finding(FindingKind.BLOCKED, reason, remedy, cause)
+
+
+def worst_finding(findings: Iterable[Finding]) -> Finding:
+    """The one that gives the verdict: the first of the worst kind. Nothing passes for want of findings."""
+    nothing = Finding(FindingKind.BLOCKED, "has not been judged")
+    return min(findings, key=lambda finding: list(FindingKind).index(finding.kind), default=nothing)
+
+
 @dataclass(frozen=True)
 class Notice:
     code: str

@@ -97,14 +97,18 @@ class Settings:
         except UsageError as error:
             raise TableError(error.message) from None
 
+    def routing_limits(self, max_cost: float | None = None) -> Limits:
+        """The flag, else the constraints of `[utility]`."""
+        utility = self.utility or Utility()
+        largest = utility.ranges.get("cost", (0, None))[1]
+        return Limits(utility.max_cost if max_cost is None else max_cost, largest, utility.max_latency)
+
     def gate_limits(self, max_cost: float | None = None) -> Limits:
         """The flag, else `[gate]`, else the constraints of `[utility]`."""
-        gate, utility = self.gate, self.utility or Utility()
-        costs = (cost for cost in (max_cost, gate.max_cost, utility.max_cost) if cost is not None)
-        largest = gate.largest_cost or utility.ranges.get("cost", (0, None))[1]
-        return Limits(
-            next(costs, None), largest, gate.max_latency or utility.max_latency, gate.max_failure_rate
-        )
+        gate = self.gate
+        usual = self.routing_limits(gate.max_cost if max_cost is None else max_cost)
+        largest, latency = gate.largest_cost or usual.largest_cost, gate.max_latency or usual.max_latency
+        return Limits(usual.max_cost, largest, latency, gate.max_failure_rate)
 
 
 def load_settings(path: Path | None) -> Settings:

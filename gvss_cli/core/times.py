@@ -39,6 +39,10 @@ def from_micros(micros: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=micros)
 
 
+def to_micros(moment: datetime) -> int:
+    return (moment - from_micros(0)) // timedelta(microseconds=1)
+
+
 def iso(moment: datetime) -> str:
     """ISO 8601 in UTC. A time with no zone is UTC already, as the store's are."""
     in_utc = moment.astimezone(UTC) if moment.tzinfo else moment

@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
+
+from gvss_cli.core.results import Interval
 
 MODEL_A, MODEL_B, WINNER = "model_a", "model_b", "winner"
+# The columns that may name who voted.
+VOTERS = ("voter", "voter_id", "rater", "annotator")
 # The gate's name for what it judged, and the win rate of two equal versions.
 VOTES, EVEN = "votes", 0.5
 
@@ -19,6 +24,18 @@ _LEFT_SHARES = (
     | dict.fromkeys(f"{_TIES} {_EVENLY}".split(), EVEN)
 )
 _NO_VOTE = ("", "skip", "skipped", "na", "n/a", "#n/a", "<na>", "nan", "null")
+
+
+@dataclass(frozen=True)
+class Votes:
+    """The candidate's, counted one by one. `interval` is for its win rate, in which they are weighted."""
+
+    wins: int
+    ties: int
+    losses: int
+    # None where no vote names its voter.
+    voters: int | None
+    interval: Interval = (0.0, 1.0)
 
 
 def is_no_vote(winner: str) -> bool:

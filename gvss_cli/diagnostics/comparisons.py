@@ -14,7 +14,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.row_changes import Design, RowChange, RowTest, Sides, verdict_of
 from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel, current_key, newest_bins, saved_unit
-from gvss_cli.diagnostics.silent_changes import MovedRow, SilentChange, scan_history
+from gvss_cli.diagnostics.silent_changes import SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import injections_of, vocabulary_of
 from gvss_cli.evidence.conditions import Condition, dated_before, dated_from, of_provider, passing
 from gvss_cli.evidence.injections.counts import Injections, Pairs
@@ -47,16 +47,11 @@ class DiagnosticComparison:
 
 @dataclass(frozen=True)
 class RowScan:
-    """The times and rows are those of the first change; `changes` has them all."""
-
     provider: str
     version: str
     version_key: Json
     days: int
     alarm: bool
-    first_alarm: datetime | None
-    change_time: datetime | None
-    rows: list[MovedRow]
     changes: list[SilentChange]
     kind: str = KIND_NAME
 
@@ -142,17 +137,13 @@ def scan_rows(inquiry: Inquiry, provider: Versioned) -> list[RowScan]:
         injections.among(condition).note_left_out(inquiry.notes)
         alpha = inquiry.confidence.alpha / len(watched)
         history = scan_history(injections, condition, alpha, inquiry.settings.gate.tv_margin)
-        first = history.changes[0] if history.changes else None
         scans.append(
             RowScan(
                 provider=str(Versioned(provider.name or UNKNOWN_PROVIDER, key.get("provider_version"))),
                 version=key_label(key),
                 version_key=key,
                 days=history.days,
-                alarm=first is not None,
-                first_alarm=first.first_alarm if first else None,
-                change_time=first.change_time if first else None,
-                rows=first.rows if first else [],
+                alarm=bool(history.changes),
                 changes=history.changes,
             )
         )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from gvss_cli.changes.regime_start import note_passing, was_undone
+from gvss_cli.changes.present import note_passing, was_undone
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, plain
 from gvss_cli.core.text import listed

@@ -20,7 +20,7 @@ from gvss_cli.evidence.injections.keys import key_changes, with_key
 from gvss_cli.evidence.injections.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
 from gvss_cli.evidence.injections.selection import from_commit, in_population, of_actions
 from gvss_cli.evidence.model_records import since_change
-from gvss_cli.models.contract import Check, Judgement, Kind, Status
+from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower
 from gvss_cli.store.schema import INJECTION
 
@@ -51,9 +51,9 @@ def is_current(check: Check, artifact: DiagnosticArtifact) -> bool:
     return not key_changes(model.key, _current(check, model) or model.key)
 
 
-def judge(check: Check, artifact: DiagnosticArtifact) -> Judgement:
+def judge(check: Check, artifact: DiagnosticArtifact) -> ModelVerdict:
     if all(row["identification"] == "unidentified" for row in saved_rows(artifact).values()):
-        return Judgement(
+        return ModelVerdict(
             Status.UNIDENTIFIED,
             "No row has independent evidence: labels that a model or an evaluator gave prove nothing.",
             "Inject or label known failures, and refit. 'gvss plan diagnostic' says where.",
@@ -61,7 +61,7 @@ def judge(check: Check, artifact: DiagnosticArtifact) -> Judgement:
     model = SavedModel(artifact, check)
     current = _current(check, model)
     if current is None:
-        return Judgement(
+        return ModelVerdict(
             Status.UNIDENTIFIED,
             "This store has no injection records for its provider, so nothing here can test it.",
             "Ingest recent injection records, or name the running version with --current FIELD=VALUE.",
@@ -168,51 +168,51 @@ def _probe_moves(model: SavedModel, later: Condition) -> Tally:
     return {row: counts for row, counts in tally.items() if row.table == TRANSITION}
 
 
-def _invalidated(trial: _Trial, what: str | None) -> Judgement | None:
+def _invalidated(trial: _Trial, what: str | None) -> ModelVerdict | None:
     changed = sorted((row for row in trial.rows if row.changed), key=lambda row: -(row.tv or 0))
     if not changed and not trial.refuted:
         return None
     names = listed(dict.fromkeys([*(row.row for row in changed), *trial.refuted]), 3)
     proof = f"{counted(trial.later, 'later record')} prove it wrong in: {names}."
     reason = f"{what}, and {proof}" if what else proof
-    return Judgement(Status.INVALIDATED, reason, _REFIT, trial.later, evidence=_evidence(trial, changed))
+    return ModelVerdict(Status.INVALIDATED, reason, _REFIT, trial.later, evidence=_evidence(trial, changed))
 
 
-def _mixed(artifact: DiagnosticArtifact, own: _Trial) -> Judgement | None:
+def _mixed(artifact: DiagnosticArtifact, own: _Trial) -> ModelVerdict | None:
     """A change among the model's own records, which only later ones could prove."""
     last = artifact["validity_interval"][1]
     if not own.change or not last or own.change.change_time > datetime.fromisoformat(last):
         return None
     day = iso(own.change.change_time)[:10]
     reason = f"Its rows changed around {day} with no new version, and it mixes records from both sides."
-    return Judgement(Status.INVALIDATED, reason, _REFIT, own.later, evidence=_evidence(own, []))
+    return ModelVerdict(Status.INVALIDATED, reason, _REFIT, own.later, evidence=_evidence(own, []))
 
 
-def _after_change(check: Check, artifact: DiagnosticArtifact, trial: _Trial, what: str) -> Judgement:
+def _after_change(check: Check, artifact: DiagnosticArtifact, trial: _Trial, what: str) -> ModelVerdict:
     if verdict_of(trial.rows) is Verdict.PASS and not _indirect_rows(artifact):
         bound = max(row.tv_bound for row in trial.rows)
         reason = (
             f"{what}, but every row is proven to be within {bound:.3f} of the model's, in total variation."
         )
         next_step = "Keep it, with that much more doubt in each row, or refit."
-        return Judgement(Status.TRANSFERRED, reason, next_step, trial.later, bound, _evidence(trial, []))
+        return ModelVerdict(Status.TRANSFERRED, reason, next_step, trial.later, bound, _evidence(trial, []))
     open_rows = [row for row in trial.rows if row.status is RowStatus.UNDECIDED]
     if not trial.later:
         reason = f"{what}, and no independently labelled record has tested it since."
-        return Judgement(
+        return ModelVerdict(
             Status.STALE, reason, "Run the injections on the current version, ingest them, and refit."
         )
     margin = check.settings.gate.tv_margin
     reason = (
         f"{what}. {counted(trial.later, 'later record')} neither refute it nor prove it within {margin:g}."
     )
-    return Judgement(Status.STALE, reason, _REFIT, trial.later, evidence=_evidence(trial, open_rows))
+    return ModelVerdict(Status.STALE, reason, _REFIT, trial.later, evidence=_evidence(trial, open_rows))
 
 
-def _valid(trial: _Trial) -> Judgement:
+def _valid(trial: _Trial) -> ModelVerdict:
     tested = f"none of {counted(trial.later, 'later record')} contradicts it" if trial.later else None
     reason = f"Its version is current, and {tested or 'no later record has tested it'}."
-    judgement = Judgement(Status.VALID, reason, later_records=trial.later, evidence=_evidence(trial, []))
+    judgement = ModelVerdict(Status.VALID, reason, later_records=trial.later, evidence=_evidence(trial, []))
     if trial.unusable and not trial.later:
         untested = f"{counted(trial.unusable, 'later record')} had no usable independent label."
         return replace(

@@ -1,6 +1,6 @@
-"""A version's cost and latency on all of a cell's requests, whichever of them the router sent it."""
+"""What limits measure: cost, latency and failures."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -8,10 +8,13 @@ from typing import NamedTuple
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.conditions import EVERY_RECORD, dated_from, of_version
 from gvss_cli.evidence.confounding import confounded_cells
+from gvss_cli.evidence.selection.reward import FAILED, Reward
 from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.units import reweighted_sql
+from gvss_cli.evidence.tally import Tally, tally
+from gvss_cli.evidence.units import evidence_units, reweighted_sql
 from gvss_cli.store.sql_text import literal
 
+FAILURE_RATE = Reward("failure_rate", f"({FAILED}::INT)", from_evaluator=False)
 _MEASURES = ("cost", "latency")
 
 
@@ -30,7 +33,10 @@ def pair_costs(
     late_after: float | None = None,
     since: Mapping[tuple[str, Versioned], datetime] | None = None,
 ) -> dict[tuple[str, Versioned], Costs]:
-    """`since` gives the time from which a version's `cost` or `latency` counts, where not all of it does."""
+    """On all of a cell's requests, whichever of them the router sent to the version.
+
+    `since` gives the time from which a version's `cost` or `latency` counts, where not all of it does.
+    """
     reach, counts = reweighted_sql("1", confounded_cells(selection)), dict.fromkeys(_MEASURES, EVERY_RECORD)
     for (column, action), time in (since or {}).items():
         counts[column] &= ~of_version(action) | dated_from(time)
@@ -44,19 +50,42 @@ def pair_costs(
     return {(cell, Versioned(provider, version)): Costs(*rest) for cell, provider, version, *rest in rows}
 
 
-def scored_against_limit(selection: Selection, column: str, limit: float) -> Selection:
-    """The calls that logged a `cost` or `latency`, with what the limit asks about as their score."""
-    score = f"({column} > {literal(limit)})::DOUBLE"
-    if column == "cost" and limit:
-        # The cap is on the mean. Dividing by twice the cap puts it in the middle of a score's range.
-        score = f"least(cost / {literal(2 * limit)}, 1)"
+def cost_share(dearest: float) -> Reward:
+    """A failed call that logged no cost was not billed."""
+    share = f"(CASE WHEN cost IS NOT NULL THEN least(cost / {literal(dearest)}, 1) WHEN {FAILED} THEN 0 END)"
+    return Reward("cost", share, from_evaluator=False, scale=dearest)
+
+
+def slow_share(seconds: float) -> Reward:
+    slow = f"coalesce((latency > {literal(seconds)})::INT, CASE WHEN {FAILED} THEN 1 END)"
+    return Reward("latency", slow, from_evaluator=False)
+
+
+def dearest_call(selection: Selection) -> float:
+    return float(selection.records.rows(f"SELECT coalesce(max(cost), 0) FROM {selection.relation}")[0][0])
+
+
+def measured_by(measure: Reward, selection: Selection, *, known_only: bool = False) -> Selection:
+    """The same calls, with what a limit measures as their score. Every call counts, scored or not."""
+    relation = (
+        f"(SELECT * REPLACE ({measure.sql}::DOUBLE AS score, 1::DOUBLE AS weight) FROM {selection.relation})"
+    )
     return replace(
         selection,
-        relation=f"""(
-            SELECT * REPLACE ({score} AS score, 1.0::DOUBLE AS weight) FROM {selection.relation}
-            WHERE {column} IS NOT NULL
-        )""",
+        survey=replace(selection.survey, reward=measure),
+        relation=f"(FROM {relation} WHERE score IS NOT NULL)" if known_only else relation,
         is_weighted=False,
         skips_unscored=False,
-        has_unknown=False,
+        has_unknown=not known_only,
     )
+
+
+def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collection[str]) -> Tally:
+    """By cell; with a unit, which can be in several, in one."""
+    own = selection.where(of_version(action))
+    if selection.unit:
+        own, reweighted_cells = (
+            replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})"),
+            (),
+        )
+    return tally(selection.records, evidence_units(own, reweighted_cells), ["task_cell"])

@@ -42,7 +42,7 @@ def take_inventory(records: Records) -> Inventory:
 
 
 def _of_routing(records: Records) -> Inventory:
-    survey = survey_routing(records, Settings(), Filters(), Scoring())
+    survey = survey_routing(records, Settings(settle="0s"), Filters(), Scoring())
     versions = Versions(survey, {})
     providers = [
         ProviderVersions(name, current, [action.version for action in versions.of(name) if action.version])

@@ -11,7 +11,6 @@ from gvss_cli.evidence.selection import instruments
 from gvss_cli.evidence.selection.select import in_traffic, traffic_sql
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.selection.unit import Unit, unit_of
-from gvss_cli.store.sql_text import all_of, literal
 
 LATER_STEPS = ("later_attempt", "later_stage")
 # A provider version as `Versioned.parse` reads it.
@@ -81,10 +80,7 @@ def job_records(survey: Survey, later_step: str, notes: Notes) -> JobRecords:
             f"Scores from {listed(map(instruments.evaluator_label, others))} count as unknown. Choose with "
             "--evaluator, or use --pool-versions if the evaluators score alike.",
         )
-    settled = survey.scoring.settled_before
-    selected = all_of(
-        [f"coalesce(_left_out IN {LATER_STEPS}, true)", *[f"time < {literal(settled)}"] * bool(settled)]
-    )
+    selected = f"coalesce(_left_out IN {LATER_STEPS}, true) AND NOT {survey.unsettled}"
     relation = f"""(
         SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {selected} AS selected
         FROM {survey.relation} WHERE {scope}

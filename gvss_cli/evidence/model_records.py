@@ -13,8 +13,8 @@ from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
-from gvss_cli.evidence.selection.reward import FAILED, reward_for
-from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.select import Selection, survey_routing
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING
@@ -121,8 +121,7 @@ def survey_for_fit(
     """Unless records may be weighted, its scan also serves `used_by_version`, or `used_together`."""
     may_weigh = scoring.missing is Missing.RANDOM or records.has(ROUTING, "rating_probability")
     also = "" if may_weigh else _digest_sql(_columns_read(together, _NO_WEIGHT))
-    reward = reward_for(records, scoring, settings.utility)
-    return Survey(records, filters, scoring, reward, unit=settings.unit, also=also).taken()
+    return survey_routing(records, settings, filters, scoring, also=also)
 
 
 def used_together(selection: Selection) -> RecordsUsed:

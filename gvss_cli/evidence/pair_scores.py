@@ -18,7 +18,7 @@ Pair = tuple[str, Versioned]
 
 
 @dataclass(frozen=True)
-class Scores:
+class PairScores:
     """A row for each pair. Unknown scores are left out of the moments, and stay in `tallied`'s bounds."""
 
     tallied: Tally
@@ -46,13 +46,13 @@ class Scores:
         sums = self.tallied.sums
         return self.known * ratio(sums["weight"] ** 2, sums["own_weight"])
 
-    def at(self, pairs: Sequence[Pair], *more: object) -> "Scores":
-        return Scores(self.tallied.at([(cell, *action, *more) for cell, action in pairs]))
+    def at(self, pairs: Sequence[Pair], *more: object) -> "PairScores":
+        return PairScores(self.tallied.at([(cell, *action, *more) for cell, action in pairs]))
 
 
-def pair_scores(selection: Selection, split: Condition | None = None) -> Scores:
+def pair_scores(selection: Selection, split: Condition | None = None) -> PairScores:
     """With `split`, whether the records meet it is a last key."""
     units = evidence_units(selection, confounded_cells(selection), str(split) if split else None)
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
     keys = [*PAIR_KEYS, *["period"] * bool(split)]
-    return Scores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))
+    return PairScores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))

@@ -48,7 +48,7 @@ def _grouped(parts: str, unit: str, also: Sequence[str]) -> str:
     )
     return f"""(
         SELECT task_cell, provider, provider_version, period, {unit} AS _unit, {means},
-               avg(part.weight) AS weight, true AS present, min(_draw) AS _draw
+               avg(part.weight) AS weight, count(*) AS parts, true AS present, min(_draw) AS _draw
         FROM {parts} part GROUP BY 1, 2, 3, 4, 5 HAVING sum(part.weight) > 0
     )"""
 
@@ -66,6 +66,7 @@ def prompt_scores(selection: Selection, period: str | None = None, also: Sequenc
     is_plain = not (selection.has_unknown or selection.is_weighted)
     more = [f"avg({name}) AS {name}, " for name in also]
     more += [f"min({selection.unit.sql}) AS _unit, "] if selection.unit else []
+    by_unit = selection.unit.sql if selection.unit and selection.unit.splits_prompts else ""
     return f"""(
         SELECT task_cell, provider, provider_version, prompt_id, {period or "NULL"} AS period, {"".join(more)}
                {"avg(score)" if is_plain else mean.format(0)} AS worst,
@@ -73,7 +74,7 @@ def prompt_scores(selection: Selection, period: str | None = None, also: Sequenc
                bool_and({FAILED}) AS kind, coalesce({skipped}, false) AS skipped,
                greatest(max(weight), 1) AS relative_weight, true AS present, arg_min(_draw, _seq) AS _draw
         FROM {selection.relation}
-        GROUP BY 1, 2, 3, 4, 5, CASE WHEN prompt_id IS NULL THEN _seq END
+        GROUP BY 1, 2, 3, 4, 5, CASE WHEN prompt_id IS NULL THEN _seq END, {by_unit}
     )"""
 
 

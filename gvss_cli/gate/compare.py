@@ -1,43 +1,42 @@
-"""The one path of every comparison: design, units, bound, findings, verdict."""
+"""The one path of every comparison: the table, its design, the bounds, and the findings that give the verdict."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gvss_cli.core.margin import Margin
-from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Confidence
+from gvss_cli.core.names import Pair
+from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Interval, Notes, Verdict
-from gvss_cli.core.times import iso
-from gvss_cli.evidence.gate.prompt_pairs import worst_prompts
-from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, has_prompts
+from gvss_cli.core.votes import VOTES
+from gvss_cli.evidence.contents import cells_of
+from gvss_cli.evidence.gate.calls import Calls
+from gvss_cli.evidence.gate.doubts import Doubt, set_aside_calls, split_cells, unfit_records, unplaced_calls
+from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, worst_prompts
+from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
+from gvss_cli.evidence.outputs import telling_outputs
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
-from gvss_cli.gate.design import match
-from gvss_cli.gate.findings import Scores, late_drop
-from gvss_cli.gate.limits import check_floor, check_limits, limit_findings
-from gvss_cli.gate.log_faults import unplaced_failures, unshared_requests
-from gvss_cli.gate.losses import with_outputs
+from gvss_cli.gate.design import Matching, match
+from gvss_cli.gate.findings import ScoreCheck, TopUp
+from gvss_cli.gate.latest import LatestCheck
+from gvss_cli.gate.limits import check_limits, limit_findings
 from gvss_cli.gate.results import (
     EVERY_CELL,
+    Allowance,
     CellDifference,
     CellStatus,
     Comparison,
     Design,
-    Measured,
     Overall,
     Rules,
     SliceDifference,
-    decided,
     urgency,
 )
-from gvss_cli.gate.row_faults import note_rows, spelling_findings, split_cells
-from gvss_cli.gate.slices import can_explore
-from gvss_cli.gate.statuses import Judged, Standard, judge
-from gvss_cli.gate.weighing import Evidence, weigh
+from gvss_cli.gate.statuses import ErrorLevels, RowStatuses, row_statuses
+from gvss_cli.gate.weighing import Estimates, weigh
 from gvss_cli.stats.differences import Bounds
 from gvss_cli.stats.normal import FEWEST_UNITS
 
@@ -49,98 +48,122 @@ _TOPICS = (
 )
 
 
+@dataclass(frozen=True)
+class FromPeople:
+    """What votes, or ratings of a sample, bring to a comparison besides their scores."""
+
+    # The versions' own records, which votes may lack.
+    runs: Selection | None
+    doubts: Sequence[Doubt] = ()
+    top_up: TopUp | None = None
+    # Adds a judge's scores, which only the normal bound can use.
+    sharpen: Callable[[Estimates], Estimates] | None = None
+
+
 def compare(
     selection: Selection,
-    baseline: Versioned,
-    candidate: Versioned,
+    pair: Pair,
     rules: Rules,
     confidence: Confidence,
     notes: Notes,
-    sharpen: Callable[[Evidence], Evidence] | None = None,
+    people: FromPeople | None = None,
 ) -> Comparison:
-    """Both versions must have records in the selection. `sharpen` adds what only the normal bound can use."""
-    pair, reward = (baseline, candidate), selection.reward
+    """Both versions must have records in the selection."""
+    people, reward = people or FromPeople(selection), selection.reward
     matching = match(selection, pair, rules, confidence.alpha, notes)
-    note_rows(selection, pair, matching, rules.slicing, notes)
-    evidence = weigh(matching, rules.margin, reward.scale)
+    stretches = matching.table.stretches if matching.table else (None, None)
+    calls = Calls.of(people.runs, pair, stretches) if people.runs else None
+    doubts = [*people.doubts, *_doubts(selection, pair, matching, calls, confidence.alpha)]
+    estimates = weigh(matching, rules.margin, reward.scale, doubts)
+    levels = _error_levels(selection, estimates, rules, confidence, notes)
+    if people.sharpen and levels.method.is_normal:
+        estimates = people.sharpen(estimates)
+    _note_assumptions(selection, pair, estimates, rules, notes)
+
+    rows, cells = row_statuses(estimates, levels), matching.cells
+    if matching.pairs and selection.count_of(pair[1]) != matching.n_candidate[0]:
+        # Pairs have only the baseline's cells.
+        cells = cells_of(selection)
+    found = replace(
+        _measured(selection, pair, estimates, rows, rules, levels),
+        split_cells=split_cells(selection, pair, cells, notes),
+        limits=check_limits(
+            selection, people.runs, pair[1], estimates, (rules.floor, rules.limits), levels, notes
+        ),
+        side_effects=calls.side_effects() if calls else None,
+    )
+    scores = ScoreCheck(found, estimates, levels, rows, selection.unknown_advice, rules.plan, people.top_up)
+    has_failed = CellStatus.WORSE in rows.statuses
+    latest = (
+        [] if has_failed else list(LatestCheck(found, estimates, selection, pair, rules, levels).findings())
+    )
+    findings = [
+        *unfit_records(selection, pair, found.split_cells),
+        *(finding for finding, _ in latest),
+        *scores.findings(),
+        *limit_findings(found),
+    ]
+    since = next((time for _, time in latest if time), None)
+    found = replace(found, findings=findings or [scores.passing()], worse_since=since)
+    return _with_examples(
+        replace(found, hint=_hint(found, selection, pair, rules)),
+        selection,
+        pair,
+        matching,
+        rules,
+        people.runs,
+    )
+
+
+def _doubts(
+    selection: Selection, pair: Pair, matching: Matching, calls: Calls | None, alpha: float
+) -> Iterator[Doubt]:
+    yield from unplaced_calls(selection, pair)
+    yield from set_aside_calls(selection, pair)
+    if calls and calls.selection is selection:
+        yield from calls.beyond_range(matching.cells, len(matching.slices))
+        is_concurrent = matching.design is not Design.BEFORE_AFTER
+        yield from calls.miscounted(
+            alpha, is_concurrent=is_concurrent, is_reweighted=bool(matching.reweighted_cells)
+        )
+
+
+def _error_levels(
+    selection: Selection, estimates: Estimates, rules: Rules, confidence: Confidence, notes: Notes
+) -> ErrorLevels:
     method = confidence.method_for(fixed_size=selection.is_suite)
-    if method.is_normal and evidence.change.pairs.worst.n[0] < FEWEST_UNITS:
+    if method.is_normal and estimates.change.pairs.worst.n[0] < FEWEST_UNITS:
         method = method.exact
         notes.warn(
             "normal_refused",
             f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are the exact ones.",
         )
-    critical = [row for row, cell in enumerate(matching.cells, 1) if {cell, EVERY_CELL} & set(rules.critical)]
-    standard = Standard(critical, confidence.alpha, method, rules.metrics)
-    _warn(evidence, rules.margin, reward, notes)
-    if sharpen and method.is_normal:
-        evidence = sharpen(evidence)
-    judged, drop = judge(evidence, standard), late_drop(evidence, standard)
-    if drop:
-        notes.warn(
-            "changed_over_time", f"{candidate} has been worse by more than the margin since {iso(drop[1])}."
-        )
-
-    is_paired = matching.design is Design.PAIRED
-    unseen = sorted(set(rules.critical) - {*matching.cells, EVERY_CELL})
-    measured = Measured(
-        baseline=str(baseline),
-        candidate=str(candidate),
-        metric=reward.name,
-        range=(span[0], span[1]) if (span := (reward.definition or {}).get("range")) else None,
-        traffic=selection.traffic,
-        design=matching.design,
-        paired=is_paired,
-        unit=selection.unit.name
-        if selection.unit
-        else "prompt"
-        if is_paired or selection.is_suite
-        else "record",
-        alpha=confidence.alpha,
-        method=method,
-        approximate=method.is_normal,
-        margin=reward.difference(evidence.margin[0]),
-        relative_margin=rules.margin.share if evidence.is_relative[0] else None,
-        overall=Overall(**_row(evidence, judged, 0, reward)),
-        cells=[
-            CellDifference(task_cell=cell, critical=row in critical, **_part(evidence, judged, row, reward))
-            for row, cell in enumerate(matching.cells, 1)
-        ]
-        + [_unseen_cell(cell, reward) for cell in unseen],
-        slices=sorted(_slices(evidence, judged, reward), key=urgency),
-        mix=matching.mix,
-        split_cells=split_cells(selection, pair, matching, notes),
-        worse_since=drop[1] if drop else None,
-        limits=check_floor(selection, candidate, evidence, rules.floor, standard)
-        + check_limits(selection, candidate, evidence, rules.limits, confidence, notes),
-    )
-    advice = selection.unknown_advice if selection.has_unknown else None
-    # Scores from unlike requests say nothing either way.
-    findings = [] if is_paired else list(unshared_requests(selection, pair))
-    findings = findings or list(
-        Scores(measured, evidence, standard, judged, drop, advice, rules.plan).findings()
-    )
-    findings += unplaced_failures(selection, pair, float(judged.room[0][0]), standard)
-    comparison = decided(measured, [*spelling_findings(measured), *findings, *limit_findings(measured)])
-    is_uncut = rules.plan and len(matching.cells) == 1 and not rules.slicing.is_asked_for
-    is_large = measured.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE
-    if is_uncut and is_large and can_explore(selection, candidate, rules.slicing, is_paired=is_paired):
-        comparison = replace(comparison, hint=_EXPLORE)
-    lacks_topics = rules.slicing.explore and not rules.slicing.topics
-    if lacks_topics and not comparison.slices_that_are(CellStatus.WORSE) and has_prompts(selection):
-        comparison = replace(comparison, hint=_TOPICS)
-    if matching.prompts_table and (rules.lists_losses or findings[0].verdict is Verdict.FAIL):
-        comparison = replace(comparison, worst_prompts=worst_prompts(selection, matching.prompts_table))
-    return with_outputs(comparison, selection.survey, pair)
+    critical = [
+        row
+        for row, cell in enumerate(estimates.matching.cells, 1)
+        if {cell, EVERY_CELL} & set(rules.critical)
+    ]
+    return ErrorLevels(critical, confidence.alpha, method, rules.comparisons)
 
 
-def _warn(evidence: Evidence, margin: Margin, reward: Reward, notes: Notes) -> None:
-    mean, shift = evidence.baseline_mean[0], evidence.change.shift[0]
-    if evidence.margin[0] > mean / 2:
+def _note_assumptions(
+    selection: Selection, pair: Pair, estimates: Estimates, rules: Rules, notes: Notes
+) -> None:
+    reward, matching = selection.reward, estimates.matching
+    mean, shift = estimates.baseline_mean[0], estimates.rater_shift[0]
+    # Votes are meant to share prompts, and the baseline's mean in them is whatever the candidate did not win.
+    if reward.name == VOTES:
+        return
+    if matching.pairs:
+        # Where the unit is the prompt and every row made one, there is nothing to look for.
+        prompts = (0, 0) if selection.unit else (matching.n_baseline[0], matching.n_candidate[0])
+        merged = [action for action, n in zip(pair, prompts, strict=True) if selection.count_of(action) != n]
+        note_merged_rows(selection, merged, rules.slicing.metrics, rules.slicing.by, notes)
+    if estimates.margin[0] > mean / 2:
         notes.warn(
             "wide_margin",
-            f"The margin of {margin} is over half of the baseline's mean {reward.name} ({reward.value(mean):.3g}), "
-            "so a large loss could pass. A margin such as 10% is a share of that mean.",
+            f"The margin of {rules.margin} is over half of the baseline's mean {reward.name} "
+            f"({reward.value(mean):.3g}), so a large loss could pass. A margin such as 10% is a share of that mean.",
         )
     if abs(shift) > UNKNOWN_TOLERANCE:
         notes.warn(
@@ -150,45 +173,131 @@ def _warn(evidence: Evidence, margin: Margin, reward: Reward, notes: Notes) -> N
         )
 
 
+def _measured(
+    selection: Selection,
+    pair: Pair,
+    estimates: Estimates,
+    rows: RowStatuses,
+    rules: Rules,
+    levels: ErrorLevels,
+) -> Comparison:
+    reward, matching = selection.reward, estimates.matching
+    cells = [
+        CellDifference(task_cell=cell, critical=row in levels.critical, **_part(estimates, rows, row, reward))
+        for row, cell in enumerate(matching.cells, 1)
+    ]
+    cells += [
+        _unseen_cell(cell, reward) for cell in sorted(set(rules.critical) - {*matching.cells, EVERY_CELL})
+    ]
+    slices = []
+    for row, found in enumerate(matching.slices, 1 + len(matching.cells)):
+        part = _part(estimates, rows, row, reward)
+        slices.append(SliceDifference(n=min(part["n_baseline"], part["n_candidate"]), **vars(found), **part))
+    usual_unit = "prompt" if matching.pairs or selection.is_suite else "record"
+    return Comparison(
+        baseline=str(pair[0]),
+        candidate=str(pair[1]),
+        metric=reward.name,
+        range=(span[0], span[1]) if (span := (reward.definition or {}).get("range")) else None,
+        traffic=selection.traffic,
+        design=matching.design,
+        unit=selection.unit.name if selection.unit else usual_unit,
+        alpha=levels.alpha,
+        method=levels.method,
+        approximate=levels.method.is_normal,
+        margin=reward.difference(estimates.margin[0]),
+        relative_margin=rules.margin.share if estimates.is_relative[0] else None,
+        overall=Overall(**_row(estimates, rows, 0, reward)),
+        cells=cells,
+        slices=sorted(slices, key=urgency),
+        mix=matching.mix,
+        allowances=[
+            Allowance(doubt.cause, doubt.reason, reward.difference(below[0]), reward.difference(above[0]))
+            for doubt, below, above in estimates.doubts
+            if below[0] + above[0] > 0
+        ],
+    )
+
+
+def _hint(found: Comparison, selection: Selection, pair: Pair, rules: Rules) -> str | None:
+    slicing = rules.slicing
+    if slicing.explore and not slicing.topics and not found.slices_that_are(CellStatus.WORSE):
+        return _TOPICS if has_prompts(selection) else None
+    is_uncut = rules.plan and len(found.cells) == 1 and not slicing.is_asked_for
+    slicer = Slicer(selection, pair[1], slicing, is_paired=found.design is Design.PAIRED)
+    is_large = found.overall.n_candidate >= 2 * FEWEST_IN_A_SLICE
+    return _EXPLORE if is_uncut and is_large and slicer.has_something_to_explore() else None
+
+
+def _with_examples(
+    found: Comparison,
+    selection: Selection,
+    pair: Pair,
+    matching: Matching,
+    rules: Rules,
+    runs: Selection | None,
+) -> Comparison:
+    """Lists the prompts that lost most where the loss is, with their text and their images."""
+    worst: list[LostPrompt] = []
+    if matching.pairs and (rules.lists_losses or found.verdict is Verdict.FAIL):
+        cells = found.cells_that_are(CellStatus.WORSE)
+        in_slices = [
+            lost for part in found.slices if part.status is CellStatus.WORSE for lost in part.worst_prompts
+        ]
+        if in_slices and not cells and found.overall.status is not CellStatus.WORSE:
+            worst = list(dict.fromkeys(in_slices))
+        else:
+            worst = worst_prompts(
+                selection, matching.pairs.table, cells or found.cells_that_are(CellStatus.SUSPECT)
+            )
+    every = [*worst, *(lost for part in found.slices for lost in part.worst_prompts)]
+    keys = list(dict.fromkeys((lost.task_cell, lost.prompt_id) for lost in every))
+    runs = runs or selection
+    outputs = telling_outputs(runs.survey, pair, keys, is_live=runs.traffic is not Traffic.SUITE)
+
+    def told(lost: LostPrompt) -> LostPrompt:
+        if not (own := outputs.get((lost.task_cell, lost.prompt_id))):
+            return lost
+        images = {"baseline_image": own.baseline.image, "candidate_image": own.candidate.image}
+        return replace(lost, prompt=own.prompt or lost.prompt, outputs=own, **images)  # type: ignore[arg-type]
+
+    slices = [replace(part, worst_prompts=list(map(told, part.worst_prompts))) for part in found.slices]
+    return replace(found, worst_prompts=list(map(told, worst)), slices=slices)
+
+
 def _interval(bounds: Bounds, row: int, reward: Reward) -> Interval:
     return reward.difference(bounds[0][row]), reward.difference(bounds[1][row])
 
 
-def _row(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[str, Any]:
-    estimate, baseline = np.round(evidence.estimate[row], 11), evidence.baseline_mean[row]
-    if np.isnan(evidence.at_best[row]):
+def _row(estimates: Estimates, rows: RowStatuses, row: int, reward: Reward) -> dict[str, Any]:
+    estimate, baseline = np.round(estimates.estimate[row], 11), estimates.baseline_mean[row]
+    reason = (
+        "too many rewards are unknown"
+        if estimates.unknown[row] > UNKNOWN_TOLERANCE
+        else "the versions had different raters"
+    )
+    if np.isnan(estimates.at_best[row]):
         reason = "the versions have no records in common"
-    else:
-        reason = (
-            "the versions had different raters"
-            if evidence.change.slack[row]
-            else "too many rewards are unknown"
-        )
     return {
         "estimate": optional(reward.difference(estimate)),
-        "interval": _interval(judged.together, row, reward),
-        "deciding_interval": _interval(judged.deciding, row, reward),
-        "status": judged.statuses[row],
+        "interval": _interval(rows.together, row, reward),
+        "deciding_interval": _interval(rows.deciding, row, reward),
+        "status": rows.statuses[row],
         "baseline_mean": optional(reward.value(baseline)),
         "candidate_mean": optional(round(reward.value(baseline + estimate), 12)),
-        "n_baseline": int(evidence.matching.n_baseline[row]),
-        "n_candidate": int(evidence.matching.n_candidate[row]),
+        "n_baseline": int(estimates.matching.n_baseline[row]),
+        "n_candidate": int(estimates.matching.n_candidate[row]),
         "reason": reason if np.isnan(estimate) else None,
     }
 
 
-def _part(evidence: Evidence, judged: Judged, row: int, reward: Reward) -> dict[str, Any]:
-    return _row(evidence, judged, row, reward) | {
-        "interval_alone": _interval(judged.alone, row, reward),
-        "margin": reward.difference(evidence.margin[row]),
-        "sign_flip_p": optional(judged.sign_flip_p[row]),
+def _part(estimates: Estimates, rows: RowStatuses, row: int, reward: Reward) -> dict[str, Any]:
+    return _row(estimates, rows, row, reward) | {
+        "interval_alone": _interval(rows.alone, row, reward),
+        "margin": reward.difference(estimates.margin[row]),
+        "sign_flip_p": optional(rows.sign_flip_p[row]),
+        "pooled_p": optional(rows.pooled_p[row]),
     }
-
-
-def _slices(evidence: Evidence, judged: Judged, reward: Reward) -> Iterator[SliceDifference]:
-    for row, found in enumerate(evidence.matching.slices, 1 + len(evidence.matching.cells)):
-        part = _part(evidence, judged, row, reward)
-        yield SliceDifference(n=min(part["n_baseline"], part["n_candidate"]), **vars(found), **part)
 
 
 def _unseen_cell(cell: str, reward: Reward) -> CellDifference:

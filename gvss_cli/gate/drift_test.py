@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from gvss_cli.changes.rewards import RewardScan, scan_rewards
-from gvss_cli.core.errors import NoEvidenceError, UsageError
+from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.gate_settings import Limits
+from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Pair, Versioned
-from gvss_cli.core.results import Json, Notes, Verdict, worst_verdict
+from gvss_cli.core.question import Confidence, Traffic
+from gvss_cli.core.results import Cause, FindingKind, Json, Notes, Verdict, blocked, worst_verdict
 from gvss_cli.core.times import iso
+from gvss_cli.core.votes import EVEN
 from gvss_cli.core.windows import Boundary
 from gvss_cli.diagnostics.comparisons import (
     DiagnosticComparison,
@@ -25,19 +29,32 @@ from gvss_cli.evidence.conditions import (
     of_provider,
     of_version,
 )
-from gvss_cli.evidence.contents import has_any, providers_of
+from gvss_cli.evidence.contents import every_cell, has_any, providers_of
 from gvss_cli.evidence.selection.candidates import versions_in_use
-from gvss_cli.evidence.selection.select import exclude_uncompared, select, survey_routing
-from gvss_cli.evidence.selection.survey import Side, Survey
+from gvss_cli.evidence.selection.select import exclude_uncompared, in_traffic, select
+from gvss_cli.evidence.selection.survey import Order, Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
-from gvss_cli.gate.one_file import sides_in_file
-from gvss_cli.gate.pairs import named_pair, run_gate, upgrade_pairs
-from gvss_cli.gate.proxy import Judge
+from gvss_cli.gate.compare import compare
 from gvss_cli.gate.refitted import RefittedChange, Scan, without_known_changes
-from gvss_cli.gate.results import Comparison, Metric, Rules, overall_verdict
-from gvss_cli.gate.runs import sides_of_files
+from gvss_cli.gate.results import (
+    EVERY_CELL,
+    CellStatus,
+    Comparison,
+    Design,
+    Metric,
+    Overall,
+    Rules,
+    deciding,
+    overall_finding,
+)
+from gvss_cli.gate.versions import pairs_of, sides_of
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
+
+if TYPE_CHECKING:
+    # These load pyarrow, which a gate on a store has no other use for.
+    from gvss_cli.evidence.gate.votes import Runs
+    from gvss_cli.gate.people import AutomaticJudge, People
 
 
 @dataclass(frozen=True)
@@ -48,15 +65,16 @@ class Drift:
 
     @property
     def verdict(self) -> Verdict:
-        by_rewards = [overall_verdict(self.rewards)] if self.rewards else []
+        by_rewards = [overall_finding(self.rewards).kind.verdict] if self.rewards else []
         return worst_verdict(by_rewards + [comparison.verdict for comparison in self.rows])
 
     @property
-    def lacks_data(self) -> bool:
-        """Whether some pair has nothing to judge a metric by, in any of its populations."""
-        asked = {c.question for c in self.rewards}
-        judged = {c.question for c in self.rewards if not c.lacks_data}
-        return asked != judged or any(all(row.tv is None for row in c.rows) for c in self.rows)
+    def is_blocked(self) -> bool:
+        """Whether it is undecided for a cause, and not for being too close to call."""
+        has_no_rows = any(all(row.tv is None for row in comparison.rows) for comparison in self.rows)
+        return has_no_rows or any(
+            found.finding.kind is FindingKind.BLOCKED for found in deciding(self.rewards)
+        )
 
 
 def blind_scans(scans: Sequence[RewardScan | RowScan]) -> list[RewardScan]:
@@ -80,27 +98,35 @@ class DriftTest:
     # An automatic judge, beside a metric that people gave a random sample.
     proxy: Metric | None = None
 
-    def of_versions(self, names: Sequence[str]) -> Drift:
-        """Two versions or providers; one provider's newest version; or, with no name, every provider's."""
+    def of_versions(self, names: Sequence[str], files: Sequence[str]) -> Drift:
+        """`files` name those that the records were read from: two runs, one file of both, or none."""
+        inquiry, records = self.inquiry, self.inquiry.records
+        if len(files) == 2 and records.count("injection") and not records.count("routing"):
+            return Drift(rows=[compare_records(inquiry, (in_commit(1), in_commit(2)), (files[0], files[1]))])
         # Only a comparison of two providers reads the sums by cell.
-        survey = self._survey(by_cell=len({name.partition("@")[0] for name in names}) > 1)
-        versions = Versions(survey, self.inquiry.settings.current)
-        if len(names) == 2:
-            return self._gate(survey, [named_pair(versions, *names)])
-        return self._gate(survey, upgrade_pairs(versions, names[0] if names else None, self.inquiry.notes))
+        by_cell = len({name.partition("@")[0] for name in names}) > 1
+        survey = self._survey(sides_of(inquiry, names, files), by_cell=by_cell)
+        return self._gate(survey, pairs_of(inquiry, survey, names))
 
-    def of_files(self, names: tuple[str, str]) -> Drift:
-        """The records are those of two files, as commits 1 and 2."""
-        inquiry, conditions = self.inquiry, (in_commit(1), in_commit(2))
-        if inquiry.records.count("injection") and not inquiry.records.count("routing"):
-            return Drift(rows=[compare_records(inquiry, conditions, names)])
-        old, new = sides_of_files(inquiry, names)
-        return self._gate(self._survey([old, new]), [(old.label, new.label)])
+    def of_votes(self, votes: Inquiry, pair: Pair, runs: "Runs | None") -> Drift:
+        """`votes` has a record for each version in each vote. This test's own records are the runs, if any."""
+        from gvss_cli.gate.people import People
 
-    def of_one_file(self, names: Sequence[str], file: str) -> Drift:
-        if sides := sides_in_file(self.inquiry, names, file):
-            return self._gate(self._survey(sides), [(sides[0].label, sides[1].label)])
-        return self.of_versions(names)
+        margin, own = self.metrics[0].margin.at(EVEN), Notes(votes.notes.warnings)
+        if margin >= EVEN:
+            raise UsageError(
+                "bad_option", "With --votes the margin is on a win rate of one half, so keep it below 0.5."
+            )
+        test = replace(
+            self,
+            inquiry=replace(votes, notes=own),
+            metrics=[replace(self.metrics[0], margin=Margin(margin, None))],
+        )
+        people = People(self._judge(runs[0].sides) if runs else None, has_votes=True, runs=runs)
+        drift = test._gate(test._survey(by_cell=False), [pair], people)
+        for reason, records in own.excluded.items():
+            votes.notes.exclude(reason, records // 2)
+        return drift
 
     def split_at(self, provider: str, time: datetime) -> Drift:
         """Before against after, judged as two versions: in rewards, and in diagnostic rows."""
@@ -175,36 +201,64 @@ class DriftTest:
     def _survey(
         self, sides: Sequence[Side] = (), *, by_cell: bool = True, metric: Metric | None = None
     ) -> Survey:
-        inquiry, scoring = self.inquiry, (metric or self.metrics[0]).scoring
-        if not inquiry.records.count("routing"):
+        records = self.inquiry.records
+        if not records.count("routing"):
             advice = "To compare diagnostic models, run 'gvss fit' and name two ids."
-            step = advice if inquiry.records.count("injection") else "Add some with 'gvss ingest FILE'."
+            step = advice if records.count("injection") else "Add some with 'gvss ingest FILE'."
             raise NoEvidenceError("no_records", f"There are no routing records. {step}")
-        return survey_routing(
-            inquiry.records, inquiry.settings, inquiry.filters, scoring, sides, by_cell=by_cell
-        )
+        return self.inquiry.survey((metric or self.metrics[0]).scoring, sides, by_cell=by_cell)
 
-    def _gate(self, survey: Survey, pairs: Sequence[Pair], judge: Judge | None = None) -> Drift:
-        judge = judge or self._judge(survey.sides)
-        comparisons: list[Comparison] = []
-        parameters: Json = {}
-        for metric, own, notes in self._each_metric(survey):
-            # The limits on cost, latency and failures are the same for every metric, so only the first has them.
-            limits = Limits() if comparisons else self.rules.limits
+    def _gate(self, first: Survey, pairs: Sequence[Pair], people: "People | None" = None) -> Drift:
+        """Compares each pair on each metric, in its suite and in its live traffic."""
+        if self.proxy and not people:
+            from gvss_cli.gate.people import People
+
+            people = People(self._judge(first.sides))
+        confidence, comparisons, parameters = self.inquiry.confidence, list[Comparison](), list[Json]()
+        for metric, survey, notes in self._each_metric(people.sample(first, pairs) if people else first):
+            shared = {pair: _shared_traffic(survey, pair) for pair in pairs}
+            used = {(action, traffic) for pair in pairs for traffic in shared[pair] for action in pair}
+            exclude_uncompared(survey, used, notes)
             rules = replace(
-                self.rules, margin=metric.margin, floor=metric.floor, metrics=len(self.metrics), limits=limits
+                self.rules,
+                margin=metric.margin,
+                floor=metric.floor,
+                comparisons=len(self.metrics) * max(sum(map(len, shared.values())), 1),
+                # The limits on cost, latency and failures are the same for every metric, so only the first has them.
+                limits=Limits() if comparisons else self.rules.limits,
             )
-            found, used = (judge.run_gate if judge else run_gate)(
-                own, pairs, rules, self.inquiry.confidence, notes
-            )
-            comparisons, parameters = comparisons + found, parameters or used
-        metrics = list(dict.fromkeys(comparison.metric for comparison in comparisons))
-        return Drift(rewards=comparisons, parameters=parameters | {"metrics": metrics})
+            own, asked = [], survey.filters.parameters() | {"metric": survey.reward.name}
+            for pair in pairs:
+                if not shared[pair]:
+                    own.append(_not_comparable(survey, pair, None, rules, confidence))
+                for traffic in shared[pair]:
+                    selection = None
+                    if any(
+                        stratum.action in pair and in_traffic(stratum, traffic) for stratum in survey.kept
+                    ):
+                        selection = select(
+                            survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair
+                        )
+                        asked = selection.parameters()
+                    if selection and set(pair) <= set(selection.actions):
+                        own.append(
+                            (people.compare if people else compare)(selection, pair, rules, confidence, notes)
+                        )
+                    else:
+                        own.append(_not_comparable(survey, pair, traffic, rules, confidence))
+            _require_known_cells(survey, rules, own)
+            comparisons += own
+            parameters.append(asked | {"traffic": survey.scoring.traffic} | _parameters(rules, own))
+        judged = {"metrics": list(dict.fromkeys(comparison.metric for comparison in comparisons))}
+        proxy = {"proxy": people.judge.survey.reward.name} if people and people.judge else {}
+        return Drift(rewards=comparisons, parameters=parameters[0] | judged | proxy)
 
-    def _judge(self, sides: Sequence[Side]) -> Judge | None:
-        if self.proxy is None:
+    def _judge(self, sides: Sequence[Side]) -> "AutomaticJudge | None":
+        from gvss_cli.gate.people import AutomaticJudge
+
+        if not self.proxy:
             return None
-        return Judge(self._survey(sides, by_cell=False, metric=self.proxy), self.proxy.margin)
+        return AutomaticJudge(self._survey(sides, by_cell=False, metric=self.proxy), self.proxy.margin)
 
     def _each_metric(self, first: Survey) -> Iterator[tuple[Metric, Survey, Notes]]:
         """With its survey, and its own count of records left out, so that those which several leave out count once."""
@@ -220,3 +274,85 @@ class DriftTest:
     def _sharing(self, tests: int) -> "DriftTest":
         confidence = replace(self.inquiry.confidence, alpha=self.inquiry.confidence.alpha / max(tests, 1))
         return replace(self, inquiry=replace(self.inquiry, confidence=confidence))
+
+
+def _shared_traffic(survey: Survey, pair: Pair) -> list[Traffic]:
+    asked = [survey.scoring.traffic] if survey.scoring.traffic else [Traffic.SUITE, Traffic.LIVE]
+    # A canary whose records are all too young is still there, so its suite must not pass for it.
+    strata = [stratum for stratum in survey.strata if stratum.left_out in (None, "unsettled")]
+    return [
+        t
+        for t in asked
+        if all(any(s.action == action and in_traffic(s, t) for s in strata) for action in pair)
+    ]
+
+
+def _parameters(rules: Rules, comparisons: list[Comparison]) -> Json:
+    return {
+        "method": comparisons[0].method if len({c.method for c in comparisons}) == 1 else None,
+        **rules.margin.parameters(),
+        **({"margin": comparisons[0].margin} if rules.margin.fixed is None else {}),
+        "critical": rules.critical,
+        "by": rules.slicing.by,
+        "explore": rules.slicing.explore,
+    }
+
+
+def _require_known_cells(survey: Survey, rules: Rules, comparisons: list[Comparison]) -> None:
+    compared = {
+        cell.task_cell for c in comparisons for cell in c.cells if cell.n_baseline or cell.n_candidate
+    }
+    if doubtful := set(rules.critical) - compared - {EVERY_CELL}:
+        known = every_cell(survey.records)
+        for cell in sorted(doubtful - known):
+            raise UsageError(
+                "unknown_cell", f"No record has the critical cell '{cell}'. {suggest(cell, known)}"
+            )
+
+
+def _not_comparable(
+    survey: Survey, pair: Pair, traffic: Traffic | None, rules: Rules, confidence: Confidence
+) -> Comparison:
+    """For a pair with nothing to match. `traffic` is one in which both have records, if there is any."""
+    kept = [stratum for stratum in survey.kept if not traffic or in_traffic(stratum, traffic)]
+    lacking = [str(action) for action in pair if not any(stratum.action == action for stratum in kept)]
+    why, step = "they are not in the same traffic", "Run both on one suite, or give both live traffic."
+    if lacking:
+        filters, why = survey.filters, f"no record of {' or '.join(lacking)} is left"
+        narrowing = {"--where": filters.where, "--since": filters.since, "--until": filters.until}
+        used = [
+            flag for flag, value in (narrowing | {"--settle": survey.scoring.settled_before}).items() if value
+        ]
+        step = (
+            f"Check that its records are there, and loosen {' or '.join(used)}."
+            if used
+            else "Check that its records are there."
+        )
+    elif traffic:
+        why = "different evaluators or encoders handled them"
+        pooling = "" if survey.filters.pool_versions else ", or use --pool-versions if those work alike"
+        step = f"Score both with one evaluator and encoder{pooling}."
+    old, new = (
+        Order.of(kept).span(stratum for stratum in kept if stratum.action == action) for action in pair
+    )
+    traffic, design = traffic or survey.scoring.traffic or Traffic.LIVE, Design.BEFORE_AFTER
+    if traffic is Traffic.SUITE or (not lacking and max(old[0], new[0]) <= min(old[1], new[1])):
+        design = Design.PAIRED if traffic is Traffic.SUITE else Design.CONCURRENT
+    elif not lacking:
+        why += "; in these records they never ran together"
+    name, anything = survey.reward.name, (-survey.reward.scale, survey.reward.scale)
+    rival = str(pair[0]) if name == "reward" else f"{pair[0]} on {name}"
+    return Comparison(
+        baseline=str(pair[0]),
+        candidate=str(pair[1]),
+        metric=name,
+        traffic=traffic,
+        design=design,
+        unit="record",
+        alpha=confidence.alpha,
+        method=confidence.method_for(fixed_size=traffic is Traffic.SUITE),
+        margin=rules.margin.largest,
+        overall=Overall(None, anything, CellStatus.UNDECIDED, None, None, 0, 0, why, anything),
+        cells=[],
+        findings=[blocked(Cause.NOT_COMPARABLE, f"cannot be compared with {rival}: {why}", step)],
+    )

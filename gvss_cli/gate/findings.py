@@ -1,157 +1,229 @@
 """What the scores say for or against a candidate, and what to do when they cannot say."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
-from gvss_cli.core.results import Verdict
+from gvss_cli.core.results import Cause, Finding, FindingKind, blocked
 from gvss_cli.core.text import counted, listed
-from gvss_cli.core.times import from_micros, iso
-from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
-from gvss_cli.gate.forecast import growth_needed
-from gvss_cli.gate.results import EVERY_CELL, CellStatus, Finding, Measured
-from gvss_cli.gate.statuses import PROVEN_SAFE, Judged, Standard
-from gvss_cli.gate.weighing import Evidence
+from gvss_cli.evidence.gate.doubts import Doubt
+from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Design
+from gvss_cli.gate.statuses import PROVEN_SAFE, ErrorLevels, RowStatuses, bounds_of, status_tests
+from gvss_cli.gate.weighing import Estimates, weigh
 
+_MOST_DOUBLINGS = 14
+_BISECTIONS = 8
+_MOVES = np.array([[NormalDist().inv_cdf((step + 0.5) / 201)] for step in range(201)])
 
-def late_drop(evidence: Evidence, standard: Standard) -> tuple[int, datetime] | None:
-    """A row that must pass and looks fine on the whole, but is worse by the margin of late; and since when."""
-    for row in (0, *standard.critical) if evidence.matching.is_dated else ():
-        if evidence.deciding[row] > -evidence.margin[row]:
-            stretches, starts = evidence.latest_stretches(row)
-            proof = stretches.evidence_of_a_loss(standard.alpha)
-            if proof.max(initial=0) >= np.log(2 / standard.alpha):
-                return row, from_micros(round(starts[proof.argmax()] * 86_400) * 1_000_000)
-    return None
+# Takes how many more units are needed, and words such as "200 more prompts"; gives the advice to get them.
+TopUp = Callable[[int, str], str]
 
 
 @dataclass(frozen=True)
-class Scores:
-    measured: Measured
-    evidence: Evidence
-    standard: Standard
-    judged: Judged
-    drop: tuple[int, datetime] | None
-    unknown_advice: str | None
+class ScoreCheck:
+    """`found` is the comparison so far: it has its numbers, and no findings yet."""
+
+    found: Comparison
+    estimates: Estimates
+    levels: ErrorLevels
+    rows: RowStatuses
+    unknown_advice: str
     # Whether to work out how many more records an open question needs.
     plan: bool
+    top_up: TopUp | None = None
 
     def findings(self) -> Iterator[Finding]:
-        found = self.measured
-        worse, worse_slices = found.cells_that_are(CellStatus.WORSE), found.slices_that_are(CellStatus.WORSE)
-        if worse or worse_slices or found.overall.status is CellStatus.WORSE:
-            is_uncut = worse == [EVERY_CELL] and len(found.cells) == 1
-            is_overall = is_uncut or found.overall.status is CellStatus.WORSE
-            places = _places(is_overall, [] if is_uncut else worse, worse_slices)
-            yield Finding(Verdict.FAIL, f"is worse than {found.rival} {places}")
+        """Those that stand against a pass."""
+        found, statuses = self.found, self.rows.statuses
+        if CellStatus.WORSE in statuses:
+            is_worse = found.overall.status is CellStatus.WORSE
+            where = self._places(
+                is_worse, found.cells_that_are(CellStatus.WORSE), found.slices_that_are(CellStatus.WORSE)
+            )
+            yield Finding(FindingKind.FAIL, f"is worse than {found.rival} {where}")
             return
-        if self.drop:
-            row, since = self.drop
-            where = _places(not row, [self.evidence.matching.cells[row - 1]] if row else [])
-            yield Finding(
-                Verdict.INCONCLUSIVE,
-                f"has been worse than {found.rival} by more than {found.margin_text} {where} since {iso(since)}, "
-                "though not over the whole period",
-                f"Find out what changed then. To judge that stretch alone, use --since {iso(since)}.",
+        unproven = [row for row in (0, *self.levels.critical) if statuses[row] not in PROVEN_SAFE]
+        if empty := [c.task_cell for c in found.cells if c.critical and not (c.n_baseline and c.n_candidate)]:
+            remedy = f"Run both versions in the critical cells that one of them lacks: {listed(empty)}."
+            yield blocked(
+                Cause.UNSEEN_CELLS, f"cannot be compared with {found.rival} in {listed(empty)}", remedy
             )
-        open_cells = [
-            cell.task_cell
-            for cell in found.cells
-            if cell.status is CellStatus.SUSPECT or (cell.critical and cell.status not in PROVEN_SAFE)
-        ]
-        open_slices = found.slices_that_are(CellStatus.SUSPECT)
-        if (is_open := found.overall.status not in PROVEN_SAFE) or open_cells or open_slices:
-            is_uncut = open_cells == [EVERY_CELL] and len(found.cells) == 1
-            yield self._undecided(
-                self._doubt(is_open or is_uncut, [] if is_uncut else open_cells, open_slices)
+        elif obstacle := next(filter(None, map(self._obstacle, unproven)), None):
+            reason = (
+                f"may or may not be worse than {found.rival} by {found.margin_text}, since {obstacle.reason}"
             )
+            yield blocked(obstacle.cause, reason, obstacle.remedy)
+        elif unproven or CellStatus.SUSPECT in statuses:
+            yield self._open(unproven)
+
+    def passing(self) -> Finding:
+        found = self.found
         reason = f"is no worse than {found.rival} overall, by the margin of {found.margin_text}"
         if loss := self._proven_loss():
             reason = f"{loss}, which is within your margin of {found.margin_text}"
-        reason += ", and no slice is proven worse" * bool(found.slices)
-        if undecided := found.cells_that_are(CellStatus.UNDECIDED):
+        if found.slices:
+            reason += ", and no slice is proven worse"
+        if len(found.cells) > 1 and (undecided := found.cells_that_are(CellStatus.UNDECIDED)):
             reason += f"; undecided, and not promised: {listed(undecided)}"
-        yield Finding(Verdict.PASS, reason)
+        return Finding(FindingKind.PASS, reason)
 
-    def _proven_loss(self) -> str | None:
-        low, high = self.measured.overall.deciding_interval
-        return (
-            f"is worse than {self.measured.rival} overall, by {-high:.2g} to {-low:.2g}" if high < 0 else None
+    def _obstacle(self, row: int) -> Doubt | None:
+        """The largest doubt, if the doubts outweigh chance and span the margin, so that more records would not help."""
+        estimates, change = self.estimates, self.estimates.change[[row]]
+        widths = [(doubt, below[row] + above[row]) for doubt, below, above in estimates.doubts]
+        gaps = self._gaps(row)
+        worst, best = (
+            2 * side.mean[0] - 1 + change.shift[0] for side in (change.pairs.worst, change.pairs.best)
         )
+        unseen = gaps[-1][1] / 2
+        margin, width = estimates.margin[row], sum(width for _, width in [*widths, *gaps])
+        may_lose, may_hold = (
+            worst - change.below[0] - unseen <= -margin,
+            best + change.above[0] + unseen > -margin,
+        )
+        is_unknown = np.isnan(estimates.estimate[row])
+        if may_lose and (is_unknown or (may_hold and width > max(np.sqrt(change.squared_error[0]), 1e-9))):
+            return max([*gaps, *widths], key=lambda item: item[1])[0]
+        return None
 
-    def _doubt(self, overall: bool, cells: list[str], slices: list[str]) -> str:
-        found = self.measured
-        if overall and (loss := self._proven_loss()):
-            elsewhere = f", as may the loss {_places(False, cells, slices)}" * bool(cells or slices)
-            return f"{loss}. That may be more than your margin of {found.margin_text}{elsewhere}"
-        return f"may or may not be worse than {found.rival} by {found.margin_text} {_places(overall, cells, slices)}"
-
-    def _undecided(self, reason: str) -> Finding:
-        found = self.measured
-        if (self.evidence.change.slack[[0, *self.standard.critical]] > 2 * UNKNOWN_TOLERANCE).any():
-            return Finding(
-                Verdict.INCONCLUSIVE,
-                f"had other raters than {found.baseline}, so a kinder rater cannot be told from a better version",
-                "Have each rater score both versions.",
+    def _gaps(self, row: int) -> list[tuple[Doubt, float]]:
+        """What the row's sets lack, each with how wide it leaves the change: scores, prompts, and whole cells."""
+        found, estimates, matching = self.found, self.estimates, self.estimates.matching
+        lacking = counted(int(matching.n_baseline[row] - matching.n_candidate[row]), found.unit_noun)
+        has_none = bool(np.isnan(estimates.at_best[row]))
+        prompts = (
+            f"it lacks {lacking} of the baseline's",
+            f"Run {found.candidate} on the {lacking} that it lacks.",
+        )
+        if has_none:
+            prompts = (
+                "they share no prompt",
+                "Run both on the same prompts, with the same prompt_id and cell.",
             )
-        can_grow = self.plan and not self._empty_critical_cells()
-        growth = growth_needed(self.evidence, self.standard, self.judged) if can_grow else None
-        if growth is None:
-            return Finding(Verdict.INCONCLUSIVE, reason, self._remedy())
-        needed, whose = self._shortfall(growth)
-        more = counted(needed, f"more {found.unit_noun}")
-        step = f"Add about {more} {whose}, for an even chance of a pass or a fail."
-        return Finding(Verdict.INCONCLUSIVE, reason, step + found.top_up_caution, needed)
-
-    def _shortfall(self, growth: float) -> tuple[int, str]:
-        """How many more units, and of which version: more of the larger sample would not help."""
-        found, overall = self.measured, self.measured.overall
-        if found.paired:
-            return _rounded_up((growth - 1) * overall.n_candidate), "on both versions"
-        sizes = [(overall.n_candidate, found.candidate), (overall.n_baseline, found.baseline)]
-        (fewer, short), (more, other) = sorted(sizes, key=lambda size: size[0])
-        whose = f"of {short}" + f", and enough of {other} to match" * (more < growth * fewer)
-        return _rounded_up((growth - 1) * fewer), whose
-
-    def _empty_critical_cells(self) -> list[str]:
+        cells, unseen = ("they never ran at like times there", "Run both versions at once."), 1.0 * has_none
+        if found.mix and matching.balance and not row and not matching.balance.will_even_out:
+            cells = (
+                f"{found.mix.unseen_share:.1%} of the traffic has not been compared",
+                f"Send both versions traffic in {listed(found.mix.unseen_cells)}.",
+            )
+            unseen = found.mix.unseen_share
+        is_paired = found.design is Design.PAIRED
         return [
-            c.task_cell for c in self.measured.cells if c.critical and not (c.n_baseline and c.n_candidate)
+            (
+                Doubt(Cause.UNKNOWN_SCORES, "too many scores are unknown", self.unknown_advice),
+                estimates.unknown[row],
+            ),
+            (Doubt(Cause.MISSING_PROMPTS, *prompts), 2 * max(estimates.absent[row], has_none) * is_paired),
+            (Doubt(Cause.UNSEEN_CELLS, *cells), 2 * unseen * (not is_paired)),
         ]
 
+    def _open(self, unproven: list[int]) -> Finding:
+        found = self.found
+        cells = found.cells_that_are(CellStatus.SUSPECT)
+        slices = found.slices_that_are(CellStatus.SUSPECT)
+        cause = Cause.SUSPECT if CellStatus.SUSPECT in self.rows.statuses else None
+        cells += [
+            cell
+            for row, cell in enumerate(self.estimates.matching.cells, 1)
+            if row in unproven and cell not in cells
+        ]
+        where = self._places(0 in unproven, cells, slices)
+        reason = f"may or may not be worse than {found.rival} by {found.margin_text} {where}"
+        if 0 in unproven and (loss := self._proven_loss()):
+            reason = f"{loss}. That may be more than your margin of {found.margin_text}"
+            if slices or (cells and len(found.cells) > 1):
+                reason += f", as may the loss {self._places(False, cells, slices)}"
+        if not (growth := self._growth_needed() if self.plan else None):
+            return Finding(FindingKind.OPEN, reason, self._remedy(), cause)
+        fewer, short, more, other = (
+            found.overall.n_candidate,
+            found.candidate,
+            found.overall.n_baseline,
+            found.baseline,
+        )
+        whose = "on both versions"
+        if found.design is not Design.PAIRED:
+            # More of the larger sample would not help.
+            (fewer, short), (more, other) = sorted([(fewer, short), (more, other)], key=lambda size: size[0])
+            whose = f"of {short}, and enough of {other} to match" if more < growth * fewer else f"of {short}"
+        needed = _rounded_up((growth - 1) * fewer)
+        units = counted(needed, f"more {found.unit_noun}")
+        step = f"Add about {units} {whose}, for an even chance of a pass or a fail.{found.top_up_caution}"
+        return Finding(
+            FindingKind.OPEN, reason, self.top_up(needed, units) if self.top_up else step, cause, needed
+        )
+
     def _remedy(self) -> str:
-        """For a comparison that more of the same records would not decide."""
-        found, overall, mix = self.measured, self.measured.overall, self.measured.mix
-        if found.paired and not overall.n_candidate:
-            return "The versions share no prompt. Run both on the same prompts, with the same prompt_id and cell."
-        if empty := self._empty_critical_cells():
-            return f"Run both versions in the critical cells that one of them lacks: {listed(empty)}."
-        if found.paired and overall.n_candidate < overall.n_baseline:
-            lacking = counted(overall.n_baseline - overall.n_candidate, found.unit_noun)
-            return f"Run {found.candidate} on the {lacking} that it lacks."
-        if mix and mix.unseen_cells:
-            return (
-                f"Send both versions traffic in {listed(mix.unseen_cells)}: {mix.unseen_share:.1%} of the mix "
-                "has not been compared."
-            )
-        if self.unknown_advice:
-            return f"Too many rewards are unknown. {self.unknown_advice}"
-        if self.evidence.matching.day_errors[0]:
-            return "Scores vary too much from day to day. Wait some more days, or run both versions at once."
+        """For an open question with no forecast."""
+        found = self.found
+        if found.mix and found.mix.unseen_cells:
+            return f"Send both versions traffic in {listed(found.mix.unseen_cells)}."
+        if found.design is Design.BEFORE_AFTER and self.estimates.matching.time_effects.error[0]:
+            return "A whole day can be good or bad. Wait some more days, or run both versions at once."
         return (
             f"The change is too near the margin to say how many {found.unit_noun}s would decide it. Add many more."
             + found.top_up_caution
         )
 
+    def _growth_needed(self) -> float | None:
+        """How many times the present sets would give an even chance of a verdict; None if no amount would do.
 
-def _places(overall: bool, cells: list[str], slices: Sequence[str] = ()) -> str:
-    quoted = listed((f"'{name}'" for name in slices), most=3)
-    in_slices = f"in the slice{'s' * (len(slices) > 1)} {quoted}"
-    return ", and ".join(
-        ["overall"] * overall + [f"in {listed(cells)}"] * bool(cells) + [in_slices] * bool(slices)
-    )
+        Only the rows that withhold a pass are followed: scaling up a small cell's noise would predict a failure.
+        """
+        estimates, matching = self.estimates, self.estimates.matching
+        suspects = (row for row, status in enumerate(self.rows.statuses) if status is CellStatus.SUSPECT)
+        rows = np.array(sorted({0, *self.levels.critical, *suspects}))
+        evened, unmet = estimates, np.zeros(0)
+        if matching.mix and matching.balance and matching.balance.will_even_out:
+            even = replace(matching.balance, kept=np.ones(len(matching.cells)), gap=0.0)
+            evened = weigh(replace(matching, balance=even), *estimates.weighed_with)
+            unmet = np.array([matching.mix.shares[cell] for cell in matching.mix.unseen_cells])
+
+        def is_enough(doublings: float) -> bool:
+            # Sets count alike only once the cells that have none hold no more than the margin.
+            still_unmet = unmet @ np.exp(-unmet * len(matching.overall.cell) * (2**doublings - 1))
+            future = evened if still_unmet <= estimates.margin[0] else estimates
+            return self._chance_of_a_verdict(future, rows, 2**doublings) >= 0.5
+
+        low, high = 0.0, float(_MOST_DOUBLINGS)
+        if not is_enough(high):
+            return None
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_enough(middle) else (middle, high)
+        return float(2**high)
+
+    def _chance_of_a_verdict(self, estimates: Estimates, rows: np.ndarray, growth: float) -> float:
+        """Estimates move as records come. Holding them still would ask for an endless sample near the margin."""
+        together, _, room = bounds_of(estimates, self.levels, rows, growth)
+        moves = _MOVES * np.sqrt(estimates.change[rows].squared_error * (1 - 1 / growth))
+        together, room = ((low + moves, high + moves) for low, high in (together, room))
+        spare = (estimates.deciding + estimates.margin)[rows] + moves
+        tests = status_tests(spare, together, room)
+        clear = ~(tests[CellStatus.WORSE] | tests[CellStatus.SUSPECT])
+        proven = clear & (tests[CellStatus.BETTER] | tests[CellStatus.NO_WORSE])
+        passes = np.where(np.isin(rows, [0, *self.levels.critical]), proven, clear & (spare >= 0)).mean(
+            axis=0
+        )
+        return float(passes.prod() + 1 - (1 - tests[CellStatus.WORSE].mean(axis=0)).prod())
+
+    def _proven_loss(self) -> str | None:
+        low, high = self.found.overall.deciding_interval
+        return f"is worse than {self.found.rival} overall, by {-high:.2g} to {-low:.2g}" if high < 0 else None
+
+    def _places(self, overall: bool, cells: list[str], slices: Sequence[str] = ()) -> str:
+        if cells == [EVERY_CELL] and len(self.found.cells) == 1:
+            overall, cells = True, []
+        places = ["overall"] if overall else []
+        if cells:
+            places.append(f"in {listed(cells)}")
+        if slices:
+            quoted = listed((f"'{name}'" for name in slices), most=3)
+            places.append(f"in the {'slices' if len(slices) > 1 else 'slice'} {quoted}")
+        return ", and ".join(places)
 
 
 def _rounded_up(count: float) -> int:

@@ -1,155 +1,204 @@
 """Absolute limits on the candidate's scores, cost, latency and failure rate."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gvss_cli.changes.present import limit_since
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Confidence
-from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, Verdict, blocked
 from gvss_cli.core.text import listed
-from gvss_cli.evidence.gate.limits import (
-    FAILURE_RATE,
-    cost_share,
-    dearest_call,
-    measured_by,
-    scores_of,
-    slow_share,
-)
-from gvss_cli.evidence.gate.log_faults import unversioned_failures
-from gvss_cli.evidence.selection.select import Selection
-from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, Tally, optional
+from gvss_cli.core.times import iso
+from gvss_cli.evidence.conditions import dated_from, of_version
+from gvss_cli.evidence.costs import FAILURE_RATE, cost_share, dearest_call, measured_by, scores_of, slow_share
+from gvss_cli.evidence.selection.reward import Reward
+from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
 from gvss_cli.gate.mix import balance
-from gvss_cli.gate.results import Finding, LimitCheck, Measured
-from gvss_cli.gate.statuses import Standard
-from gvss_cli.gate.weighing import Evidence
-from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.gate.results import Comparison, LimitCheck
+from gvss_cli.gate.statuses import ErrorLevels
+from gvss_cli.gate.weighing import Estimates
+from gvss_cli.stats.bounds import lower_bound, upper_bound
 from gvss_cli.stats.histogram import Histogram, Sample, ratio
 
-_UNPLACED = "failed calls with no provider_version may be its own"
+_UNPLACED = "failed calls that are not in its records may be its own"
 
 
-def limit_findings(measured: Measured) -> Iterator[Finding]:
-    def named(verdict: Verdict) -> str:
+@dataclass(frozen=True)
+class _Limit:
+    """A score of 0 in `selection` is the value `ends[0]`, and a score of 1 is `ends[1]`."""
+
+    meaning: str
+    value: float
+    selection: Selection
+    ends: tuple[float, float]
+    is_floor: bool = False
+
+
+def check_limits(
+    scored: Selection,
+    runs: Selection | None,
+    candidate: Versioned,
+    estimates: Estimates,
+    asked: tuple[float | None, Limits],
+    levels: ErrorLevels,
+    notes: Notes,
+) -> list[LimitCheck]:
+    """`asked` are the floor on the scores and the limits on the calls, which `runs` hold."""
+    limits = [
+        *_floor(scored, asked[0]),
+        *(_on_calls(runs, candidate, asked[1], notes) if runs and asked[1] else ()),
+    ]
+    checks = []
+    for limit in limits:
+        check = _checked(limit, candidate, estimates, levels, len(limits))
+        if check.verdict is not Verdict.FAIL and (
+            since := limit_since(limit.selection, candidate, levels.alpha)
+        ):
+            recent = replace(limit, selection=limit.selection.where(dated_from(since)))
+            now = replace(
+                _checked(recent, candidate, estimates, levels, len(limits), is_whole=False), since=since
+            )
+            # After a change for the better, a few records need not prove what the whole does.
+            direction = np.sign(limit.ends[1] - limit.ends[0]) * (-1 if limit.is_floor else 1)
+            is_better = None not in (now.estimate, check.estimate) and (
+                direction * (now.estimate or 0) <= direction * (check.estimate or 0)
+            )
+            check = check if is_better or now.verdict is Verdict.PASS else now
+        checks.append(check)
+    return checks
+
+
+def limit_findings(found: Comparison) -> Iterator[Finding]:
+    def named(checks: list[LimitCheck]) -> str:
         return " and ".join(
-            f"{words} its {listed(f'{c.meaning} ({c.limit:g})' for c in checks)}"
+            f"{words} its {listed(map(_described, own))}"
             for is_floor, words in ((True, "short of the floor on"), (False, "over the limit on"))
-            if (checks := [c for c in measured.limits if (c.verdict, c.is_floor) == (verdict, is_floor)])
+            if (own := [check for check in checks if check.is_floor == is_floor])
         )
 
-    if broken := named(Verdict.FAIL):
-        yield Finding(Verdict.FAIL, f"is {broken}")
-    if doubtful := named(Verdict.INCONCLUSIVE):
-        unlogged = listed(c.name for c in measured.limits if c.verdict is Verdict.INCONCLUSIVE and c.reason)
-        more = f"Add more {measured.unit_noun}s of {measured.candidate}.{measured.top_up_caution}"
-        step = f"Log {unlogged} on every record." if unlogged else more
-        if any(check.reason == _UNPLACED for check in measured.limits):
-            step = "Log provider_version on failed calls too."
-        yield Finding(Verdict.INCONCLUSIVE, f"may be {doubtful}", step)
+    if broken := [check for check in found.limits if check.verdict is Verdict.FAIL]:
+        yield Finding(FindingKind.FAIL, f"is {named(broken)}")
+    doubtful = [check for check in found.limits if check.verdict is Verdict.INCONCLUSIVE]
+    if unplaced := [check for check in doubtful if check.reason == _UNPLACED]:
+        remedy = "Log every failed call, with its provider_version."
+        yield blocked(Cause.UNPLACED_CALLS, f"may be {named(unplaced)}", remedy)
+    elif unlogged := [check for check in doubtful if check.reason]:
+        remedy = f"Log {listed(check.name for check in unlogged)} on every record."
+        yield blocked(Cause.LIMIT_UNCHECKED, f"may be {named(unlogged)}", remedy)
+    elif doubtful:
+        step = f"Add more {found.unit_noun}s of {found.candidate}.{found.top_up_caution}"
+        cause = Cause.CHANGED if any(check.since for check in doubtful) else None
+        yield Finding(FindingKind.OPEN, f"may be {named(doubtful)}", step, cause)
 
 
-def check_floor(
-    selection: Selection, candidate: Versioned, evidence: Evidence, floor: float | None, standard: Standard
-) -> list[LimitCheck]:
-    """The floor, the estimate and the interval are in the metric's own units."""
+def _described(check: LimitCheck) -> str:
+    since = f" since {iso(check.since).removesuffix('T00:00:00Z')}" if check.since else ""
+    return f"{check.meaning} ({check.limit:g}){since}"
+
+
+def _floor(selection: Selection, floor: float | None) -> Iterator[_Limit]:
     if floor is None:
-        return []
+        return
     name, (worst, best) = selection.reward.name, (selection.reward.definition or {}).get("range", (0, 1))
-    least = (floor - worst) / (best - worst)
-    if not 0 < least < 1:
+    if not 0 < (floor - worst) / (best - worst) < 1:
         raise UsageError(
             "bad_config",
             f"'gate.metrics.{name}.floor' is {floor:g}, and must lie inside the metric's range, {worst:g} to {best:g}.",
         )
-    (sample, gap, mean), method = _at_the_same_mix(selection, candidate, evidence), standard.method.exact
-    low = (1 - gap) * mean_interval(sample, standard.alpha, method)[0][0]
-    high = (1 - gap) * mean_interval(sample, standard.shared_alpha(), method)[1][0] + gap
-    verdict = Verdict.PASS if low >= least else Verdict.FAIL if high < least else Verdict.INCONCLUSIVE
-    estimate = optional(worst + (best - worst) * mean)
-    first, last = sorted(float(worst + (best - worst) * end) for end in (low, high))
-    reason = f"too many records have no {name}" if estimate is None else None
-    return [LimitCheck(name, f"mean {name}", floor, estimate, (first, last), verdict, reason, is_floor=True)]
+    yield _Limit(f"mean {name}", floor, selection, (worst, best), is_floor=True)
+
+
+def _on_calls(runs: Selection, candidate: Versioned, limits: Limits, notes: Notes) -> Iterator[_Limit]:
+    # Every call counts, however young, whoever scored it and, in live traffic, whatever put it in a cell.
+    survey = runs.survey.with_unsettled()
+    survey = replace(survey, scoring=replace(survey.scoring, is_sample=False), reward=FAILURE_RATE).taken()
+    calls = replace(select(survey, Notes(), [candidate], any_encoder=not runs.is_suite), unit=runs.unit)
+
+    def limit(meaning: str, value: float, measure: Reward) -> _Limit:
+        return _Limit(meaning, value, measured_by(measure, calls), (0.0, measure.scale))
+
+    if limits.max_cost is not None:
+        dearest = _dearest(
+            dearest_call(calls.where(of_version(candidate))), limits.max_cost, limits.largest_cost, notes
+        )
+        yield limit("mean cost", limits.max_cost, cost_share(dearest))
+    if latency := limits.max_latency:
+        yield limit(
+            f"share slower than {latency.seconds:g} s", 1 - latency.share, slow_share(latency.seconds)
+        )
+    if limits.max_failure_rate is not None:
+        yield limit("failure rate", limits.max_failure_rate, FAILURE_RATE)
+
+
+def _checked(
+    limit: _Limit,
+    candidate: Versioned,
+    estimates: Estimates,
+    levels: ErrorLevels,
+    count: int,
+    *,
+    is_whole: bool = True,
+) -> LimitCheck:
+    name, (zero, one) = limit.selection.reward.name, limit.ends
+    if limit.is_floor and is_whole and estimates.matching.pairs:
+        sample, gap, mean = _on_the_same_prompts(estimates)
+    else:
+        sample, gap, mean = _at_the_same_mix(limit.selection, candidate, estimates)
+    # A limit is about rare events, which a normal interval does not allow for.
+    method, errors = levels.method.exact, [levels.for_a_fail(count) / 2, levels.alpha / 2]
+    below, above = errors[::-1] if limit.is_floor else errors
+    low = (1 - gap) * lower_bound(sample.worst, below, method)[0]
+    high = (1 - gap) * upper_bound(sample.best, above, method)[0] + gap
+    # A failed call scores 0, counts as slow, and is not billed.
+    hidden = min(sum(doubt.hidden_failures for doubt, *_ in estimates.doubts), 1) * (
+        name != "cost" or limit.is_floor
+    )
+    least, most = ((1 - hidden) * low, high) if limit.is_floor else (low, high + (1 - high) * hidden)
+    bar = (limit.value - zero) / (one - zero)
+    is_kept, is_broken = (least >= bar, most < bar) if limit.is_floor else (most <= bar, least > bar)
+    verdict = Verdict.PASS if is_kept else Verdict.FAIL if is_broken else Verdict.INCONCLUSIVE
+    reason = f"too many records have no {name}" if np.isnan(mean) else None
+    if not is_kept and (low >= bar if limit.is_floor else high <= bar):
+        reason = _UNPLACED
+    first, last = sorted(float(zero + (one - zero) * end) for end in (least, most))
+    estimate = optional(zero + (one - zero) * mean)
+    return LimitCheck(
+        name, limit.meaning, limit.value, estimate, (first, last), verdict, reason, limit.is_floor
+    )
+
+
+def _on_the_same_prompts(estimates: Estimates) -> tuple[Sample, float, float]:
+    """The candidate's scores on the baseline's prompts, so that easier ones lift no floor."""
+    sets = estimates.matching.overall
+    mass, ends = sets.weight / sets.weight.max(initial=1), (sets.new.worst, sets.new.best)
+    worst, best = (float(ratio(mass @ end, mass.sum(), np.nan)) for end in ends)
+    mean = worst / (1 - best + worst) if best - worst <= UNKNOWN_TOLERANCE else np.nan
+    return Sample(*(Histogram.of(end, mass, sample=np.zeros_like(sets.cell)) for end in ends)), 0.0, mean
 
 
 def _at_the_same_mix(
-    selection: Selection, candidate: Versioned, evidence: Evidence
+    selection: Selection, candidate: Versioned, estimates: Estimates
 ) -> tuple[Sample, float, float]:
-    """The candidate's scores on the prompts or the mix that were compared, so that easier requests lift no floor.
+    """The candidate's scores at the compared mix of cells, the share of that mix which they leave open, and their mean.
 
-    Also gives the share of that mix which they leave open, and their mean.
+    Those in cells that were not compared, such as failed calls that got none, count in full.
     """
-    matching = evidence.matching
-    if matching.traffic is None:
-        sets = matching.overall
-        mass, first = sets.weight / sets.weight.max(initial=1), np.zeros_like(sets.cell)
-        ends = sets.new.worst, sets.new.best
-        worst, best = (float(ratio(mass @ end, mass.sum(), np.nan)) for end in ends)
-        mean = worst / (1 - best + worst) if best - worst <= UNKNOWN_TOLERANCE else np.nan
-        return Sample(*(Histogram.of(end, mass, sample=first) for end in ends)), 0.0, mean
+    matching = estimates.matching
     units = scores_of(selection, candidate, matching.reweighted_cells)
-    if not selection.unit:
-        units = units.at([(cell,) for cell in matching.cells])
-    return _at_the_traffic_mix(selection, units, evidence)
-
-
-def _at_the_traffic_mix(
-    selection: Selection, units: Tally, evidence: Evidence
-) -> tuple[Sample, float, float]:
-    """`units` are by cell. Those in cells that were not compared, such as failed calls that got none, count in full."""
-    matching = evidence.matching
     if matching.traffic is None or selection.unit:
         return units.total().sample, 0.0, units.total().estimate()[0]
     cells, compared = [(cell,) for cell in matching.cells], len(matching.cells)
     units = units.at([*cells, *(key for key in units.keys if key not in cells)])
     n = units.sample.worst.n
-    balanced = balance(n[:compared], matching.traffic, float(evidence.margin[0]))
+    balanced = balance(n[:compared], matching.traffic, float(estimates.margin[0]))
     kept = np.append(balanced.kept, np.ones(len(n) - compared))
     shares = np.append(ratio(balanced.shares, balanced.shares.sum()) * n[:compared].sum(), n[compared:])
     sample = replace(units, weighted=units.sample.scaled(kept)).total().weighted
     return sample, balanced.gap, units.mixed(ratio(shares, shares.sum())).estimate()[0]
-
-
-def check_limits(
-    selection: Selection,
-    candidate: Versioned,
-    evidence: Evidence,
-    limits: Limits,
-    confidence: Confidence,
-    notes: Notes,
-) -> list[LimitCheck]:
-    measures = []
-    if limits.max_cost is not None:
-        dearest = _dearest(dearest_call(selection, candidate), limits.max_cost, limits.largest_cost, notes)
-        measures.append((cost_share(dearest), "mean cost", limits.max_cost))
-    if latency := limits.max_latency:
-        measures.append(
-            (slow_share(latency.seconds), f"share slower than {latency.seconds:g} s", 1 - latency.share)
-        )
-    if limits.max_failure_rate is not None:
-        measures.append((FAILURE_RATE, "failure rate", limits.max_failure_rate))
-    # A limit is about rare events, which a normal interval does not allow for.
-    method, checks = confidence.method_for(fixed_size=selection.is_suite).exact, []
-    # Any failed call with no version may be the candidate's.
-    failed = unversioned_failures(selection, candidate)[1].failed if measures else 0
-    unplaced = failed / (failed + selection.count_of(candidate))
-    for measure, meaning, limit in measures:
-        # A canary that got the cheap or quick requests would not stay within a limit on all of them.
-        units = measured_by(measure, selection, candidate, evidence.matching.reweighted_cells)
-        sample, gap, mean = _at_the_traffic_mix(selection, units, evidence)
-        least, most = mean_interval(sample, confidence.alpha / len(measures), method)
-        low, placed = measure.value((1 - gap) * least[0]), (1 - gap) * most[0] + gap
-        # A failed call counts as slow and as failed, and is not billed.
-        high = measure.value(placed if measure.name == "cost" else placed + (1 - placed) * unplaced)
-        verdict = Verdict.PASS if high <= limit else Verdict.FAIL if low > limit else Verdict.INCONCLUSIVE
-        estimate = optional(measure.value(mean))
-        reason = f"too many records have no {measure.name}" if estimate is None else None
-        if measure.value(placed) <= limit < high:
-            reason = _UNPLACED
-        checks.append(LimitCheck(measure.name, meaning, limit, estimate, (low, high), verdict, reason))
-    return checks
 
 
 def _dearest(seen: float, limit: float, declared: float | None, notes: Notes) -> float:

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, cast
 
-from gvss_cli.changes.regime_start import SAME_CHANGE
+from gvss_cli.changes.present import SAME_CHANGE
 from gvss_cli.changes.rewards import RewardChange, RewardScan
 from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.names import Versioned
@@ -46,7 +46,7 @@ def without_known_changes(
             refitted += [
                 RefittedChange(scan.provider, scan.kind, c.change_time, model["id"]) for c in changes[:known]
             ]
-            scan = _from_change(scan, known)
+            scan = replace(scan, alarm=known < len(changes), changes=cast(Any, changes[known:]))
         kept.append(scan)
     return kept, refitted
 
@@ -85,14 +85,3 @@ def _is_same(change: Change, other: Change) -> bool:
     return (
         change.first_alarm == other.first_alarm or abs(change.change_time - other.change_time) <= SAME_CHANGE
     )
-
-
-def _from_change(scan: Scan, first: int) -> Scan:
-    """The scan without its changes before this one."""
-    changes: Any = scan.changes[first:]
-    moved = "rows" if isinstance(scan, RowScan) else "cells"
-    described = {
-        name: getattr(changes[0], name) if changes else None for name in ("first_alarm", "change_time")
-    }
-    described[moved] = getattr(changes[0], moved) if changes else []
-    return replace(scan, alarm=bool(changes), changes=changes, **described)  # type: ignore[arg-type]

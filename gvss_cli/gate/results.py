@@ -1,16 +1,18 @@
 """What the gate is asked, and what it answers. Differences are candidate minus baseline."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method, Scoring, Traffic
-from gvss_cli.core.results import Interval, Verdict, worst_verdict
+from gvss_cli.core.results import Cause, Finding, Interval, Verdict, worst_finding
+from gvss_cli.core.votes import Votes
+from gvss_cli.evidence.gate.calls import SideEffects
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
-from gvss_cli.evidence.gate.slices import TopicFinder
+from gvss_cli.evidence.gate.slices import Slicing
 
 EVERY_CELL = "all"
 
@@ -25,20 +27,6 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class Slicing:
-    """Where to look for a loss besides the cells. `metrics` are being judged, so nothing is cut by them."""
-
-    by: list[str] = field(default_factory=list)
-    explore: bool = False
-    topics: TopicFinder | None = None
-    metrics: list[str] = field(default_factory=list)
-
-    @property
-    def is_asked_for(self) -> bool:
-        return bool(self.by or self.explore)
-
-
-@dataclass(frozen=True)
 class Rules:
     margin: Margin
     critical: list[str] = field(default_factory=list)
@@ -48,8 +36,8 @@ class Rules:
     # Whether to work out what to do next, such as how many more records an inconclusive comparison needs.
     plan: bool = True
     floor: float | None = None
-    # How many metrics the gate judges. Any of them can fail it, so they share the error level for that.
-    metrics: int = 1
+    # How many comparisons the gate makes. Any of them can fail it, so they share the error level for that.
+    comparisons: int = 1
     slicing: Slicing = field(default_factory=Slicing)
     # Whether to list the prompts that lost most whatever the verdict, and not only on a failure.
     lists_losses: bool = False
@@ -100,8 +88,10 @@ class CellDifference:
     reason: str | None
     deciding_interval: Interval
     margin: float | None = None
-    # For a small cell that lost more than the margin: the chance of such a loss if the versions were alike.
+    # For a small cell that lost more than the margin: the chance of such a loss if the versions were alike there,
+    # and if the cell were like the others.
     sign_flip_p: float | None = None
+    pooled_p: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +116,7 @@ class SliceDifference:
     reason: str | None
     margin: float
     sign_flip_p: float | None
+    pooled_p: float | None
     # The prompts that lost most; with no pairs, those on which the candidate did worst.
     examples: list[str]
     worst_prompts: list[LostPrompt]
@@ -160,11 +151,40 @@ class LimitCheck:
     verdict: Verdict
     reason: str | None
     is_floor: bool = False
+    # Set where these figures are of the records since a change, because those are the worse.
+    since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How far a doubt has widened the overall's interval, downward and upward."""
+
+    cause: Cause
+    reason: str
+    below: float
+    above: float
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """An automatic judge. The verdict, estimate and interval are those of a gate on its scores alone."""
+
+    metric: str
+    verdict: Verdict
+    estimate: float | None
+    interval: Interval
+    # Of its changes and people's, over the prompts that they rated.
+    correlation: float | None
+    n_rated: int
+    n_judged: int
+    looks_random: bool
+    # Whether its scores narrowed people's interval, which they can do only under the normal method.
+    narrowed: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured:
-    """A comparison before its verdict."""
+class Comparison:
+    """One pair of versions, on one metric, in one kind of traffic."""
 
     baseline: str
     candidate: str
@@ -173,7 +193,6 @@ class Measured:
     range: Interval | None = None
     traffic: Traffic
     design: Design
-    paired: bool
     unit: str
     alpha: float
     method: Method
@@ -188,9 +207,34 @@ class Measured:
     mix: Mix | None = None
     # For each cell that the versions write in different case, its spellings.
     split_cells: list[list[str]] = field(default_factory=list)
-    # From this time on the candidate is proven worse by the margin, though it is not on the whole.
+    # From this time on the candidate is worse by the margin, though it is not on the whole.
     worse_since: datetime | None = None
     limits: list[LimitCheck] = field(default_factory=list)
+    allowances: list[Allowance] = field(default_factory=list)
+    side_effects: SideEffects | None = None
+    worst_prompts: list[LostPrompt] = field(default_factory=list)
+    # Advice that holds whatever the verdict.
+    hint: str | None = None
+    # With votes, the change is this rate less one half.
+    win_rate: float | None = None
+    votes: Votes | None = None
+    proxy: Proxy | None = None
+    findings: list[Finding] = field(default_factory=list)
+    # These four are the worst finding's. They cannot be given, so nothing can overwrite a verdict.
+    verdict: Verdict = field(init=False)
+    reason: str = field(init=False)
+    next_step: str | None = field(init=False)
+    records_needed: int | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        worst = self.finding
+        object.__setattr__(self, "verdict", worst.kind.verdict)
+        for name in ("reason", "next_step", "records_needed"):
+            object.__setattr__(self, name, getattr(worst, name))
+
+    @property
+    def finding(self) -> Finding:
+        return worst_finding(self.findings)
 
     @property
     def rival(self) -> str:
@@ -221,7 +265,8 @@ class Measured:
         return "" if self.method.is_anytime else caution
 
     def cells_that_are(self, status: CellStatus) -> list[str]:
-        return [cell.task_cell for cell in self.cells if cell.status is status]
+        """Worst first."""
+        return [cell.task_cell for cell in sorted(self.cells, key=urgency) if cell.status is status]
 
     def slices_that_are(self, status: CellStatus) -> list[str]:
         return [part.name for part in self.slices if part.status is status]
@@ -234,85 +279,23 @@ class Measured:
         return sole if sole and is_bad and urgency(sole)[0] < urgency(self.overall)[0] else self.overall
 
 
-@dataclass(frozen=True)
-class Finding:
-    """What one check makes of the candidate. `reason` goes on from its name."""
-
-    verdict: Verdict
-    reason: str
-    next_step: str | None = None
-    # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
-    records_needed: int | None = None
-    # Whether it comes of a fault in the log, which no choice about close calls may wave through.
-    is_fault: bool = field(default=False, repr=False)
-
-
-@dataclass(frozen=True)
-class Votes:
-    """The candidate's, counted one by one. `interval` is for its win rate, in which each prompt counts once."""
-
-    wins: int
-    ties: int
-    losses: int
-    interval: Interval
-
-
-@dataclass(frozen=True)
-class Proxy:
-    """An automatic judge. The verdict, estimate and interval are those of a gate on its scores alone."""
-
-    metric: str
-    verdict: Verdict
-    estimate: float | None
-    interval: Interval
-    # Of its changes and people's, over the prompts that they rated.
-    correlation: float | None
-    n_rated: int
-    n_judged: int
-    looks_random: bool
-    # Whether its scores narrowed people's interval, which they can do only under the normal method.
-    narrowed: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison(Finding, Measured):
-    worst_prompts: list[LostPrompt] = field(default_factory=list)
-    # Advice that holds whatever the verdict.
-    hint: str | None = None
-    # With votes, the change is this rate less one half.
-    win_rate: float | None = None
-    votes: Votes | None = None
-    proxy: Proxy | None = None
-
-    @property
-    def lacks_data(self) -> bool:
-        """Whether it is undecided for a cause, such as prompts never run, and not for being too close to call."""
-        overall = self.overall
-        unrun = self.paired and overall.n_candidate < (1 - self.margin) * overall.n_baseline
-        needed = [cell.estimate for cell in self.cells if cell.critical] + [
-            limit.estimate for limit in self.limits
-        ]
-        has_cause = unrun or self.worse_since is not None or self.is_fault
-        return has_cause or None in (overall.estimate, *needed)
-
-
-def decided(measured: Measured, findings: list[Finding]) -> Comparison:
-    """The worst finding gives the verdict, and the first of that kind the reason."""
-    verdict = worst_verdict(finding.verdict for finding in findings)
-    first = next(item for item in findings if item.verdict is verdict)
-    first = replace(first, is_fault=any(item.is_fault for item in findings))
-    return Comparison(**vars(measured), **vars(first))
-
-
-def overall_verdict(comparisons: Iterable[Comparison]) -> Verdict:
-    """A question fails if its suite or its live traffic does, else passes if either does. The worst counts."""
-    return worst_verdict(comparison.verdict for comparison in deciding(comparisons))
-
-
 def deciding(comparisons: Iterable[Comparison]) -> list[Comparison]:
-    """For each pair and metric, the comparison that gives its verdict."""
-    order = [Verdict.FAIL, Verdict.PASS, Verdict.INCONCLUSIVE]
+    """For each pair and metric, the comparison that gives its verdict.
+
+    Beside live traffic, a suite cannot give the pass, and withholds it unless it passed or is merely too small.
+    """
     by_question: dict[tuple[str, str, str], list[Comparison]] = {}
     for comparison in comparisons:
         by_question.setdefault(comparison.question, []).append(comparison)
-    return [min(found, key=lambda c: order.index(c.verdict)) for found in by_question.values()]
+    chosen = []
+    for found in by_question.values():
+        objecting = [
+            c for c in found if c.traffic is not Traffic.SUITE or c.verdict is Verdict.FAIL or c.finding.cause
+        ]
+        worst = worst_finding(comparison.finding for comparison in objecting or found)
+        chosen.append(next(comparison for comparison in found if comparison.finding is worst))
+    return chosen
+
+
+def overall_finding(comparisons: Iterable[Comparison]) -> Finding:
+    return worst_finding(comparison.finding for comparison in deciding(comparisons))

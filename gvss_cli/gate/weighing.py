@@ -1,28 +1,46 @@
 """From sets to what the bound and the estimates need. Row 0 is the overall, and the cells and slices follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gvss_cli.core.margin import Margin
+from gvss_cli.core.results import Cause
+from gvss_cli.evidence.gate.doubts import Doubt
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.gate.design import Matching
-from gvss_cli.gate.raters import rater_offsets
 from gvss_cli.stats.differences import Differences, stacked
 from gvss_cli.stats.histogram import Floats, Sample, ratio
 from gvss_cli.stats.matched_sets import Flags, Ints, Sets, row_means
 
-_FIRST_STRETCH, _STRETCH_GROWTH = 8, 1.15
+_OTHER_RATERS = (
+    "it had other raters than the baseline, and a kinder rater cannot be told from a better version",
+    "Have each rater score both versions.",
+)
+_TREND = (
+    "the baseline's scores were already moving, and may have gone on doing so",
+    "Run both versions at once, so that a trend cancels.",
+)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RaterOffsets:
+    """For each row: what to add to its difference, that estimate's error, and what no estimate can reach."""
+
+    shift: Floats
+    error: Floats
+    slack: Floats
+
+
+@dataclass(frozen=True)
+class Estimates:
     """Estimates are NaN where they are not identified."""
 
     matching: Matching
     change: Differences
     estimate: Floats
-    # The estimate with everything unknown taken in the candidate's favour; NaN where there are no sets.
+    # The estimate with unknown scores taken in the candidate's favour; NaN where there are no sets.
     at_best: Floats
     baseline_mean: Floats
     margin: Floats
@@ -30,8 +48,14 @@ class Evidence:
     kept: Floats
     # What must be above `-allowance` for a row to pass: `change`, or the candidate less the baseline's kept share.
     tested: Differences
-    # The margin as it was asked for, and the reward's range.
-    weighed_with: tuple[Margin, float]
+    # The shares of the row's scores that are unknown, for both versions together, and of its prompts that were not run.
+    unknown: Floats
+    absent: Floats
+    rater_shift: Floats
+    # Each doubt, with how far it moves each row's interval down and up.
+    doubts: list[tuple[Doubt, Floats, Floats]]
+    # What `weigh` was given besides the matching.
+    weighed_with: tuple[Margin, float, Sequence[Doubt]]
 
     @property
     def is_relative(self) -> Flags:
@@ -44,27 +68,15 @@ class Evidence:
     @property
     def deciding(self) -> Floats:
         """What must be beyond the margin for a failure."""
+        return self.of_records + self.change.above
+
+    @property
+    def of_records(self) -> Floats:
+        """The estimate or, where unknown scores leave none, the most that it could be."""
         return np.where(np.isnan(self.estimate), self.at_best, self.estimate)
 
-    def latest_stretches(self, row: int) -> tuple[Differences, Floats]:
-        """The row's newest sets in stretches of growing length, against its margin; and when each began."""
-        sets, mass = _members(self.matching)[row > 0]
-        mass = mass * (sets.cell == row - 1) if row else mass
-        newest = np.flatnonzero(mass)
-        newest = newest[np.argsort(-sets.time[newest], kind="stable")]
-        steps = np.log(max(len(newest), _FIRST_STRETCH) / _FIRST_STRETCH) / np.log(_STRETCH_GROWTH)
-        ends = np.unique((_FIRST_STRETCH * _STRETCH_GROWTH ** np.arange(steps)).astype(np.intp))
-        stretch = np.full(len(mass), len(ends))
-        stretch[newest] = np.searchsorted(ends, np.arange(len(newest)), side="right")
-        added = sets.histograms(stretch, len(ends) + 1, mass, self.kept[row]).best[:-1]
-        pairs = Sample.known(replace(added, mass=added.mass.cumsum(axis=0)))
-        alike = self.tested[np.full(len(ends), row)]
-        return replace(alike, pairs=pairs, shift=alike.shift + self.allowance[row]), sets.time[
-            newest[ends - 1]
-        ]
 
-
-def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
+def weigh(matching: Matching, margin: Margin, scale: float, doubts: Sequence[Doubt] = ()) -> Estimates:
     cells, balance = matching.parts, matching.balance
     (whole, whole_mass), (parts, part_mass) = _members(matching)
     first: Ints = np.zeros_like(whole.cell)
@@ -98,19 +110,35 @@ def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
     )
     # The slices' sets repeat the cells' records, and say nothing more of the raters.
     raters = rater_offsets(parts.first(int((parts.cell < len(matching.cells)).sum())), imbalance)
-    gap = np.append(balance.gap if balance else 0.0, np.zeros(cells))
-    shared_error = np.hypot(matching.day_errors, raters.error)
-    change = Differences(histograms(np.ones(1 + cells)), gap, raters.shift, raters.slack, shared_error)
+    timing = matching.time_effects
+    every = [
+        *doubts,
+        Doubt(Cause.RATERS, *_OTHER_RATERS, bias=(raters.slack, raters.slack)),
+        Doubt(Cause.TREND, *_TREND, bias=(np.maximum(timing.trend, 0), np.maximum(-timing.trend, 0))),
+    ]
+    # An unknown score takes the place of a typical one, and may be 0 or 1.
+    old, new = (
+        np.where(present > 0, (worst + best) / 2, 0.5)
+        for worst, best in ((old_worst, old_best), (new_worst, new_best))
+    )
+    belows = [doubt.bias[0] + doubt.unknown[0] * (1 - old) + doubt.unknown[1] * new for doubt in every]
+    aboves = [doubt.bias[1] + doubt.unknown[0] * old + doubt.unknown[1] * (1 - new) for doubt in every]
+    below, above, shift = np.sum(belows, axis=0), np.sum(aboves, axis=0), raters.shift + timing.shift
+    gap, shared_error = (
+        np.append(balance.gap if balance else 0.0, np.zeros(cells)),
+        np.hypot(timing.error, raters.error),
+    )
+    change = Differences(histograms(np.ones(1 + cells)), gap, shift, below, above, shared_error)
 
     old_known, new_known = 1 - old_best + old_worst, 1 - new_best + new_worst
     has_sets, baseline = present > 1e-9, ratio(old_worst, old_known, np.nan)
-    unknown = 2 * present - old_known - new_known + raters.slack
-    is_identified = has_sets & (unknown <= 2 * UNKNOWN_TOLERANCE * present + 1e-12)
-    estimate = ratio(new_worst, new_known) - baseline + ratio(raters.shift, present)
-    at_best = ratio(new_best - old_worst - 1 + present + raters.shift + raters.slack, present)
+    unknown = 2 * present - old_known - new_known
+    is_identified = has_sets & (unknown + raters.slack <= 2 * UNKNOWN_TOLERANCE * present + 1e-12)
+    estimate = ratio(new_worst, new_known) - baseline + ratio(shift, present)
+    at_best = ratio(new_best - old_worst - 1 + present + shift, present)
     baseline = np.where(has_sets, baseline, np.nan)
     kept = np.array([1 - (margin.share or 0) * margin.is_relative_at(mean, scale) for mean in baseline])
-    return Evidence(
+    return Estimates(
         matching,
         change,
         estimate=np.where(is_identified, estimate, np.nan),
@@ -118,8 +146,38 @@ def weigh(matching: Matching, margin: Margin, scale: float) -> Evidence:
         baseline_mean=np.where(is_identified, baseline, np.nan),
         margin=np.array([margin.at(mean, scale) for mean in baseline]),
         kept=kept,
-        weighed_with=(margin, scale),
+        unknown=unknown,
+        absent=(1 - present) * has_sets,
+        rater_shift=raters.shift,
+        doubts=list(zip(every, belows, aboves, strict=True)),
+        weighed_with=(margin, scale, doubts),
         tested=replace(change, pairs=histograms(kept)) if (kept < 1).any() else change,
+    )
+
+
+def rater_offsets(sets: Sets, imbalance: Floats) -> RaterOffsets:
+    """Some raters are kinder than others. `imbalance` has each row's mean of `sets.raters`.
+
+    Least squares within each cell gives the raters' offsets from how the differences vary with who rated each side.
+    Where it cannot, as when each version had its own raters, an offset could be the whole range.
+    """
+    if not imbalance.any():
+        return RaterOffsets(*np.zeros((3, len(imbalance))))
+    known = sets.old.best - sets.old.worst + sets.new.best - sets.new.worst < 1e-9
+    cell, table = sets.cell[known], np.column_stack([sets.new.worst - sets.old.worst, sets.raters])[known]
+    centred = table - row_means(table, cell, cell.max(initial=0) + 1, np.ones(len(cell)))[cell]
+    differences, raters = centred[:, 0], centred[:, 1:]
+    strengths, directions = np.linalg.eigh(raters.T @ raters)
+    degrees = len(cell) - len(np.unique(cell)) - np.count_nonzero(strengths > 1e-6)
+    is_measured = (strengths > 1e-6) & (degrees > 0)
+    measured = directions[:, is_measured]
+    inverse = measured / strengths[is_measured] @ measured.T
+    offsets = inverse @ raters.T @ differences
+    noise = ((differences - raters @ offsets) ** 2).sum() / max(degrees, 1)
+    return RaterOffsets(
+        -imbalance @ offsets,
+        np.sqrt(noise * np.maximum((imbalance @ inverse * imbalance).sum(axis=1), 0)),
+        abs(imbalance - imbalance @ measured @ measured.T).sum(axis=1).round(9),
     )
 
 

@@ -52,14 +52,14 @@ def records_from_file(
             f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
             "provider or its version. Leave that out.",
         )
-    _append(snapshot, folder, files, wide if is_wide else replace(mapping, may_be_live=True), notes, host)
+    _append(snapshot, folder, files, wide if is_wide else mapping, notes, host)
     return _records(snapshot, host), _name_of(source, "table"), is_wide
 
 
 def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) -> Records:
     """A commit for each source, whose key names it in messages if it is not a file.
 
-    Ids are unique within one of them only. `provider` may be NULL, and `traffic` defaults to suite.
+    Ids are unique within one of them only. `provider` may be NULL, and `traffic` goes by the columns.
     """
     (snapshot, folder), host = _empty_store(), Database(threads=1)
     for label, source in sources.items():

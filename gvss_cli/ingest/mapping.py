@@ -74,8 +74,6 @@ class Mapping:
     is_saved: bool = False
     # Suite results compared as files: `provider` is optional, and `traffic` defaults to suite.
     is_loose: bool = False
-    # One such file with both versions is a router's live log if it has propensities and no prompt_id.
-    may_be_live: bool = False
     # Keeps one such file's outcomes from matching the other's requests.
     id_prefix: str = ""
 

@@ -30,7 +30,8 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
     for name in {"id", "routing_id"} & plan.value.keys() if mapping.id_prefix else ():
         plan.value[name] = f"({literal(mapping.id_prefix)} || {plan.value[name]})"
     if (mapping.is_loose or mapping.wide) and kind == ROUTING:
-        is_live = mapping.may_be_live and "propensity" in plan.value and "prompt_id" not in plan.value
+        # A suite has a prompt_id to pair by, and no router. Anything else is live traffic, as it would be in a store.
+        is_live = not mapping.wide and ("propensity" in plan.value or "prompt_id" not in plan.value)
         usual = literal("production" if is_live else "suite")
         plan.value["traffic"] = f"coalesce({plan.value.get('traffic', 'NULL')}, {usual})"
 

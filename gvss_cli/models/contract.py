@@ -1,6 +1,6 @@
 """What `fit` and `stale` ask of each kind of model, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,7 +11,7 @@ from gvss_cli.core.question import Confidence, Filters, Missing, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
-from gvss_cli.evidence.selection.survey import Survey
+from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.models.registry import Registry
 from gvss_cli.store.records import Records
 
@@ -41,8 +41,8 @@ class Inquiry:
     def commit(self) -> int | None:
         return self.records.commit
 
-    def survey(self, scoring: Scoring, *, by_cell: bool = True) -> Survey:
-        return survey_routing(self.records, self.settings, self.filters, scoring, by_cell=by_cell)
+    def survey(self, scoring: Scoring, sides: Sequence[Side] = (), *, by_cell: bool = True) -> Survey:
+        return survey_routing(self.records, self.settings, self.filters, scoring, sides, by_cell=by_cell)
 
     def select(self, scoring: Scoring, *, by_cell: bool = True) -> Selection:
         """Without `by_cell` it is quicker, for an answer that makes its own sums by cell."""
@@ -64,7 +64,7 @@ class Check(Inquiry):
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ModelVerdict:
     status: Status
     reason: str
     next_step: str | None = None
@@ -80,4 +80,4 @@ class Kind(Generic[_Model]):
     """Age and retracted data are judged alike for every kind, outside `judge`."""
 
     is_current: Callable[[Check, _Model], bool]
-    judge: Callable[[Check, _Model], Judgement]
+    judge: Callable[[Check, _Model], ModelVerdict]

@@ -13,7 +13,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.evidence.injections.keys import VERSION_FIELDS
 from gvss_cli.evidence.ruled_cells import have_rules_changed
-from gvss_cli.models.contract import Check, Judgement, Kind, Status
+from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 
 Kinds = Mapping[str, Kind[Any]]
 
@@ -91,15 +91,17 @@ def _require_known_fields(check: Check, models: Sequence[Artifact]) -> None:
         check.notes.warn("current_ignored", message)
 
 
-def _judge(check: Check, model: Artifact, kinds: Kinds) -> Judgement:
+def _judge(check: Check, model: Artifact, kinds: Kinds) -> ModelVerdict:
     if check.registry.holds(model) and (retracted := check.registry.retracted_commits(model)):
         reason = f"Records that it was fitted on were retracted (commit {listed(retracted)})."
-        return Judgement(Status.STALE, reason, "Run 'gvss fit'.", evidence={"retracted_commits": retracted})
+        return ModelVerdict(
+            Status.STALE, reason, "Run 'gvss fit'.", evidence={"retracted_commits": retracted}
+        )
     if model["kind"] != "diagnostic" and have_rules_changed(
         check.records, model["version_key"]["encoder_version"]
     ):
         reason = "The cell rules have changed since it was fitted, so its cells are not today's."
-        return Judgement(Status.STALE, reason, f"Run 'gvss fit {model['kind']}'.")
+        return ModelVerdict(Status.STALE, reason, f"Run 'gvss fit {model['kind']}'.")
     judgement = kinds[model["kind"]].judge(check, model)
     # A model is as old as its newest record: refitting old records does not make it young.
     ends = model["validity_interval"][1], model["created_at"]

@@ -106,9 +106,12 @@ class LiveEvaluation:
         is_whole, can_normalise = not (problem or mass or lost), sum(lost.values()) <= UNKNOWN_TOLERANCE
         if not (problem or can_normalise) and points.mean_weight < 1 - MATERIAL_SHORTFALL:
             problem, mass = explain.failures_lost(sorted(lost)), 1 - points.mean_weight
-        bounding = Bounding(
-            sample, self.alpha, self.method, support.largest_weight, is_whole, can_normalise and not problem
+        # Short, unless its providers sometimes had far less of a chance than any record of theirs shows.
+        is_light = points.mean_weight < 1 - MATERIAL_SHORTFALL and bool(
+            target.shortfalls(support, None, self.alpha)
         )
+        can_normalise &= not (problem or is_light)
+        bounding = Bounding(sample, self.alpha, self.method, support.largest_weight, is_whole, can_normalise)
         if refuted:
             problem = explain.refuted(self.selection, refuted, self.notes)
         elif is_overweight(sample.weights().histogram(), self.alpha):
@@ -148,7 +151,7 @@ class LiveEvaluation:
             problem = explain.NEVER_CHOSEN
         if problem:
             return replace(value, reason=problem.reason, next_step=problem.next_step)
-        self._warn_of_weights(value, target, support)
+        self._warn_of_weights(value, is_light)
         narrower = self._with_a_floor(bounding, target, high - low)
         return self._with_estimates(replace(value, width_with_floor=narrower), points, (low, high))
 
@@ -234,18 +237,12 @@ class LiveEvaluation:
         ]
         return self.selection.reward.value(own.r.sum() / own.weight.sum()) if own.weight.size else None
 
-    def _warn_of_weights(self, value: PolicyValue, target: Target, support: Support) -> None:
-        # Short, unless its providers sometimes had far less of a chance than any record of theirs shows.
-        if (value.mean_weight or 0) < 1 - MATERIAL_SHORTFALL and target.shortfalls(support, None, self.alpha):
+    def _warn_of_weights(self, value: PolicyValue, is_light: bool) -> None:
+        if is_light:
             self.notes.warn(
                 "low_mean_weight",
                 f"{value.policy}: the weights average {value.mean_weight:.2f} where 1 is expected, so the log "
-                "may not cover all that it would choose. "
-                + (
-                    "Neither the estimate nor a normal interval allows for that."
-                    if value.approximate
-                    else "The interval allows for that; the estimate does not."
-                ),
+                "may not cover all that it would choose. The interval allows for that; the estimate does not.",
             )
         if self.floor and value.largest_weight is None:
             self.notes.warn("floor_broken", "Some propensities are below [routing] floor, so it is not used.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gvss_cli.core.results import Interval, Verdict
+from gvss_cli.core.results import Interval
 from gvss_cli.evidence.propensities.outages import Outage
 
 
@@ -68,10 +68,3 @@ class PolicyValue:
     approximate: bool = False
     # About how wide `interval` would be with `probabilities` or a floor, where that is much less.
     width_with_floor: float | None = None
-
-    def verdict_on_gain(self, required: float) -> Verdict:
-        """By the bounds alone: they take the worst case for whatever keeps an estimate from being given."""
-        low, high = self.gain.interval
-        if high < required:
-            return Verdict.FAIL
-        return Verdict.PASS if low >= required else Verdict.INCONCLUSIVE

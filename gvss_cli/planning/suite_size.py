@@ -65,7 +65,9 @@ def plan_votes(ties: float, question: SuiteQuestion) -> SuitePlan:
 def _prompts_needed(pilot: Pilot, question: SuiteQuestion, power: float) -> int | None:
     def is_enough(prompts: int) -> bool:
         suites = np.random.default_rng(prompts).multinomial(prompts, pilot.law, _RUNS).astype(float)
-        low = 2 * pair_lower_bound(Histogram(suites, PAIR_EDGES), question.alpha / 2, question.method) - 1
+        # As in the gate, an exact bound spends all of alpha on a pass.
+        error = question.alpha / 2 if question.method.is_normal else question.alpha
+        low = 2 * pair_lower_bound(Histogram(suites, PAIR_EDGES), error, question.method) - 1
         return bool((low > -question.margin).mean() >= power)
 
     low, high = float(np.log2(FEWEST_UNITS - 1)) * question.method.is_normal, float(_MOST_DOUBLINGS)

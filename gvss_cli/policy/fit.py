@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gvss_cli.capability.limits import Caps, eligibility
+from gvss_cli.capability.limits import eligibility
 from gvss_cli.capability.priors import read_priors
-from gvss_cli.changes.regime_start import note_passing, was_undone
+from gvss_cli.changes.present import note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.cell_rules import is_of_rules
@@ -61,7 +61,7 @@ class PolicyRequest:
 
 
 def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
-    name, limits = name or DEFAULT_NAME, Caps.of(inquiry.settings, request.max_cost)
+    name, limits = name or DEFAULT_NAME, inquiry.settings.routing_limits(request.max_cost)
     survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring, together=True)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)
@@ -96,7 +96,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
         method_version=METHOD_VERSION,
         version_key={"providers": list(map(str, recipe.actions))} | key,
         parameters=parameters | {"changes": changes_as_json(changes)},
-        window=fit_window(inquiry.records, inquiry.filters, scoring.settled_before),
+        window=fit_window(inquiry.records, inquiry.filters, selection.settled_before),
         used=used_together(selection),
         tables={"utility": selection.reward.definition} | vars(table) | rules,
     )

@@ -3,21 +3,22 @@
 A gain depends on what each version earns, on what the router earns by its choices, and on the mix of cells.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
-from gvss_cli.capability.limits import Caps
-from gvss_cli.changes.rewards import changes_in, warn_of_changes
+from gvss_cli.changes.present import has_days, lasting_changes, scores_over_time
+from gvss_cli.changes.rewards import warn_of_changes
 from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.results import Cause, Notes, Verdict, blocked
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.conditions import dated_from
-from gvss_cli.evidence.daily import DailyScores, as_one_version, daily_scores, hourly_scores
+from gvss_cli.evidence.daily import DailyScores, as_one_version
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Order
 from gvss_cli.models.contract import Inquiry
@@ -25,48 +26,40 @@ from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.stats.days import Calendar, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
-from gvss_cli.stats.scan import PERIOD_SECONDS
 
 _ROUTER = Versioned("router")
 
 
-def held_since_last_change(
-    inquiry: Inquiry, selection: Selection, values: Mapping[str, JudgedPolicy], required: float
+def judge_gains(
+    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Limits, required: float
 ) -> list[JudgedPolicy]:
-    """This can only withhold a verdict. `values` are by the names that were asked for."""
-    warn_of_changes(
-        selection, selection.actions, inquiry.confidence.alpha, inquiry.settings.gate.margin, inquiry.notes
-    )
+    """The records since the last change can only withhold the verdict of the whole."""
+    values = dict(zip(names, judge_policies(inquiry, selection, names, limits, required), strict=True))
+    alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
+    warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
     decided = {
-        name: value
-        for name, value in values.items()
-        if not value.breaches and value.verdict_on_gain(required) is not Verdict.INCONCLUSIVE
+        name: v for name, v in values.items() if not v.breaches and v.verdict is not Verdict.INCONCLUSIVE
     }
-    if not decided:
-        return list(values.values())
     # A change smaller than the margin matters too, if it could carry a gain across what is required.
-    spare = min(abs(sum(value.gain.interval) / 2 - required) for value in decided.values())
-    if not (last := max(_changes(inquiry, selection, spare), default=None)):
+    spare = min((abs(sum(value.gain.interval) / 2 - required) for value in decided.values()), default=None)
+    if spare is None or not (last := max(_changes(inquiry, selection, spare), default=None)):
         return list(values.values())
 
     since, what = last
     survey = selection.survey.asking(replace(selection.survey.scoring, traffic=selection.traffic))
     try:
         recent = select(survey.keeping(dated_from(since), "earlier"), Notes())
-        judged = judge_policies(replace(inquiry, notes=Notes()), recent, list(decided), Caps())
-        verdicts = [value.verdict_on_gain(required) for value in judged]
+        judged = judge_policies(replace(inquiry, notes=Notes()), recent, list(decided), Limits(), required)
+        verdicts = [value.verdict for value in judged]
     except NoEvidenceError:
         verdicts = [Verdict.INCONCLUSIVE] * len(decided)
-    checked, time = dict(values), iso(since).removesuffix("T00:00:00Z")
+    time = iso(since).removesuffix("T00:00:00Z")
+    reason = f"gets another verdict from the records since {what} changed, around {time}"
+    changed = blocked(Cause.CHANGED, reason, f"Judge the recent records alone, with --since {time}.")
     for (name, whole), verdict in zip(decided.items(), verdicts, strict=True):
-        if verdict is not whole.verdict_on_gain(required):
-            checked[name] = replace(whole, differs_since=since)
-            inquiry.notes.warn(
-                "gain_changed",
-                f"{what} changed around {time}, and the records since then do not bear out the verdict on "
-                f"{whole.policy} that the whole log gives. To judge them alone, use --since {time}.",
-            )
-    return list(checked.values())
+        if verdict is not whole.verdict:
+            values[name] = replace(whole, differs_since=since, findings=[changed])
+    return list(values.values())
 
 
 def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[tuple[datetime, str]]:
@@ -75,30 +68,22 @@ def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[t
     dated = [action for action in selection.actions if Order.of(selection.strata_of(action)).by_time]
     if not dated:
         return
-    gate, (first, last) = inquiry.settings.gate, Order(by_time=True).span(selection.strata)
-    alpha, scale = inquiry.confidence.alpha / (len(selection.actions) + 2), selection.reward.scale
-    has_days = selection.is_suite or last - first > 2 * PERIOD_SECONDS * 1_000_000
-    margin = (
-        Margin(min(spare, gate.margin.at(1.0, scale) * scale), gate.margin.share) if has_days else gate.margin
-    )
-
-    def scores_of(whose: Selection, action: Versioned) -> tuple[DailyScores, list[datetime]]:
-        if not has_days:
-            return hourly_scores(whose, action)
-        daily = daily_scores(whose, action)
-        return daily, list(filter(None, map(daily.midnight, range(len(daily.units)))))
-
+    gate, scale = inquiry.settings.gate, selection.reward.scale
+    alpha, margin = inquiry.confidence.alpha / (len(selection.actions) + 2), gate.margin
+    if has_days(selection):
+        margin = Margin(min(spare, margin.at(1.0, scale) * scale), margin.share)
     for action in dated:
-        daily, times = scores_of(selection, action)
-        found = changes_in(daily, alpha, margin, scale)
-        yield from ((times[change.start], f"The rewards of {action}") for change in found if change.lasted)
+        yield from (
+            (time, f"the rewards of {action}") for time in lasting_changes(selection, action, alpha, margin)
+        )
     if not selection.is_suite:
-        daily, times = scores_of(as_one_version(selection, _ROUTER), _ROUTER)
-        for what, found in (
-            ("What the router earns", changes_in(daily, alpha, margin, scale)),
-            ("The mix of cells", _changes_in_mix(daily, alpha, gate.tv_margin)),
-        ):
-            yield from ((times[change.start], what) for change in found if change.lasted)
+        router = as_one_version(selection, _ROUTER)
+        yield from (
+            (time, "what the router earns") for time in lasting_changes(router, _ROUTER, alpha, margin)
+        )
+        scores, starts = scores_over_time(router, _ROUTER)
+        in_mix = _changes_in_mix(scores, alpha, gate.tv_margin)
+        yield from ((starts[change.start], "the mix of cells") for change in in_mix if change.lasted)
 
 
 def _changes_in_mix(daily: DailyScores, alpha: float, tv_margin: float) -> list[Found]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gvss_cli.changes.regime_start import cut_at
+from gvss_cli.changes.present import cut_at
 from gvss_cli.changes.rewards import ModelHistory
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.names import Versioned

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gvss_cli.core.question import Method
-from gvss_cli.evidence.pair_scores import Pair, Scores
+from gvss_cli.evidence.pair_scores import Pair, PairScores
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats
 
@@ -16,7 +16,9 @@ class Regret(NamedTuple):
     bound: float
 
 
-def regrets(found: Scores, chances: Mapping[Pair, float], scale: float, alpha: float) -> dict[str, Regret]:
+def regrets(
+    found: PairScores, chances: Mapping[Pair, float], scale: float, alpha: float
+) -> dict[str, Regret]:
     """By cell. `chances` has every rival, also those with no chance. The bounds hold all at once."""
     scores, share = found.at(list(chances)), np.array(list(chances.values()))
     low, high = mean_interval(scores.tallied.sample, alpha / len(chances), Method.ANYTIME)
@@ -34,7 +36,7 @@ def regrets(found: Scores, chances: Mapping[Pair, float], scale: float, alpha: f
     return by_cell
 
 
-def proven_regrets(scores: Scores, spare: Floats, alpha: float) -> dict[str, float]:
+def proven_regrets(scores: PairScores, spare: Floats, alpha: float) -> dict[str, float]:
     """By cell, what the `spare` chances of `scores.pairs` are proven to lose. The bounds hold all at once."""
     low, high = mean_interval(scores.tallied.sample, alpha / len(scores.pairs), Method.ANYTIME)
     cells = np.array([cell for cell, _ in scores.pairs], dtype=object)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gvss_cli.capability.limits import Caps
 from gvss_cli.core.artifacts import PolicyArtifact
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
@@ -12,16 +12,16 @@ from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import select
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.policy.present_gain import held_since_last_change
+from gvss_cli.policy.present_gain import judge_gains
 from gvss_cli.policy.records import saved_changes
-from gvss_cli.policy.values import JudgedPolicy, judge_policies
+from gvss_cli.policy.values import JudgedPolicy
 
 # The share of the records that is kept back for this, unless another is asked for.
 HOLDOUT = 0.3
 
 
 def judge_for_release(
-    inquiry: Inquiry, scoring: Scoring, artifact: PolicyArtifact, caps: Caps, required: float
+    inquiry: Inquiry, scoring: Scoring, artifact: PolicyArtifact, limits: Limits, required: float
 ) -> JudgedPolicy:
     """On the records that its fit held back, from the last change that the fit found.
 
@@ -41,9 +41,7 @@ def judge_for_release(
         )
     # What the fit left out is counted already.
     judging, name = replace(inquiry, notes=Notes()), artifact["id"]
-    selection = select(survey, Notes())
-    (value,) = judge_policies(judging, selection, [name], caps)
-    (value,) = held_since_last_change(judging, selection, {name: value}, required)
+    (value,) = judge_gains(judging, select(survey, Notes()), [name], limits, required)
     for notice in judging.notes.warnings:
         inquiry.notes.warn(notice.code, notice.message)
     return value

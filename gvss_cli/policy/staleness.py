@@ -8,8 +8,8 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from gvss_cli.capability.limits import Caps, eligibility
-from gvss_cli.changes.rewards import ModelHistory, model_history
+from gvss_cli.capability.limits import eligibility
+from gvss_cli.changes.rewards import ModelHistory, blindness, is_blind, model_history
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
@@ -19,17 +19,18 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.windows import Boundary, Window
 from gvss_cli.evidence.conditions import passing
 from gvss_cli.evidence.model_records import Fit, has_later
-from gvss_cli.evidence.pair_scores import Pair, Scores, pair_scores
+from gvss_cli.evidence.pair_scores import Pair, PairScores, pair_scores
 from gvss_cli.evidence.selection.candidates import current_versions, versions_in_use
 from gvss_cli.evidence.selection.reward import reward_for
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
 from gvss_cli.evidence.selection.versions import Versions
-from gvss_cli.models.contract import Check, Judgement, Kind, Status
+from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
 from gvss_cli.policy.records import after_changes, after_policy, lasting_changes, saved_changes
 from gvss_cli.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.histogram import ratio
 from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _REFIT = "Run 'gvss fit policy'."
@@ -83,9 +84,9 @@ class _Review:
         self.survey = survey
         return select(survey, Notes())
 
-    def has_later_scores(self) -> bool:
-        is_later = np.array([bool(key[-1]) for key in self.scores.tallied.keys], bool)
-        return bool(self.scores.known[is_later].any())
+    def later_unknown_share(self) -> float:
+        n = self.scores.tallied.n * [bool(key[-1]) for key in self.scores.tallied.keys]
+        return float(1 - ratio(self.scores.known @ n, n.sum()))
 
     def moved(self) -> dict[Pair, Boundary]:
         alpha, window = self.check.confidence.alpha / _TESTS, Window.of(self.artifact)
@@ -109,7 +110,9 @@ class _Review:
             if self.later.total()
         }
 
-    def _outside_saved_intervals(self, scores: Scores, tested: NDArray[np.bool_], alpha: float) -> list[Pair]:
+    def _outside_saved_intervals(
+        self, scores: PairScores, tested: NDArray[np.bool_], alpha: float
+    ) -> list[Pair]:
         saved = {
             (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c
             for c in self.artifact["cells"]
@@ -149,7 +152,7 @@ class _Review:
             if lost[cell] > margin.at(best[cell], scale)
         ]
         later = self.selection.where(self.is_later)
-        allowed = eligibility(later, Caps.of(self.check.settings, saved["max_cost"]), Notes())
+        allowed = eligibility(later, self.check.settings.routing_limits(saved["max_cost"]), Notes())
         return found + [
             (cell, f"{action} breaks a limit")
             for (cell, action), n in zip(chances, scores.tallied.n, strict=True)
@@ -195,7 +198,7 @@ class _Review:
         ]
         if check.settings.utility:
             utility = plain(reward_for(check.records, Scoring(), check.settings.utility).definition)
-            limits = Caps.of(check.settings, saved["max_cost"] if saved["max_cost_named"] else None)
+            limits = check.settings.routing_limits(saved["max_cost"] if saved["max_cost_named"] else None)
             is_reweighted = utility != self.key["utility"] and "metric" not in (self.key["utility"] or {})
             if is_reweighted or not plain(limits.parameters()).items() <= saved.items():
                 changes.append("[utility] has changed")
@@ -213,7 +216,7 @@ class _Review:
             if moved
             else self.selection
         )
-        limits = Caps.of(self.check.settings, self.artifact["parameters"]["max_cost"])
+        limits = self.check.settings.routing_limits(self.artifact["parameters"]["max_cost"])
         allowed, table = eligibility(selection, limits, Notes()), PolicyTable(self.artifact)
         rivals = (
             []
@@ -230,16 +233,16 @@ class _Review:
         return regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
 
 
-def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
+def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
     try:
         review = _Review(check, artifact)
         successors, others = review.successors(), review.other_changes()
     except NoEvidenceError:
-        return Judgement(
+        return ModelVerdict(
             Status.UNIDENTIFIED, "This store has no records to check it on.", "Ingest its traffic."
         )
     except UsageError as error:
-        return Judgement(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
+        return ModelVerdict(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
     moved, later = review.moved(), review.later.total()
     replaced = [f"{old} has given way to {new}" for old, new in successors.items()]
     faults = [(cell, f"{action} has changed") for cell, action in moved]
@@ -248,12 +251,19 @@ def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
     if not (faults or replaced or others):
         if not {action.name for action in review.offered} & {*review.versions.providers}:
             reason = f"This store has no records of {listed(review.offered)}, so nothing here can test it."
-            return Judgement(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
-        proof = f"{counted(later, 'later record')} do not contradict it"
-        if not review.has_later_scores():
+            return ModelVerdict(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
+        proof, unknown = (
+            f"{counted(later, 'later record')} do not contradict it",
+            review.later_unknown_share(),
+        )
+        if is_blind(later, unknown):
+            return ModelVerdict(Status.UNIDENTIFIED, *blindness(unknown), later)
+        if unknown == 1:
             proof, later = "no later record has a known reward" if later else "there are no later records", 0
         evidence: Json = {"stale_cells": [], "stale_share": 0.0} | scanned
-        return Judgement(Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence)
+        return ModelVerdict(
+            Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence
+        )
 
     # Later traffic says which cells matter now.
     traffic, regret = review.later if later else review.traffic, review.regrets(moved, successors)
@@ -272,7 +282,7 @@ def _judge(check: Check, artifact: PolicyArtifact) -> Judgement:
         f"It is out of date on {evidence['stale_share']:.0%} of traffic: {summary}. Keeping it loses {cost} a "
         "request against the best choices in those cells."
     )
-    return Judgement(Status.INVALIDATED if faults else Status.STALE, reason, _REFIT, later, None, evidence)
+    return ModelVerdict(Status.INVALIDATED if faults else Status.STALE, reason, _REFIT, later, None, evidence)
 
 
 def _evidence(artifact: PolicyArtifact, stale: list[StaleCell]) -> Json:

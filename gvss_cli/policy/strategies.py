@@ -1,4 +1,4 @@
-"""One cell's probabilities, from what is known of each candidate. Scores are on the 0 to 1 scale."""
+"""One cell's probabilities, from what is known of each candidate. PairScores are on the 0 to 1 scale."""
 
 from dataclasses import dataclass
 

@@ -15,7 +15,7 @@ from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.coverage import Support, cell_coverage
-from gvss_cli.evidence.pair_scores import Scores, pair_scores
+from gvss_cli.evidence.pair_scores import PairScores, pair_scores
 from gvss_cli.evidence.propensities.draws import refutation
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.unit_shares import split_among_versions
@@ -169,7 +169,7 @@ def _warn_of_unfair_samples(
         )
 
 
-def _require_known_scores(selection: Selection, scores: Scores, notes: Notes) -> None:
+def _require_known_scores(selection: Selection, scores: PairScores, notes: Notes) -> None:
     """Failures are always known, so leaving out many unscored requests would overweight them."""
     unknown = float(1 - ratio(scores.known @ scores.tallied.n, scores.tallied.n.sum()))
     if unknown > _MOST_UNKNOWN:

@@ -1,18 +1,21 @@
 """The value of each policy that `ope` is asked about: a fitted one on records that it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from gvss_cli.capability.limits import Caps, Eligibility, eligibility
+import numpy as np
+
+from gvss_cli.capability.limits import Eligibility, eligibility
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.cell_rules import is_of_rules
 from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, Verdict, blocked, worst_finding
 from gvss_cli.core.table_files import ANY_CELL, read_table_file
-from gvss_cli.core.text import counted
+from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.ope.choices import chosen_by_column
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
@@ -43,17 +46,26 @@ class JudgedPolicy(PolicyValue):
     records_fitted_on: int = 0
     # The gain differs from this time on. Only --require-gain looks for that.
     differs_since: datetime | None = None
+    # With --require-gain: what stands against a pass, or else the pass.
+    findings: list[Finding] = field(default_factory=list)
 
-    def verdict_on_gain(self, required: float) -> Verdict:
-        if self.breaches:
-            return Verdict.FAIL
-        return Verdict.INCONCLUSIVE if self.differs_since else super().verdict_on_gain(required)
+    @property
+    def finding(self) -> Finding:
+        return worst_finding(self.findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.finding.kind.verdict
 
 
 def judge_policies(
-    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Caps
+    inquiry: Inquiry,
+    selection: Selection,
+    names: Sequence[str],
+    limits: Limits,
+    required: float | None = None,
 ) -> list[JudgedPolicy]:
-    """Leaving records out for a fitted policy never changes the records of another."""
+    """Leaving records out for a fitted policy never changes the records of another. `required` is a gain."""
     versions, notes = Versions(selection.survey, inquiry.settings.current), inquiry.notes
     artifacts = {name: artifact for name in names if (artifact := _artifact(inquiry, name))}
     policies = {
@@ -75,9 +87,49 @@ def judge_policies(
             )
     notes.exclude(FITTED_ON, max(value.records_fitted_on for value in values.values()))
     allowed = eligibility(selection, limits, notes)
-    return [
-        _with_breaches(values[name], _as_table(policies[name], selection, limits), allowed) for name in names
-    ]
+    judged = []
+    for name in names:
+        policy = _as_table(policies[name], selection, limits)
+        value = _with_breaches(values[name], policy, allowed)
+        findings = [] if required is None else list(_findings(value, policy, selection, allowed, required))
+        judged.append(replace(value, findings=findings))
+    return judged
+
+
+def _findings(
+    value: JudgedPolicy, policy: Policy, selection: Selection, allowed: Eligibility, required: float
+) -> Iterator[Finding]:
+    """The bounds take the worst case for whatever keeps an estimate from being given, so they alone decide."""
+    (low, high), actions = value.gain.interval, policy.actions or selection.actions
+    if value.breaches:
+        yield Finding(FindingKind.FAIL, "breaks a limit")
+    if unchecked := [action for action in policy.actions if action in allowed.unchecked]:
+        measure = allowed.unchecked[unchecked[0]]
+        reason = f"routes to {listed(unchecked)}, whose {measure} is not logged"
+        yield blocked(
+            Cause.LIMIT_UNCHECKED,
+            reason,
+            f"Log `{measure}` for {listed(unchecked)}, so that its limit can be checked.",
+        )
+    # A cost or latency beyond its range counts as that range's end, which flatters whoever is far beyond it.
+    clipped_off = {
+        action: selection.reward.difference(sum(s.clipped_off for s in selection.strata_of(action)) / n)
+        for action in selection.actions
+        if (n := selection.count_of(action))
+    }
+    logged = float(np.average(list(clipped_off.values()), weights=list(map(selection.count_of, clipped_off))))
+    hidden = [clipped_off.get(action, 0.0) - logged for action in actions if not policy.is_logged] or [0.0]
+    if low + min(*hidden, 0) >= required:
+        yield Finding(FindingKind.PASS, f"gains at least {required:g}")
+    elif high + max(*hidden, 0) < required:
+        yield Finding(FindingKind.FAIL, f"does not gain {required:g}")
+    elif low >= required or high < required:
+        remedy = "Widen the range of cost or latency, so that the dearest and slowest calls count in full."
+        yield blocked(
+            Cause.BEYOND_RANGE, "routes to calls that are beyond the range of cost or latency", remedy
+        )
+    else:
+        yield Finding(FindingKind.OPEN, f"may or may not gain {required:g}", value.next_step)
 
 
 def _artifact(inquiry: Inquiry, name: str) -> PolicyArtifact | None:
@@ -152,7 +204,7 @@ def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolic
     )
 
 
-def _as_table(policy: Policy, selection: Selection, limits: Caps) -> Policy:
+def _as_table(policy: Policy, selection: Selection, limits: Limits) -> Policy:
     """For the limits, which ask only where a policy may route: a column does so wherever it is above 0."""
     if not (policy.column and limits):
         return policy

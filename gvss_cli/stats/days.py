@@ -1,4 +1,4 @@
-"""Whether a stretch of days differs from those before it by more than days differ anyway.
+"""The one model of days: whether a stretch of them differs from another by more than days differ anyway.
 
 Records of one day share its prompts, users and load, so many records do not make a day typical. This is a
 t test on daily means, with the variance, the weekdays' levels and the correlation between neighbouring days
@@ -24,6 +24,7 @@ _ASSUMED_SPREAD = 0.1
 _ASSUMED_CORRELATION = 0.3
 _ASSUMED_DAYS = 10
 _MOST_CORRELATION = 0.9
+_TREND_ERRORS = 2
 _EDGE = 1e-9
 
 
@@ -101,7 +102,7 @@ class DailySums:
             return np.zeros(len(ends))
         columns, column = np.unique(series, return_inverse=True)
         level = self.calendar.level(np.nan_to_num(self.means(0, start)))[columns]
-        assumed = (_ASSUMED_SPREAD * level * (1 - level) / self.calendar.scale) ** 2
+        assumed = _assumed_variance(level) / self.calendar.scale**2
         before = np.ix_(past, columns)
         history = _History(self.n[before], self.sums[before], self.scatter[before], days[past], assumed)
 
@@ -123,6 +124,65 @@ class DailySums:
         has_days = ~np.isnan(days[ends]) & ((days[ends] != days[past[0]]) | (np.ptp(days[past]) > 0))
         return np.where(has_days, stdtr(history.freedom[column], -score), 0)
 
+    def weeks_apart(self) -> tuple[Indices, Floats, Floats]:
+        """For each week that can be compared: where the days that it is set against end, its change, and the error.
+
+        Those are the first seven days, or the days of a fit. Weeks are in the order of their last days, from day 14.
+        A slow trend would pass for days that vary and are alike, so the noise comes from successive differences.
+        """
+        stops = np.arange(2 * WEEK, len(self.n) + 1)
+        ends = np.minimum(max(WEEK, self.calendar.fit_end or 0), stops - WEEK)
+
+        def over(values: Floats, first: Indices | int, stop: Indices) -> Floats:
+            running = np.concatenate([np.zeros_like(values[:1]), values.cumsum(axis=0)])
+            return np.asarray(running[stop] - running[first])
+
+        sides = (np.zeros_like(ends), ends), (stops - WEEK, stops)
+        n = [over(self.n, *side) for side in sides]
+        before, after = (ratio(over(self.sums, *side), own) for side, own in zip(sides, n, strict=True))
+        lengths = [ratio(own**2, over(self.n**2, *side), 1) for side, own in zip(sides, n, strict=True)]
+        weights = ratio(2 * self.n[1:] * self.n[:-1], self.n[1:] + self.n[:-1])
+        squares = over(weights * np.diff(ratio(self.sums, self.n), axis=0) ** 2, 0, stops - 1)
+        shown = ratio(squares, 2 * (1 - _ASSUMED_CORRELATION) * over(weights, 0, stops - 1))
+        assumed = _assumed_variance(self.calendar.level(before)) / self.calendar.scale**2
+        days = over(np.sign(weights), 0, stops - 1)
+        variance = np.maximum(shown, (days * shown + _ASSUMED_DAYS * assumed) / (days + _ASSUMED_DAYS))
+        variance *= sum(variance_of_mean(length, np.array(_ASSUMED_CORRELATION)) for length in lengths)
+        return ends, (after - before) * (n[0] * n[1] > 0), np.sqrt(variance)
+
+
+def days_error(baseline: DailySums, level: Floats, weights: tuple[Floats, Floats]) -> Floats:
+    """The error that good and bad days put on a difference between two versions that ran on other days.
+
+    `level` is each series' mean score, and `weights` say how much each day counts for either version.
+    """
+    history = _History(
+        baseline.n, baseline.sums, baseline.scatter, baseline.calendar.days, _assumed_variance(level)
+    )
+    lengths = (ratio(side.sum(axis=0) ** 2, (side**2).sum(axis=0), 1) for side in weights)
+    # The bound on records allows for sampling noise already.
+    variance = np.maximum(history.variance - history.sampling, 0)
+    return np.asarray(
+        np.sqrt(variance * sum(variance_of_mean(length, history.correlation) for length in lengths))
+    )
+
+
+def days_trend(baseline: DailySums, times: Floats) -> tuple[Floats, Floats]:
+    """Each series' slope and its standard error; both 0 unless the slope stands out among the days' noise.
+
+    `times` are the days' places, less their mean.
+    """
+    n, means = baseline.n, ratio(baseline.sums, baseline.n)
+    spread = (n * times**2).sum(axis=0)
+    slope = ratio((baseline.sums * times).sum(axis=0), spread)
+    left, days = (n * (means - slope * times) ** 2).sum(axis=0), (n > 0).sum(axis=0)
+    noise = np.maximum(
+        ratio(left, np.maximum(days - 2, 0)), ratio(baseline.scatter.sum(axis=0), n.sum(axis=0))
+    )
+    error = np.sqrt(ratio(noise, spread))
+    stands_out = (days > 2) & (abs(slope) > _TREND_ERRORS * error)
+    return slope * stands_out, error * stands_out
+
 
 class _History:
     """What the days before a boundary say of each series. A day counts by its share of the records."""
@@ -141,8 +201,8 @@ class _History:
         squares = (residuals**2).sum(axis=0)
         own_freedom = np.maximum(count - np.maximum(self.has_own_mean.sum(axis=0), 1), 0)
         # Once there are days to compare, they are expected to show sampling noise as well.
-        sampling = ratio(scatter.sum(axis=0) * count, n.sum(axis=0) ** 2) * (own_freedom > 0)
-        blended = (squares + _ASSUMED_DAYS * (assumed + sampling)) / (own_freedom + _ASSUMED_DAYS)
+        self.sampling = ratio(scatter.sum(axis=0) * count, n.sum(axis=0) ** 2) * (own_freedom > 0)
+        blended = (squares + _ASSUMED_DAYS * (assumed + self.sampling)) / (own_freedom + _ASSUMED_DAYS)
         self.variance = np.maximum(blended, ratio(squares, own_freedom))
         measured = ratio((residuals[1:] * residuals[:-1]).sum(axis=0), squares)
         # Measured against their own mean, days look less alike than they are, by about (1 + 3r) / days.
@@ -165,6 +225,10 @@ def variance_of_mean(days: Floats, correlation: Floats) -> Floats:
     """Of consecutive days that each have variance 1, and whose correlation fades by this factor a day."""
     lost = 2 * correlation * (1 - correlation**days) / (days * (1 - correlation) ** 2)
     return np.asarray(((1 + correlation) / (1 - correlation) - lost) / days)
+
+
+def _assumed_variance(level: Floats) -> Floats:
+    return np.asarray((_ASSUMED_SPREAD * level * (1 - level)) ** 2)
 
 
 def _weekdays(days: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.core.question import Method
-from gvss_cli.stats.betting import BOLD_PRIOR, betting_lower, log_wealth
+from gvss_cli.stats.betting import BOLD_PRIOR, betting_lower
 from gvss_cli.stats.bounds import lower_bound
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 
@@ -22,25 +22,27 @@ class Differences:
     pairs: Sample
     # The share of the population that no pair stands for, where the difference could be anything.
     gap: Floats
-    # A correction to the mean, and the most that it could be off by for a cause that cannot be estimated.
+    # A correction to the mean.
     shift: Floats
-    slack: Floats
+    # How much lower, and how much higher, the mean may be for causes that no estimate can reach.
+    below: Floats
+    above: Floats
     # The standard deviation of errors that many pairs share, and that their own spread does not show.
     shared_error: Floats
 
     def interval(self, alpha: float, method: Method) -> Bounds:
-        ends = []
-        for side in (self.pairs.worst, self.pairs.best.flipped()):
-            bound = pair_lower_bound(side, alpha / 2, method)
-            distance = np.hypot(2 * (side.mean - bound), self._shared_radius(alpha, method))
-            ends.append((1 - self.gap) * (2 * side.mean - distance) - 1 - self.slack)
-        return np.clip(self.shift + ends[0], -1, 1), np.clip(self.shift - ends[1], -1, 1)
+        return self.lower(alpha / 2, method), self.upper(alpha / 2, method)
 
-    def evidence_of_a_loss(self, alpha: float) -> Floats:
-        """Log wealth against a mean of 0 or more. It is proven, at any size, from log(2 / alpha) on."""
-        most = self.shift + self.slack + self._shared_radius(alpha, Method.ANYTIME)
-        rows = self.pairs.best.flipped().as_rows()
-        return log_wealth(rows.mass, rows.points, np.clip((1 + most) / 2, 1e-9, 1), BOLD_PRIOR)[0]
+    def lower(self, error: float, method: Method) -> Floats:
+        return np.clip(self.shift - self.below + self._least(self.pairs.worst, error, method), -1, 1)
+
+    def upper(self, error: float, method: Method) -> Floats:
+        return np.clip(self.shift + self.above - self._least(self.pairs.best.flipped(), error, method), -1, 1)
+
+    def seen(self) -> "Differences":
+        """The pairs alone, with no allowance for what they do not stand for."""
+        nothing = np.zeros_like(self.gap)
+        return replace(self, gap=nothing, below=nothing, above=nothing)
 
     @property
     def squared_error(self) -> Floats:
@@ -54,9 +56,10 @@ class Differences:
     def __getitem__(self, rows: slice | list[int] | NDArray[np.generic]) -> "Differences":
         return Differences(*(getattr(self, item.name)[rows] for item in fields(self)))
 
-    def _shared_radius(self, alpha: float, method: Method) -> Floats:
-        errors = np.sqrt(2 * np.log(2 / alpha)) if method.is_anytime else -NormalDist().inv_cdf(alpha / 2)
-        return np.asarray(errors * self.shared_error)
+    def _least(self, pairs: Histogram, error: float, method: Method) -> Floats:
+        errors = np.sqrt(-2 * np.log(error)) if method.is_anytime else -NormalDist().inv_cdf(error)
+        own = 2 * (pairs.mean - pair_lower_bound(pairs, error, method))
+        return np.asarray((1 - self.gap) * (2 * pairs.mean - np.hypot(own, errors * self.shared_error)) - 1)
 
 
 def pair_lower_bound(pairs: Histogram, error: float, method: Method) -> Floats:

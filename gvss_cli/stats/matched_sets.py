@@ -1,7 +1,7 @@
 """Pairs and matched sets: some scores of each version, taken under like conditions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +16,11 @@ _GROUP = 32
 
 
 @dataclass(frozen=True)
-class Units:
-    """Both versions' units, by cell and then by time. An unknown score is 0 in `worst` and 1 in `best`."""
+class Rows:
+    """Both versions' scores, by cell and then by time. An unknown score is 0 in `worst` and 1 in `best`.
+
+    A row is one request or, under a unit, the mean of the requests that one unit made at about one time.
+    """
 
     cell: Ints
     is_new: Flags
@@ -29,13 +32,20 @@ class Units:
     is_overall: Flags
     # A column for each rater: how much more of the score is theirs than usual.
     raters: Floats
+    # Under a unit: whose the row is, and how many requests it stands for.
+    unit: Ints
+    weight: Floats
 
-    def __getitem__(self, keep: Flags) -> "Units":
-        return Units(*(getattr(self, item.name)[keep] for item in fields(self)))
+    @property
+    def middle(self) -> Floats:
+        return (self.worst + self.best) / 2
+
+    def __getitem__(self, keep: Flags | Ints) -> "Rows":
+        return Rows(*(getattr(self, item.name)[keep] for item in fields(self)))
 
     @property
     def switches(self) -> int:
-        """How often the next unit in a cell is of the other version."""
+        """How often the next row in a cell is of the other version."""
         return int(((self.is_new[1:] != self.is_new[:-1]) & (self.cell[1:] == self.cell[:-1])).sum())
 
 
@@ -91,35 +101,70 @@ class Sets:
 _Arrays = TypeVar("_Arrays", Sets, Means)
 
 
-def neighbours(units: Units) -> Ints:
-    """Groups of consecutive units in a cell. Within one, which unit got which version is chance."""
-    is_first = _ranks(units.cell) % _GROUP == 0
+def neighbours(rows: Rows) -> Ints:
+    """Groups of consecutive rows in a cell. Within one, which row got which version is chance."""
+    is_first = ranks(rows.cell) % _GROUP == 0
     return np.asarray(np.cumsum(is_first) - 1)
 
 
-def matched_sets(units: Units, group: Ints) -> tuple[Sets, Floats]:
-    """A group gives as many sets as its rarer version has units, and its other units are shared among them.
+def matched_sets(rows: Rows, group: Ints) -> tuple[Sets, Floats]:
+    """A group gives as many sets as its rarer version has rows, and its other rows are shared among them.
 
-    Also gives each unit's weight in the sum of its version's means; 0 where its group lacks a version.
+    Also gives each row's weight in the sum of its version's means; 0 where its group lacks a version.
     """
-    sizes = np.bincount(2 * group + units.is_new, minlength=2 * (group.max(initial=0) + 1)).reshape(-1, 2)
+    sizes = _group_sizes(rows, group)
     counts = sizes.min(axis=1)
     starts, total, influence = np.cumsum(counts) - counts, int(counts.sum()), np.zeros(len(group))
     sides = []
     for is_new in (0, 1):
-        own = np.flatnonzero((units.is_new == is_new) & (counts[group] > 0))
+        own = np.flatnonzero((rows.is_new == is_new) & (counts[group] > 0))
         own = own[np.argsort(group[own], kind="stable")]
         count, size = counts[group[own]], sizes[group[own], is_new]
-        slot = starts[group[own]] + _ranks(group[own]) * count // size
+        slot = starts[group[own]] + ranks(group[own]) * count // size
         influence[own], share = count / size, 1 / np.bincount(slot)[slot]
         worst, best, time, raters, cell = (
             _sums(slot, values[own], share, total)
-            for values in (units.worst, units.best, units.time, units.raters, units.cell)
+            for values in (rows.worst, rows.best, rows.time, rows.raters, rows.cell)
         )
         sides.append((Means(worst, best, np.bincount(slot, influence[own], total).astype(float)), raters))
     (old, old_raters), (new, new_raters) = sides
     cells = np.round(cell).astype(np.intp)
     return Sets(cells, np.ones(total), old, new, np.zeros(total), time, new_raters - old_raters), influence
+
+
+def matched_units(rows: Rows, group: Ints) -> tuple[Sets, Floats]:
+    """As `matched_sets`, but each unit's rows in a cell are averaged first, and count once.
+
+    Only rows whose group has both versions count. Averaging erases time, so use `unlike_times` to put that right.
+    """
+    is_matched = _group_sizes(rows, group).min(axis=1)[group] > 0
+    own, influence = rows[is_matched], np.zeros(len(group))
+    unit = np.unique(own.unit, return_inverse=True)[1]
+    key = 2 * (own.cell * (unit.max(initial=0) + 1) + unit) + own.is_new
+    _, first, slot = np.unique(key, return_index=True, return_inverse=True)
+    share = own.weight / np.bincount(slot, own.weight)[slot]
+    worst, best, raters = (
+        _sums(slot, values, share, len(first)) for values in (own.worst, own.best, own.raters)
+    )
+    sets, of_units = matched_sets(replace(own[first], worst=worst, best=best, raters=raters), own.cell[first])
+    influence[is_matched] = share * of_units[slot]
+    return sets, influence
+
+
+def unlike_times(rows: Rows, group: Ints, influence: Floats, part: Ints, parts: int) -> tuple[Floats, Floats]:
+    """For each part, what to add to its difference because the versions' units came at other times, and its error.
+
+    The sum is that of measuring each row against the baseline's mean in its group.
+    """
+    groups, is_old = group.max(initial=0) + 1, (~rows.is_new).astype(float)
+    usual = row_means(rows.middle, group, groups, is_old)[group]
+    signed, total = influence * (2 * rows.is_new - 1), np.bincount(part, influence * rows.is_new, parts)
+    # Where a group has more of the candidate's weight, the baseline's units there count for that much more.
+    surplus = ratio(np.bincount(group, signed, groups), np.bincount(group, is_old, groups))[group] * is_old
+    unit = np.unique(rows.unit, return_inverse=True)[1]
+    keys, slot = np.unique(unit * parts + part, return_inverse=True)
+    squares = np.bincount(keys % parts, np.bincount(slot, surplus * (rows.middle - usual)) ** 2, parts)
+    return ratio(-np.bincount(part, signed * usual, parts), total), ratio(np.sqrt(squares), total)
 
 
 def row_means(values: Floats, row: Ints, rows: int, weight: Floats) -> Floats:
@@ -142,6 +187,12 @@ def _sums(slot: Ints, values: NDArray[np.generic], weight: Floats, slots: int) -
     return np.reshape([_sums(slot, column, weight, slots) for column in values.T], (values.shape[1], slots)).T
 
 
-def _ranks(ordered: Ints) -> Ints:
+def _group_sizes(rows: Rows, group: Ints) -> Ints:
+    """A column for each version."""
+    return np.bincount(2 * group + rows.is_new, minlength=2 * (group.max(initial=0) + 1)).reshape(-1, 2)
+
+
+def ranks(ordered: Ints) -> Ints:
+    """Each entry's place among its equals."""
     counts = np.bincount(ordered)
     return np.asarray(np.arange(len(ordered)) - (np.cumsum(counts) - counts)[ordered])

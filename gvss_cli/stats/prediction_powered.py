@@ -1,6 +1,6 @@
 """A mean from a few true values and many predictions of them (prediction-powered inference, power-tuned)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,10 +60,9 @@ def sharpened(change: Differences, gains: list[Gain]) -> Differences:
         points = (mean + spread * (pairs.points - mean)).ravel()
         return Histogram.of(points, pairs.mass.ravel(), PAIR_EDGES, sample=rows, samples=len(gains))
 
-    return Differences(
-        Sample(drawn_in(change.pairs.worst), drawn_in(change.pairs.best)),
-        change.gap,
-        change.shift + [row.shift for row in gains],
-        change.slack,
-        np.hypot(change.shared_error, [row.error for row in gains]),
+    return replace(
+        change,
+        pairs=Sample(drawn_in(change.pairs.worst), drawn_in(change.pairs.best)),
+        shift=change.shift + [row.shift for row in gains],
+        shared_error=np.hypot(change.shared_error, [row.error for row in gains]),
     )

@@ -1,13 +1,17 @@
 """The test for change over time: every proven change in a log, and whether each lasted."""
 
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
 from gvss_cli.stats.days import WEEK, Calendar, DailySums
 from gvss_cli.stats.histogram import Floats, Sample, ratio
 from gvss_cli.stats.pooled_scan import find_pooled_change
-from gvss_cli.stats.scan import Change, Matters, find_change
+from gvss_cli.stats.scan import Change, Matters, boundary_alpha, find_change
+
+# A slow drift must be this many standard errors beyond the margin.
+_DRIFT_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,16 @@ class Found(Change):
 def find_changes(
     periods: Sample, calendar: Calendar, alpha: float, matters: Matters, *, pooled: bool = False
 ) -> list[Found]:
-    """Oldest first. After each change, the scan starts afresh. `pooled` also tests the series together."""
+    """Oldest first. After each change, the scan starts afresh.
+
+    `pooled` is for rewards: it also tests the series together, and looks for a slow drift.
+    """
     changes, first, daily = [], 0, DailySums.of(periods, calendar)
     while len(calendar.days) - first > 1:
         asked = periods[first:], alpha / (1 + pooled), matters, calendar.since(first)
         apart, together = find_change(*asked), find_pooled_change(*asked) if pooled else None
-        if not (change := _earliest(apart, together, daily.n[first:])):
+        change = _earliest(apart, together, daily.n[first:]) or (_slow_drift(*asked) if pooled else None)
+        if not change:
             break
         changes.append(
             replace(
@@ -38,6 +46,35 @@ def find_changes(
         )
         first += change.start
     return _with_lasting(changes, daily)
+
+
+def _slow_drift(periods: Sample, alpha: float, matters: Matters, calendar: Calendar) -> Found | None:
+    """The first week that is proven beyond the margin from where the log, or the fit, began."""
+    if len(calendar.days) < 2 * WEEK or np.isnan(calendar.days).all():
+        return None
+    daily = DailySums.of(periods, calendar)
+    looks = np.arange(2 * WEEK - 1, len(calendar.days))
+    levels = boundary_alpha(alpha / (2 * daily.n.shape[1] + 2), looks)
+    by_chance = np.array([[-NormalDist().inv_cdf(level)] for level in levels])
+    has_moved = np.zeros(len(looks), bool)
+    for sums in (daily, daily.pooled(len(daily.n))):
+        ends, change, error = sums.weeks_apart()
+        least = np.maximum(abs(change) - _DRIFT_ERRORS * error, 0)
+        before = sums.calendar.level(np.nan_to_num(sums.means(0, WEEK)))
+        has_moved |= (matters(least, before) & (abs(change) > by_chance * error)).any(axis=1)
+    for look, end in zip(looks[has_moved].tolist(), ends[has_moved], strict=True):
+        # The records must prove it too. As two periods with no dates, they are tested alone.
+        start = look + 1 - WEEK
+        worst, best = (
+            replace(
+                side, mass=np.array([side.mass[:end].sum(axis=0), side.mass[start : look + 1].sum(axis=0)])
+            )
+            for side in (periods.worst, periods.best)
+        )
+        undated = replace(calendar, days=np.full(2, np.nan), fit_end=None)
+        for found in find_changes(Sample(worst, best), undated, alpha, matters, pooled=True):
+            return replace(found, first_alarm=look, start=start, end=look)
+    return None
 
 
 def _earliest(apart: Change | None, together: Change | None, n: Floats) -> Found | None:

@@ -81,6 +81,13 @@ class Records(StoreDatabase):
             self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS {self.view_sql(ROUTING)}")
         return self
 
+    def recast(self, query: str, columns: set[str], keys: dict[str, set[str]]) -> Self:
+        """`routing` now holds this query's rows, which also fill these columns, and have these keys in objects."""
+        self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS FROM {self.table(query)}")
+        contents, self.ruled = self.snapshot.contents[ROUTING], None
+        contents.columns, contents.keys = contents.columns | columns, keys
+        return self
+
     @property
     def cell_rules(self) -> CellRules:
         return self.ruled.rules if self.ruled else CellRules()

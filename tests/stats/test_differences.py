@@ -2,17 +2,17 @@ from itertools import product
 
 import numpy as np
 import pytest
+from gvss_cli.gate.raters import rater_offsets
 from scipy import stats
 
 from gvss_cli.core.question import Method
 from gvss_cli.gate.calendar import day_errors
 from gvss_cli.gate.mix import TrafficMix, balance
-from gvss_cli.gate.raters import rater_offsets
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Histogram
 from gvss_cli.stats.matched_sets import Means, Sets, Units, matched_sets, neighbours
 from gvss_cli.stats.normal import normal_radius
-from gvss_cli.stats.sign_flip import anytime_sign_flip_p, sign_flip_p
+from gvss_cli.stats.small_cells import anytime_sign_flip_p, sign_flip_p
 
 
 def units(is_new, scores, time=None, cell=None):

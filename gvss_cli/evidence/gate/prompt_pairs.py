@@ -1,20 +1,27 @@
 """The queries of a paired design: both versions' scores on each prompt."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
-from gvss_cli.evidence.gate.raters import with_raters
+from gvss_cli.evidence.gate.request_fields import PROMPT_KEY, own_fields, sounds_like_an_outcome
+from gvss_cli.evidence.gate.table import with_raters
 from gvss_cli.evidence.outputs import PromptOutputs
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.units import prompt_scores, with_prompt_weights
 from gvss_cli.stats.matched_sets import Ints, Means, Sets
+from gvss_cli.store.schema import loose
+from gvss_cli.store.sql_text import one_of
 
 _WORST_PROMPTS = 10
+_SAMPLED_PROMPTS = 20_000
+# Rows that differ only in these are repeats of one prompt, made on purpose.
+_OF_A_REPEAT = ("seed", "epoch", "repeat", "repeatindex", "sample", "sampleindex", "trial", "run")
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,9 @@ def has_prompt_ids(selection: Selection, action: Versioned) -> bool:
     return selection.records.has("routing", "prompt_id") and bool(selection.records.rows(query))
 
 
-def prompt_pairs(
-    selection: Selection, baseline: Versioned, candidate: Versioned, notes: Notes
-) -> PromptPairs:
+def prompt_pairs(selection: Selection, pair: Pair) -> PromptPairs:
     """A suite prompt that the candidate lacks is the worst case; in live traffic only shared prompts count."""
-    pairs = rated_pairs(*with_raters(selection), baseline, candidate)
-    _note_unpaired(selection, pairs.table, baseline, candidate, int(pairs.sets.absent.sum()), notes)
-    return pairs
+    return selection.once(f"pairs {pair}", lambda: rated_pairs(*with_raters(selection), *pair))
 
 
 def rated_pairs(
@@ -69,7 +72,7 @@ def rated_pairs(
                greatest(old.relative_weight, new.relative_weight) AS relative_weight, {", ".join(more)}
         FROM (FROM {prompts} WHERE {action_sql(baseline)}) old
         {"LEFT" if selection.is_suite else "INNER"} JOIN (FROM {prompts} WHERE {action_sql(candidate)}) new
-        USING (task_cell, prompt_id)
+        USING (task_cell, prompt_id {", _unit" if selection.unit and selection.unit.splits_prompts else ""})
         """)
     pairs = weighted_pairs(selection, table)
     cells = f"(SELECT task_cell, row_number() OVER (ORDER BY task_cell) - 1 AS cell FROM {pairs} GROUP BY 1)"
@@ -92,19 +95,20 @@ def weighted_pairs(selection: Selection, table: str) -> str:
     )
 
 
-def worst_prompts(selection: Selection, table: str) -> list[LostPrompt]:
+def worst_prompts(selection: Selection, table: str, cells: Sequence[str]) -> list[LostPrompt]:
+    """In these cells; with none, in all."""
     rows = selection.records.rows(f"""
-        SELECT prompt_id, task_cell, (old_worst + old_best) / 2, (new_worst + new_best) / 2 FROM {table}
-        WHERE present AND new_best < old_worst
-        ORDER BY round(new_best - old_worst, 9), task_cell, prompt_id LIMIT {_WORST_PROMPTS}
+        SELECT prompt_id, task_cell, avg(old_worst + old_best) / 2, avg(new_worst + new_best) / 2 FROM {table}
+        WHERE present AND {one_of("task_cell", cells) if cells else "true"}
+        GROUP BY 1, 2 HAVING avg(new_best - old_worst) < 0
+        ORDER BY round(avg(new_best - old_worst), 9), task_cell, prompt_id LIMIT {_WORST_PROMPTS}
     """)
     value = selection.reward.value
     return [LostPrompt(prompt, cell, value(old), round(value(new), 12)) for prompt, cell, old, new in rows]
 
 
-def _note_unpaired(
-    selection: Selection, table: str, baseline: Versioned, candidate: Versioned, lacking: int, notes: Notes
-) -> None:
+def note_unpaired(selection: Selection, pair: Pair, pairs: PromptPairs, notes: Notes) -> None:
+    (baseline, candidate), table, lacking = pair, pairs.table, int(pairs.sets.absent.sum())
     unpaired = selection.records.rows(f"""
         SELECT count(*) FROM (FROM {selection.relation} WHERE weight > 0)
         ANTI JOIN (FROM {table} WHERE present) USING (task_cell, prompt_id)
@@ -120,5 +124,44 @@ def _note_unpaired(
             f"{candidate} lacks {counted(lacking, 'prompt')} of {baseline}'s, such as "
             f"{listed(prompt for (prompt,) in examples)}. Each counts as the worst case.",
         )
-    if not selection.is_suite:
-        notes.warn("paired_live", "Only prompts that both versions served count; they may not be typical.")
+
+
+def note_merged_rows(
+    selection: Selection,
+    actions: Sequence[Versioned],
+    metrics: Collection[str],
+    by: Collection[str],
+    notes: Notes,
+) -> None:
+    """Says how many rows of these versions share a prompt, and in which columns they differ."""
+    records, counts, columns = selection.records, [], dict[str, bool]()
+    fields = own_fields(selection, metrics, with_prompt=True) | {"evaluator": "evaluator"}
+    varies = ", ".join(
+        f"min({sql}) <> max({sql}) AS field_{index}" for index, sql in enumerate(fields.values())
+    )
+    for action in actions:
+        own = f"(FROM {selection.relation} WHERE {action_sql(action)})"
+        ((rows, prompts),) = records.rows(f"""
+            SELECT sum(n), count(*) FROM (SELECT count(*) AS n FROM {own} GROUP BY {PROMPT_KEY} HAVING n > 1)
+        """)
+        if not prompts:
+            continue
+        (differing,) = records.rows(f"""
+            SELECT bool_or(COLUMNS(*)) FROM (
+                SELECT {varies} FROM {own} WHERE ({PROMPT_KEY} >> 8) % {prompts // _SAMPLED_PROMPTS + 1} = 0
+                GROUP BY {PROMPT_KEY}
+            )
+        """)
+        counts.append(f"{counted(rows, 'row')} of {action} were averaged into {counted(prompts, 'prompt')}")
+        columns |= {name: True for name, differs in zip(fields, differing, strict=True) if differs}
+    merged = ", and ".join(counts)
+    if telling := [
+        name for name in columns if loose(name) not in _OF_A_REPEAT and not sounds_like_an_outcome(name)
+    ]:
+        steps = f"If that column is the prompt's real id, read it with --map prompt_id={telling[0]}."
+        if loose(telling[0]) not in map(loose, by):
+            steps += f" To test each of its values as well, add --by {telling[0]}."
+        notes.warn("rows_merged", f"{merged}, though they differ in {listed(telling)}. {steps}")
+    elif counts:
+        differing_in = f", which differ in {listed(columns)}" if columns else ""
+        notes.warn("rows_merged", f"Rows with one prompt_id count as repeats{differing_in}: {merged}.")

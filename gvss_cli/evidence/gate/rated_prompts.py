@@ -6,6 +6,7 @@ import numpy as np
 
 from gvss_cli.evidence.gate.prompt_pairs import weighted_pairs
 from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.ingest.batch import query
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.matched_sets import Flags, Ints
 
@@ -36,11 +37,8 @@ def half_rated(people: Selection, table: str) -> int:
 
 def judged_prompts(people: Selection, people_table: str, judge: Selection, judge_table: str) -> JudgedPrompts:
     """The tables are those of `prompt_pairs`. People's may be in another database, as votes are."""
-    # It loads pyarrow, which a gate on a store has no other use for.
-    from gvss_cli.ingest.batch import query
-
     with people.records.explained():
-        rated = people.records.connection.sql(f"FROM {weighted_pairs(people, people_table)}").to_arrow_table()
+        rated = people.records.relation(f"FROM {weighted_pairs(people, people_table)}").to_arrow_table()
     is_judged = "coalesce(judge.old_worst = judge.old_best AND judge.new_worst = judge.new_best, false)"
     ends = ", ".join(
         f"coalesce(batch.{name}, 0)::DOUBLE AS {name}"

@@ -1,22 +1,27 @@
 """The queries that cut two versions' records into slices, which may overlap."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
+from gvss_cli.core.text import listed
 from gvss_cli.core.traits import TRAITS
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
-from gvss_cli.evidence.gate.raters import with_raters
-from gvss_cli.evidence.gate.request_fields import PROMPT_KEY
-from gvss_cli.evidence.gate.unpaired import LOTS, shares_kept
+from gvss_cli.evidence.gate.request_fields import (
+    PROMPT_KEY,
+    named_field,
+    request_fields,
+    sounds_like_an_outcome,
+)
+from gvss_cli.evidence.gate.table import LOTS, shares_kept, with_raters
 from gvss_cli.evidence.prompt_text import prompt_sql, traits_sql
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
-from gvss_cli.evidence.selection.unit import Unit
 from gvss_cli.evidence.units import reweighted_sql
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.store.records import Records
@@ -31,6 +36,20 @@ _MOST_VALUES = 1000
 _PROMPTS_WITH_A_TOPIC = 20_000
 _EXAMPLES = 3
 _NO_VALUE = "(none)"
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """Where to look for a loss besides the cells. `metrics` are being judged, so nothing is cut by them."""
+
+    by: list[str] = field(default_factory=list)
+    explore: bool = False
+    topics: TopicFinder | None = None
+    metrics: list[str] = field(default_factory=list)
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.by or self.explore)
 
 
 @dataclass(frozen=True)
@@ -89,22 +108,28 @@ def has_prompts(selection: Selection) -> bool:
 class Slicer:
     selection: Selection
     candidate: Versioned
+    slicing: Slicing
     is_paired: bool
 
-    def prompt_cuts(self, topics: TopicFinder | None) -> list[Cut]:
-        if not has_prompts(self.selection):
-            return []
-        cuts = [
-            Cut("trait", trait.name, f"nullif(_traits & {1 << bit}, 0)") for bit, trait in enumerate(TRAITS)
-        ]
-        return cuts + ([Cut("topic", "", self._topic_sql(topics))] if topics else [])
+    def has_something_to_explore(self) -> bool:
+        asked = self.selection, self.candidate, self.slicing.metrics
+        return has_prompts(self.selection) or bool(
+            request_fields(*asked, is_paired=self.is_paired, at_a_glance=True).usable
+        )
 
-    def sliced(self, cuts: Sequence[Cut], margin: Margin, reweighted_cells: Collection[str]) -> Sliced | None:
-        """None if no slice is worth testing. Large slices are thinned by lot, as large cells are."""
+    def sliced(self, margin: Margin, reweighted_cells: Collection[str], notes: Notes) -> Sliced | None:
+        """None if no slice is asked for, or worth testing. Large slices are thinned by lot, as large cells are."""
+        if not self.slicing.is_asked_for:
+            return None
         # Cells are tested anyway, so a slice that is one of them is not.
-        cuts = [Cut("cell", "", "task_cell"), *cuts]
+        cuts = [Cut("cell", "", "task_cell"), *self._cuts(notes)]
         tagged = self._tagged(cuts)
         if not (found := list(self._worth_testing(tagged, cuts))):
+            notes.warn(
+                "nothing_to_explore",
+                f"There is no slice to explore with {FEWEST_IN_A_SLICE} or more prompts or requests of each version. "
+                "Log each prompt's text as `prompt`, or a field such as a category.",
+            )
             return None
         n = np.array([item.n for item in found], float).T
         # A pair needs the same lot to keep both of its sides.
@@ -126,9 +151,37 @@ class Slicer:
         selection = replace(
             selection,
             relation=f"(SELECT * REPLACE ({renamed}) FROM {copies})",
-            unit=selection.unit and Unit(selection.unit.name, "(_slice || ':' || _own_unit)"),
+            unit=selection.unit and replace(selection.unit, sql="(_slice || ':' || _own_unit)"),
         )
         return Sliced(slices, selection, raters, n, chances.min(axis=0) < 1)
+
+    def _cuts(self, notes: Notes) -> list[Cut]:
+        selection, slicing = self.selection, self.slicing
+        named = {named_field(selection.records, name, slicing.metrics): name for name in slicing.by}
+        for name in filter(sounds_like_an_outcome, slicing.by):
+            notes.warn(
+                "cut_after_choice",
+                f"If {name} tells what came of a request, its slices compare the versions on unlike requests.",
+            )
+        cuts = [Cut("field", name, sql, is_named=True) for sql, name in named.items()]
+        if not slicing.explore:
+            return cuts
+        if slicing.topics and not has_prompts(selection):
+            raise UsageError("no_prompts", "--topics needs each prompt's text. Log it as `prompt`.")
+        fields = request_fields(selection, self.candidate, slicing.metrics, is_paired=self.is_paired)
+        if doubted := [name for name in fields.doubted if name not in slicing.by]:
+            notes.warn(
+                "fields_not_explored",
+                f"These fields may tell what came of a request, so they are not explored: {listed(doubted)}. "
+                "Name with --by any that is known before the call.",
+            )
+        cuts += [Cut("field", name, sql) for name, sql in fields.usable.items() if sql not in named]
+        if has_prompts(selection):
+            cuts += [
+                Cut("trait", trait.name, f"nullif(_traits & {1 << bit}, 0)")
+                for bit, trait in enumerate(TRAITS)
+            ]
+        return cuts + ([Cut("topic", "", self._topic_sql(slicing.topics))] if slicing.topics else [])
 
     @property
     def _text(self) -> str:

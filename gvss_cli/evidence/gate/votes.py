@@ -1,35 +1,41 @@
-"""Side-by-side votes, read as records, and turned into two runs that the gate can pair."""
+"""Side-by-side votes as evidence like any other: each gives both versions a score on its prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from math import sqrt
 
 import numpy as np
 
 from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Pair
 from gvss_cli.core.question import Filters
-from gvss_cli.core.results import Notes
+from gvss_cli.core.results import Cause, Notes
 from gvss_cli.core.text import FORMULA_STARTS, counted, listed
-from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTES, WINNER, is_no_vote, left_shares
+from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTERS, VOTES, WINNER, Votes, is_no_vote, left_shares
+from gvss_cli.evidence.gate.doubts import Doubt
 from gvss_cli.evidence.outputs import IMAGE, runs_sql
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED, Reward
+from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import Survey, action_sql
 from gvss_cli.ingest.batch import query
-from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.sampling_checks import side_effect
 from gvss_cli.store.fields import extra_sql, keys_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, FIELDS, ROUTING, loose, spelled_like
-from gvss_cli.store.sql_text import identifier, literal, one_of
+from gvss_cli.store.sql_text import literal, one_of
 from gvss_cli.store.views import stored_view
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+# The most that one side is taken to add to a win rate, where the votes cannot show how much it does.
+_SIDES_ADVANTAGE = 0.1
+# How often voters who favour neither side are said to favour one.
+_FALSE_ALARMS = 0.01
+# Weights are evened out by voter and by side in turn, this many times.
+_ROUNDS = 3
 
-# In a table of votes: the candidate's side and share, and the prefix of a column that an option names.
-_ON_LEFT, _SHARE, _OWN = "_is_left", "_share", "_own"
+# Two versions' own records, from which votes get their prompts' cells, text and images.
+Runs = tuple[Survey, Pair]
 
 
 class _VoteShare(Reward):
@@ -39,15 +45,7 @@ class _VoteShare(Reward):
         return float(score)
 
 
-@dataclass(frozen=True)
-class SidedVotes:
-    """For each prompt, with the candidate on the left and then on the right: its votes, and its share of them."""
-
-    counts: Floats
-    shares: Floats
-    wins: int
-    ties: int
-    losses: int
+VOTE_SHARE = _VoteShare(VOTES, from_evaluator=False, scale=0.5)
 
 
 class VoteFiles:
@@ -59,11 +57,13 @@ class VoteFiles:
             raise NoEvidenceError("no_votes", f"{label} holds no votes.")
         self._extras = keys_of(records.snapshot, ROUTING, EXTRA)
         left, right, winner = (self._column(name) for name in (MODEL_A, MODEL_B, WINNER))
-        self._prompt = _unguarded(prompt_sql(records) or "NULL::VARCHAR")
+        voter = [name for usual in VOTERS for name in spelled_like(usual, self._extras)]
         self._votes = f"""(
-            SELECT * REPLACE (coalesce({_unguarded("prompt_id")}, {self._prompt}) AS prompt_id,
+            SELECT * REPLACE (coalesce({_unguarded("prompt_id")}, _prompt) AS prompt_id,
                               {_unguarded("task_cell")} AS task_cell),
-                   {left} AS _left, {right} AS _right, {winner} AS _winner FROM routing
+                   {left} AS _left, {right} AS _right, {winner} AS _winner,
+                   {f"trim({extra_sql(voter)})" if voter else "NULL::VARCHAR"} AS _voter
+            FROM (SELECT *, {_unguarded(prompt_sql(records) or "NULL::VARCHAR")} AS _prompt FROM routing)
         )"""
         self._kinds = records.rows(f"""
             SELECT _left, _right, _winner, count(*), min(_seq), min(_seq) FILTER (prompt_id IS NULL)
@@ -71,7 +71,79 @@ class VoteFiles:
         """)
         self.models = sorted({name for kind in self._kinds for name in kind[:2] if name})
 
-    def spellings_of(self, name: str) -> list[str]:
+    def spellings(self, names: Sequence[Sequence[str]]) -> list[list[str]]:
+        """How the votes spell the baseline and the candidate, each of which may go by several names."""
+        if len(names) != 2:
+            raise UsageError(
+                "bad_option",
+                f"--votes needs two names, baseline first. The votes are on {listed(self.models)}.",
+            )
+        found = [[spelling for name in aliases for spelling in self._spellings_of(name)] for aliases in names]
+        for name in (aliases[0] for aliases, own in zip(names, found, strict=True) if not own):
+            raise NoEvidenceError(
+                "no_votes", f"No vote in {self._label} is on '{name}'. {suggest(name, self.models)}"
+            )
+        if set(found[0]) & set(found[1]):
+            raise UsageError(
+                "same_version", f"Both names mean {found[0][0]}. Name two versions, baseline first."
+            )
+        return found
+
+    def as_scores(
+        self, names: list[list[str]], pair: Pair, runs: Runs | None, fields: Sequence[str], notes: Notes
+    ) -> Records:
+        """The votes on the pair, as a record for each version. Of the votes' own columns, they keep `fields`."""
+        records, votes = self._records, self._counted(self._shares(names[0], names[1], notes), notes)
+        own = {
+            spelled[0]: extra_sql(spelled) for name in fields if (spelled := spelled_like(name, self._extras))
+        }
+        own = {name: sql for name, sql in own.items() if loose(name) != "prompt"}
+        source, cell, context, prompt = (
+            f"{votes}, (VALUES (0), (1)) sides(_side)",
+            "task_cell",
+            "NULL",
+            "_prompt",
+        )
+        keys: dict[str, set[str]] = {}
+        if runs:
+            known, carried = self._facts_of(runs, votes, [*own, "prompt", IMAGE], notes)
+            # Each vote goes with one record of its prompt: of the same cell and version, where there is one.
+            source = f"""(
+                FROM (FROM {source}) LEFT JOIN {known} USING (prompt_id)
+                QUALIFY row_number() OVER (
+                    PARTITION BY _seq, _side ORDER BY _cell = task_cell DESC, _cell, _is_new = _side DESC, _place
+                ) = 1
+            )"""
+            cell, context, prompt = (
+                "coalesce(nullif(_cell, 'all'), task_cell)",
+                "_context",
+                "coalesce(_text, _prompt)",
+            )
+            own |= {name: f"_field{index}" for index, name in enumerate(carried)}
+            keys["task_context"] = set(keys_of(runs[0].records.snapshot, ROUTING, "task_context"))
+        if prompt_sql(records) or (runs and prompt_sql(runs[0].records)):
+            own["prompt"] = prompt
+        provider, version = (
+            f"[{literal(old)}, {literal(new)}]::VARCHAR[]" for old, new in zip(*pair, strict=True)
+        )
+        extra = f"MAP([{', '.join(map(literal, own))}], [{', '.join(own.values())}])::MAP(VARCHAR, VARCHAR)"
+        scores = f"""
+            SELECT * REPLACE (
+                ({provider})[_side + 1] AS provider, ({version})[_side + 1] AS provider_version, 'suite' AS traffic,
+                abs(1 - _side - _share) AS reward, {cell} AS task_cell, {extra} AS {EXTRA},
+                {context}::VARCHAR AS task_context, NULL::VARCHAR AS failure_status, 2 * _seq + _side AS _seq
+            ) FROM {source}"""
+        return records.recast(
+            scores, {"provider", "provider_version", "prompt_id", "reward"}, keys | {EXTRA: set(own)}
+        )
+
+    def unread_fields(self) -> list[str]:
+        """The votes' own columns that `as_scores` left out, but for those that make a vote."""
+        read = keys_of(self._records.snapshot, ROUTING, EXTRA)
+        taken = set(map(loose, (*read, MODEL_A, MODEL_B, WINNER, *VOTERS)))
+        return [name for name in self._extras if loose(name) not in taken]
+
+    def _spellings_of(self, name: str) -> list[str]:
         """In any case; and a provider stands for its version, if the votes have only one."""
         if name in self.models and self._tells_apart_by_case():
             return [name]
@@ -79,8 +151,8 @@ class VoteFiles:
         versions = [model for model in self.models if model.casefold().startswith(f"{name.casefold()}@")]
         return found or versions * (len(versions) == 1)
 
-    def between(self, old: list[str], new: list[str], fields: Sequence[str], notes: Notes) -> "pa.Table":
-        """The votes on these two, with the candidate's share of each, and those of `fields` that they have."""
+    def _shares(self, old: list[str], new: list[str], notes: Notes) -> str:
+        """For each way in which a vote on these two is written: the candidate's side, and its share of the vote."""
         winners, shares = {winner for _, _, winner, *_ in self._kinds}, []
         for left, right, winner, count, first, unnamed in self._kinds:
             if is_no_vote(winner):
@@ -106,71 +178,57 @@ class VoteFiles:
                 shares.append(f"({', '.join(map(literal, row))})")
         if not shares:
             raise NoEvidenceError("no_votes", f"{self._label} has no vote between {old[0]} and {new[0]}.")
-        asked = {loose(name): spelled_like(name, self._extras) for name in fields}
-        own = "".join(
-            f", {extra_sql(spellings)} AS {identifier(_OWN + spellings[0])}"
-            for name, spellings in asked.items()
-            if spellings and name != "prompt"
-        )
-        with self._records.explained():
-            return self._records.connection.sql(f"""
-                SELECT prompt_id, task_cell, {self._prompt} AS prompt, time, {_ON_LEFT}, {_SHARE}, _seq {own}
-                FROM {self._votes} JOIN (VALUES {", ".join(shares)}) read(_left, _right, _winner, {_ON_LEFT}, {_SHARE})
-                USING (_left, _right, _winner) ORDER BY _seq
-            """).to_arrow_table()
+        return f"(VALUES {', '.join(shares)}) read(_left, _right, _winner, _is_left, _share)"
 
-    def as_runs(
-        self, votes: "pa.Table", suite: tuple[Survey, Pair] | None, *, own_cells: bool
-    ) -> list["pa.Table"]:
-        """The baseline's records and the candidate's. What a suite says of a prompt goes with its votes.
-
-        With `own_cells`, the votes give the cell of a prompt that has none in the suite.
-        """
-        columns = {
-            name.removeprefix(_OWN): identifier(name) for name in votes.column_names if name.startswith(_OWN)
-        }
-        columns |= {"prompt_id": "prompt_id", "task_cell": "task_cell", "prompt": "prompt", "time": "time"}
-        runs = []
-        for side, share in enumerate((f"1 - {_SHARE}", _SHARE)):
-            records, source, known = self._records, "batch", columns
-            if suite:
-                records, (source, known) = suite[0].records, _with_suite(*suite, side, columns, own_cells)
-            named = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in known.items())
-            runs.append(
-                query(
-                    records,
-                    votes,
-                    f"SELECT {named}, {share} AS reward, _seq AS id FROM {source} ORDER BY _seq",
-                )
+    def _counted(self, shares: str, notes: Notes) -> str:
+        """A file that begins with all of another adds only what is new. A named voter's last vote counts."""
+        records = self._records
+        placed = records.table(f"""
+            SELECT *, count(*) OVER file AS _row, sum(hash(prompt_id, task_cell, time, {EXTRA})) OVER file AS _digest,
+                   count(*) OVER (PARTITION BY _source) AS _rows
+            FROM {self._votes} JOIN (SELECT _seq, _source FROM {stored_view(ROUTING)}) USING (_seq)
+            WINDOW file AS (PARTITION BY _source ORDER BY _seq)
+        """)
+        cast = f"(FROM {placed} JOIN {shares} USING (_left, _right, _winner))"
+        votes = records.table(f"""
+            SELECT * EXCLUDE (_repeated) FROM {cast} LEFT JOIN (
+                SELECT later._source, max(_row) AS _repeated
+                FROM {placed} later JOIN {placed} whole USING (_row, _digest)
+                WHERE _row = whole._rows AND (whole._rows, whole._source) < (later._rows, later._source) GROUP BY 1
+            ) USING (_source)
+            WHERE _row > coalesce(_repeated, 0)
+            QUALIFY _voter IS NULL OR 1 = row_number() OVER (
+                PARTITION BY _voter, task_cell, prompt_id, _is_left ORDER BY time DESC NULLS LAST, _seq DESC
             )
-        return runs
-
-    def unread_fields(self, read: Sequence[str]) -> list[str]:
-        """The votes' own columns, but for those in `read` and those that make a vote."""
-        taken = set(map(loose, (*read, MODEL_A, MODEL_B, WINNER, "prompt")))
-        return [name for name in self._extras if loose(name) not in taken]
-
-    def by_side(self, votes: "pa.Table", runs: Survey) -> SidedVotes:
-        """Of the votes that count in `runs`, whose records have their places as ids."""
-        kept = f"""(
-            SELECT split_part(id, ':', -1)::BIGINT AS _seq FROM {runs.relation} WHERE _left_out IS NULL
-        )"""
-        sides = [f"FILTER ({_ON_LEFT} = {on_left})" for on_left in (1, 0)]
-        sums = [f"{total} {side}" for total in ("count(*)", f"sum({_SHARE})") for side in sides]
-        sums += [f"count(*) FILTER ({_SHARE} {sign} {EVEN})" for sign in ">=<"]
-        columns = ", ".join(f"coalesce({total}, 0)::DOUBLE AS c{index}" for index, total in enumerate(sums))
-        table = query(
-            runs.records,
-            votes,
-            f"SELECT {columns} FROM batch SEMI JOIN {kept} USING (_seq) GROUP BY task_cell, prompt_id",
+        """)
+        notes.exclude(
+            "duplicate", records.rows(f"SELECT count(*) - (SELECT count(*) FROM {votes}) FROM {cast}")[0][0]
         )
-        found = np.array([column.to_numpy() for column in table.columns])
-        return SidedVotes(found[:2], found[2:4], *(int(total) for total in found[4:].sum(axis=1)))
+        return votes
 
-    def unknown_model(self, name: str) -> NoEvidenceError:
-        return NoEvidenceError(
-            "no_votes", f"No vote in {self._label} is on '{name}'. {suggest(name, self.models)}"
+    def _facts_of(self, runs: Runs, votes: str, taken: list[str], notes: Notes) -> tuple[str, list[str]]:
+        """A table of what the runs say of each prompt that has a vote, and the names of its further fields."""
+        records, (baseline, candidate) = runs[0].records, runs[1]
+        extras = keys_of(records.snapshot, ROUTING, EXTRA)
+        carried = sorted({spelled_like(name, extras)[0] for name in extras if not spelled_like(name, taken)})
+        slots = "".join(
+            f", {extra_sql(spelled_like(name, extras))} AS _field{i}" for i, name in enumerate(carried)
         )
+        voted = self._records.relation(f"SELECT DISTINCT prompt_id FROM {votes}").to_arrow_table()
+        facts = f"""
+            SELECT prompt_id, task_cell AS _cell, {prompt_sql(records) or "NULL::VARCHAR"} AS _text, _seq AS _place,
+                   task_context AS _context, {action_sql(candidate)}::INT AS _is_new {slots}
+            FROM {runs_sql(*runs)} SEMI JOIN batch USING (prompt_id)
+            QUALIFY row_number() OVER (PARTITION BY prompt_id, _cell, _is_new ORDER BY _seq) = 1"""
+        self._records.connection.register("_facts", query(records, voted, facts))
+        sql = f"SELECT DISTINCT prompt_id FROM {votes} ANTI JOIN _facts USING (prompt_id) ORDER BY 1"
+        if unknown := [prompt for (prompt,) in self._records.rows(sql)]:
+            notes.warn(
+                "unknown_prompts",
+                f"The records of {baseline} and {candidate} lack {counted(len(unknown), 'prompt')} of the votes, such "
+                f"as {listed(unknown[:3])}. Those votes count, but check that they are on these runs.",
+            )
+        return "_facts", carried
 
     def _tells_apart_by_case(self) -> bool:
         return any(left != right and left.casefold() == right.casefold() for left, right, *_ in self._kinds)
@@ -194,21 +252,102 @@ class VoteFiles:
         return InputError("bad_vote", f"{files.get(source) or self._label}, line {line}: {fault}.")
 
 
-def as_votes(survey: Survey) -> Survey:
-    return replace(survey, reward=_VoteShare(VOTES, from_evaluator=False, scale=0.5)).taken()
-
-
-def suite_filters(records: Records, filters: Filters) -> Filters:
-    """Those that a suite's records can answer. Times are the votes' own."""
-    return Filters(where=_known(records, filters), pool_versions=filters.pool_versions)
-
-
-def vote_filters(runs: Records, filters: Filters, of_suite: Filters) -> Filters:
-    """All but those that have chosen a suite's records by a field that votes lack, such as the provider."""
-    own = _known(runs, filters)
-    return replace(
-        filters, where=tuple(item for item in filters.where if item in own or item not in of_suite.where)
+def weighed_votes(selection: Selection, pair: Pair, margin: float) -> tuple[Selection, Votes, list[Doubt]]:
+    """Each prompt counts once; then each voter weighs the same, and each side. `margin` is on the win rate."""
+    records, own = selection.records, f"(FROM {selection.relation} WHERE {action_sql(pair[1])})"
+    unit = selection.unit and replace(selection.unit, splits_prompts=True)
+    ((wins, ties, losses, voters),) = records.rows(f"""
+        SELECT count_if(reward > {EVEN}), count_if(reward = {EVEN}), count_if(reward < {EVEN}),
+               CASE WHEN count(_voter) THEN count(DISTINCT coalesce(_voter, '')) END FROM {own}
+    """)
+    sums = ", ".join(
+        f"coalesce(sum({term}) FILTER (_is_left = {side}), 0)::DOUBLE"
+        for term in ("1", "reward")
+        for side in (1, 0)
     )
+    by_prompt = np.array(
+        [*records.arrays(f"SELECT {sums} FROM {own} GROUP BY task_cell, prompt_id").values()]
+    )
+    counts, prompts = by_prompt[:2].sum(axis=1), by_prompt.shape[1]
+    # Evening out the sides throws away votes of the commoner one. With very few on the other, that costs too much.
+    lean = float(abs(counts[0] - counts[1]) / counts.sum())
+    is_even = lean < 1 and 1 / sqrt((1 - lean) * prompts) - 1 / sqrt(prompts) <= _SIDES_ADVANTAGE * lean
+    prompt = "provider, provider_version, task_cell, prompt_id" + (f", {unit.sql}" if unit else "")
+    # As units, voters count once in any case.
+    evened = ["_voter"] * bool(voters and not (unit and loose(unit.name) in map(loose, VOTERS))) + [
+        "_is_left"
+    ] * is_even
+    steps = [f"1 / count(*) OVER (PARTITION BY {prompt})"]
+    steps += [
+        f"weight / sum(weight) OVER (PARTITION BY provider, provider_version, {key})" for key in evened
+    ] * _ROUNDS
+    # A prompt weighs as much as its heaviest record, and the lightest prompt weighs 1.
+    steps += [f"weight / max(weight) OVER (PARTITION BY {prompt}) * sum(weight) OVER (PARTITION BY {prompt})"]
+    steps += ["weight / min(weight) OVER ()"]
+    relation = selection.relation
+    for step in steps:
+        relation = f"(SELECT * REPLACE ({step} AS weight) FROM {relation})"
+    weighed = replace(selection, relation=records.table(f"FROM {relation}"), unit=unit)
+    doubts = list(_doubts_of_sides(by_prompt, 0.0 if is_even else lean, margin, str(pair[1])))
+    return weighed, Votes(wins, ties, losses, voters), doubts
+
+
+def _doubts_of_sides(by_prompt: np.ndarray, lean: float, margin: float, candidate: str) -> Iterator[Doubt]:
+    """Differences of scores are twice those of the win rate."""
+    on_left, on_right = by_prompt[:2].sum(axis=1)
+    if lean:
+        side, share = MODEL_A if on_left > on_right else MODEL_B, (1 + lean) / 2
+        reason = f"{candidate} is {side} in {share:.0%} of the votes, and a liking for that side would look the same"
+        most = 2 * _SIDES_ADVANTAGE * lean
+        yield Doubt(
+            Cause.SIDES, reason, "Draw the sides at random, as 'gvss review' does.", bias=(most, most)
+        )
+    effect, chance = side_effect(by_prompt[:2], by_prompt[2:])
+    if on_left and on_right and chance < _FALSE_ALARMS:
+        # Votes that go by the side draw the rate toward a half, so a loss looks that much smaller.
+        hidden = 2 * margin * abs(effect) / max(1 - abs(effect), margin / 2, 1e-9)
+        side = "left" if effect > 0 else "right"
+        reason = f"about {abs(effect):.0%} of the votes go to the {side} side whatever it shows"
+        yield Doubt(Cause.SIDES, reason, "Check how the votes were collected.", bias=(hidden, 0.0))
+
+
+def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
+    """Votes cannot stand for a suite's prompts on which only one version had an image to show.
+
+    Where some failed call got a vote, as in a review, failures were in the draw and need no allowance.
+    """
+    survey, pair = runs
+    if not set(pair) <= {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}:
+        return
+    old, new = map(action_sql, pair)
+    voted = votes.records.relation(f"SELECT DISTINCT prompt_id FROM {votes.relation}").to_arrow_table()
+    sql = f"""
+        SELECT coalesce(avg((NOT is_voted AND (NOT has_new OR old_works > new_works AND NOT is_drawn))::INT
+                            - (has_new AND new_works > old_works AND NOT is_drawn)::INT), 0)
+        FROM (
+            SELECT *, bool_or(is_voted AND has_new AND old_works <> new_works) OVER () AS is_drawn FROM (
+                SELECT bool_or({new}) AS has_new, bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
+                       bool_or({old} AND NOT {FAILED}) AS old_works, bool_or({new} AND NOT {FAILED}) AS new_works
+                FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old})
+            )
+        )"""
+    if lost := query(survey.records, voted, sql)[0][0].as_py():
+        lacking = pair[lost > 0]
+        reason = f"{lacking} has no image for {abs(lost):.1%} more of the prompts, and the votes say nothing of those"
+        remedy = f"Run {lacking} on the prompts that it lacks or failed, and vote on a new sample."
+        yield Doubt(Cause.MISSING_PROMPTS, reason, remedy, bias=(max(lost, 0), max(-lost, 0)))
+
+
+def run_filters(runs: Records, filters: Filters) -> Filters:
+    """Those that the versions' own records can answer. Times are the votes' own."""
+    return Filters(where=_known(runs, filters), pool_versions=filters.pool_versions)
+
+
+def vote_filters(votes: Records, filters: Filters, of_runs: Filters) -> Filters:
+    """All but those that have chosen the runs' records, unless the votes' own columns can answer them too."""
+    known = [item for item in _known(votes, filters) if not loose(item[0]).startswith("provider")]
+    where = tuple(item for item in filters.where if item in known or item not in of_runs.where)
+    return replace(filters, where=where, pool_versions=False)
 
 
 def _known(records: Records, filters: Filters) -> tuple[tuple[str, str], ...]:
@@ -219,67 +358,6 @@ def _known(records: Records, filters: Filters) -> tuple[tuple[str, str], ...]:
         return False
 
     return tuple(item for item in filters.where if has(item[0]))
-
-
-def note_unknown_prompts(survey: Survey, pair: Pair, votes: "pa.Table", notes: Notes) -> None:
-    sql = f"SELECT DISTINCT prompt_id FROM batch ANTI JOIN {runs_sql(survey, pair)} USING (prompt_id) ORDER BY 1"
-    if unknown := query(survey.records, votes, sql)["prompt_id"].to_pylist():
-        notes.warn(
-            "unknown_prompts",
-            f"The records of {pair[0]} and {pair[1]} lack {counted(len(unknown), 'prompt')} of the votes, such as "
-            f"{listed(unknown[:3])}. Those votes count, but check that they are on these runs.",
-        )
-
-
-def unvoted_shares(survey: Survey, pair: Pair, votes: "pa.Table") -> tuple[float, float]:
-    """The shares of a suite that votes cannot stand for: prompts with no candidate's image, and with only that.
-
-    Where some failed call got a vote, as in a review, failures were in the draw and need no allowance.
-    """
-    if not set(pair) <= {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}:
-        return 0.0, 0.0
-    old, new = map(action_sql, pair)
-    sql = f"""
-        SELECT coalesce(avg((NOT is_voted AND (NOT has_new OR old_works > new_works AND NOT is_drawn))::INT), 0)
-                   AS lost,
-               coalesce(avg((has_new AND new_works > old_works AND NOT is_drawn)::INT), 0) AS won
-        FROM (
-            SELECT *, bool_or(is_voted AND has_new AND old_works <> new_works) OVER () AS is_drawn FROM (
-                SELECT bool_or({new}) AS has_new, bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
-                       bool_or({old} AND NOT {FAILED}) AS old_works, bool_or({new} AND NOT {FAILED}) AS new_works
-                FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old})
-            )
-        )"""
-    (shares,) = query(survey.records, votes, sql).to_pylist()
-    return shares["lost"], shares["won"]
-
-
-def _with_suite(
-    survey: Survey, pair: Pair, side: int, columns: dict[str, str], own_cells: bool
-) -> tuple[str, dict[str, str]]:
-    """Each vote beside one record of its prompt: of the same cell and this version, where there is one."""
-    records, taken = survey.records, {loose(name) for name in (*columns, IMAGE)}
-    extras = keys_of(records.snapshot, ROUTING, EXTRA)
-    carried = {spelled_like(name, extras)[0] for name in extras if loose(name) not in taken}
-    fields = {name: extra_sql(spelled_like(name, extras)) for name in sorted(carried)} | {
-        "task_context": "task_context"
-    }
-    slots = "".join(f", {sql} AS _field{index}" for index, sql in enumerate(fields.values()))
-    source = f"""(
-        FROM batch LEFT JOIN (
-            SELECT prompt_id, task_cell AS _cell, {prompt_sql(records) or "NULL"} AS _text, _seq AS _place,
-                   {action_sql(pair[side])} AS _is_own {slots}
-            FROM {runs_sql(survey, pair)}
-        ) USING (prompt_id)
-        WINDOW alike AS (PARTITION BY _seq ORDER BY _cell = task_cell DESC, _cell, _is_own DESC, _place)
-        QUALIFY row_number() OVER alike = 1
-    )"""
-    cell = "nullif(_cell, 'all')" if own_cells else "_cell"
-    known = {name: f"_field{index}" for index, name in enumerate(fields)}
-    return source, known | columns | {
-        "task_cell": f"coalesce({cell}, task_cell)",
-        "prompt": "coalesce(_text, prompt)",
-    }
 
 
 def _unguarded(text: str) -> str:

@@ -97,7 +97,8 @@ def serving_version(records: Records, provider: str) -> str | None:
     if not records.has(ROUTING, "provider_version"):
         return None
     versions = records.once(
-        "routed versions", lambda: Versions(survey_routing(records, Settings(), Filters(), Scoring()), {})
+        "routed versions",
+        lambda: Versions(survey_routing(records, Settings(settle="0s"), Filters(), Scoring()), {}),
     )
     return versions.current(provider).version
 

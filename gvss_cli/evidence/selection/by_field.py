@@ -4,7 +4,7 @@ from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
-from gvss_cli.evidence.selection.reward import reward_for
+from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import OUTCOME_FIELDS, ROUTING
@@ -37,5 +37,4 @@ def survey_by(
             "cut_after_choice",
             f"{name} is known only once a provider is chosen, so its groups are not fair comparisons.",
         )
-    reward = reward_for(records, scoring, settings.utility)
-    return Survey(records, filters, scoring, reward, cell=cell, unit=settings.unit).taken()
+    return survey_routing(records, settings, filters, scoring, cell=cell)

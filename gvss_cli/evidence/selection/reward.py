@@ -20,7 +20,10 @@ class Reward:
 
     name: str = "reward"
     sql: str = "reward"
+    # Whether a score is outside its range, which makes it a bad row.
     out_of_range_sql: str = "false"
+    # A cost or latency may truly be outside its range. This is what clipping it took off the score.
+    clipped_off_sql: str = "0"
     # A metric with no range of its own is assumed to be in [0, 1], or in a shared one, and is refused if it is not.
     range_is_declared: bool = True
     from_evaluator: bool = True
@@ -52,14 +55,15 @@ def _metric(records: Records, name: str, declared: tuple[float, float] | None) -
     worst, best = declared or (0.0, 1.0)
     if name in _LESS_IS_BETTER:
         worst, best = max(worst, best), min(worst, best)
-    score, outside = _rescaled(records, name, worst, best, failed=0.0)
+    score, beyond = _rescaled(records, name, worst, best, failed=0.0)
     if name == "latency":
         # Failing at once is not being quick.
-        score = f"(CASE WHEN {FAILED} THEN 0 ELSE {score} END)"
+        score, beyond = (f"(CASE WHEN {FAILED} THEN 0 ELSE {sql} END)" for sql in (score, beyond))
     return Reward(
         name,
         score,
-        outside,
+        f"({beyond} <> 0 AND NOT {FAILED})",
+        beyond if name in _LESS_IS_BETTER else "0",
         range_is_declared=declared is not None,
         from_evaluator=name not in _LESS_IS_BETTER,
         definition={"metric": name, "range": [worst, best]},
@@ -69,20 +73,24 @@ def _metric(records: Records, name: str, declared: tuple[float, float] | None) -
 def _utility(records: Records, utility: Utility) -> Reward:
     weights = {name: weight for name, weight in sorted(utility.weights.items()) if weight}
     ranges = {name: utility.ranges.get(name, (0.0, 1.0)) for name in weights}
-    terms, outside, offset, scale = [], [], 0.0, 0.0
+    terms, outside, clipped_off, offset, scale = [], ["false"], ["0"], 0.0, 0.0
     for name, weight in weights.items():
         worst, best = ranges[name] if weight > 0 else ranges[name][::-1]
         # A failed call that logged no cost was not billed; anything else that it lacks is the worst.
         unbilled = name == "cost" and weight < 0
-        score, is_outside = _rescaled(records, name, worst, best, failed=float(unbilled))
+        score, beyond = _rescaled(records, name, worst, best, failed=float(unbilled))
         terms.append(f"{literal(weight * (best - worst))} * {score}")
-        outside.append(is_outside)
+        if name in _LESS_IS_BETTER:
+            clipped_off.append(f"{literal(weight * (best - worst))} * {beyond}")
+        else:
+            outside.append(f"({beyond} <> 0 AND NOT {FAILED})")
         offset += weight * worst
         scale += weight * (best - worst)
     return Reward(
         "utility",
         f"(({' + '.join(terms)}) / {literal(scale)})",
         " OR ".join(outside),
+        f"(({' + '.join(clipped_off)}) / {literal(scale)})" if clipped_off[1:] else "0",
         from_evaluator=any(name not in _LESS_IS_BETTER for name in weights),
         offset=offset,
         scale=scale,
@@ -91,11 +99,11 @@ def _utility(records: Records, utility: Utility) -> Reward:
 
 
 def _rescaled(records: Records, name: str, worst: float, best: float, failed: float) -> tuple[str, str]:
-    """SQL for the metric clipped into [0, 1], and for whether it had to be clipped."""
+    """SQL for the metric clipped into [0, 1], and for what that took off."""
     score = f"(({_column(records, name)} - {literal(worst)}) / {literal(best - worst)})"
     clipped = f"""CASE WHEN {score} < 0 THEN 0 WHEN {score} > 1 THEN 1 WHEN {score} IS NOT NULL THEN {score}
                        WHEN {FAILED} THEN {literal(failed)} END"""
-    return f"({clipped})", f"coalesce({score} NOT BETWEEN -1e-9 AND 1 + 1e-9, false)"
+    return f"({clipped})", f"coalesce(round({score} - ({clipped}), 9), 0)"
 
 
 def _column(records: Records, name: str) -> str:

@@ -1,21 +1,16 @@
 """Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
 
-from collections import Counter
-
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Missing, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.selection import instruments, weights
 from gvss_cli.evidence.selection.survey import Order, Stratum, Survey
+from gvss_cli.evidence.selection.unit import Unit
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.schema import EXTRA, ROUTING
 from gvss_cli.store.sql_text import all_of
 from gvss_cli.store.views import has_sparse_outcomes
-
-# Versions whose scored shares differ by this much, on this many calls, may be hiding failures.
-_UNEQUAL_SHARES = 0.1
-_ENOUGH_CALLS = 200
 
 
 def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
@@ -27,7 +22,10 @@ def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
         )
         return f"No record has a score. Log `reward`, or send it later as an outcome record.{mapping}"
     if survey.scoring.missing is Missing.RANDOM:
-        return "Score some in every cell and version."
+        return (
+            "--missing random needs scores in every cell, and for the same share of each version's calls. Log "
+            "failure_status on calls that failed, or rating_probability if scores are sampled."
+        )
     if all(stratum.traffic == Traffic.SUITE for stratum in strata):
         return "Fill in the blank scores, or use --missing random if they are blank by chance."
     return (
@@ -37,14 +35,21 @@ def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
 
 
 def _wait(survey: Survey) -> str:
-    return "Wait longer" if survey.scoring.settled_before else "Use --settle 48h"
+    is_given = survey.scoring.settled_before and not survey.scoring.is_settle_default
+    return "Wait longer" if is_given else "Use --settle 48h"
 
 
-class Scores:
+class ScoreWeights:
     def __init__(
-        self, survey: Survey, strata: list[Stratum], evaluators: list[Versioned], suite: bool, rescored: bool
+        self,
+        survey: Survey,
+        strata: list[Stratum],
+        evaluators: list[Versioned],
+        suite: bool,
+        rescored: bool,
+        unit: Unit | None,
     ) -> None:
-        self.strata = strata
+        self.strata, self._unit = strata, unit
         self._survey, self._evaluators, self._suite, self._rescored = survey, evaluators, suite, rescored
         self._foreign = [s for s in strata if s.evaluator and s.evaluator not in evaluators]
 
@@ -58,24 +63,26 @@ class Scores:
             scope = (
                 scope if self._suite else f"{scope} AND {self._evaluators_period(scope, is_foreign, notes)}"
             )
-        # Evaluators named on the requests split the traffic; those that come later may pick and choose.
-        stood_for = "true" if at_random else "false" if self._rescored else is_foreign
-        relation = f"""(
-            SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score), {stood_for} AS _stood_for
+        scored = f"""(
+            SELECT * REPLACE (CASE WHEN {is_foreign} THEN NULL ELSE score END AS score)
             FROM {survey.relation} WHERE {scope}
         )"""
-
         explained = weights.sampled_actions(self.strata, self._evaluators)
         sampled = sorted((action for action in explained if explained[action]), key=Versioned.sort_key)
         if survey.scoring.is_sample:
             notes.exclude("unscored", sum(s.unscored for s in self.strata))
-            return weights.sample_sql(relation, sampled), True, True, False
-        unscored = sum(s.unscored for s in self.strata if s.action not in sampled)
+            return weights.sample_sql(scored, sampled), True, True, False
+        unexplained = [stratum for stratum in self.strata if stratum.action not in sampled]
+        unscored = sum(stratum.unscored for stratum in unexplained)
         foreign = sum(s.n for s in self._foreign if s.action not in sampled)
+        # Evaluators named on the requests split the traffic; those that come later may pick and choose.
         stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
-        unknown, skipped, table = unscored + foreign, 0, None
+        unknown, skipped, table, relation = unscored + foreign, 0, None, scored
         if stands_in:
-            totals = self.totals(scope)
+            stood_for = "true" if at_random else is_foreign
+            excess = weights.excess_blanks_sql(survey, scored, unexplained, self._evaluators, self._unit)
+            relation = f"(SELECT *, {stood_for} AND NOT {excess or 'false'} AS _stood_for FROM {scored})"
+            totals = None if excess else self.totals(scope)
             table = survey.records.table(weights.stand_in_sql(totals or relation, is_summed=bool(totals)))
         weighted = weights.weighted_sql(relation, sampled, table)
         if table and not sampled:
@@ -123,21 +130,6 @@ class Scores:
             "or use --pool-versions if they score alike.",
         )
 
-    def _warn_of_unequal_shares(self, notes: Notes) -> None:
-        worked, unscored = Counter[Versioned](), Counter[Versioned]()
-        for stratum in self.strata:
-            worked[stratum.action] += stratum.n - stratum.failed
-            unscored[stratum.action] += stratum.unscored
-        shares = {action: 1 - unscored[action] / n for action, n in worked.items() if n >= _ENOUGH_CALLS}
-        ranked = sorted(shares, key=shares.__getitem__)
-        if ranked and shares[ranked[-1]] - shares[ranked[0]] > _UNEQUAL_SHARES:
-            notes.warn(
-                "unequal_scoring",
-                f"{ranked[-1]} has scores for {shares[ranked[-1]]:.0%} of its calls, and {ranked[0]} for "
-                f"{shares[ranked[0]]:.0%}. If the others failed, --missing random hides that: log failure_status, "
-                "or read it with --map failure_status=COLUMN.",
-            )
-
     def _warn_of_unscored(self, notes: Notes, unknown: int, explained: dict[Versioned, bool]) -> None:
         at_random = self._survey.scoring.missing is Missing.RANDOM
         if at_random:
@@ -146,7 +138,6 @@ class Scores:
                 "Under --missing random, the answer assumes that the scored calls are a random share of those "
                 "that worked, within each cell and version.",
             )
-            self._warn_of_unequal_shares(notes)
         if doubted := sorted(str(action) for action in explained if not explained[action]):
             notes.warn(
                 "rating_probability_unused",

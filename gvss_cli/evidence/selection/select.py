@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
@@ -15,8 +16,8 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.selection import instruments
 from gvss_cli.evidence.selection.reward import Reward, reward_for
-from gvss_cli.evidence.selection.scores import Scores, unknown_reward_advice
-from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, action_sql
+from gvss_cli.evidence.selection.scores import ScoreWeights, unknown_reward_advice
+from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, action_sql, with_default_settle
 from gvss_cli.evidence.selection.unit import Unit, unit_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING, UNKNOWN_PROVIDER
@@ -77,6 +78,11 @@ class Selection:
     def unknown_advice(self) -> str:
         return unknown_reward_advice(self.survey, self.strata)
 
+    @property
+    def settled_before(self) -> datetime | None:
+        scoring = self.survey.scoring
+        return None if scoring.is_settle_default and self.is_suite else scoring.settled_before
+
     @cached_property
     def order(self) -> Order:
         return Order.of(self.strata)
@@ -111,7 +117,7 @@ class Selection:
             "utility": self.reward.definition,
             "evaluator": self.evaluator if self.evaluator and any(self.evaluator) else None,
             "encoder_version": self.encoder_version,
-            "settled_before": scoring.settled_before,
+            "settled_before": self.settled_before,
             "missing": scoring.missing,
             "unit": self.unit and self.unit.name,
         }
@@ -125,11 +131,17 @@ def survey_routing(
     sides: Sequence[Side] = (),
     *,
     by_cell: bool = True,
+    **more: Any,
 ) -> Survey:
+    """`more` are further fields of the survey."""
     reward = reward_for(records, scoring, settings.utility)
+    if reward.from_evaluator:
+        scoring = with_default_settle(records, settings, scoring)
     # Scored records stand for unscored ones within their cells.
     by_cell = by_cell or scoring.missing is Missing.RANDOM
-    return Survey(records, filters, scoring, reward, sides, unit=settings.unit, by_cell=by_cell).taken()
+    return Survey(
+        records, filters, scoring, reward, sides, unit=settings.unit, by_cell=by_cell, **more
+    ).taken()
 
 
 def in_traffic(stratum: Stratum, traffic: Traffic) -> bool:
@@ -169,10 +181,11 @@ def select(
             notes.exclude(reason, count)
     strata = scope.strata(survey)
     _check_scores(survey, strata, notes)
-    scored = Scores(survey, strata, evaluators, traffic is Traffic.SUITE, rescored)
+    is_suite, in_scope = traffic is Traffic.SUITE, f"(FROM {survey.relation} WHERE {scope.sql(survey)})"
+    unit = unit_of(survey, in_scope, strata, notes, is_suite=is_suite)
+    scored = ScoreWeights(survey, strata, evaluators, is_suite, rescored, unit)
     relation, is_weighted, skips, has_unknown = scored.relation(scope.sql(survey), notes)
     evaluator = evaluators[0] if len(evaluators) == 1 else None
-    unit = unit_of(survey, relation, scored.strata, notes, is_suite=traffic is Traffic.SUITE)
     totals = scored.totals(scope.sql(survey))
     return Selection(
         survey,
@@ -272,21 +285,7 @@ def _narrow_to_encoder(survey: Survey, scope: _Scope, notes: Notes, *, comparing
 
 
 def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
-    reward = survey.reward
-    if outside := sum(stratum.out_of_range for stratum in strata):
-        where = f"The {reward.name} is outside its range in {counted(outside, 'record')}"
-        if not reward.range_is_declared:
-            fix = f"The default is 0:1; give the real one with --range {reward.name}=LOW:HIGH."
-            if survey.scoring.shares_range:
-                fix = f"Give it one of its own, with --range {reward.name}=LOW:HIGH."
-            raise UsageError("range_needed", f"{where}. {fix}")
-        if reward.name != "utility" and _is_mostly_clipped(strata):
-            raise UsageError(
-                "range_needed",
-                f"{where}, which is most of them, so unlike values would count as equal. "
-                f"Check its units, and give the real range with --range {reward.name}=LOW:HIGH.",
-            )
-        notes.warn("clipped", f"{where}, and was clipped to it. Widen the range to count those in full.")
+    _check_range(survey, strata, notes)
     calls = Counter[str]()
     for stratum in strata:
         calls[stratum.action.name] += stratum.n
@@ -308,8 +307,34 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
         )
 
 
+def _check_range(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
+    """A score outside its range is a bad row, such as a judge's error code. A cost or a latency may truly be there."""
+    reward, outside = survey.reward, sum(stratum.out_of_range for stratum in strata)
+    name = reward.name
+    if not outside or not (reward.from_evaluator or _is_mostly_clipped(strata)):
+        if any(stratum.clipped_off for stratum in strata):
+            message = (
+                f"The {name} is clipped to its range in some records. Widen the range to count those in full."
+            )
+            notes.warn("clipped", message)
+        return
+    fix = f"Check its units, and give the real range with --range {name}=LOW:HIGH."
+    if name == "utility":
+        name, fix = "score in [utility]", "Give each score's real range under [utility] ranges."
+    elif survey.scoring.shares_range:
+        fix = f"Give it one of its own, with --range {name}=LOW:HIGH."
+    elif not reward.range_is_declared:
+        fix = f"The default is 0:1; give the real one with --range {name}=LOW:HIGH."
+    if reward.from_evaluator and not _is_mostly_clipped(strata):
+        field = "FIELD" if reward.name == "utility" else name
+        fix += f" If a value such as -1 means no score, read the file with --recode {field}=-1: to make it unknown."
+    raise UsageError(
+        "range_needed", f"The {name} is outside its range in {counted(outside, 'record')}. {fix}"
+    )
+
+
 def _is_mostly_clipped(strata: list[Stratum]) -> bool:
-    """For every version. One that alone is beyond the range is very good or very bad, and is judged so."""
+    """For every version. One that alone is beyond the range is very quick or very slow, and is judged so."""
     inside = Counter[Versioned]()
     for s in strata:
         if s.evaluator is not None:

@@ -3,16 +3,25 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import sqrt
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
+from gvss_cli.core.settings import Settings
+from gvss_cli.core.times import from_micros
 from gvss_cli.evidence.conditions import Condition, of_version
 from gvss_cli.evidence.selection.reward import FAILED, Reward
 from gvss_cli.store.records import Records
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import any_of, literal
+from gvss_cli.store.views import stored_view
 
+DAY_MICROS = 86_400_000_000
 # Sorts before every real time.
 _UNDATED = -(2**62)
+# A request has settled at the age by which this share of the outcomes have come.
+_SETTLED_SHARE = 0.95
+_SAMPLED_REQUESTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Stratum:
     failed: int
     unscored: int
     out_of_range: int
+    clipped_off: float
     with_propensity: int
     least_propensity: float | None
     # Scored records with a rating_probability q: their count, and the sums of 1/q and (1 - q)/q^2.
@@ -114,23 +124,23 @@ class Source:
     @cached_property
     def relation(self) -> str:
         """The records with `score`, `_left_out` (a reason, or NULL) and `_evaluated`."""
-        renamed = [
-            "NULL::VARCHAR AS provider_version" if self.filters.pool_versions else "provider AS provider"
-        ]
+        # A file that is read with no store need not name every record's provider.
+        provider = f"coalesce(provider, '{UNKNOWN_PROVIDER}')" if self.records.commit is None else "provider"
+        version = "NULL::VARCHAR" if self.filters.pool_versions else "provider_version"
         if self.sole_versions:
             cases = " ".join(f"WHEN {literal(p)} THEN {literal(v)}" for p, v in self.sole_versions.items())
-            renamed = [f"coalesce(provider_version, CASE provider {cases} END) AS provider_version"]
+            version = f"coalesce(provider_version, CASE provider {cases} END)"
         if self.sides:
-            renamed = [
+            provider, version = (
                 "CASE "
                 + " ".join(f"WHEN {side.condition} THEN {literal(side.label[part])}" for side in self.sides)
-                + f" ELSE '' END::VARCHAR AS {column}"
-                for part, column in enumerate(("provider", "provider_version"))
-            ]
+                + " ELSE '' END::VARCHAR"
+                for part in (0, 1)
+            )
         return f"""(
-            SELECT * REPLACE ({", ".join(renamed)}, {self.cell} AS task_cell),
+            SELECT * REPLACE ({provider} AS provider, {version} AS provider_version, {self.cell} AS task_cell),
                    {self.reward.sql}::DOUBLE AS score,
-                   {self.reward.out_of_range_sql} AS _out_of_range,
+                   {self.reward.out_of_range_sql} AS _out_of_range, {self.reward.clipped_off_sql} AS _clipped_off,
                    {self.reward.sql} IS NOT NULL AND NOT {FAILED} AS _evaluated,
                    {f"CASE {self.cases} END" if self.cases else "NULL::VARCHAR"} AS _left_out
             FROM {self.records.routing_sql(self.evaluator)} WHERE {self.only}
@@ -154,15 +164,21 @@ class Source:
                    {judge.format("evaluator")}::VARCHAR AS evaluator,
                    {judge.format("evaluator_version")}::VARCHAR AS evaluator_version,
                    {"0" if self.reward.out_of_range_sql == "false" else "count_if(_out_of_range)"} AS out_of_range,
+                   {"0" if self.reward.clipped_off_sql == "0" else "sum(_clipped_off)"} AS clipped_off,
                    {rated[0]} AS rated, {rated[1]} AS rated_weight, {rated[2]} AS rated_variance,
                    {totals_sql(records, by_cell=self.by_cell)}, {self.also}
             FROM {self.relation} GROUP BY ALL
         """)
 
+    @property
+    def unsettled(self) -> str:
+        is_live = "traffic <> 'suite'" if self.scoring.is_settle_default else "true"
+        return f"coalesce(time >= {literal(self.scoring.settled_before)} AND {is_live}, false)"
+
     def _reasons(self) -> dict[str, str]:
         records, filters, settled_before = self.records, self.filters, self.scoring.settled_before
         reasons = {}
-        if filters.since or filters.until or settled_before:
+        if filters.since or filters.until or (settled_before and not self.scoring.is_settle_default):
             reasons["no_time"] = "time IS NULL"
         if filters.since or filters.until:
             reasons["outside_time_range"] = (
@@ -174,7 +190,7 @@ class Source:
             if records.has("routing", column):
                 reasons[f"later_{column}"] = f"{column} > 1"
         if settled_before:
-            reasons["unsettled"] = f"time >= {literal(settled_before)}"
+            reasons["unsettled"] = self.unsettled
         if self.sides:
             reasons["not_compared"] = (
                 f"NOT coalesce({any_of(str(side.condition) for side in self.sides)}, false)"
@@ -194,6 +210,12 @@ class Survey(Source):
         """The same scan for another traffic or evaluator, which are chosen after it."""
         return replace(self, scoring=scoring)
 
+    def with_unsettled(self) -> "Survey":
+        """With the young records that only the default of --settle left out."""
+        if not self.scoring.is_settle_default:
+            return self
+        return self.asking(replace(self.scoring, settled_before=None, is_settle_default=False)).taken()
+
     def seen_by(self, evaluator: Versioned) -> "Survey":
         return replace(self, evaluator=evaluator).taken()
 
@@ -206,6 +228,40 @@ class Survey(Source):
         if not (self.sides or self.sole_versions) and (sole := _sole_versions(strata)):
             return replace(self, sole_versions=sole).taken()
         return replace(self, strata=strata)
+
+
+def with_default_settle(records: Records, settings: Settings, scoring: Scoring) -> Scoring:
+    """Leaves out the requests whose outcomes are still to come, going by how long the others' took.
+
+    That is only where the young requests have fewer outcomes: a log that was scored all at once is complete.
+    """
+    is_timed = all(records.has(kind, "time") for kind in ("routing", "outcome"))
+    if settings.settle is not None or scoring.settled_before or not is_timed:
+        return scoring
+    every = records.count("routing") // _SAMPLED_REQUESTS + 1
+    ((since, young, old, young_share, old_share),) = records.rows_once(f"""
+        WITH requests AS MATERIALIZED (
+            SELECT epoch_us(request.time) AS sent, epoch_us(max(outcome.time)) AS scored
+            FROM {stored_view("routing")} request LEFT JOIN (
+                FROM outcome WHERE reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL
+            ) outcome ON id = routing_id
+            WHERE request.time IS NOT NULL AND traffic IS DISTINCT FROM 'suite' AND request._draw % {every} = 0
+            GROUP BY request._seq, sent
+        )
+        SELECT min(since), count_if(sent >= since), count_if(sent < since),
+               avg((scored IS NOT NULL)::INT) FILTER (sent >= since),
+               avg((scored IS NOT NULL)::INT) FILTER (sent < since)
+        FROM requests, (
+            SELECT greatest(max(sent), max(scored)) - quantile_disc(scored - sent, {_SETTLED_SHARE}) AS since
+            FROM requests
+        )
+    """)
+    if not (young and old):
+        return scoring
+    share = (young * young_share + old * old_share) / (young + old)
+    if old_share - young_share <= 2 * sqrt(share * (1 - share) * (1 / young + 1 / old)):
+        return scoring
+    return replace(scoring, settled_before=from_micros(since), is_settle_default=True)
 
 
 def _sole_versions(strata: Sequence[Stratum]) -> dict[str, str]:
@@ -245,8 +301,8 @@ def _strata(source: Source) -> list[Stratum]:
     rows = source.records.rows_once(f"""
         SELECT _left_out, traffic, provider, provider_version, encoder_version, _evaluated, evaluator,
                evaluator_version, sum(records), sum(failed), sum(records - scored), sum(out_of_range),
-               sum(with_propensity), min(low), sum(rated), coalesce(sum(rated_weight), 0)::DOUBLE,
-               coalesce(sum(rated_variance), 0)::DOUBLE,
+               sum(clipped_off)::DOUBLE, sum(with_propensity), min(low), sum(rated),
+               coalesce(sum(rated_weight), 0)::DOUBLE, coalesce(sum(rated_variance), 0)::DOUBLE,
                epoch_us(min(earliest)), epoch_us(max(latest)), min(first_seq), max(last_seq), sum(dated)
         FROM {source.totals} GROUP BY ALL ORDER BY ALL
     """)

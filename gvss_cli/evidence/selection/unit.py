@@ -1,5 +1,6 @@
 """The unit of evidence, where it is not the request or the prompt: whatever was assigned or drawn as one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,15 @@ from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, ROUTING, loose, spelled_like
 
 _OFF = ("request", "record")
-_USER, _SESSION = "user_id", "session_id"
+_USER = "user_id"
+_ID_LIKE = re.compile(
+    r"(.*[\W_])?(id|uuid|tenant|account|customer|org|organi[sz]ation|team|workspace|user|session)"
+)
+# These say what served a request, or which request it is. A version sticks to them without having been drawn by them.
+_NOT_DRAWN = re.compile(
+    r"model|provider|deploy|version|variant|experiment|release|build|commit|config|policy|server|host|instance|worker|"
+    r"pod|endpoint|run|batch|call|request|response|trace|span|image|output|rater|voter|judge|evaluator"
+)
 # A router that draws once for each user says so in this field.
 _STICKY = "sticky"
 _SAMPLED_RECORDS = 100_000
@@ -25,6 +34,8 @@ class Unit:
 
     name: str
     sql: str
+    # Whether one prompt's records may belong to several units, as its votes do to several voters.
+    splits_prompts: bool = False
 
 
 def is_off(name: str) -> bool:
@@ -34,7 +45,7 @@ def is_off(name: str) -> bool:
 def unit_of(
     survey: Survey, relation: str, strata: Sequence[Stratum], notes: Notes, *, is_suite: bool
 ) -> Unit | None:
-    """The field that was asked for, else `user_id` or `session_id` where the router's choice sticks to it."""
+    """The field that was asked for, else the coarsest id, such as `tenant_id`, to which the router's choice sticks."""
     records, name = survey.records, survey.unit
     # In a suite of prompts, a session is one run of it.
     has_prompts = is_suite and records.has(ROUTING, "prompt_id")
@@ -52,22 +63,28 @@ def unit_of(
 
 
 def _sticky_field(records: Records, relation: str, strata: Sequence[Stratum]) -> str | None:
-    extras = keys_of(records.snapshot, ROUTING, EXTRA)
-    fields = {
-        name: records.field_sql(ROUTING, name) for name in (_USER, _SESSION) if spelled_like(name, extras)
-    }
-    if len({stratum.action for stratum in strata}) < 2:
+    extras, versions = keys_of(records.snapshot, ROUTING, EXTRA), len({stratum.action for stratum in strata})
+    context = [f"task_context.{key}" for key in keys_of(records.snapshot, ROUTING, "task_context")]
+    names = sorted({re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", name).lower() for name in extras}) + context
+    ids = [name for name in names if _ID_LIKE.fullmatch(name.lower()) and not _NOT_DRAWN.search(name.lower())]
+    if spelled_like(_USER, extras):
+        ids = [_USER, *(name for name in ids if loose(name) != loose(_USER))]
+    if versions < 2 or not ids:
         return None
-    if _USER in fields and spelled_like(_STICKY, extras):
-        declared = f"SELECT 1 FROM {relation} WHERE {records.field_sql(ROUTING, _STICKY)} = 'true' LIMIT 1"
-        if records.rows_once(declared):
-            return _USER
-    for name, sql in fields.items():
+    fields = {name: records.field_sql(ROUTING, name) for name in ids}
+    says_so = f"{records.field_sql(ROUTING, _STICKY)} = 'true'" if spelled_like(_STICKY, extras) else "false"
+    counts = ", ".join(f"approx_count_distinct({sql})" for sql in fields.values())
+    ((is_declared, *sizes),) = records.rows_once(f"SELECT bool_or({says_so}), {counts} FROM {relation}")
+    coarsest = None
+    for name, size in sorted(zip(fields, sizes, strict=True), key=lambda item: -item[1]):
         # A user whose sessions are each drawn afresh also seldom switches, so only new sessions count for one.
-        part = fields.get(_SESSION, "NULL") if name == _USER else "NULL"
-        if _sticks(records, relation, strata, sql, part):
-            return name
-    return None
+        finer = fields[coarsest] if coarsest else "NULL"
+        # A field with a value for each version only names the version.
+        if (name == _USER and is_declared) or (
+            size > versions and _sticks(records, relation, strata, fields[name], finer)
+        ):
+            coarsest = name
+    return coarsest
 
 
 def _sticks(records: Records, relation: str, strata: Sequence[Stratum], unit: str, part: str) -> bool:
@@ -75,12 +92,13 @@ def _sticks(records: Records, relation: str, strata: Sequence[Stratum], unit: st
 
     That other is its neighbour in the cell or, if hardly any unit ever switches, any unit at all.
     """
+    # A sample of the units shows small ones, and a sample of the records large ones.
     every = sum(stratum.n for stratum in strata) // _SAMPLED_RECORDS + 1
     ((repeats, switches, repeating, neighbours, overall),) = records.rows_once(f"""
         WITH sample AS MATERIALIZED (
             SELECT {unit} AS unit, {part}::VARCHAR AS part, task_cell, {Order.of(strata).sql} AS place, _draw,
                    dense_rank() OVER (ORDER BY provider, provider_version) AS choice
-            FROM {relation} WHERE {unit} IS NOT NULL AND gvss_hash({unit}) % {every} = 0
+            FROM {relation} WHERE {unit} IS NOT NULL AND (gvss_hash({unit}) % {every} = 0 OR _draw % {every} = 0)
         ), steps AS (
             SELECT unit, CASE WHEN coalesce(part <> lag(part) OVER own, true)
                               THEN choice <> lag(choice) OVER own END AS switched,

@@ -5,15 +5,20 @@ has weight 1. An unscored record has weight 0 where others stand for it; otherwi
 counts as the worst case for each bound.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from math import sqrt
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.selection.reward import FAILED
-from gvss_cli.evidence.selection.survey import Stratum, action_sql
+from gvss_cli.evidence.selection.survey import Order, Stratum, Survey, action_sql
+from gvss_cli.evidence.selection.unit import Unit
 from gvss_cli.store.sql_text import any_of
 
 _STANDARD_ERRORS_ALLOWED = 4
+# An excess of blanks is looked into from the first many standard errors, and is proven from the second.
+_SUSPECT_ERRORS, _PROOF_ERRORS = 2, 2.6
+_LOTS = 2**16
 
 
 def sampled_actions(strata: Sequence[Stratum], evaluators: Sequence[Versioned]) -> dict[Versioned, bool]:
@@ -31,6 +36,49 @@ def sampled_actions(strata: Sequence[Stratum], evaluators: Sequence[Versioned]) 
             allowed = _STANDARD_ERRORS_ALLOWED * sqrt(sum(stratum.rated_variance for stratum in scored))
             explained[action] = miss <= allowed and all(stratum.rated == stratum.n for stratum in scored)
     return explained
+
+
+def excess_blanks_sql(
+    survey: Survey,
+    relation: str,
+    strata: Sequence[Stratum],
+    evaluators: Sequence[Versioned],
+    unit: Unit | None,
+) -> str | None:
+    """The blank records that stay unknown, since their version is proven to have more than the others have.
+
+    Those may be its broken images, for which its scored ones cannot stand. They are picked by lot.
+    """
+    worked, scored, cases = Counter[Versioned](), Counter[Versioned](), []
+    for stratum in strata:
+        worked[stratum.action] += stratum.n - stratum.failed
+        scored[stratum.action] += stratum.n * (stratum.evaluator in evaluators)
+    order, share = Order.of(strata), scored.total() / max(worked.total(), 1)
+    for action, n in sorted(worked.items(), key=lambda item: item[0].sort_key()):
+        variance = n * share * (1 - share) * (1 - n / max(worked.total(), 1))
+        if n * share - scored[action] <= _SUSPECT_ERRORS * sqrt(variance):
+            continue
+        # Versions that ran on the same days are compared within each, since the scored share changes over time.
+        first, last = order.span(s for s in strata if s.action == action)
+        began, ended = order.span(s for s in strata if s.action != action)
+        shares_days = order.by_time and min(last, ended) - max(first, began) > (last - first) / 4
+        ((lacking, error),) = survey.records.rows_once(f"""
+            SELECT -sum(product) / sum(square), sqrt(sum(product ^ 2)) / sum(square) FROM (
+                SELECT sum(own * scored) AS product, sum(own ^ 2) AS square FROM (
+                    SELECT {unit.sql if unit else "coalesce(prompt_id, _seq::VARCHAR)"} AS unit,
+                           {action_sql(action)}::INT - avg({action_sql(action)}::INT) OVER alike AS own,
+                           (score IS NOT NULL)::INT - avg((score IS NOT NULL)::INT) OVER alike AS scored
+                    FROM {relation} WHERE NOT {FAILED} AND {any_of(map(action_sql, worked))}
+                    WINDOW alike AS (PARTITION BY task_cell {", time::DATE" if shares_days else ""})
+                ) GROUP BY unit
+            )
+        """)
+        if lacking and lacking > _PROOF_ERRORS * error:
+            # The excess is itself an estimate, so its upper end counts.
+            rate, most = scored[action] / n, lacking + _SUSPECT_ERRORS * error
+            of_blanks = most / (rate + most) / (1 - rate)
+            cases.append(f"{action_sql(action)} AND (_draw >> 16) % {_LOTS} < {of_blanks * _LOTS}")
+    return any_of(cases) if cases else None
 
 
 def weighted_sql(relation: str, sampled: Sequence[Versioned], stand_ins: str | None) -> str:

@@ -98,6 +98,12 @@ def _add_rewards(signals: Signals, comparison: Comparison) -> None:
                 "drift_slice_change", f"{_CHANGE} in a slice", part.estimate, part.interval, slice_labels
             )
         )
+    for finding in comparison.findings:
+        if finding.cause:
+            message = f"{comparison.candidate} {finding.reason}."
+            signals.checks.append(
+                CheckOutcome(group, f"doubt {finding.cause}", finding.kind.verdict, message)
+            )
     for limit in comparison.limits:
         kind = "floor" if limit.is_floor else "limit"
         message = (

@@ -1,17 +1,17 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.results import Verdict
-from gvss_cli.ope.results import PolicyValue
+from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges
 
 
-def ope_signals(values: Sequence[PolicyValue], required_gain: float | None) -> Signals:
+def ope_signals(values: Sequence[JudgedPolicy], required_gain: float | None) -> Signals:
     signals = Signals()
     for value in values:
         verdict = Verdict.INCONCLUSIVE if value.estimate is None else Verdict.PASS
         if required_gain is not None:
-            verdict = value.verdict_on_gain(required_gain)
+            verdict = value.verdict
         message = f"The gain is in {figures.interval(value.gain.interval, signed=True)}."
         if value.reason and verdict is Verdict.INCONCLUSIVE:
             message = value.reason

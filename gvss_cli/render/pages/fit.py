@@ -5,7 +5,6 @@ from dataclasses import replace
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted
-from gvss_cli.core.times import iso
 from gvss_cli.models.registry import Fitted
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
@@ -56,7 +55,7 @@ def release_page(
             if fate
             else page
         )
-    verdict, (low, high) = judged.verdict_on_gain(required), judged.gain.interval
+    verdict, (low, high) = judged.verdict, judged.gain.interval
     ends = (figures.number(end, signed=True) for end in (low, high))
     blocks = [
         *page.blocks,
@@ -72,8 +71,8 @@ def release_page(
     }[verdict]
     steps = []
     if verdict is Verdict.INCONCLUSIVE:
-        steps = [judged.next_step or "Fit again when more requests are logged."]
-        if judged.differs_since:
-            steps = [f"Fit on the recent records alone, with --since {iso(judged.differs_since)}."]
+        steps = [judged.finding.next_step or "Fit again when more requests are logged."]
+    if judged.finding.cause:
+        claim += f", since it {judged.finding.reason}"
     answer = f"{verdict.upper()}: {claim}. {fate}".rstrip()
     return replace(page, answer=answer, tone=figures.VERDICT_TONES[verdict], blocks=blocks, next_steps=steps)

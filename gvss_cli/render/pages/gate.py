@@ -1,8 +1,10 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gvss_cli.core.question import Traffic
-from gvss_cli.core.results import WORST_FIRST, Json, Verdict
+from gvss_cli.core.results import WORST_FIRST, FindingKind, Json, Verdict
 from gvss_cli.core.text import counted, listed
+from gvss_cli.core.votes import EVEN, Votes
+from gvss_cli.evidence.gate.calls import BeforeAndAfter
 from gvss_cli.gate.results import (
     CellDifference,
     CellStatus,
@@ -10,14 +12,14 @@ from gvss_cli.gate.results import (
     Design,
     Difference,
     Mix,
+    Proxy,
     SliceDifference,
     deciding,
-    overall_verdict,
+    overall_finding,
     urgency,
 )
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.pages.people import people_lines
 
 # Most urgent first.
 STATUS_TONES = {
@@ -49,6 +51,7 @@ _DESIGNS = {
 _MIX_CELLS_SHOWN = 6
 _PAIRS_SHOWN, _ROWS_SHOWN, _SLICES_SHOWN, _SLICES_WITH_EXAMPLES = 4, 25, 8, 3
 _PROMPT_WIDTH = 100
+_ALONE = {Verdict.PASS: "passed it", Verdict.FAIL: "failed it", Verdict.INCONCLUSIVE: "been inconclusive"}
 LOST_PROMPTS = "Prompts that lost most"
 
 # A part of one metric's comparison, with its label.
@@ -56,13 +59,13 @@ Row = tuple[Comparison, str, Difference]
 
 
 def gate_page(comparisons: list[Comparison]) -> Page:
-    verdict = overall_verdict(comparisons)
+    verdict = overall_finding(comparisons).kind.verdict
     by_pair: dict[tuple[str, str, Traffic], list[Comparison]] = {}
     for found in comparisons:
         by_pair.setdefault((found.baseline, found.candidate, found.traffic), []).append(found)
     groups = list(by_pair.values())
     if len(groups) > _PAIRS_SHOWN:
-        groups.sort(key=lambda group: WORST_FIRST.index(overall_verdict(group)))
+        groups.sort(key=lambda group: WORST_FIRST.index(overall_finding(group).kind.verdict))
     blocks: list[Block] = []
     for group in groups[:_PAIRS_SHOWN]:
         blocks += _blocks(group) + (cut(_sentences(group)) if len(comparisons) > 1 else [])
@@ -74,6 +77,7 @@ def gate_page(comparisons: list[Comparison]) -> Page:
         )
         blocks.append(Details(shown, Toned(count, Tone.FAINT)))
     alike = [found for found in deciding(comparisons) if found.verdict is verdict]
+    alike.sort(key=lambda found: list(FindingKind).index(found.finding.kind))
     # Advice on the first of many is enough to act on. More records serve all of a pair's metrics.
     steps = [
         step
@@ -81,6 +85,12 @@ def gate_page(comparisons: list[Comparison]) -> Page:
         for step in (_neediest(found, alike).next_step, found.hint)
         if step
     ]
+    passed = {found.question: found.traffic for found in comparisons if found.verdict is Verdict.PASS}
+    if verdict is Verdict.INCONCLUSIVE and (traffic := passed.get(alike[0].question)):
+        steps.append(
+            f"The {'suite' if traffic is Traffic.SUITE else 'live traffic'} alone passes. "
+            f"To ask about it alone, use --traffic {traffic}."
+        )
     records = [record for found in comparisons for record in _records(found)]
     return Page(_answer(alike), figures.VERDICT_TONES[verdict], blocks, list(dict.fromkeys(steps)), records)
 
@@ -121,7 +131,10 @@ def _label(alike: Sequence[Comparison]) -> str:
 
 
 def _sentence(comparison: Comparison) -> str:
-    return f"{_label([comparison])}: {comparison.candidate} {comparison.reason}."
+    sentence = f"{_label([comparison])}: {comparison.candidate} {comparison.reason}."
+    if comparison.votes and comparison.votes.voters:
+        sentence += f" This speaks for {counted(comparison.votes.voters, 'voter')}."
+    return sentence
 
 
 def _sentences(group: list[Comparison]) -> list[Cell]:
@@ -147,7 +160,7 @@ def _blocks(group: list[Comparison]) -> list[Block]:
     if not (group := [found for found in group if found.cells]):
         return []
     blocks: list[Block] = [_changes(group), Details([line for found in group for line in _method(found)])]
-    blocks += [line for found in group for line in people_lines(found)]
+    blocks += [line for found in group for line in (*_people_lines(found), *_allowances(found))]
     if any(found.slices for found in group):
         blocks += _slices(group)
     if any(found.limits for found in group):
@@ -156,7 +169,36 @@ def _blocks(group: list[Comparison]) -> list[Block]:
     tables = [_lost_prompts(found) for found in failed]
     # A slice that failed has shown its own prompts.
     shown = 0 if any(found.slices_that_are(CellStatus.WORSE) for found in group) else 1
-    return [*blocks, *tables[:shown], Details(tables[shown:])]
+    return [*blocks, *tables[:shown], Details(tables[shown:]), *_side_effects(group[0])]
+
+
+def _allowances(found: Comparison) -> list[Cell]:
+    return [
+        Toned(
+            f"The change may be up to {figures.number(doubt.below)} lower, or {figures.number(doubt.above)} higher, "
+            f"since {doubt.reason}. The intervals allow for that.",
+            Tone.UNSURE,
+        )
+        for doubt in found.allowances
+    ]
+
+
+def _side_effects(found: Comparison) -> list[Cell]:
+    if not (effects := found.side_effects):
+        return []
+
+    def moved(name: str, means: BeforeAndAfter, style: Callable[[float], str]) -> str:
+        old, new = (
+            "not logged" if mean is None else style(mean) for mean in (means.baseline, means.candidate)
+        )
+        return f"{name} {old}" if means.baseline is means.candidate is None else f"{name} {old} -> {new}"
+
+    parts = [
+        moved("cost", effects.cost, "{:.3g}".format),
+        moved("latency", effects.latency, "{:.3g} s".format),
+        moved("failed or refused", effects.failure_rate, figures.percent),
+    ]
+    return [f"For the average call: {'; '.join(parts)}."]
 
 
 def _changes(group: list[Comparison]) -> Table:
@@ -176,7 +218,8 @@ def _changes(group: list[Comparison]) -> Table:
     ]
     if len({found.margin for found in group} | {cell.margin or found.margin for found, cell in cells}) == 1:
         caption.append(f"The margin is {first.margin_text}.")
-    caption += ["(!) marks a critical cell."] * any(cell.critical for _, cell in cells)
+    if any(cell.critical for _, cell in cells):
+        caption.append("(!) marks a critical cell.")
     caption += [
         f"{found.metric} from {found.range[0]:g} to {found.range[1]:g} counts as 0 to 1."
         for found in group
@@ -263,7 +306,9 @@ def _limits(group: list[Comparison]) -> Table:
         [f"Limits on {group[0].candidate}", *numeric("Limit", "Estimate", "Interval"), "Verdict"],
         [
             [
-                limit.meaning + " (floor)" * limit.is_floor,
+                limit.meaning
+                + (" (floor)" if limit.is_floor else "")
+                + (f", since {limit.since:%Y-%m-%d %H:%M}" if limit.since else ""),
                 figures.number(limit.limit),
                 figures.number(limit.estimate),
                 figures.interval(limit.interval),
@@ -310,3 +355,43 @@ def _lost_prompts(comparison: Comparison) -> Table:
 def _shortened(prompt: str) -> str:
     words = " ".join(prompt.split())
     return words if len(words) <= _PROMPT_WIDTH else f"{words[: _PROMPT_WIDTH - 3]}..."
+
+
+def _people_lines(found: Comparison) -> list[Cell]:
+    lines: list[Cell] = [_votes(found, found.votes)] if found.votes else []
+    return lines + (_proxy(found, found.proxy) if found.proxy else [])
+
+
+def _votes(found: Comparison, votes: Votes) -> str:
+    tally = (
+        f"{found.candidate} won {counted(votes.wins, 'vote')}, lost {votes.losses:,} and tied {votes.ties:,}."
+    )
+    if found.win_rate is None:
+        return tally
+    low, high = votes.interval
+    return (
+        f"{tally} Its win rate is {found.win_rate:.1%} (between {low:.1%} and {high:.1%}), with a tie as half. "
+        f"To pass, it must be shown to be above {100 * (EVEN - found.margin):.3g}%."
+    )
+
+
+def _proxy(found: Comparison, proxy: Proxy) -> list[Cell]:
+    sample = (
+        f"People judged {counted(proxy.n_rated, 'prompt')}, and {proxy.metric} scored {proxy.n_judged:,}."
+    )
+    if proxy.correlation is not None:
+        sample += (
+            f" Their changes have a correlation of {proxy.correlation:z.2f}, where 0 is no relation and 1 is full "
+            "agreement. Even a judge that follows people closely can miss one kind of loss."
+        )
+    if proxy.narrowed:
+        sample += f" The scores of {proxy.metric} narrow the interval."
+    change = (
+        "" if proxy.estimate is None else f", with a change of {figures.number(proxy.estimate, signed=True)}"
+    )
+    alone = f"By itself, {proxy.metric} would have {_ALONE[proxy.verdict]}{change}."
+    disagree = {proxy.verdict, found.verdict} == {Verdict.PASS, Verdict.FAIL}
+    return [
+        sample,
+        Toned(f"{alone} People disagree, so do not gate on it alone.", Tone.BAD) if disagree else alone,
+    ]

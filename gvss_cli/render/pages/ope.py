@@ -4,9 +4,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import counted, listed
-from gvss_cli.core.times import iso
 from gvss_cli.ope.policies import LOGGED
-from gvss_cli.ope.results import PolicyValue
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.guarantee import guarantee, method_details
@@ -15,11 +13,11 @@ from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone
 _REASONS_SHOWN = 6
 
 
-def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: float | None = None) -> Page:
+def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: float | None = None) -> Page:
     ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
     answered = [value for value in ranked if value.estimate is not None]
     unanswered = [value for value in ranked if value.estimate is None]
-    breaking = [value for value in ranked if isinstance(value, JudgedPolicy) and value.breaches]
+    breaking = [value for value in ranked if value.breaches]
     within_limits = [value for value in answered if value not in breaking]
     blocks: list[Block] = [*_values(ranked, parameters)]
     if answered and parameters["traffic"] is not Traffic.SUITE:
@@ -34,8 +32,11 @@ def ope_page(values: Sequence[PolicyValue], parameters: Json, required_gain: flo
     if required_gain is not None:
         answer = _gate_answer(ranked, required_gain)
         steps = steps if answer[1] is Tone.UNSURE else []
-        if times := [v.differs_since for v in values if isinstance(v, JudgedPolicy) and v.differs_since]:
-            steps = [f"Judge the recent records alone, with --since {iso(max(times))}."]
+        if doubted := [value for value in values if value.finding.cause]:
+            blocks += cut(
+                [Toned(f"{v.policy} {v.finding.reason}.", Tone.UNSURE) for v in doubted], _REASONS_SHOWN
+            )
+            steps = list(dict.fromkeys(filter(None, (value.finding.next_step for value in doubted))))
         if not steps and answer[1] is Tone.UNSURE:
             steps = ["Log more requests, with more exploration where the policy differs from the router."]
     elif breaking and all(value.policy == LOGGED for value in within_limits):
@@ -52,7 +53,7 @@ def _breach(value: JudgedPolicy) -> str:
     return f"{value.policy} is ruled out for using {where}{others}: {first.reason}."
 
 
-def _values(ranked: Sequence[PolicyValue], parameters: Json) -> list[Block]:
+def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
     axis = figures.span(value.interval for value in ranked)
     n = max(value.n for value in ranked)
     is_suite = parameters["traffic"] is Traffic.SUITE
@@ -87,7 +88,7 @@ def _values(ranked: Sequence[PolicyValue], parameters: Json) -> list[Block]:
     return [table, method_details(asked)]
 
 
-def _gain(value: PolicyValue) -> Cell:
+def _gain(value: JudgedPolicy) -> Cell:
     low, high = value.gain.interval
     text = "" if value.policy == LOGGED else figures.number(value.gain.estimate, signed=True)
     if value.gain.estimate is not None and (low > 0 or high < 0):
@@ -95,7 +96,7 @@ def _gain(value: PolicyValue) -> Cell:
     return text
 
 
-def _estimators(answered: Sequence[PolicyValue]) -> Table:
+def _estimators(answered: Sequence[JudgedPolicy]) -> Table:
     return Table(
         ["Policy", *numeric("Raw mean", "IPS", "SNIPS", "Direct", "DR")],
         [
@@ -115,7 +116,7 @@ def _estimators(answered: Sequence[PolicyValue]) -> Table:
     )
 
 
-def _answer(answered: list[PolicyValue], unanswered: list[PolicyValue]) -> tuple[str, Tone]:
+def _answer(answered: list[JudgedPolicy], unanswered: list[JudgedPolicy]) -> tuple[str, Tone]:
     others = [value for value in answered if value.policy != LOGGED]
     if unanswered and not others:
         names = listed(value.policy for value in unanswered)
@@ -135,27 +136,27 @@ def _answer(answered: list[PolicyValue], unanswered: list[PolicyValue]) -> tuple
     return f"{_label(best)} would earn {_with_interval(best)}, {verdict}{aside}.", tone
 
 
-def _gate_answer(values: Sequence[PolicyValue], required: float) -> tuple[str, Tone]:
-    verdict = worst_verdict(value.verdict_on_gain(required) for value in values)
-    deciding = [value for value in values if value.verdict_on_gain(required) is verdict]
+def _gate_answer(values: Sequence[JudgedPolicy], required: float) -> tuple[str, Tone]:
+    verdict = worst_verdict(value.verdict for value in values)
+    deciding = [value for value in values if value.verdict is verdict]
     names, is_one = listed(value.policy for value in deciding), len(deciding) == 1
     claim = {
         Verdict.PASS: f"{names} {'gains' if is_one else 'each gain'}",
         Verdict.FAIL: f"{names} {'does' if is_one else 'do'} not gain",
         Verdict.INCONCLUSIVE: f"these records cannot tell whether {names} would gain",
     }[verdict]
-    is_ruled_out = any(isinstance(value, JudgedPolicy) and value.breaches for value in deciding)
+    is_ruled_out = any(value.breaches for value in deciding)
     ending = " within the limits on cost and latency" * is_ruled_out
     ending += ", by an approximate interval" * (not is_ruled_out and any(v.approximate for v in deciding))
     answer = f"{verdict.upper()}: {claim} at least {required:g} over the logged policy{ending}."
     return answer, figures.VERDICT_TONES[verdict]
 
 
-def _with_interval(value: PolicyValue) -> str:
+def _with_interval(value: JudgedPolicy) -> str:
     return f"{figures.number(value.estimate)} {figures.interval(value.interval)}"
 
 
-def _label(value: PolicyValue) -> str:
+def _label(value: JudgedPolicy) -> str:
     """A bare provider's name with the version that it meant."""
     if value.policy.startswith("always:") and Versioned.parse(value.providers[0]).version:
         return f"always:{value.providers[0]}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gvss_cli.audit.results import Finding, Standing
+from gvss_cli.audit.results import AuditFinding, Standing
 from gvss_cli.core.names import Versioned
 from gvss_cli.render.page import Toned
 from gvss_cli.render.pages.audit import SEVERITY_TONES
@@ -14,7 +14,7 @@ from gvss_cli.render.pages.audit import SEVERITY_TONES
 class Findings:
     template: ClassVar[str] = "findings.html"
     most: ClassVar[int] = 60
-    items: list[tuple[Toned, Finding]]
+    items: list[tuple[Toned, AuditFinding]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Ranking:
         return list(dict.fromkeys(entry.reason for entry in uncorrected if entry.reason))[:3]
 
 
-def findings(found: Sequence[Finding]) -> Findings:
+def findings(found: Sequence[AuditFinding]) -> Findings:
     return Findings(
         [(Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in found]
     )

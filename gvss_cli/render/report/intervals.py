@@ -8,7 +8,7 @@ from typing import ClassVar
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Json, Verdict
 from gvss_cli.core.text import counted, listed
-from gvss_cli.gate.results import CellDifference, Comparison, LimitCheck, Overall
+from gvss_cli.gate.results import CellDifference, Comparison, Design, LimitCheck, Overall
 from gvss_cli.ope.policies import LOGGED
 from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
@@ -83,7 +83,8 @@ def gate_plot(comparison: Comparison) -> IntervalPlot:
     judged = f" on {comparison.metric}" * (comparison.metric != "reward")
     tally = listed(f"{n:,} {status}" for status, n in Counter(line.status.text for line in lines[1:]).items())
     return IntervalPlot(
-        f"{comparison.baseline} → {comparison.candidate}{judged}, {'paired ' * comparison.paired}{population}",
+        f"{comparison.baseline} → {comparison.candidate}{judged}, "
+        f"{'paired ' if comparison.design is Design.PAIRED else ''}{population}",
         f"Cells: {tally}. "
         * bool(tally)
         + "Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "

@@ -1,0 +1,200 @@
+"""Every call of the compared period, scored or not: what it cost, and whether as many were logged as were drawn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gvss_cli.core.names import Pair
+from gvss_cli.core.results import Cause, Notes
+from gvss_cli.evidence.gate.doubts import Doubt
+from gvss_cli.evidence.gate.table import Stretch
+from gvss_cli.evidence.propensities.draws import is_testable, refutation
+from gvss_cli.evidence.selection.select import CERTAIN, Selection, select, traffic_sql
+from gvss_cli.evidence.selection.survey import action_sql
+from gvss_cli.evidence.tally import optional
+from gvss_cli.stats.histogram import Floats, ratio
+from gvss_cli.stats.propensities import FIX, REFUTED, Refutation, shortfalls
+
+# A gap between the versions' counts is looked into from this many standard errors; in one of many cells, from more.
+_SUSPECT_ERRORS = 2.5
+_MATERIAL_SHORTFALL = 0.01
+# Two versions with a chance each stand for all the requests twice. With their provider's chance, they do so once.
+_TWICE = 1.25
+
+
+@dataclass(frozen=True)
+class BeforeAndAfter:
+    """Means for a call; None where none was logged."""
+
+    baseline: float | None
+    candidate: float | None
+
+
+@dataclass(frozen=True)
+class SideEffects:
+    """What changed besides the score. These are plain means with no interval, at the candidate's mix of cells."""
+
+    cost: BeforeAndAfter
+    latency: BeforeAndAfter
+    failure_rate: BeforeAndAfter
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Each sum has a row for either version, within its own stretch, and a column for each cell."""
+
+    selection: Selection
+    pair: Pair
+    cells: list[str]
+    sums: dict[str, Floats]
+    # The requests that the router drew for in each version's stretch, whoever served them.
+    requests: Floats
+
+    @classmethod
+    def of(
+        cls, selection: Selection, pair: Pair, stretches: tuple[Stretch | None, Stretch | None]
+    ) -> "Calls":
+        records, survey = selection.records, selection.survey
+        # Where the router was certain, a provider's two versions had the same chance: all of it, or none.
+        chance = (
+            f"CASE WHEN propensity < {CERTAIN} THEN propensity END"
+            if pair[0].name == pair[1].name
+            else "propensity"
+        )
+        weight = f"1 / ({chance} + 1e-30)"
+        sums = {"n": "count(*)", "failed": "count(failure_status)", "clipped_off": "sum(_clipped_off)"}
+        sums |= {
+            f"{total}_{name}": f"{total}({name})"
+            for name in ("cost", "latency")
+            for total in ("count", "sum")
+        }
+        sums |= {"drawn": f"count({chance})", "reach": f"sum({weight})", "squares": f"sum(({weight}) ^ 2)"}
+        old, new = (
+            f"coalesce(epoch_us(time) BETWEEN {span[0]} AND {span[1]}, true)" if span else "true"
+            for span in stretches
+        )
+        whose = f"CASE WHEN {action_sql(pair[0])} THEN 0 WHEN {action_sql(pair[1])} THEN 1 END"
+        rows = records.rows(f"""
+            SELECT task_cell, {whose} AS whose, {old} AS in_old, {new} AS in_new,
+                   {", ".join(f"coalesce({total}, 0)::DOUBLE" for total in sums.values())}
+            FROM {survey.relation} WHERE coalesce(_left_out = 'not_compared', true) AND {traffic_sql(selection.traffic)}
+                 AND (in_old OR in_new) AND {"true" if selection.is_randomized else "whose IS NOT NULL"}
+            GROUP BY 1, 2, 3, 4
+        """)
+        column_of = {cell: column for column, cell in enumerate(sorted({row[0] for row in rows}))}
+        own, every = np.zeros((2, len(sums), 2, len(column_of)))
+        for cell, side, *values in rows:
+            for stretch in np.flatnonzero(values[:2]):
+                every[:, stretch, column_of[cell]] += values[2:]
+                own[:, stretch, column_of[cell]] += np.multiply(values[2:], side == stretch)
+        return cls(
+            selection,
+            pair,
+            list(column_of),
+            dict(zip(sums, own, strict=True)),
+            every[list(sums).index("drawn")],
+        )
+
+    def side_effects(self) -> SideEffects:
+        ratios = ("sum_cost", "count_cost"), ("sum_latency", "count_latency"), ("failed", "n")
+        return SideEffects(*(BeforeAndAfter(*map(optional, self._means(*names))) for names in ratios))
+
+    def beyond_range(self, cells: list[str], slices: int) -> Iterator[Doubt]:
+        """Calls that are slower or dearer than the range all score 0, and yet one version's may be much worse."""
+        if not self.sums["clipped_off"].any():
+            return
+        overall = float(np.nan_to_num(np.diff(self._means("clipped_off", "n"))[0]))
+        by_cell = dict(
+            zip(self.cells, np.diff(ratio(self.sums["clipped_off"], self.sums["n"]), axis=0)[0], strict=True)
+        )
+        hidden = np.array([overall, *(by_cell.get(cell, 0.0) for cell in cells), *[overall] * slices])
+        yield Doubt(
+            Cause.BEYOND_RANGE,
+            f"its range hides how far some calls are beyond it, and so a change of {overall:+.2g}",
+            "Widen the range, so that the slowest or dearest calls count in full.",
+            bias=(np.maximum(-hidden, 0), np.maximum(hidden, 0)),
+        )
+
+    def miscounted(self, alpha: float, *, is_concurrent: bool, is_reweighted: bool) -> Iterator[Doubt]:
+        """A version whose records stand for too few of the requests has lost calls, or was not on offer for them."""
+        selection, (baseline, candidate) = self.selection, self.pair
+        is_one_provider = baseline.name == candidate.name
+        if selection.is_suite or not selection.has_propensities or not is_testable(selection):
+            return
+        if is_concurrent and not is_one_provider and not selection.is_randomized:
+            reason = "every propensity is 1, so the router picked the requests of each"
+            yield Doubt(
+                Cause.NOT_RANDOM, reason, "Route some requests at random, or run both on one suite.", (1, 1)
+            )
+        elif is_reweighted and (refuted := self._refutation(alpha)):
+            yield Doubt(Cause.MISCOUNTED, f"{REFUTED}: {refuted}", FIX, (1, 1))
+        elif any(lost := self._lost_shares(alpha, is_concurrent)):
+            whose = self.pair[lost[1] >= lost[0]]
+            reason = (
+                f"by the logged chances, up to {max(lost):.0%} of {whose}'s calls are missing from the log"
+            )
+            remedy = "Log each call when it is drawn, with the chance that it really had, even if it never returns."
+            if not is_one_provider:
+                reason += ", or the two were not on offer for the same requests"
+                remedy += " Keep the requests that both could take, with --where."
+            yield Doubt(Cause.MISCOUNTED, reason, remedy, lost, hidden_failures=lost[1])
+
+    def _lost_shares(self, alpha: float, is_concurrent: bool) -> tuple[float, float]:
+        """The worst place counts for all: the same code logged the others, where there is less to go on."""
+        shared, is_one_provider = (self.sums["drawn"] > 0).all(axis=0), self.pair[0].name == self.pair[1].name
+        drawn, reach, squares, requests = (
+            np.column_stack([sums[:, shared].sum(axis=1), sums[:, shared]])
+            for sums in (*(self.sums[name] for name in ("drawn", "reach", "squares")), self.requests)
+        )
+        own, weight = drawn, ratio(reach, drawn)
+        if is_concurrent and is_one_provider and reach[:, 0].sum() < _TWICE * requests[0, 0]:
+            # The chances are the provider's, so its missing calls could be either version's.
+            drawn, reach, squares = (sums + sums[::-1] for sums in (drawn, reach, squares))
+            due, variance, weight = requests, squares - 2 * reach + requests, weight - 1
+        elif is_concurrent:
+            due, variance = reach[::-1], squares + squares[::-1]
+        else:
+            # A call that is lost is also missing from the requests, so it lowers the gap by 1.
+            due, weight = requests * ratio(reach, requests)[::-1], weight - 1
+            variance = squares - 2 * reach + requests
+            variance = variance + (ratio(variance, requests**2)[::-1] * requests**2)
+        errors = np.sqrt(np.maximum(variance, 0))
+        needed = np.append(
+            _SUSPECT_ERRORS, np.full(shared.sum(), np.sqrt(2 * np.log(max(shared.sum(), 1) / alpha)))
+        )
+        gaps = due - reach - _MATERIAL_SHORTFALL * due
+        if not (gaps > needed * errors).any():
+            return 0.0, 0.0
+        alike = self._requests_alike()
+        is_short = gaps > needed * errors * np.sqrt(alike)
+        # Where `probabilities` say who was on offer, a provider's outage is no loss of records.
+        if is_one_provider and self.selection.records.has("routing", "probabilities"):
+            is_proven = np.zeros_like(is_short)
+        else:
+            least = min(stratum.least_propensity or 1 for stratum in self.selection.strata)
+            is_proven = shortfalls(reach / alike, requests / alike, least, alpha, _MATERIAL_SHORTFALL)
+        if not (is_short & is_proven).any() and not (is_short.any() and self._refutation(alpha)):
+            return 0.0, 0.0
+        lost = is_short * ratio(due - reach + errors * np.sqrt(alike), np.maximum(weight, 1e-9))
+        old, new = ratio(lost, lost + own).max(axis=1).tolist()
+        return old, new
+
+    def _requests_alike(self) -> float:
+        """How many requests come of one draw, as the mean request sees it."""
+        if not (unit := self.selection.unit):
+            return 1.0
+        sizes = f"(SELECT count(*) AS n FROM {self.selection.relation} GROUP BY {unit.sql})"
+        return float(self.selection.records.rows(f"SELECT sum(n * n) / sum(n) FROM {sizes}")[0][0])
+
+    def _refutation(self, alpha: float) -> Refutation | None:
+        survey = self.selection.survey
+        return refutation(
+            select(survey.asking(replace(survey.scoring, traffic=self.selection.traffic)), Notes()), alpha
+        )
+
+    def _means(self, total: str, count: str) -> Floats:
+        sums, counts = self.sums[total], self.sums[count]
+        shares = counts[1] * (counts[0] > 0)
+        plain = ratio(sums.sum(axis=1), counts.sum(axis=1), np.nan)
+        return np.array([ratio(shares @ ratio(sums[0], counts[0]), shares.sum(), plain[0]), plain[1]])

@@ -1,0 +1,171 @@
+"""What the compared scores do not show. A call that cannot be placed or scored is an unknown score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import sqrt
+
+from gvss_cli.core.names import Pair, Versioned
+from gvss_cli.core.question import Missing
+from gvss_cli.core.results import Cause, Finding, Notes, blocked
+from gvss_cli.core.text import case_variants, counted, listed
+from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.selection.select import Selection, in_traffic, traffic_sql
+from gvss_cli.evidence.selection.survey import action_sql
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.store.schema import UNKNOWN_PROVIDER
+from gvss_cli.store.sql_text import any_of
+
+# Counts are estimates of rates, so they are moved by this many standard errors toward the worst case.
+_ERRORS = 2
+_CONTENT = (
+    "task_cell, prompt_id, time, reward, quality_metrics, cost, latency, failure_status, task_context, _extra"
+)
+# Two runs may agree on scores that hardly vary, but not on this many that differ from the usual one.
+_TELLING_RECORDS = 10
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """It widens the interval, and so blocks a verdict only if it is large enough to cross the margin."""
+
+    cause: Cause
+    # Completes "... since".
+    reason: str
+    remedy: str
+    # The shares of the baseline's calls and of the candidate's that could have any score.
+    unknown: tuple[float, float] = (0.0, 0.0)
+    # How much lower, and how much higher, the change may be besides: for all rows, or for each.
+    bias: tuple[Floats | float, Floats | float] = (0.0, 0.0)
+    # The share of the candidate's calls that may have failed unseen, which a limit allows for.
+    hidden_failures: float = 0.0
+
+
+def unplaced_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
+    """Where the version comes from the response, a failed call has none. A steady rate of those is nobody's fault."""
+    survey, order = selection.survey, selection.order
+    present = {stratum.action for stratum in survey.kept if in_traffic(stratum, selection.traffic)}
+    # A call that names no provider is one of the pair's, if the log has no other.
+    is_alone = {action.name for action in present} <= {pair[0].name, pair[1].name, UNKNOWN_PROVIDER}
+    (_, ended), (began, _) = (order.span(selection.strata_of(action)) for action in pair)
+    since = f"coalesce(epoch_us(time) >= {began}, true)" if order.by_time else "true"
+    unknown, hidden, most = [0.0, 0.0], 0.0, 0.0
+    for side, action in enumerate(pair):
+        vague = {Versioned(action.name)} if action.version else set()
+        vague = (vague | ({Versioned(UNKNOWN_PROVIDER)} if is_alone else set())) & present - {action}
+        if not vague:
+            continue
+        # A score counts as the part of a failure by which it is below the mean.
+        blank = "NULL" if survey.scoring.missing is Missing.RANDOM else "0"
+        part = f"greatest(1 - coalesce(score, {blank}) / nullif((SELECT avg(score) FROM {selection.relation}), 0), 0)"
+        part = "0" if vague & set(pair) else f"CASE WHEN {since} THEN {part} END"
+        is_vague = any_of(map(action_sql, vague))
+        rows = selection.records.rows_once(f"""
+            SELECT {since}, coalesce(sum(CASE WHEN {FAILED} THEN 1 ELSE {part} END) FILTER ({is_vague}), 0), count(*)
+            FROM {survey.relation} WHERE _left_out IS NULL AND {traffic_sql(selection.traffic)}
+            AND ({is_vague} OR {any_of(map(action_sql, (a for a in present if a.name == action.name)))}) GROUP BY 1
+        """)
+        counts = {is_since: (float(failed), calls) for is_since, failed, calls in rows}
+        # A baseline that ended before the candidate began has the earlier calls, and the later ones are the usual.
+        is_earlier = not side and ended < began and order.by_time
+        (failed, calls), (others, other_calls) = (
+            counts.get(key, (0.0, 1)) for key in (not is_earlier, is_earlier)
+        )
+        excess = failed - calls * max(others - _ERRORS * sqrt(others), 0) / other_calls
+        if excess > 0:
+            excess, most = excess + _ERRORS * sqrt(failed), max(most, excess)
+            unknown[side] = excess / (excess + selection.count_of(action))
+        hidden = side * failed / (failed + selection.count_of(action))
+    if most or hidden:
+        reason = f"about {counted(round(most), 'more failed call')} than usual have no provider_version"
+        remedy = "Log provider_version on every call, failed ones too."
+        yield Doubt(Cause.UNPLACED_CALLS, reason, remedy, (unknown[0], unknown[1]), hidden_failures=hidden)
+
+
+def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
+    """Records of another encoder or evaluator are left out, which is fair only if both versions lose as many."""
+    survey, order = selection.survey, selection.order
+    strata = [s for s in survey.kept if s.action in pair and in_traffic(s, selection.traffic)]
+    has_encoders = len({stratum.encoder_version for stratum in strata}) > 1
+    has_evaluators = (
+        len({stratum.evaluator for stratum in strata} - {None}) > 1 and not survey.scoring.evaluator
+    )
+    if survey.filters.pool_versions or not (has_encoders or has_evaluators):
+        return
+    shares = []
+    for action in pair:
+        # Earlier records are history, and a suite may have been run twice. A failed call is neither.
+        ((share,),) = selection.records.rows(f"""
+            WITH kept AS (
+                SELECT count(*) AS n, min({order.sql}) AS first FROM {selection.relation} WHERE {action_sql(action)}
+            )
+            SELECT 1 - min(n) / count(*) FROM {survey.relation}, kept
+            WHERE _left_out IS NULL AND {traffic_sql(selection.traffic)} AND {action_sql(action)}
+                  AND ({FAILED} OR {not selection.is_suite} OR _seq IN (SELECT _seq FROM {selection.relation}))
+                  AND {order.sql} >= first
+        """)
+        shares.append(share or 0.0)
+    if excess := shares[1] - shares[0]:
+        read = "the prompt" if selection.records.cell_rules.reads_prompt else "encoder_version"
+        yield Doubt(
+            Cause.UNPLACED_CALLS,
+            f"{abs(excess):.1%} more of {pair[excess > 0]}'s calls have no cell or score from the same encoder and "
+            "evaluator",
+            f"Log {read} on failed calls too, and score both versions with one evaluator.",
+            (max(-excess, 0), max(excess, 0)),
+        )
+
+
+def unfit_records(selection: Selection, pair: Pair, split: list[list[str]]) -> Iterator[Finding]:
+    """Records that cannot give a pass, whatever their scores. `split` is from `split_cells`."""
+    baseline = pair[0]
+    if all(stratum.failed == stratum.n for stratum in selection.strata_of(baseline)):
+        reason = f"cannot be compared with {baseline}, since every call to that counts as failed"
+        remedy = "If some worked, leave their failure_status empty, or read it with --recode failure_status=WORD:ok."
+        yield blocked(Cause.NOT_COMPARABLE, reason, remedy)
+    if _is_one_run(selection, pair):
+        reason = f"has the same records as {baseline} in every field, so this compares one run with itself"
+        remedy = "Check the paths. For two versions in one file, use 'gvss drift-test OLD NEW --file FILE'."
+        yield blocked(Cause.NOT_COMPARABLE, reason, remedy)
+    if split:
+        spellings, (first, *_, last) = listed((" and ".join(names) for names in split), most=3), split[0]
+        reason = f"cannot be compared with {baseline} in a cell that they spell differently: {spellings}"
+        remedy = (
+            f"Spell each cell one way, as with --recode task_cell={first}:{last} when the files are read."
+        )
+        yield blocked(Cause.NOT_COMPARABLE, reason, remedy)
+
+
+def split_cells(selection: Selection, pair: Pair, cells: list[str], notes: Notes) -> list[list[str]]:
+    """The spellings of each of these cells that the versions spell differently."""
+    if not case_variants(cells):
+        return []
+    is_new, split = action_sql(pair[1]), []
+    rows = selection.records.rows_once(
+        f"SELECT task_cell, count_if(NOT {is_new}), count_if({is_new}) FROM {selection.relation} GROUP BY 1"
+    )
+    counts = {cell: (old, new) for cell, old, new in rows}
+    for names in case_variants(counts):
+        notes.warn(
+            "names_differ_in_case", f"The cells {listed(names)} differ only in case, and count as different."
+        )
+        usual = {max(names, key=lambda name: counts[name][side]) for side in (0, 1)}
+        if len(usual) > 1 or any(0 in counts[name] for name in names):
+            split.append(names)
+    return split
+
+
+def _is_one_run(selection: Selection, pair: Pair) -> bool:
+    records, is_new = selection.records, action_sql(pair[1])
+    if selection.count_of(pair[0]) != selection.count_of(pair[1]):
+        return False
+    digests = records.rows(f"SELECT sum(hash({_CONTENT})) FROM {selection.relation} GROUP BY {is_new}")
+    if len(set(digests)) > 1:
+        return False
+    ((unusual,),) = records.rows(f"""
+        SELECT sum(n) - max(n)
+        FROM (SELECT count(*) AS n FROM {selection.relation} WHERE {is_new} GROUP BY score, latency)
+    """)
+    paths = [source.path for source in records.snapshot.sources if source.path]
+    return bool(
+        unusual >= _TELLING_RECORDS or (records.commit is None and len(paths) == 2 * len(set(paths)) > 0)
+    )

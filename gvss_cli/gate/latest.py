@@ -1,0 +1,205 @@
+"""A pass must also hold for the latest records, and for the average request. An average over all can hide either."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from gvss_cli.core.names import Pair
+from gvss_cli.core.question import Method, Missing, Traffic
+from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, blocked
+from gvss_cli.core.times import from_micros, iso, to_micros
+from gvss_cli.evidence.gate.slices import Slicing
+from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.selection.survey import DAY_MICROS
+from gvss_cli.gate.design import TimeMatcher
+from gvss_cli.gate.results import Comparison, Design, Rules
+from gvss_cli.gate.statuses import ErrorLevels, bounds_of
+from gvss_cli.gate.weighing import Estimates, weigh
+from gvss_cli.stats.histogram import Floats, ratio
+from gvss_cli.stats.matched_sets import matched_sets, row_means
+
+_FEWEST_SETS = 8
+# With fewer records than this after the baseline's last, the candidate has not gone on alone.
+_FEWEST_ALONE = 20
+_MOST_DROPS_TESTED = 4
+# A stretch that is this many standard errors within the margin would hold in any case.
+_SURE_ERRORS = 4
+
+
+@dataclass(frozen=True)
+class LatestCheck:
+    """`found` is the comparison so far, and `whole` its estimates."""
+
+    found: Comparison
+    whole: Estimates
+    selection: Selection
+    pair: Pair
+    rules: Rules
+    levels: ErrorLevels
+
+    def findings(self) -> Iterator[tuple[Finding, datetime | None]]:
+        """Each with the time from which the candidate is worse by the margin, if it is."""
+        selection, estimates = self.selection, self.whole
+        rules, averages = replace(self.rules, slicing=Slicing()), [_average_request(estimates)]
+        if self._pairs_hide_time():
+            selection = replace(selection, traffic=Traffic.LIVE)
+        elif estimates.matching.pairs:
+            yield from self._averages(averages)
+            return
+        matcher = TimeMatcher.of(selection, self.pair, rules, self.levels.alpha)
+        if estimates.matching.pairs:
+            estimates = weigh(matcher.whole(Notes()), *self.whole.weighed_with[:2])
+            averages.append(estimates.of_records[0])
+        if matcher.reader.is_dated:
+            yield from self._drops(matcher, estimates)
+        if matcher.reader.is_dated and estimates.matching.design is Design.CONCURRENT:
+            yield from self._alone(matcher, estimates)
+            yield from self._unsettled(matcher)
+        yield from self._averages(averages)
+
+    def _pairs_hide_time(self) -> bool:
+        """Pairs leave out live prompts that one version served, and average a prompt's runs over all their times."""
+        selection, pairs = self.selection, self.whole.matching.pairs
+        if not pairs or selection.survey.scoring.is_sample:
+            return False
+        (began, ended), (first, last) = (
+            selection.order.span(selection.strata_of(action)) for action in self.pair
+        )
+        is_spread = selection.order.by_time and (
+            last - first > DAY_MICROS or max(began, first) < min(ended, last)
+        )
+        return not selection.is_suite or (
+            is_spread and selection.count_of(self.pair[1]) >= 2 * len(pairs.sets.cell)
+        )
+
+    def _averages(self, averages: list[float]) -> Iterator[tuple[Finding, None]]:
+        found, margin = self.found, self.whole.margin[0]
+        if self.whole.of_records[0] > -margin and (
+            lost := [change for change in averages if change < -margin]
+        ):
+            loss = -self.selection.reward.difference(min(lost))
+            reason = (
+                f"is worse than {found.rival} by about {loss:.2g} on the average record, though not for the "
+                f"average {found.unit_noun}"
+            )
+            remedy = f"Look at the {found.unit_noun}s with the most records, and at those that only one version served."
+            yield blocked(Cause.AVERAGE_REQUEST, reason, remedy), None
+
+    def _drops(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
+        """If the latest records are proven lower than the whole, the claim must hold on them too."""
+        for row, start in self._likely_drops(whole)[:_MOST_DROPS_TESTED]:
+            recent = weigh(matcher.since(start, whole.matching.design), *whole.weighed_with[:2])
+            cell, cells = whole.matching.cells[row - 1] if row else None, recent.matching.cells
+            if cell is not None and cell not in cells:
+                continue
+            own = 0 if cell is None else 1 + cells.index(cell)
+            if (
+                recent.change.seen()[[own]].upper(self._error(cell), Method.ANYTIME)[0]
+                >= whole.of_records[row]
+            ):
+                continue
+            if recent.of_records[own] < -recent.margin[own]:
+                yield self._worse_since(start, cell)
+            elif self._must_pass(cell) and bounds_of(recent, self.levels, np.array([own]))[2][0][0] <= 0:
+                reason = f"fell around {_minute(start)}, and has too few records since to rule out a loss of the margin"
+                yield Finding(FindingKind.OPEN, reason, "Wait for more traffic.", Cause.CHANGED), None
+
+    def _alone(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
+        """Once the candidate has all the traffic, its records are set against the baseline's earlier ones."""
+        table, matched, (old, new) = whole.matching.table, whole.matching.matched, matcher.reader.spans
+        assert table and matched
+        rows, start = matched.rows, old[1] + 1
+        # A stray record of the baseline's must not hide that the candidate's latest ones have no match.
+        newest = np.flatnonzero(rows.is_new)[np.argsort(-rows.time[rows.is_new], kind="stable")]
+        surplus = np.cumsum(np.where(matched.influence[newest] > 0, -1, 1))
+        if surplus.max(initial=0) >= _FEWEST_ALONE:
+            start = int(rows.time[newest[surplus.argmax()]] * DAY_MICROS)
+        elif new[1] < start or table.left_out[1] < _FEWEST_ALONE:
+            return
+        alone = weigh(matcher.since(start, Design.BEFORE_AFTER), *whole.weighed_with[:2])
+        yield from self._losses(alone, start)
+        yield from self._drops(matcher, alone)
+
+    def _unsettled(self, matcher: TimeMatcher) -> Iterator[tuple[Finding, datetime | None]]:
+        """Requests that are too young to judge by still show a collapse, since the baseline's are as young."""
+        survey = self.selection.survey
+        if not (survey.scoring.is_settle_default and survey.scoring.settled_before):
+            return
+        start, survey = to_micros(survey.scoring.settled_before), survey.with_unsettled()
+        every = select(survey.asking(replace(survey.scoring, missing=Missing.RANDOM)), Notes(), self.pair)
+        if set(self.pair) <= set(every.actions):
+            young = replace(matcher, reader=replace(matcher.reader, selection=every)).since(
+                start, Design.CONCURRENT
+            )
+            yield from self._losses(weigh(young, *self.whole.weighed_with[:2]), start)
+
+    def _losses(self, recent: Estimates, start: int) -> Iterator[tuple[Finding, datetime]]:
+        """Rows that are beyond the margin by more than the luck of a few records. A bad day excuses only a cell."""
+        change = recent.change.seen()
+        change = replace(change, shared_error=np.append(0, change.shared_error[1:]))
+        for row in np.flatnonzero(recent.of_records < -recent.margin).tolist():
+            cell = recent.matching.cells[row - 1] if row else None
+            if change[[row]].upper(self._error(cell), Method.ANYTIME)[0] < 0:
+                yield self._worse_since(start, cell)
+
+    def _likely_drops(self, whole: Estimates) -> list[tuple[int, int]]:
+        """Rows whose latest sets look lower than the rest, each with the likeliest start; the clearest first."""
+        matched, cells = whole.matching.matched, whole.matching.cells
+        assert matched
+        sets = matched_sets(matched.rows, matched.group)[0] if matched.has_units else matched.sets
+        newest = np.argsort(-sets.time, kind="stable")
+        by_cell = newest[np.argsort(sets.cell[newest], kind="stable")]
+        members = [newest, *np.split(by_cell, np.cumsum(np.bincount(sets.cell, minlength=len(cells)))[:-1])]
+        differences, found = sets.new.best - sets.old.worst, []
+        for row, own in enumerate(members[: 1 if len(cells) == 1 else None]):
+            if len(own) > _FEWEST_SETS and whole.of_records[row] > -whole.margin[row]:
+                score, length = _latest_drop(differences[own], whole.margin[row])
+                # A proof needs about this normal score, so a smaller one is not worth reading the records again.
+                if score**2 > 3 - 2 * np.log(self._error(cells[row - 1] if row else None)):
+                    found.append((bool(row), -score, row, int(sets.time[own[length - 1]] * DAY_MICROS)))
+        return [(row, start) for *_, row, start in sorted(found)]
+
+    def _must_pass(self, cell: str | None) -> bool:
+        return cell is None or any(own.critical and own.task_cell == cell for own in self.found.cells)
+
+    def _error(self, cell: str | None) -> float:
+        return self.levels.alpha / 2 / (1 if self._must_pass(cell) else len(self.found.cells))
+
+    def _worse_since(self, start: int, cell: str | None) -> tuple[Finding, datetime]:
+        found, since = self.found, _minute(start)
+        reason = (
+            f"has been worse than {found.rival} by more than {found.margin_text} "
+            f"{'overall' if cell is None else f'in {cell}'} since {since}, though not over the whole period"
+        )
+        return blocked(Cause.CHANGED, reason, "Find out what changed then."), datetime.fromisoformat(since)
+
+
+def _latest_drop(newest_first: Floats, margin: float) -> tuple[float, int]:
+    """The normal score and the length of the latest stretch that is most clearly below the mean of all."""
+    n, spread = len(newest_first), max(newest_first.std(), 1e-9)
+    lengths = np.arange(_FEWEST_SETS, n)
+    means, errors = np.cumsum(newest_first)[lengths - 1] / lengths, spread / np.sqrt(lengths)
+    scores = np.maximum(newest_first.mean() - means, 0) / errors * (means - _SURE_ERRORS * errors < -margin)
+    likeliest = int(np.argmax(scores**2 / (1 - lengths / n)))
+    return float(scores[likeliest]), int(lengths[likeliest])
+
+
+def _average_request(estimates: Estimates) -> float:
+    """The change with every request or prompt counted, where a unit counts once. NaN without a unit."""
+    pairs, matched = estimates.matching.pairs, estimates.matching.matched
+    if pairs and pairs.unit is not None:
+        sets, weight = pairs.sets, pairs.sets.weight * (1 - pairs.sets.absent)
+        changes = sets.new.best - sets.old.worst
+    elif matched and matched.rows.unit.any():
+        rows, group = matched.rows, matched.group
+        weight = rows.weight * rows.is_new * (matched.influence > 0)
+        changes = rows.best - row_means(rows.worst, group, group.max() + 1, rows.weight * ~rows.is_new)[group]
+    else:
+        return np.nan
+    return float(ratio(weight @ changes, weight.sum(), np.nan) + estimates.rater_shift[0])
+
+
+def _minute(micros: int) -> str:
+    return iso(from_micros(micros).replace(second=0, microsecond=0))
