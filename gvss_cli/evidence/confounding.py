@@ -11,9 +11,6 @@ from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.propensities import ROUNDING, shortfalls
 from gvss_cli.store.sql_text import any_of
 
-# For the gate: a sum of 1/propensity is short once it is this many standard errors, and this share, below its due.
-SHORTFALL_ERRORS = 4
-SHORTFALL_SHARE = 0.05
 # The reason for which a fit leaves out one provider's earlier records.
 BEFORE_CHANGE = "before_change"
 _BATCH = "CASE WHEN traffic = 'calibration' THEN coalesce(policy_version, '') END"

@@ -31,8 +31,8 @@ def apply_rules(plan: Plan, kind: str, mapping: Mapping) -> None:
         plan.value[name] = f"({literal(mapping.id_prefix)} || {plan.value[name]})"
     if (mapping.is_loose or mapping.wide) and kind == ROUTING:
         # A suite has a prompt_id to pair by, and no router. Anything else is live traffic, as it would be in a store.
-        is_live = not mapping.wide and ("propensity" in plan.value or "prompt_id" not in plan.value)
-        usual = literal("production" if is_live else "suite")
+        is_suite = mapping.wide or plan.value.keys() & {"prompt_id", "propensity", "traffic"} == {"prompt_id"}
+        usual = literal("suite" if is_suite else "production")
         plan.value["traffic"] = f"coalesce({plan.value.get('traffic', 'NULL')}, {usual})"
 
 

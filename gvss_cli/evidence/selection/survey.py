@@ -244,7 +244,7 @@ def with_default_settle(records: Records, settings: Settings, scoring: Scoring) 
             SELECT epoch_us(request.time) AS sent, epoch_us(max(outcome.time)) AS scored
             FROM {stored_view("routing")} request LEFT JOIN (
                 FROM outcome WHERE reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS NOT NULL
-            ) outcome ON id = routing_id
+            ) outcome ON request.id = routing_id
             WHERE request.time IS NOT NULL AND traffic IS DISTINCT FROM 'suite' AND request._draw % {every} = 0
             GROUP BY request._seq, sent
         )
