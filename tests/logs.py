@@ -57,3 +57,7 @@ def holds(interval, value):
 
 def by(key, items):
     return {item[key]: item for item in items}
+
+
+def causes(comparison):
+    return [finding["cause"] for finding in comparison["findings"] if finding["cause"]]

@@ -19,6 +19,10 @@ FROZEN = Path(__file__).with_name("frozen")
 STORES = {"0.1": "store-1", "0.2": "store-0.2"}
 RELEASED = {release: json.loads((FROZEN / f"release-{release}.json").read_text()) for release in STORES}
 
+# The changelog gives the upgrade step for these, which gvss.drift-test/2 no longer has.
+SCAN_REPEATS = {"first_alarm", "change_time", "cells", "rows"}
+REMOVED = (".comparisons[].paired", *(f".scans[].{name}" for name in SCAN_REPEATS))
+
 
 def each(part):
     return [(release, name) for release, listed in RELEASED.items() for name in listed[part]]
@@ -71,11 +75,16 @@ def test_every_key_column_and_gauge_is_still_there(gvss, release, line):
     for name, text in RELEASED[release]["files"].items():
         Path(name).write_text(text)
     monitored = ["--prometheus", "gvss.prom"] * bool(released["gauges"])
-    assert set(released["keys"].split()) <= keys_of(run("--format", "json", *monitored).json)
+    shown = run("--format", "json", *monitored).json
+    gone = (
+        *(REMOVED if line.startswith("drift-test") else ()),
+        *(() if shown["warnings"] else [".warnings[]"]),
+    )
+    assert {key for key in released["keys"].split() if not key.startswith(gone)} - keys_of(shown) == set()
     if monitored:
         assert set(released["gauges"]) <= gauges_of(Path("gvss.prom").read_text())
     if released["columns"]:
-        assert set(released["columns"].split()) <= set(
+        assert set(released["columns"].split()) - (SCAN_REPEATS if "--scan" in line else set()) <= set(
             next(csv.reader(io.StringIO(run("--format", "csv").out)))
         )
 

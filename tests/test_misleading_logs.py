@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.logs import by, dated, holds, live
+from tests.logs import by, causes, dated, holds, live
 
 
 def calls(provider, n, reward, propensity=0.5, **fields):
@@ -20,7 +20,7 @@ def test_a_gain_over_a_router_that_is_gone_passes_no_gate(gvss):
 
     gvss.ingest(period("1", 0.3, 2000, 0, 12) + period("2", 0.9, 1000, 12, 6))
     gated = ("ope", "--policy", "always:B", "--require-gain", "0.02")
-    assert "gain_changed" in gvss(*gated, "--format", "json", code=3).warnings
+    assert causes(gvss.json(*gated, code=3)["policies"][0]) == ["changed"]
     gvss(*gated, "--since", "2026-03-13", code=1)
     gvss(*gated, "--until", "2026-03-13", code=0)
 

@@ -139,10 +139,10 @@ def test_one_early_failure_does_not_excuse_a_canary_whose_failures_have_no_versi
     assert found["limits"][0]["verdict"] == "inconclusive" and holds(found["limits"][0]["interval"], 1 / 3)
 
 
-def test_later_records_with_no_rewards_leave_a_policy_untested(gvss):
+def test_later_records_with_no_rewards_leave_a_policy_unjudged(gvss):
     gvss.ingest(log(0, 5, GOOD))
     gvss("fit", "policy", code=0)
     gvss.ingest(log(5, 8, FALLEN, reward=None))
-    assert "The model is untested" in gvss("stale", code=0).out
-    gvss.ingest(log(8, 9, GOOD))
+    assert "The model is unidentified" in gvss("stale", code=3).out
+    gvss.ingest(log(8, 12, GOOD))
     assert "The model is valid" in gvss("stale", code=0).out

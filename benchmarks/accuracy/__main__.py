@@ -16,6 +16,7 @@ NAMES = (
     "false_fails",
     "false_passes",
     "unsteady_logs",
+    "doubts",
     "monitors",
     "diagnostic",
     "hidden_difficulty",
@@ -24,8 +25,8 @@ NAMES = (
     "exploring",
     "people",
 )
-# Simulated logs for each figure. Exploring runs many gates on each, so it gets fewer.
-RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100}
+# Simulated logs for each figure. Two parts run many more gates, so they get fewer.
+RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100}
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,14 +6,15 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.accuracy import faults
 from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.figures import Figure, median, median_ratio, outcome, rate, table
-from benchmarks.accuracy.upgrades import Log, cut_over, first_verdict, gate, ingest_suite
+from benchmarks.accuracy.upgrades import PAIR, Log, cut_over, first_verdict, gate, ingest_suite
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, draw_rewards, zipf
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.one_look import hoeffding_radius
 
-_CELLS, _PASS_RATE = 12, 0.9
+_CELLS = 12
 # No drop in one of twelve cells is proven at fewer standard errors.
 _LEAST_ERRORS = 3.7
 
@@ -75,20 +76,39 @@ def equal_suite_passes(store: Store, rng: np.random.Generator) -> bool:
     return bool(gate(store)["verdict"] == "pass")
 
 
-def equal_canary_passes(baseline: int, store: Store, rng: np.random.Generator) -> bool:
-    cut_over(rng, GRADED, *((n, zipf(24), cell_means(24)) for n in (baseline, 2000))).ingested(store)
+def equal_cut_over_passes(baseline: int, days: int, store: Store, rng: np.random.Generator) -> bool:
+    cut_over(rng, GRADED, *((n, zipf(24), cell_means(24)) for n in (baseline, 2000)), days=days).ingested(
+        store
+    )
     return bool(gate(store)["verdict"] == "pass")
 
 
-EQUALS: dict[str, Callable[[Store, np.random.Generator], bool]] = {
-    "1,200 paired binary prompts, a fifth of which differ": equal_suite_passes,
-    "2,000 graded live records in 24 Zipf cells, after 50,000": partial(equal_canary_passes, 50_000),
-    "The same, after only 2,000": partial(equal_canary_passes, 2000),
+def equal_logs_pass(
+    prompts: int, requests: int, spread: float, store: Store, rng: np.random.Generator
+) -> bool:
+    logs = [faults.suite(rng, prompts, spread=spread)]
+    if requests:
+        logs.append(faults.canary(rng, False, count=requests))
+    store.api.ingest(faults.as_table(*logs))
+    return store.api.drift_test(*PAIR).verdict == "pass"
+
+
+_CUT_OVER = "A cut-over of 2,000 graded records in 24 Zipf cells"
+# Each with the share of runs that should pass.
+EQUALS: dict[str, tuple[Callable[[Store, np.random.Generator], bool], float]] = {
+    "1,200 paired binary prompts, a fifth of which differ": (equal_suite_passes, 0.9),
+    "100 prompts whose changes have TIFA's spread of 0.2": (partial(equal_logs_pass, 100, 0, 0.2), 0.6),
+    "300 such prompts, and a 50% canary of 2,000 requests": (partial(equal_logs_pass, 300, 2000, 0.2), 0.9),
+    "50 such prompts, and a 50% canary of 6,000 requests": (partial(equal_logs_pass, 50, 6000, 0.2), 0.9),
+    f"{_CUT_OVER}, after 50,000; two weeks each": (partial(equal_cut_over_passes, 50_000, 14), 0.9),
+    "The same, after only 2,000": (partial(equal_cut_over_passes, 2000, 14), 0.9),
+    "The same, with one week each": (partial(equal_cut_over_passes, 2000, 7), 0.9),
+    "The same, with one day each": (partial(equal_cut_over_passes, 2000, 1), 0.9),
 }
 
 
 def pass_rate(case: str, runs: int) -> Figure:
-    return rate(trials(EQUALS[case], case, runs))
+    return rate(trials(EQUALS[case][0], case, runs))
 
 
 def tables(runs: int) -> Iterator[str]:
@@ -103,5 +123,8 @@ def tables(runs: int) -> Iterator[str]:
     header = ["Drop", "Margin", "gvss", "Hoeffding's test", "Times fewer", "Target", ""]
     yield table("Median live records, a version and cell, to catch a drop in 1 of 12 cells", header, rows)
     rates = {case: pass_rate(case, runs) for case in EQUALS}
-    rows = [[case, passed, outcome(passed.value >= _PASS_RATE)] for case, passed in rates.items()]
-    yield table("An equal version passes", ["Evidence", "Passes", "At least 90%"], rows)
+    rows = [
+        [case, passed, f"{EQUALS[case][1]:.0%}", outcome(passed.value >= EQUALS[case][1])]
+        for case, passed in rates.items()
+    ]
+    yield table("An equal version passes", ["Evidence", "Passes", "At least", ""], rows)

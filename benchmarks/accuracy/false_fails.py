@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
 from benchmarks.accuracy.rivals import Z
-from benchmarks.accuracy.upgrades import FELL, LOOKS, Log, cut_over, verdicts
+from benchmarks.accuracy.upgrades import FELL, LOOKS, SPAN, Log, cut_over, verdicts
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, zipf
 
 CELLS, BASELINE, CANDIDATE = 24, 20_000, 10_000
@@ -19,7 +19,7 @@ MARGINS = (MARGIN, 0.0)
 
 def z_test_fails(log: Log) -> bool:
     """Whether the normal interval for the difference of the raw means is ever wholly below 0."""
-    change, error = log.difference(1 + np.arange(1, LOOKS + 1) / LOOKS, None, np.zeros(len(log.day)))
+    change, error = log.difference(SPAN * (1 + np.arange(1, LOOKS + 1) / LOOKS), None, np.zeros(len(log.day)))
     return bool((change + Z * error < 0).any())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.false_fails import BASELINE, CANDIDATE, CELLS
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
-from benchmarks.accuracy.upgrades import ROSE, cut_over, gate, ingest_suite, verdicts
+from benchmarks.accuracy.upgrades import ROSE, SPAN, cut_over, gate, ingest_suite, verdicts
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, cell_names, zipf
 
 _CRITICAL, _RARE_CELLS = 1, 10
@@ -36,7 +36,9 @@ def worse_in_unseen_cells(store: Store, rng: np.random.Generator) -> bool:
     )
     log.reward[log.cell >= common] = log.mean[log.cell >= common] = 1
     # An early look is the likeliest to take the unseen cells for chance.
-    return "pass" in verdicts(store, [1 + 150 / CANDIDATE, *log.ingested(store).luckiest_looks(ROSE)])
+    return "pass" in verdicts(
+        store, [SPAN * (1 + 150 / CANDIDATE), *log.ingested(store).luckiest_looks(ROSE)]
+    )
 
 
 def worse_on_a_constant_suite(prompts: int, store: Store, rng: np.random.Generator) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.accuracy.commands import Store, empty_store, times, trials
 from benchmarks.accuracy.decisiveness import binary_differences, ingest_differences
 from benchmarks.accuracy.figures import median, median_ratio, outcome, rate, table
-from benchmarks.accuracy.upgrades import cut_over, first_verdict, gate
+from benchmarks.accuracy.upgrades import Log, first_verdict, gate
 from benchmarks.accuracy.world import BINARY, GRADED, MARGIN, cell_means, cell_names, draw_rewards, zipf
 from gvss_cli.core.results import Json
 from gvss_cli.stats.histogram import Floats
@@ -70,17 +70,17 @@ class OpenCanary:
 
     def trial(self, store: Store, rng: np.random.Generator) -> Trial:
         shares, means = zipf(CELLS), cell_means(CELLS)
-        log = cut_over(
-            rng, self.rewards, (BASELINE, shares, means), (MOST_RECORDS, shares, means - self.loss)
-        )
-        log.ingested(store)
+        n = BASELINE + MOST_RECORDS
+        cell, is_new = rng.choice(CELLS, n, p=shares), rng.random(n) < MOST_RECORDS / n
+        mean = means[cell] - self.loss * is_new
+        log = Log.draw(rng, np.arange(n) / n, cell, is_new, mean, self.rewards, 6).ingested(store)
         critical = None if self.critical is None else cell_names(CELLS)[self.critical]
-        if (first := gate(store, 1 + self.records / MOST_RECORDS, critical=critical))[
+        if (first := gate(store, self.records / MOST_RECORDS, critical=critical))[
             "verdict"
         ] != "inconclusive":
             return None
         sizes = _sizes(self.records, MOST_RECORDS)
-        looks = 1 + sizes / MOST_RECORDS
+        looks = sizes / MOST_RECORDS
         change, error = log.difference(looks, self.critical, means[log.cell])
         clearness = np.where(change < -MARGIN, -change, change + MARGIN) / error - _LEAST_ERRORS
         at = first_verdict(store, looks, clearness, {"pass", "fail"}, critical=critical)

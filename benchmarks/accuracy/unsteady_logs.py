@@ -260,7 +260,7 @@ CASES: dict[str, tuple[Callable[[Store, Rng], Events], list[Target]]] = {
     "Small cells of equal versions": (partial(small_cells, 0.5), [_WRONG_FAIL]),
     "Small cells with equal means, where 4 prompts in 5 lose 0.1 and the fifth gains 0.4": (
         partial(small_cells, 0.2),
-        [Target("Fails")],
+        [_WRONG_FAIL],
     ),
     "A suite of 50 under `--method normal`; equal": (
         normal_suite,

@@ -14,6 +14,8 @@ from gvss_cli.stats.histogram import Floats
 PAIR = ("flux@1", "flux@2")
 FELL, ROSE = -1, 1
 LOOKS = 100
+# The days for which each version runs in a cut-over.
+SPAN = 14
 _LOOKS_RUN = 3
 _FEWEST_LOOKED_AT = 80
 
@@ -111,12 +113,14 @@ def holds(comparison: Json, change: float) -> bool:
     return bool(low <= change <= high)
 
 
-def cut_over(rng: np.random.Generator, kind: str, *sides: tuple[int, Floats, Floats]) -> Log:
-    """The baseline has one day, and the candidate the next. A side is its size, and its cells' shares and means."""
+def cut_over(
+    rng: np.random.Generator, kind: str, *sides: tuple[int, Floats, Floats], days: int = SPAN
+) -> Log:
+    """Each version runs for `days`, one after the other. A side is its size, and its cells' shares and means."""
     cell = [rng.choice(len(shares), n, p=shares / shares.sum()) for n, shares, _ in sides]
     mean = np.concatenate([means[own] for own, (_, _, means) in zip(cell, sides, strict=True)])
     day = np.concatenate([first + np.arange(n) / n for first, (n, _, _) in enumerate(sides)])
-    return Log.draw(rng, day, np.concatenate(cell), day >= 1, mean, kind, concentration=6)
+    return Log.draw(rng, days * day, np.concatenate(cell), day >= 1, mean, kind, concentration=6)
 
 
 def first_verdict(

@@ -84,7 +84,7 @@ def test_stale_takes_missing_as_its_siblings_do(gvss):
     gvss.ingest(
         dated([row | {"reward": None} if index % 5 else row for index, row in enumerate(fallen)], 10, 10)
     )
-    gvss("stale", code=0)
+    gvss("stale", code=3)
     gvss("stale", "--missing", "random", code=1)
     gvss.configure('missing = "random"')
     gvss("stale", code=1)

@@ -86,7 +86,7 @@ def test_invalidated_without_a_new_version_and_then_refitted_on_the_later_record
     ],
 )
 def test_after_a_new_version(gvss, model, cells, n, code, expected):
-    gvss.ingest(dated(live("2", cells, n), 1))
+    gvss.ingest(dated(live("2", cells, n), 0.5, 0.5))
     gvss.configure('[current]\nflux = "2"')
     assert status(gvss, code) == expected
 

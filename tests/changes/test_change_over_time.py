@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.accuracy import monitors
 from benchmarks.accuracy.commands import empty_store, moment, times, trials
+from tests.logs import causes
 
 
 @pytest.fixture
@@ -49,10 +50,13 @@ def test_one_run_at_the_end_gives_the_first_alarm_of_daily_runs(store, is_diagno
     world = monitors.Days(0.025, -0.06, is_diagnostic=is_diagnostic, drop=0.2 if is_diagnostic else 0.09)
     columns, first = world.log(np.random.default_rng(1), 75)
     store.ingest(columns)
-    alarm = store.run("drift-test", "--scan")["scans"][0]["first_alarm"]
+    alarm = store.run("drift-test", "--scan")["scans"][0]["changes"][0]["first_alarm"]
     day = next(day for day in range(first + 60, first + 75) if moment(day)[:10] == alarm[:10])
     assert not store.run("drift-test", "--scan", "--until", moment(day))["alarm"]
-    assert store.run("drift-test", "--scan", "--until", moment(day + 1))["scans"][0]["first_alarm"] == alarm
+    assert (
+        store.run("drift-test", "--scan", "--until", moment(day + 1))["scans"][0]["changes"][0]["first_alarm"]
+        == alarm
+    )
 
 
 def test_an_unfinished_day_shows_a_collapse_and_not_its_hours(store):
@@ -191,7 +195,7 @@ def test_a_gain_that_is_gone_does_not_pass(store, days, share_of_b, means, hard)
     store.ingest(routed(np.random.default_rng(0), days, share_of_b, means, hard))
     result = store.run(*GATE)
     assert result["policies"][0]["gain"]["interval"][0] > 0.03
-    assert result["verdict"] == "inconclusive" and "gain_changed" in codes(result)
+    assert result["verdict"] == "inconclusive" and "changed" in causes(result["policies"][0])
 
 
 def priced(seed, days, changed_days, before, after, column="cost"):

@@ -22,8 +22,11 @@ def test_a_known_time_is_judged_as_two_versions(gvss):
 def test_the_scan_finds_the_day_and_the_cell(gvss):
     swapped(gvss)
     (scan,) = gvss.json("drift-test", "flux", "--scan", code=1)["scans"]
-    assert scan["change_time"] == "2026-03-21T00:00:00Z" and scan["first_alarm"] < "2026-03-24"
-    assert [cell["task_cell"] for cell in scan["cells"]] == ["hard"]
+    assert (
+        scan["changes"][0]["change_time"] == "2026-03-21T00:00:00Z"
+        and scan["changes"][0]["first_alarm"] < "2026-03-24"
+    )
+    assert [cell["task_cell"] for cell in scan["changes"][0]["cells"]] == ["hard"]
     gvss("drift-test", "--scan", "--since", "2026-03-21", code=0)
 
 
@@ -65,8 +68,8 @@ def test_a_small_drop_in_every_cell_raises_an_alarm(gvss):
     ]
     gvss.ingest(dated(records, 0, 40))
     (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
-    assert "2026-03-19" <= scan["change_time"] <= "2026-03-23"
-    assert scan["cells"] == [{"task_cell": None, "estimate": pytest.approx(-0.1, abs=0.04)}]
+    assert "2026-03-19" <= scan["changes"][0]["change_time"] <= "2026-03-23"
+    assert scan["changes"][0]["cells"] == [{"task_cell": None, "estimate": pytest.approx(-0.1, abs=0.04)}]
 
 
 @pytest.mark.parametrize("scored_share", [0, 0.1])
@@ -90,8 +93,8 @@ def test_a_nightly_suite_changes_when_its_scores_do_and_not_when_it_grows(gvss):
     gvss("drift-test", "--scan", code=0)
     gvss.ingest(nights(10, 13, [0.7] * 200 + [0] * 100))
     (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
-    assert scan["change_time"] == "2026-03-11T00:00:00Z"
-    assert scan["cells"][0]["estimate"] == pytest.approx(-0.2, abs=0.02)
+    assert scan["changes"][0]["change_time"] == "2026-03-11T00:00:00Z"
+    assert scan["changes"][0]["cells"][0]["estimate"] == pytest.approx(-0.2, abs=0.02)
 
 
 def test_a_scan_that_could_see_nothing_says_so(gvss):

@@ -22,7 +22,7 @@ def test_an_alarm_repeats_until_a_refit_and_a_new_change_alarms_again(gvss, kind
     (model,) = gvss.json("fit", kind)["models"]
     gvss.ingest(days(0.6, 35, 10))
     calm = gvss.json(*SCAN)
-    assert not calm["alarm"] and calm["scans"][0]["change_time"] is None
+    assert not calm["alarm"] and calm["scans"][0]["changes"] == []
     assert [(c["change_time"][:10], c["model"]) for c in calm["refitted"]] == [("2026-03-26", model["id"])]
     assert "--since-fit" in gvss("drift-test", "--scan", code=1).out
     gvss.ingest(days(0.25, 45, 6))

@@ -10,7 +10,8 @@ def test_the_gate_on_two_files_loads_no_package_that_it_does_not_use(tmp_path):
     (file := tmp_path / "run.csv").write_text(
         "prompt_id,reward\n" + "".join(f"p{n},0.5\n" for n in range(400))
     )
-    line = [sys.executable, "-v", "-m", "gvss_cli", "drift-test", "--baseline", file, "--candidate", file]
+    (copy := tmp_path / "rerun.csv").write_text(file.read_text())
+    line = [sys.executable, "-v", "-m", "gvss_cli", "drift-test", "--baseline", file, "--candidate", copy]
     line += ["--alpha", "0.1", "--format", "json"]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     loaded = {

@@ -86,8 +86,8 @@ def test_a_model_from_another_store_is_judged_by_times_and_not_by_commits(gvss):
 def test_the_regimes_of_a_silent_change_are_kept_apart_within_one_ingest(gvss):
     gvss.ingest(daily(range(20), provider="flux") + daily(range(20, 30), bad=0.6, provider="flux"))
     (scan,) = gvss.json("drift-test", "flux", "--scan", code=1)["scans"]
-    assert scan["change_time"] == day(20) <= scan["first_alarm"] <= day(22)
-    assert [(moved["state"], moved["tv"]) for moved in scan["rows"]] == [("bad", 0.4)]
+    assert scan["changes"][0]["change_time"] == day(20) <= scan["changes"][0]["first_alarm"] <= day(22)
+    assert [(moved["state"], moved["tv"]) for moved in scan["changes"][0]["rows"]] == [("bad", 0.4)]
     assert "2026-01-21" in gvss("drift-test", "flux", "--scan", code=1).out
     assert gvss.json("drift-test", "flux", "--split-at", day(20), code=1)["verdict"] == "fail"
 
@@ -167,4 +167,4 @@ def test_a_state_that_the_model_never_saw_is_named(gvss):
 def test_injections_that_name_no_provider_are_scanned(gvss):
     gvss.ingest(daily(range(5)) + daily(range(5, 9), ok=0.2))
     (scan,) = gvss.json("drift-test", "--scan", code=1)["scans"]
-    assert scan["change_time"] == day(5)
+    assert scan["changes"][0]["change_time"] == day(5)

@@ -65,7 +65,7 @@ def test_shortcuts_change_no_result(gvss, monkeypatch, options, unscored_cell):
         return [rounded(run.json) for run in runs]
 
     with monkeypatch.context() as patch:
-        patch.setattr("gvss_cli.evidence.selection.scores.Scores.totals", lambda *_: None)
+        patch.setattr("gvss_cli.evidence.selection.scores.ScoreWeights.totals", lambda *_: None)
         plain = answers()
     as_if_large(monkeypatch)
     assert has_sparse_outcomes(read_snapshot(Path(".gvss")))
@@ -85,7 +85,7 @@ def test_a_fit_has_the_same_id_without_the_surveys_digest(gvss, monkeypatch, com
         return [(a["id"], a["records"], a["records_digest"], a["validity_interval"]) for a in artifacts]
 
     shared = fitted("shared")
-    monkeypatch.setattr("gvss_cli.evidence.selection.scores.Scores.totals", lambda *_: None)
+    monkeypatch.setattr("gvss_cli.evidence.selection.scores.ScoreWeights.totals", lambda *_: None)
     assert shared and fitted("plain") == shared
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gvss_cli.evidence.gate import unpaired
-from tests.logs import by, dated, holds, live, suite
+from gvss_cli.evidence.gate import table
+from tests.logs import by, causes, dated, holds, live, suite
 
 PAIR = ("flux@1", "flux@2")
 ONE_CELL = {"all": (1, 0.7)}
@@ -41,10 +41,12 @@ def test_each_comparison_gives_its_design(gvss, records, design):
     assert ("never_ran_together" in found["warnings"]) == (design == "before_after")
 
 
-def test_a_candidate_that_went_on_alone_is_judged_on_the_shared_time_and_says_so(gvss):
+def test_a_candidate_that_went_on_alone_is_judged_on_the_shared_time_unless_it_fell(gvss):
     gvss.ingest(served("1", 2000, 0, 2) + served("2", 1000, 0, 2) + served("2", 3000, 2, 2, mean=0.9))
     found = judged(gvss)
-    assert "ran_alone" in found["warnings"] and holds(found["overall"]["interval"], 0)
+    assert found["verdict"] == "pass" and holds(found["overall"]["interval"], 0)
+    gvss.ingest(served("2", 3000, 4, 2, mean=0.6))
+    assert set(causes(judged(gvss))) == {"changed"}
 
 
 def test_a_baseline_older_than_four_weeks_is_left_out(gvss):
@@ -75,7 +77,7 @@ def test_a_late_drop_is_dated_and_never_waved_through(gvss, critical):
 
 def test_a_long_log_is_thinned_without_moving_the_answer(gvss, monkeypatch):
     gvss.ingest(served("1", 6000, 0, 2) + served("2", 6000, 0, 2, mean=0.6))
-    monkeypatch.setattr(unpaired, "_UNITS_KEPT", 500)
+    monkeypatch.setattr(table, "_UNITS_KEPT", 500)
     overall = judged(gvss, "--margin", "0.08")["overall"]
     assert overall["n_candidate"] > 5990 and holds(overall["interval"], -0.1)
     assert 0.03 < overall["interval"][1] - overall["interval"][0] < 0.07

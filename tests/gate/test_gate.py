@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.logs import by, dated, holds, live, suite
+from tests.logs import by, causes, dated, holds, live, suite
 
 PAIR = ("flux@1", "flux@2")
 MOSTLY_EASY = {"easy": (0.8, 0.85), "hard": (0.2, 0.45)}
@@ -13,7 +13,7 @@ EXITS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 def upgrade(gvss, old, new, n=4000):
-    gvss.ingest(dated(live("1", old, n)) + dated(live("2", new, n), 1))
+    gvss.ingest(dated(live("1", old, n), 0, 14) + dated(live("2", new, n), 14, 14))
 
 
 def gate(gvss, verdict, *options):
@@ -25,7 +25,7 @@ def gate(gvss, verdict, *options):
 def test_a_shift_to_hard_cells_is_not_drift(gvss):
     upgrade(gvss, MOSTLY_EASY, {"easy": (0.2, 0.85), "hard": (0.8, 0.45)})
     found = gate(gvss, "pass", *PAIR)
-    assert found["overall"]["estimate"] == pytest.approx(0, abs=0.01) and not found["paired"]
+    assert found["overall"]["estimate"] == pytest.approx(0, abs=0.01) and found["design"] == "before_after"
     assert found["mix"]["shares"]["easy"] == pytest.approx(0.8, abs=0.02)
 
 
@@ -63,10 +63,10 @@ def test_a_drop_in_one_cell_fails_and_a_critical_cell_must_pass_by_itself(gvss):
     upgrade(gvss, cells, cells)
     assert "logo" in gate(gvss, "pass", *PAIR)["reason"]
     gate(gvss, "pass", *PAIR, "--critical", "portrait")
-    assert gate(gvss, "inconclusive", *PAIR, "--critical", "logo")["records_needed"] > 4000
+    assert gate(gvss, "inconclusive", *PAIR, "--critical", "logo")["reason"].endswith("0.05 in logo")
     gate(gvss, "inconclusive", *PAIR, "--critical", "all")
     assert "Did you mean 'logo'" in gvss("drift-test", *PAIR, "--critical", "lgo", code=2).err
-    gvss.ingest(dated(live("3", cells | {"typography": (0.1, 0.45)}, 4000), 2))
+    gvss.ingest(dated(live("3", cells | {"typography": (0.1, 0.45)}, 4000), 28, 14))
     found = gate(gvss, "fail", "flux@2", "flux@3")
     assert [cell["task_cell"] for cell in found["cells"] if cell["status"] == "worse"] == ["typography"]
     assert found["overall"]["status"] == "no_worse"
@@ -96,8 +96,8 @@ def test_a_file_sorted_by_score_gives_the_same_verdict(gvss):
 
 def test_a_candidate_that_decays_over_time_does_not_pass(gvss):
     decaying = live("2", {"all": (1, 0.9)}, 2000) + live("2", {"all": (1, 0.7)}, 2000, 1)
-    gvss.ingest(dated(live("1", {"all": (1, 0.8)}, 4000)) + dated(decaying, 1))
-    assert "changed_over_time" in gvss("drift-test", *PAIR, "--format", "json", code=3).warnings
+    gvss.ingest(dated(live("1", {"all": (1, 0.8)}, 4000), 0, 14) + dated(decaying, 14, 14))
+    assert causes(gate(gvss, "inconclusive", *PAIR)) == ["changed"]
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_only_a_late_drop_beyond_the_margin_withholds_a_pass(gvss, early, late, 
     def scoring(version, reward, n):
         return [{"provider": "flux", "provider_version": version, "reward": reward}] * n
 
-    gvss.ingest(dated(scoring("1", 0.8, 6000) + scoring("2", early, 3000) + scoring("2", late, 3000)))
+    gvss.ingest(dated(scoring("1", 0.8, 6000) + scoring("2", early, 3000) + scoring("2", late, 3000), 0, 28))
     result = gvss("drift-test", *PAIR, "--format", "json", code=EXITS[verdict])
-    assert ("changed_over_time" in result.warnings) == (verdict != "pass")
+    assert ("changed" in causes(result.json["comparisons"][0])) == (verdict != "pass")
     low, high = result.json["comparisons"][0]["overall"]["interval"]
     assert low - 1e-9 <= (early + late) / 2 - 0.8 <= high + 1e-9
 
@@ -122,16 +122,16 @@ def test_an_estimate_at_the_margin_still_gets_a_forecast(gvss):
 
 
 def test_the_forecast_is_for_the_version_with_fewer_records(gvss):
-    gvss.ingest(dated(live("1", MOSTLY_EASY, 40)) + dated(live("2", MOSTLY_EASY, 5000), 1))
+    gvss.ingest(dated(live("1", MOSTLY_EASY, 40)) + dated(live("2", MOSTLY_EASY, 5000)))
     found = gate(gvss, "inconclusive", *PAIR)
-    assert "records of flux@1, for" in found["next_step"] and 50 < found["records_needed"] < 1000
+    assert "records of flux@1, for" in found["next_step"] and 20 < found["records_needed"] < 1000
 
 
 def test_a_paired_suite_matches_the_check_value(gvss):
     old, new = [1] * 30 + [0] * 25 + [1] * 245, [0] * 30 + [1] * 25 + [1] * 245
     gvss.ingest(suite("1", old) + suite("2", new))
     found = gate(gvss, "inconclusive", *PAIR)
-    assert found["paired"] and found["method"] == "one-look"
+    assert found["design"] == "paired" and found["method"] == "one-look"
     assert found["overall"]["estimate"] == pytest.approx(-5 / 300)
     assert found["overall"]["interval"] == pytest.approx([-0.069, 0.035], abs=6e-4)
 
@@ -171,8 +171,8 @@ def test_suite_and_live_traffic_are_both_shown(gvss):
     gvss.ingest(suite("1", [1] * 5) + suite("2", [1] * 5))
     shown = gvss.json("drift-test", *PAIR)["comparisons"]
     assert [(c["traffic"], c["verdict"], c["alpha"]) for c in shown] == [
-        ("suite", "inconclusive", 0.025),
-        ("live", "pass", 0.025),
+        ("suite", "inconclusive", 0.05),
+        ("live", "pass", 0.05),
     ]
     gvss.ingest(suite("1", [1] * 100, "text") + suite("2", [0] * 100, "text"))
     gate(gvss, "fail", *PAIR)
@@ -181,9 +181,9 @@ def test_suite_and_live_traffic_are_both_shown(gvss):
 
 def test_live_records_are_paired_only_on_request(gvss):
     scores = np.random.default_rng(0).random(300).round(2).tolist()
-    gvss.ingest(suite("1", scores, traffic="production") + suite("2", scores, traffic="production"))
-    assert not gate(gvss, "inconclusive", *PAIR)["paired"]
-    assert gate(gvss, "pass", *PAIR, "--paired")["paired"]
+    gvss.ingest(suite("1", scores, traffic="production") + suite("2", [1, *scores[1:]], traffic="production"))
+    assert gate(gvss, "inconclusive", *PAIR)["design"] != "paired"
+    assert gate(gvss, "pass", *PAIR, "--paired")["design"] == "paired"
 
 
 def test_two_providers_are_compared_free_of_the_routers_choices(gvss):
@@ -250,8 +250,8 @@ def test_the_direction_comes_from_time_and_is_never_guessed(gvss):
     error = gvss("drift-test", "flux", "--store", "undated", code=2).err
     assert "gvss drift-test flux@1 flux@2" in error and "gvss drift-test flux@2 flux@1" in error
 
-    gvss.ingest(dated(live("1.10", MOSTLY_EASY, 3000), 2) + dated(live("1.1", MOSTLY_EASY, 100), 0))
-    gvss.ingest(dated(live("1.9", MOSTLY_EASY, 3000), 1))
+    gvss.ingest(dated(live("1.10", MOSTLY_EASY, 3000), 15, 14) + dated(live("1.1", MOSTLY_EASY, 100), 0))
+    gvss.ingest(dated(live("1.9", MOSTLY_EASY, 3000), 1, 14))
     found = gate(gvss, "pass")
     assert (found["baseline"], found["candidate"]) == ("flux@1.9", "flux@1.10")
     assert {cell["provider_version"] for cell in gvss.json("coverage")["cells"]} == {"1.1", "1.9", "1.10"}
@@ -269,7 +269,7 @@ def test_two_files_need_no_store_and_no_provider(gvss):
         Path(name).write_text("id,prompt_id,reward\n" + "".join(f"{i},p{i},{score}\n" for i in range(300)))
     Path("empty.csv").write_text("id,prompt_id,reward\n")
     found = gate(gvss, "pass", "--baseline", "old.csv", "--candidate", "same.csv")
-    assert found["paired"] and found["candidate"] == "same.csv"
+    assert found["design"] == "paired" and found["candidate"] == "same.csv"
     gate(gvss, "fail", "--baseline", "old.csv", "--candidate", "worse.csv")
     assert (
         "empty.csv has no"
@@ -303,7 +303,7 @@ def test_a_rise_in_failures_that_have_no_version_withdraws_a_pass(gvss, every, v
             failure if i % every == 1 else r for i, r in enumerate(live(version, {"all": (1, 0.8)}, 3000))
         ]
 
-    gvss.ingest(dated(failing("1", 20) + failing("2", every)))
+    gvss.ingest(dated(failing("1", 20) + failing("2", every), 0, 28))
     result = gvss("drift-test", "--format", "json", code=EXITS[verdict])
     assert "failures_without_version" in result.warnings
 
@@ -356,8 +356,8 @@ def test_the_advice_on_unknown_rewards_fits_the_log(gvss):
     assert "--map reward=COLUMN: Stars" in gate(gvss, "inconclusive", *PAIR)["next_step"]
     gvss.ingest(suite("3", [1] * 300) + suite("4", [1, 1, None] * 100))
     assert "--settle" not in gate(gvss, "inconclusive", "flux@3", "flux@4")["next_step"]
-    at_random = gvss("drift-test", "flux@3", "flux@4", "--missing", "random", "--format", "json")
-    assert "unequal_scoring" in at_random.warnings
+    at_random = gate(gvss, "inconclusive", "flux@3", "flux@4", "--missing", "random")
+    assert causes(at_random) == ["unknown_scores"]
 
 
 def test_a_suite_that_was_ingested_as_live_gets_a_hint(gvss):

@@ -135,7 +135,7 @@ def test_a_floor_holds_however_its_metric_is_spelled_and_is_never_dropped_in_sil
     gvss.configure("[gate.metrics.align]\nfloor = 0.99\n[gate.metrics.safety]")
     result = gvss("drift-test", *FILES, "--metric", "Align", "--format", "json", code=1)
     assert result.json["comparisons"][0]["limits"][0]["limit"] == 0.99
-    assert result.warnings == ["metrics_not_judged"]
+    assert result.warnings == ["not_judged"]
     assert (
         "one other metric" in gvss("drift-test", *FILES, "--metric", "Align", "--proxy", "align", code=2).err
     )
@@ -145,7 +145,7 @@ def test_a_scan_says_that_it_checks_no_floor(gvss):
     gvss.configure("[gate.metrics.reward]\nfloor = 0.99")
     days = [f"2026-01-{day:02}T12:00:00Z" for day in range(1, 21)]
     gvss.ingest([{"provider": "flux", "time": day, "reward": 0.5} for day in days])
-    assert "floors_not_judged" in gvss("drift-test", "--scan", "--format", "json").warnings
+    assert "not_judged" in gvss("drift-test", "--scan", "--format", "json").warnings
 
 
 def test_a_shared_range_does_not_clip_away_a_loss_on_a_metric_of_another_scale(gvss):

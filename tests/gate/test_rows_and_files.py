@@ -30,7 +30,7 @@ def test_two_names_in_a_column_are_compared_in_the_order_given(gvss, column, old
     scores = {old: 0.8, new: 0.6, "other": 0.1}
     file = sheet(f"prompt_id,{column},reward", [f"{i},{n},{s}" for n, s in scores.items() for i in range(60)])
     (found,) = gvss.json("drift-test", old, new, *file, code=1)["comparisons"]
-    assert (found["baseline"], found["candidate"], found["paired"]) == (old, new, True)
+    assert (found["baseline"], found["candidate"], found["design"]) == (old, new, "paired")
     assert found["overall"]["estimate"] == pytest.approx(-0.2)
     gvss("drift-test", new, old, *file, code=0)
     assert "has no provider or column 'zed'" not in gvss("drift-test", old, old, *file, code=2).err
@@ -63,10 +63,11 @@ def test_a_name_that_is_absent_or_ambiguous_is_refused(gvss):
     )
 
 
-def test_a_run_against_itself_is_warned_of(gvss):
+def test_a_run_against_itself_gives_no_verdict(gvss):
     rows = [{"prompt_id": index, "reward": index % 7 / 7} for index in range(200)]
-    assert "--file" in messages(api.compare(rows, rows[::-1]))["same_records"]
-    assert not api.compare(rows, [rows[0] | {"reward": 1}, *rows[1:]]).warnings
+    (found,) = api.compare(rows, rows[::-1]).reward_comparisons
+    assert found.verdict == "inconclusive" and "--file" in found.next_step
+    assert api.compare(rows, [rows[0] | {"reward": 1}, *rows[1:]]).verdict == "pass"
 
 
 def test_merged_rows_are_reported_with_the_column_that_tells_them_apart(gvss):
@@ -150,7 +151,11 @@ def calls(failing, lacking):
 def test_failures_that_are_left_out_for_a_blank_field_still_stop_a_pass(gvss, settings, lacking):
     gvss.configure(settings)
     result = api.open().drift_test(*PAIR, file=list(calls("2", [lacking])), on_inconclusive="pass")
-    assert result.exit_code == 3 and "400 more failed calls" in result.reward_comparisons[0].reason
+    reason = result.reward_comparisons[0].reason
+    assert result.exit_code == 3
+    assert (
+        "400 more failed calls" if lacking == "provider_version" else "20.0% more of flux@2's calls"
+    ) in reason
 
 
 def test_failures_that_both_versions_log_with_no_encoder_count_only_for_the_limit(gvss):
@@ -168,8 +173,8 @@ def test_beside_a_proxy_a_blank_cost_is_still_unknown(gvss):
     assert (found.verdict, found.limits[0].estimate) == ("inconclusive", None)
 
 
-@pytest.mark.parametrize(("logged", "traffic"), [({"propensity": 0.5}, "live"), ({}, "suite")])
-def test_one_heavy_user_does_not_decide_a_log_that_is_read_as_a_file(gvss, logged, traffic):
+@pytest.mark.parametrize("logged", [{"propensity": 0.5}, {}])
+def test_one_heavy_user_withholds_a_pass_and_proves_no_loss(gvss, logged):
     def requests(user, n, reward):
         return [{"provider": f"flux@{1 + user % 2}", "user_id": user, "reward": reward} | logged] * n
 
@@ -177,13 +182,14 @@ def test_one_heavy_user_does_not_decide_a_log_that_is_read_as_a_file(gvss, logge
     order = np.random.default_rng(0).permutation(len(rows))
     result = api.open().drift_test(*PAIR, file=gvss.write([rows[index] for index in order]))
     (found,) = result.reward_comparisons
-    assert (found.verdict, found.unit, found.traffic) == ("pass", "user_id", traffic)
+    assert (found.overall.status, found.unit, found.traffic) == ("no_worse", "user_id", "live")
+    assert (found.verdict, found.finding.cause) == ("inconclusive", "average_request")
 
 
 def test_advice_fits_the_files():
     old, new = ([{"prompt": f"a cat, {n}", "a": n % k / 4, "b": 0.5} for n in range(30)] for k in (4, 5))
     assert "--map prompt_id=prompt" in messages(api.compare(old, new, metric="a"))["no_prompt_ids"]
     result = api.compare(old, new, metric=["a", "b"], map={"prompt_id": "prompt"})
-    needed = max(found.records_needed for found in result.reward_comparisons)
+    needed = max(found.records_needed or 0 for found in result.reward_comparisons)
     (step,) = [step for step in result.page.next_steps if step.startswith("Add about")]
     assert f"{needed:,} more prompts" in step

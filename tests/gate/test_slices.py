@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import gvss as api
-from gvss_cli.evidence.gate import unpaired
+from gvss_cli.evidence.gate import table
 from tests.logs import by, dated, holds, live
 
 PAIR = ("flux@1", "flux@2")
@@ -161,7 +161,7 @@ def test_a_shift_in_the_cells_of_a_slice_is_no_loss(gvss):
 def test_a_large_slice_is_thinned_and_a_small_one_is_not(gvss, monkeypatch):
     old, new = runs(4000, noise=0.02)
     whole = slices(api.compare(old, new, explore=True))
-    monkeypatch.setattr(unpaired, "_UNITS_KEPT", 100)
+    monkeypatch.setattr(table, "_UNITS_KEPT", 100)
     thinned = slices(api.compare(old, new, explore=True, margin=0.08))
     assert thinned["negation"].interval == pytest.approx(whole["negation"].interval)
     assert thinned["size=wide"].n == whole["size=wide"].n

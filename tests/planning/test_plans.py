@@ -77,9 +77,9 @@ def test_a_bare_plan_follows_its_options_and_then_the_store(gvss):
 
 def test_an_equal_version_passes_the_planned_suite_as_often_as_promised(gvss):
     prompts = gvss.json("plan", "suite", "--spread", 0.2**0.5, "--power", 0.8)["prompts"]
-    assert prompts == pytest.approx(0.2 * (norm.isf(0.025) + norm.ppf(0.8)) ** 2 / 0.05**2, rel=0.15)
+    assert prompts == pytest.approx(0.2 * (norm.isf(0.05) + norm.ppf(0.8)) ** 2 / 0.05**2, rel=0.15)
     suites = np.random.default_rng(1).multinomial(prompts, [0.1, 0.8, 0.1], 1000).astype(float)
-    low = 2 * lower_bound(Histogram(suites, np.array([0, 0.5, 1])), 0.025, Method.ONE_LOOK) - 1
+    low = 2 * lower_bound(Histogram(suites, np.array([0, 0.5, 1])), 0.05, Method.ONE_LOOK) - 1
     assert (low > -0.05).mean() == pytest.approx(0.8, abs=0.05)
 
 
@@ -89,6 +89,6 @@ def test_a_pilot_gives_the_spread_and_even_identical_scores_need_prompts(gvss):
     assert not alone["paired"] and alone["spread"] == pytest.approx(0.5**0.5)
     gvss.ingest(suite("2", [1, 0] * 50))
     result = gvss.json("plan", "suite")
-    # With no loss in n prompts, the chance of one is below 1 - 0.025^(1/n).
-    assert result["spread"] == 0 and result["prompts"] == pytest.approx(log(0.025) / log(0.95), abs=2)
+    # With no loss in n prompts, the chance of one is below 1 - 0.05^(1/n).
+    assert result["spread"] == 0 and result["prompts"] == pytest.approx(log(0.05) / log(0.95), abs=2)
     assert gvss.json("plan", "suite", "--margin", 0, code=3)["prompts"] is None

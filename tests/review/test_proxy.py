@@ -83,7 +83,7 @@ def test_a_loss_of_the_margin_seldom_passes_however_the_judge_narrows(gvss, marg
 
 
 @pytest.mark.parametrize("oddity", ["the change in judge", "how far judge moved", "their cells"])
-def test_a_sample_that_was_picked_is_warned_of(gvss, oddity):
+def test_a_sample_that_was_picked_gives_no_verdict(gvss, oddity):
     old, new = suite(2, rated=400, cells=4)
     moved = changes(old, new, "judge")
     key = {
@@ -94,7 +94,7 @@ def test_a_sample_that_was_picked_is_warned_of(gvss, oddity):
     for place in np.argsort(key[oddity], kind="stable")[60:]:
         old[place]["human"] = new[place]["human"] = None
     result = gate(old, new)
-    assert codes(result) == ["sample_not_random"] and oddity in result.warnings[0].message
+    assert result.comparisons[0].finding.cause == "not_random" and oddity in result.comparisons[0].reason
     assert not result.comparisons[0].proxy.looks_random
 
 
@@ -136,7 +136,7 @@ def test_ratings_of_one_version_alone_decide_nothing(gvss):
     result = gate(old, [record | {"human": None} for record in new], method="normal")
     (found,) = result.comparisons
     assert (found.verdict, found.proxy.n_rated, found.proxy.correlation) == ("inconclusive", 0, None)
-    assert "half_rated" in codes(result) and "rate both versions" in found.next_step
+    assert found.finding.cause == "unknown_scores" and "rate both versions" in found.next_step
 
 
 def test_slices_are_of_the_rated_prompts(gvss):

@@ -58,8 +58,8 @@ def test_without_ties_the_interval_is_clopper_and_pearsons(gvss, wins, code):
 
 def test_the_margin_is_on_the_win_rate(gvss):
     votes = votes_for([1] * 200 + [0] * 200)
-    # The interval starts at 0.4499.
-    verdicts = [gate(votes, margin=margin).verdict for margin in (0.045, 0.055, "9%", "11%")]
+    # A pass needs a bound on one side only, which is 0.4578.
+    verdicts = [gate(votes, margin=margin).verdict for margin in (0.04, 0.045, "8%", "9%")]
     assert verdicts == ["inconclusive", "pass"] * 2
     assert "Collect votes on about" in gate(votes, margin=0.02).comparisons[0].next_step
     assert "below 0.5" in gvss("drift-test", OLD, NEW, "--votes", saved(votes), "--margin", 0.5, code=2).err
@@ -131,10 +131,13 @@ def test_several_files_a_frame_and_a_filter(gvss):
 
 
 def test_a_side_that_wins_too_often_is_told_from_a_version_that_does(gvss):
+    def doubts(votes):
+        return " ".join(allowance.reason for allowance in gate(votes).comparisons[0].allowances)
+
     on_left = np.arange(200) % 2
-    assert codes(gate(votes_for([*on_left[:100], *[1, 1, 0, 0] * 25]))) == ["position_bias"]
-    assert codes(gate(votes_for([1, 1, 1, 1, 1, 1, 0, 0] * 25))) == []
-    assert codes(gate(votes_for([0] * 50, on_left=[0] * 50))) == ["sides_not_shuffled"]
+    assert "side whatever it shows" in doubts(votes_for([*on_left[:100], *[1, 1, 0, 0] * 25]))
+    assert doubts(votes_for([1, 1, 1, 1, 1, 1, 0, 0] * 25)) == ""
+    assert "model_b in 100% of the votes" in doubts(votes_for([0] * 50, on_left=[0] * 50))
 
 
 @pytest.mark.parametrize("has_store", [True, False])
@@ -170,7 +173,7 @@ def test_votes_get_their_prompts_cells_fields_and_images_from_the_runs(gvss, has
 def test_the_planned_number_of_votes_passes_an_equal_version_as_often_as_promised(gvss):
     plan = gvss.json("plan", "suite", "--votes", "--margin", 0.1)
     count = plan["votes"]
-    passing = next(wins for wins in range(count) if stats.binomtest(wins, count).proportion_ci().low > 0.4)
+    passing = next(wins for wins in range(count) if stats.binomtest(wins, count).proportion_ci(0.9).low > 0.4)
     assert stats.binom.sf(passing - 1, count, 0.5) == pytest.approx(0.9, abs=0.03)
     verdicts = [
         gate(votes_for([1] * wins + [0] * (count - wins)), margin=0.1).verdict

@@ -1,24 +1,36 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
-from gvss_cli.gate.raters import rater_offsets
 from scipy import stats
 
 from gvss_cli.core.question import Method
-from gvss_cli.gate.calendar import day_errors
+from gvss_cli.gate.calendar import day_effects
 from gvss_cli.gate.mix import TrafficMix, balance
+from gvss_cli.gate.weighing import rater_offsets
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Histogram
-from gvss_cli.stats.matched_sets import Means, Sets, Units, matched_sets, neighbours
+from gvss_cli.stats.matched_sets import (
+    Means,
+    Rows,
+    Sets,
+    matched_sets,
+    matched_units,
+    neighbours,
+    unlike_times,
+)
 from gvss_cli.stats.normal import normal_radius
-from gvss_cli.stats.small_cells import anytime_sign_flip_p, sign_flip_p
+from gvss_cli.stats.small_cells import anytime_sign_flip_p, pooled_p, sign_flip_p
 
 
 def units(is_new, scores, time=None, cell=None):
     n, scores = len(scores), np.asarray(scores, float)
     cell, time = np.zeros(n, int) if cell is None else cell, np.zeros(n) if time is None else time
-    return Units(cell, np.asarray(is_new, bool), time, scores, scores, np.ones(n, bool), np.zeros((n, 0)))
+    overall, raters = np.ones(n, bool), np.zeros((n, 0))
+    return Rows(
+        cell, np.asarray(is_new, bool), time, scores, scores, overall, raters, np.arange(n), np.ones(n)
+    )
 
 
 def test_the_sign_flip_test_counts_every_choice_of_signs():
@@ -82,14 +94,64 @@ def test_new_units_only_add_sets_and_a_lone_version_gives_none():
         assert not matched_sets(lone, neighbours(lone))[0].cell.size
 
 
-def test_the_days_own_variance_is_that_of_a_one_way_anova():
-    rng, day = np.random.default_rng(0), np.repeat(np.arange(21), 100)
-    scores, is_new = 0.6 + rng.normal(0, 0.05, 21)[day] + rng.normal(0, 0.1, 2100), day == 20
-    by_day = scores[~is_new].reshape(20, 100)
-    own = by_day.var(axis=1, ddof=1).mean() * (stats.f_oneway(*by_day).statistic - 1) / 100
-    expected = np.sqrt(own * (1 + 1 / 20)) * stats.t.ppf(0.975, 19) / stats.norm.ppf(0.975)
-    served, influence = units(is_new, scores, day + 0.1), np.where(is_new, 1, 1 / 20)
-    assert day_errors(served, np.zeros(2100, bool), influence, served.cell, 1) == pytest.approx([expected])
+def days_effects(scores, day, is_new):
+    served = units(is_new, scores, day + 0.1)
+    influence = np.where(is_new, 1, is_new.sum() / max((~is_new).sum(), 1))
+    return np.ravel(day_effects(served, np.zeros(len(day), bool), influence, served.cell, 1))
+
+
+def test_the_days_error_is_the_spread_of_differences_between_equal_stretches():
+    rng, day = np.random.default_rng(0), np.repeat(np.arange(29), 200)
+    differences, errors = [], []
+    for _ in range(200):
+        effects = rng.normal(0, 0.04, 29)
+        errors.append(days_effects(0.6 + effects[day] + rng.normal(0, 0.1, len(day)), day, day == 28)[0])
+        differences.append(effects[28] - effects[:28].mean())
+    assert np.median(errors) == pytest.approx(0.04 * np.sqrt(1 + 1 / 28), rel=0.15)
+    assert np.mean(np.abs(differences) > 1.96 * np.array(errors)) <= 0.08
+
+
+def test_one_day_of_baseline_still_allows_for_a_good_or_bad_day():
+    day = np.repeat([0, 1], 500)
+    error, trend = days_effects(np.full(1000, 0.7), day, day == 1)
+    assert 0.025 < error < 0.05 and trend == 0
+    assert not days_effects(np.zeros(0), day[:0], day[:0] == 1).any()
+
+
+def test_a_trend_is_that_of_least_squares_carried_on_to_the_candidates_days():
+    day = np.repeat(np.arange(28), 200)
+    scores = 0.6 + 0.004 * day + np.random.default_rng(0).normal(0, 0.05, len(day))
+    slope = stats.linregress(day[day < 21], scores[day < 21]).slope
+    assert days_effects(scores, day, day >= 21)[1] == pytest.approx(slope * 14, rel=0.02)
+
+
+def test_users_are_measured_against_the_baseline_of_their_own_time():
+    rng, is_late = np.random.default_rng(0), np.arange(4000) >= 2000
+    user = rng.integers(400, size=4000)
+    is_new, scores = user < np.where(is_late, 200, 40), 0.5 + 0.2 * is_late + rng.normal(0, 0.1, 4000)
+    served, group = replace(units(is_new, scores), unit=user), is_late.astype(int)
+    sets, influence = matched_units(served, group)
+    plain = sets.new.worst.mean() - np.average(sets.old.worst, weights=sets.old.size)
+    shift, _ = unlike_times(served, group, influence, served.cell, 1)
+    left = scores - np.array([scores[~is_new & (group == own)].mean() for own in (0, 1)])[group]
+    old, new = (
+        np.mean([left[side & (user == one)].mean() for one in set(user[side])]) for side in (~is_new, is_new)
+    )
+    assert plain > 0.1 and plain + shift[0] == pytest.approx(new - old)
+
+
+@pytest.mark.parametrize("losses", [2, 4, 8])
+def test_the_pooled_test_is_at_least_the_binomial_tail(losses):
+    own, pool = np.repeat([-1.0, 0], [losses, 8 - losses]), np.repeat([-1.0, 0], [20, 80])
+    exact = stats.binom.sf(losses - 1, 8, 0.2)
+    found = pooled_p(own, pool, pool.mean())
+    assert found >= exact * 0.999 and (losses < 8 or found == pytest.approx(exact))
+
+
+def test_the_pooled_test_holds_its_level_on_skewed_differences():
+    draws = np.where(np.random.default_rng(0).random((400, 12, 15)) < 0.2, 0.4, -0.1)
+    assert np.mean([pooled_p(cells[0], cells.ravel(), 0) <= 0.05 for cells in draws]) <= 0.05
+    assert pooled_p(np.zeros(3), np.zeros(10), 0) == pytest.approx(1)
 
 
 def test_raters_offsets_are_those_of_least_squares():

@@ -12,7 +12,7 @@ from gvss_cli.stats.sampling_checks import rank_sum_p, side_effect, uneven_group
 def interval(people, judge, *, uses_judge=True):
     """People rated the first prompts."""
     pairs = Histogram.of((people + 1) / 2, 1.0, PAIR_EDGES, sample=np.zeros(len(people)), samples=1)
-    plain = Differences(Sample.known(pairs), *np.zeros((4, 1)))
+    plain = Differences(Sample.known(pairs), *np.zeros((5, 1)))
     found = (
         gain((people, people), judge[: len(people)], np.ones(len(people)), judge) if uses_judge else Gain()
     )

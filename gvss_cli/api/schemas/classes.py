@@ -16,6 +16,8 @@ class _AsPlain(GenerateJsonSchema):
     def dataclass_schema(self, schema: Any) -> Json:
         shown = {item.name: item for item in fields(schema["cls"]) if item.repr}
         types = {item["name"]: item["schema"] for item in schema["schema"]["fields"]}
+        # Pydantic leaves out the fields that a class works out for itself.
+        types |= {name: TypeAdapter(item.type).core_schema for name, item in shown.items() if not item.init}
         return {
             "type": "object",
             "properties": {name: self.generate_inner(types[name]) for name in shown},

@@ -189,6 +189,9 @@ class Calls:
 
     def _refutation(self, alpha: float) -> Refutation | None:
         survey = self.selection.survey
+        if survey.sides and survey.records.commit is not None:
+            # The router knew nothing of a split time.
+            survey = replace(survey, sides=()).taken()
         return refutation(
             select(survey.asking(replace(survey.scoring, traffic=self.selection.traffic)), Notes()), alpha
         )

@@ -8,6 +8,7 @@ from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Missing
 from gvss_cli.core.results import Cause, Finding, Notes, blocked
 from gvss_cli.core.text import case_variants, counted, listed
+from gvss_cli.core.votes import VOTES
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import Selection, in_traffic, traffic_sql
 from gvss_cli.evidence.selection.survey import action_sql
@@ -156,7 +157,7 @@ def split_cells(selection: Selection, pair: Pair, cells: list[str], notes: Notes
 
 def _is_one_run(selection: Selection, pair: Pair) -> bool:
     records, is_new = selection.records, action_sql(pair[1])
-    if selection.count_of(pair[0]) != selection.count_of(pair[1]):
+    if selection.reward.name == VOTES or selection.count_of(pair[0]) != selection.count_of(pair[1]):
         return False
     digests = records.rows(f"SELECT sum(hash({_CONTENT})) FROM {selection.relation} GROUP BY {is_new}")
     if len(set(digests)) > 1:

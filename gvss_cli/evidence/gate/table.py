@@ -48,7 +48,7 @@ class EvidenceTable:
     # For each version, the records outside its stretch, and its units in or out of it.
     left_out: Floats
     in_all: Floats
-    # None for all of a version's records.
+    # None where the records have no times to go by.
     stretches: tuple[Stretch | None, Stretch | None]
     # The condition that a record is in its version's stretch.
     within: Condition
@@ -124,8 +124,9 @@ class TableReader:
         if selection.unit and self.is_dated:
             thinned = self._visits_sql(source, records.table(thinned), raters)
         found, in_stretch = _rows(selection, thinned, raters), Condition(self._within(self._time(), old, new))
+        stretches = old, new or (old and self.spans[1])
         return EvidenceTable(
-            cells, found, n, n_overall, traffic, before[0], left_out, in_all, (old, new), in_stretch
+            cells, found, n, n_overall, traffic, before[0], left_out, in_all, stretches, in_stretch
         )
 
     def _within(self, time: str, old: Stretch | None, new: Stretch | None) -> str:
