@@ -21,7 +21,7 @@ from gvss_cli.models.policy_table import Strategy
 from gvss_cli.models.registry import Fitted, Registry
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render.pages.fit import fit_page, release_page
-from gvss_cli.store.publishing import publish_text
+from gvss_cli.store.storage import publish_text
 
 _POLICIES = "Policies"
 # An artifact's probabilities have six decimals.

@@ -8,8 +8,7 @@ from gvss_cli.api import values
 from gvss_cli.api.operation import Option
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.settings import Settings
-from gvss_cli.core.source_settings import SourceSettings
+from gvss_cli.core.settings import Settings, SourceSettings
 from gvss_cli.ingest.mapping import ANOTHER_RATING, DateOrder, DecimalMark, Kind, Mapping, Origin
 
 _PANEL = "Reading files"

@@ -11,7 +11,6 @@ from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.gate_settings import GateSettings, LatencyLimit, Limits
 from gvss_cli.core.locations import is_url
 from gvss_cli.core.question import Method, Missing
-from gvss_cli.core.source_settings import SourceSettings
 from gvss_cli.core.times import parse_age
 from gvss_cli.core.typed_tables import TableError, read_table, require
 
@@ -46,6 +45,25 @@ class Utility:
                 not self.weights.get(name) or name in self.ranges,
                 f"'utility.ranges.{name}' is required. Add ranges = {{ {name} = [0, HIGH] }}.",
             )
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    """A `[sources.NAME]` table."""
+
+    from_: str | None = None
+    kind: str | None = None
+    map: dict[str, str] = field(default_factory=dict)
+    set: dict[str, str] = field(default_factory=dict)
+    reward_scale: tuple[float, float] | None = None
+    drop: list[str] = field(default_factory=list)
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    records: str | None = None
+    wide: list[str] = field(default_factory=list)
+    recode: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.validation import find_splits, held_out
 from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.bins import bin_names
 from gvss_cli.evidence.injections.counts import Discount, Injections
+from gvss_cli.evidence.injections.names import bin_names
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Tally, row_name
 from gvss_cli.evidence.injections.step_counts import count_steps
 from gvss_cli.evidence.injections.strata import by_field, by_fold

@@ -12,7 +12,7 @@ from gvss_cli.diagnostics.control import solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.policy_search import Planner
 from gvss_cli.diagnostics.vocabulary import place_of
-from gvss_cli.evidence.injections.bins import binned
+from gvss_cli.evidence.injections.names import binned
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.stats.categorical import Bounds, extreme_mean, shares
 from gvss_cli.stats.histogram import Floats, ratio

@@ -7,14 +7,13 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from gvss_cli.diagnostics.baum_welch import Laws, Run, batches_of, climb, maximise
+from gvss_cli.diagnostics.baum_welch import Batch, Laws, Run, batches_of, climb, maximise
 from gvss_cli.diagnostics.history import ALPHA_SHARE
-from gvss_cli.diagnostics.latent_misfit import contradicts, lacks_a_state
 from gvss_cli.diagnostics.latent_scores import score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.evidence.injections.episodes import UNKNOWN, Episodes
 from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION
-from gvss_cli.stats.categorical import Flags, total_variation
+from gvss_cli.stats.categorical import Flags, shares, total_variation
 from gvss_cli.stats.histogram import Floats
 
 LEAST_COUNT = 30
@@ -24,6 +23,10 @@ _ALIKE, _APART = 0.05, 0.1
 # Keeps 95% of rows within 0.1 of the truth, the distance at which `stale` refutes one by default.
 _LARGEST_ERROR = 0.045
 _EQUAL_NATS, _EQUAL_NATS_A_STEP = 2.0, 2e-5
+# A richer model is believed if it gains a nat for each added parameter, twice what chance gives, and these.
+_CONVINCING_NATS = 10
+_WIDER_STARTS, _TRIAL_ITERATIONS, _WIDER_ITERATIONS = 6, 20, 120
+_BLUR = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ def fit_latent(
         runs.append(climb(batches, start, probes, search.iterations, partial(_tell, search, restart)))
     best = max(runs, key=lambda run: run.log_likelihoods[-1])
     search.progress("Latent fit: trying one more state")
-    refuted, too_few = contradicts(best.laws, labelled, probes), lacks_a_state(batches, best, probes)
+    # A fit with the wrong states is precise, and wrong, so it is tested against richer models.
+    refuted, too_few = _contradicts(best.laws, labelled, probes), _lacks_a_state(batches, best, probes)
     scores, level = score_fit(episodes, best.laws, probes), alpha * ALPHA_SHARE
     repeats = scores.repeating > -NormalDist().inv_cdf(level)
     resists = scores.resisting > -NormalDist().inv_cdf(level / states)
@@ -130,3 +134,40 @@ def _failures(
         for reason, failed in reversed(checks.items()):
             found[table][np.broadcast_to(failed, laws.shape[:2])] = reason
     return found
+
+
+def _contradicts(laws: Laws, labelled: Laws, probes: Flags) -> bool:
+    """Whether the labelled steps fit their own shares convincingly better than they fit these laws."""
+    gain = parameters = 0.0
+    for counts, law in (
+        (labelled.observations, laws.observations),
+        (labelled.transitions[~probes], laws.transitions[~probes]),
+    ):
+        seen = counts > 0
+        gain += float(counts[seen] @ np.log(shares(counts)[seen] / law[seen]))
+        parameters += counts.any(axis=-1).sum() * (counts.shape[-1] - 1)
+    return bool(gain > parameters + _CONVINCING_NATS)
+
+
+def _lacks_a_state(batches: list[Batch], best: Run, probes: Flags) -> bool:
+    """Whether one more, unnamed state explains the episodes convincingly better."""
+    if not best.converged:
+        return False
+    actions, states, reports = best.laws.observations.shape
+    commonest = np.argsort(-best.counts.observations.sum(axis=(0, 1)), kind="stable")[:_WIDER_STARTS]
+    starts = (maximise(_widened(best.laws, report), probes) for report in commonest)
+    trials = [climb(batches, start, probes, _TRIAL_ITERATIONS, lambda _: None) for start in starts]
+    leader = max(trials, key=lambda run: run.log_likelihoods[-1])
+    wider = climb(batches, leader.laws, probes, _WIDER_ITERATIONS, lambda _: None)
+    added = 1 + 2 * states * int((~probes).sum()) + actions * (reports - 1)
+    gain = wider.log_likelihoods[-1] - best.log_likelihoods[-1]
+    return bool(gain > added + _CONVINCING_NATS)
+
+
+def _widened(laws: Laws, report: int) -> Laws:
+    """With a state that lasts and gives this report. Blurred, since an iteration hardly moves a near 0."""
+    transitions = np.pad(laws.transitions, ((0, 0), (0, 1), (0, 1)))
+    observations = np.pad(laws.observations, ((0, 0), (0, 1), (0, 0)))
+    transitions[:, -1, -1] = observations[:, -1, report] = _BLUR
+    tables = np.append(laws.initial, _BLUR), transitions, observations
+    return Laws(*(table + _BLUR / table.shape[-1] for table in tables))

@@ -15,9 +15,9 @@ from gvss_cli.diagnostics.silent_changes import ChangeHistory, scan_history, wit
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.keys import key_label
-from gvss_cli.evidence.injections.periods import DAYS
 from gvss_cli.evidence.injections.rows import row_name, saved_tally
 from gvss_cli.evidence.injections.selection import extent
+from gvss_cli.evidence.injections.strata import DAYS
 from gvss_cli.evidence.model_records import filter_parameters, since_change
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.scan import PERIOD_SECONDS

@@ -8,8 +8,8 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import case_variants, counted, listed
 from gvss_cli.ingest import assumptions
 from gvss_cli.ingest.addition import Addition
-from gvss_cli.ingest.importers.advice import warn_of_imports
-from gvss_cli.ingest.mapping import Mapping, read_other_rows
+from gvss_cli.ingest.importers.otel import NO_OUTPUT_TYPE
+from gvss_cli.ingest.mapping import Mapping, Origin, read_other_rows
 from gvss_cli.ingest.sources import OPENING_BYTES
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
@@ -54,7 +54,7 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
     has_rewards = any("reward" in draft.columns for draft in staging.drafts.values())
     if added and mapping.reward_scale and not (has_rewards or mapping.is_saved or mapping.importer):
         notes.warn("no_rewards", "--reward-scale found no rewards to scale. Add --map reward=COLUMN.")
-    warn_of_imports(added, addition.tallies, mapping, notes)
+    _warn_of_imports(added, addition.tallies, mapping, notes)
     if OUTCOME in added:
         _warn_of_outcomes(added[OUTCOME], mapping, notes)
 
@@ -125,3 +125,27 @@ def _warn_of_outcomes(outcomes: Contents, mapping: Mapping, notes: Notes) -> Non
             "Rows with both routing_id and provider were read as outcomes. If they are requests, they need "
             "--map id=routing_id; if not, --kind outcome says so.",
         )
+
+
+def _warn_of_imports(
+    added: dict[str, Contents], tallies: Sequence[FileTally], mapping: Mapping, notes: Notes
+) -> None:
+    if mapping.origin is not Origin.OTEL:
+        return
+    if ROUTING not in added and (spans := sum(tally.skipped[NO_OUTPUT_TYPE] for tally in tallies)):
+        notes.warn(
+            "no_image_spans",
+            f"Skipped {counted(spans, 'span')} with a model's name but no sign of an image. Set "
+            "gen_ai.output.type to 'image' on such spans, or name the model under [aliases] in gvss.toml. "
+            "To read these again, first 'gvss retract' this commit.",
+        )
+    if OUTCOME in added and added[OUTCOME].columns.isdisjoint({"reward", "accepted"}):
+        names = added[OUTCOME].keys_of("quality_metrics")
+        if names and "reward" not in mapping.columns:
+            scale = "" if mapping.reward_scale else " --reward-scale LOW:HIGH"
+            why = "The log has several evaluations" if mapping.reward_scale else "Scores have no fixed range"
+            notes.warn(
+                "scores_are_not_rewards",
+                f"{why}, so they were kept as quality metrics: {listed(names)}. Judge by one with --metric "
+                f"NAME --range LOW:HIGH, or ingest with --map reward=NAME{scale} to make it the reward.",
+            )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.core.results import Notice
+from gvss_cli.core.text import listed
 from gvss_cli.ingest import limits, nesting, wide
 from gvss_cli.ingest.batch import BadRow, Batch, query
 from gvss_cli.ingest.binding import Binding, check_named_once, locate, missing_field, recognise
@@ -20,10 +21,13 @@ from gvss_cli.ingest.plan import NOT_A_SCORE, Plan
 from gvss_cli.ingest.probabilities import settle_probabilities
 from gvss_cli.ingest.rules import apply_rules
 from gvss_cli.ingest.suggestions import missing_field_error
-from gvss_cli.ingest.totals import totals
 from gvss_cli.store.database import Database
 
 _SHOWN_CHARACTERS = 60
+_TOTAL_WORDS = (
+    r"(grand |sub-?)?totals?|sum|average|avg|mean|median|overall|summary|gesamt|summe|mittelwert|moyenne"
+)
+_TOTAL_LABEL = rf"(?i)^(({_TOTAL_WORDS})( (score|rating|result)s?| ?\(.*\))?|\S+ total)[:.]?$"
 
 
 @dataclass
@@ -50,7 +54,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
         check_named_once(file, batch, [*mapping.columns.values(), *mapping.wide])
         paths = [*mapping.columns.values(), *mapping.dropped, *mapping.wide]
         result.found = _paths_found(database, batch, paths)
-        result.notices += totals(file, batch, mapping)
+        result.notices += _total_rows(file, batch, mapping)
         if mapping.wide:
             batch = wide.lengthened(database, file, batch, mapping)
         batch.table = batch.table.append_column("place", pa.array(np.arange(len(batch.table))))
@@ -178,3 +182,35 @@ def _gathered(table: pa.Table, name: str, keys: list[str]) -> pa.Table:
     offsets = pa.array(np.concatenate([[0], np.cumsum(counts)]), pa.int32())
     gathered = pa.MapArray.from_arrays(offsets, pa.array(keys).take(key), items, mask=pa.array(counts == 0))
     return table.drop_columns(names).append_column(name, gathered)
+
+
+def _total_rows(file: str, batch: Batch, mapping: Mapping) -> list[Notice]:
+    """Sheets often end in rows that sum up others. Their label is first in the row, or where a name should be."""
+    found: dict[int, str] = {}
+    names = ("provider", "task_cell", "prompt_id") if batch.is_sheet else ("provider",)
+    named = (locate(batch, mapping.columns.get(name, name)) for name in names)
+    for column in (column for column in named if column and column.is_whole):
+        found |= _total_labels(batch.table, column.sql)
+    rest = batch.table
+    for name in batch.table.column_names[1:] if batch.is_sheet else ():
+        found |= _total_labels(rest, name)
+        rest = rest.filter(pc.equal(pc.fill_null(rest[name], ""), ""))
+        if not len(rest):
+            break
+    if not found:
+        return []
+    rows = listed((f"line {line} ('{label}')" for line, label in sorted(found.items())), 3)
+    verb = (
+        "looks like a total, but was read as a record"
+        if len(found) == 1
+        else "look like totals, but were read as records"
+    )
+    return [Notice("total_row", f"{file}: {rows} {verb}. Remove any row that sums up others.")]
+
+
+def _total_labels(table: pa.Table, column: str) -> dict[int, str]:
+    if table[column].type != pa.string():
+        return {}
+    is_label = pc.match_substring_regex(table[column], _TOTAL_LABEL)
+    rows = table.select(["line", column]).filter(is_label)
+    return dict(zip(rows["line"].to_pylist(), rows[column].to_pylist(), strict=True))

@@ -7,18 +7,17 @@ from pathlib import Path
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.locations import Location
-from gvss_cli.core.results import Notes
+from gvss_cli.core.results import Json, Notes
 from gvss_cli.ingest import frames
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
-from gvss_cli.ingest.inputs import Input, named_inputs
+from gvss_cli.ingest.inputs import Input, fetched, named_inputs
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.preview import preview
 from gvss_cli.ingest.result import IngestResult, result_of
-from gvss_cli.ingest.sources import HalfWrittenLine
+from gvss_cli.ingest.sources import HalfWrittenLine, Opening
 from gvss_cli.ingest.staging import Progress, Reading, Staging
-from gvss_cli.ingest.taken_objects import TakenObjects
-from gvss_cli.ingest.tally import bad_rows_error
+from gvss_cli.ingest.tally import FileTally, bad_rows_error
 from gvss_cli.store import data_files, log
 from gvss_cli.store.retraction import retract_source
 from gvss_cli.store.snapshot import Snapshot, Source, read_snapshot
@@ -70,6 +69,41 @@ def ingest_files(
                 return result_of(addition, commits, preview(staging) if dry_run else None)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+class TakenObjects:
+    """Remembers which version of each bucket object was ingested, so that it is not fetched again.
+
+    It divides the inputs into those `to_read`, which it fetches, and the `tallies` of the rest.
+    """
+
+    def __init__(self, files: Sequence[Input], snapshot: Snapshot, mapping: Mapping) -> None:
+        self._snapshot, self._mapping = snapshot, mapping.fingerprint()
+        # A source that was retracted is gone, and one that lost rows has no mapping.
+        standing = {source.id: source for source in snapshot.sources if source.mapping}
+        self.tallies, unread = list[FileTally](), []
+        for file in files:
+            version, read_with, source = snapshot.objects.get(file.home, ("", "", ""))
+            if (
+                file.remote
+                and (version, read_with) == (file.remote.version, self._mapping)
+                and source in standing
+            ):
+                self.tallies.append(FileTally(file, Opening(b""), earlier=standing[source]))
+            else:
+                unread.append(file)
+        self.to_read = fetched(unread)
+
+    def change(self, tallies: Sequence[FileTally]) -> Json:
+        """What a commit adds to that memory. An object with a line held back has not been taken."""
+        held_back = {tally.file for tally in tallies if tally.skipped["unfinished_last_line"]}
+        taken = {
+            tally.file.home: [tally.file.remote.version, self._mapping, source.id]
+            for tally in tallies
+            if tally.file.remote and tally.file not in held_back and (source := tally.source or tally.earlier)
+        }
+        new = {url: known for url, known in taken.items() if self._snapshot.objects.get(url) != known}
+        return {"objects": new} if new else {}
 
 
 def _staged(files: list[Input], reading: Reading, scratch: Path, snapshot: Snapshot, notes: Notes) -> Staging:

@@ -1,7 +1,9 @@
 """Reads and checks files, and writes their rows to drafts. The store is not touched."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+import queue
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import Piece
-from gvss_cli.ingest.conversion import Converted
+from gvss_cli.ingest.conversion import Converted, convert
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input
@@ -21,15 +23,15 @@ from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.tally import FileTally
-from gvss_cli.ingest.workers import Workers
 from gvss_cli.store import log
-from gvss_cli.store.database import Database
+from gvss_cli.store.database import Database, usable_cores
 from gvss_cli.store.schema import QUARANTINE, ROUTING, TABLES
 from gvss_cli.store.snapshot import Source
 
 OVERDUE = "lines_held_back"
 # Told the file being read, and the share of it that is done.
 Progress = Callable[[str, float], None]
+_MOST_WORKERS = 4
 
 
 @dataclass(frozen=True)
@@ -190,3 +192,40 @@ class Staging:
         for name in mapping.recodes.keys() - self._recoded if self._columns and not mapping.is_saved else ():
             message = f"--recode: no record has a field '{name}'. Name a field, and not its column."
             self.notes.warn("unknown_column", message)
+
+
+class Workers:
+    """Converts a file's pieces side by side. Each thread has its own database, whose one thread keeps row order."""
+
+    def __init__(self, mapping: Mapping, host: Database | None = None) -> None:
+        self._mapping = mapping
+        self._count = min(usable_cores(), _MOST_WORKERS)
+        self._pool = ThreadPoolExecutor(self._count)
+        self._idle: queue.SimpleQueue[Database] = queue.SimpleQueue()
+        if host:
+            self._idle.put(Database(threads=1, host=host))
+
+    def converted(self, file: str, pieces: Iterable[Piece]) -> Iterator[Converted]:
+        """In order. Few pieces are held at once."""
+        running: deque[Future[Converted]] = deque()
+        for piece in pieces:
+            running.append(self._pool.submit(self._convert, file, piece))
+            if len(running) > self._count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        while not self._idle.empty():
+            self._idle.get().close()
+
+    def _convert(self, file: str, piece: Piece) -> Converted:
+        try:
+            database = self._idle.get_nowait()
+        except queue.Empty:
+            database = Database(threads=1)
+        try:
+            return convert(database, file, piece(database), self._mapping)
+        finally:
+            self._idle.put(database)

@@ -39,7 +39,7 @@ def fetched(url: str) -> bytes:
 
 
 def _fetch(url: str) -> int:
-    from gvss_cli.store.publishing import read_published
+    from gvss_cli.store.storage import read_published
 
     try:
         sys.stdout.buffer.write(read_published(url))

@@ -7,8 +7,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Json
 from gvss_cli.store import log
-from gvss_cli.store.checkpoints import CHECKPOINT, read_checkpoint
-from gvss_cli.store.snapshot import GAP, Snapshot, from_checkpoint
+from gvss_cli.store.snapshot import CHECKPOINT, GAP, Snapshot, from_checkpoint, read_checkpoint
 from gvss_cli.store.storage import storage_at
 from gvss_cli.store.verification import damage
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -11,18 +12,20 @@ from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.locations import Location
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
+from gvss_cli.core.times import now
 from gvss_cli.store import fields
 from gvss_cli.store.cache import COPY_NAME, Lease
 from gvss_cli.store.cell_views import RuledCells
 from gvss_cli.store.data_files import DataFile, check_fully, check_quickly
 from gvss_cli.store.database import Database
+from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import INJECTION, OUTCOME, QUARANTINE, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
-from gvss_cli.store.stray_times import believable_sql
 from gvss_cli.store.views import joined_once_sql, present_columns, stored_view, view_sql
 
 Result = TypeVar("Result")
+_STRAY_GAP_DAYS = 7
 
 
 class StoreDatabase(Database):
@@ -154,7 +157,7 @@ class Records(StoreDatabase):
     def _open(self, kinds: Sequence[str]) -> None:
         waiting, self._unopened = self._unopened, []
         try:
-            views = {stored_view(kind): believable_sql(self, self.snapshot, kind) for kind in kinds}
+            views = {stored_view(kind): _believable_sql(self, self.snapshot, kind) for kind in kinds}
             views |= {kind: view_sql(self.snapshot, kind) for kind in kinds}
             self.execute("; ".join(f"CREATE VIEW {name} AS {query}" for name, query in views.items()))
             waiting = [group for group in waiting if group[0] not in kinds]
@@ -167,3 +170,25 @@ class Records(StoreDatabase):
 
 def open_records(path: Location, as_of: int | None = None) -> Records:
     return Records(read_snapshot(path, as_of))
+
+
+def _believable_sql(database: Database, snapshot: Snapshot, kind: str) -> str:
+    """The stored rows, with no time where it is in the future and apart from the log, as in a row dated 2099.
+
+    A log that runs on into the future, as a simulated one may, keeps its times.
+    """
+    stored, times = stored_sql(snapshot, kind), snapshot.contents[kind].times
+    today = now().date()
+    if not times or datetime.fromisoformat(times[-1]).date() <= today:
+        return f"FROM {stored}"
+    ((first_stray,),) = database.rows(f"""
+        SELECT min(day) FROM (
+            SELECT day, day - lag(day) OVER (ORDER BY day) AS gap, sum(n) OVER (ORDER BY day DESC) AS since,
+                   sum(n) OVER () AS total
+            FROM (SELECT time::DATE AS day, count(*) AS n FROM {stored} WHERE time IS NOT NULL GROUP BY 1)
+        ) WHERE day > {literal(str(today))}::DATE AND gap > {_STRAY_GAP_DAYS} AND 2 * since < total
+    """)
+    if first_stray is None:
+        return f"FROM {stored}"
+    believed = f"CASE WHEN time::DATE < {literal(str(first_stray))}::DATE THEN time END"
+    return f"SELECT * REPLACE ({believed} AS time) FROM {stored}"

@@ -1,5 +1,7 @@
 """The store at one commit, found by replaying the log. It needs the standard library only."""
 
+import hashlib
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +11,13 @@ from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Json
 from gvss_cli.store import log
-from gvss_cli.store.checkpoints import bad_checkpoint, read_checkpoint, write_checkpoint
 from gvss_cli.store.contents import Contents
 from gvss_cli.store.data_files import DataFile, path_of
 from gvss_cli.store.schema import TABLES
 from gvss_cli.store.storage import for_each, storage_at
 
+# The file that holds the replayed log, so that opening a store reads few entries.
+CHECKPOINT = f"{log.LOG}/checkpoint.jsonl"
 CHECKPOINT_EVERY = 100
 # In a bucket, each entry after the checkpoint costs a request.
 CHECKPOINT_EVERY_IN_A_BUCKET = 5
@@ -268,26 +271,46 @@ def _is_large(entry: Json) -> bool:
     return ranges + len(entry.get("replaced", ())) + len(entry.get("purged", ())) > _LARGE_ENTRY
 
 
+def read_checkpoint(store: Location) -> Json | None:
+    try:
+        first_line, body = storage_at(store).read(CHECKPOINT).splitlines()
+        header = json.loads(first_line)
+        log.require_known_format(header["format_version"], store / CHECKPOINT)
+        is_intact = header["sha256"] == hashlib.sha256(body).hexdigest()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError, TypeError):
+        is_intact = False
+    if not is_intact:
+        raise _bad_checkpoint(store, "was altered or cut short")
+    state: Json = json.loads(body)
+    return state
+
+
+def _bad_checkpoint(store: Location, fault: str) -> InputError:
+    return log.damaged(store / CHECKPOINT, fault, "Delete it, or run 'gvss repair': it only repeats the log.")
+
+
 def _write_checkpoint(snapshot: Snapshot) -> None:
-    write_checkpoint(
-        snapshot.path,
-        {
-            "commit": snapshot.commit,
-            "retracted": sorted(snapshot.retracted),
-            "models": [(model.id, model.kind, model.name, model.commit) for model in snapshot.models],
-            "contents": {kind: contents.as_json() for kind, contents in snapshot.contents.items()},
-            "next_seq": snapshot.next_seq,
-            "files": list(snapshot.files.values()),
-            "sources": snapshot.sources,
-            "replaced": snapshot.replaced,
-            "withdrawn": snapshot.withdrawn,
-            "lost": snapshot.lost,
-            "last_purged": snapshot.last_purged,
-            "sha256": snapshot.sha256,
-            "objects": snapshot.objects,
-            "recent": snapshot.recent,
-        },
-    )
+    state = {
+        "commit": snapshot.commit,
+        "retracted": sorted(snapshot.retracted),
+        "models": [(model.id, model.kind, model.name, model.commit) for model in snapshot.models],
+        "contents": {kind: contents.as_json() for kind, contents in snapshot.contents.items()},
+        "next_seq": snapshot.next_seq,
+        "files": list(snapshot.files.values()),
+        "sources": snapshot.sources,
+        "replaced": snapshot.replaced,
+        "withdrawn": snapshot.withdrawn,
+        "lost": snapshot.lost,
+        "last_purged": snapshot.last_purged,
+        "sha256": snapshot.sha256,
+        "objects": snapshot.objects,
+        "recent": snapshot.recent,
+    }
+    body = json.dumps(state, separators=(",", ":"))
+    header = {"format_version": log.FORMAT_VERSION, "sha256": hashlib.sha256(body.encode()).hexdigest()}
+    storage_at(snapshot.path).put(CHECKPOINT, f"{json.dumps(header)}\n{body}\n".encode())
 
 
 def from_checkpoint(store: Location) -> Snapshot | None:
@@ -296,7 +319,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
     # A checkpoint must not stand in for a log that was lost, or for another store's.
     sha256 = log.read_entry(store, state["commit"])["sha256"]
     if state.get("sha256", sha256) != sha256:
-        raise bad_checkpoint(store, "comes from another copy of the store")
+        raise _bad_checkpoint(store, "comes from another copy of the store")
     return Snapshot(
         store,
         state["commit"],

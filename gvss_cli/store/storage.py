@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.core.locations import Location
+from gvss_cli.core.files import write_atomically
+from gvss_cli.core.locations import Location, located
 
 RANDOM_NAME_PATTERN = "[0-9a-f]" * 24
 _REQUESTS_AT_ONCE = 8
@@ -92,3 +93,18 @@ def for_each(location: Location, work: Callable[[Item], Result], items: Iterable
 
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return [result for results in pool.map(unless_failed, items) for result in results]
+
+
+def publish_text(target: str | os.PathLike[str], text: str) -> None:
+    """Create or replace a file or an object outside the store, such as a router's policy. No reader sees a part."""
+    location = located(target)
+    if isinstance(location, Path):
+        write_atomically(location, text)
+    else:
+        storage_at(location.parent).put(location.name, text.encode())
+
+
+def read_published(target: str | os.PathLike[str]) -> bytes:
+    """Raises FileNotFoundError if nothing is there, and a GvssError if a bucket cannot be read."""
+    location = located(target)
+    return storage_at(location.parent).read(location.name)

@@ -15,9 +15,8 @@ from gvss_cli.core import progress
 from gvss_cli.core.locations import BucketUrl, located
 from gvss_cli.store import bucket as bucket_storage
 from gvss_cli.store import bucket_clients, log, snapshot
-from gvss_cli.store.publishing import publish_text, read_published
 from gvss_cli.store.records import open_records
-from gvss_cli.store.storage import storage_at
+from gvss_cli.store.storage import publish_text, read_published, storage_at
 from tests.store import servers
 from tests.store.helpers import column, requests
 

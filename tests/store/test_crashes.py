@@ -12,8 +12,8 @@ import pytest
 
 from gvss_cli.core.sealing import sealed
 from gvss_cli.store import log, snapshot
-from gvss_cli.store.checkpoints import CHECKPOINT
 from gvss_cli.store.models import register_model
+from gvss_cli.store.snapshot import CHECKPOINT
 from tests.store import processes
 from tests.store.helpers import STORE, column, file_bytes, requests, rows, saved
 from tests.store.processes import CONTEXT, exit_code, start

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from gvss_cli.store import log, snapshot
-from gvss_cli.store.checkpoints import CHECKPOINT
-from gvss_cli.store.snapshot import read_snapshot
+from gvss_cli.store.snapshot import CHECKPOINT, read_snapshot
 from tests.store.helpers import STORE, appended, column, file_bytes, requests, rows, saved
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "store-1"

@@ -8,10 +8,9 @@ from typing import Any
 
 from gvss_cli.core.results import Notes
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.bins import report_sql
-from gvss_cli.evidence.injections.labels import labelled_sql
+from gvss_cli.evidence.injections.labels import FIXTURE, labelled_sql, unit_sql
+from gvss_cli.evidence.injections.names import report_sql
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, Tally
-from gvss_cli.evidence.injections.unit import FIXTURE, unit_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION
 from gvss_cli.store.sql_text import literal

@@ -1,14 +1,19 @@
-"""SQL that decides which labels count: independent ones, on which a fixture's records agree."""
+"""What counts as evidence: independent labels on which a fixture's records agree, and each unit once."""
 
 from collections.abc import Sequence
 
+from gvss_cli.core.errors import UsageError
+from gvss_cli.core.results import Notes
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES
+from gvss_cli.evidence.selection.unit import is_off
+from gvss_cli.store.records import Records
+from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES, INJECTION, ROUTING
 from gvss_cli.store.sql_text import any_of, literal
 
 _INDEPENDENT = f"coalesce(label_source IN {INDEPENDENT_LABEL_SOURCES}, false)"
 # Records that agree on these describe one image, so their labels must agree too.
 _MOMENT = ("fixture_id", "episode_id", "step", "injection_mechanism")
+FIXTURE = "fixture_id"
 
 
 def labelled_sql(
@@ -65,3 +70,31 @@ def _dispute_sql(label: str, name: str) -> str:
     ruling = f"CASE WHEN label_source = 'adjudication' THEN {label} END"
     return f"""min({label}) <> max({label}) AS {name}_differs,
                CASE WHEN min({ruling}) = max({ruling}) THEN min({ruling}) END AS {name}_ruling"""
+
+
+def injection_unit(records: Records, name: str | None, notes: Notes) -> str | None:
+    """The unit that replaces the fixture, if injection records have that field. Routing shares the setting."""
+    if name is None or is_off(name):
+        return None
+    if _field_sql(records, INJECTION, name):
+        return name
+    if not _field_sql(records, ROUTING, name):
+        notes.warn(
+            "unit_unused",
+            f"No record has the field '{name}', so it is not the unit of evidence: each fixture counts once. "
+            "Check --unit, or unit in gvss.toml.",
+        )
+    return None
+
+
+def unit_sql(records: Records, name: str | None) -> str:
+    """A record that lacks the field counts with its fixture. NULL means that it is a unit of its own."""
+    field = name and _field_sql(records, INJECTION, name)
+    return f"coalesce('=' || ({field})::VARCHAR, 'fixture ' || {FIXTURE})" if field else FIXTURE
+
+
+def _field_sql(records: Records, kind: str, name: str) -> str | None:
+    try:
+        return records.field_sql(kind, name)
+    except UsageError:
+        return None

@@ -1,11 +1,13 @@
-"""The queries behind validation: tallies by fold, and by each field that might split a state."""
+"""Tallies by part: by fold and by field, for validation, and by day or commit, for the test of change."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections
 from gvss_cli.evidence.injections.rows import Tally
+from gvss_cli.stats.scan import PERIOD_SECONDS
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.schema import EXTRA, INJECTION
 
@@ -43,3 +45,31 @@ def by_field(
     if injections.has("next_label"):
         found["state_before"] = labelled.tallies("_before")
     return found
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Gives each record a period's number. A record with no time has no day."""
+
+    _number: str
+
+    def starting(self, first: int) -> Condition:
+        return Condition(f"{self._number} >= {first}")
+
+    def tallies(self, injections: Injections, condition: Condition) -> dict[int | None, Tally]:
+        return injections.among(condition).tallies(self._number)
+
+    def share_a_unit(self, injections: Injections, condition: Condition) -> bool:
+        query = f"""
+            SELECT 1 FROM injection WHERE {condition} AND {injections.unit_sql} IS NOT NULL
+            GROUP BY {injections.unit_sql} HAVING min({self._number}) < max({self._number}) LIMIT 1
+        """
+        return bool(injections.records.rows(query))
+
+
+DAYS = Periods(f"floor(epoch(time) / {PERIOD_SECONDS})::BIGINT")
+
+
+def commits_from(first: int) -> Periods:
+    """The earlier commits count as part of the first."""
+    return Periods(f"greatest(_commit, {first})")
