@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 
 from gvss_cli.ingest.batch import BadRow
 from gvss_cli.store import log, schema
+from gvss_cli.store.data_files import parquet_options
 from gvss_cli.store.scans import parquet_sql
 
 _ROW_GROUP_ROWS = 100_000
 _ROW_GROUP_BYTES = 64 << 20
-_UNIQUE_COLUMNS = ("id", "time", "routing_id", "_draw", "_line")
 _ARROW_TYPES = {
     schema.TEXT: pa.string(),
     schema.NUMBER: pa.float64(),
@@ -61,7 +61,8 @@ class Draft:
         self.columns |= given
         columns = [rows[f.name] if f.name in given else pa.nulls(len(rows), f.type) for f in self._schema]
         self._waiting.append(pa.table(columns, schema=self._schema))
-        if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS or self._waiting_bytes() >= _ROW_GROUP_BYTES:
+        size = sum(table.get_total_buffer_size() for table in self._waiting)
+        if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
             self._flush()
 
     def close(self) -> "Draft":
@@ -88,31 +89,14 @@ class Draft:
             rest.add(rows.filter(is_kept[start : start + len(rows)]))
         return rest.close()
 
-    def _waiting_bytes(self) -> int:
-        return sum(rows.get_total_buffer_size() for rows in self._waiting)
-
     def _flush(self) -> None:
         if not self._waiting:
             return
         with log.writing(self.path):
-            self._writer = self._writer or pq.ParquetWriter(
-                self.path,
-                self._schema,
-                use_dictionary=[name for name in self._leaves() if name not in _UNIQUE_COLUMNS],
-                column_encoding=dict.fromkeys(
-                    {"time", "_line"} & set(self._schema.names), "DELTA_BINARY_PACKED"
-                ),
-                store_schema=False,
-            )
+            options = parquet_options(self._schema.names, counters=("time", "_line"))
+            self._writer = self._writer or pq.ParquetWriter(self.path, self._schema, **options)
             self._writer.write_table(pa.concat_tables(self._waiting))
         self._waiting = []
-
-    def _leaves(self) -> list[str]:
-        maps = [item.name for item in self._schema if pa.types.is_map(item.type)]
-        return [
-            *self._schema.names,
-            *(f"{name}.key_value.{part}" for name in maps for part in ("key", "value")),
-        ]
 
 
 def quarantined(file: str, bad: Sequence[BadRow]) -> pa.Table:

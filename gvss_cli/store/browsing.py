@@ -1,6 +1,5 @@
 """The tables as users see them, in `sql` and `status`."""
 
-from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Filters
 from gvss_cli.store import fields
 from gvss_cli.store.records import Records
@@ -14,7 +13,7 @@ def conditions(records: Records, filters: Filters) -> dict[str, str]:
     """A condition for each table. A --where applies to the kinds of record that have its field."""
     applying: dict[str, list[tuple[str, str]]] = {kind: [] for kind in RECORD_KINDS}
     for name, value in filters.where:
-        kinds = [kind for kind in RECORD_KINDS if _has_field(records, kind, name)]
+        kinds = [kind for kind in RECORD_KINDS if fields.known_field_sql(records.snapshot, kind, name)]
         for kind in kinds or [max(RECORD_KINDS, key=records.count)]:
             applying[kind].append((name, value))
     return {QUARANTINE: "true"} | {
@@ -42,11 +41,3 @@ def show_as_plain_tables(records: Records, filters: Filters) -> None:
         columns = ", ".join([*FIELDS[kind], *extras, "_commit"])
         rows = f"FROM ({records.view_sql(kind)}) WHERE {wanted[kind]}"
         records.execute(f"CREATE OR REPLACE VIEW {kind} AS SELECT {columns} {rows}")
-
-
-def _has_field(records: Records, kind: str, name: str) -> bool:
-    try:
-        records.field_sql(kind, name)
-    except UsageError:
-        return False
-    return True

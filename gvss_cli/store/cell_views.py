@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gvss_cli.core.cell_rules import OTHER, PROMPT, SPACES, CellRule, CellRules
 from gvss_cli.core.errors import UsageError
-from gvss_cli.store.fields import find_field, found_sql, prompt_sql
+from gvss_cli.store.fields import found_sql, known_field_sql, prompt_sql
 from gvss_cli.store.schema import OUTCOME_FIELDS, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.sql_text import all_of, literal, one_of
@@ -106,10 +106,7 @@ class RuledCells:
     def _field_sql(self, name: str) -> str | None:
         if loose(name) == PROMPT:
             return prompt_sql(self.snapshot)
-        try:
-            return find_field(self.snapshot, ROUTING, name).sql
-        except UsageError:
-            return None
+        return known_field_sql(self.snapshot, ROUTING, name)
 
 
 def _trimmed_sql(value: str | None) -> str:

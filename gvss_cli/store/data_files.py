@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +35,17 @@ class DataFile(NamedTuple):
     first_commit: int
     last_commit: int
     rewritten: bool = False
+
+
+def parquet_options(columns: list[str], counters: Sequence[str]) -> dict[str, object]:
+    """For pyarrow's writer. Columns that count up are stored as differences, and those that repeat by dictionary."""
+    repeating = [name for name in columns if name not in (*counters, "id", "routing_id", "_draw")]
+    leaves = ("", ".key_value.key", ".key_value.value")
+    return {
+        "use_dictionary": [name + leaf for name in repeating for leaf in leaves],
+        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in counters if name in columns},
+        "store_schema": False,
+    }
 
 
 def path_of(store: Location, name: str) -> Location:

@@ -59,6 +59,14 @@ def find_field(snapshot: Snapshot, kind: str, name: str) -> Field:
     )
 
 
+def known_field_sql(snapshot: Snapshot, kind: str, name: str) -> str | None:
+    """None if no record has the field."""
+    try:
+        return find_field(snapshot, kind, name).sql
+    except UsageError:
+        return None
+
+
 def filter_sql(snapshot: Snapshot, kind: str, filters: Filters) -> str:
     conditions = []
     if filters.since:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 2048
 _ROW_GROUP_ROWS, _ROW_GROUP_BYTES = 122_880, 48 << 20
 _COUNTERS = ("time", "_line", "_seq")
-_UNIQUE = (*_COUNTERS, "id", "routing_id", "_draw")
 
 
 class Rewriter(StoreDatabase):
@@ -45,16 +44,12 @@ class Rewriter(StoreDatabase):
                 _BATCH_ROWS
             )
             kept = (batch.filter(keeps(batch["_seq"].to_numpy())) for batch in batches) if keeps else batches
-            with (
-                log.writing(draft),
-                pq.ParquetWriter(draft, batches.schema, **_encodings(batches.schema)) as writer,
-            ):
+            options = data_files.parquet_options(batches.schema.names, _COUNTERS)
+            with log.writing(draft), pq.ParquetWriter(draft, batches.schema, **options) as writer:
                 for group in _row_groups(kept):
                     writer.write_table(group)
-        extent = self.rows(
-            f"SELECT count(*), min(_seq), min(_commit), max(_commit) FROM {parquet_sql([draft])}"
-        )
-        rows, first_seq, first_commit, last_commit = extent[0]
+        extent = f"SELECT count(*), min(_seq), min(_commit), max(_commit) FROM {parquet_sql([draft])}"
+        rows, first_seq, first_commit, last_commit = self.rows(extent)[0]
         fingerprint = data_files.admit(self.snapshot.path, draft)
         draft.unlink()
         file = DataFile(*fingerprint, kind, rows, first_seq, first_commit, last_commit, rewritten=True)
@@ -107,14 +102,3 @@ def _row_groups(batches: "Iterable[pa.RecordBatch]") -> "Iterator[pa.Table]":
             waiting, rows, size = [], 0, 0
     if rows:
         yield pa.Table.from_batches(waiting)
-
-
-def _encodings(schema: "pa.Schema") -> dict[str, object]:
-    repeating = [name for name in schema.names if name not in _UNIQUE]
-    return {
-        "use_dictionary": [
-            name + leaf for name in repeating for leaf in ("", ".key_value.key", ".key_value.value")
-        ],
-        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in _COUNTERS if name in schema.names},
-        "store_schema": False,
-    }

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
@@ -11,6 +10,7 @@ from gvss_cli.core.settings import Settings
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, passing
 from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.store.fields import known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION, ROUTING
 from gvss_cli.store.sql_text import all_of, equals
@@ -47,11 +47,9 @@ def key_fields(settings: Settings, filters: Filters) -> list[str]:
 def field_sql(records: Records, name: str) -> str:
     if name == "evidence":
         return _evidence_sql(records)
-    try:
-        return f"({records.field_sql(INJECTION, name)})::VARCHAR"
-    except UsageError:
-        # A declared version field may be one that no record has yet.
-        return "NULL::VARCHAR"
+    # A declared version field may be one that no record has yet.
+    field = known_field_sql(records.snapshot, INJECTION, name)
+    return f"({field})::VARCHAR" if field else "NULL::VARCHAR"
 
 
 def with_key(records: Records, key: Json) -> Condition:
@@ -82,9 +80,8 @@ def selected_keys(
     for name in settings.diagnostic.version_fields:
         if keys and not filters.pool_versions and all(keyed.key[name] is None for keyed in keys):
             notes.warn("version_field_unused", f"No selected record has the version field '{name}'.")
-    if filters.pool_versions and len(keys_among(records, key_fields(settings, Filters()), chosen)) > len(
-        keys
-    ):
+    unpooled = keys_among(records, key_fields(settings, Filters()), chosen) if filters.pool_versions else keys
+    if len(unpooled) > len(keys):
         notes.warn(
             "versions_pooled",
             "Versions are pooled: each diagnostic row is their mixture, which may be true of none of them.",

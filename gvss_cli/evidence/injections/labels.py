@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gvss_cli.core.errors import UsageError
 from gvss_cli.core.results import Notes
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.selection.unit import is_off
+from gvss_cli.store.fields import known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INDEPENDENT_LABEL_SOURCES, INJECTION, ROUTING
 from gvss_cli.store.sql_text import any_of, literal
@@ -76,9 +76,9 @@ def injection_unit(records: Records, name: str | None, notes: Notes) -> str | No
     """The unit that replaces the fixture, if injection records have that field. Routing shares the setting."""
     if name is None or is_off(name):
         return None
-    if _field_sql(records, INJECTION, name):
+    if known_field_sql(records.snapshot, INJECTION, name):
         return name
-    if not _field_sql(records, ROUTING, name):
+    if not known_field_sql(records.snapshot, ROUTING, name):
         notes.warn(
             "unit_unused",
             f"No record has the field '{name}', so it is not the unit of evidence: each fixture counts once. "
@@ -89,12 +89,5 @@ def injection_unit(records: Records, name: str | None, notes: Notes) -> str | No
 
 def unit_sql(records: Records, name: str | None) -> str:
     """A record that lacks the field counts with its fixture. NULL means that it is a unit of its own."""
-    field = name and _field_sql(records, INJECTION, name)
+    field = name and known_field_sql(records.snapshot, INJECTION, name)
     return f"coalesce('=' || ({field})::VARCHAR, 'fixture ' || {FIXTURE})" if field else FIXTURE
-
-
-def _field_sql(records: Records, kind: str, name: str) -> str | None:
-    try:
-        return records.field_sql(kind, name)
-    except UsageError:
-        return None

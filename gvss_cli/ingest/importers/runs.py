@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json
 from gvss_cli.ingest import limits
-from gvss_cli.ingest.readers.json_documents import DECODER, Document
+from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
 from gvss_cli.ingest.readers.json_records import NOT_UTF8, syntax_fault
 from gvss_cli.ingest.readers.stream import Stream
 
@@ -40,10 +40,9 @@ def runs(stream: Stream, rows_at: tuple[str, ...]) -> Iterator[Run]:
             ) from None
         except (RecursionError, ValueError):
             raise limits.too_deep(stream.file.name, first_line) from None
-        yield Run(
-            around if spans is not None else {},
-            splitter.documents([(start, end)] if spans is None else spans),
-        )
+        if spans is None:
+            around, spans = {}, [(start, end)]
+        yield Run(around, splitter.documents(spans))
         start = splitter.skip(end)
 
 
@@ -64,8 +63,7 @@ class _Splitter:
         self._line, self._counted_to = first_line, 0
 
     def skip(self, at: int) -> int:
-        found = _BETWEEN.match(self.text, at)
-        return found.end() if found else at
+        return past(_BETWEEN, self.text, at)
 
     def split(self, at: int, path: tuple[str, ...]) -> tuple[Any, list[tuple[int, int]] | None, int]:
         """The value at `at` without its rows, where each row starts and ends, and where the value ends."""

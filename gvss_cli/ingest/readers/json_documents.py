@@ -36,6 +36,12 @@ def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Itera
     return (partial(_read, file, some, mapping) for some in in_groups(records))
 
 
+def past(pattern: re.Pattern[str], text: str, start: int) -> int:
+    """The place after whatever the pattern matches at `start`."""
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
 def is_spread_out(text: bytes) -> bool:
     """Whether the first record is in an array, runs over several lines, or shares its line with the next."""
     first_line = text.partition(b"\n")[0].rstrip()
@@ -84,7 +90,7 @@ def only_document(stream: Stream) -> Document | None:
     while True:
         data = stream.pending.removeprefix(BYTE_ORDER_MARK)
         text = data.decode("latin-1")
-        start = _past_separators(text, 0)
+        start = past(_BETWEEN, text, 0)
         if not text.startswith("{", start):
             return None
         try:
@@ -113,7 +119,7 @@ class _Splitter:
         # Latin-1 keeps one character per byte. Each record is decoded as UTF-8 later.
         text = self.stream.pending.decode("latin-1")
         start, line, counted_to = 0, self.stream.line, 0
-        while (start := _past_separators(text, start)) < len(text):
+        while (start := past(_BETWEEN, text, start)) < len(text):
             if text[start] == ("]" if self.in_array else "["):
                 self.in_array = not self.in_array
                 start += 1
@@ -137,11 +143,6 @@ class _Splitter:
         except ValueError:
             fault = "a number has thousands of digits. Put it in quotes"
         raise InputError("bad_json", f"{self.stream.file.name}, line {line}: {fault}. Nothing was added.")
-
-
-def _past_separators(text: str, start: int) -> int:
-    match = _BETWEEN.match(text, start)
-    return match.end() if match else start
 
 
 def _read(file: str, some: list[Document], mapping: Mapping, database: Database) -> Batch:

@@ -12,7 +12,7 @@ from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import json_documents
-from gvss_cli.ingest.readers.json_documents import DECODER, Document
+from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
@@ -34,12 +34,12 @@ class Node(NamedTuple):
         if not isinstance(self.value, dict | list):
             return
         text, line, counted_to, end, index = self.text, self.line, 0, 1, 0
-        while (start := _next_value(text, end)) < len(text) - 1:
+        while (start := past(_BETWEEN, text, end)) < len(text) - 1:
             key = str(index)
             if isinstance(self.value, dict):
                 end = DECODER.raw_decode(text, start)[1]
                 key = json.loads(text[start:end].encode("latin-1").decode(errors="replace"))
-                start = _next_value(text, end)
+                start = past(_BETWEEN, text, end)
             value, end = DECODER.raw_decode(text, start)
             line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
             yield key, Node(line, text[start:end], value)
@@ -258,11 +258,6 @@ def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
         return Document(row.line, f"{{{text}}}".encode("latin-1"))
 
     return list(map(as_document, rows))
-
-
-def _next_value(text: str, start: int) -> int:
-    match = _BETWEEN.match(text, start)
-    return match.end() if match else start
 
 
 def _misshapen(file: str, node: Node, fault: str) -> InputError:
