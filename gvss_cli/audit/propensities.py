@@ -125,7 +125,7 @@ def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[A
     ]
     if found:
         weight, provider, rows = min(found)
-        where = f" in {listed((counts.cells[row] for row in rows), most=3)}" * (len(counts.cells) > 1)
+        where = f" in {listed((counts.cells[row] for row in rows), most=3)}" if len(counts.cells) > 1 else ""
         yield AuditFinding(
             "propensity_mismatch",
             Severity.WARNING,

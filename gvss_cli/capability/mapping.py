@@ -49,7 +49,9 @@ def capability_map(
     candidates: dict[str, list[MappedCell]] = {}
     for cell in cells:
         traffic[cell.task_cell] += cell.n
-        candidates.setdefault(cell.task_cell, []).extend([cell] * (cell.in_use and cell.eligible))
+        own = candidates.setdefault(cell.task_cell, [])
+        if cell.in_use and cell.eligible:
+            own.append(cell)
     options.priors.check_cells(traffic, notes)
     choices = [choose(name, traffic[name] / traffic.total(), own) for name, own in candidates.items()]
     if not all(choice.randomized or choice.reason == REFUTED for choice in choices):

@@ -204,7 +204,8 @@ class _Model:
         margins = {cell["task_cell"]: self._margin_at(cell["estimate"]) for cell in self.artifact["cells"]}
         largest = max(margins.values())
         moved = tuple(c.task_cell for c in found.cells if _has_moved(c, margins.get(c.task_cell, largest)))
-        moved = moved or ("overall",) * _has_moved(found.overall, largest)
+        if not moved and _has_moved(found.overall, largest):
+            moved = ("overall",)
         # A recent change is diluted by the later records from before it; the scan is not.
         moved = moved or _cells_of(model_history(selection, _LATER, third.alpha, self._margin, None).lasting)
         # The comparison may use only a part of the model's period, and says nothing of the cells outside it.

@@ -207,5 +207,7 @@ def _written(ranges: _Ranges, *, is_negated: bool) -> str:
     def character(point: int) -> str:
         return f"\\x{point:02x}" if point < 128 and not chr(point).isalnum() else chr(point)
 
-    members = (character(low) + f"-{character(high)}" * (high > low) for low, high in ranges)
-    return f"[{'^' * is_negated}{''.join(members)}]"
+    members = (
+        f"{character(low)}-{character(high)}" if high > low else character(low) for low, high in ranges
+    )
+    return f"[{'^' if is_negated else ''}{''.join(members)}]"

@@ -100,8 +100,10 @@ def _repeated_prompts(database: Database, file: str, batch: Batch, mapping: Mapp
     if not prompt or _has_prompts(batch, mapping):
         return []
     repeats = f"SELECT count(text) > count(DISTINCT text) FROM (SELECT nullif({prompt.text}, '') AS text FROM batch)"
+    if not query(database, batch.table, repeats)[0][0].as_py():
+        return []
     message = (
         f"{file}: each row counts as a prompt of its own, but some have the same text in the column of prompts. "
         "To count each prompt once, add --map prompt_id=prompt."
     )
-    return [Notice("repeated_prompts", message)] * query(database, batch.table, repeats)[0][0].as_py()
+    return [Notice("repeated_prompts", message)]

@@ -37,7 +37,7 @@ class RuledCells:
     @property
     def unknown_fields(self) -> list[str]:
         """Those that the rules read and no record has."""
-        read = dict.fromkeys([PROMPT] * self.rules.reads_prompt + self.rules.fields)
+        read = dict.fromkeys([PROMPT, *self.rules.fields]) if self.rules.reads_prompt else self.rules.fields
         return [name for name in read if self._field_sql(name) is None]
 
     def applied_sql(self, relation: str) -> str:

@@ -72,10 +72,11 @@ def with_outcomes_sql(
     acceptance = f"coalesce(CASE WHEN ({rival}) AND NOT ({outcome_wins}) THEN {own} END, o.acceptance, {own})"
     changed["accepted"] = f"{acceptance} > 0.5"
     by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON {_SAME_ID}"
+    join = "LEFT JOIN" if keeps_others else "JOIN"
     return f"""(
         SELECT r.* REPLACE ({", ".join(f"{sql} AS {name}" for name, sql in changed.items())}),
             {acceptance} AS acceptance
-        FROM {requests} r {"LEFT" * keeps_others} JOIN {f"{matched} o ON r._seq = o._seq" if matched else by_id}
+        FROM {requests} r {join} {f"{matched} o ON r._seq = o._seq" if matched else by_id}
     )"""
 
 

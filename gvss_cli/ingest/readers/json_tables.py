@@ -77,7 +77,9 @@ def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Documen
     tables = [table for table in tables if any(map(mapping.wants, table.names))] or tables
     if own & (_SUBJECTS | _SCORES):
         tables = [table for table in tables if table.path and _fields(table.names, mapping) & _SCORES]
-    paths = [table.path or "*" for table in tables] + [WHOLE] * bool(tables and own & _SCORES)
+    paths = [table.path or "*" for table in tables]
+    if tables and own & _SCORES:
+        paths.append(WHOLE)
     if len(paths) > 1:
         raise InputError(
             "several_tables",
@@ -201,7 +203,7 @@ def _from_columns(file: str, node: Node) -> list[Row]:
         for key, cell in column.children():
             rows.setdefault(key, Row(cell.line, [])).members.append((name, cell.text))
     are_named = not all(map(str.isdecimal, rows))
-    return [_keyed(row, [key] * are_named) for key, row in rows.items()]
+    return [_keyed(row, [key]) if are_named else row for key, row in rows.items()]
 
 
 def _rows_named(file: str, root: Node, mapping: Mapping) -> list[Document]:
