@@ -60,10 +60,8 @@ def _mixed(
 
 
 def label_findings(sources: dict[str, int]) -> list[AuditFinding]:
-    own, total = (
-        sum(n for name, n in sources.items() if name not in INDEPENDENT_LABEL_SOURCES),
-        sum(sources.values()),
-    )
+    own = sum(n for name, n in sources.items() if name not in INDEPENDENT_LABEL_SOURCES)
+    total = sum(sources.values())
     if not own:
         return []
     return [

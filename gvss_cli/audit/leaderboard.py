@@ -41,10 +41,8 @@ def leaderboard(
     selection: Selection, counts: Counts, values: dict[Versioned, PolicyValue], distrust: str | None
 ) -> list[Standing]:
     """`distrust` is a reason to withhold every corrected value."""
-    reward, (score, known) = (
-        selection.reward,
-        (counts.by_pair(name).sum(axis=0) for name in ("score", "known")),
-    )
+    reward = selection.reward
+    score, known = (counts.by_pair(name).sum(axis=0) for name in ("score", "known"))
     raw = {
         action: reward.value(score[index] / known[index]) if known[index] else None
         for index, action in enumerate(counts.actions)

@@ -51,7 +51,7 @@ def reweighting_findings(counts: Counts) -> Iterator[AuditFinding]:
 
 
 def overlap_findings(counts: Counts, floor: float | None) -> Iterator[AuditFinding]:
-    thin = []
+    thin: list[Json] = []
     for index, action in enumerate(counts.actions):
         own = np.flatnonzero((counts.action == index) & (counts.sums["with_propensity"] > 0))
         own = own[np.argsort(counts.least[own])]
@@ -66,8 +66,8 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[AuditFindi
             entry = {"provider": str(action), "rows": heavy, "of": round(rows[-1])}
             thin.append(entry | {"weight_share": share, "least_propensity": least})
     if thin:
-        thin.sort(key=lambda entry: float(str(entry["least_propensity"])))
-        first: Json = thin[0]
+        thin.sort(key=lambda entry: entry["least_propensity"])
+        first = thin[0]
         # At a workable floor, more traffic cures it.
         is_lasting = first["least_propensity"] < min(_TINY_PROPENSITY, floor or 1)
         yield AuditFinding(

@@ -1,6 +1,5 @@
 """The whole audit of the selected records."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from gvss_cli.audit.absences import Absences, cold_start_findings
@@ -57,7 +56,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
         findings += cold_start_findings(counts, _known_versions(selection, settings))
     method = confidence.method_for(fixed_size=selection.is_suite)
     return Audit(
-        _worst_first(findings),
+        sorted(findings, key=lambda finding: finding.severity.rank),
         dict(zip(counts.cells, shares(counts.n.sum(axis=1)).tolist(), strict=True)),
         mixes,
         board,
@@ -94,7 +93,3 @@ def _label_findings(selection: Selection) -> list[AuditFinding]:
     except UsageError:
         # The filter is on a field that only routing records have.
         return []
-
-
-def _worst_first(findings: Iterable[AuditFinding]) -> list[AuditFinding]:
-    return sorted(findings, key=lambda finding: finding.severity.rank)

@@ -99,13 +99,10 @@ def _last_changes(
             continue
         # Twice the cap puts it in the middle of a score's range.
         measure = cost_share(2 * limit or 1.0) if name == "cost" else slow_share(limit)
-        measured, alpha = (
-            measured_by(measure, selection, known_only=True),
-            _PROOF_ERROR / len(selection.actions),
-        )
-        if days := {
-            action: day for action in selection.actions if (day := limit_since(measured, action, alpha))
-        }:
+        measured = measured_by(measure, selection, known_only=True)
+        alpha = _PROOF_ERROR / len(selection.actions)
+        starts = {action: limit_since(measured, action, alpha) for action in selection.actions}
+        if days := {action: day for action, day in starts.items() if day}:
             since |= {(name, action): day for action, day in days.items()}
             changed = listed([f"{action} around {day:%Y-%m-%d}" for action, day in days.items()])
             notes.warn(
@@ -125,9 +122,7 @@ def _over_cap(cap: float | None, priced: float, total: float) -> str | None:
 def _too_slow(limit: LatencyLimit | None, timed: float, late: float) -> str | None:
     if limit is None or late <= (1 - limit.share + _ROUNDING) * timed:
         return None
-    if (
-        timed < _ENOUGH_TIMED
-        and betting_lower(Histogram.binary(late, timed), _PROOF_ERROR) <= 1 - limit.share
-    ):
+    allowed = 1 - limit.share
+    if timed < _ENOUGH_TIMED and betting_lower(Histogram.binary(late, timed), _PROOF_ERROR) <= allowed:
         return None
     return f"{1 - late / timed:.1%} of its calls take at most {limit.seconds:g} s, and {limit.share:.1%} must"

@@ -116,10 +116,8 @@ def _cells(
 def _marked(
     cell: CellCapability, in_use: Sequence[Versioned], allowed: Eligibility, options: MapOptions
 ) -> MappedCell:
-    breach, prior = (
-        allowed.breach(cell.task_cell, cell.action),
-        options.priors.mean(cell.task_cell, cell.action),
-    )
+    breach = allowed.breach(cell.task_cell, cell.action)
+    prior = options.priors.mean(cell.task_cell, cell.action)
     if prior is not None and not cell.n:
         cell = replace(cell, support=Support.PRIOR_ONLY, reason="there is only a prior")
     return MappedCell(

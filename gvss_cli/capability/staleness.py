@@ -61,10 +61,8 @@ class _Model:
 
     def __init__(self, inquiry: Check, artifact: CapabilityArtifact) -> None:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
-        self.filters, self.scoring = (
-            saved_population(artifact),
-            saved_scoring(artifact, inquiry),
-        )
+        self.filters = saved_population(artifact)
+        self.scoring = saved_scoring(artifact, inquiry)
         self.settings = saved_settings(inquiry.settings, artifact, inquiry.unit)
         self.action = Versioned(self.key["provider"], self.key["provider_version"])
         self.evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])

@@ -60,16 +60,12 @@ class CellRules:
     @classmethod
     def from_saved(cls, saved: Sequence["SavedRule"]) -> Self:
         """Raises PatternError."""
-        return cls(
-            tuple(
-                CellRule(
-                    rule["name"],
-                    Pattern(rule["prompt"]) if "prompt" in rule else None,
-                    tuple((name, tuple(values)) for name, values in rule.get("where", {}).items()),
-                )
-                for rule in saved
-            )
-        )
+        rules = []
+        for rule in saved:
+            pattern = Pattern(rule["prompt"]) if "prompt" in rule else None
+            where = tuple((name, tuple(values)) for name, values in rule.get("where", {}).items())
+            rules.append(CellRule(rule["name"], pattern, where))
+        return cls(tuple(rules))
 
     def saved(self) -> list["SavedRule"]:
         """In full, so that an artifact keeps its meaning if the built-in traits change."""

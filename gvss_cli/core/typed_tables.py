@@ -32,12 +32,8 @@ def read_table(shape: type[Shape], table: Any, path: str = "") -> Shape:
     for key, item in known.items():
         if key not in table and item.default is MISSING and item.default_factory is MISSING:
             raise TableError(f"'{prefix}{key}' is required.")
-    return shape(
-        **{
-            known[key].name: _read(hints[known[key].name], value, prefix + key)
-            for key, value in table.items()
-        }
-    )
+    names = {key: known[key].name for key in table}
+    return shape(**{name: _read(hints[name], table[key], prefix + key) for key, name in names.items()})
 
 
 def _read(hint: Any, value: Any, path: str) -> Any:

@@ -61,16 +61,9 @@ def by_rules(rules: Sequence[Rule], vocabulary: Vocabulary, default: float, flag
 
 def in_hand(tally: Tally, vocabulary: Vocabulary) -> Floats:
     """[action, state]: how often the action was tried in the state."""
-    return np.array(
-        [
-            [
-                units(tally, Row(OBSERVATION if a in vocabulary.probes else TRANSITION, a, k))
-                for k in vocabulary.states
-            ]
-            for a in vocabulary.actions
-        ],
-        dtype=float,
-    )
+    tables = {a: OBSERVATION if a in vocabulary.probes else TRANSITION for a in vocabulary.actions}
+    counts = [[units(tally, Row(tables[a], a, k)) for k in vocabulary.states] for a in vocabulary.actions]
+    return np.array(counts, dtype=float)
 
 
 def floored(weights: Floats) -> Floats:

@@ -39,9 +39,10 @@ def fit_tables(
     material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
 ) -> Json:
     injections, vocabulary = material.injections, material.vocabulary
-    tally = injections.among(material.condition).tally(material.discount)
+    labelled = injections.among(material.condition)
+    tally = labelled.tally(material.discount)
     left_out = Notes(notes.warnings)
-    injections.among(material.condition).note_left_out(left_out)
+    labelled.note_left_out(left_out)
     for reason, count in left_out.excluded.items():
         # A latent fit uses every step; it only ignores the labels that are not evidence.
         notes.exclude(reason, 0 if parameters.latent else count)
@@ -54,7 +55,7 @@ def fit_tables(
         rows, injections, material.condition, vocabulary, reports, parameters.latent, history, alpha, notes
     )
     test = RowTest(alpha, method, margin)
-    doubts = find_doubts(injections.among(material.condition), tally, loan, vocabulary.declared_probes, test)
+    doubts = find_doubts(labelled, tally, loan, vocabulary.declared_probes, test)
     doubts += history_doubts(history)
     for doubt in doubts:
         notes.warn(doubt.code, doubt.message)
@@ -65,7 +66,7 @@ def fit_tables(
             "is unidentified. Inject known failures, or have people label some.",
         )
     return model_tables(rows, vocabulary, reports) | {
-        "has_fixtures": injections.among(material.condition).has_units,
+        "has_fixtures": labelled.has_units,
         "assumptions": _assumptions(parameters, method, loan, injections.unit),
         "validation": _validation(material, parameters, reports, test, notes)
         | {"history": history, "doubts": doubts},

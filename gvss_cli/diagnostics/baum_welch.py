@@ -149,9 +149,8 @@ def expect(batches: list[Batch], laws: Laws) -> tuple[Laws, float]:
         total += float(batch.log_likelihoods(passes) @ batch.weights)
         initial += batch.backward(laws, passes, batch.weights, visit)[1].sum(axis=0)
     pairs *= laws.steps
-    return Laws(
-        initial * laws.initial, pairs.sum(axis=1), pairs[:, :-1].sum(axis=2).transpose(0, 2, 1)
-    ), total
+    observations = pairs[:, :-1].sum(axis=2).transpose(0, 2, 1)
+    return Laws(initial * laws.initial, pairs.sum(axis=1), observations), total
 
 
 def maximise(counts: Laws, probes: Flags) -> Laws:

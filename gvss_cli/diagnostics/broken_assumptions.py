@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gvss_cli.core.results import Notice
+from gvss_cli.core.results import Notes, Notice
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.history import History
 from gvss_cli.diagnostics.row_changes import RowTest, Sides
@@ -23,33 +23,27 @@ _HISTORY_MESSAGES = {
 def find_doubts(
     labelled: Labelled, tally: Tally, loan: Loan, declared_probes: Sequence[str], test: RowTest
 ) -> list[Notice]:
-    found = []
+    found = Notes()
     if actions := _selectively_labelled(labelled, test):
-        found.append(
-            Notice(
-                "labels_not_typical",
-                f"The labelled records of {listed(actions)} have other reports than the unlabelled ones. If "
-                "records were picked for labelling by their report or outcome, these rows and their "
-                "intervals are wrong: label a random sample, and fit it alone with --where.",
-            )
+        found.warn(
+            "labels_not_typical",
+            f"The labelled records of {listed(actions)} have other reports than the unlabelled ones. If "
+            "records were picked for labelling by their report or outcome, these rows and their "
+            "intervals are wrong: label a random sample, and fit it alone with --where.",
         )
     if rows := _beyond_the_gap(tally, loan, test):
-        found.append(
-            Notice(
-                "gap_refuted",
-                f"Where real evidence exists, the gap is proven wider than {loan.gap:g}: {listed(rows, 3)}. "
-                "The borrowed rows may be wrong. 'gvss transfer' measures the gap.",
-            )
+        found.warn(
+            "gap_refuted",
+            f"Where real evidence exists, the gap is proven wider than {loan.gap:g}: {listed(rows, 3)}. "
+            "The borrowed rows may be wrong. 'gvss transfer' measures the gap.",
         )
     if movers := labelled.moving_actions().intersection(declared_probes):
-        found.append(
-            Notice(
-                "probe_changes_state",
-                f"In some records, a declared probe changes the label: {listed(sorted(movers))}. Bounds "
-                "assume that it never does: if it can, remove it from diagnostic.probes, and refit.",
-            )
+        found.warn(
+            "probe_changes_state",
+            f"In some records, a declared probe changes the label: {listed(sorted(movers))}. Bounds "
+            "assume that it never does: if it can, remove it from diagnostic.probes, and refit.",
         )
-    return found
+    return found.warnings
 
 
 def history_doubts(history: History) -> list[Notice]:

@@ -151,14 +151,10 @@ def _nodes(policy: Policy, model: Model, prior: Floats) -> list[Node]:
     reached = certificate.occupancy(policy, model.kernels, prior)
     for step, layer in enumerate(policy):
         following = len(nodes) + len(layer.actions)
-        for action, successors, chance in zip(
-            layer.actions, layer.successors, reached[step].sum(axis=1), strict=True
-        ):
-            onward = (
-                {}
-                if action == STOPPED
-                else dict(zip(model.reports, (following + successors).tolist(), strict=True))
-            )
+        chances = reached[step].sum(axis=1)
+        for action, successors, chance in zip(layer.actions, layer.successors, chances, strict=True):
+            targets = (following + successors).tolist()
+            onward = {} if action == STOPPED else dict(zip(model.reports, targets, strict=True))
             nodes.append(Node(len(nodes), step + 1, model.action_name(action), onward, float(chance)))
     return nodes
 

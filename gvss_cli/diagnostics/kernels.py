@@ -63,11 +63,9 @@ class Kernels:
 
     def near_point(self, table: str, action: int, state: int, slack: float = 0.0) -> "Kernels":
         changed = self.table(table).near_point(action, state, slack)
-        return (
-            Kernels(self.transitions, changed)
-            if table == OBSERVATION
-            else Kernels(changed, self.observations)
-        )
+        if table == OBSERVATION:
+            return replace(self, observations=changed)
+        return replace(self, transitions=changed)
 
     def opened(self, table: str, action: int, state: int) -> "Kernels":
         """With nothing known of this row."""
@@ -172,12 +170,8 @@ def _kernel(
     rows: Mapping[Row, SavedRow], table: str, vocabulary: Vocabulary, names: list[str], field: _Point
 ) -> Kernel:
     shape = len(vocabulary.actions), len(vocabulary.states), len(names)
-    point, low, high, known = (
-        np.zeros(shape),
-        np.zeros(shape),
-        np.ones(shape),
-        np.zeros(shape[:2], dtype=bool),
-    )
+    point, low, high = np.zeros(shape), np.zeros(shape), np.ones(shape)
+    known = np.zeros(shape[:2], dtype=bool)
     for a, action in enumerate(vocabulary.actions):
         for k, state in enumerate(vocabulary.states):
             if saved := rows.get(Row(table, action, state)):

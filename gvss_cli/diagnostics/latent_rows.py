@@ -100,9 +100,8 @@ def _inferred(
     row = replace(row, expected_count=float(table_of(fit.best.counts, table)[place].sum()))
     if failure:
         return replace(row, reason=failure) if row.identification is Identification.UNIDENTIFIED else row
-    estimate = dict.fromkeys(row.counts, 0.0) | dict(
-        zip(names, table_of(fit.best.laws, table)[place].tolist(), strict=True)
-    )
+    law = table_of(fit.best.laws, table)[place].tolist()
+    estimate = dict.fromkeys(row.counts, 0.0) | dict(zip(names, law, strict=True))
     # Enough labels, or a loan that the user asked for, need no assumption about hidden states.
     if row.n >= LEAST_COUNT or row.identification is Identification.TRANSFERRED:
         return replace(row, latent_estimate=estimate)

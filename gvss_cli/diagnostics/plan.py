@@ -21,13 +21,11 @@ from gvss_cli.evidence.injections.rows import OBSERVATION, categories_of, saved_
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.histogram import Floats
 
-FREQUENCY, SENSITIVITY = "frequency", "sensitivity"
-
 
 @dataclass(frozen=True)
 class PlanRequest:
     budget: float
-    # FREQUENCY, SENSITIVITY, or rules; a row that no rule names weighs 1.
+    # "frequency", "sensitivity", or rules; a row that no rule names weighs 1.
     weights: str | Sequence[Rule] = ()
     costs: Sequence[Rule] = ()
     forbidden: Sequence[Rule] = ()
@@ -54,7 +52,7 @@ def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
     tables = plain(model_tables(rows, vocabulary, reports))
     model, held = Model.of(tables, posterior=True), allocation.in_hand(saved_tally(tables), vocabulary)
 
-    if request.weights == FREQUENCY:
+    if request.weights == "frequency":
         weights = np.broadcast_to(_frequencies(inquiry, injections, key, vocabulary.states), held.shape)
     elif isinstance(request.weights, str):
         weights = allocation.sensitivity(

@@ -140,10 +140,7 @@ def _refuted(claims: _Claims, later: Tally, test: RowTest) -> list[Row]:
 def _indirect_rows(artifact: DiagnosticArtifact) -> _Claims:
     indirect = (Identification.TRANSFERRED, Identification.LATENT)
     return {
-        row: (
-            saved["estimate"],
-            saved["tv_radius"] if saved["identification"] == "transferred" else 0.0,
-        )
+        row: (saved["estimate"], saved["tv_radius"] if saved["identification"] == "transferred" else 0.0)
         for row, saved in saved_rows(artifact).items()
         if saved["estimate"] and saved["identification"] in indirect
     }

@@ -61,21 +61,15 @@ def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float
             injections.among(condition).note_left_out(notes)
         found.append((version, Sides.read(injections, synthetic, real)))
     compared = sum(bool(sides.baseline.keys() & sides.candidate.keys()) for _, sides in found)
-    if (
-        not compared
-        and any(s.baseline for _, s in found)
-        and any(s.candidate for _, s in found)
-        and found[1:]
-    ):
+    has_both = any(sides.baseline for _, sides in found) and any(sides.candidate for _, sides in found)
+    if has_both and not compared and len(found) > 1:
         notes.warn(
             "versions_differ",
             "The synthetic and the real records have different version keys, and are not compared. Log the "
             "same version fields in both, or use --pool-versions.",
         )
-    alpha, method = (
-        inquiry.confidence.alpha / max(compared, 1),
-        inquiry.confidence.method_for(fixed_size=True),
-    )
+    alpha = inquiry.confidence.alpha / max(compared, 1)
+    method = inquiry.confidence.method_for(fixed_size=True)
     test = RowTest(alpha, method, settings.gate.tv_margin)
     return [row for version, sides in found for row in _version_rows(sides, version, test, largest_loss)]
 

@@ -72,21 +72,19 @@ def find_splits(
         chosen = [pair for pair in pairs if pair[0].table == table]
         if not chosen:
             continue
-        first, second = np.array(
-            [
-                [vector(by_field[field][value][row], categories) for value in values]
-                for row, field, *values in chosen
-            ]
-        ).transpose(1, 0, 2)
+        counts = [
+            [vector(by_field[field][value][row], categories) for value in values]
+            for row, field, *values in chosen
+        ]
+        first, second = np.array(counts).transpose(1, 0, 2)
         distance = total_variation(shares(first) - shares(second))
         far = np.flatnonzero(distance > test.margin)
         if far.size:
             contrast = TwoSamples(first[far], second[far], independent=not dependent)
             for place in far[tv_lower(*difference_interval(contrast, alpha, test.method)) > 0]:
                 row, field, value, other = chosen[place]
-                splits.append(
-                    Split(row.table, row.action, row.state, field, value, other, float(distance[place]))
-                )
+                tv = float(distance[place])
+                splits.append(Split(row.table, row.action, row.state, field, value, other, tv))
     return sorted(splits, key=lambda split: -split.tv)
 
 

@@ -43,12 +43,6 @@ class Addition:
             assumptions.warn_of_times(self._database, draft, self.contents[draft.kind], names, self.notes)
         self._database.close()
 
-    def files(self, fingerprints: list[Fingerprint], commit: int) -> list[DataFile]:
-        return [
-            DataFile(*fingerprint, draft.kind, draft.rows, first_seq, commit, commit)
-            for fingerprint, draft, first_seq in zip(fingerprints, self.drafts, self._first_seqs, strict=True)
-        ]
-
     def change(self, fingerprints: list[Fingerprint]) -> Json:
         """The commit, given the drafts' copies in the store."""
         sources = [
@@ -57,9 +51,14 @@ class Addition:
             for number, tally in enumerate(self.tallies)
             if tally.source
         ]
+        commit = self.snapshot.commit + 1
+        added = [
+            DataFile(*fingerprint, draft.kind, draft.rows, first_seq, commit, commit)._asdict()
+            for fingerprint, draft, first_seq in zip(fingerprints, self.drafts, self._first_seqs, strict=True)
+        ]
         return {
             "operation": "ingest",
-            "added": [file._asdict() for file in self.files(fingerprints, self.snapshot.commit + 1)],
+            "added": added,
             "contents": {kind: contents.as_json() for kind, contents in self.contents.items()},
             "sources": sources,
             "repeated": [tally.earlier.id for tally in self.tallies if tally.earlier and not tally.source],

@@ -33,14 +33,11 @@ def failure_words(database: Database, drafts: Iterable[Draft]) -> dict[str, int]
     """The commonest values that were counted as failures."""
     words = Counter[str]()
     for draft in (draft for draft in drafts if "failure_status" in draft.columns):
-        words.update(
-            dict(
-                database.rows(
-                    f"SELECT left(failure_status, 60), count(*) FROM {draft.sql} WHERE failure_status != 'ok' "
-                    f"GROUP BY ALL ORDER BY 2 DESC, 1 LIMIT {_MOST_WORDS}"
-                )
-            )
+        rows = database.rows(
+            f"SELECT left(failure_status, 60), count(*) FROM {draft.sql} WHERE failure_status != 'ok' "
+            f"GROUP BY ALL ORDER BY 2 DESC, 1 LIMIT {_MOST_WORDS}"
         )
+        words.update(dict(rows))
     return dict(words.most_common(_MOST_WORDS))
 
 

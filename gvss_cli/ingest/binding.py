@@ -94,12 +94,12 @@ def path_steps(path: str) -> list[str]:
 
 def locate(batch: Batch, path: str) -> Column | None:
     """The column of this name, or else the value at this dotted path inside one."""
-    if (index := _index(batch, path)) is not None:
-        return _column(batch, index)
+    if places := _indexes(batch, path):
+        return _column(batch, places[0])
     steps = path_steps(path)
     for count in range(len(steps), 0, -1):
-        if (index := _index(batch, ".".join(steps[:count]))) is not None:
-            outer = _column(batch, index)
+        if places := _indexes(batch, ".".join(steps[:count])):
+            outer = _column(batch, places[0])
             inside = f"try(json_extract_string({outer.text}, {json_pointer(steps[count:])}))"
             return Column(inside) if steps[count:] else outer
     return None
@@ -195,15 +195,9 @@ def check_named_once(file: str, batch: Batch, paths: Iterable[str]) -> None:
             )
 
 
-def _index(batch: Batch, name: str) -> int | None:
-    return next(iter(_indexes(batch, name)), None)
-
-
 def _indexes(batch: Batch, name: str) -> list[int]:
-    names = list(enumerate(batch.names))
-    return [i for i, other in names if other == name] or [
-        i for i, other in names if loose(other) == loose(name)
-    ]
+    exact = [index for index, other in enumerate(batch.names) if other == name]
+    return exact or [index for index, other in enumerate(batch.names) if loose(other) == loose(name)]
 
 
 def _column(batch: Batch, index: int) -> Column:

@@ -75,7 +75,8 @@ def _expanded(path: Path, notes: Notes) -> list[Path]:
     matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
     if not matches:
         raise InputError("no_such_file", f"There is no file {path}. Check the path.")
-    return [file for match in _in_order(list(map(Path, matches))) for file in _expanded(match, notes)]
+    ordered = sorted(map(Path, matches), key=_by_name)
+    return [file for match in ordered for file in _expanded(match, notes)]
 
 
 def _logs_under(folder: Path, notes: Notes) -> list[Path]:
@@ -97,7 +98,7 @@ def _logs_under(folder: Path, notes: Notes) -> list[Path]:
             "links_passed_over",
             f"Links to other folders are not followed: {listed(outside)}. Name them too, to read their logs.",
         )
-    return _in_order([folder / file for file in _logs_among(folder, inside, notes)])
+    return sorted((folder / file for file in _logs_among(folder, inside, notes)), key=_by_name)
 
 
 def _logs_among(folder: Location, inside: list[Path], notes: Notes) -> list[Path]:
@@ -119,10 +120,6 @@ def _logs_among(folder: Location, inside: list[Path], notes: Notes) -> list[Path
             f"Passed over {counted(len(others), 'file')} not named like a log: {listed(others)}.",
         )
     return logs
-
-
-def _in_order(files: list[Path]) -> list[Path]:
-    return sorted(files, key=_by_name)
 
 
 def _by_name(file: Location) -> tuple[Any, ...]:

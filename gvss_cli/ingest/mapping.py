@@ -30,10 +30,6 @@ class Origin(StrEnum):
     INSPECT = "inspect"
     GENEVAL = "geneval"
 
-    @property
-    def is_importer(self) -> bool:
-        return self not in (Origin.JSONL, Origin.JSON, Origin.CSV, Origin.PARQUET, Origin.XLSX)
-
 
 class Kind(StrEnum):
     ROUTING = "routing"
@@ -79,7 +75,8 @@ class Mapping:
 
     @property
     def importer(self) -> Origin | None:
-        return self.origin if self.origin and self.origin.is_importer else None
+        formats = (Origin.JSONL, Origin.JSON, Origin.CSV, Origin.PARQUET, Origin.XLSX)
+        return None if self.origin in formats else self.origin
 
     def gives(self, name: str) -> bool:
         """Whether --map or --set gives this field of a routing record."""

@@ -34,16 +34,13 @@ class FileTally:
 
     def count_bad(self, rows: Sequence[BadRow]) -> None:
         for row in rows:
-            if (
-                row.word
-                and row.field
-                and len(words := self.words.setdefault(row.field, set())) <= _MOST_WORDS
-            ):
-                words.add(row.word[:40])
+            if row.word and row.field:
+                words = self.words.setdefault(row.field, set())
+                if len(words) <= _MOST_WORDS:
+                    words.add(row.word[:40])
         self.bad += len(rows)
-        self.first_bad = sorted([*self.first_bad, *rows[:FAULTS_SHOWN]], key=lambda row: row.line)[
-            :FAULTS_SHOWN
-        ]
+        by_line = sorted([*self.first_bad, *rows[:FAULTS_SHOWN]], key=lambda row: row.line)
+        self.first_bad = by_line[:FAULTS_SHOWN]
 
     def turn_bad(self, first: Sequence[BadRow], count: int) -> None:
         """Count as bad some rows that had passed, of which `first` are the first."""

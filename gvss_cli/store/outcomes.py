@@ -11,6 +11,11 @@ _IS_SCORED = "reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS N
 # A join on the id's stored hash is a third quicker. IS TRUE keeps the text a check, and out of the join's key.
 _SAME_ID = "r._draw = gvss_hash(o.routing_id) AND (r.id = o.routing_id) IS TRUE"
 
+# Whether the outcome and the request name different evaluators, whose scores must not be mixed.
+# An outcome that names none fills in for the request's evaluator, unless both give a reward.
+_IS_RIVAL = """coalesce(r.evaluator, r.evaluator_version) IS NOT NULL
+    AND (r.evaluator IS DISTINCT FROM o.evaluator OR r.evaluator_version IS DISTINCT FROM o.evaluator_version)
+    AND (coalesce(o.evaluator, o.evaluator_version) IS NOT NULL OR o.reward + r.reward IS NOT NULL)"""
 # Hash aggregates over one number are many times as fast as sorting. So an outcome's turn packs its time, which
 # counts only where all of its request's outcomes have one, above its place in ingest order; and an
 # evaluator's rank packs what it gave above its last turn.
@@ -49,13 +54,14 @@ def with_outcomes_sql(
     `matched` is a table that holds the result of `matched_sql`.
     Without `keeps_others`, requests that have no outcome are left out.
     """
-    rival = _is_rival()
     outcome_wins = "o.reward IS NOT NULL OR r.reward IS NULL"
     if evaluator is not None:
         outcome_wins = f"{_is(evaluator, 'o.')} OR (NOT {_is(evaluator, 'r.')} AND ({outcome_wins}))"
 
     def score(name: str, merged: str) -> str:
-        return f"CASE WHEN NOT ({rival}) THEN {merged} WHEN {outcome_wins} THEN o.{name} ELSE r.{name} END"
+        return (
+            f"CASE WHEN NOT ({_IS_RIVAL}) THEN {merged} WHEN {outcome_wins} THEN o.{name} ELSE r.{name} END"
+        )
 
     changed = {name: f"coalesce(o.{name}, r.{name})" for name in _FACTS if name in given}
     if "failure_status" in given:
@@ -69,7 +75,9 @@ def with_outcomes_sql(
         "ELSE map_concat(r.quality_metrics, o.quality_metrics) END",
     )
     own = "r.accepted::INTEGER"
-    acceptance = f"coalesce(CASE WHEN ({rival}) AND NOT ({outcome_wins}) THEN {own} END, o.acceptance, {own})"
+    acceptance = (
+        f"coalesce(CASE WHEN ({_IS_RIVAL}) AND NOT ({outcome_wins}) THEN {own} END, o.acceptance, {own})"
+    )
     changed["accepted"] = f"{acceptance} > 0.5"
     by_id = f"({_one_per_request(outcomes, given, evaluator)}) o ON {_SAME_ID}"
     join = "LEFT JOIN" if keeps_others else "JOIN"
@@ -83,17 +91,6 @@ def with_outcomes_sql(
 def _is(evaluator: Versioned, table: str = "") -> str:
     name = equals(f"{table}evaluator", evaluator.name or None)
     return f"({name} AND {equals(f'{table}evaluator_version', evaluator.version)})"
-
-
-def _is_rival() -> str:
-    """Whether the outcome and the request name different evaluators, whose scores must not be mixed.
-
-    An outcome that names none fills in for the request's evaluator, unless both give a reward.
-    """
-    return """coalesce(r.evaluator, r.evaluator_version) IS NOT NULL
-        AND (r.evaluator IS DISTINCT FROM o.evaluator
-            OR r.evaluator_version IS DISTINCT FROM o.evaluator_version)
-        AND (coalesce(o.evaluator, o.evaluator_version) IS NOT NULL OR o.reward + r.reward IS NOT NULL)"""
 
 
 def _one_per_request(outcomes: str, given: Set[str], evaluator: Versioned | None) -> str:

@@ -18,8 +18,6 @@ from gvss_cli.store.schema import RECORD_KINDS, TABLES
 from gvss_cli.store.spans import Span
 from gvss_cli.store.verification import damage
 
-Rows = dict[str, list[Span]]
-
 
 @dataclass(frozen=True)
 class LostInput:

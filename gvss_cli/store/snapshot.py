@@ -98,12 +98,10 @@ class Snapshot:
 
     def try_commit(self, change: Json) -> bool:
         """Commit `change` next. If another writer was first, only catch up, for the caller to look again."""
-        list(
-            for_each(self.path, self._require_unpurged, change.get("added", []) + change.get("withdrawn", []))
-        )
-        entry = log.append(
-            self.path, self.commit + 1, change | ({"previous": self.sha256} if self.sha256 else {})
-        )
+        new_files = change.get("added", []) + change.get("withdrawn", [])
+        list(for_each(self.path, self._require_unpurged, new_files))
+        link = {"previous": self.sha256} if self.sha256 else {}
+        entry = log.append(self.path, self.commit + 1, change | link)
         if entry is None:
             self.catch_up()
             return False

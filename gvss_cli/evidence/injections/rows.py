@@ -62,14 +62,8 @@ def categories_of(tallies: Iterable[Tally]) -> dict[str, list[str]]:
 
 
 def saved_rows(artifact: DiagnosticArtifact) -> dict[Row, SavedRow]:
-    return {
-        Row(table, saved["action"], saved["state"]): saved
-        for table, rows in (
-            (OBSERVATION, artifact["observation_rows"]),
-            (TRANSITION, artifact["transition_rows"]),
-        )
-        for saved in rows
-    }
+    tables = {OBSERVATION: artifact["observation_rows"], TRANSITION: artifact["transition_rows"]}
+    return {Row(table, saved["action"], saved["state"]): saved for table in TABLES for saved in tables[table]}
 
 
 def saved_tally(artifact: DiagnosticArtifact) -> Tally:

@@ -108,11 +108,8 @@ def _read(
                     path: _look_up(entry.original, path_steps(path)) for path in mapping.columns.values()
                 }
                 lines.append(document.line)
-                texts.append(
-                    _as_json(
-                        mapped | {name: v for name, v in entry.fields.items() if mapped.get(name) is None}
-                    )
-                )
+                own = {name: value for name, value in entry.fields.items() if mapped.get(name) is None}
+                texts.append(_as_json(mapped | own))
             elif isinstance(entry, Skip):
                 skipped[entry.reason] += 1
             else:

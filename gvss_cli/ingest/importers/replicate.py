@@ -31,6 +31,5 @@ def _latency(created: str | None, completed: str | None) -> float | None:
     """What the caller waited, queue included. `metrics.predict_time` leaves that out, and can be negative."""
     if not created or not completed:
         return None
-    return seconds_between(
-        0, (datetime.fromisoformat(completed) - datetime.fromisoformat(created)).total_seconds()
-    )
+    waited = datetime.fromisoformat(completed) - datetime.fromisoformat(created)
+    return seconds_between(0, waited.total_seconds())

@@ -39,9 +39,8 @@ def served_by(name: str, mapping: Mapping) -> Json:
 
 def prompt_id(test: Any) -> str:
     """From a test's content, since its place changes when tests are added, filtered or repeated."""
-    return digest(unicodedata.normalize("NFC", json.dumps(test, sort_keys=True, ensure_ascii=False)))[
-        :_ID_DIGITS
-    ]
+    content = json.dumps(test, sort_keys=True, ensure_ascii=False)
+    return digest(unicodedata.normalize("NFC", content))[:_ID_DIGITS]
 
 
 def task_fields(metadata: Json | None) -> Json:

@@ -84,10 +84,7 @@ def _shapes(database: Database, table: pa.Table) -> list[list[str] | None]:
     """Each distinct list of keys; None for text that is not JSON. Grouping by hash is twice as fast."""
     hashes = query(database, table, "SELECT hash(try(json_keys(text))) FROM batch")[0].to_numpy()
     examples = table.take(np.unique(hashes, return_index=True)[1])
-    shapes: list[list[str] | None] = query(database, examples, "SELECT try(json_keys(text)) FROM batch")[
-        0
-    ].to_pylist()
-    return shapes
+    return list(query(database, examples, "SELECT try(json_keys(text)) FROM batch")[0].to_pylist())
 
 
 def _extracted(database: Database, table: pa.Table, names: list[str], text: str) -> pa.Table:
