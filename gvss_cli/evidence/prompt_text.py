@@ -2,7 +2,7 @@
 
 from gvss_cli.core.traits import TRAITS
 from gvss_cli.store import prompts
-from gvss_cli.store.fields import found_sql
+from gvss_cli.store.prompts import found_sql
 from gvss_cli.store.records import Records
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gvss_cli.core.cell_rules import OTHER, PROMPT, SPACES, CellRule, CellRules
 from gvss_cli.core.errors import UsageError
-from gvss_cli.store.fields import found_sql, known_field_sql, prompt_sql
+from gvss_cli.store.fields import known_field_sql
+from gvss_cli.store.prompts import found_sql, prompt_sql
 from gvss_cli.store.schema import OUTCOME_FIELDS, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.sql_text import all_of, literal, one_of

@@ -5,9 +5,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from gvss_cli.core.cell_rules import PROMPT
 from gvss_cli.core.errors import UsageError, suggest
-from gvss_cli.core.patterns import Pattern
 from gvss_cli.core.question import Filters
 from gvss_cli.core.times import parse_time
 from gvss_cli.store import schema
@@ -104,18 +102,3 @@ def _value_sql(field: Field, name: str, text: str) -> str:
     if not math.isfinite(number):
         raise UsageError("bad_option", f"--where: {name} is a number, and '{text}' is not.")
     return literal(number)
-
-
-def prompt_sql(snapshot: Snapshot) -> str | None:
-    """The field `prompt`, else `task_context.prompt`; None if no routing record has either."""
-    places = []
-    if spellings := spelled_like(PROMPT, keys_of(snapshot, ROUTING, EXTRA)):
-        places.append(extra_sql(spellings))
-    if PROMPT in keys_of(snapshot, ROUTING, "task_context"):
-        places.append(f"nullif({find_field(snapshot, ROUTING, f'task_context.{PROMPT}').sql}, '')")
-    return f"coalesce({', '.join(places)})" if places else None
-
-
-def found_sql(pattern: Pattern, text: str) -> str:
-    """Whether the pattern is in the SQL expression `text`. It is never NULL."""
-    return f"coalesce(regexp_matches({text}, {literal(pattern.re2)}), false)"

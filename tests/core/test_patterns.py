@@ -12,7 +12,7 @@ from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.patterns import Pattern, PatternError
 from gvss_cli.core.traits import TRAITS
 from gvss_cli.evidence.prompt_text import traits_sql
-from gvss_cli.store.fields import found_sql
+from gvss_cli.store.prompts import found_sql
 
 PIECES = [
     *"abkKsS1 _-.^$|()*+?é€ßİıΣς猫{}]'\n",
