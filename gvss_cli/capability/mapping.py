@@ -49,7 +49,9 @@ def capability_map(
     candidates: dict[str, list[MappedCell]] = {}
     for cell in cells:
         traffic[cell.task_cell] += cell.n
-        candidates.setdefault(cell.task_cell, []).extend([cell] * (cell.in_use and cell.eligible))
+        own = candidates.setdefault(cell.task_cell, [])
+        if cell.in_use and cell.eligible:
+            own.append(cell)
     options.priors.check_cells(traffic, notes)
     choices = [choose(name, traffic[name] / traffic.total(), own) for name, own in candidates.items()]
     if not all(choice.randomized or choice.reason == REFUTED for choice in choices):
@@ -114,10 +116,8 @@ def _cells(
 def _marked(
     cell: CellCapability, in_use: Sequence[Versioned], allowed: Eligibility, options: MapOptions
 ) -> MappedCell:
-    breach, prior = (
-        allowed.breach(cell.task_cell, cell.action),
-        options.priors.mean(cell.task_cell, cell.action),
-    )
+    breach = allowed.breach(cell.task_cell, cell.action)
+    prior = options.priors.mean(cell.task_cell, cell.action)
     if prior is not None and not cell.n:
         cell = replace(cell, support=Support.PRIOR_ONLY, reason="there is only a prior")
     return MappedCell(

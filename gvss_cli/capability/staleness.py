@@ -61,10 +61,8 @@ class _Model:
 
     def __init__(self, inquiry: Check, artifact: CapabilityArtifact) -> None:
         self.inquiry, self.artifact, self.key = inquiry, artifact, artifact["version_key"]
-        self.filters, self.scoring = (
-            saved_population(artifact),
-            saved_scoring(artifact, inquiry),
-        )
+        self.filters = saved_population(artifact)
+        self.scoring = saved_scoring(artifact, inquiry)
         self.settings = saved_settings(inquiry.settings, artifact, inquiry.unit)
         self.action = Versioned(self.key["provider"], self.key["provider_version"])
         self.evaluator = Versioned(self.key["evaluator"] or "", self.key["evaluator_version"])
@@ -204,7 +202,8 @@ class _Model:
         margins = {cell["task_cell"]: self._margin_at(cell["estimate"]) for cell in self.artifact["cells"]}
         largest = max(margins.values())
         moved = tuple(c.task_cell for c in found.cells if _has_moved(c, margins.get(c.task_cell, largest)))
-        moved = moved or ("overall",) * _has_moved(found.overall, largest)
+        if not moved and _has_moved(found.overall, largest):
+            moved = ("overall",)
         # A recent change is diluted by the later records from before it; the scan is not.
         moved = moved or _cells_of(model_history(selection, _LATER, third.alpha, self._margin, None).lasting)
         # The comparison may use only a part of the model's period, and says nothing of the cells outside it.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gvss_cli.core.cell_rules import OTHER, PROMPT, SPACES, CellRule, CellRules
 from gvss_cli.core.errors import UsageError
-from gvss_cli.store.fields import find_field
+from gvss_cli.store.fields import known_field_sql
 from gvss_cli.store.prompts import found_sql, prompt_sql
 from gvss_cli.store.schema import OUTCOME_FIELDS, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Snapshot
@@ -38,7 +38,7 @@ class RuledCells:
     @property
     def unknown_fields(self) -> list[str]:
         """Those that the rules read and no record has."""
-        read = dict.fromkeys([PROMPT] * self.rules.reads_prompt + self.rules.fields)
+        read = dict.fromkeys([PROMPT, *self.rules.fields]) if self.rules.reads_prompt else self.rules.fields
         return [name for name in read if self._field_sql(name) is None]
 
     def applied_sql(self, relation: str) -> str:
@@ -107,10 +107,7 @@ class RuledCells:
     def _field_sql(self, name: str) -> str | None:
         if loose(name) == PROMPT:
             return prompt_sql(self.snapshot)
-        try:
-            return find_field(self.snapshot, ROUTING, name).sql
-        except UsageError:
-            return None
+        return known_field_sql(self.snapshot, ROUTING, name)
 
 
 def _trimmed_sql(value: str | None) -> str:
