@@ -127,4 +127,4 @@ def tables(runs: int) -> Iterator[str]:
         [case, passed, f"{EQUALS[case][1]:.0%}", outcome(passed.value >= EQUALS[case][1])]
         for case, passed in rates.items()
     ]
-    yield table("An equal version passes", ["Evidence", "Passes", "At least", ""], rows)
+    yield table("An equal version passes", ["Evidence", "Passes", "Target", ""], rows)
