@@ -10,8 +10,7 @@ from gvss_cli.audit.instruments import label_findings
 from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.errors import Exit
 from gvss_cli.evidence.contents import label_sources
-from gvss_cli.render.monitors.audit import audit_signals
-from gvss_cli.render.pages.audit import audit_page
+from gvss_cli.render.pages.audit import audit_page, audit_signals
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -35,7 +35,7 @@ def write_ci_files(
 
 
 def _junit(command: str, result: Result) -> str:
-    from gvss_cli.render.junit import junit_text
+    from gvss_cli.render.ci import junit_text
     from gvss_cli.render.terminal import terminal_text
 
     details = terminal_text(result.page, io.StringIO(), colour=False)
@@ -50,7 +50,7 @@ def _summary(command: str, result: Result) -> str:
 
 
 def _prometheus(command: str, result: Result, file: str) -> str:
-    from gvss_cli.render.prometheus import prometheus_text
+    from gvss_cli.render.ci import prometheus_text
 
     labels = {"command": command}
     run = [

@@ -23,8 +23,7 @@ from gvss_cli.gate.results import Comparison, Metric, Rules
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
-from gvss_cli.render.monitors.drift import drift_signals, scan_signals
-from gvss_cli.render.pages.drift import drift_page, scan_page
+from gvss_cli.render.pages.drift import drift_page, drift_signals, scan_page, scan_signals
 from gvss_cli.store.records import Records
 
 _NAMES_HELP = (

@@ -11,8 +11,7 @@ from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Verdict, worst_finding
 from gvss_cli.ope.policies import default_policies
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
-from gvss_cli.render.monitors.ope import ope_signals
-from gvss_cli.render.pages.ope import ope_page
+from gvss_cli.render.pages.ope import ope_page, ope_signals
 
 _POLICY_HELP = (
     "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "

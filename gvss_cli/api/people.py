@@ -161,7 +161,7 @@ def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> I
     if not options.get("html"):
         ignore(notes, options, "images", when="without --html")
         return None
-    from gvss_cli.render.images.gate import gate_html
+    from gvss_cli.render.images.documents import gate_html
     from gvss_cli.review.gallery import galleries
 
     shown = galleries(drift.rewards, Path(options["images"]) if options.get("images") else None, notes)

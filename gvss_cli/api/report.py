@@ -22,11 +22,10 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.timeline import reward_timeline
 from gvss_cli.gate.drift_test import Drift
-from gvss_cli.models.lineage import lineages
+from gvss_cli.models.registry import lineages
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
-from gvss_cli.render.report.overview import Overview, Part
-from gvss_cli.render.report.sections import sections
+from gvss_cli.render.report.sections import Overview, Part, sections
 
 Answer = TypeVar("Answer", bound=Result)
 Drawn = TypeVar("Drawn")

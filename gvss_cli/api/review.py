@@ -14,7 +14,7 @@ from gvss_cli.core.files import write_atomically
 from gvss_cli.gate.versions import runs_of
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.render.images.review import review_html
+from gvss_cli.render.images.documents import review_html
 from gvss_cli.render.pages.review import review_page
 from gvss_cli.review.ballot import draw_ballot
 from gvss_cli.review.pictures import Absence

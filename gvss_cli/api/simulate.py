@@ -9,7 +9,7 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.results import Notes
 from gvss_cli.render.pages.simulate import catalogue_page, simulation_page
 from gvss_cli.simulate import files
-from gvss_cli.simulate.catalogue import SCENARIOS
+from gvss_cli.simulate.files import SCENARIOS
 
 
 class SimulateOptions(TypedDict, total=False):

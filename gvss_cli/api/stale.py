@@ -14,8 +14,7 @@ from gvss_cli.evidence.arrivals import Arrival, arrivals
 from gvss_cli.models.contract import Check
 from gvss_cli.models.staleness import Kinds, ModelStatus, check_models, exit_code
 from gvss_cli.policy import staleness as policy
-from gvss_cli.render.monitors.stale import stale_signals
-from gvss_cli.render.pages.stale import stale_page
+from gvss_cli.render.pages.stale import stale_page, stale_signals
 
 _KINDS: Kinds = {"capability": capability.KIND, "diagnostic": diagnostic.KIND, "policy": policy.KIND}
 _CURRENT_HELP = "Take this version as current, such as flux=1.2; repeatable."

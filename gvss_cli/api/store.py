@@ -15,9 +15,6 @@ from gvss_cli.api import (
     models,
     ope,
     plan,
-    plan_diagnostic,
-    plan_routing,
-    plan_suite,
     report,
     review,
     route,
@@ -62,10 +59,11 @@ class Store(Workspace):
     ingest = ingest.ingest
     init = init.init
     ope = ope.ope
+    plan_diagnostic = plan.plan_diagnostic
+    plan_routing = plan.plan_routing
+    plan_suite = plan.plan_suite
+    # After the other plans, since it hides their module.
     plan = plan.plan
-    plan_diagnostic = plan_diagnostic.plan_diagnostic
-    plan_routing = plan_routing.plan_routing
-    plan_suite = plan_suite.plan_suite
     purge = upkeep.purge
     repair = upkeep.repair
     report = report.report

@@ -9,7 +9,7 @@ from typing import Any
 
 from gvss_cli.api.result import Result
 from gvss_cli.core.errors import Exit, InputError
-from gvss_cli.render.slack import slack_message
+from gvss_cli.render.ci import slack_message
 
 TIMEOUT_SECONDS = 10.0
 

@@ -14,8 +14,7 @@ from gvss_cli.api.operation import IGNORED, Option, declared, flag
 from gvss_cli.api.result import ErrorResult, Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.cli.catalogue import COMMANDS
-from gvss_cli.cli.output import Format, as_fault, show, show_warnings
-from gvss_cli.cli.terminal import for_the_terminal
+from gvss_cli.cli.output import Format, as_fault, for_the_terminal, show, show_warnings
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Notice
 

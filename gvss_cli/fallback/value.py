@@ -1,8 +1,10 @@
-"""Conditional success rates, and their worth (GVSS-10 T5)."""
+"""Conditional success rates, their worth (GVSS-10 T5), and the best chain of providers that they support."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +15,7 @@ from gvss_cli.evidence.job_attempts import Step, Success, Trials, retry_trials, 
 from gvss_cli.evidence.jobs import job_records
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
-from gvss_cli.fallback.chains import Chain, Rate, best_chains, proven_by_links, proven_on_prompts
-from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.bounds import lower_bound, mean_interval
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 
 LONGEST_CHAIN = 3
@@ -64,6 +65,22 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Chain:
+    task_cell: str | None
+    providers: list[str]
+    success: float | None
+    success_at_least: float
+    expected_cost: float | None
+
+
+class Rate(NamedTuple):
+    n: int
+    estimate: float | None
+    interval: Interval
+    cost: float | None
+
+
+@dataclass(frozen=True)
 class Fallbacks:
     source: str
     pairs: list[FallbackPair]
@@ -105,8 +122,10 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
         }
         links = _rates(own, linked_scored, stakes, confidence.alpha, method)
         if from_suite and not at_random:
-            return best_chains(links, proven_on_prompts(links, linked, confidence.alpha, method), stakes.loss)
-        return best_chains(links, proven_by_links(links), stakes.loss)
+            return _best_chains(
+                links, _proven_on_prompts(links, linked, confidence.alpha, method), stakes.loss
+            )
+        return _best_chains(links, _proven_by_links(links), stakes.loss)
 
     # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
     has_cells = len({step.task_cell for step in steps}) > 2
@@ -232,3 +251,43 @@ def _attempts(steps: Mapping[Step, Floats]) -> list[Attempt]:
         )
         for number, (n, successes, unknown, *_) in sorted(totals.items())
     ]
+
+
+def _starts(step: Step) -> list[Step]:
+    return [Step(step.task_cell, step.chain[:length]) for length in range(1, len(step.chain) + 1)]
+
+
+def _proven_by_links(rates: Mapping[Step, Rate]) -> dict[Step, float]:
+    """A lower bound on each chain's chance of success, with every link at its own lower bound."""
+    return {
+        step: 1 - prod(1 - rates[start].interval[0] for start in _starts(step))
+        for step in rates
+        if all(start in rates for start in _starts(step))
+    }
+
+
+def _proven_on_prompts(
+    rates: Mapping[Step, Rate], steps: Mapping[Step, Floats], alpha: float, method: Method
+) -> dict[Step, float]:
+    """A suite shows each whole chain on each prompt, which is tighter. A prompt that was not run is a failure."""
+    whole = list(_proven_by_links(rates))
+    successes = [sum(steps[start][1] for start in _starts(step)) for step in whole]
+    prompts = [steps[_starts(step)[0]][0] for step in whole]
+    lows = lower_bound(Histogram.binary(successes, prompts), alpha / len(whole), method)
+    return dict(zip(whole, lows.tolist(), strict=True))
+
+
+def _best_chains(rates: Mapping[Step, Rate], proven: Mapping[Step, float], loss: float | None) -> list[Chain]:
+    """By the proven chance of success or, with a loss and costs, by the proven worth of that less its cost."""
+    unpriced = {step.task_cell for step, rate in rates.items() if rate.cost is None}
+    best: dict[str | None, tuple[float, Chain]] = {}
+    for step in sorted(proven, key=lambda step: len(step.chain)):
+        cell, starts = step.task_cell, _starts(step)
+        estimates, costs = np.array([(rates[s].estimate, rates[s].cost) for s in starts], dtype=float).T
+        reached = np.append(1, np.cumprod(1 - estimates))
+        most_cost = float(costs @ [1, *(1 - proven[start] for start in starts[:-1])])
+        worth = proven[step] - (most_cost / loss if loss and cell not in unpriced else 0)
+        if worth > best.get(cell, (0.0,))[0] + 1e-9:
+            success, cost = optional(1 - reached[-1]), optional(reached[:-1] @ costs)
+            best[cell] = worth, Chain(cell, list(step.chain), success, proven[step], cost)
+    return [best[cell][1] for cell in sorted(best, key=lambda cell: cell or "")]

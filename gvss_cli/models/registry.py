@@ -1,6 +1,6 @@
-"""The store's models: finding one by id or path, and saving a new one as its parent's child."""
+"""The store's models: finding one by id or path, saving a new one as its parent's child, and their families."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,9 @@ from gvss_cli.models.artifact import MODEL_KINDS, Draft, model_artifact
 from gvss_cli.store import log
 from gvss_cli.store.models import artifact_at, register_model
 from gvss_cli.store.snapshot import ModelEntry, Snapshot, read_snapshot
+
+# Years of nightly fits make thousands of files, of which only the last few are worth opening.
+GENERATIONS_READ = 4
 
 
 @dataclass(frozen=True)
@@ -148,3 +151,25 @@ class Registry:
             known = suggest(reference, (entry.id for entry in self.entries))
             raise UsageError("unknown_model", f"No model '{reference}'. {known} 'gvss fit' makes models.")
         return matches[0]
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The newest models of one kind and name, oldest first, and how many older ones are left out."""
+
+    artifacts: list[Artifact]
+    earlier: int
+
+
+def lineages(registry: Registry, in_use: Collection[str]) -> list[Lineage]:
+    """Each has its model that is in use, however old."""
+    families: dict[tuple[str, str], list[ModelEntry]] = {}
+    for entry in registry.entries:
+        families.setdefault((entry.kind, entry.name), []).append(entry)
+    found = []
+    for entries in families.values():
+        kept = [entry for entry in entries[:-GENERATIONS_READ] if entry.id in in_use] + entries[
+            -GENERATIONS_READ:
+        ]
+        found.append(Lineage([read_model(entry.path) for entry in kept], len(entries) - len(kept)))
+    return found

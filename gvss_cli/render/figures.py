@@ -1,9 +1,11 @@
-"""Numbers, intervals and interval bars as text."""
+"""Numbers, intervals and interval bars as text, and what the intervals promise."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from gvss_cli.core.question import Method
 from gvss_cli.core.results import Verdict
-from gvss_cli.render.page import Tone
+from gvss_cli.render.page import Details, Tone, Toned
 
 NOT_IDENTIFIED = "-"
 BAR_WIDTH = 15
@@ -69,3 +71,20 @@ def bar(
 def unit_note(parameters: Mapping[str, object]) -> str:
     """A sentence to end a caption with, where `--unit` changes what is counted."""
     return f" Each {unit} counts once." if (unit := parameters.get("unit")) else ""
+
+
+def guarantee(asked: Mapping[str, Any], *, together: bool = True) -> str:
+    """What a table's intervals promise, in words. `asked` is a result's parameters."""
+    sure = level(asked["alpha"])
+    promise = (
+        f"With {sure} confidence, every true value is inside its interval."
+        if together
+        else f"Each interval holds its true value with {sure} confidence."
+    )
+    return promise + " The intervals are approximate." * Method(asked["method"]).is_normal + unit_note(asked)
+
+
+def method_details(asked: Mapping[str, Any]) -> Details:
+    method = Method(asked["method"])
+    looks = "however often you look" if method.is_anytime else "at one sample size that was fixed beforehand"
+    return Details([Toned(f"Method: {method.label} intervals, which hold {looks}.", Tone.FAINT)])

@@ -1,4 +1,4 @@
-"""Writes a simulated world's logs, and its truth beside them."""
+"""Every scenario by name, and the writing of a world's logs with its truth beside them."""
 
 import json
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gvss_cli.core.errors import UsageError
+from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import plain
-from gvss_cli.simulate.catalogue import find_scenario
-from gvss_cli.simulate.world import Log
+from gvss_cli.simulate import image_upgrade, injections, learning, pipelines, routing_worlds
+from gvss_cli.simulate.world import Log, Scenario
 from gvss_cli.store.database import Database
 from gvss_cli.store.sql_text import identifier, literal
 
@@ -21,6 +21,13 @@ _COPY_OPTIONS = {
     "csv": f"FORMAT csv, {_TIMES}",
     "parquet": "FORMAT parquet",
 }
+SCENARIOS: dict[str, Scenario] = (
+    routing_worlds.SCENARIOS
+    | image_upgrade.SCENARIOS
+    | learning.SCENARIOS
+    | pipelines.SCENARIOS
+    | injections.SCENARIOS
+)
 
 
 @dataclass(frozen=True)
@@ -88,3 +95,9 @@ def _column_sql(field: pa.Field, suffix: str) -> str:
     if pa.types.is_timestamp(field.type):
         return f"{name}::TIMESTAMP AS {name}"
     return f"to_json({name}) AS {name}" if suffix == ".csv" and pa.types.is_nested(field.type) else name
+
+
+def find_scenario(name: str) -> Scenario:
+    if name not in SCENARIOS:
+        raise UsageError("unknown_scenario", f"There is no scenario '{name}'. {suggest(name, SCENARIOS)}")
+    return SCENARIOS[name]

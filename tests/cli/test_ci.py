@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gvss_cli.core.errors import Exit
 from gvss_cli.core.results import Verdict
-from gvss_cli.render.junit import junit_text
+from gvss_cli.render.ci import junit_text
 from gvss_cli.render.signals import CheckOutcome
 from tests.logs import by, dated, easy_hard, live, suite
 

@@ -6,9 +6,7 @@ import pytest
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.results import Notes
 from gvss_cli.topics import model
-from gvss_cli.topics.clusters import clusters
-from gvss_cli.topics.find import TopicFinder
-from gvss_cli.topics.names import names_of
+from gvss_cli.topics.find import TopicFinder, clusters, names_of
 
 KINDS = {
     "vehicles": ["a red sports car", "a pickup truck", "an old bus", "a racing motorcycle", "a yellow taxi"],

@@ -1,1 +1,1 @@
-"""How each result reads: its sentence, tables and next step."""
+"""How each result reads: its sentence, tables and next step. Those that CI watches also have signals."""

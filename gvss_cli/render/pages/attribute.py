@@ -2,7 +2,6 @@ from gvss_cli.attribution.credit import Attribution, Basis, StageCredit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 
 _BASES: dict[Basis, Cell] = {
@@ -22,7 +21,7 @@ def attribution_page(result: Attribution) -> Page:
             for p in result.paths
         ],
         title=f"Mean final {asked['metric']}, on the jobs that each path had",
-        caption=guarantee(asked),
+        caption=figures.guarantee(asked),
     )
     credited = sum(stage.contribution is not None and not stage.descriptive for stage in stages)
     described = sum(stage.descriptive for stage in stages)
@@ -34,7 +33,7 @@ def attribution_page(result: Attribution) -> Page:
             "Every job has one stage, which earned its reward.", blocks=[paths], records=result.stages
         )
     tone = Tone.GOOD if credited == len(stages) else Tone.UNSURE
-    return Page(answer, tone, [paths, _stages(stages), method_details(asked)], steps, result.stages)
+    return Page(answer, tone, [paths, _stages(stages), figures.method_details(asked)], steps, result.stages)
 
 
 def _stages(stages: list[StageCredit]) -> Table:

@@ -2,11 +2,12 @@ from collections import Counter
 
 from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
-from gvss_cli.render.guarantee import guarantee
 from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.signals import CheckOutcome, Gauge, Signals
 
 SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
 _FINDINGS_OF_A_KIND = 4
@@ -64,7 +65,7 @@ def _leaderboard(result: Audit) -> Table:
         ],
         title=f"Mean {result.parameters['metric']}, raw and corrected",
         caption="Corrected is what the version would earn on all traffic while it was live. "
-        + guarantee(result.parameters),
+        + figures.guarantee(result.parameters),
     )
 
 
@@ -78,3 +79,23 @@ def _answer(result: Audit) -> tuple[str, Tone]:
     if any(mix.differs for mix in result.mixes):
         return "The audit found no fault in these logs, but only the corrected means are fair.", Tone.GOOD
     return "The audit found no fault in these logs.", Tone.GOOD
+
+
+def audit_signals(audit: Audit, fail_on: Severity) -> Signals:
+    signals = Signals()
+    for finding in audit.findings:
+        verdict = Verdict.FAIL if finding.severity.rank <= fail_on.rank else Verdict.INCONCLUSIVE
+        signals.checks.append(
+            CheckOutcome(finding.severity, finding.code, verdict, f"{finding.message} {finding.fix}")
+        )
+    for (code, severity), count in Counter((found.code, found.severity) for found in audit.findings).items():
+        signals.gauges.append(
+            Gauge("audit_findings", "What the audit found.", count, {"code": code, "severity": severity})
+        )
+    # Always there, so that an alert sees 0 on a healthy log.
+    for severity in Severity:
+        count = sum(finding.severity is severity for finding in audit.findings)
+        signals.gauges.append(
+            Gauge("audit_severities", "Findings of each severity.", count, {"severity": severity})
+        )
+    return signals

@@ -5,7 +5,6 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 from gvss_cli.stats.propensities import REFUTED
 
@@ -26,7 +25,7 @@ def capability_page(result: CapabilityMap) -> Page:
     heading = result.parameters.get("by") or "Cell"
     blocks: list[Block] = [
         _estimates(cells, result, heading),
-        method_details(result.parameters),
+        figures.method_details(result.parameters),
         *_running_costs(cells),
     ]
     breaches = [
@@ -61,7 +60,7 @@ def _estimates(cells: Sequence[MappedCell], result: CapabilityMap, heading: str)
             for row, cell in enumerate(cells)
         ],
         title=f"Mean {asked['metric']} in {asked['traffic']} traffic",
-        caption=guarantee(asked),
+        caption=figures.guarantee(asked),
     )
 
 

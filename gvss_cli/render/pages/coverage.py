@@ -1,3 +1,5 @@
+"""The maps of `gvss coverage`: cell by provider version, and failure state by action."""
+
 from collections.abc import Sequence
 
 from gvss_cli.core.question import Traffic
@@ -8,7 +10,10 @@ from gvss_cli.evidence.coverage import CellCoverage, Support
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, numeric
-from gvss_cli.render.pages.diagnostic_coverage import coverage_blocks
+
+HOLE = Toned("NONE", Tone.BAD)
+_THIN = 30
+_WIDTH = 80
 
 
 def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked: Json) -> Page:
@@ -16,7 +21,7 @@ def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked:
     sentences, steps = [], []
     holes = [cell for cell in cells if not cell.n]
     if cells:
-        blocks += [*_map(cells, asked), Details([_thinnest(cells)])]
+        blocks += [*_routing_map(cells, asked), Details([_thinnest(cells)])]
         places = listed((f"{hole.action} in {hole.task_cell}" for hole in holes), most=3)
         pairs = counted(len(cells), "pair")
         sentences.append(
@@ -31,7 +36,7 @@ def coverage_page(cells: Sequence[CellCoverage], rows: list[CoverageRow], asked:
                 "Explore a little and log `propensity`, so that the pairs marked * can be reweighted."
             )
     if rows:
-        row_blocks, sentence = coverage_blocks(rows)
+        row_blocks, sentence = _injection_blocks(rows)
         blocks += row_blocks
         sentences.append(sentence)
     has_holes = holes or any(not row.n for row in rows if row.version == rows[-1].version)
@@ -44,8 +49,8 @@ def what_is_counted(asked: Json) -> str:
     return "Suite prompts" if asked["traffic"] is Traffic.SUITE else f"Requests in {asked['traffic']} traffic"
 
 
-def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Block]:
-    entries = {(cell.task_cell, str(cell.action)): _entry(cell) for cell in cells}
+def _routing_map(cells: Sequence[CellCoverage], asked: Json) -> list[Block]:
+    entries = {(cell.task_cell, str(cell.action)): _routing_entry(cell) for cell in cells}
     with_holes = {cell.task_cell for cell in cells if not cell.n}
     legend = ["NONE means no evidence."] * bool(with_holes)
     legend += ["* marks a pair that the router did not choose at random."] * any(
@@ -60,7 +65,7 @@ def _map(cells: Sequence[CellCoverage], asked: Json) -> list[Block]:
     )
 
 
-def _entry(cell: CellCoverage) -> Cell:
+def _routing_entry(cell: CellCoverage) -> Cell:
     if not cell.n:
         return Toned("## NONE", Tone.BAD)
     if cell.support is Support.OBSERVED_NONRANDOM:
@@ -85,3 +90,61 @@ def _thinnest(cells: Sequence[CellCoverage]) -> Table:
         title="Least explored first",
         caption="Least p is the least propensity; the exploration debt is 1/sqrt(n + 1).",
     )
+
+
+def _injection_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Block], str]:
+    """One map for each version key, and a sentence on the newest."""
+    by_version: dict[str, list[CoverageRow]] = {}
+    for row in rows:
+        by_version.setdefault(row.version, []).append(row)
+    blocks: list[Block] = [table for version in by_version.values() for table in _injection_maps(version)]
+    legend = f"These are the independently labelled samples of each action in each state; ? marks fewer than {_THIN}."
+    blocks.append(
+        Toned(
+            legend + (" * marks an action that only looks." if any(row.probe for row in rows) else ""),
+            Tone.FAINT,
+        )
+    )
+    version, newest = list(by_version.items())[-1]
+    holes = [f"{row.action} in {row.state}" for row in newest if not row.n]
+    pairs = f"{counted(len(newest), 'pair')} of action and state"
+    if not holes:
+        return blocks, f"All {pairs} have independent evidence ({version})."
+    if len(holes) == len(newest):
+        return blocks, f"None of the {pairs} has independent evidence ({version})."
+    return (
+        blocks,
+        f"Independent evidence is missing for {len(holes)} of {pairs} ({version}): {listed(holes, 3)}.",
+    )
+
+
+def _injection_maps(rows: list[CoverageRow]) -> list[Table]:
+    """States run down and actions across, in as many tables as the width needs."""
+    states = list(dict.fromkeys(row.state for row in rows))
+    columns: dict[str, list[Cell]] = {}
+    for row in rows:
+        columns.setdefault(row.action + "*" * row.probe, []).append(_injection_entry(row))
+    groups: list[list[str]] = []
+    room = 0
+    for action in columns:
+        width = max(len(action), 7) + 2
+        if width > room:
+            groups.append([])
+            room = _WIDTH - max(map(len, states))
+        groups[-1].append(action)
+        room -= width
+    return [
+        Table(
+            ["state", *numeric(*group)],
+            [[state, *(columns[action][place] for action in group)] for place, state in enumerate(states)],
+            title="" if index else f"Labelled samples: {rows[0].version}",
+            most_rows=None,
+        )
+        for index, group in enumerate(groups)
+    ]
+
+
+def _injection_entry(row: CoverageRow) -> Cell:
+    if not row.n:
+        return HOLE
+    return Toned(f"?{figures.count(row.n)}", Tone.UNSURE) if row.n < _THIN else figures.count(row.n)

@@ -1,8 +1,13 @@
-"""The belief over failure states."""
+"""The two uses of a diagnostic model: the belief over failure states, and a repair policy with its cost."""
 
+from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.belief import Diagnosis, Update
+from gvss_cli.diagnostics.control import Control, Node, Outlook
+from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, numeric
+
+_MOST_NODES = 12
 
 
 def diagnosis_page(result: Diagnosis, alpha: float) -> Page:
@@ -47,3 +52,76 @@ def diagnosis_page(result: Diagnosis, alpha: float) -> Page:
 def _line(step: Update) -> list[Cell]:
     done = step.action if step.report is None else f"{step.action}={step.report}"
     return [done, figures.number(step.probability), figures.number(step.one_step_bound)]
+
+
+def control_page(result: Control, alpha: float) -> Page:
+    blocks: list[Block] = []
+    if acting := [node for node in result.policy if node.next]:
+        blocks.append(
+            Table(
+                [*numeric("node", "step", "chance"), "action", "next node, by report"],
+                [_node(node, result.policy) for node in acting],
+                title="Policy",
+                most_rows=_MOST_NODES,
+            )
+        )
+    outlooks = (
+        {"robust": result, "best on the estimates": result.nominal}
+        if result.nominal
+        else {"best on the estimates": result}
+    )
+    blocks.append(
+        Table(
+            [
+                "policy",
+                "first action",
+                *numeric("expected", "worst case"),
+                *numeric("simple bound", detail=True),
+            ],
+            [_outlook(name, outlook) for name, outlook in outlooks.items()],
+            title=f"Cost over at most {counted(result.horizon, 'action')}",
+            caption=f"Stopping at once costs {figures.number(result.stop_now_cost)}.",
+        )
+    )
+    if result.gap_rows:
+        blocks.append(
+            Table(
+                ["row", *numeric("may be off by", "saving if known")],
+                [
+                    [row_name(r.table, r.action, r.state), *map(figures.number, (r.tv_radius, r.saving))]
+                    for r in result.gap_rows
+                ],
+                title="What widens the worst case most",
+            )
+        )
+    start = f"Start with {result.first_action}" if acting else "Stop at once"
+    if result.worst_case_cost is None:
+        answer = f"No cost is certified. {result.reason} The policy shown may not be the best."
+        advice = ["Mend what the warning names and refit, or try a shorter --horizon."]
+        return Page(answer, Tone.UNSURE, blocks, advice, result.policy)
+    worst = f"at most {figures.number(result.worst_case_cost)} at {figures.level(alpha)} confidence"
+    steps = (
+        ["To narrow the gap: gvss plan diagnostic --weights sensitivity --budget N"]
+        if result.gap_rows
+        else []
+    )
+    if result.expected_cost is None:
+        answer = f"{start}: the expected cost is not identified, but is {worst}. {result.reason}"
+        steps = ["Inject those rows and refit, or try --robust, which does not count on them."]
+        return Page(answer, Tone.UNSURE, blocks, steps, result.policy)
+    answer = f"{start}: the expected cost is {figures.number(result.expected_cost)}, and {worst}."
+    return Page(answer, Tone.PLAIN, blocks, steps, result.policy)
+
+
+def _node(node: Node, policy: list[Node]) -> list[Cell]:
+    reports: dict[str, list[str]] = {}
+    for report, following in node.next.items():
+        reports.setdefault(str(following) if policy[following].next else "stop", []).append(report)
+    then = "; ".join(f"{', '.join(names)}: {target}" for target, names in reports.items())
+    shown = then if len(reports) > 1 else f"any: {next(iter(reports))}"
+    return [str(node.node), str(node.step), figures.percent(node.probability), node.action, shown]
+
+
+def _outlook(name: str, outlook: Outlook) -> list[Cell]:
+    costs = outlook.expected_cost, outlook.worst_case_cost, outlook.paper_bound
+    return [name, outlook.first_action, *map(figures.number, costs)]

@@ -1,20 +1,34 @@
 from collections.abc import Collection, Sequence
 
 from gvss_cli.changes.rewards import RewardChange, RewardScan
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.comparisons import RowScan
+from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.row_changes import RowStatus
 from gvss_cli.diagnostics.silent_changes import SilentChange
 from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.gate.refitted import RefittedChange
-from gvss_cli.gate.results import EVERY_CELL
+from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Difference
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
-from gvss_cli.render.pages.gate import gate_page
+from gvss_cli.render.pages.diagnostic_drift import comparison_page, row_label, scan_blocks
+from gvss_cli.render.pages.gate import gate_page, status_of
+from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
 
 _ALARMS_SHOWN, _MOVES_SHOWN = 4, 12
+_CELL_VERDICTS = {
+    CellStatus.WORSE: Verdict.FAIL,
+    CellStatus.NO_WORSE: Verdict.PASS,
+    CellStatus.BETTER: Verdict.PASS,
+}
+_ROW_VERDICTS = {
+    RowStatus.CHANGED: Verdict.FAIL,
+    RowStatus.WORSE: Verdict.FAIL,
+    RowStatus.UNDECIDED: Verdict.INCONCLUSIVE,
+}
+_CHANGE = "The candidate's mean minus the baseline's"
 
 
 def drift_page(drift: Drift) -> Page:
@@ -60,7 +74,7 @@ def scan_page(
     if not alarms:
         answer = f"No {'new ' * bool(refitted)}alarm. That does not prove that nothing changed."
         return Page(answer, Tone.PLAIN, blocks, records=scans)
-    changed = listed(dict.fromkeys(map(alarm_clause, alarms)), 3)
+    changed = listed(dict.fromkeys(map(_alarm_clause, alarms)), 3)
     answer = f"ALARM: something changed under one version: {changed}."
     return Page(answer, Tone.BAD, blocks, [_after_an_alarm(alarms, given)], scans)
 
@@ -80,7 +94,7 @@ def _scan_blocks(scan: RewardScan | RowScan) -> list[Table | Cell]:
     return [block for block in blocks if not isinstance(block, Details)]
 
 
-def alarm_clause(scan: RewardScan | RowScan) -> str:
+def _alarm_clause(scan: RewardScan | RowScan) -> str:
     """The largest move in the last change that lasted, or else in the first that did not."""
     changes: Sequence[RewardChange | SilentChange] = scan.changes
     change = next((change for change in reversed(changes) if change.lasted), changes[0])
@@ -136,3 +150,121 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
             most_rows=_MOVES_SHOWN,
         )
     ]
+
+
+def drift_signals(drift: Drift) -> Signals:
+    signals = Signals()
+    for comparison in drift.rewards:
+        _add_rewards(signals, comparison)
+    for rows in drift.rows:
+        _add_rows(signals, rows)
+    return signals
+
+
+def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
+    signals = Signals()
+    for scan in scans:
+        subject = scan.version if isinstance(scan, RowScan) else scan.provider
+        message = f"{_alarm_clause(scan)}." if scan.alarm else ""
+        verdict, alarm = (Verdict.FAIL, 1) if scan.alarm else (Verdict.PASS, 0)
+        is_blind = isinstance(scan, RewardScan) and scan.is_blind
+        if is_blind:
+            verdict, message = Verdict.INCONCLUSIVE, "Too many rewards are unknown to show a change."
+        name = _metric_label(scan).get("metric", scan.kind)
+        signals.checks.append(CheckOutcome(subject, f"{name} scan", verdict, message))
+        labels = {"provider": subject, "kind": scan.kind} | _metric_label(scan)
+        meaning = "1 if the scan proved a change under one version."
+        signals.gauges.append(Gauge("drift_alarm", meaning, None if is_blind else alarm, labels))
+    return signals
+
+
+def _opened(signals: Signals, comparison: Comparison | DiagnosticComparison) -> tuple[str, dict[str, str]]:
+    labels = {
+        "baseline": comparison.baseline,
+        "candidate": comparison.candidate,
+        "traffic": str(comparison.traffic),
+    }
+    labels |= _metric_label(comparison)
+    meaning = "1 for the comparison's verdict."
+    signals.gauges.extend(
+        state_gauges("drift_verdict", meaning, "verdict", comparison.verdict, list(Verdict), labels)
+    )
+    within = ", ".join([labels["traffic"], *_metric_label(comparison).values()])
+    return f"{comparison.baseline} -> {comparison.candidate} ({within})", labels
+
+
+def _metric_label(judged: Comparison | DiagnosticComparison | RewardScan | RowScan) -> dict[str, str]:
+    """The plain reward has none, so its series stay as they have always been."""
+    metric = judged.metric if isinstance(judged, Comparison | RewardScan) else "reward"
+    return {} if metric == "reward" else {"metric": metric}
+
+
+def _add_rewards(signals: Signals, comparison: Comparison) -> None:
+    group, labels = _opened(signals, comparison)
+    overall = comparison.overall
+    signals.checks.append(_change_check(group, "overall", overall))
+    signals.gauges.extend(
+        estimate_gauges("drift_change", _CHANGE, overall.estimate, overall.interval, labels)
+    )
+    signals.gauges.append(
+        Gauge("drift_records_needed", "More units that would decide it.", comparison.records_needed, labels)
+    )
+    for cell in comparison.cells:
+        signals.checks.append(_change_check(group, f"cell {cell.task_cell}", cell))
+        cell_labels = labels | {"cell": cell.task_cell}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_cell_change", f"{_CHANGE} in a cell", cell.estimate, cell.interval, cell_labels
+            )
+        )
+    for part in comparison.slices:
+        signals.checks.append(_change_check(group, f"slice {part.name}", part))
+        slice_labels = labels | {"slice": part.name}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_slice_change", f"{_CHANGE} in a slice", part.estimate, part.interval, slice_labels
+            )
+        )
+    for finding in comparison.findings:
+        if finding.cause:
+            message = f"{comparison.candidate} {finding.reason}."
+            signals.checks.append(
+                CheckOutcome(group, f"doubt {finding.cause}", finding.kind.verdict, message)
+            )
+    for limit in comparison.limits:
+        kind = "floor" if limit.is_floor else "limit"
+        message = (
+            f"The {limit.meaning} is in {figures.interval(limit.interval)}; the {kind} is {limit.limit:g}."
+        )
+        signals.checks.append(CheckOutcome(group, f"{kind} {limit.name}", limit.verdict, message))
+        limit_labels = labels | {"limit": "floor" if limit.is_floor else limit.name}
+        signals.gauges.extend(
+            estimate_gauges(
+                "drift_limited", "What a limit measures", limit.estimate, limit.interval, limit_labels
+            )
+        )
+
+
+def _change_check(group: str, name: str, part: Difference) -> CheckOutcome:
+    change = figures.number(part.estimate, signed=True)
+    message = (
+        f"{status_of(part).text.lower()}: {change} {figures.interval(part.deciding_interval, signed=True)}"
+    )
+    return CheckOutcome(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
+
+
+def _add_rows(signals: Signals, comparison: DiagnosticComparison) -> None:
+    group, labels = _opened(signals, comparison)
+    for row in comparison.rows:
+        name = row_label(row.table, row.action, row.state)
+        signals.checks.append(
+            CheckOutcome(
+                group,
+                name,
+                _ROW_VERDICTS.get(row.status, Verdict.PASS),
+                f"{row.status}: TV {figures.number(row.tv)}",
+            )
+        )
+        signals.gauges.append(
+            Gauge("drift_row_tv", "How far a row moved, in total variation.", row.tv, labels | {"row": name})
+        )

@@ -3,7 +3,6 @@ from collections.abc import Sequence
 from gvss_cli.core.text import counted
 from gvss_cli.fallback.value import FallbackPair, Fallbacks, Worth
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, numeric
 
 _VERDICTS = {
@@ -25,9 +24,9 @@ def fallback_page(result: Fallbacks) -> Page:
             ["Failed > then tried", *_headings(pairs)],
             [[_sequence([pair.primary, pair.fallback]), *_figures(pair)] for pair in pairs],
             title=f"Success ({asked['success']}) after a failure, from {source}",
-            caption=f"{guarantee(asked)} 'If first' is the fallback's rate when it is tried first.",
+            caption=f"{figures.guarantee(asked)} 'If first' is the fallback's rate when it is tried first.",
         ),
-        method_details(asked),
+        figures.method_details(asked),
     ]
     if len({pair.task_cell for pair in cells}) > 1:
         rows = [[f"{p.task_cell}: {_sequence([p.primary, p.fallback])}", *_figures(p)] for p in cells]

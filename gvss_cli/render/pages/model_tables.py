@@ -9,7 +9,6 @@ from gvss_cli.diagnostics.diff import RowDiff
 from gvss_cli.evidence.injections.rows import saved_rows
 from gvss_cli.models.differences import CellChange, FieldChange, ProbabilityChange
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.diagnostic_model import diff_blocks, model_blocks
 from gvss_cli.render.pages.models import described
@@ -26,7 +25,7 @@ def show_page(artifact: Artifact) -> Page:
         tables, records = [*policy_tables(artifact)], artifact["cells"]
     else:
         tables, records = (
-            [_capability_table(artifact), method_details(artifact["parameters"])],
+            [_capability_table(artifact), figures.method_details(artifact["parameters"])],
             artifact["cells"],
         )
     answer = (
@@ -111,7 +110,7 @@ def _capability_table(artifact: CapabilityArtifact) -> Table:
             ]
             for cell in cells
         ],
-        caption=guarantee(parameters),
+        caption=figures.guarantee(parameters),
     )
 
 

@@ -7,8 +7,8 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.ope.policies import LOGGED
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee, method_details
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges
 
 _REASONS_SHOWN = 6
 
@@ -83,9 +83,9 @@ def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
             for value in ranked
         ],
         title=f"Mean {parameters['metric']} on {population}",
-        caption=f"{guarantee(asked, together=False)} Gain is over the logged policy; * marks a proven one.",
+        caption=f"{figures.guarantee(asked, together=False)} Gain is over the logged policy; * marks a proven one.",
     )
-    return [table, method_details(asked)]
+    return [table, figures.method_details(asked)]
 
 
 def _gain(value: JudgedPolicy) -> Cell:
@@ -161,3 +161,33 @@ def _label(value: JudgedPolicy) -> str:
     if value.policy.startswith("always:") and Versioned.parse(value.providers[0]).version:
         return f"always:{value.providers[0]}"
     return value.policy
+
+
+def ope_signals(values: Sequence[JudgedPolicy], required_gain: float | None) -> Signals:
+    signals = Signals()
+    for value in values:
+        verdict = Verdict.INCONCLUSIVE if value.estimate is None else Verdict.PASS
+        if required_gain is not None:
+            verdict = value.verdict
+        message = f"The gain is in {figures.interval(value.gain.interval, signed=True)}."
+        if value.reason and verdict is Verdict.INCONCLUSIVE:
+            message = value.reason
+        signals.checks.append(CheckOutcome("policies", value.policy, verdict, message))
+        labels = {"policy": value.policy}
+        signals.gauges.extend(
+            [
+                *estimate_gauges(
+                    "policy_value", "What the policy would earn", value.estimate, value.interval, labels
+                ),
+                *estimate_gauges(
+                    "policy_gain",
+                    "Its gain over the logged policy",
+                    value.gain.estimate,
+                    value.gain.interval,
+                    labels,
+                ),
+                Gauge("policy_supported", "1 if the log supports the policy.", int(value.supported), labels),
+                Gauge("policy_effective_records", "The effective sample size.", value.effective_n, labels),
+            ]
+        )
+    return signals

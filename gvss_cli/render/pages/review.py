@@ -2,7 +2,7 @@ import shlex
 
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted
-from gvss_cli.render.images.review import VOTES_FILE
+from gvss_cli.render.images.documents import VOTES_FILE
 from gvss_cli.render.page import Page
 from gvss_cli.review.ballot import Ballot
 

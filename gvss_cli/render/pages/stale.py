@@ -2,6 +2,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.arrivals import Arrival
@@ -9,6 +10,7 @@ from gvss_cli.models.contract import Status
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Column, Page, Table, Tone, Toned, cut
 from gvss_cli.render.pages.models import described
+from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, state_gauges
 
 # Most urgent first.
 _STATUSES = {
@@ -20,6 +22,11 @@ _STATUSES = {
 }
 _UNTESTED = Toned("untested")
 _REASONS_SHOWN = 12
+_VERDICTS = {
+    Status.STALE: Verdict.FAIL,
+    Status.INVALIDATED: Verdict.FAIL,
+    Status.UNIDENTIFIED: Verdict.INCONCLUSIVE,
+}
 
 
 def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) -> Page:
@@ -31,7 +38,7 @@ def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) 
         page,
         answer=f"Records have stopped arriving from {listed(arrival.subject for arrival in silent)}. {page.answer}",
         tone=Tone.BAD,
-        blocks=[*page.blocks, *cut([Toned(silence_sentence(arrival), Tone.BAD) for arrival in silent])],
+        blocks=[*page.blocks, *cut([Toned(_silence_sentence(arrival), Tone.BAD) for arrival in silent])],
         next_steps=[
             "Check the logging and the ingest job. Leave out a retired provider with --since.",
             *page.next_steps,
@@ -39,7 +46,7 @@ def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) 
     )
 
 
-def silence_sentence(arrival: Arrival) -> str:
+def _silence_sentence(arrival: Arrival) -> str:
     since = f"since {iso(arrival.last_seen.replace(microsecond=0))}" if arrival.last_seen else "ever"
     return f"Nothing from {arrival.subject} {since}."
 
@@ -70,3 +77,30 @@ def _models_page(models: Sequence[ModelStatus]) -> Page:
         steps = ["Run this again once newer records have been ingested."]
     reasons = cut([f"{model.id}: {model.reason}" for model in ranked], _REASONS_SHOWN)
     return Page(answer, status_words(ranked[0]).tone, [table, *reasons], steps[:_REASONS_SHOWN], models)
+
+
+def stale_signals(models: Sequence[ModelStatus], arrivals: Sequence[Arrival]) -> Signals:
+    signals = Signals()
+    for model in models:
+        verdict = _VERDICTS.get(model.status, Verdict.PASS)
+        signals.checks.append(
+            CheckOutcome(model.kind, model.name, verdict, f"{model.id} is {model.status}: {model.reason}")
+        )
+        labels = {"kind": model.kind, "name": model.name, "id": model.id}
+        signals.gauges.extend(
+            state_gauges(
+                "model_status", "1 for the model's status.", "status", model.status, list(Status), labels
+            )
+        )
+    for arrival in arrivals:
+        verdict = Verdict.FAIL if arrival.silent else Verdict.PASS
+        signals.checks.append(CheckOutcome("arrivals", arrival.subject, verdict, _silence_sentence(arrival)))
+        source = {"log": arrival.log, "provider": arrival.provider}
+        seen = arrival.last_seen.timestamp() if arrival.last_seen else None
+        signals.gauges.append(
+            Gauge("silent", "1 if records have stopped arriving.", int(arrival.silent), source)
+        )
+        signals.gauges.append(
+            Gauge("last_record_timestamp_seconds", "The newest record's time.", seen, source)
+        )
+    return signals

@@ -14,8 +14,7 @@ from gvss_cli.core.times import from_micros, iso, now
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
 from gvss_cli.render.report.heat_maps import SHADES
-from gvss_cli.render.report.overview import Overview
-from gvss_cli.render.report.sections import AUDIT, Section, Standing
+from gvss_cli.render.report.sections import AUDIT, Overview, Section, Standing
 
 LABELS = {
     Standing.ATTENTION: Toned("Needs attention", Tone.BAD),

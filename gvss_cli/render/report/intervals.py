@@ -12,7 +12,6 @@ from gvss_cli.gate.results import CellDifference, Comparison, Design, LimitCheck
 from gvss_cli.ope.policies import LOGGED
 from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
-from gvss_cli.render.guarantee import guarantee
 from gvss_cli.render.page import Tone, Toned
 from gvss_cli.render.pages.gate import STATUS_TONES, status_of
 from gvss_cli.render.report.axis import Axis, Tick
@@ -59,7 +58,7 @@ def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot
     ]
     axis = _axis([line.interval for line in lines])
     logged = next((value.estimate for value in values if value.policy == LOGGED), None)
-    caption = guarantee(parameters, together=False)
+    caption = figures.guarantee(parameters, together=False)
     return IntervalPlot(
         f"Mean {parameters['metric']} under each policy",
         caption + " The dashed line is what the logged policy earned." * (logged is not None),

@@ -7,7 +7,7 @@ from typing import ClassVar
 from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.text import counted
 from gvss_cli.models.contract import Status
-from gvss_cli.models.lineage import Lineage
+from gvss_cli.models.registry import Lineage
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Toned
 from gvss_cli.render.pages.models import described

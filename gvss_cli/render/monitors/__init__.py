@@ -1,1 +1,0 @@
-"""Each gating result as checks and gauges."""
