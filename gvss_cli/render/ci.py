@@ -1,5 +1,6 @@
 """A result for machines: checks as JUnit XML, gauges in Prometheus's text format, and a Slack webhook's message."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -56,11 +57,14 @@ def _case(suite: ElementTree.Element, group: str, name: str) -> ElementTree.Elem
     )
 
 
-def prometheus_text(gauges: Iterable[Gauge], file: str) -> str:
+def prometheus_text(command: str, exit_code: Exit, gauges: Iterable[Gauge], file: str) -> str:
     """Every series names its file, since the collector drops one that two files both hold."""
+    run, codes = {"command": command}, "0 done, 1 a finding, 3 no answer, else an error"
+    finished = Gauge("last_run_timestamp_seconds", "When the command last finished.", int(time.time()), run)
+    exited = Gauge("exit_code", f"Its exit code: {codes}.", exit_code, run)
     # The collector refuses a whole file over one repeated series, or over a family in two places.
     families: dict[str, tuple[str, dict[str, float]]] = {}
-    for gauge in gauges:
+    for gauge in (finished, exited, *gauges):
         if gauge.value is not None:
             named = {**gauge.labels, "file": file}
             labels = ",".join(f'{name}="{_label(value)}"' for name, value in named.items())

@@ -2,8 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
 
 from gvss_cli.core.results import Interval, Verdict
+
+Labels = Mapping[str, object]
+
+
+class Estimated(Protocol):
+    @property
+    def estimate(self) -> float | None: ...
+    @property
+    def interval(self) -> Interval: ...
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Gauge:
     name: str
     meaning: str
     value: float | None
-    labels: Mapping[str, object] = field(default_factory=dict)
+    labels: Labels
 
 
 @dataclass(frozen=True)
@@ -29,19 +40,18 @@ class Signals:
     checks: list[CheckOutcome] = field(default_factory=list)
     gauges: list[Gauge] = field(default_factory=list)
 
+    def check(self, group: str, name: str, verdict: Verdict, message: str) -> None:
+        self.checks.append(CheckOutcome(group, name, verdict, message))
 
-def estimate_gauges(
-    name: str, meaning: str, estimate: float | None, interval: Interval, labels: Mapping[str, object]
-) -> list[Gauge]:
-    return [
-        Gauge(name, f"{meaning}.", estimate, labels),
-        Gauge(f"{name}_low", f"{meaning}: the interval's low end.", interval[0], labels),
-        Gauge(f"{name}_high", f"{meaning}: the interval's high end.", interval[1], labels),
-    ]
+    def gauge(self, name: str, meaning: str, value: float | None, labels: Labels) -> None:
+        self.gauges.append(Gauge(name, meaning, value, labels))
 
+    def estimate(self, name: str, meaning: str, found: Estimated, labels: Labels) -> None:
+        self.gauge(name, f"{meaning}.", found.estimate, labels)
+        self.gauge(f"{name}_low", f"{meaning}: the interval's low end.", found.interval[0], labels)
+        self.gauge(f"{name}_high", f"{meaning}: the interval's high end.", found.interval[1], labels)
 
-def state_gauges(
-    name: str, meaning: str, label: str, state: Verdict | str, states: list[str], labels: Mapping[str, object]
-) -> list[Gauge]:
-    """One series for each state, of which one is 1, so that none vanishes when the state changes."""
-    return [Gauge(name, meaning, int(state == other), {**labels, label: other}) for other in states]
+    def state(self, name: str, meaning: str, label: str, state: StrEnum, labels: Labels) -> None:
+        """One series for each member of the enum, of which one is 1, so that none vanishes when the state changes."""
+        for other in type(state):
+            self.gauge(name, meaning, int(state == other), {**labels, label: other})

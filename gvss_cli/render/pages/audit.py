@@ -7,7 +7,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.signals import CheckOutcome, Gauge, Signals
+from gvss_cli.render.signals import Signals
 
 SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
 _FINDINGS_OF_A_KIND = 4
@@ -85,17 +85,11 @@ def audit_signals(audit: Audit, fail_on: Severity) -> Signals:
     signals = Signals()
     for finding in audit.findings:
         verdict = Verdict.FAIL if finding.severity.rank <= fail_on.rank else Verdict.INCONCLUSIVE
-        signals.checks.append(
-            CheckOutcome(finding.severity, finding.code, verdict, f"{finding.message} {finding.fix}")
-        )
+        signals.check(finding.severity, finding.code, verdict, f"{finding.message} {finding.fix}")
     for (code, severity), count in Counter((found.code, found.severity) for found in audit.findings).items():
-        signals.gauges.append(
-            Gauge("audit_findings", "What the audit found.", count, {"code": code, "severity": severity})
-        )
+        signals.gauge("audit_findings", "What the audit found.", count, {"code": code, "severity": severity})
     # Always there, so that an alert sees 0 on a healthy log.
     for severity in Severity:
         count = sum(finding.severity is severity for finding in audit.findings)
-        signals.gauges.append(
-            Gauge("audit_severities", "Findings of each severity.", count, {"severity": severity})
-        )
+        signals.gauge("audit_severities", "Findings of each severity.", count, {"severity": severity})
     return signals

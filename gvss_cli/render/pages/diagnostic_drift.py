@@ -5,7 +5,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus
-from gvss_cli.evidence.injections.rows import OBSERVATION, row_name
+from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
@@ -17,11 +17,6 @@ _TONES = {
     RowStatus.BETTER: Tone.GOOD,
 }
 _MOST_ROWS = 15
-
-
-def row_label(table: str, action: str, state: str) -> str:
-    """The name in gauges and JUnit."""
-    return f"{'Q' if table == OBSERVATION else 'T'} {action}/{state}"
 
 
 def comparison_page(comparison: DiagnosticComparison) -> Page:
@@ -50,7 +45,7 @@ def comparison_page(comparison: DiagnosticComparison) -> Page:
     )
 
 
-def scan_blocks(scan: RowScan) -> list[Block]:
+def scan_blocks(scan: RowScan) -> list[Table | Cell]:
     about = f"the diagnostic rows of {scan.version}"
     if scan.days < 2:
         return [Toned(f"Nothing to scan in {about}: that needs labelled records from two days.", Tone.UNSURE)]
@@ -58,7 +53,7 @@ def scan_blocks(scan: RowScan) -> list[Block]:
         return [
             f"No alarm in {about} over {counted(scan.days, 'day')}. That does not prove that nothing changed."
         ]
-    blocks: list[Block] = []
+    blocks: list[Table | Cell] = []
     for change in scan.changes:
         began, proven = iso(change.change_time)[:10], iso(change.first_alarm)[:10]
         blocks.append(

@@ -7,15 +7,15 @@ from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
 from gvss_cli.diagnostics.row_changes import RowStatus
 from gvss_cli.diagnostics.silent_changes import SilentChange
-from gvss_cli.evidence.injections.rows import row_name
+from gvss_cli.evidence.injections.rows import OBSERVATION, row_name
 from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.gate.refitted import RefittedChange
 from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Difference
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.pages.diagnostic_drift import comparison_page, row_label, scan_blocks
+from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
 from gvss_cli.render.pages.gate import gate_page, status_of
-from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges, state_gauges
+from gvss_cli.render.signals import Signals
 
 _ALARMS_SHOWN, _MOVES_SHOWN = 4, 12
 _CELL_VERDICTS = {
@@ -90,8 +90,7 @@ def _after_an_alarm(alarms: Sequence[RewardScan | RowScan], given: Collection[st
 
 
 def _scan_blocks(scan: RewardScan | RowScan) -> list[Table | Cell]:
-    blocks = scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan)
-    return [block for block in blocks if not isinstance(block, Details)]
+    return scan_blocks(scan) if isinstance(scan, RowScan) else _reward_scan_blocks(scan)
 
 
 def _alarm_clause(scan: RewardScan | RowScan) -> str:
@@ -119,7 +118,7 @@ def _alarm_clause(scan: RewardScan | RowScan) -> str:
     )
 
 
-def _blocks(scan: RewardScan) -> list[Table | Cell]:
+def _reward_scan_blocks(scan: RewardScan) -> list[Table | Cell]:
     watched = f"{'rewards' if scan.metric == 'reward' else scan.metric} of {scan.provider}"
     if scan.days < 2:
         return [Toned(f"Nothing to scan in the {watched}: that needs two days.", Tone.UNSURE)]
@@ -171,24 +170,17 @@ def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
         if is_blind:
             verdict, message = Verdict.INCONCLUSIVE, "Too many rewards are unknown to show a change."
         name = _metric_label(scan).get("metric", scan.kind)
-        signals.checks.append(CheckOutcome(subject, f"{name} scan", verdict, message))
+        signals.check(subject, f"{name} scan", verdict, message)
         labels = {"provider": subject, "kind": scan.kind} | _metric_label(scan)
         meaning = "1 if the scan proved a change under one version."
-        signals.gauges.append(Gauge("drift_alarm", meaning, None if is_blind else alarm, labels))
+        signals.gauge("drift_alarm", meaning, None if is_blind else alarm, labels)
     return signals
 
 
 def _opened(signals: Signals, comparison: Comparison | DiagnosticComparison) -> tuple[str, dict[str, str]]:
-    labels = {
-        "baseline": comparison.baseline,
-        "candidate": comparison.candidate,
-        "traffic": str(comparison.traffic),
-    }
-    labels |= _metric_label(comparison)
-    meaning = "1 for the comparison's verdict."
-    signals.gauges.extend(
-        state_gauges("drift_verdict", meaning, "verdict", comparison.verdict, list(Verdict), labels)
-    )
+    labels = {"baseline": comparison.baseline, "candidate": comparison.candidate}
+    labels |= {"traffic": str(comparison.traffic)} | _metric_label(comparison)
+    signals.state("drift_verdict", "1 for the comparison's verdict.", "verdict", comparison.verdict, labels)
     within = ", ".join([labels["traffic"], *_metric_label(comparison).values()])
     return f"{comparison.baseline} -> {comparison.candidate} ({within})", labels
 
@@ -202,69 +194,44 @@ def _metric_label(judged: Comparison | DiagnosticComparison | RewardScan | RowSc
 def _add_rewards(signals: Signals, comparison: Comparison) -> None:
     group, labels = _opened(signals, comparison)
     overall = comparison.overall
-    signals.checks.append(_change_check(group, "overall", overall))
-    signals.gauges.extend(
-        estimate_gauges("drift_change", _CHANGE, overall.estimate, overall.interval, labels)
-    )
-    signals.gauges.append(
-        Gauge("drift_records_needed", "More units that would decide it.", comparison.records_needed, labels)
+    _check_change(signals, group, "overall", overall)
+    signals.estimate("drift_change", _CHANGE, overall, labels)
+    signals.gauge(
+        "drift_records_needed", "More units that would decide it.", comparison.records_needed, labels
     )
     for cell in comparison.cells:
-        signals.checks.append(_change_check(group, f"cell {cell.task_cell}", cell))
-        cell_labels = labels | {"cell": cell.task_cell}
-        signals.gauges.extend(
-            estimate_gauges(
-                "drift_cell_change", f"{_CHANGE} in a cell", cell.estimate, cell.interval, cell_labels
-            )
-        )
+        _check_change(signals, group, f"cell {cell.task_cell}", cell)
+        signals.estimate("drift_cell_change", f"{_CHANGE} in a cell", cell, labels | {"cell": cell.task_cell})
     for part in comparison.slices:
-        signals.checks.append(_change_check(group, f"slice {part.name}", part))
-        slice_labels = labels | {"slice": part.name}
-        signals.gauges.extend(
-            estimate_gauges(
-                "drift_slice_change", f"{_CHANGE} in a slice", part.estimate, part.interval, slice_labels
-            )
-        )
+        _check_change(signals, group, f"slice {part.name}", part)
+        signals.estimate("drift_slice_change", f"{_CHANGE} in a slice", part, labels | {"slice": part.name})
     for finding in comparison.findings:
         if finding.cause:
             message = f"{comparison.candidate} {finding.reason}."
-            signals.checks.append(
-                CheckOutcome(group, f"doubt {finding.cause}", finding.kind.verdict, message)
-            )
+            signals.check(group, f"doubt {finding.cause}", finding.kind.verdict, message)
     for limit in comparison.limits:
         kind = "floor" if limit.is_floor else "limit"
         message = (
             f"The {limit.meaning} is in {figures.interval(limit.interval)}; the {kind} is {limit.limit:g}."
         )
-        signals.checks.append(CheckOutcome(group, f"{kind} {limit.name}", limit.verdict, message))
+        signals.check(group, f"{kind} {limit.name}", limit.verdict, message)
         limit_labels = labels | {"limit": "floor" if limit.is_floor else limit.name}
-        signals.gauges.extend(
-            estimate_gauges(
-                "drift_limited", "What a limit measures", limit.estimate, limit.interval, limit_labels
-            )
-        )
+        signals.estimate("drift_limited", "What a limit measures", limit, limit_labels)
 
 
-def _change_check(group: str, name: str, part: Difference) -> CheckOutcome:
+def _check_change(signals: Signals, group: str, name: str, part: Difference) -> None:
     change = figures.number(part.estimate, signed=True)
-    message = (
-        f"{status_of(part).text.lower()}: {change} {figures.interval(part.deciding_interval, signed=True)}"
-    )
-    return CheckOutcome(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
+    bounds = figures.interval(part.deciding_interval, signed=True)
+    message = f"{status_of(part).text.lower()}: {change} {bounds}"
+    signals.check(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
 
 
 def _add_rows(signals: Signals, comparison: DiagnosticComparison) -> None:
     group, labels = _opened(signals, comparison)
     for row in comparison.rows:
-        name = row_label(row.table, row.action, row.state)
-        signals.checks.append(
-            CheckOutcome(
-                group,
-                name,
-                _ROW_VERDICTS.get(row.status, Verdict.PASS),
-                f"{row.status}: TV {figures.number(row.tv)}",
-            )
-        )
-        signals.gauges.append(
-            Gauge("drift_row_tv", "How far a row moved, in total variation.", row.tv, labels | {"row": name})
+        name = f"{'Q' if row.table == OBSERVATION else 'T'} {row.action}/{row.state}"
+        verdict = _ROW_VERDICTS.get(row.status, Verdict.PASS)
+        signals.check(group, name, verdict, f"{row.status}: TV {figures.number(row.tv)}")
+        signals.gauge(
+            "drift_row_tv", "How far a row moved, in total variation.", row.tv, labels | {"row": name}
         )

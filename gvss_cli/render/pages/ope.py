@@ -8,7 +8,7 @@ from gvss_cli.ope.policies import LOGGED
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, estimate_gauges
+from gvss_cli.render.signals import Signals
 
 _REASONS_SHOWN = 6
 
@@ -172,22 +172,10 @@ def ope_signals(values: Sequence[JudgedPolicy], required_gain: float | None) -> 
         message = f"The gain is in {figures.interval(value.gain.interval, signed=True)}."
         if value.reason and verdict is Verdict.INCONCLUSIVE:
             message = value.reason
-        signals.checks.append(CheckOutcome("policies", value.policy, verdict, message))
+        signals.check("policies", value.policy, verdict, message)
         labels = {"policy": value.policy}
-        signals.gauges.extend(
-            [
-                *estimate_gauges(
-                    "policy_value", "What the policy would earn", value.estimate, value.interval, labels
-                ),
-                *estimate_gauges(
-                    "policy_gain",
-                    "Its gain over the logged policy",
-                    value.gain.estimate,
-                    value.gain.interval,
-                    labels,
-                ),
-                Gauge("policy_supported", "1 if the log supports the policy.", int(value.supported), labels),
-                Gauge("policy_effective_records", "The effective sample size.", value.effective_n, labels),
-            ]
-        )
+        signals.estimate("policy_value", "What the policy would earn", value, labels)
+        signals.estimate("policy_gain", "Its gain over the logged policy", value.gain, labels)
+        signals.gauge("policy_supported", "1 if the log supports the policy.", int(value.supported), labels)
+        signals.gauge("policy_effective_records", "The effective sample size.", value.effective_n, labels)
     return signals

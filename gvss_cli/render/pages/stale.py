@@ -10,7 +10,7 @@ from gvss_cli.models.contract import Status
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.render.page import Column, Page, Table, Tone, Toned, cut
 from gvss_cli.render.pages.models import described
-from gvss_cli.render.signals import CheckOutcome, Gauge, Signals, state_gauges
+from gvss_cli.render.signals import Signals
 
 # Most urgent first.
 _STATUSES = {
@@ -83,24 +83,14 @@ def stale_signals(models: Sequence[ModelStatus], arrivals: Sequence[Arrival]) ->
     signals = Signals()
     for model in models:
         verdict = _VERDICTS.get(model.status, Verdict.PASS)
-        signals.checks.append(
-            CheckOutcome(model.kind, model.name, verdict, f"{model.id} is {model.status}: {model.reason}")
-        )
+        signals.check(model.kind, model.name, verdict, f"{model.id} is {model.status}: {model.reason}")
         labels = {"kind": model.kind, "name": model.name, "id": model.id}
-        signals.gauges.extend(
-            state_gauges(
-                "model_status", "1 for the model's status.", "status", model.status, list(Status), labels
-            )
-        )
+        signals.state("model_status", "1 for the model's status.", "status", model.status, labels)
     for arrival in arrivals:
         verdict = Verdict.FAIL if arrival.silent else Verdict.PASS
-        signals.checks.append(CheckOutcome("arrivals", arrival.subject, verdict, _silence_sentence(arrival)))
+        signals.check("arrivals", arrival.subject, verdict, _silence_sentence(arrival))
         source = {"log": arrival.log, "provider": arrival.provider}
         seen = arrival.last_seen.timestamp() if arrival.last_seen else None
-        signals.gauges.append(
-            Gauge("silent", "1 if records have stopped arriving.", int(arrival.silent), source)
-        )
-        signals.gauges.append(
-            Gauge("last_record_timestamp_seconds", "The newest record's time.", seen, source)
-        )
+        signals.gauge("silent", "1 if records have stopped arriving.", int(arrival.silent), source)
+        signals.gauge("last_record_timestamp_seconds", "The newest record's time.", seen, source)
     return signals
