@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Unpack
 
 from gvss_cli.api.operation import operation
@@ -9,7 +9,6 @@ from gvss_cli.attribution import credit
 from gvss_cli.render.pages.attribute import attribution_page
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class AttributeResult(Result, credit.Attribution):
     KIND = "attribute"
 

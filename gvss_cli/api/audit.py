@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Annotated, Literal, Unpack
 
 from gvss_cli.api.operation import Option, ignore, operation
@@ -13,7 +12,6 @@ from gvss_cli.evidence.contents import label_sources
 from gvss_cli.render.pages.audit import audit_page, audit_signals
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class AuditResult(Result, Audit):
     KIND = "audit"
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -20,7 +20,6 @@ _GAP_HELP = (
 )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CapabilityResult(Result, CapabilityMap):
     KIND = "capability"
 

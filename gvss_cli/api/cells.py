@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Unpack
 
 from gvss_cli.api.operation import operation
@@ -12,7 +11,6 @@ from gvss_cli.policy.cell_worth import CellRouting, cell_routing
 from gvss_cli.render.pages.cells import cells_page
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CellsResult(Result):
     KIND = "cells"
     # Empty where the cells are the logged ones.

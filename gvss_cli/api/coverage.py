@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Unpack
 
 from gvss_cli.api.operation import ignore, operation
@@ -15,7 +14,6 @@ class CoverageOptions(RecordOptions, RewardOptions, UnitOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CoverageResult(Result):
     KIND = "coverage"
     cells: list[CellCoverage]

@@ -1,6 +1,5 @@
 """diagnose and control: the two uses of a fitted diagnostic model."""
 
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api.diagnostic_options import BeliefOptions, DiagnosticModel, prior_weights
@@ -18,14 +17,12 @@ from gvss_cli.render.pages.diagnose import control_page, diagnosis_page
 _STEPS_HELP = "What was done and reported, in order. Leave out =REPORT if there was none."
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DiagnoseResult(Result, belief.Diagnosis):
     KIND = "diagnose"
     model: str
     evidence: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ControlResult(Result, controller.Control):
     KIND = "control"
     model: str

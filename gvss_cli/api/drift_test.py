@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
@@ -68,7 +68,6 @@ class GateOptions(  # type: ignore[misc]
     ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DriftTestResult(Savable):
     KIND = "drift-test"
     SCHEMA_VERSION = 2

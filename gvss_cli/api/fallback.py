@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Unpack
 
 from gvss_cli.api.operation import Option, operation
@@ -11,7 +11,6 @@ from gvss_cli.render.pages.fallback import fallback_page
 _THRESHOLD_HELP = "The least score, from 0 to 1, that is a success; by default `accepted`, else 0.5."
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class FallbackResult(Result, Fallbacks):
     KIND = "fallback"
 

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
@@ -64,7 +64,6 @@ class FitOptions(DiagnosticFitOptions, PolicyOptions, ChoiceOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class FitResult(Result):
     KIND = "fit"
     models: list[Fitted]

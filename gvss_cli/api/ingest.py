@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api import values
@@ -19,7 +18,6 @@ from gvss_cli.render.pages.ingest import ingest_page
 _URGENT = (OVERDUE, "mapping_changed", "source_changed", "rows_in_a_cell", "future_times")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class IngestResult(Result, result.IngestResult):
     KIND, IS_EXACT = "ingest", True
 

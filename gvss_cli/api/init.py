@@ -1,5 +1,4 @@
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +19,6 @@ from gvss_cli.store import log
 from gvss_cli.store.records import open_records
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class InitResult(Result):
     KIND = "init"
     path: str | None

@@ -35,13 +35,11 @@ class ListedModel:
     path: Path | str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelsResult(Result):
     KIND = "models"
     models: list[ListedModel]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelResult(Result):
     KIND = "model"
     model: Artifact
@@ -54,7 +52,6 @@ class ModelResult(Result):
         return super().to_dict() | own
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelDiffResult(Result):
     KIND = "model-diff"
     old: str
@@ -66,7 +63,6 @@ class ModelDiffResult(Result):
     probabilities: list[differences.ProbabilityChange]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelExportResult(Result):
     KIND = "model-export"
     id: str

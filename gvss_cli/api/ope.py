@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -24,7 +23,6 @@ class OpeOptions(LimitOptions, QuestionOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class OpeResult(Savable):
     KIND = "ope"
     policies: list[JudgedPolicy]

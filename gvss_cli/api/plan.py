@@ -1,6 +1,6 @@
 """The plans for routing, for injections and for a suite, and `plan`, which picks one of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
@@ -65,7 +65,6 @@ class RoutingPlanOptions(ChoiceOptions, total=False):
     ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class RoutingPlanResult(Result, CalibrationPlan):
     KIND = "plan-routing"
 
@@ -116,7 +115,6 @@ class DiagnosticPlanOptions(InjectionOptions, RecordOptions, IntervalOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DiagnosticPlanResult(Result, DiagnosticPlan):
     KIND = "plan-diagnostic"
 
@@ -211,7 +209,6 @@ class SuitePlanOptions(PilotOptions, QuestionOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SuitePlanResult(Result, SuitePlan):
     KIND = "plan-suite"
 

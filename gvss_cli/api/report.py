@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeVar, Unpack
@@ -35,7 +35,6 @@ class ReportOptions(MarginOptions, QuestionOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ReportResult(Result):
     KIND = "report"
     path: str | None

@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from gvss_cli import __version__
 from gvss_cli.api.options import FileOption
@@ -22,8 +22,15 @@ SOMETIMES = MappingProxyType({"sometimes": True})
 _ENVELOPE = ("commit", "parameters", "excluded", "warnings")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class _Frozen:
+    """Makes every subclass a frozen dataclass with keyword fields, which keeps the `__repr__` that it inherits."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True, kw_only=True, repr=False)
+
+
+class Result(_Frozen):
     """Its fields are the keys of the command's JSON, but for those declared with `repr=False`."""
 
     KIND: ClassVar[str]
@@ -128,7 +135,6 @@ class Result:
         )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class Savable(Result):
     """With `out`, a result is also kept as an artifact, and has these."""
 
@@ -158,7 +164,6 @@ class Fault:
     message: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ErrorResult(Result):
     """How the command line reports what the API raises."""
 

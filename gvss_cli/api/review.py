@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -24,7 +23,6 @@ class ReviewOptions(RecordOptions, MappingOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ReviewResult(Result):
     """It does not say which side is whose, so whoever makes the page can vote too."""
 

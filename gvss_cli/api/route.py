@@ -1,6 +1,6 @@
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated
 
 from gvss_cli.api import values
@@ -18,7 +18,6 @@ from gvss_cli.render.page import Page
 from gvss_cli.store.schema import spelled_like
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class RouteResult(Result):
     """`to_rows()` gives it as a record, to be ingested once it has an outcome."""
 

@@ -30,13 +30,11 @@ class Described:
     describes: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SchemasResult(Result):
     KIND = "schemas"
     schemas: list[Described]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SchemaResult(Result):
     KIND = "schema"
     title: str
@@ -55,7 +53,6 @@ class DemoStep:
     output: str = ""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DemoResult(Result):
     """`gvss demo` is a tour of the command line, so it has a schema and no function here."""
 

@@ -27,13 +27,11 @@ class Scenario:
     summary: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ScenariosResult(Result):
     KIND = "scenarios"
     scenarios: list[Scenario]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SimulateResult(Result, files.Simulation):
     KIND = "simulate"
 

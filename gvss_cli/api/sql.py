@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 ROWS_DRAWN = 200
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SqlResult(Result, QueryResult):
     KIND, IS_EXACT = "sql", True
     # With `out`, the rows go to that file, and `rows` is empty.

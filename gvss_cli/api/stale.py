@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Unpack
 
 from gvss_cli.api import values
@@ -24,7 +24,6 @@ class StaleOptions(MarginOptions, RecordOptions, UnscoredOptions, IntervalOption
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class StaleResult(Savable):
     KIND = "stale"
     models: list[ModelStatus]

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api.operation import Option, ignore, operation
@@ -10,7 +9,6 @@ from gvss_cli.render.pages.status import status_page
 from gvss_cli.store.status import Status, read_status
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class StatusResult(Result, Status):
     KIND = "status"
 

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api.diagnostic_options import ReportBins, report_edges
@@ -18,7 +17,6 @@ class TransferOptions(RecordOptions, IntervalOptions, total=False):
     ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class TransferResult(Result):
     KIND = "transfer"
     rows: list[TransferRow]

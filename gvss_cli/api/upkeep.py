@@ -1,7 +1,6 @@
 """compact, retract, purge, verify and repair."""
 
 import re
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
@@ -14,27 +13,22 @@ from gvss_cli.render.pages.upkeep import compact_page, purge_page, repair_page, 
 from gvss_cli.store import compaction, purging, repairing, retraction, verification
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CompactResult(Result, compaction.Compaction):
     KIND = "compact"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class RetractResult(Result, retraction.Retraction):
     KIND = "retract"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class PurgeResult(Result, purging.Purge):
     KIND = "purge"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class VerifyResult(Result, verification.Verification):
     KIND = "verify"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class RepairResult(Result, repairing.Repair):
     KIND = "repair"
 
