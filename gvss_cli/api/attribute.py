@@ -16,7 +16,7 @@ class AttributeResult(Result, credit.Attribution):
 @operation
 def attribute(store: Workspace, **options: Unpack[QuestionOptions]) -> AttributeResult:
     """Which path, and which stage, earned the reward?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     # A utility would charge a path with the cost of its last stage only.
     survey = replace(inquiry, settings=replace(inquiry.settings, utility=None)).survey(scoring)
     found = credit.attribute(survey, inquiry.confidence, inquiry.notes)

@@ -26,7 +26,7 @@ def audit(
     **options: Unpack[QuestionOptions],
 ) -> AuditResult:
     """Can these logs be trusted for comparing providers?"""
-    scoring, inquiry, severity = store._scoring(options), store._inquiry(options), Severity(fail_on)
+    scoring, inquiry, severity = store.scoring(options), store.inquiry(options), Severity(fail_on)
     if inquiry.records.count("injection") and not inquiry.records.count("routing"):
         ignore(
             inquiry.notes, options, RewardOptions, IntervalOptions, when="on an audit of injection records"

@@ -33,8 +33,8 @@ def capability(
     **options: Unpack[ChoiceOptions],
 ) -> CapabilityResult:
     """Who is best where?"""
-    gaps, scoring = dict(values.amounts(assume_gap, "--assume-gap")), store._scoring(options)
-    inquiry = store._inquiry(options, may_approximate=True)
+    gaps, scoring = dict(values.amounts(assume_gap, "--assume-gap")), store.scoring(options)
+    inquiry = store.inquiry(options, may_approximate=True)
     settings, notes = inquiry.settings, inquiry.notes
     if by:
         selection = select(survey_by(inquiry.records, settings, inquiry.filters, scoring, by, notes), notes)

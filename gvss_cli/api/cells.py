@@ -22,7 +22,7 @@ class CellsResult(Result):
 @operation
 def cells(store: Workspace, **options: Unpack[QuestionOptions]) -> CellsResult:
     """What is in each cell, and is routing by cell worth it?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     selection, rules = inquiry.select(scoring), inquiry.records.cell_rules
     contents = cell_contents(selection)
     routing = cell_routing(inquiry, selection, {cell.task_cell: cell.share for cell in contents if cell.n})

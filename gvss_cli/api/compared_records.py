@@ -31,7 +31,7 @@ def compared_records(
                 "bad_option", "The options for reading files need --file, or --baseline and --candidate."
             )
         try:
-            return Compared(store._records(options))
+            return Compared(store.records(options))
         except InputError as error:
             if error.code != "no_store" or not names or not all(map(os.path.isfile, names)):
                 raise
@@ -40,7 +40,7 @@ def compared_records(
     from gvss_cli.ingest.loose_files import records_from_file, records_from_files
 
     ignore(notes, options, "as_of", when="on two files" if len(files) == 2 else "on a file")
-    settings = store._settings(options)
+    settings = store.settings_with(options)
     mapping = mapping_of(cast(MappingOptions, options), settings)
     if len(files) == 2:
         records, labels = records_from_files(files[0], files[1], mapping, notes)

@@ -23,7 +23,7 @@ class CoverageResult(Result):
 @operation
 def coverage(store: Workspace, **options: Unpack[CoverageOptions]) -> CoverageResult:
     """Where is there evidence, and where none?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     parameters, notes = inquiry.filters.parameters(), inquiry.notes
 
     def routing() -> list[CellCoverage]:

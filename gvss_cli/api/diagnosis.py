@@ -44,7 +44,7 @@ def diagnose(
     Gives each state's probability, with bounds, and the best next action under the costs in gvss.toml.
     Exits 3 where the model has no evidence for a step, or holds its report impossible.
     """
-    artifact, notes = store._registry({}).load(str(model), "diagnostic"), Notes()
+    artifact, notes = store.registry({}).load(str(model), "diagnostic"), Notes()
     note_basis(artifact, notes)
     alpha, posterior = artifact["parameters"]["alpha"], bool(options.get("posterior"))
     fitted = Model.of(artifact, posterior=posterior)
@@ -80,7 +80,7 @@ def control(
     and bounds its cost over every model that the intervals allow. Exits 3, with no cost, where the model's
     own episodes refute a row that the policy depends on.
     """
-    artifact, notes = store._registry({}).load(str(model), "diagnostic"), Notes()
+    artifact, notes = store.registry({}).load(str(model), "diagnostic"), Notes()
     require_evidence(artifact)
     note_basis(artifact, notes)
     alpha, posterior = artifact["parameters"]["alpha"], bool(options.get("posterior"))

@@ -111,8 +111,8 @@ def drift_test(
         raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
     if since_fit and not scan:
         raise UsageError("bad_option", "--since-fit belongs to a scan. Add --scan.")
-    settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
-    confidence, registry = store._confidence(options, may_approximate=True), store._registry(options)
+    settings, notes, filters = store.settings_with(options), store.new_notes(), store.filters(options)
+    confidence, registry = store.confidence(options, may_approximate=True), store.registry(options)
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
 
@@ -142,7 +142,7 @@ def drift_test(
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
         return _scanned(test, provider, parameters, options, fitted_in).saved(out)
-    time = values.time(split_at, "--split-at", store._now)
+    time = values.time(split_at, "--split-at", store.now)
     drift = test.split_at(names[0], time) if time else test.of_versions(names, labels)
     return _judged(drift, records.commit, parameters, notes, options).saved(out)
 
@@ -248,7 +248,7 @@ def _scanned(
     refitted = None
     if store := fitted_in:
         scans, refitted = test.since_fit(
-            scans, provider, lambda commit: replace(test.inquiry, records=store._records({"as_of": commit}))
+            scans, provider, lambda commit: replace(test.inquiry, records=store.records({"as_of": commit}))
         )
     alarm = any(scan.alarm for scan in scans)
     return DriftTestResult.of(

@@ -29,7 +29,7 @@ def fallback(
     **options: Unpack[QuestionOptions],
 ) -> FallbackResult:
     """Is B worth trying after A failed?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     # Cost is weighed against the loss, so a utility would count it twice.
     survey = replace(inquiry, settings=replace(inquiry.settings, utility=None)).survey(scoring)
     found = fallbacks(survey, Stakes(loss, cost, threshold), inquiry.confidence, inquiry.notes)

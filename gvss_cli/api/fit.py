@@ -97,11 +97,9 @@ def fit(
             "bad_option",
             f"Those options belong to a diagnostic model. To fit a {kind} on recent records, use --since.",
         )
-    scoring, diagnostic, inquiry = (
-        store._scoring(options),
-        fit_parameters(options, progress),
-        store._inquiry(options),
-    )
+    scoring = store.scoring(options)
+    diagnostic = fit_parameters(options, progress)
+    inquiry = store.inquiry(options)
     records, notes = inquiry.records, inquiry.notes
     inquiry = replace(inquiry, registry=Registry.at(records.snapshot, copies=Path(out) if out else None))
     needed = "injection" if kind == "diagnostic" else "routing"

@@ -32,13 +32,13 @@ class MetricOptions(TypedDict, total=False):
 
 def metrics_of(store: Workspace, options: Given, notes: Notes) -> list[Metric]:
     """Those that `--metric` names, else those of gvss.toml, else the reward. An option overrules the file."""
-    gate = store._settings(options).gate
+    gate = store.settings_with(options).gate
     declared = {metric_key(name): settings for name, settings in gate.metrics.items()}
     # Two keys of quality_metrics may differ only in case, so each spelling is judged.
     asked = values.names(options.get("metric")) or gate.metrics
     names = list({name.removeprefix("quality_metrics."): name for name in asked}.values())
     ranges, shared = _ranges(options.get("range"), names, notes)
-    scoring = store._scoring({key: value for key, value in options.items() if key not in ("metric", "range")})
+    scoring = store.scoring({key: value for key, value in options.items() if key not in ("metric", "range")})
     metrics = []
     for name in names:
         own = gate.metrics.get(name) or declared.get(metric_key(name), MetricSettings())

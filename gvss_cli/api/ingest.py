@@ -44,7 +44,7 @@ def ingest(
         raise UsageError("usage", "Name the files to ingest. See 'gvss ingest --help'.")
     mapping, notes = mapping_of(options, store.settings, wide), Notes()
     found = ingest_files(
-        store._writable_path,
+        store.writable_location,
         sources,
         mapping,
         notes,

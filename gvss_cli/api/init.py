@@ -73,8 +73,8 @@ def _vocabulary(inventory: Inventory, notes: Notes) -> Vocabulary | None:
 def _folder(store: Workspace, written: Path) -> Location:
     """The settings that are about to be written need not be there yet, or be readable."""
     try:
-        return store._location
+        return store.location
     except UsageError:
         if os.path.realpath(written) != os.path.realpath(store.config or DEFAULT_FILE):
             raise
-        return store._named or Path(Settings.store)
+        return store.named_location or Path(Settings.store)

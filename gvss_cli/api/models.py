@@ -76,7 +76,7 @@ class ModelExportResult(Result):
 @operation
 def list_models(store: Workspace) -> ModelsResult:
     """Every model in the store, oldest first, with its parent."""
-    registry = store._registry({})
+    registry = store.registry({})
     listing: list[Json] = [
         {item.name: saved[item.name] for item in fields(ListedModel)}
         for entry in registry.entries
@@ -89,14 +89,14 @@ def list_models(store: Workspace) -> ModelsResult:
 @operation
 def show(store: Workspace, model: Reference) -> ModelResult:
     """One model's tables and lineage. As JSON, the artifact itself is under `model`."""
-    artifact = store._registry({}).load(str(model))
+    artifact = store.registry({}).load(str(model))
     return ModelResult.of(show_page(artifact), None, dict(artifact["parameters"]), model=artifact)
 
 
 @operation
 def diff(store: Workspace, old: Reference, new: Reference) -> ModelDiffResult:
     """What changed between two models of one kind."""
-    registry = store._registry({})
+    registry = store.registry({})
     before = registry.load(str(old))
     kind = before["kind"]
     after = registry.load(str(new), kind)
@@ -136,7 +136,7 @@ def export(
 ) -> ModelExportResult:
     """A model as a file for other programs."""
     notes, path = Notes(), Path(out) if out else None
-    artifact = store._registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
+    artifact = store.registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
     terminal_values = terminal_path = None
     if to == "pomdp" and artifact["kind"] == "diagnostic":
         from gvss_cli.diagnostics.pomdp import pomdp_text, terminal_values_text

@@ -42,11 +42,9 @@ def ope(
     """What would another routing policy earn?"""
     if require_gain is not None and not policy:
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
-    scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
-    selection, limits = (
-        inquiry.select(scoring, by_cell=False),
-        inquiry.settings.routing_limits(options.get("max_cost")),
-    )
+    scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
+    selection = inquiry.select(scoring, by_cell=False)
+    limits = inquiry.settings.routing_limits(options.get("max_cost"))
     names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))
     if require_gain is None:
         judged = judge_policies(inquiry, selection, names, limits)

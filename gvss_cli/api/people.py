@@ -62,7 +62,7 @@ def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[l
                 "--votes takes the place of a metric. Gate on scores in a second run, or name a judge with --proxy "
                 "NAME and, if need be, --range NAME=LOW:HIGH.",
             )
-        metrics = [Metric(Scoring(metric="reward"), store._settings(options).gate.margin)]
+        metrics = [Metric(Scoring(metric="reward"), store.settings_with(options).gate.margin)]
     else:
         metrics = metrics_of(store, {**options, "range": rest}, notes)
     if not name:
@@ -99,7 +99,7 @@ def gate_on_votes(
     from gvss_cli.evidence.gate.votes import VoteFiles, run_filters, vote_filters
     from gvss_cli.ingest.loose_files import loose_records
 
-    settings, filters, (metrics, proxy) = store._settings(options), store._filters(options), judged
+    settings, filters, (metrics, proxy) = store.settings_with(options), store.filters(options), judged
     ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", when="with --votes")
     of_votes, of_files = _reading(options, has_files=bool(files))
     mapping = mapping_of(of_votes, settings)
@@ -111,8 +111,8 @@ def gate_on_votes(
     )
     label = listed(values.names(source)) if is_named else "The table of votes"
     cast = loose_records({"votes": source}, mapping, notes)
-    confidence = store._confidence(options, may_approximate=True)
-    inquiry, runs = Inquiry(cast, store._registry(options), settings, filters, confidence, notes), None
+    confidence = store.confidence(options, may_approximate=True)
+    inquiry, runs = Inquiry(cast, store.registry(options), settings, filters, confidence, notes), None
     try:
         reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
         records, labels, _ = compared_records(store, names, files, reading | dict(of_files), notes)

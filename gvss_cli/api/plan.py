@@ -76,11 +76,9 @@ def plan_routing(
     """Which providers should the next samples try, and in which cells?"""
     if budget < 1 or budget % 1:
         raise UsageError("bad_option", "--budget is a whole number of samples, such as 500.")
-    scoring, inquiry, epsilon = (
-        store._scoring(options),
-        store._inquiry(options),
-        options.get("epsilon") or _EPSILON,
-    )
+    scoring = store.scoring(options)
+    inquiry = store.inquiry(options)
+    epsilon = options.get("epsilon") or _EPSILON
     selection, notes = inquiry.select(scoring), inquiry.notes
     mapped = capability_map(
         selection, inquiry.settings, inquiry.confidence, notes, map_options(options, selection, {})
@@ -136,7 +134,7 @@ def plan_diagnostic(
         evidence=options.get("evidence"),
         horizon=options.get("horizon"),
     )
-    inquiry = store._inquiry(options)
+    inquiry = store.inquiry(options)
     if rule != "sensitivity":
         ignore(inquiry.notes, options, "horizon", when="without --weights sensitivity")
     found = plan_injections(inquiry, request)
@@ -216,11 +214,9 @@ class SuitePlanResult(Result, SuitePlan):
 @operation
 def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePlanResult:
     """How many prompts, or votes, does the gate need to pass an equal version?"""
-    gate, confidence = store._settings(options).gate, store._confidence(options, may_approximate=True)
-    critical, power = (
-        set(values.names(options.get("critical")) or gate.critical),
-        options.get("power") or _POWER,
-    )
+    gate, confidence = store.settings_with(options).gate, store.confidence(options, may_approximate=True)
+    critical = set(values.names(options.get("critical")) or gate.critical)
+    power = options.get("power") or _POWER
     if options.get("votes"):
         if EVERY_CELL in critical:
             raise UsageError("bad_option", "--votes reads no records: name each --critical cell.")
@@ -250,7 +246,7 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
             notes, options, RecordOptions, RewardOptions, "unit", when="with --spread, which reads no records"
         )
     else:
-        scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
+        scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
         selection, commit, notes = _suite(inquiry, scoring), inquiry.commit, inquiry.notes
         pilot, scale = _pilot(inquiry, selection, options.get("pilot")), selection.reward.scale
         if options.get("traffic") != "suite":
@@ -263,7 +259,7 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
     if pilot:
         question = replace(question, margin=gate.margin.at(pilot.mean, scale))
         found = replace(plan_suite_size(pilot, question, scale), votes=found.votes)
-    parameters = store._filters(options).parameters() | {"margin": question.margin * scale, "power": power}
+    parameters = store.filters(options).parameters() | {"margin": question.margin * scale, "power": power}
     parameters |= {
         "critical": sorted(critical),
         "alpha": confidence.alpha,
@@ -348,7 +344,7 @@ def plan(
     held: list[str | None] = [chosen]
     if not chosen:
         store, kinds = store.pinned(options.get("as_of")), {"routing": "routing", "diagnostic": "injection"}
-        held = [name for name, kind in kinds.items() if store._records({}).count(kind)]
+        held = [name for name, kind in kinds.items() if store.records({}).count(kind)]
     if held[:1] == ["diagnostic"]:
         for name in given(options, RewardOptions):
             raise UsageError(

@@ -91,15 +91,13 @@ def _overview(
     store: Workspace, policies: list[str], options: ReportOptions
 ) -> tuple[Overview, dict[str, int]]:
     """Each command's answer, from one opening of the store. Also the records that are left out."""
-    store._confidence(options)
+    store.confidence(options)
     store = store.pinned(options.get("as_of"))
     # A method of normal in gvss.toml is not for the report.
-    store.settings = replace(store.settings, method=store._confidence({}).method)
-    scoring, inquiry, question = (
-        store._scoring(options),
-        store._inquiry(options),
-        only(options, QuestionOptions),
-    )
+    store.settings = replace(store.settings, method=store.confidence({}).method)
+    scoring = store.scoring(options)
+    inquiry = store.inquiry(options)
+    question = only(options, QuestionOptions)
     covered = _part(
         store,
         lambda: coverage(store, **only(options, CoverageOptions)),
@@ -163,7 +161,7 @@ def _part(store: Workspace, answer: Callable[[], Answer], drawn: Callable[[Answe
     try:
         found = answer()
     except (NoEvidenceError, UsageError) as fault:
-        return Part(None, fault, Page(fault.message, Tone.FAINT), _for_the_page(store._last_notes))
+        return Part(None, fault, Page(fault.message, Tone.FAINT), _for_the_page(store.last_notes))
     return Part(drawn(found), None, found.page, _for_the_page(found))
 
 

@@ -66,9 +66,9 @@ def review(
         )
     if file is not None and len(names) != 2:
         raise UsageError("bad_option", "--file goes with two names: review OLD NEW --file FILE.")
-    settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
+    settings, notes, filters = store.settings_with(options), store.new_notes(), store.filters(options)
     records, labels, _ = compared_records(store, names, files if file is None else [file], options, notes)
-    inquiry = Inquiry(records, store._registry(options), settings, filters, store._confidence({}), notes)
+    inquiry = Inquiry(records, store.registry(options), settings, filters, store.confidence({}), notes)
     survey, pair = runs_of(inquiry, names, labels)
     ballot = draw_ballot(survey, pair, prompts, seed, Path(images) if images else None, notes)
     write_atomically(Path(out), review_html(ballot))

@@ -49,7 +49,7 @@ def route(
     seed: Annotated[int | None, Option("For tests only: the same seed gives the same draw.", "N")] = None,
 ) -> RouteResult:
     """Which provider now? Prints a routing record, to be ingested once it has an outcome."""
-    table, notes = PolicyTable(_find(store._registry({}), policy and str(policy))), Notes()
+    table, notes = PolicyTable(_find(store.registry({}), policy and str(policy))), Notes()
     if cell := (cell or "").strip():
         ignore(notes, {"prompt": prompt, "set": set}, "prompt", "set", when="with --cell")
     elif prompt is not None or set:

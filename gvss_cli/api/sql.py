@@ -47,11 +47,11 @@ def sql(
 
     In Python, `limit` is the most rows to fetch. A result shows its first 200, unless `draw_all` is set.
     """
-    filters, notes = store._filters(options), Notes()
+    filters, notes = store.filters(options), Notes()
     ignore(notes, options, "pool_versions", when="on a query")
     # A user's query locks its connection for good.
-    records = store._records(options, shared=False)
-    parameters = {"query": query, "filters": filters, "as_of": store._commit(options)}
+    records = store.records(options, shared=False)
+    parameters = {"query": query, "filters": filters, "as_of": store.commit_of(options)}
     if out:
         written = export_query(records, query, filters, Path(out))
         page = Page(

@@ -43,11 +43,9 @@ def stale(
     **options: Unpack[StaleOptions],
 ) -> StaleResult:
     """Do the fitted models still hold?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
-    confidence, gate = (
-        replace(inquiry.confidence, method=inquiry.confidence.method or Method.ANYTIME),
-        inquiry.settings.gate,
-    )
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
+    confidence = replace(inquiry.confidence, method=inquiry.confidence.method or Method.ANYTIME)
+    gate = inquiry.settings.gate
     check = Check(
         **vars(replace(inquiry, confidence=confidence)),
         current=dict(values.assignments(current, "--current")),

@@ -21,8 +21,8 @@ def status(
     **options: Unpack[RecordOptions],
 ) -> StatusResult:
     """Show what is stored: records, providers and the latest commits."""
-    filters, as_of, notes = store._filters(options), store._commit(options), Notes()
+    filters, as_of, notes = store.filters(options), store.commit_of(options), Notes()
     ignore(notes, options, "pool_versions", when="on status")
-    commit, found = read_status(store._location, as_of, filters, commits, store.settings.cells)
+    commit, found = read_status(store.location, as_of, filters, commits, store.settings.cells)
     parameters = {"filters": filters, "as_of": as_of}
     return StatusResult.of(status_page(found, commit), commit, parameters, notes, **vars(found))

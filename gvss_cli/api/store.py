@@ -93,5 +93,5 @@ def open(
     """
     store = Store(path, config=config, as_of=as_of)
     # Reading the settings now reports a mistake in them at once.
-    store._named = store._location
+    store.named_location = store.location
     return store

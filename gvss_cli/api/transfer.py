@@ -36,12 +36,10 @@ def transfer(
 
     Bounds the gap between each row's synthetic and real evidence. Exits 3 if no row has both.
     """
-    bins, inquiry = report_edges(report_bins), store._inquiry(options)
-    rows, margin, confidence = (
-        measure_transfer(inquiry, loss, bins),
-        inquiry.settings.gate.tv_margin,
-        inquiry.confidence,
-    )
+    bins, inquiry = report_edges(report_bins), store.inquiry(options)
+    rows = measure_transfer(inquiry, loss, bins)
+    margin = inquiry.settings.gate.tv_margin
+    confidence = inquiry.confidence
     parameters = inquiry.filters.parameters() | {
         "alpha": confidence.alpha,
         "method": confidence.method_for(fixed_size=True),

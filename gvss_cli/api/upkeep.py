@@ -36,7 +36,7 @@ class RepairResult(Result, repairing.Repair):
 @operation
 def compact(store: Workspace) -> CompactResult:
     """Merge small files, so that queries run faster. No result changes."""
-    found = compaction.compact(store._writable_path)
+    found = compaction.compact(store.writable_location)
     return CompactResult.of(compact_page(found), found.commit, **vars(found))
 
 
@@ -48,7 +48,7 @@ def retract(
     if not commits:
         raise UsageError("usage", "Name the commits to retract. 'gvss status' lists them.")
     texts = values.names(commits)
-    found = retraction.retract(store._writable_path, list(map(_numbers, texts)))
+    found = retraction.retract(store.writable_location, list(map(_numbers, texts)))
     return RetractResult.of(retract_page(found), found.commit, {"commits": texts}, **vars(found))
 
 
@@ -64,7 +64,7 @@ def purge(
     """Delete retracted records, and replaced and orphaned files, for good."""
     kept_for = values.age(grace, "--grace")
     found = purging.purge(
-        store._writable_path, timedelta(hours=1) if kept_for is None else kept_for, dry_run=dry_run
+        store.writable_location, timedelta(hours=1) if kept_for is None else kept_for, dry_run=dry_run
     )
     page = purge_page(found, str(grace), dry_run=dry_run)
     return PurgeResult.of(page, found.commit, {"grace": grace, "dry_run": dry_run}, **vars(found))
@@ -73,7 +73,7 @@ def purge(
 @operation
 def verify(store: Workspace) -> VerifyResult:
     """Check the hash of every commit, data file and model."""
-    found = verification.verify(store._location)
+    found = verification.verify(store.location)
     return VerifyResult.of(verify_page(found), found.commit, **vars(found))
 
 
@@ -84,7 +84,7 @@ def repair(
     dry_run: Annotated[bool, Option("Say what would be set aside, and change nothing.")] = False,
 ) -> RepairResult:
     """Set aside commits whose files are lost, and say what to ingest again."""
-    found = repairing.repair(store._writable_path, dry_run=dry_run)
+    found = repairing.repair(store.writable_location, dry_run=dry_run)
     page, parameters = repair_page(found, dry_run=dry_run), {"dry_run": dry_run}
     return RepairResult.of(page, found.commit, parameters, needs_attention=bool(found.faults), **vars(found))
 

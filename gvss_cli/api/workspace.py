@@ -30,20 +30,24 @@ Given = Mapping[str, Any]
 
 
 class Workspace:
-    """Each call reads the store afresh, so it sees the latest commit and shares nothing with another thread."""
+    """Each call reads the store afresh, so it sees the latest commit and shares nothing with another thread.
+
+    The methods that take `options` are the steps of a command: each reads its part of what the user gave.
+    """
 
     def __init__(
         self, path: FileOption | None = None, *, config: FileOption | None = None, as_of: int | None = None
     ) -> None:
         named = path or os.environ.get("GVSS_STORE")
-        self._named = located(named) if named else None
+        self.named_location = located(named) if named else None
         self.config, self.as_of = _file(config, "GVSS_CONFIG"), as_of
         self._held: tuple[Records, datetime] | None = None
         # What the last call had noted, which the report shows even where that call then refused.
-        self._last_notes = Notes()
+        self.last_notes = Notes()
 
     def __repr__(self) -> str:
-        return f"gvss.open({str(self.path)!r}{f', as_of={self.as_of}' * (self.as_of is not None)})"
+        as_of = "" if self.as_of is None else f", as_of={self.as_of}"
+        return f"gvss.open({str(self.path)!r}{as_of})"
 
     def __enter__(self) -> Self:
         return self
@@ -61,50 +65,50 @@ class Workspace:
     @property
     def path(self) -> Path | str:
         """The store's folder, or its URL if it is in a bucket."""
-        return path_or_url(self._location)
+        return path_or_url(self.location)
 
     @property
-    def _location(self) -> Location:
+    def location(self) -> Location:
         configured = self.settings.store
-        return self._named or located(configured)
+        return self.named_location or located(configured)
 
     def pinned(self, as_of: int | None = None) -> Self:
         """The store as it is at this moment. Its calls share their scans, so it is for one thread."""
         held = copy(self)
-        held._held = self._records({"as_of": as_of}, shared=False), self._now
+        held._held = self.records({"as_of": as_of}, shared=False), self.now
         held.as_of = held._held[0].commit
         return held
 
     @property
-    def _now(self) -> datetime:
+    def now(self) -> datetime:
         return self._held[1] if self._held else times.now()
 
     @property
-    def _writable_path(self) -> Location:
+    def writable_location(self) -> Location:
         if self.as_of is not None:
             raise UsageError(
                 "bad_option", f"This store is open as of commit {self.as_of}. Open it anew to change it."
             )
-        return self._location
+        return self.location
 
-    def _notes(self) -> Notes:
-        self._last_notes = notes = Notes()
+    def new_notes(self) -> Notes:
+        self.last_notes = notes = Notes()
         return notes
 
-    def _commit(self, options: Given) -> int | None:
+    def commit_of(self, options: Given) -> int | None:
         return self.as_of if options.get("as_of") is None else int(options["as_of"])
 
-    def _records(self, options: Given, *, shared: bool = True) -> "Records":
+    def records(self, options: Given, *, shared: bool = True) -> "Records":
         from gvss_cli.store.records import open_records
 
-        if shared and self._held and self._commit(options) == self.as_of:
+        if shared and self._held and self.commit_of(options) == self.as_of:
             return self._held[0]
-        return open_records(self._location, self._commit(options)).cut_by(self.settings.cells)
+        return open_records(self.location, self.commit_of(options)).cut_by(self.settings.cells)
 
-    def _registry(self, options: Given) -> Registry:
-        return Registry(self._location, self._commit(options))
+    def registry(self, options: Given) -> Registry:
+        return Registry(self.location, self.commit_of(options))
 
-    def _settings(self, options: Given) -> Settings:
+    def settings_with(self, options: Given) -> Settings:
         """gvss.toml, with the options that overrule it."""
         settings, gate = self.settings, self.settings.gate
         try:
@@ -116,15 +120,15 @@ class Workspace:
         settle = settings.settle if age is None else f"{age.total_seconds() / 86_400:f}d"
         return replace(settings, gate=gate, unit=options.get("unit") or settings.unit, settle=settle)
 
-    def _filters(self, options: Given) -> Filters:
+    def filters(self, options: Given) -> Filters:
         return Filters(
-            since=values.time(options.get("since"), "--since", self._now),
-            until=values.time(options.get("until"), "--until", self._now),
+            since=values.time(options.get("since"), "--since", self.now),
+            until=values.time(options.get("until"), "--until", self.now),
             where=tuple(values.assignments(options.get("where"), "--where")),
             pool_versions=bool(options.get("pool_versions")),
         )
 
-    def _scoring(self, options: Given) -> Scoring:
+    def scoring(self, options: Given) -> Scoring:
         if options.get("range") and not options.get("metric"):
             raise UsageError("bad_option", "--range belongs to a metric. Add --metric NAME.")
         settle = values.age(options.get("settle", self.settings.settle), "--settle")
@@ -136,12 +140,12 @@ class Workspace:
             metric=options.get("metric"),
             range=values.span(span, "--range") if span else None,
             evaluator=Versioned.parse(options["evaluator"]) if options.get("evaluator") else None,
-            settled_before=self._now - settle if settle else None,
+            settled_before=self.now - settle if settle else None,
             missing=Missing(options.get("missing") or self.settings.missing or Missing.WORST_CASE),
             traffic=Traffic(options["traffic"]) if "traffic" in options else None,
         )
 
-    def _confidence(self, options: Given, *, may_approximate: bool = False) -> Confidence:
+    def confidence(self, options: Given, *, may_approximate: bool = False) -> Confidence:
         method = options.get("method") or self.settings.method
         if method == "normal" and not may_approximate:
             if "method" in options:
@@ -155,15 +159,15 @@ class Workspace:
             float(options.get("alpha", self.settings.alpha)), Method(method) if method else None
         )
 
-    def _inquiry(self, options: Given, *, may_approximate: bool = False) -> "Inquiry":
+    def inquiry(self, options: Given, *, may_approximate: bool = False) -> "Inquiry":
         from gvss_cli.models.contract import Inquiry
 
-        settings, confidence = (
-            self._settings(options),
-            self._confidence(options, may_approximate=may_approximate),
+        settings = self.settings_with(options)
+        confidence = self.confidence(options, may_approximate=may_approximate)
+        filters, records = self.filters(options), self.records(options)
+        return Inquiry(
+            records, Registry.at(records.snapshot), settings, filters, confidence, self.new_notes()
         )
-        filters, records = self._filters(options), self._records(options)
-        return Inquiry(records, Registry.at(records.snapshot), settings, filters, confidence, self._notes())
 
 
 def _file(given: FileOption | None, variable: str) -> Path | None:

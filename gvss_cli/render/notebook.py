@@ -33,10 +33,8 @@ def _table(table: Table) -> str:
     rest = f"... and {len(table.rows) - len(shown):,} more; to_arrow() has them all. " * (
         len(shown) < len(table.rows)
     )
-    head, body = (
-        row("th", [column.heading for column in table.headings]),
-        "".join(row("td", cells) for cells in shown),
-    )
+    head = row("th", [column.heading for column in table.headings])
+    body = "".join(row("td", cells) for cells in shown)
     drawn = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
     return _element("strong", table.title) + drawn + _element("small", rest + table.caption)
 

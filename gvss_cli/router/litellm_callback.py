@@ -101,10 +101,8 @@ class Callback(CustomLogger):
             self._register()
             # LiteLLM keeps a request's state in this, and callers often give one dict to many requests.
             arguments["metadata"] = dict(arguments.get("metadata") or {})
-            request, attempt = (
-                _request.set(_Request({"prompt": prompt}, gateway, self)),
-                self._attempt.set(None),
-            )
+            request = _request.set(_Request({"prompt": prompt}, gateway, self))
+            attempt = self._attempt.set(None)
             try:
                 return await generate(prompt, model, **arguments)
             except BaseException as error:

@@ -38,12 +38,10 @@ class TopicFinder:
         progress: Callable[[str], None] = lambda _text: None,
     ) -> None:
         require_extra()
-        self._count, self._model, self._notes, self._progress = (
-            count,
-            str(model or DEFAULT_MODEL),
-            notes,
-            progress,
-        )
+        self._count = count
+        self._model = str(model or DEFAULT_MODEL)
+        self._notes = notes
+        self._progress = progress
         self._topics: dict[str, str] = {}
 
     def __call__(self, prompts: Sequence[str]) -> list[str]:

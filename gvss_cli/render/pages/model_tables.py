@@ -24,10 +24,8 @@ def show_page(artifact: Artifact) -> Page:
     elif artifact["kind"] == "policy":
         tables, records = [*policy_tables(artifact)], artifact["cells"]
     else:
-        tables, records = (
-            [_capability_table(artifact), figures.method_details(artifact["parameters"])],
-            artifact["cells"],
-        )
+        tables = [_capability_table(artifact), figures.method_details(artifact["parameters"])]
+        records = artifact["cells"]
     answer = (
         f"{artifact['id']} is a {artifact['kind']} model of {described(artifact['name'], artifact['version_key'])}, "
         f"from {counted(artifact['records'], 'record')}."
