@@ -238,8 +238,10 @@ def _scanned(
     test: DriftTest, provider: str | None, parameters: Json, options: GateOptions, fitted_in: Workspace | None
 ) -> DriftTestResult:
     """With `fitted_in`, the alarms from before that store's newest models are not repeated."""
-    notes, other_method = test.inquiry.notes, ["method"] * (options.get("method") != "anytime")
-    ignore(notes, options, RuleOptions, PeopleOptions, "on_inconclusive", *other_method, when="with --scan")
+    notes = test.inquiry.notes
+    ignore(notes, options, RuleOptions, PeopleOptions, "on_inconclusive", when="with --scan")
+    if options.get("method") != "anytime":
+        ignore(notes, options, "method", when="with --scan")
     scans = test.scan(provider)
     if not any(isinstance(scan, RewardScan) for scan in scans):
         ignore(notes, options, "margin", RewardOptions, when="on diagnostic rows")
@@ -252,7 +254,11 @@ def _scanned(
         )
     alarm = any(scan.alarm for scan in scans)
     return DriftTestResult.of(
-        scan_page(scans, refitted or (), given(options, "since", "missing") + ["since_fit"] * bool(store)),
+        scan_page(
+            scans,
+            refitted or (),
+            given({**options, "since_fit": bool(store)}, "since", "missing", "since_fit"),
+        ),
         test.inquiry.commit,
         parameters | {"since_fit": bool(store)},
         notes,

@@ -152,7 +152,9 @@ def export(
             write_atomically(terminal_path, terminal_values)
     found = {"id": artifact["id"], "to": to, "path": path, "text": None if path else text}
     found |= {"terminal_values": terminal_values, "terminal_values_path": terminal_path}
-    beside = f", and its terminal values to {terminal_path}" * bool(terminal_path)
-    steps = [f"pomdp-solve -pomdp {path} -terminal_values {terminal_path} -horizon STEPS"] * bool(beside)
-    page = Page(f"Wrote {artifact['id']} to {path}{beside}.", next_steps=steps, records=[found])
+    answer, steps = f"Wrote {artifact['id']} to {path}", []
+    if terminal_path:
+        answer += f", and its terminal values to {terminal_path}"
+        steps = [f"pomdp-solve -pomdp {path} -terminal_values {terminal_path} -horizon STEPS"]
+    page = Page(f"{answer}.", next_steps=steps, records=[found])
     return ModelExportResult.of(page, None, {}, notes, verbatim=found["text"], **found)

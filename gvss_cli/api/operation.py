@@ -101,9 +101,8 @@ def _check(name: str, value: Any, hint: Any) -> None:
     if get_origin(types[0]) is Literal and value not in (choices := get_args(types[0])):
         raise UsageError("bad_option", f"{flag(name)} cannot be '{value}'. {suggest(str(value), choices)}")
     if types in ([int], [float]) and not isinstance(value, Integral if types == [int] else Real):
-        raise UsageError(
-            "bad_option", f"{flag(name)} must be a {'whole ' * (types == [int])}number, and is {value!r}."
-        )
+        wanted = "a whole number" if types == [int] else "a number"
+        raise UsageError("bad_option", f"{flag(name)} must be {wanted}, and is {value!r}.")
     least, most = option.least, option.most
     # Written so that NaN is refused.
     if least is not None and not least <= value <= (value if most is None else most):

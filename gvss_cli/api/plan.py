@@ -54,6 +54,8 @@ _MOST_SAMPLES = 1e9
 _SUITE = "Suite plans"
 _POWER = 0.9
 _SMALL_PILOT = 50
+# The options that matter only where a plan reads records.
+_READING = (RecordOptions, RewardOptions, "unit")
 
 
 class RoutingPlanOptions(ChoiceOptions, total=False):
@@ -217,20 +219,11 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
     gate, confidence = store.settings_with(options).gate, store.confidence(options, may_approximate=True)
     critical = set(values.names(options.get("critical")) or gate.critical)
     power = options.get("power") or _POWER
+    pilot, scale, commit, notes = None, 1.0, None, Notes()
     if options.get("votes"):
         if EVERY_CELL in critical:
             raise UsageError("bad_option", "--votes reads no records: name each --critical cell.")
-        pilot, scale, commit, notes = None, 1.0, None, Notes()
-        ignore(
-            notes,
-            options,
-            RecordOptions,
-            RewardOptions,
-            "unit",
-            "pilot",
-            "spread",
-            when="on a plan for votes",
-        )
+        ignore(notes, options, *_READING, "pilot", "spread", when="on a plan for votes")
     elif (spread := options.get("spread")) is not None:
         if options.get("pilot") or EVERY_CELL in critical:
             raise UsageError(
@@ -241,10 +234,8 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
                 "bad_option",
                 f"A margin of {gate.margin} needs a pilot's mean. With --spread, give an amount such as 0.05.",
             )
-        pilot, scale, commit, notes = declared_pilot(spread), 1.0, None, Notes()
-        ignore(
-            notes, options, RecordOptions, RewardOptions, "unit", when="with --spread, which reads no records"
-        )
+        pilot = declared_pilot(spread)
+        ignore(notes, options, *_READING, when="with --spread, which reads no records")
     else:
         scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
         selection, commit, notes = _suite(inquiry, scoring), inquiry.commit, inquiry.notes
@@ -269,14 +260,8 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
         "votes_margin": gate.margin.at(EVEN),
     }
     exit_code = Exit.OK if found.prompts else Exit.NO_ANSWER
-    return SuitePlanResult.of(
-        (suite_page if pilot else votes_page)(found, parameters),
-        commit,
-        parameters,
-        notes,
-        exit_code=exit_code,
-        **vars(found),
-    )
+    page = suite_page(found, parameters) if pilot else votes_page(found, parameters)
+    return SuitePlanResult.of(page, commit, parameters, notes, exit_code=exit_code, **vars(found))
 
 
 def _suite(inquiry: Inquiry, scoring: Scoring) -> Selection:
@@ -354,6 +339,5 @@ def plan(
             store, budget=budget, **only(options, InjectionOptions, RecordOptions, IntervalOptions)
         )
     other = Notice("other_plan", "This plans routing. For injections, run 'gvss plan diagnostic'.")
-    return plan_routing(store, budget=budget, **only(options, RoutingPlanOptions)).warned(
-        *[other] * (len(held) > 1)
-    )
+    result = plan_routing(store, budget=budget, **only(options, RoutingPlanOptions))
+    return result.warned(other) if len(held) > 1 else result

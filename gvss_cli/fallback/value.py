@@ -129,7 +129,7 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
 
     # Live traffic gives each version its own mix of cells, so only a suite has a chain for all cells.
     has_cells = len({step.task_cell for step in steps}) > 2
-    scopes = [True] * (from_suite or not has_cells) + [False] * has_cells
+    scopes = ([True, False] if from_suite else [False]) if has_cells else [True]
     firsts = rates(step for step in steps if len(step.chain) == 1)
     overall, by_cell = (
         [_pair(step, rate, firsts, stakes.loss) for step, rate in rates(wanted).items()]
@@ -207,8 +207,11 @@ def _rates(
 def _pair(step: Step, rate: Rate, firsts: Mapping[Step, Rate], loss: float | None) -> FallbackPair:
     primary, fallback = step.chain
     alone = firsts.get(Step(step.task_cell, (fallback,)))
-    reasons = ["too many of its outcomes are unknown, without --missing random"] * (rate.estimate is None)
-    reasons += ["it was never tried first"] * (alone is None)
+    reasons = []
+    if rate.estimate is None:
+        reasons.append("too many of its outcomes are unknown, without --missing random")
+    if alone is None:
+        reasons.append("it was never tried first")
     break_even = verdict = None
     if loss is None:
         reasons.append("a verdict needs --loss")
@@ -216,24 +219,14 @@ def _pair(step: Step, rate: Rate, firsts: Mapping[Step, Rate], loss: float | Non
         verdict, reasons = Worth.INCONCLUSIVE, [*reasons, "no cost is logged, and --cost is not given"]
     else:
         break_even, (low, high) = rate.cost / loss, rate.interval
-        verdict = (
-            Worth.WORTHWHILE
-            if low > break_even
-            else Worth.NOT_WORTHWHILE
-            if high <= break_even
-            else Worth.INCONCLUSIVE
-        )
+        if low > break_even:
+            verdict = Worth.WORTHWHILE
+        else:
+            verdict = Worth.NOT_WORTHWHILE if high <= break_even else Worth.INCONCLUSIVE
     marginal = alone.estimate if alone else None
+    reason = "; ".join(reasons) or None
     return FallbackPair(
-        step.task_cell,
-        primary,
-        fallback,
-        *rate[:3],
-        marginal,
-        rate.cost,
-        break_even,
-        verdict,
-        "; ".join(reasons) or None,
+        step.task_cell, primary, fallback, *rate[:3], marginal, rate.cost, break_even, verdict, reason
     )
 
 

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from gvss_cli.core.errors import Exit
 from gvss_cli.core.results import Json, Verdict
+from gvss_cli.render.figures import shortened
 from gvss_cli.render.page import Page, Tone, Toned, printable
 from gvss_cli.render.signals import CheckOutcome, Gauge
 
@@ -37,7 +38,7 @@ def junit_text(
     for check in checks:
         # CI servers keep one test of each name, and GitLab shows a test's text but not its message.
         seen[key := printable(f"{check.group}.{check.name}")] += 1
-        case = _case(suite, check.group, check.name + f" ({seen[key]})" * (seen[key] > 1))
+        case = _case(suite, check.group, f"{check.name} ({seen[key]})" if seen[key] > 1 else check.name)
         if check.verdict is not Verdict.PASS:
             is_red = check.verdict is Verdict.FAIL and exit_code is not Exit.OK
             reason = printable(check.message)
@@ -90,8 +91,6 @@ def slack_message(command: str, exit_code: int, page: Page, warnings: Sequence[s
         *(f"Warning: {warning}" for warning in warnings[:_LINES_OF_A_KIND]),
         *(f"Next: {step}" for step in page.next_steps[:_LINES_OF_A_KIND]),
     ]
-    text = escape("\n".join(map(printable, lines)), quote=False)
-    if len(text) > _MOST_CHARACTERS:
-        text = text[: _MOST_CHARACTERS - 3] + "..."
+    text = shortened(escape("\n".join(map(printable, lines)), quote=False), _MOST_CHARACTERS)
     block = {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
     return {"text": text, "mrkdwn": False, "blocks": [block]}

@@ -1,5 +1,6 @@
 """Numbers, intervals and interval bars as text, and what the intervals promise."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -66,6 +67,15 @@ def bar(
     if estimate is not None:
         line[place(estimate)] = "o"
     return "".join(line)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def unit_note(parameters: Mapping[str, object]) -> str:

@@ -30,9 +30,8 @@ def _table(table: Table) -> str:
         return f"<tr>{''.join(_element(tag, cell, style) for cell, style in zip(cells, styles, strict=True))}</tr>"
 
     shown = table.rows[: table.most_rows]
-    rest = f"... and {len(table.rows) - len(shown):,} more; to_arrow() has them all. " * (
-        len(shown) < len(table.rows)
-    )
+    hidden = len(table.rows) - len(shown)
+    rest = f"... and {hidden:,} more; to_arrow() has them all. " if hidden else ""
     head = row("th", [column.heading for column in table.headings])
     body = "".join(row("td", cells) for cells in shown)
     drawn = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
@@ -40,5 +39,6 @@ def _table(table: Table) -> str:
 
 
 def _element(tag: str, cell: Cell, style: str = "") -> str:
-    text, colour = toned(cell).text, _COLOURS.get(toned(cell).tone)
-    return f'<{tag} style="{style}{f";color:{colour}" * bool(colour)}">{escape(printable(text))}</{tag}>'
+    if colour := _COLOURS.get(toned(cell).tone):
+        style += f";color:{colour}"
+    return f'<{tag} style="{style}">{escape(printable(toned(cell).text))}</{tag}>'

@@ -49,14 +49,11 @@ def pictures_of(
         pictures = list(pool.map(lambda output: _picture(output, folder, size), outputs))
     if missing := [picture for picture in pictures if picture.absence not in (None, Absence.FAILED)]:
         example = next((picture for picture in missing if picture.name), missing[0])
-        advice = " Name the folder that paths start from with --images DIR."
-        notes.warn(
-            "missing_images",
-            f"{counted(len(missing), 'image')} of {len(pictures):,} cannot be shown. "
-            f"For {example.name or 'one'}, {example.absence}."
-            + advice
-            * (example.absence is Absence.NOT_FOUND and folder is None),
-        )
+        message = f"{counted(len(missing), 'image')} of {len(pictures):,} cannot be shown."
+        message += f" For {example.name or 'one'}, {example.absence}."
+        if example.absence is Absence.NOT_FOUND and folder is None:
+            message += " Name the folder that paths start from with --images DIR."
+        notes.warn("missing_images", message)
     return list(zip(pictures[::2], pictures[1::2], strict=True))
 
 

@@ -260,7 +260,7 @@ class Router:
         if encoder:
             members += f',"encoder_version":{quoted(encoder)}'
         if user:
-            members += f',"user_id":{quoted(user)}' + ',"sticky":true' * bool(self._sticky)
+            members += f',"user_id":{quoted(user)}' + (',"sticky":true' if self._sticky else "")
         if prompt and self._log_prompts:
             members += f',"prompt":{quoted(str(prompt))}'
         return Job(cell, policy_cell, user if self._sticky else "", available, extra, members)

@@ -2,7 +2,7 @@ from gvss_cli.attribution.credit import Attribution, Basis, StageCredit
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
+from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
 _BASES: dict[Basis, Cell] = {
     Basis.SHAPLEY: "Shapley",
@@ -27,13 +27,16 @@ def attribution_page(result: Attribution) -> Page:
     described = sum(stage.descriptive for stage in stages)
     answer = f"The records show what {credited:,} of {counted(len(stages), 'stage')} add to their paths"
     answer += f". For {described:,} they show only how the score moved." if described else "."
-    steps = ["Run some jobs, picked at random, with one stage left out."] * (credited < len(stages))
+
     if not stages:
         return Page(
             "Every job has one stage, which earned its reward.", blocks=[paths], records=result.stages
         )
-    tone = Tone.GOOD if credited == len(stages) else Tone.UNSURE
-    return Page(answer, tone, [paths, _stages(stages), figures.method_details(asked)], steps, result.stages)
+    blocks: list[Block] = [paths, _stages(stages), figures.method_details(asked)]
+    if credited == len(stages):
+        return Page(answer, Tone.GOOD, blocks, records=result.stages)
+    steps = ["Run some jobs, picked at random, with one stage left out."]
+    return Page(answer, Tone.UNSURE, blocks, steps, result.stages)
 
 
 def _stages(stages: list[StageCredit]) -> Table:

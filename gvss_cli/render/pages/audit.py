@@ -38,7 +38,7 @@ def _mixes(result: Audit) -> list[Block]:
     for cell, share in sorted(result.traffic_mix.items(), key=lambda item: -item[1]):
         entries[cell, "All traffic"] = figures.percent(share)
         for mix in result.mixes:
-            name = f"{'*' * mix.differs}{Versioned(mix.provider, mix.provider_version)}"
+            name = f"{'*' if mix.differs else ''}{Versioned(mix.provider, mix.provider_version)}"
             entries[cell, name] = figures.percent(mix.shares[cell])
     caption = "* marks a mix that is proven to differ." if any(mix.differs for mix in result.mixes) else ""
     return grid(entries, "Cell", title="Each version's task mix", caption=caption)

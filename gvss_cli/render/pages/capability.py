@@ -99,16 +99,10 @@ def _mean(cells: Sequence[MappedCell], name: str) -> float | None:
 
 
 def _choices(choices: Sequence[Choice], heading: str) -> Table:
-    has_tradeoffs = any(len(choice.pareto) > 1 for choice in choices)
+    tradeoffs = ["Best at some price"] if any(len(choice.pareto) > 1 for choice in choices) else []
+    is_open = any(len(choice.contenders) > 1 for choice in choices)
     return Table(
-        [
-            heading,
-            *numeric("Traffic"),
-            "Leader",
-            "Or maybe",
-            *numeric("Regret", detail=True),
-            *["Best at some price"] * has_tradeoffs,
-        ],
+        [heading, *numeric("Traffic"), "Leader", "Or maybe", *numeric("Regret", detail=True), *tradeoffs],
         [
             [
                 choice.task_cell,
@@ -116,13 +110,12 @@ def _choices(choices: Sequence[Choice], heading: str) -> Table:
                 Toned(choice.best or "none", Tone.GOOD if choice.separated else Tone.UNSURE),
                 listed([name for name in choice.contenders if name != choice.best], most=3),
                 figures.number(choice.regret_bound),
-                *[listed(choice.pareto, most=3)] * has_tradeoffs,
+                *([listed(choice.pareto, most=3)] if tradeoffs else []),
             ]
             for choice in choices
         ],
         title="The choice in each cell",
-        caption="Those under 'Or maybe' are not yet proven worse than the leader."
-        * any(len(choice.contenders) > 1 for choice in choices),
+        caption="Those under 'Or maybe' are not yet proven worse than the leader." if is_open else "",
     )
 
 
@@ -146,13 +139,16 @@ def _answer(result: CapabilityMap) -> tuple[str, Tone]:
         return f"No cell has a best provider: {result.choices[0].reason}.", Tone.UNSURE
     total = len(result.choices)
     proven = sum(choice.separated for choice in result.choices)
+
+    def place(cells: Sequence[str]) -> str:
+        if total == 1:
+            return ""
+        return " in every cell" if len(cells) == total else f" in {listed(cells, most=3)}"
+
     leads = "; ".join(
-        f"{Versioned(region.provider, region.provider_version)} leads"
-        + (" in every cell" if len(region.best) == total else f" in {listed(region.best, most=3)}")
-        * (total > 1)
-        for region in leaders[:3]
+        f"{Versioned(r.provider, r.provider_version)} leads{place(r.best)}" for r in leaders[:3]
     )
-    others = "; others lead elsewhere" * (len(leaders) > 3)
+    others = "; others lead elsewhere" if len(leaders) > 3 else ""
     sure = f"The leader is proven best in {proven:,} of {counted(total, 'cell')}"
     if not all(choice.randomized for choice in result.choices):
         return f"{leads}{others}. {sure}, if the router's picks within a cell were fair.", Tone.UNSURE

@@ -40,32 +40,19 @@ def cells_page(cells: Sequence[CellContents], routing: CellRouting, asked: Json,
 
 
 def _table(cells: Sequence[CellContents], routing: CellRouting, title: str, *, has_prompts: bool) -> Table:
-    has_choices = bool(routing.choices) and routing.status is not Worth.UNIDENTIFIED
-    rows = [
-        [
-            cell.task_cell,
-            figures.count(cell.n),
-            figures.percent(cell.share),
-            *[routing.choices.get(cell.task_cell, "")] * has_choices,
-            *[_shortened(min(cell.examples, key=len, default=""))] * has_prompts,
-        ]
-        for cell in cells
-    ]
-    columns: list[Column | str] = [
-        "Cell",
-        *numeric("Records", "Share"),
-        *["Routed to"] * has_choices,
-        *["Example"] * has_prompts,
-    ]
-    caption = "Half of the records chose the providers, and the other half test that choice." * bool(
-        routing.interval
-    )
-    return Table(columns, rows, title, caption)
-
-
-def _shortened(prompt: str) -> str:
-    text = " ".join(prompt.split())
-    return text if len(text) <= _EXAMPLE_LENGTH else f"{text[: _EXAMPLE_LENGTH - 3]}..."
+    columns: list[Column | str] = ["Cell", *numeric("Records", "Share")]
+    rows = [[cell.task_cell, figures.count(cell.n), figures.percent(cell.share)] for cell in cells]
+    if routing.choices and routing.status is not Worth.UNIDENTIFIED:
+        columns.append("Routed to")
+        for row, cell in zip(rows, cells, strict=True):
+            row.append(routing.choices.get(cell.task_cell, ""))
+    if has_prompts:
+        columns.append("Example")
+        for row, cell in zip(rows, cells, strict=True):
+            words = min(cell.examples, key=len, default="").split()
+            row.append(figures.shortened(" ".join(words), _EXAMPLE_LENGTH))
+    caption = "Half of the records chose the providers, and the other half test that choice."
+    return Table(columns, rows, title, caption if routing.interval else "")
 
 
 def _answer(routing: CellRouting, level: str) -> tuple[str, list[str]]:

@@ -11,7 +11,6 @@ from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
 from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, numeric
 
-HOLE = Toned("NONE", Tone.BAD)
 _THIN = 30
 _WIDTH = 80
 
@@ -52,17 +51,11 @@ def what_is_counted(asked: Json) -> str:
 def _routing_map(cells: Sequence[CellCoverage], asked: Json) -> list[Block]:
     entries = {(cell.task_cell, str(cell.action)): _routing_entry(cell) for cell in cells}
     with_holes = {cell.task_cell for cell in cells if not cell.n}
-    legend = ["NONE means no evidence."] * bool(with_holes)
-    legend += ["* marks a pair that the router did not choose at random."] * any(
-        c.support is Support.OBSERVED_NONRANDOM for c in cells
-    )
-    return grid(
-        entries,
-        "Cell",
-        title=f"{what_is_counted(asked)}, by cell and provider version",
-        caption=" ".join(legend),
-        first=with_holes,
-    )
+    legend = ["NONE means no evidence."] if with_holes else []
+    if any(cell.support is Support.OBSERVED_NONRANDOM for cell in cells):
+        legend.append("* marks a pair that the router did not choose at random.")
+    title = f"{what_is_counted(asked)}, by cell and provider version"
+    return grid(entries, "Cell", title=title, caption=" ".join(legend), first=with_holes)
 
 
 def _routing_entry(cell: CellCoverage) -> Cell:
@@ -99,12 +92,9 @@ def _injection_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Block], str]:
         by_version.setdefault(row.version, []).append(row)
     blocks: list[Block] = [table for version in by_version.values() for table in _injection_maps(version)]
     legend = f"These are the independently labelled samples of each action in each state; ? marks fewer than {_THIN}."
-    blocks.append(
-        Toned(
-            legend + (" * marks an action that only looks." if any(row.probe for row in rows) else ""),
-            Tone.FAINT,
-        )
-    )
+    if any(row.probe for row in rows):
+        legend += " * marks an action that only looks."
+    blocks.append(Toned(legend, Tone.FAINT))
     version, newest = list(by_version.items())[-1]
     holes = [f"{row.action} in {row.state}" for row in newest if not row.n]
     pairs = f"{counted(len(newest), 'pair')} of action and state"
@@ -112,10 +102,8 @@ def _injection_blocks(rows: Sequence[CoverageRow]) -> tuple[list[Block], str]:
         return blocks, f"All {pairs} have independent evidence ({version})."
     if len(holes) == len(newest):
         return blocks, f"None of the {pairs} has independent evidence ({version})."
-    return (
-        blocks,
-        f"Independent evidence is missing for {len(holes)} of {pairs} ({version}): {listed(holes, 3)}.",
-    )
+    missing = f"{len(holes)} of {pairs} ({version}): {listed(holes, 3)}"
+    return blocks, f"Independent evidence is missing for {missing}."
 
 
 def _injection_maps(rows: list[CoverageRow]) -> list[Table]:
@@ -123,7 +111,7 @@ def _injection_maps(rows: list[CoverageRow]) -> list[Table]:
     states = list(dict.fromkeys(row.state for row in rows))
     columns: dict[str, list[Cell]] = {}
     for row in rows:
-        columns.setdefault(row.action + "*" * row.probe, []).append(_injection_entry(row))
+        columns.setdefault(f"{row.action}*" if row.probe else row.action, []).append(_injection_entry(row))
     groups: list[list[str]] = []
     room = 0
     for action in columns:
@@ -146,5 +134,5 @@ def _injection_maps(rows: list[CoverageRow]) -> list[Table]:
 
 def _injection_entry(row: CoverageRow) -> Cell:
     if not row.n:
-        return HOLE
+        return Toned("NONE", Tone.BAD)
     return Toned(f"?{figures.count(row.n)}", Tone.UNSURE) if row.n < _THIN else figures.count(row.n)

@@ -68,11 +68,11 @@ def scan_page(
     )
     if not alarms and blind:
         answer = f"Too many rewards of {listed(dict.fromkeys(s.provider for s in blind))} are unknown to show a change."
-        at_random = ", or use --missing random if the scored calls are typical" * ("missing" not in given)
+        at_random = "" if "missing" in given else ", or use --missing random if the scored calls are typical"
         step = f"Score more calls, or log rating_probability if scores are sampled{at_random}."
         return Page(answer, Tone.UNSURE, blocks, [step], scans)
     if not alarms:
-        answer = f"No {'new ' * bool(refitted)}alarm. That does not prove that nothing changed."
+        answer = f"No {'new ' if refitted else ''}alarm. That does not prove that nothing changed."
         return Page(answer, Tone.PLAIN, blocks, records=scans)
     changed = listed(dict.fromkeys(map(_alarm_clause, alarms)), 3)
     answer = f"ALARM: something changed under one version: {changed}."
@@ -81,7 +81,7 @@ def scan_page(
 
 def _after_an_alarm(alarms: Sequence[RewardScan | RowScan], given: Collection[str]) -> str:
     lasted = any(change.lasted for scan in alarms for change in scan.changes)
-    refit = "Run 'gvss fit'" + ", which leaves out the records from before the change" * lasted
+    refit = "Run 'gvss fit'" + (", which leaves out the records from before the change" if lasted else "")
     if "since_fit" in given:
         return f"{refit}. This alarm then stops."
     day = max(iso(scan.changes[-1].change_time)[:10] for scan in alarms)
@@ -105,17 +105,17 @@ def _alarm_clause(scan: RewardScan | RowScan) -> str:
     else:
         cell = max(change.cells, key=lambda cell: (cell.task_cell is None, abs(cell.estimate)))
         metric = scan.metric if isinstance(scan, RewardScan) else "reward"
-        subject, size = scan.provider + f"'s {metric}" * (metric != "reward"), cell.estimate
+        subject, size = scan.provider if metric == "reward" else f"{scan.provider}'s {metric}", cell.estimate
         place = "all cells together" if cell.task_cell is None else f"the cell {cell.task_cell}"
         place = "" if cell.task_cell == EVERY_CELL else place
         others = 0 if cell.task_cell is None else len(change.cells) - 1
-    return (
-        f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))}"
-        + f" in {place}" * bool(place)
-        + f" (and {counted(others, 'other')} moved)" * bool(others)
-        + f" around {iso(change.change_time)[:10]}"
-        + " and came back" * (not change.lasted)
-    )
+    clause = f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))}"
+    if place:
+        clause += f" in {place}"
+    if others:
+        clause += f" (and {counted(others, 'other')} moved)"
+    clause += f" around {iso(change.change_time)[:10]}"
+    return clause if change.lasted else f"{clause} and came back"
 
 
 def _reward_scan_blocks(scan: RewardScan) -> list[Table | Cell]:
@@ -136,19 +136,9 @@ def _reward_scan_blocks(scan: RewardScan) -> list[Table | Cell]:
         for change in scan.changes
         for cell in change.cells
     ]
-    return [
-        Table(
-            [
-                Column("Cell", detail=all(row[0] == EVERY_CELL for row in rows)),
-                "Likeliest day",
-                "First alarm",
-                *numeric("Change"),
-            ],
-            rows,
-            title=f"Changes in the {watched}",
-            most_rows=_MOVES_SHOWN,
-        )
-    ]
+    cells = Column("Cell", detail=all(row[0] == EVERY_CELL for row in rows))
+    columns: list[Column | str] = [cells, "Likeliest day", "First alarm", *numeric("Change")]
+    return [Table(columns, rows, title=f"Changes in the {watched}", most_rows=_MOVES_SHOWN)]
 
 
 def drift_signals(drift: Drift) -> Signals:

@@ -54,7 +54,7 @@ def _sequence(providers: Sequence[str]) -> str:
 
 
 def _headings(pairs: Sequence[FallbackPair]) -> list[str | Column]:
-    return [*numeric("n", "Rate", "Interval", "If first"), *["Pays"] * bool(pairs[0].verdict)]
+    return [*numeric("n", "Rate", "Interval", "If first"), *(["Pays"] if pairs[0].verdict else [])]
 
 
 def _figures(pair: FallbackPair) -> list[Cell]:

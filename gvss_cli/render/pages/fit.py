@@ -31,7 +31,8 @@ def fit_page(models: Sequence[Fitted], policy: PolicyArtifact | None = None) -> 
     steps = [f"gvss models show {new[-1].id}"] if new else []
     if policy:
         steps = [f"gvss route --cell {shlex.quote(next(iter(policy['probabilities'])))}"]
-        steps += [f"gvss ope --policy {policy['id']}"] * bool(policy["parameters"]["holdout"])
+        if policy["parameters"]["holdout"]:
+            steps.append(f"gvss ope --policy {policy['id']}")
     return Page(
         answer, blocks=[*(policy_tables(policy) if policy else ()), table], next_steps=steps, records=models
     )
@@ -46,15 +47,12 @@ def release_page(
     is_out: bool,
 ) -> Page:
     """A policy's page, with what came of --require-gain and --publish."""
-    fate = (
-        "" if not target else f"Published {policy} to {target}." if is_out else f"{target} is left as it was."
-    )
+    fate = ""
+    if target:
+        fate = f"Published {policy} to {target}." if is_out else f"{target} is left as it was."
     if judged is None or required is None:
-        return (
-            replace(page, answer=fate, tone=Tone.GOOD if is_out else Tone.BAD, next_steps=[])
-            if fate
-            else page
-        )
+        tone = Tone.GOOD if is_out else Tone.BAD
+        return replace(page, answer=fate, tone=tone, next_steps=[]) if fate else page
     verdict, (low, high) = judged.verdict, judged.gain.interval
     ends = (figures.number(end, signed=True) for end in (low, high))
     blocks = [

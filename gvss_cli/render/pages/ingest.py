@@ -1,13 +1,10 @@
 """The page of `gvss ingest`."""
 
-import json
-from typing import Any
-
 from gvss_cli.core.results import plain
 from gvss_cli.core.text import counted, listed
 from gvss_cli.ingest.preview import Preview
 from gvss_cli.ingest.result import IngestResult
-from gvss_cli.render.figures import count
+from gvss_cli.render.figures import as_text, count, shortened
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 
 _VALUE_WIDTH = 40
@@ -83,7 +80,5 @@ def _preview_tables(preview: Preview) -> list[Table]:
     return [records, commands] if preview.commands else [records]
 
 
-def _value(value: Any) -> str:
-    value = plain(value)
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _VALUE_WIDTH else f"{text[: _VALUE_WIDTH - 3]}..."
+def _value(value: object) -> str:
+    return "" if (value := plain(value)) is None else shortened(as_text(value), _VALUE_WIDTH)

@@ -1,6 +1,5 @@
 """One model's tables, and the differences between two."""
 
-import json
 from collections.abc import Sequence
 
 from gvss_cli.core.artifacts import Artifact, CapabilityArtifact
@@ -42,22 +41,17 @@ def diff_page(
 ) -> Page:
     blocks = _field_tables(fields)
     blocks += diff_blocks(rows) if old["kind"] == "diagnostic" else [_changes_table(cells)] if cells else []
-    apart = [cell.task_cell for cell in cells if cell.moved] + [
-        f"{r.action}/{r.state}" for r in rows if r.separated
-    ]
-    moved = (
-        f"{listed(apart)} moved by more than chance explains"
-        if apart
-        else "no move is larger than chance explains"
-    )
-    answer = f"From {old['id']} to {new['id']}, {moved}."
+    apart = [cell.task_cell for cell in cells if cell.moved]
+    apart += [f"{row.action}/{row.state}" for row in rows if row.separated]
+    moved = f"{listed(apart)} moved by more" if apart else "no move is larger"
+    answer = f"From {old['id']} to {new['id']}, {moved} than chance explains."
     return Page(answer, Tone.UNSURE if apart else Tone.PLAIN, blocks, records=[*cells, *rows] or fields)
 
 
 def policy_diff_page(
     old: Artifact, new: Artifact, fields: Sequence[FieldChange], changes: Sequence[ProbabilityChange]
 ) -> Page:
-    blocks = _field_tables(fields) + [probability_changes_table(changes)] * bool(changes)
+    blocks = _field_tables(fields) + ([probability_changes_table(changes)] if changes else [])
     largest = max((abs(change.new - change.old) for change in changes), default=0.0)
     moved = f"probabilities moved by up to {figures.number(largest)}" if changes else "no probability moved"
     return Page(f"From {old['id']} to {new['id']}, {moved}.", blocks=blocks, records=changes or fields)
@@ -72,14 +66,8 @@ def _field_tables(fields: Sequence[FieldChange]) -> list[Block]:
 
 
 def _lineage(artifact: Artifact) -> list[Cell]:
-    key = listed(
-        (
-            f"{field.replace('_', ' ')} {_value(value)}"
-            for field, value in artifact["version_key"].items()
-            if value
-        ),
-        most=20,
-    )
+    given = [(field, value) for field, value in artifact["version_key"].items() if value]
+    key = listed((f"{field.replace('_', ' ')} {_value(value)}" for field, value in given), most=20)
     first, last = artifact["validity_interval"]
     dates = f", dated {first} to {last}" if first else ""
     parent = artifact["parent_model_id"]
@@ -129,10 +117,4 @@ def _changes_table(cells: Sequence[CellChange]) -> Table:
 
 
 def _value(value: object) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else "(none)"
-        if value is None
-        else json.dumps(value, ensure_ascii=False)
-    )
+    return "(none)" if value is None else figures.as_text(value)

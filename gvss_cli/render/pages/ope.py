@@ -13,7 +13,7 @@ from gvss_cli.render.signals import Signals
 _REASONS_SHOWN = 6
 
 
-def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: float | None = None) -> Page:
+def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: float | None) -> Page:
     ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
     answered = [value for value in ranked if value.estimate is not None]
     unanswered = [value for value in ranked if value.estimate is None]
@@ -48,7 +48,7 @@ def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: fl
 
 def _breach(value: JudgedPolicy) -> str:
     first = value.breaches[0]
-    others = f" (and {len(value.breaches) - 1:,} more)" * (len(value.breaches) > 1)
+    others = f" (and {len(value.breaches) - 1:,} more)" if len(value.breaches) > 1 else ""
     where = f"{Versioned(first.provider, first.provider_version)} in {first.task_cell}"
     return f"{value.policy} is ruled out for using {where}{others}: {first.reason}."
 
@@ -97,22 +97,13 @@ def _gain(value: JudgedPolicy) -> Cell:
 
 
 def _estimators(answered: Sequence[JudgedPolicy]) -> Table:
+    is_normal = any(value.approximate for value in answered)
+    used = "SNIPS where its interval is normal" if is_normal else "DR (doubly robust)"
     return Table(
         ["Policy", *numeric("Raw mean", "IPS", "SNIPS", "Direct", "DR")],
-        [
-            [
-                value.policy,
-                *map(figures.number, [value.raw_mean, *vars(value.estimators).values()]),
-            ]
-            for value in answered
-        ],
+        [[v.policy, *map(figures.number, [v.raw_mean, *vars(v.estimators).values()])] for v in answered],
         title="By estimator",
-        caption="The raw mean ignores how the router chose. The estimate above is "
-        + (
-            "SNIPS where its interval is normal."
-            if any(v.approximate for v in answered)
-            else "DR (doubly robust)."
-        ),
+        caption=f"The raw mean ignores how the router chose. The estimate above is {used}.",
     )
 
 
@@ -130,10 +121,9 @@ def _answer(answered: list[JudgedPolicy], unanswered: list[JudgedPolicy]) -> tup
     else:
         side, tone = ("more", Tone.GOOD) if low > 0 else ("less", Tone.PLAIN)
         verdict = f"{figures.number(abs(best.gain.estimate))} {side} than the logged policy"
-    aside = f"; {counted(len(unanswered), 'other policy', 'other policies')} cannot be estimated" * bool(
-        unanswered
-    )
-    return f"{_label(best)} would earn {_with_interval(best)}, {verdict}{aside}.", tone
+    if unanswered:
+        verdict += f"; {counted(len(unanswered), 'other policy', 'other policies')} cannot be estimated"
+    return f"{_label(best)} would earn {_with_interval(best)}, {verdict}.", tone
 
 
 def _gate_answer(values: Sequence[JudgedPolicy], required: float) -> tuple[str, Tone]:
@@ -145,9 +135,11 @@ def _gate_answer(values: Sequence[JudgedPolicy], required: float) -> tuple[str, 
         Verdict.FAIL: f"{names} {'does' if is_one else 'do'} not gain",
         Verdict.INCONCLUSIVE: f"these records cannot tell whether {names} would gain",
     }[verdict]
-    is_ruled_out = any(value.breaches for value in deciding)
-    ending = " within the limits on cost and latency" * is_ruled_out
-    ending += ", by an approximate interval" * (not is_ruled_out and any(v.approximate for v in deciding))
+    ending = ""
+    if any(value.breaches for value in deciding):
+        ending = " within the limits on cost and latency"
+    elif any(value.approximate for value in deciding):
+        ending = ", by an approximate interval"
     answer = f"{verdict.upper()}: {claim} at least {required:g} over the logged policy{ending}."
     return answer, figures.VERDICT_TONES[verdict]
 

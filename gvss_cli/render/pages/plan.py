@@ -93,7 +93,7 @@ def _enough(plan: SuitePlan, noun: str, parameters: Json) -> str:
     critical = ""
     if plan.prompts_per_critical_cell:
         critical = f", with {plan.prompts_per_critical_cell:,} in each of {listed(parameters['critical'])},"
-    method = ", by the approximate normal method" * parameters["method"].is_normal
+    method = ", by the approximate normal method" if parameters["method"].is_normal else ""
     return (
         f"About {counted(plan.prompts or 0, noun)}{critical} give an equal version a {parameters['power']:.0%} "
         f"chance of passing at a margin of {parameters['margin']:.3g}{method}."

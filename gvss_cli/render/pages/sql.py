@@ -1,11 +1,11 @@
 """The page of `gvss sql`."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.results import plain
 from gvss_cli.core.text import counted
+from gvss_cli.render.figures import as_text
 from gvss_cli.render.page import Cell, Column, Page, Table, Tone, Toned
 from gvss_cli.store.user_sql import QueryResult
 
@@ -46,7 +46,4 @@ def _is_number(value: Any) -> bool:
 
 
 def _cell(value: Any) -> Cell:
-    if value is None:
-        return Toned("NULL", Tone.FAINT)
-    value = plain(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Toned("NULL", Tone.FAINT) if value is None else as_text(plain(value))

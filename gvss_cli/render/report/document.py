@@ -121,11 +121,9 @@ def _by_urgency(sections: Sequence[Section]) -> list[Section]:
 
 
 def _shown(value: object) -> object:
-    return (
-        _cut(printable(value), _LONGEST_TEXT)
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _cut(printable(value), _LONGEST_TEXT)
+    return value
 
 
 def _cut(text: str, longest: int) -> str:
@@ -150,8 +148,10 @@ def _facts(overview: Overview) -> list[str]:
     limits = {"since": filters.since, "until": filters.until, "settled before": scoring.settled_before}
     facts += [f"{word} {iso(time.replace(microsecond=0))}" for word, time in limits.items() if time]
     facts += [f"where {field}={value}" for field, value in filters.where]
-    facts += ["versions pooled"] * filters.pool_versions
-    facts += ["missing rewards assumed random"] * (scoring.missing == "random")
+    if filters.pool_versions:
+        facts.append("versions pooled")
+    if scoring.missing == "random":
+        facts.append("missing rewards assumed random")
     if evaluator := overview.parameters.get("evaluator"):
         facts.append(f"scored by {evaluator}")
     return facts

@@ -100,7 +100,7 @@ def capability_map(result: CapabilityMap) -> HeatMap:
     asked, supports = result.parameters, {cell.support for cell in result.cells}
     caption = [
         f"Under each estimate is its {figures.level(asked['alpha'])} interval; they hold all at once.",
-        *["★ Proven best of the versions in use and within limits."] * bool(proven),
+        *(["★ Proven best of the versions in use and within limits."] if proven else []),
         *[" ".join(_MARKS[support]) for support in _MARKS if support in supports],
     ]
     scale = (figures.number(ends[0]), figures.number(ends[1])) if estimates else None
@@ -115,8 +115,8 @@ def _estimate_tile(cell: MappedCell, ends: tuple[float, float], is_best: bool) -
     detail = " to ".join(f"{end:z,.{decimals}f}" for end in cell.interval)
     if cell.estimate is None:
         return Tile("unknown", detail=detail) if cell.n else HOLE
-    text = f"{cell.estimate:z,.3f}{_MARKS.get(cell.support, [''])[0]}" + " over limit" * bool(cell.breach)
-    return Tile(text, shade(cell.estimate, *ends), detail, is_best)
+    text = f"{cell.estimate:z,.3f}{_MARKS.get(cell.support, [''])[0]}"
+    return Tile(f"{text} over limit" if cell.breach else text, shade(cell.estimate, *ends), detail, is_best)
 
 
 def _laid_out(
@@ -144,4 +144,4 @@ def _in_order(places: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
 
 
 def _place(cell: MappedCell) -> tuple[str, str]:
-    return cell.task_cell, str(cell.action) + " (not in use)" * (not cell.in_use)
+    return cell.task_cell, str(cell.action) if cell.in_use else f"{cell.action} (not in use)"

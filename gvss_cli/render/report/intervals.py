@@ -61,7 +61,7 @@ def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot
     caption = figures.guarantee(parameters, together=False)
     return IntervalPlot(
         f"Mean {parameters['metric']} under each policy",
-        caption + " The dashed line is what the logged policy earned." * (logged is not None),
+        caption if logged is None else f"{caption} The dashed line is what the logged policy earned.",
         axis,
         lines[:MOST_LINES],
         len(lines[MOST_LINES:]),
@@ -79,13 +79,12 @@ def gate_plot(comparison: Comparison) -> IntervalPlot:
     informative = [line.interval for line in lines if line.estimate is not None] or [lines[0].interval]
     axis = _axis([*informative, (-comparison.margin, 0)], signed=True)
     population = "suite" if comparison.traffic is Traffic.SUITE else f"{comparison.traffic} traffic"
-    judged = f" on {comparison.metric}" * (comparison.metric != "reward")
+    judged = "" if comparison.metric == "reward" else f" on {comparison.metric}"
     tally = listed(f"{n:,} {status}" for status, n in Counter(line.status.text for line in lines[1:]).items())
     return IntervalPlot(
         f"{comparison.baseline} → {comparison.candidate}{judged}, "
         f"{'paired ' if comparison.design is Design.PAIRED else ''}{population}",
-        f"Cells: {tally}. "
-        * bool(tally)
+        (f"Cells: {tally}. " if tally else "")
         + "Candidate minus baseline. Left of the dashed line, a loss is more than the margin of "
         f"{comparison.margin:g}. With {figures.level(comparison.alpha)} confidence, each true change is inside "
         "its interval.",
@@ -108,9 +107,9 @@ def _axis(intervals: Sequence[Interval], *, signed: bool = False) -> Axis:
 
 
 def _difference(label: str, part: Overall | CellDifference, unit: str, *, is_reference: bool = False) -> Line:
-    detail = counted(part.n_candidate, unit) + ", critical" * (
-        isinstance(part, CellDifference) and part.critical
-    )
+    detail = counted(part.n_candidate, unit)
+    if isinstance(part, CellDifference) and part.critical:
+        detail += ", critical"
     status = Toned(status_of(part).text.lower(), STATUS_TONES[part.status])
     return Line(label, part.estimate, part.deciding_interval, status, detail, is_reference, part.reason)
 
@@ -128,7 +127,7 @@ def _gain(value: PolicyValue) -> Toned:
 
 def _policy_detail(value: PolicyValue) -> str:
     if value.estimate is None:
-        return f"{figures.percent(value.unsupported_mass)} of it is untried" * bool(value.unsupported_mass)
+        return f"{figures.percent(value.unsupported_mass)} of it is untried" if value.unsupported_mass else ""
     detail = f"effective n {figures.count(value.effective_n)}"
     if value.policy == LOGGED or value.gain.estimate is None:
         return detail

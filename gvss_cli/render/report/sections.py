@@ -132,7 +132,7 @@ def _section(topic: Topic, part: Part[object]) -> Section:
 
 
 def _left_out(items: Sequence[object], most: int, noun: str) -> list[str]:
-    return [f"Not drawn: {counted(len(items) - most, f'more {noun}')}."] * (len(items) > most)
+    return [f"Not drawn: {counted(len(items) - most, f'more {noun}')}."] if len(items) > most else []
 
 
 def _gate(overview: Overview) -> Section:

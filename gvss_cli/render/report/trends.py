@@ -104,7 +104,7 @@ class _Frame:
         return Panel(provider, [self._curve(s) for s in shown], releases, alarms, len(versions) - len(shown))
 
     def date(self, time: datetime) -> str:
-        return time.date().isoformat() + f" {time:%H:%M}" * (self.period < timedelta(days=1))
+        return time.date().isoformat() + (f" {time:%H:%M}" if self.period < timedelta(days=1) else "")
 
     def _mark(self, time: datetime, label: str) -> Tick:
         return Tick(self.time.place(time.timestamp()), label)
