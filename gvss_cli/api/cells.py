@@ -26,17 +26,9 @@ def cells(store: Workspace, **options: Unpack[QuestionOptions]) -> CellsResult:
     selection, rules = inquiry.select(scoring), inquiry.records.cell_rules
     contents = cell_contents(selection)
     routing = cell_routing(inquiry, selection, {cell.task_cell: cell.share for cell in contents if cell.n})
-    parameters = selection.parameters() | {
-        "alpha": inquiry.confidence.alpha,
-        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
-    }
+    parameters = inquiry.parameters(selection)
     used = rules if selection.encoder_version == rules.version else CellRules()
+    page = cells_page(contents, routing, parameters, used)
     return CellsResult.of(
-        cells_page(contents, routing, parameters, used),
-        inquiry.commit,
-        parameters,
-        inquiry.notes,
-        rules=used.saved(),
-        cells=contents,
-        routing=routing,
+        page, inquiry.commit, parameters, inquiry.notes, rules=used.saved(), cells=contents, routing=routing
     )

@@ -90,9 +90,8 @@ def fit(
     """Fit models, and keep them as immutable, hashed artifacts."""
     if kind != "policy" and given(options, PolicyOptions, CandidateOptions):
         raise UsageError("bad_option", "Those options belong to a policy. Run 'gvss fit policy' with them.")
-    if kind in ("capability", "policy") and {*given(options, DiagnosticFitOptions)} - {
-        *given(options, SearchOptions)
-    }:
+    of_diagnostics = set(given(options, DiagnosticFitOptions)) - set(given(options, SearchOptions))
+    if kind in ("capability", "policy") and of_diagnostics:
         raise UsageError(
             "bad_option",
             f"Those options belong to a diagnostic model. To fit a {kind} on recent records, use --since.",

@@ -52,9 +52,7 @@ def ope(
         from gvss_cli.policy.present_gain import judge_gains
 
         judged = judge_gains(inquiry, selection, names, limits, require_gain)
-    parameters = selection.parameters() | {
-        "alpha": inquiry.confidence.alpha,
-        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+    parameters = inquiry.parameters(selection) | {
         "approximate": any(value.approximate for value in judged),
         "floor": inquiry.settings.routing.floor,
         "require_gain": require_gain,

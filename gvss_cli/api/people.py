@@ -117,11 +117,9 @@ def gate_on_votes(
         reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
         records, labels, _ = compared_records(store, names, files, reading | dict(of_files), notes)
         inquiry = replace(inquiry, records=records, filters=run_filters(records, filters))
-        spelled = (
-            names
-            if files
-            else [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
-        )
+        spelled = names
+        if not files:
+            spelled = [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
         runs = runs_of(inquiry, spelled, labels)
     except (InputError, NoEvidenceError) as error:
         if files or proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
@@ -151,9 +149,8 @@ def gate_on_votes(
     on_votes = replace(
         inquiry, records=scores, filters=vote_filters(scores, filters, inquiry.filters if runs else Filters())
     )
-    return DriftTest(inquiry, metrics, rules, proxy).of_votes(
-        on_votes, pair, runs
-    ), inquiry.commit if runs else None
+    drift = DriftTest(inquiry, metrics, rules, proxy).of_votes(on_votes, pair, runs)
+    return drift, inquiry.commit if runs else None
 
 
 def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> InputError | None:

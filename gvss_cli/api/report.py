@@ -108,8 +108,7 @@ def _overview(
         raise covered.fault
     try:
         selection = inquiry.select(scoring)
-        method = inquiry.confidence.method_for(fixed_size=selection.is_suite)
-        parameters = selection.parameters() | {"alpha": inquiry.confidence.alpha, "method": method}
+        parameters = inquiry.parameters(selection)
     except (NoEvidenceError, UsageError):
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
     scans = _part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or [])

@@ -55,7 +55,7 @@ def route(
     elif prompt is not None or set:
         cell = _cell_by_rules(table.artifact, prompt, dict(values.assignments(set, "--set")), notes)
     cell = cell or "all"
-    if not table.knows(cell):
+    if cell not in table.artifact["probabilities"]:
         known = suggest(cell, table.artifact["probabilities"])
         notes.warn("unknown_cell", f"The policy has no cell '{cell}', so its default is used. {known}")
     record = table.draw(cell, random.Random(seed), id)

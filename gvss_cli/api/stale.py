@@ -58,11 +58,9 @@ def stale(
     heard = [] if silence is None else arrivals(check.records, check.filters, silence)
     is_silent = any(arrival.silent for arrival in heard)
     # Silence is worth reporting even before there is a model.
-    judged = (
-        check_models(check, values.names(models), _KINDS)
-        if models or check.registry.entries or not is_silent
-        else []
-    )
+    judged = []
+    if models or check.registry.entries or not is_silent:
+        judged = check_models(check, values.names(models), _KINDS)
     parameters = check.filters.parameters() | vars(confidence) | gate.margin.parameters()
     parameters |= {
         "tv_margin": gate.tv_margin,

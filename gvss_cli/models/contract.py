@@ -44,6 +44,11 @@ class Inquiry:
     def survey(self, scoring: Scoring, sides: Sequence[Side] = (), *, by_cell: bool = True) -> Survey:
         return survey_routing(self.records, self.settings, self.filters, scoring, sides, by_cell=by_cell)
 
+    def parameters(self, selection: Selection) -> Json:
+        """Which records an answer is from, and how sure its intervals are."""
+        method = self.confidence.method_for(fixed_size=selection.is_suite)
+        return selection.parameters() | {"alpha": self.confidence.alpha, "method": method}
+
     def select(self, scoring: Scoring, *, by_cell: bool = True) -> Selection:
         """Without `by_cell` it is quicker, for an answer that makes its own sums by cell."""
         return select(self.survey(scoring, by_cell=by_cell), self.notes)

@@ -21,9 +21,6 @@ class Strategy(StrEnum):
 class PolicyTable:
     artifact: PolicyArtifact
 
-    def knows(self, cell: str) -> bool:
-        return cell in self.artifact["probabilities"]
-
     def chances(self, cell: str) -> dict[str, float]:
         return dict(self.artifact["probabilities"].get(cell, self.artifact["default"]))
 

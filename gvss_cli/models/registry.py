@@ -168,8 +168,7 @@ def lineages(registry: Registry, in_use: Collection[str]) -> list[Lineage]:
         families.setdefault((entry.kind, entry.name), []).append(entry)
     found = []
     for entries in families.values():
-        kept = [entry for entry in entries[:-GENERATIONS_READ] if entry.id in in_use] + entries[
-            -GENERATIONS_READ:
-        ]
+        older, newest = entries[:-GENERATIONS_READ], entries[-GENERATIONS_READ:]
+        kept = [entry for entry in older if entry.id in in_use] + newest
         found.append(Lineage([read_model(entry.path) for entry in kept], len(entries) - len(kept)))
     return found

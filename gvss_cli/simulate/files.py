@@ -46,7 +46,9 @@ class Simulation:
 
 
 def simulate(name: str, folder: Path, seed: int, records: int | None, file_type: str) -> Simulation:
-    scenario = find_scenario(name)
+    if name not in SCENARIOS:
+        raise UsageError("unknown_scenario", f"There is no scenario '{name}'. {suggest(name, SCENARIOS)}")
+    scenario = SCENARIOS[name]
     size = records or scenario.default_records
     if scenario.most_records and size > scenario.most_records:
         raise UsageError(
@@ -58,7 +60,7 @@ def simulate(name: str, folder: Path, seed: int, records: int | None, file_type:
     truth, config = folder / "truth.json", folder / "gvss.toml"
     logs = {folder / f"{stem}.{file_type}": log for stem, log in world.logs.items()}
     others = {folder / path: content for path, content in world.files.items()}
-    _refuse_to_overwrite(truth, [*logs, *others], config if world.config else None, world.config)
+    _refuse_to_overwrite(truth, [*logs, *others], config, world.config)
     write_atomically(truth, json.dumps(plain(about | world.truth), indent=2) + "\n")
     if world.config:
         write_atomically(config, world.config)
@@ -69,11 +71,11 @@ def simulate(name: str, folder: Path, seed: int, records: int | None, file_type:
     return Simulation(name, scenario.summary, files, truth, config if world.config else None)
 
 
-def _refuse_to_overwrite(truth: Path, logs: list[Path], config: Path | None, settings: str | None) -> None:
+def _refuse_to_overwrite(truth: Path, logs: list[Path], config: Path, settings: str) -> None:
     """Only an earlier simulation may be replaced, and never settings that differ."""
     is_simulation = truth.is_file() and b'"simulated": true' in truth.read_bytes()
     taken = [] if is_simulation else [path for path in (truth, *logs) if path.exists()]
-    if config and config.is_file() and config.read_text(errors="replace") != settings:
+    if settings and config.is_file() and config.read_text(errors="replace") != settings:
         taken.append(config)
     if taken:
         raise UsageError(
@@ -95,9 +97,3 @@ def _column_sql(field: pa.Field, suffix: str) -> str:
     if pa.types.is_timestamp(field.type):
         return f"{name}::TIMESTAMP AS {name}"
     return f"to_json({name}) AS {name}" if suffix == ".csv" and pa.types.is_nested(field.type) else name
-
-
-def find_scenario(name: str) -> Scenario:
-    if name not in SCENARIOS:
-        raise UsageError("unknown_scenario", f"There is no scenario '{name}'. {suggest(name, SCENARIOS)}")
-    return SCENARIOS[name]

@@ -69,10 +69,8 @@ class Loop:
         observations = self.observations.copy()
         for action in set(ACTIONS) - {"review"}:
             rows = observations[ACTIONS.index(action)]
-            for state in states:
-                rows[STATES.index(state)] = (1 - share) * rows[STATES.index(state)] + share * np.eye(
-                    len(REPORTS)
-                )[0]
+            for place in map(STATES.index, states):
+                rows[place] = (1 - share) * rows[place] + share * np.eye(len(REPORTS))[0]
         return replace(self, observations=observations)
 
     def step(self, rng: np.random.Generator, action: Indices, state: Indices) -> tuple[Indices, Indices]:

@@ -1,13 +1,14 @@
 """GVSS-07's benchmark: injections into a known repair loop, and how a model of it goes wrong."""
 
 import json
+from collections.abc import Mapping
 
 import numpy as np
 
 from gvss_cli.core.results import Json
 from gvss_cli.simulate import injection_world as world
 from gvss_cli.simulate.injection_world import ACTION_COSTS, ACTIONS, PROBES, Columns, repair_loop
-from gvss_cli.simulate.world import Scenario, World, times
+from gvss_cli.simulate.world import Log, Scenario, World, times
 
 PROVIDER = "studio"
 _BLIND_SPOTS = ("constraint", "compilation")
@@ -17,7 +18,7 @@ _EPISODE_STEPS = 8
 def _known(rng: np.random.Generator, records: int) -> World:
     loop = repair_loop()
     log = _stamped(world.injections(rng, loop, records), first_day=0, days=14)
-    return World({"injections": log}, _setting(ACTIONS) | loop.truth(), _config(ACTIONS))
+    return _world({"injections": log}, loop.truth())
 
 
 def _evaluator_change(rng: np.random.Generator, records: int) -> World:
@@ -27,8 +28,8 @@ def _evaluator_change(rng: np.random.Generator, records: int) -> World:
     for place, (name, loop) in enumerate(loops.items()):
         columns = world.injections(rng, loop, max((records + 1 - place) // 2, 1), actions)
         logs[f"injections-{name}"] = _stamped(columns, 14 * place, days=14, evaluator_version=str(place + 1))
-    truth = _setting(actions) | {name: loop.truth() for name, loop in loops.items()}
-    return World(logs, truth | {"changed_states": _BLIND_SPOTS}, _config(actions))
+    truth = {name: loop.truth() for name, loop in loops.items()}
+    return _world(logs, truth | {"changed_states": _BLIND_SPOTS}, actions)
 
 
 def _silent_change(rng: np.random.Generator, records: int) -> World:
@@ -41,7 +42,7 @@ def _silent_change(rng: np.random.Generator, records: int) -> World:
     truth = {name: loop.truth() for name, loop in loops.items()}
     truth |= {"change_time": f"{new['time'][0]}Z", "changed_states": _BLIND_SPOTS}  # type: ignore[dict-item]
     labels = {"next_label": old["next_label"] + new["next_label"]}
-    return World({"injections": log | labels}, _setting(ACTIONS) | truth, _config(ACTIONS))
+    return _world({"injections": log | labels}, truth)
 
 
 def _synthetic_gap(rng: np.random.Generator, records: int) -> World:
@@ -53,17 +54,13 @@ def _synthetic_gap(rng: np.random.Generator, records: int) -> World:
         "injections": _stamped(world.injections(rng, synthetic, max(records - audits, 1)), 0, days=14),
         "audits": _stamped(audited, 0, days=14),
     }
-    return World(
-        logs, _setting(ACTIONS) | {"synthetic": synthetic.truth(), "real": real.truth()}, _config(ACTIONS)
-    )
+    return _world(logs, {"synthetic": synthetic.truth(), "real": real.truth()})
 
 
 def _hidden_states(rng: np.random.Generator, records: int) -> World:
     loop = repair_loop()
     columns = world.episodes(rng, loop, max(records // _EPISODE_STEPS, 1), _EPISODE_STEPS, labelled=0.01)
-    return World(
-        {"episodes": _stamped(columns, 0, days=14)}, _setting(ACTIONS) | loop.truth(), _config(ACTIONS)
-    )
+    return _world({"episodes": _stamped(columns, 0, days=14)}, loop.truth())
 
 
 def _stamped(columns: Columns, first_day: float, days: float, evaluator_version: str = "1") -> Columns:
@@ -75,23 +72,20 @@ def _stamped(columns: Columns, first_day: float, days: float, evaluator_version:
     return {"time": times(records, first_day, days)} | versions | columns
 
 
-def _setting(actions: tuple[str, ...]) -> Json:
-    return {
+def _world(logs: Mapping[str, Log], truth: Json, actions: tuple[str, ...] = ACTIONS) -> World:
+    """With the loop's names and costs, both in its truth and as a gvss.toml."""
+    probes = [name for name in actions if name in PROBES]
+    setting = {
         "states": world.STATES,
         "actions": actions,
         "reports": world.REPORTS,
-        "probes": [name for name in actions if name in PROBES],
+        "probes": probes,
         "action_costs": {name: ACTION_COSTS[name] for name in actions},
         "stop_costs": world.stop_costs(),
     }
-
-
-def _config(actions: tuple[str, ...]) -> str:
-    setting = _setting(actions)
-    costs = ", ".join(f"{name} = {cost}" for name, cost in setting["action_costs"].items())
-    return (
-        f"[diagnostic]\nprobes = {json.dumps(setting['probes'])}\n\n[control]\naction_costs = {{ {costs} }}\n"
-    )
+    costs = ", ".join(f"{name} = {ACTION_COSTS[name]}" for name in actions)
+    config = f"[diagnostic]\nprobes = {json.dumps(probes)}\n\n[control]\naction_costs = {{ {costs} }}\n"
+    return World(logs, setting | truth, config)
 
 
 SCENARIOS = {

@@ -13,8 +13,6 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.topics.model import DEFAULT_MODEL, Model, embeddings, require_extra
 
-# A caller with more should draw this many, since each new one takes some milliseconds.
-MOST_PROMPTS = 20_000
 Points = NDArray[np.float32]
 Labels = NDArray[np.intp]
 

@@ -65,11 +65,8 @@ def control_page(result: Control, alpha: float) -> Page:
                 most_rows=_MOST_NODES,
             )
         )
-    outlooks = (
-        {"robust": result, "best on the estimates": result.nominal}
-        if result.nominal
-        else {"best on the estimates": result}
-    )
+    outlooks: dict[str, Outlook] = {"robust": result} if result.nominal else {}
+    outlooks["best on the estimates"] = result.nominal or result
     blocks.append(
         Table(
             [
@@ -100,11 +97,8 @@ def control_page(result: Control, alpha: float) -> Page:
         advice = ["Mend what the warning names and refit, or try a shorter --horizon."]
         return Page(answer, Tone.UNSURE, blocks, advice, result.policy)
     worst = f"at most {figures.number(result.worst_case_cost)} at {figures.level(alpha)} confidence"
-    steps = (
-        ["To narrow the gap: gvss plan diagnostic --weights sensitivity --budget N"]
-        if result.gap_rows
-        else []
-    )
+    narrow = "To narrow the gap: gvss plan diagnostic --weights sensitivity --budget N"
+    steps = [narrow] if result.gap_rows else []
     if result.expected_cost is None:
         answer = f"{start}: the expected cost is not identified, but is {worst}. {result.reason}"
         steps = ["Inject those rows and refit, or try --robust, which does not count on them."]

@@ -47,9 +47,7 @@ def drift_page(drift: Drift) -> Page:
 
 
 def scan_page(
-    scans: Sequence[RewardScan | RowScan],
-    refitted: Sequence[RefittedChange] = (),
-    given: Collection[str] = (),
+    scans: Sequence[RewardScan | RowScan], refitted: Sequence[RefittedChange], given: Collection[str]
 ) -> Page:
     """`given` names the options that were given, which the advice does not repeat."""
     alarms, blind = [scan for scan in scans if scan.changes], blind_scans(scans)

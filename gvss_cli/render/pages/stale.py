@@ -29,7 +29,7 @@ _VERDICTS = {
 }
 
 
-def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival] = ()) -> Page:
+def stale_page(models: Sequence[ModelStatus], arrivals: Sequence[Arrival]) -> Page:
     page = _models_page(models) if models else Page("There is no model to judge.")
     silent = [arrival for arrival in arrivals if arrival.silent]
     if not silent:

@@ -49,11 +49,8 @@ def transfer_page(rows: Sequence[TransferRow], margin: float, alpha: float) -> P
         return Page(answer, Tone.BAD, blocks, steps, rows)
     widest = figures.number(max(row.gap_bound or 0 for row in measured))
     if all(row.status is GapStatus.CLOSE for row in measured):
-        steps = (
-            [f"To assume the same of the other rows: gvss fit diagnostic --assume-gap {widest}"]
-            if unbounded
-            else []
-        )
+        assume = f"To assume the same of the other rows: gvss fit diagnostic --assume-gap {widest}"
+        steps = [assume] if unbounded else []
         return Page(f"The gap is at most {widest} in {everything}.", Tone.GOOD, blocks, steps, rows)
     answer = f"No gap is proven, but it may be as large as {widest}, against a margin of {margin:g}."
     return Page(

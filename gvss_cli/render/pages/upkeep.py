@@ -42,23 +42,12 @@ def compact_page(result: "Compaction") -> Page:
 
 
 def verify_page(result: "Verification") -> Page:
-    parts = (
-        counted(result.commits, "commit"),
-        counted(result.files, "data file"),
-        counted(result.models, "model"),
+    commits, files = counted(result.commits, "commit"), counted(result.files, "data file")
+    answer = (
+        f"The store is intact: {commits}, {files} and {counted(result.models, 'model')} match their hashes."
     )
-    steps = (
-        [f"'gvss purge' can delete {counted(result.unused_files, 'unused file')}."]
-        if result.unused_files
-        else []
-    )
-    return Page(
-        "The store is intact: {}, {} and {} match their hashes.".format(*parts),
-        Tone.GOOD,
-        (),
-        steps,
-        [result],
-    )
+    unused = f"'gvss purge' can delete {counted(result.unused_files, 'unused file')}."
+    return Page(answer, Tone.GOOD, next_steps=[unused] if result.unused_files else [], records=[result])
 
 
 def purge_page(result: "Purge", grace: str, *, dry_run: bool) -> Page:
