@@ -91,7 +91,9 @@ def guarantee(asked: Mapping[str, Any], *, together: bool = True) -> str:
         if together
         else f"Each interval holds its true value with {sure} confidence."
     )
-    return promise + " The intervals are approximate." * Method(asked["method"]).is_normal + unit_note(asked)
+    if Method(asked["method"]).is_normal:
+        promise += " The intervals are approximate."
+    return promise + unit_note(asked)
 
 
 def method_details(asked: Mapping[str, Any]) -> Details:

@@ -64,18 +64,13 @@ def rewards(rng: np.random.Generator, means: Floats) -> Floats:
 
 
 def routed_log(
-    rng: np.random.Generator,
-    market: Market,
-    router: Floats,
-    records: int,
-    first_day: float = 0,
-    days: float = 7,
+    rng: np.random.Generator, market: Market, router: Floats, records: int, first_day: float = 0
 ) -> dict[str, Any]:
-    """`router` is cells by actions: the probabilities that it draws from, and logs."""
+    """A week of requests. `router` is cells by actions: the probabilities that it draws from, and logs."""
     cell = rng.choice(len(market.cells), records, p=list(market.mix.values()))
     action, offered = draw(rng, router[cell]), router.any(axis=0)
     return {
-        "time": times(records, first_day, days),
+        "time": times(records, first_day, days=7),
         "task_cell": np.array(market.cells)[cell],
         **_provider_columns(market.actions, action),
         "propensity": np.round(router[cell, action], 6),
