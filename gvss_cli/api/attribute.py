@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Unpack
 
 from gvss_cli.api.operation import operation
@@ -9,7 +9,6 @@ from gvss_cli.attribution import credit
 from gvss_cli.render.pages.attribute import attribution_page
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class AttributeResult(Result, credit.Attribution):
     KIND = "attribute"
 
@@ -17,7 +16,7 @@ class AttributeResult(Result, credit.Attribution):
 @operation
 def attribute(store: Workspace, **options: Unpack[QuestionOptions]) -> AttributeResult:
     """Which path, and which stage, earned the reward?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     # A utility would charge a path with the cost of its last stage only.
     survey = replace(inquiry, settings=replace(inquiry.settings, utility=None)).survey(scoring)
     found = credit.attribute(survey, inquiry.confidence, inquiry.notes)

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Annotated, Literal, Unpack
 
 from gvss_cli.api.operation import Option, ignore, operation
@@ -10,11 +9,9 @@ from gvss_cli.audit.instruments import label_findings
 from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.errors import Exit
 from gvss_cli.evidence.contents import label_sources
-from gvss_cli.render.monitors.audit import audit_signals
-from gvss_cli.render.pages.audit import audit_page
+from gvss_cli.render.pages.audit import audit_page, audit_signals
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class AuditResult(Result, Audit):
     KIND = "audit"
 
@@ -29,7 +26,7 @@ def audit(
     **options: Unpack[QuestionOptions],
 ) -> AuditResult:
     """Can these logs be trusted for comparing providers?"""
-    scoring, inquiry, severity = store._scoring(options), store._inquiry(options), Severity(fail_on)
+    scoring, inquiry, severity = store.scoring(options), store.inquiry(options), Severity(fail_on)
     if inquiry.records.count("injection") and not inquiry.records.count("routing"):
         ignore(
             inquiry.notes, options, RewardOptions, IntervalOptions, when="on an audit of injection records"

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -20,7 +20,6 @@ _GAP_HELP = (
 )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CapabilityResult(Result, CapabilityMap):
     KIND = "capability"
 
@@ -34,8 +33,8 @@ def capability(
     **options: Unpack[ChoiceOptions],
 ) -> CapabilityResult:
     """Who is best where?"""
-    gaps, scoring = dict(values.amounts(assume_gap, "--assume-gap")), store._scoring(options)
-    inquiry = store._inquiry(options, may_approximate=True)
+    gaps, scoring = dict(values.amounts(assume_gap, "--assume-gap")), store.scoring(options)
+    inquiry = store.inquiry(options, may_approximate=True)
     settings, notes = inquiry.settings, inquiry.notes
     if by:
         selection = select(survey_by(inquiry.records, settings, inquiry.filters, scoring, by, notes), notes)

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Unpack
 
 from gvss_cli.api.operation import operation
@@ -12,7 +11,6 @@ from gvss_cli.policy.cell_worth import CellRouting, cell_routing
 from gvss_cli.render.pages.cells import cells_page
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CellsResult(Result):
     KIND = "cells"
     # Empty where the cells are the logged ones.
@@ -24,21 +22,13 @@ class CellsResult(Result):
 @operation
 def cells(store: Workspace, **options: Unpack[QuestionOptions]) -> CellsResult:
     """What is in each cell, and is routing by cell worth it?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     selection, rules = inquiry.select(scoring), inquiry.records.cell_rules
     contents = cell_contents(selection)
     routing = cell_routing(inquiry, selection, {cell.task_cell: cell.share for cell in contents if cell.n})
-    parameters = selection.parameters() | {
-        "alpha": inquiry.confidence.alpha,
-        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
-    }
+    parameters = inquiry.parameters(selection)
     used = rules if selection.encoder_version == rules.version else CellRules()
+    page = cells_page(contents, routing, parameters, used)
     return CellsResult.of(
-        cells_page(contents, routing, parameters, used),
-        inquiry.commit,
-        parameters,
-        inquiry.notes,
-        rules=used.saved(),
-        cells=contents,
-        routing=routing,
+        page, inquiry.commit, parameters, inquiry.notes, rules=used.saved(), cells=contents, routing=routing
     )

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Unpack
 
 from gvss_cli.api.operation import ignore, operation
@@ -15,7 +14,6 @@ class CoverageOptions(RecordOptions, RewardOptions, UnitOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class CoverageResult(Result):
     KIND = "coverage"
     cells: list[CellCoverage]
@@ -25,7 +23,7 @@ class CoverageResult(Result):
 @operation
 def coverage(store: Workspace, **options: Unpack[CoverageOptions]) -> CoverageResult:
     """Where is there evidence, and where none?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
     parameters, notes = inquiry.filters.parameters(), inquiry.notes
 
     def routing() -> list[CellCoverage]:

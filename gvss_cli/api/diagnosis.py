@@ -1,6 +1,5 @@
 """diagnose and control: the two uses of a fitted diagnostic model."""
 
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api.diagnostic_options import BeliefOptions, DiagnosticModel, prior_weights
@@ -13,20 +12,17 @@ from gvss_cli.diagnostics import belief
 from gvss_cli.diagnostics import control as controller
 from gvss_cli.diagnostics.caveats import note_basis
 from gvss_cli.diagnostics.kernels import Model, require_evidence
-from gvss_cli.render.pages.control import control_page
-from gvss_cli.render.pages.diagnose import diagnosis_page
+from gvss_cli.render.pages.diagnose import control_page, diagnosis_page
 
 _STEPS_HELP = "What was done and reported, in order. Leave out =REPORT if there was none."
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DiagnoseResult(Result, belief.Diagnosis):
     KIND = "diagnose"
     model: str
     evidence: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ControlResult(Result, controller.Control):
     KIND = "control"
     model: str
@@ -48,7 +44,7 @@ def diagnose(
     Gives each state's probability, with bounds, and the best next action under the costs in gvss.toml.
     Exits 3 where the model has no evidence for a step, or holds its report impossible.
     """
-    artifact, notes = store._registry({}).load(str(model), "diagnostic"), Notes()
+    artifact, notes = store.registry({}).load(str(model), "diagnostic"), Notes()
     note_basis(artifact, notes)
     alpha, posterior = artifact["parameters"]["alpha"], bool(options.get("posterior"))
     fitted = Model.of(artifact, posterior=posterior)
@@ -84,7 +80,7 @@ def control(
     and bounds its cost over every model that the intervals allow. Exits 3, with no cost, where the model's
     own episodes refute a row that the policy depends on.
     """
-    artifact, notes = store._registry({}).load(str(model), "diagnostic"), Notes()
+    artifact, notes = store.registry({}).load(str(model), "diagnostic"), Notes()
     require_evidence(artifact)
     note_basis(artifact, notes)
     alpha, posterior = artifact["parameters"]["alpha"], bool(options.get("posterior"))

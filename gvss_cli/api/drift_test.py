@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
@@ -23,8 +23,7 @@ from gvss_cli.gate.results import Comparison, Metric, Rules
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
-from gvss_cli.render.monitors.drift import drift_signals, scan_signals
-from gvss_cli.render.pages.drift import drift_page, scan_page
+from gvss_cli.render.pages.drift import drift_page, drift_signals, scan_page, scan_signals
 from gvss_cli.store.records import Records
 
 _NAMES_HELP = (
@@ -69,7 +68,6 @@ class GateOptions(  # type: ignore[misc]
     ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class DriftTestResult(Savable):
     KIND = "drift-test"
     SCHEMA_VERSION = 2
@@ -113,8 +111,8 @@ def drift_test(
         raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
     if since_fit and not scan:
         raise UsageError("bad_option", "--since-fit belongs to a scan. Add --scan.")
-    settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
-    confidence, registry = store._confidence(options, may_approximate=True), store._registry(options)
+    settings, notes, filters = store.settings_with(options), store.new_notes(), store.filters(options)
+    confidence, registry = store.confidence(options, may_approximate=True), store.registry(options)
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}
 
@@ -144,7 +142,7 @@ def drift_test(
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
         return _scanned(test, provider, parameters, options, fitted_in).saved(out)
-    time = values.time(split_at, "--split-at", store._now)
+    time = values.time(split_at, "--split-at", store.now)
     drift = test.split_at(names[0], time) if time else test.of_versions(names, labels)
     return _judged(drift, records.commit, parameters, notes, options).saved(out)
 
@@ -240,8 +238,10 @@ def _scanned(
     test: DriftTest, provider: str | None, parameters: Json, options: GateOptions, fitted_in: Workspace | None
 ) -> DriftTestResult:
     """With `fitted_in`, the alarms from before that store's newest models are not repeated."""
-    notes, other_method = test.inquiry.notes, ["method"] * (options.get("method") != "anytime")
-    ignore(notes, options, RuleOptions, PeopleOptions, "on_inconclusive", *other_method, when="with --scan")
+    notes = test.inquiry.notes
+    ignore(notes, options, RuleOptions, PeopleOptions, "on_inconclusive", when="with --scan")
+    if options.get("method") != "anytime":
+        ignore(notes, options, "method", when="with --scan")
     scans = test.scan(provider)
     if not any(isinstance(scan, RewardScan) for scan in scans):
         ignore(notes, options, "margin", RewardOptions, when="on diagnostic rows")
@@ -250,11 +250,15 @@ def _scanned(
     refitted = None
     if store := fitted_in:
         scans, refitted = test.since_fit(
-            scans, provider, lambda commit: replace(test.inquiry, records=store._records({"as_of": commit}))
+            scans, provider, lambda commit: replace(test.inquiry, records=store.records({"as_of": commit}))
         )
     alarm = any(scan.alarm for scan in scans)
     return DriftTestResult.of(
-        scan_page(scans, refitted or (), given(options, "since", "missing") + ["since_fit"] * bool(store)),
+        scan_page(
+            scans,
+            refitted or (),
+            given({**options, "since_fit": bool(store)}, "since", "missing", "since_fit"),
+        ),
         test.inquiry.commit,
         parameters | {"since_fit": bool(store)},
         notes,

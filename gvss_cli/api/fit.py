@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
@@ -64,7 +64,6 @@ class FitOptions(DiagnosticFitOptions, PolicyOptions, ChoiceOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class FitResult(Result):
     KIND = "fit"
     models: list[Fitted]
@@ -91,18 +90,15 @@ def fit(
     """Fit models, and keep them as immutable, hashed artifacts."""
     if kind != "policy" and given(options, PolicyOptions, CandidateOptions):
         raise UsageError("bad_option", "Those options belong to a policy. Run 'gvss fit policy' with them.")
-    if kind in ("capability", "policy") and {*given(options, DiagnosticFitOptions)} - {
-        *given(options, SearchOptions)
-    }:
+    of_diagnostics = set(given(options, DiagnosticFitOptions)) - set(given(options, SearchOptions))
+    if kind in ("capability", "policy") and of_diagnostics:
         raise UsageError(
             "bad_option",
             f"Those options belong to a diagnostic model. To fit a {kind} on recent records, use --since.",
         )
-    scoring, diagnostic, inquiry = (
-        store._scoring(options),
-        fit_parameters(options, progress),
-        store._inquiry(options),
-    )
+    scoring = store.scoring(options)
+    diagnostic = fit_parameters(options, progress)
+    inquiry = store.inquiry(options)
     records, notes = inquiry.records, inquiry.notes
     inquiry = replace(inquiry, registry=Registry.at(records.snapshot, copies=Path(out) if out else None))
     needed = "injection" if kind == "diagnostic" else "routing"

@@ -35,13 +35,11 @@ class ListedModel:
     path: Path | str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelsResult(Result):
     KIND = "models"
     models: list[ListedModel]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelResult(Result):
     KIND = "model"
     model: Artifact
@@ -54,7 +52,6 @@ class ModelResult(Result):
         return super().to_dict() | own
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelDiffResult(Result):
     KIND = "model-diff"
     old: str
@@ -66,7 +63,6 @@ class ModelDiffResult(Result):
     probabilities: list[differences.ProbabilityChange]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ModelExportResult(Result):
     KIND = "model-export"
     id: str
@@ -80,7 +76,7 @@ class ModelExportResult(Result):
 @operation
 def list_models(store: Workspace) -> ModelsResult:
     """Every model in the store, oldest first, with its parent."""
-    registry = store._registry({})
+    registry = store.registry({})
     listing: list[Json] = [
         {item.name: saved[item.name] for item in fields(ListedModel)}
         for entry in registry.entries
@@ -93,14 +89,14 @@ def list_models(store: Workspace) -> ModelsResult:
 @operation
 def show(store: Workspace, model: Reference) -> ModelResult:
     """One model's tables and lineage. As JSON, the artifact itself is under `model`."""
-    artifact = store._registry({}).load(str(model))
+    artifact = store.registry({}).load(str(model))
     return ModelResult.of(show_page(artifact), None, dict(artifact["parameters"]), model=artifact)
 
 
 @operation
 def diff(store: Workspace, old: Reference, new: Reference) -> ModelDiffResult:
     """What changed between two models of one kind."""
-    registry = store._registry({})
+    registry = store.registry({})
     before = registry.load(str(old))
     kind = before["kind"]
     after = registry.load(str(new), kind)
@@ -140,7 +136,7 @@ def export(
 ) -> ModelExportResult:
     """A model as a file for other programs."""
     notes, path = Notes(), Path(out) if out else None
-    artifact = store._registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
+    artifact = store.registry({}).load(str(model), "diagnostic" if to == "pomdp" else None)
     terminal_values = terminal_path = None
     if to == "pomdp" and artifact["kind"] == "diagnostic":
         from gvss_cli.diagnostics.pomdp import pomdp_text, terminal_values_text
@@ -156,7 +152,9 @@ def export(
             write_atomically(terminal_path, terminal_values)
     found = {"id": artifact["id"], "to": to, "path": path, "text": None if path else text}
     found |= {"terminal_values": terminal_values, "terminal_values_path": terminal_path}
-    beside = f", and its terminal values to {terminal_path}" * bool(terminal_path)
-    steps = [f"pomdp-solve -pomdp {path} -terminal_values {terminal_path} -horizon STEPS"] * bool(beside)
-    page = Page(f"Wrote {artifact['id']} to {path}{beside}.", next_steps=steps, records=[found])
+    answer, steps = f"Wrote {artifact['id']} to {path}", []
+    if terminal_path:
+        answer += f", and its terminal values to {terminal_path}"
+        steps = [f"pomdp-solve -pomdp {path} -terminal_values {terminal_path} -horizon STEPS"]
+    page = Page(f"{answer}.", next_steps=steps, records=[found])
     return ModelExportResult.of(page, None, {}, notes, verbatim=found["text"], **found)

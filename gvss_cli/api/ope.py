@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -11,8 +10,7 @@ from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Verdict, worst_finding
 from gvss_cli.ope.policies import default_policies
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
-from gvss_cli.render.monitors.ope import ope_signals
-from gvss_cli.render.pages.ope import ope_page
+from gvss_cli.render.pages.ope import ope_page, ope_signals
 
 _POLICY_HELP = (
     "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "
@@ -25,7 +23,6 @@ class OpeOptions(LimitOptions, QuestionOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class OpeResult(Savable):
     KIND = "ope"
     policies: list[JudgedPolicy]
@@ -45,11 +42,9 @@ def ope(
     """What would another routing policy earn?"""
     if require_gain is not None and not policy:
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
-    scoring, inquiry = store._scoring(options), store._inquiry(options, may_approximate=True)
-    selection, limits = (
-        inquiry.select(scoring, by_cell=False),
-        inquiry.settings.routing_limits(options.get("max_cost")),
-    )
+    scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
+    selection = inquiry.select(scoring, by_cell=False)
+    limits = inquiry.settings.routing_limits(options.get("max_cost"))
     names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))
     if require_gain is None:
         judged = judge_policies(inquiry, selection, names, limits)
@@ -57,9 +52,7 @@ def ope(
         from gvss_cli.policy.present_gain import judge_gains
 
         judged = judge_gains(inquiry, selection, names, limits, require_gain)
-    parameters = selection.parameters() | {
-        "alpha": inquiry.confidence.alpha,
-        "method": inquiry.confidence.method_for(fixed_size=selection.is_suite),
+    parameters = inquiry.parameters(selection) | {
         "approximate": any(value.approximate for value in judged),
         "floor": inquiry.settings.routing.floor,
         "require_gain": require_gain,

@@ -62,7 +62,7 @@ def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[l
                 "--votes takes the place of a metric. Gate on scores in a second run, or name a judge with --proxy "
                 "NAME and, if need be, --range NAME=LOW:HIGH.",
             )
-        metrics = [Metric(Scoring(metric="reward"), store._settings(options).gate.margin)]
+        metrics = [Metric(Scoring(metric="reward"), store.settings_with(options).gate.margin)]
     else:
         metrics = metrics_of(store, {**options, "range": rest}, notes)
     if not name:
@@ -99,7 +99,7 @@ def gate_on_votes(
     from gvss_cli.evidence.gate.votes import VoteFiles, run_filters, vote_filters
     from gvss_cli.ingest.loose_files import loose_records
 
-    settings, filters, (metrics, proxy) = store._settings(options), store._filters(options), judged
+    settings, filters, (metrics, proxy) = store.settings_with(options), store.filters(options), judged
     ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", when="with --votes")
     of_votes, of_files = _reading(options, has_files=bool(files))
     mapping = mapping_of(of_votes, settings)
@@ -111,17 +111,15 @@ def gate_on_votes(
     )
     label = listed(values.names(source)) if is_named else "The table of votes"
     cast = loose_records({"votes": source}, mapping, notes)
-    confidence = store._confidence(options, may_approximate=True)
-    inquiry, runs = Inquiry(cast, store._registry(options), settings, filters, confidence, notes), None
+    confidence = store.confidence(options, may_approximate=True)
+    inquiry, runs = Inquiry(cast, store.registry(options), settings, filters, confidence, notes), None
     try:
         reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
         records, labels, _ = compared_records(store, names, files, reading | dict(of_files), notes)
         inquiry = replace(inquiry, records=records, filters=run_filters(records, filters))
-        spelled = (
-            names
-            if files
-            else [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
-        )
+        spelled = names
+        if not files:
+            spelled = [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
         runs = runs_of(inquiry, spelled, labels)
     except (InputError, NoEvidenceError) as error:
         if files or proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
@@ -151,9 +149,8 @@ def gate_on_votes(
     on_votes = replace(
         inquiry, records=scores, filters=vote_filters(scores, filters, inquiry.filters if runs else Filters())
     )
-    return DriftTest(inquiry, metrics, rules, proxy).of_votes(
-        on_votes, pair, runs
-    ), inquiry.commit if runs else None
+    drift = DriftTest(inquiry, metrics, rules, proxy).of_votes(on_votes, pair, runs)
+    return drift, inquiry.commit if runs else None
 
 
 def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> InputError | None:
@@ -161,7 +158,7 @@ def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> I
     if not options.get("html"):
         ignore(notes, options, "images", when="without --html")
         return None
-    from gvss_cli.render.images.gate import gate_html
+    from gvss_cli.render.images.documents import gate_html
     from gvss_cli.review.gallery import galleries
 
     shown = galleries(drift.rewards, Path(options["images"]) if options.get("images") else None, notes)

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeVar, Unpack
@@ -22,11 +22,10 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.timeline import reward_timeline
 from gvss_cli.gate.drift_test import Drift
-from gvss_cli.models.lineage import lineages
+from gvss_cli.models.registry import lineages
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
-from gvss_cli.render.report.overview import Overview, Part
-from gvss_cli.render.report.sections import sections
+from gvss_cli.render.report.sections import Overview, Part, sections
 
 Answer = TypeVar("Answer", bound=Result)
 Drawn = TypeVar("Drawn")
@@ -36,7 +35,6 @@ class ReportOptions(MarginOptions, QuestionOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ReportResult(Result):
     KIND = "report"
     path: str | None
@@ -93,15 +91,13 @@ def _overview(
     store: Workspace, policies: list[str], options: ReportOptions
 ) -> tuple[Overview, dict[str, int]]:
     """Each command's answer, from one opening of the store. Also the records that are left out."""
-    store._confidence(options)
+    store.confidence(options)
     store = store.pinned(options.get("as_of"))
     # A method of normal in gvss.toml is not for the report.
-    store.settings = replace(store.settings, method=store._confidence({}).method)
-    scoring, inquiry, question = (
-        store._scoring(options),
-        store._inquiry(options),
-        only(options, QuestionOptions),
-    )
+    store.settings = replace(store.settings, method=store.confidence({}).method)
+    scoring = store.scoring(options)
+    inquiry = store.inquiry(options)
+    question = only(options, QuestionOptions)
     covered = _part(
         store,
         lambda: coverage(store, **only(options, CoverageOptions)),
@@ -112,8 +108,7 @@ def _overview(
         raise covered.fault
     try:
         selection = inquiry.select(scoring)
-        method = inquiry.confidence.method_for(fixed_size=selection.is_suite)
-        parameters = selection.parameters() | {"alpha": inquiry.confidence.alpha, "method": method}
+        parameters = inquiry.parameters(selection)
     except (NoEvidenceError, UsageError):
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
     scans = _part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or [])
@@ -165,7 +160,7 @@ def _part(store: Workspace, answer: Callable[[], Answer], drawn: Callable[[Answe
     try:
         found = answer()
     except (NoEvidenceError, UsageError) as fault:
-        return Part(None, fault, Page(fault.message, Tone.FAINT), _for_the_page(store._last_notes))
+        return Part(None, fault, Page(fault.message, Tone.FAINT), _for_the_page(store.last_notes))
     return Part(drawn(found), None, found.page, _for_the_page(found))
 
 

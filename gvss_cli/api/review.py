@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -14,7 +13,7 @@ from gvss_cli.core.files import write_atomically
 from gvss_cli.gate.versions import runs_of
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.render.images.review import review_html
+from gvss_cli.render.images.documents import review_html
 from gvss_cli.render.pages.review import review_page
 from gvss_cli.review.ballot import draw_ballot
 from gvss_cli.review.pictures import Absence
@@ -24,7 +23,6 @@ class ReviewOptions(RecordOptions, MappingOptions):
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ReviewResult(Result):
     """It does not say which side is whose, so whoever makes the page can vote too."""
 
@@ -68,9 +66,9 @@ def review(
         )
     if file is not None and len(names) != 2:
         raise UsageError("bad_option", "--file goes with two names: review OLD NEW --file FILE.")
-    settings, notes, filters = store._settings(options), store._notes(), store._filters(options)
+    settings, notes, filters = store.settings_with(options), store.new_notes(), store.filters(options)
     records, labels, _ = compared_records(store, names, files if file is None else [file], options, notes)
-    inquiry = Inquiry(records, store._registry(options), settings, filters, store._confidence({}), notes)
+    inquiry = Inquiry(records, store.registry(options), settings, filters, store.confidence({}), notes)
     survey, pair = runs_of(inquiry, names, labels)
     ballot = draw_ballot(survey, pair, prompts, seed, Path(images) if images else None, notes)
     write_atomically(Path(out), review_html(ballot))

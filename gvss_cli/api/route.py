@@ -1,6 +1,6 @@
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated
 
 from gvss_cli.api import values
@@ -18,7 +18,6 @@ from gvss_cli.render.page import Page
 from gvss_cli.store.schema import spelled_like
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class RouteResult(Result):
     """`to_rows()` gives it as a record, to be ingested once it has an outcome."""
 
@@ -50,13 +49,13 @@ def route(
     seed: Annotated[int | None, Option("For tests only: the same seed gives the same draw.", "N")] = None,
 ) -> RouteResult:
     """Which provider now? Prints a routing record, to be ingested once it has an outcome."""
-    table, notes = PolicyTable(_find(store._registry({}), policy and str(policy))), Notes()
+    table, notes = PolicyTable(_find(store.registry({}), policy and str(policy))), Notes()
     if cell := (cell or "").strip():
         ignore(notes, {"prompt": prompt, "set": set}, "prompt", "set", when="with --cell")
     elif prompt is not None or set:
         cell = _cell_by_rules(table.artifact, prompt, dict(values.assignments(set, "--set")), notes)
     cell = cell or "all"
-    if not table.knows(cell):
+    if cell not in table.artifact["probabilities"]:
         known = suggest(cell, table.artifact["probabilities"])
         notes.warn("unknown_cell", f"The policy has no cell '{cell}', so its default is used. {known}")
     record = table.draw(cell, random.Random(seed), id)

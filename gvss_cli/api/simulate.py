@@ -9,7 +9,7 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.results import Notes
 from gvss_cli.render.pages.simulate import catalogue_page, simulation_page
 from gvss_cli.simulate import files
-from gvss_cli.simulate.catalogue import SCENARIOS
+from gvss_cli.simulate.files import SCENARIOS
 
 
 class SimulateOptions(TypedDict, total=False):
@@ -27,13 +27,11 @@ class Scenario:
     summary: str
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class ScenariosResult(Result):
     KIND = "scenarios"
     scenarios: list[Scenario]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SimulateResult(Result, files.Simulation):
     KIND = "simulate"
 

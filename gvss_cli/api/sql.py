@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 ROWS_DRAWN = 200
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class SqlResult(Result, QueryResult):
     KIND, IS_EXACT = "sql", True
     # With `out`, the rows go to that file, and `rows` is empty.
@@ -48,11 +47,11 @@ def sql(
 
     In Python, `limit` is the most rows to fetch. A result shows its first 200, unless `draw_all` is set.
     """
-    filters, notes = store._filters(options), Notes()
+    filters, notes = store.filters(options), Notes()
     ignore(notes, options, "pool_versions", when="on a query")
     # A user's query locks its connection for good.
-    records = store._records(options, shared=False)
-    parameters = {"query": query, "filters": filters, "as_of": store._commit(options)}
+    records = store.records(options, shared=False)
+    parameters = {"query": query, "filters": filters, "as_of": store.commit_of(options)}
     if out:
         written = export_query(records, query, filters, Path(out))
         page = Page(

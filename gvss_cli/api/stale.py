@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Unpack
 
 from gvss_cli.api import values
@@ -14,8 +14,7 @@ from gvss_cli.evidence.arrivals import Arrival, arrivals
 from gvss_cli.models.contract import Check
 from gvss_cli.models.staleness import Kinds, ModelStatus, check_models, exit_code
 from gvss_cli.policy import staleness as policy
-from gvss_cli.render.monitors.stale import stale_signals
-from gvss_cli.render.pages.stale import stale_page
+from gvss_cli.render.pages.stale import stale_page, stale_signals
 
 _KINDS: Kinds = {"capability": capability.KIND, "diagnostic": diagnostic.KIND, "policy": policy.KIND}
 _CURRENT_HELP = "Take this version as current, such as flux=1.2; repeatable."
@@ -25,7 +24,6 @@ class StaleOptions(MarginOptions, RecordOptions, UnscoredOptions, IntervalOption
     pass
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class StaleResult(Savable):
     KIND = "stale"
     models: list[ModelStatus]
@@ -45,11 +43,9 @@ def stale(
     **options: Unpack[StaleOptions],
 ) -> StaleResult:
     """Do the fitted models still hold?"""
-    scoring, inquiry = store._scoring(options), store._inquiry(options)
-    confidence, gate = (
-        replace(inquiry.confidence, method=inquiry.confidence.method or Method.ANYTIME),
-        inquiry.settings.gate,
-    )
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
+    confidence = replace(inquiry.confidence, method=inquiry.confidence.method or Method.ANYTIME)
+    gate = inquiry.settings.gate
     check = Check(
         **vars(replace(inquiry, confidence=confidence)),
         current=dict(values.assignments(current, "--current")),
@@ -62,11 +58,9 @@ def stale(
     heard = [] if silence is None else arrivals(check.records, check.filters, silence)
     is_silent = any(arrival.silent for arrival in heard)
     # Silence is worth reporting even before there is a model.
-    judged = (
-        check_models(check, values.names(models), _KINDS)
-        if models or check.registry.entries or not is_silent
-        else []
-    )
+    judged = []
+    if models or check.registry.entries or not is_silent:
+        judged = check_models(check, values.names(models), _KINDS)
     parameters = check.filters.parameters() | vars(confidence) | gate.margin.parameters()
     parameters |= {
         "tv_margin": gate.tv_margin,

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Annotated, Unpack
 
 from gvss_cli.api.diagnostic_options import ReportBins, report_edges
@@ -18,7 +17,6 @@ class TransferOptions(RecordOptions, IntervalOptions, total=False):
     ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class TransferResult(Result):
     KIND = "transfer"
     rows: list[TransferRow]
@@ -38,12 +36,10 @@ def transfer(
 
     Bounds the gap between each row's synthetic and real evidence. Exits 3 if no row has both.
     """
-    bins, inquiry = report_edges(report_bins), store._inquiry(options)
-    rows, margin, confidence = (
-        measure_transfer(inquiry, loss, bins),
-        inquiry.settings.gate.tv_margin,
-        inquiry.confidence,
-    )
+    bins, inquiry = report_edges(report_bins), store.inquiry(options)
+    rows = measure_transfer(inquiry, loss, bins)
+    margin = inquiry.settings.gate.tv_margin
+    confidence = inquiry.confidence
     parameters = inquiry.filters.parameters() | {
         "alpha": confidence.alpha,
         "method": confidence.method_for(fixed_size=True),

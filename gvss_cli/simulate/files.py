@@ -1,4 +1,4 @@
-"""Writes a simulated world's logs, and its truth beside them."""
+"""Every scenario by name, and the writing of a world's logs with its truth beside them."""
 
 import json
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gvss_cli.core.errors import UsageError
+from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import plain
-from gvss_cli.simulate.catalogue import find_scenario
-from gvss_cli.simulate.world import Log
+from gvss_cli.simulate import image_upgrade, injections, learning, pipelines, routing_worlds
+from gvss_cli.simulate.world import Log, Scenario
 from gvss_cli.store.database import Database
 from gvss_cli.store.sql_text import identifier, literal
 
@@ -21,6 +21,13 @@ _COPY_OPTIONS = {
     "csv": f"FORMAT csv, {_TIMES}",
     "parquet": "FORMAT parquet",
 }
+SCENARIOS: dict[str, Scenario] = (
+    routing_worlds.SCENARIOS
+    | image_upgrade.SCENARIOS
+    | learning.SCENARIOS
+    | pipelines.SCENARIOS
+    | injections.SCENARIOS
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,9 @@ class Simulation:
 
 
 def simulate(name: str, folder: Path, seed: int, records: int | None, file_type: str) -> Simulation:
-    scenario = find_scenario(name)
+    if name not in SCENARIOS:
+        raise UsageError("unknown_scenario", f"There is no scenario '{name}'. {suggest(name, SCENARIOS)}")
+    scenario = SCENARIOS[name]
     size = records or scenario.default_records
     if scenario.most_records and size > scenario.most_records:
         raise UsageError(
@@ -51,7 +60,7 @@ def simulate(name: str, folder: Path, seed: int, records: int | None, file_type:
     truth, config = folder / "truth.json", folder / "gvss.toml"
     logs = {folder / f"{stem}.{file_type}": log for stem, log in world.logs.items()}
     others = {folder / path: content for path, content in world.files.items()}
-    _refuse_to_overwrite(truth, [*logs, *others], config if world.config else None, world.config)
+    _refuse_to_overwrite(truth, [*logs, *others], config, world.config)
     write_atomically(truth, json.dumps(plain(about | world.truth), indent=2) + "\n")
     if world.config:
         write_atomically(config, world.config)
@@ -62,11 +71,11 @@ def simulate(name: str, folder: Path, seed: int, records: int | None, file_type:
     return Simulation(name, scenario.summary, files, truth, config if world.config else None)
 
 
-def _refuse_to_overwrite(truth: Path, logs: list[Path], config: Path | None, settings: str | None) -> None:
+def _refuse_to_overwrite(truth: Path, logs: list[Path], config: Path, settings: str) -> None:
     """Only an earlier simulation may be replaced, and never settings that differ."""
     is_simulation = truth.is_file() and b'"simulated": true' in truth.read_bytes()
     taken = [] if is_simulation else [path for path in (truth, *logs) if path.exists()]
-    if config and config.is_file() and config.read_text(errors="replace") != settings:
+    if settings and config.is_file() and config.read_text(errors="replace") != settings:
         taken.append(config)
     if taken:
         raise UsageError(

@@ -2,11 +2,12 @@ from collections import Counter
 
 from gvss_cli.audit.results import Audit, Severity
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.render import figures
 from gvss_cli.render.grid import grid
-from gvss_cli.render.guarantee import guarantee
 from gvss_cli.render.page import Block, Cell, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.signals import Signals
 
 SEVERITY_TONES = {Severity.ERROR: Tone.BAD, Severity.WARNING: Tone.UNSURE, Severity.INFO: Tone.PLAIN}
 _FINDINGS_OF_A_KIND = 4
@@ -37,7 +38,7 @@ def _mixes(result: Audit) -> list[Block]:
     for cell, share in sorted(result.traffic_mix.items(), key=lambda item: -item[1]):
         entries[cell, "All traffic"] = figures.percent(share)
         for mix in result.mixes:
-            name = f"{'*' * mix.differs}{Versioned(mix.provider, mix.provider_version)}"
+            name = f"{'*' if mix.differs else ''}{Versioned(mix.provider, mix.provider_version)}"
             entries[cell, name] = figures.percent(mix.shares[cell])
     caption = "* marks a mix that is proven to differ." if any(mix.differs for mix in result.mixes) else ""
     return grid(entries, "Cell", title="Each version's task mix", caption=caption)
@@ -64,7 +65,7 @@ def _leaderboard(result: Audit) -> Table:
         ],
         title=f"Mean {result.parameters['metric']}, raw and corrected",
         caption="Corrected is what the version would earn on all traffic while it was live. "
-        + guarantee(result.parameters),
+        + figures.guarantee(result.parameters),
     )
 
 
@@ -78,3 +79,17 @@ def _answer(result: Audit) -> tuple[str, Tone]:
     if any(mix.differs for mix in result.mixes):
         return "The audit found no fault in these logs, but only the corrected means are fair.", Tone.GOOD
     return "The audit found no fault in these logs.", Tone.GOOD
+
+
+def audit_signals(audit: Audit, fail_on: Severity) -> Signals:
+    signals = Signals()
+    for finding in audit.findings:
+        verdict = Verdict.FAIL if finding.severity.rank <= fail_on.rank else Verdict.INCONCLUSIVE
+        signals.check(finding.severity, finding.code, verdict, f"{finding.message} {finding.fix}")
+    for (code, severity), count in Counter((found.code, found.severity) for found in audit.findings).items():
+        signals.gauge("audit_findings", "What the audit found.", count, {"code": code, "severity": severity})
+    # Always there, so that an alert sees 0 on a healthy log.
+    for severity in Severity:
+        count = sum(finding.severity is severity for finding in audit.findings)
+        signals.gauge("audit_severities", "Findings of each severity.", count, {"severity": severity})
+    return signals

@@ -1,20 +1,34 @@
 from collections.abc import Collection, Sequence
 
 from gvss_cli.changes.rewards import RewardChange, RewardScan
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
-from gvss_cli.diagnostics.comparisons import RowScan
+from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
+from gvss_cli.diagnostics.row_changes import RowStatus
 from gvss_cli.diagnostics.silent_changes import SilentChange
-from gvss_cli.evidence.injections.rows import row_name
+from gvss_cli.evidence.injections.rows import OBSERVATION, row_name
 from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.gate.refitted import RefittedChange
-from gvss_cli.gate.results import EVERY_CELL
+from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Difference
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
 from gvss_cli.render.pages.diagnostic_drift import comparison_page, scan_blocks
-from gvss_cli.render.pages.gate import gate_page
+from gvss_cli.render.pages.gate import gate_page, status_of
+from gvss_cli.render.signals import Signals
 
 _ALARMS_SHOWN, _MOVES_SHOWN = 4, 12
+_CELL_VERDICTS = {
+    CellStatus.WORSE: Verdict.FAIL,
+    CellStatus.NO_WORSE: Verdict.PASS,
+    CellStatus.BETTER: Verdict.PASS,
+}
+_ROW_VERDICTS = {
+    RowStatus.CHANGED: Verdict.FAIL,
+    RowStatus.WORSE: Verdict.FAIL,
+    RowStatus.UNDECIDED: Verdict.INCONCLUSIVE,
+}
+_CHANGE = "The candidate's mean minus the baseline's"
 
 
 def drift_page(drift: Drift) -> Page:
@@ -33,9 +47,7 @@ def drift_page(drift: Drift) -> Page:
 
 
 def scan_page(
-    scans: Sequence[RewardScan | RowScan],
-    refitted: Sequence[RefittedChange] = (),
-    given: Collection[str] = (),
+    scans: Sequence[RewardScan | RowScan], refitted: Sequence[RefittedChange], given: Collection[str]
 ) -> Page:
     """`given` names the options that were given, which the advice does not repeat."""
     alarms, blind = [scan for scan in scans if scan.changes], blind_scans(scans)
@@ -54,20 +66,20 @@ def scan_page(
     )
     if not alarms and blind:
         answer = f"Too many rewards of {listed(dict.fromkeys(s.provider for s in blind))} are unknown to show a change."
-        at_random = ", or use --missing random if the scored calls are typical" * ("missing" not in given)
+        at_random = "" if "missing" in given else ", or use --missing random if the scored calls are typical"
         step = f"Score more calls, or log rating_probability if scores are sampled{at_random}."
         return Page(answer, Tone.UNSURE, blocks, [step], scans)
     if not alarms:
-        answer = f"No {'new ' * bool(refitted)}alarm. That does not prove that nothing changed."
+        answer = f"No {'new ' if refitted else ''}alarm. That does not prove that nothing changed."
         return Page(answer, Tone.PLAIN, blocks, records=scans)
-    changed = listed(dict.fromkeys(map(alarm_clause, alarms)), 3)
+    changed = listed(dict.fromkeys(map(_alarm_clause, alarms)), 3)
     answer = f"ALARM: something changed under one version: {changed}."
     return Page(answer, Tone.BAD, blocks, [_after_an_alarm(alarms, given)], scans)
 
 
 def _after_an_alarm(alarms: Sequence[RewardScan | RowScan], given: Collection[str]) -> str:
     lasted = any(change.lasted for scan in alarms for change in scan.changes)
-    refit = "Run 'gvss fit'" + ", which leaves out the records from before the change" * lasted
+    refit = "Run 'gvss fit'" + (", which leaves out the records from before the change" if lasted else "")
     if "since_fit" in given:
         return f"{refit}. This alarm then stops."
     day = max(iso(scan.changes[-1].change_time)[:10] for scan in alarms)
@@ -76,11 +88,10 @@ def _after_an_alarm(alarms: Sequence[RewardScan | RowScan], given: Collection[st
 
 
 def _scan_blocks(scan: RewardScan | RowScan) -> list[Table | Cell]:
-    blocks = scan_blocks(scan) if isinstance(scan, RowScan) else _blocks(scan)
-    return [block for block in blocks if not isinstance(block, Details)]
+    return scan_blocks(scan) if isinstance(scan, RowScan) else _reward_scan_blocks(scan)
 
 
-def alarm_clause(scan: RewardScan | RowScan) -> str:
+def _alarm_clause(scan: RewardScan | RowScan) -> str:
     """The largest move in the last change that lasted, or else in the first that did not."""
     changes: Sequence[RewardChange | SilentChange] = scan.changes
     change = next((change for change in reversed(changes) if change.lasted), changes[0])
@@ -92,20 +103,20 @@ def alarm_clause(scan: RewardScan | RowScan) -> str:
     else:
         cell = max(change.cells, key=lambda cell: (cell.task_cell is None, abs(cell.estimate)))
         metric = scan.metric if isinstance(scan, RewardScan) else "reward"
-        subject, size = scan.provider + f"'s {metric}" * (metric != "reward"), cell.estimate
+        subject, size = scan.provider if metric == "reward" else f"{scan.provider}'s {metric}", cell.estimate
         place = "all cells together" if cell.task_cell is None else f"the cell {cell.task_cell}"
         place = "" if cell.task_cell == EVERY_CELL else place
         others = 0 if cell.task_cell is None else len(change.cells) - 1
-    return (
-        f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))}"
-        + f" in {place}" * bool(place)
-        + f" (and {counted(others, 'other')} moved)" * bool(others)
-        + f" around {iso(change.change_time)[:10]}"
-        + " and came back" * (not change.lasted)
-    )
+    clause = f"{subject} {'rose' if size > 0 else 'fell'} by {figures.number(abs(size))}"
+    if place:
+        clause += f" in {place}"
+    if others:
+        clause += f" (and {counted(others, 'other')} moved)"
+    clause += f" around {iso(change.change_time)[:10]}"
+    return clause if change.lasted else f"{clause} and came back"
 
 
-def _blocks(scan: RewardScan) -> list[Table | Cell]:
+def _reward_scan_blocks(scan: RewardScan) -> list[Table | Cell]:
     watched = f"{'rewards' if scan.metric == 'reward' else scan.metric} of {scan.provider}"
     if scan.days < 2:
         return [Toned(f"Nothing to scan in the {watched}: that needs two days.", Tone.UNSURE)]
@@ -123,16 +134,92 @@ def _blocks(scan: RewardScan) -> list[Table | Cell]:
         for change in scan.changes
         for cell in change.cells
     ]
-    return [
-        Table(
-            [
-                Column("Cell", detail=all(row[0] == EVERY_CELL for row in rows)),
-                "Likeliest day",
-                "First alarm",
-                *numeric("Change"),
-            ],
-            rows,
-            title=f"Changes in the {watched}",
-            most_rows=_MOVES_SHOWN,
+    cells = Column("Cell", detail=all(row[0] == EVERY_CELL for row in rows))
+    columns: list[Column | str] = [cells, "Likeliest day", "First alarm", *numeric("Change")]
+    return [Table(columns, rows, title=f"Changes in the {watched}", most_rows=_MOVES_SHOWN)]
+
+
+def drift_signals(drift: Drift) -> Signals:
+    signals = Signals()
+    for comparison in drift.rewards:
+        _add_rewards(signals, comparison)
+    for rows in drift.rows:
+        _add_rows(signals, rows)
+    return signals
+
+
+def scan_signals(scans: Sequence[RewardScan | RowScan]) -> Signals:
+    signals = Signals()
+    for scan in scans:
+        subject = scan.version if isinstance(scan, RowScan) else scan.provider
+        message = f"{_alarm_clause(scan)}." if scan.alarm else ""
+        verdict, alarm = (Verdict.FAIL, 1) if scan.alarm else (Verdict.PASS, 0)
+        is_blind = isinstance(scan, RewardScan) and scan.is_blind
+        if is_blind:
+            verdict, message = Verdict.INCONCLUSIVE, "Too many rewards are unknown to show a change."
+        name = _metric_label(scan).get("metric", scan.kind)
+        signals.check(subject, f"{name} scan", verdict, message)
+        labels = {"provider": subject, "kind": scan.kind} | _metric_label(scan)
+        meaning = "1 if the scan proved a change under one version."
+        signals.gauge("drift_alarm", meaning, None if is_blind else alarm, labels)
+    return signals
+
+
+def _opened(signals: Signals, comparison: Comparison | DiagnosticComparison) -> tuple[str, dict[str, str]]:
+    labels = {"baseline": comparison.baseline, "candidate": comparison.candidate}
+    labels |= {"traffic": str(comparison.traffic)} | _metric_label(comparison)
+    signals.state("drift_verdict", "1 for the comparison's verdict.", "verdict", comparison.verdict, labels)
+    within = ", ".join([labels["traffic"], *_metric_label(comparison).values()])
+    return f"{comparison.baseline} -> {comparison.candidate} ({within})", labels
+
+
+def _metric_label(judged: Comparison | DiagnosticComparison | RewardScan | RowScan) -> dict[str, str]:
+    """The plain reward has none, so its series stay as they have always been."""
+    metric = judged.metric if isinstance(judged, Comparison | RewardScan) else "reward"
+    return {} if metric == "reward" else {"metric": metric}
+
+
+def _add_rewards(signals: Signals, comparison: Comparison) -> None:
+    group, labels = _opened(signals, comparison)
+    overall = comparison.overall
+    _check_change(signals, group, "overall", overall)
+    signals.estimate("drift_change", _CHANGE, overall, labels)
+    signals.gauge(
+        "drift_records_needed", "More units that would decide it.", comparison.records_needed, labels
+    )
+    for cell in comparison.cells:
+        _check_change(signals, group, f"cell {cell.task_cell}", cell)
+        signals.estimate("drift_cell_change", f"{_CHANGE} in a cell", cell, labels | {"cell": cell.task_cell})
+    for part in comparison.slices:
+        _check_change(signals, group, f"slice {part.name}", part)
+        signals.estimate("drift_slice_change", f"{_CHANGE} in a slice", part, labels | {"slice": part.name})
+    for finding in comparison.findings:
+        if finding.cause:
+            message = f"{comparison.candidate} {finding.reason}."
+            signals.check(group, f"doubt {finding.cause}", finding.kind.verdict, message)
+    for limit in comparison.limits:
+        kind = "floor" if limit.is_floor else "limit"
+        message = (
+            f"The {limit.meaning} is in {figures.interval(limit.interval)}; the {kind} is {limit.limit:g}."
         )
-    ]
+        signals.check(group, f"{kind} {limit.name}", limit.verdict, message)
+        limit_labels = labels | {"limit": "floor" if limit.is_floor else limit.name}
+        signals.estimate("drift_limited", "What a limit measures", limit, limit_labels)
+
+
+def _check_change(signals: Signals, group: str, name: str, part: Difference) -> None:
+    change = figures.number(part.estimate, signed=True)
+    bounds = figures.interval(part.deciding_interval, signed=True)
+    message = f"{status_of(part).text.lower()}: {change} {bounds}"
+    signals.check(group, name, _CELL_VERDICTS.get(part.status, Verdict.INCONCLUSIVE), message)
+
+
+def _add_rows(signals: Signals, comparison: DiagnosticComparison) -> None:
+    group, labels = _opened(signals, comparison)
+    for row in comparison.rows:
+        name = f"{'Q' if row.table == OBSERVATION else 'T'} {row.action}/{row.state}"
+        verdict = _ROW_VERDICTS.get(row.status, Verdict.PASS)
+        signals.check(group, name, verdict, f"{row.status}: TV {figures.number(row.tv)}")
+        signals.gauge(
+            "drift_row_tv", "How far a row moved, in total variation.", row.tv, labels | {"row": name}
+        )

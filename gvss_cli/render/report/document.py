@@ -14,8 +14,7 @@ from gvss_cli.core.times import from_micros, iso, now
 from gvss_cli.render import figures
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
 from gvss_cli.render.report.heat_maps import SHADES
-from gvss_cli.render.report.overview import Overview
-from gvss_cli.render.report.sections import AUDIT, Section, Standing
+from gvss_cli.render.report.sections import AUDIT, Overview, Section, Standing
 
 LABELS = {
     Standing.ATTENTION: Toned("Needs attention", Tone.BAD),
@@ -122,11 +121,9 @@ def _by_urgency(sections: Sequence[Section]) -> list[Section]:
 
 
 def _shown(value: object) -> object:
-    return (
-        _cut(printable(value), _LONGEST_TEXT)
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _cut(printable(value), _LONGEST_TEXT)
+    return value
 
 
 def _cut(text: str, longest: int) -> str:
@@ -151,8 +148,10 @@ def _facts(overview: Overview) -> list[str]:
     limits = {"since": filters.since, "until": filters.until, "settled before": scoring.settled_before}
     facts += [f"{word} {iso(time.replace(microsecond=0))}" for word, time in limits.items() if time]
     facts += [f"where {field}={value}" for field, value in filters.where]
-    facts += ["versions pooled"] * filters.pool_versions
-    facts += ["missing rewards assumed random"] * (scoring.missing == "random")
+    if filters.pool_versions:
+        facts.append("versions pooled")
+    if scoring.missing == "random":
+        facts.append("missing rewards assumed random")
     if evaluator := overview.parameters.get("evaluator"):
         facts.append(f"scored by {evaluator}")
     return facts
