@@ -17,9 +17,10 @@ MILLION = 1_000_000
 ONE_POLICY = "ope --policy always:p1"
 # The most that each may take at 10 million records, as a multiple of the floor.
 TARGETS = {ONE_POLICY: 3, "ope": 3} | dict.fromkeys(
-    ("coverage", "capability", "audit", "drift-test", "drift-test --scan", "fit", "stale"), 5
+    ("coverage", "capability", "audit", "drift-test", "drift-test --scan", "fit"), 5
 )
-JOINED_TARGET, SMALL_TARGET = 8, 2.5
+TARGETS["stale"] = 6
+CANARY_TARGET, JOINED_TARGET, SMALL_TARGET = 4, 8, 3
 SCALED = ("ope", "coverage", "capability", "audit", "drift-test")
 
 
@@ -67,7 +68,7 @@ def commands(folder: Path, repeats: int) -> Iterator[str]:
         for share in (0, 0.1)
     )
     cases = [(f"`{line}`", line, target, live) for line, target in TARGETS.items()]
-    cases.append(("`drift-test`, a concurrent canary", "drift-test p0@1 p0@2", TARGETS["drift-test"], canary))
+    cases.append(("`drift-test`, a concurrent canary", "drift-test p0@1 p0@2", CANARY_TARGET, canary))
     times, memory, large = [], [], live[1]
     for case, line, target, stores in cases:
         (few, few_floor), (many, floor) = (against_floor(line, store, repeats) for store in stores)

@@ -31,7 +31,7 @@ from gvss_cli.evidence.selection.select import Selection, select, survey_routing
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
-from gvss_cli.gate.compare import compare
+from gvss_cli.gate.compare import FromPeople, compare
 from gvss_cli.gate.results import CellDifference, Overall, Rules
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings
@@ -198,7 +198,8 @@ class _Model:
         # The cells, the overall and the scan can each prove a change.
         asked = self.inquiry.confidence
         third = Confidence(asked.alpha / 3, asked.method or Method.ANYTIME)
-        found = compare(selection, (_FITTED, _LATER), Rules(self._margin, plan=False), third, Notes())
+        rules = Rules(self._margin, plan=False)
+        found = compare(selection, (_FITTED, _LATER), rules, third, Notes(), FromPeople(runs=None))
         margins = {cell["task_cell"]: self._margin_at(cell["estimate"]) for cell in self.artifact["cells"]}
         largest = max(margins.values())
         moved = tuple(c.task_cell for c in found.cells if _has_moved(c, margins.get(c.task_cell, largest)))

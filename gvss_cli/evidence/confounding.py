@@ -60,6 +60,8 @@ def confounded_pairs(selection: Selection, alpha: float = Confidence.alpha) -> s
 
 
 def confounded_cells(selection: Selection) -> set[str]:
+    if not selection.has_propensities:
+        return set()
     # Asked once for each version, and the work grows with the versions too.
     pairs = selection.records.once(("confounded", selection.relation), lambda: confounded_pairs(selection))
     return {cell for cell, _ in pairs}

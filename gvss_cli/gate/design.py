@@ -249,6 +249,8 @@ class TimeMatcher:
         first, last = max(old[0], before - _BASELINE_MICROS), min(old[1], after + _BASELINE_MICROS)
         if last - first < 2 * DAY_MICROS:
             return first, last
+        if not self.reader.reweighted_cells:
+            selection = selection.unweighted()
         # A change is seen against the days before it, so the search starts earlier.
         history = history_of(selection, baseline, first - _BASELINE_MICROS, last)
         changes = [

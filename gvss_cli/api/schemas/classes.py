@@ -1,7 +1,7 @@
 """A class as the JSON Schema of what `plain` makes of it. Other keys are allowed: a release may add some."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -17,7 +17,8 @@ class _AsPlain(GenerateJsonSchema):
         shown = {item.name: item for item in fields(schema["cls"]) if item.repr}
         types = {item["name"]: item["schema"] for item in schema["schema"]["fields"]}
         # Pydantic leaves out the fields that a class works out for itself.
-        types |= {name: TypeAdapter(item.type).core_schema for name, item in shown.items() if not item.init}
+        hints = get_type_hints(schema["cls"])
+        types |= {name: TypeAdapter(hints[name]).core_schema for name, item in shown.items() if not item.init}
         return {
             "type": "object",
             "properties": {name: self.generate_inner(types[name]) for name in shown},

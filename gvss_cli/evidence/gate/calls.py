@@ -1,11 +1,11 @@
 """Every call of the compared period, scored or not: what it cost, and whether as many were logged as were drawn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gvss_cli.core.names import Pair
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Cause, Notes
 from gvss_cli.evidence.gate.doubts import Doubt
 from gvss_cli.evidence.gate.table import Stretch
@@ -15,6 +15,7 @@ from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.tally import optional
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.stats.propensities import FIX, REFUTED, Refutation, shortfalls
+from gvss_cli.store.sql_text import one_of
 
 # A gap between the versions' counts is looked into from this many standard errors; in one of many cells, from more.
 _SUSPECT_ERRORS = 2.5
@@ -48,53 +49,27 @@ class Calls:
     pair: Pair
     cells: list[str]
     sums: dict[str, Floats]
-    # The requests that the router drew for in each version's stretch, whoever served them.
-    requests: Floats
+    # For each version, the condition that a call is in its stretch.
+    periods: list[str]
 
     @classmethod
-    def of(
-        cls, selection: Selection, pair: Pair, stretches: tuple[Stretch | None, Stretch | None]
-    ) -> "Calls":
-        records, survey = selection.records, selection.survey
-        # Where the router was certain, a provider's two versions had the same chance: all of it, or none.
-        chance = (
-            f"CASE WHEN propensity < {CERTAIN} THEN propensity END"
-            if pair[0].name == pair[1].name
-            else "propensity"
-        )
-        weight = f"1 / ({chance} + 1e-30)"
+    def of(cls, selection: Selection, pair: Pair, stretches: Sequence[Stretch | None]) -> "Calls":
+        during = "(time IS NULL OR time BETWEEN make_timestamp({}) AND make_timestamp({}))"
+        periods = [during.format(*span) if span else "true" for span in stretches]
+        is_new, chance = action_sql(pair[1]), _chance_sql(pair)
         sums = {"n": "count(*)", "failed": "count(failure_status)", "clipped_off": "sum(_clipped_off)"}
-        sums |= {
-            f"{total}_{name}": f"{total}({name})"
-            for name in ("cost", "latency")
-            for total in ("count", "sum")
-        }
-        sums |= {"drawn": f"count({chance})", "reach": f"sum({weight})", "squares": f"sum(({weight}) ^ 2)"}
-        old, new = (
-            f"coalesce(epoch_us(time) BETWEEN {span[0]} AND {span[1]}, true)" if span else "true"
-            for span in stretches
-        )
-        whose = f"CASE WHEN {action_sql(pair[0])} THEN 0 WHEN {action_sql(pair[1])} THEN 1 END"
-        rows = records.rows(f"""
-            SELECT task_cell, {whose} AS whose, {old} AS in_old, {new} AS in_new,
-                   {", ".join(f"coalesce({total}, 0)::DOUBLE" for total in sums.values())}
-            FROM {survey.relation} WHERE coalesce(_left_out = 'not_compared', true) AND {traffic_sql(selection.traffic)}
-                 AND (in_old OR in_new) AND {"true" if selection.is_randomized else "whose IS NOT NULL"}
-            GROUP BY 1, 2, 3, 4
+        sums |= {f"{of}_{name}": f"{of}({name})" for name in ("cost", "latency") for of in ("count", "sum")}
+        sums |= {"drawn": "count(_weight)", "reach": "sum(_weight)", "squares": "sum(_weight * _weight)"}
+        rows = selection.records.rows(f"""
+            SELECT task_cell, {is_new}, {", ".join(f"coalesce({total}, 0)::DOUBLE" for total in sums.values())}
+            FROM (SELECT *, 1 / ({chance} + 1e-30) AS _weight FROM {_every_call(selection, pair)})
+            WHERE CASE WHEN {is_new} THEN {periods[1]} ELSE {action_sql(pair[0])} AND {periods[0]} END GROUP BY 1, 2
         """)
         column_of = {cell: column for column, cell in enumerate(sorted({row[0] for row in rows}))}
-        own, every = np.zeros((2, len(sums), 2, len(column_of)))
+        table = np.zeros((len(sums), 2, len(column_of)))
         for cell, side, *values in rows:
-            for stretch in np.flatnonzero(values[:2]):
-                every[:, stretch, column_of[cell]] += values[2:]
-                own[:, stretch, column_of[cell]] += np.multiply(values[2:], side == stretch)
-        return cls(
-            selection,
-            pair,
-            list(column_of),
-            dict(zip(sums, own, strict=True)),
-            every[list(sums).index("drawn")],
-        )
+            table[:, int(side), column_of[cell]] = values
+        return cls(selection, pair, list(column_of), dict(zip(sums, table, strict=True)), periods)
 
     def side_effects(self) -> SideEffects:
         ratios = ("sum_cost", "count_cost"), ("sum_latency", "count_latency"), ("failed", "n")
@@ -143,9 +118,11 @@ class Calls:
     def _lost_shares(self, alpha: float, is_concurrent: bool) -> tuple[float, float]:
         """The worst place counts for all: the same code logged the others, where there is less to go on."""
         shared, is_one_provider = (self.sums["drawn"] > 0).all(axis=0), self.pair[0].name == self.pair[1].name
+        if not shared.any():
+            return 0.0, 0.0
         drawn, reach, squares, requests = (
             np.column_stack([sums[:, shared].sum(axis=1), sums[:, shared]])
-            for sums in (*(self.sums[name] for name in ("drawn", "reach", "squares")), self.requests)
+            for sums in (*(self.sums[name] for name in ("drawn", "reach", "squares")), self._requests())
         )
         own, weight = drawn, ratio(reach, drawn)
         if is_concurrent and is_one_provider and reach[:, 0].sum() < _TWICE * requests[0, 0]:
@@ -180,6 +157,17 @@ class Calls:
         old, new = ratio(lost, lost + own).max(axis=1).tolist()
         return old, new
 
+    def _requests(self) -> Floats:
+        """Those that the router drew for in each version's stretch, whoever served them."""
+        counts = ", ".join(
+            f"count(CASE WHEN {period} THEN {_chance_sql(self.pair)} END)" for period in self.periods
+        )
+        rows = self.selection.records.rows(
+            f"SELECT task_cell, {counts} FROM {_every_call(self.selection)} GROUP BY 1"
+        )
+        by_cell = {cell: own for cell, *own in rows}
+        return np.array([by_cell[cell] for cell in self.cells], float).T
+
     def _requests_alike(self) -> float:
         """How many requests come of one draw, as the mean request sees it."""
         if not (unit := self.selection.unit):
@@ -201,3 +189,19 @@ class Calls:
         shares = counts[1] * (counts[0] > 0)
         plain = ratio(sums.sum(axis=1), counts.sum(axis=1), np.nan)
         return np.array([ratio(shares @ ratio(sums[0], counts[0]), shares.sum(), plain[0]), plain[1]])
+
+
+def _every_call(selection: Selection, of: Sequence[Versioned] = ()) -> str:
+    """With those that another encoder or evaluator handled. `of` spares reading other providers' calls."""
+    named = one_of("provider", sorted({action.name for action in of})) if of else "true"
+    return f"""(FROM {selection.survey.relation}
+                WHERE coalesce(_left_out = 'not_compared', true) AND {traffic_sql(selection.traffic)} AND {named})"""
+
+
+def _chance_sql(pair: Pair) -> str:
+    """Where the router was certain, a provider's two versions had the same chance: all of it, or none."""
+    return (
+        f"CASE WHEN propensity < {CERTAIN} THEN propensity END"
+        if pair[0].name == pair[1].name
+        else "propensity"
+    )

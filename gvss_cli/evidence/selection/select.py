@@ -95,6 +95,10 @@ class Selection:
         """Some of its records, with the same weights. `strata` still describes them all."""
         return replace(self, relation=f"(FROM {self.relation} WHERE {condition})")
 
+    def unweighted(self) -> "Selection":
+        """As if it had no propensities, so that no request stands for those that the router sent elsewhere."""
+        return replace(self, strata=[replace(stratum, with_propensity=0) for stratum in self.strata])
+
     def between(self, first: int, last: int) -> "Selection":
         """Its records at these places in its order, and those between them."""
         return self.where(f"{self.order.sql} BETWEEN {first} AND {last}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
@@ -71,19 +72,27 @@ class Versions:
         if len(versions) < 2:
             return None
         order = Order.of(self._strata[provider])
-        starts = self._starts(versions, order)
+        spans = {action: order.span(self._of(action)) for action in versions}
+        # Versions that followed one another need no scan.
+        are_apart = all(one[1] < two[0] for one, two in pairwise(spans.values()))
+        starts = {action: span[0] for action, span in spans.items()}
+        if order.by_time and not are_apart:
+            starts |= self._starts(versions)
         versions.sort(key=lambda action: (starts[action], action.sort_key()))
         newest = versions[-1]
-        first, last = starts[newest], order.span(self._of(newest))[1]
+        first, last = starts[newest], spans[newest][1]
         replaced = self._most_recent_live(provider, before=first)
         baseline = replaced if replaced in versions[:-1] else versions[-2]
-        before, during, after = self._survey.records.rows(f"""
-            SELECT count_if({order.sql} < {first} AND {action_sql(baseline)}),
-                   count_if({order.sql} BETWEEN {first} AND {last}),
-                   count_if({order.sql} > {last} AND traffic <> 'suite')
-            FROM {self._survey.relation} WHERE {action_sql(baseline)} OR {action_sql(newest)}
-        """)[0]
-        share = sum(stratum.n for stratum in self._of(newest)) / max(during, 1)
+        before, n = (sum(stratum.n for stratum in self._of(action)) for action in (baseline, newest))
+        during, after = n, 0
+        if not are_apart:
+            before, during, after = self._survey.records.rows(f"""
+                SELECT count_if({order.sql} < {first} AND {action_sql(baseline)}),
+                       count_if({order.sql} BETWEEN {first} AND {last}),
+                       count_if({order.sql} > {last} AND traffic <> 'suite')
+                FROM {self._survey.relation} WHERE {action_sql(baseline)} OR {action_sql(newest)}
+            """)[0]
+        share = n / max(during, 1)
         # Two versions that began together may be seen in either order, unless their names agree with it.
         in_order = before * share >= CONVINCING_ABSENCE or (
             before and baseline.sort_key() < newest.sort_key()
@@ -99,19 +108,13 @@ class Versions:
         was_live = any(stratum.traffic != "suite" for stratum in self._of(newest))
         return Upgrade(baseline, newest, was_live and after * share >= CONVINCING_ABSENCE)
 
-    def _starts(self, versions: list[Versioned], order: Order) -> dict[Versioned, int]:
-        """Each one's place in the order, past a few strays, which are never more than half of its records."""
-        starts = {action: order.span(self._of(action))[0] for action in versions}
-        if order.by_time:
-            rows = self._survey.records.rows(f"""
-                SELECT provider, provider_version, min(epoch_us(time), {2 * _STRAY_RECORDS + 1})
-                FROM {self._survey.relation} WHERE time IS NOT NULL AND {any_of(map(action_sql, versions))}
-                GROUP BY 1, 2
-            """)
-            starts |= {
-                Versioned(name, version): first[(len(first) - 1) // 2] for name, version, first in rows
-            }
-        return starts
+    def _starts(self, versions: list[Versioned]) -> dict[Versioned, int]:
+        """Each one's first time, past a few strays, which are never more than half of its records."""
+        rows = self._survey.records.rows(f"""
+            SELECT provider, provider_version, min(epoch_us(time), {2 * _STRAY_RECORDS + 1})
+            FROM {self._survey.relation} WHERE time IS NOT NULL AND {any_of(map(action_sql, versions))} GROUP BY 1, 2
+        """)
+        return {Versioned(name, version): first[(len(first) - 1) // 2] for name, version, first in rows}
 
     def _of(self, action: Versioned) -> list[Stratum]:
         return [stratum for stratum in self._strata[action.name] if stratum.action == action]
