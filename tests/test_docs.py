@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from docs.write_commands import reference
+from gvss_cli.core.results import Cause
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_logs/README.md"]
@@ -73,3 +74,14 @@ def test_links_lead_somewhere(page):
 
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text() == reference(), "Run 'make docs'."
+
+
+def test_each_doubt_and_each_warning_on_the_way_to_a_verdict_is_explained():
+    doubts, warnings = (ROOT / "docs/verdicts.md").read_text().split("## Warnings")
+    assert set(re.findall(r"^\| `(\w+)` \|", doubts.split("## Doubts")[1], re.M)) == {"cause", *Cause}
+    places = ["gate/*.py", "ope/*.py", "policy/*.py", "changes/*.py", "models/*.py", "evidence/*.py"]
+    places += [f"evidence/{name}/*.py" for name in ("gate", "ope", "selection")]
+    places += [f"api/{name}.py" for name in ("drift_test", "gate_metrics", "people")]
+    source = "".join(file.read_text() for place in places for file in (ROOT / "gvss_cli").glob(place))
+    listed = set(re.findall(r"`(\w+)`", warnings.split("|", 1)[1]))
+    assert listed == set(re.findall(r'\.warn\(\s*"(\w+)"', source))

@@ -32,7 +32,7 @@ from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
 from gvss_cli.gate.compare import FromPeople, compare
-from gvss_cli.gate.results import CellDifference, Overall, Rules
+from gvss_cli.gate.results import Difference, Rules
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings
 from gvss_cli.store.schema import OUTCOME, ROUTING
@@ -233,7 +233,7 @@ class _Model:
         return max(bounds.values(), default=None) if is_within else None
 
 
-def _has_moved(difference: CellDifference | Overall, margin: float) -> bool:
+def _has_moved(difference: Difference, margin: float) -> bool:
     low, high = difference.interval
     size = abs(difference.estimate) if difference.estimate is not None else max(low, -high)
     return (low > 0 or high < 0) and size > margin

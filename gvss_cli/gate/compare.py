@@ -30,7 +30,7 @@ from gvss_cli.gate.results import (
     CellStatus,
     Comparison,
     Design,
-    Overall,
+    Difference,
     Rules,
     SliceDifference,
     urgency,
@@ -93,10 +93,8 @@ def compare(
         side_effects=calls.side_effects() if calls else None,
     )
     scores = ScoreCheck(found, estimates, levels, rows, selection.unknown_advice, rules.plan, people.top_up)
-    has_failed = CellStatus.WORSE in rows.statuses
-    latest = (
-        [] if has_failed else list(LatestCheck(found, estimates, selection, pair, rules, levels).findings())
-    )
+    recent = LatestCheck(found, estimates, selection, pair, rules, levels)
+    latest = [] if CellStatus.WORSE in rows.statuses else list(recent.findings())
     findings = [
         *unfit_records(selection, pair, found.split_cells),
         *(finding for finding, _ in latest),
@@ -105,14 +103,8 @@ def compare(
     ]
     since = next((time for _, time in latest if time), None)
     found = replace(found, findings=findings or [scores.passing()], worse_since=since)
-    return _with_examples(
-        replace(found, hint=_hint(found, selection, pair, rules)),
-        selection,
-        pair,
-        matching,
-        rules,
-        people.runs,
-    )
+    found = replace(found, hint=_hint(found, selection, pair, rules))
+    return _with_examples(found, selection, pair, matching, rules, people.runs)
 
 
 def _doubts(
@@ -123,9 +115,8 @@ def _doubts(
     if calls and calls.selection is selection:
         yield from calls.beyond_range(matching.cells, len(matching.slices))
         is_concurrent = matching.design is not Design.BEFORE_AFTER
-        yield from calls.miscounted(
-            alpha, is_concurrent=is_concurrent, is_reweighted=bool(matching.reweighted_cells)
-        )
+        is_reweighted = bool(matching.reweighted_cells)
+        yield from calls.miscounted(alpha, is_concurrent=is_concurrent, is_reweighted=is_reweighted)
 
 
 def _error_levels(
@@ -138,11 +129,8 @@ def _error_levels(
             "normal_refused",
             f"--method normal needs {FEWEST_UNITS} units or more, so the intervals are the exact ones.",
         )
-    critical = [
-        row
-        for row, cell in enumerate(estimates.matching.cells, 1)
-        if {cell, EVERY_CELL} & set(rules.critical)
-    ]
+    cells = enumerate(estimates.matching.cells, 1)
+    critical = [row for row, cell in cells if {cell, EVERY_CELL} & set(rules.critical)]
     return ErrorLevels(critical, confidence.alpha, method, rules.comparisons)
 
 
@@ -186,8 +174,10 @@ def _measured(
         CellDifference(task_cell=cell, critical=row in levels.critical, **_part(estimates, rows, row, reward))
         for row, cell in enumerate(matching.cells, 1)
     ]
+    unseen = Difference.unknown(reward.scale, "neither version has records here")
     cells += [
-        _unseen_cell(cell, reward) for cell in sorted(set(rules.critical) - {*matching.cells, EVERY_CELL})
+        CellDifference(**vars(unseen), task_cell=cell, interval_alone=unseen.interval, critical=True)
+        for cell in sorted(set(rules.critical) - {*matching.cells, EVERY_CELL})
     ]
     slices = []
     for row, found in enumerate(matching.slices, 1 + len(matching.cells)):
@@ -207,7 +197,7 @@ def _measured(
         approximate=levels.method.is_normal,
         margin=reward.difference(estimates.margin[0]),
         relative_margin=rules.margin.share if estimates.is_relative[0] else None,
-        overall=Overall(**_row(estimates, rows, 0, reward)),
+        overall=Difference(**_row(estimates, rows, 0, reward)),
         cells=cells,
         slices=sorted(slices, key=urgency),
         mix=matching.mix,
@@ -247,9 +237,8 @@ def _with_examples(
         if in_slices and not cells and found.overall.status is not CellStatus.WORSE:
             worst = list(dict.fromkeys(in_slices))
         else:
-            worst = worst_prompts(
-                selection, matching.pairs.table, cells or found.cells_that_are(CellStatus.SUSPECT)
-            )
+            cells = cells or found.cells_that_are(CellStatus.SUSPECT)
+            worst = worst_prompts(selection, matching.pairs.table, cells)
     every = [*worst, *(lost for part in found.slices for lost in part.worst_prompts)]
     keys = list(dict.fromkeys((lost.task_cell, lost.prompt_id) for lost in every))
     runs = runs or selection
@@ -271,11 +260,8 @@ def _interval(bounds: Bounds, row: int, reward: Reward) -> Interval:
 
 def _row(estimates: Estimates, rows: RowStatuses, row: int, reward: Reward) -> dict[str, Any]:
     estimate, baseline = np.round(estimates.estimate[row], 11), estimates.baseline_mean[row]
-    reason = (
-        "too many rewards are unknown"
-        if estimates.unknown[row] > UNKNOWN_TOLERANCE
-        else "the versions had different raters"
-    )
+    has_unknown = estimates.unknown[row] > UNKNOWN_TOLERANCE
+    reason = "too many rewards are unknown" if has_unknown else "the versions had different raters"
     if np.isnan(estimates.at_best[row]):
         reason = "the versions have no records in common"
     return {
@@ -298,11 +284,3 @@ def _part(estimates: Estimates, rows: RowStatuses, row: int, reward: Reward) -> 
         "sign_flip_p": optional(rows.sign_flip_p[row]),
         "pooled_p": optional(rows.pooled_p[row]),
     }
-
-
-def _unseen_cell(cell: str, reward: Reward) -> CellDifference:
-    anything = (-reward.scale, reward.scale)
-    reason = "neither version has records here"
-    return CellDifference(
-        cell, None, anything, anything, CellStatus.UNDECIDED, True, None, None, 0, 0, reason, anything
-    )

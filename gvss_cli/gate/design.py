@@ -116,23 +116,19 @@ class Matching:
 
 def match(selection: Selection, pair: Pair, rules: Rules, alpha: float, notes: Notes) -> Matching:
     """Reads the design from counts and times alone, and never from a score."""
-    if selection.is_suite or rules.pair_live:
-        if has_prompt_ids(selection, pair[0]):
-            return _by_prompt(selection, pair, rules, notes)
-    elif selection.has_propensities:
-        return TimeMatcher.of(selection, pair, rules, alpha).whole(notes)
+    wants_pairs = selection.is_suite or rules.pair_live
+    if wants_pairs and has_prompt_ids(selection, pair[0]):
+        return _by_prompt(selection, pair, rules, notes)
     matcher = TimeMatcher.of(selection, pair, rules, alpha)
+    if selection.has_propensities and not wants_pairs:
+        return matcher.whole(notes)
     if has_prompt_ids(selection, pair[0]):
         notes.warn(
             "not_paired",
             "These are live records, so prompt_id is not used. If both versions ran one suite, add --paired, "
             "or ingest with --set traffic=suite: pairs need far fewer prompts.",
         )
-    elif (
-        selection.is_suite
-        or rules.pair_live
-        or (selection.records.commit is None and not matcher.reader.is_dated)
-    ):
+    elif wants_pairs or (selection.records.commit is None and not matcher.reader.is_dated):
         fix = "Log prompt_id, or use --map prompt_id=COLUMN"
         if has_prompts(selection):
             fix = "If both ran the same prompts, pair them by their text with --map prompt_id=prompt"
@@ -152,9 +148,8 @@ def _by_prompt(selection: Selection, pair: Pair, rules: Rules, notes: Notes) -> 
     old, new = np.column_stack([_paired_units(overall, cells).sum(axis=1), _paired_units(in_cells, cells)])
     effects = TimeEffects(*np.zeros((3, 1 + cells)))
     matching = Matching(Design.PAIRED, pairs.cells, in_cells, overall, old, new, effects, pairs=pairs)
-    if not (
-        sliced := Slicer(selection, pair[1], rules.slicing, is_paired=True).sliced(rules.margin, (), notes)
-    ):
+    sliced = Slicer(selection, pair[1], rules.slicing, is_paired=True).sliced(rules.margin, (), notes)
+    if not sliced:
         return matching
     pairs, count = rated_pairs(sliced.selection, sliced.raters, *pair), len(sliced.slices)
     sets = _one_set_a_unit(pairs)
@@ -201,21 +196,16 @@ class TimeMatcher:
                 "that those within a cell are alike.",
             )
         slicer = Slicer(selection.where(table.within), candidate, rules.slicing, is_paired=False)
-        matching, sliced = (
-            self._matching(design, table),
-            slicer.sliced(rules.margin, reader.reweighted_cells, notes),
-        )
+        matching = self._matching(design, table)
+        sliced = slicer.sliced(rules.margin, reader.reweighted_cells, notes)
         return self._with_slices(matching, sliced) if sliced else matching
 
     def since(self, start: int, design: Design) -> Matching:
         """The candidate's records from this time on, against the baseline's that the design goes with them."""
         old, new = self.reader.spans
-        if design is Design.CONCURRENT:
-            both = start, min(old[1], new[1])
-            return self._matching(design, self.reader.read(both, both))
-        return self._matching(
-            design, self.reader.read(self._steady_stretch((start, new[1])), (start, new[1]))
-        )
+        stretch = start, min(old[1], new[1]) if design is Design.CONCURRENT else new[1]
+        against = stretch if design is Design.CONCURRENT else self._steady_stretch(stretch)
+        return self._matching(design, self.reader.read(against, stretch))
 
     def _designed(self, notes: Notes) -> tuple[Design, EvidenceTable]:
         reader = self.reader
@@ -303,10 +293,8 @@ class TimeMatcher:
         table = TableReader(
             sliced.selection, self.reader.pair, self.rules.margin, sliced_raters=sliced.raters
         ).read()
-        slice_of, count = (
-            np.array([name.partition(":")[0] for name in table.cells], np.intp),
-            len(sliced.slices),
-        )
+        slice_of = np.array([name.partition(":")[0] for name in table.cells], np.intp)
+        count = len(sliced.slices)
         found = self._matched(table.rows[table.rows.is_overall], len(table.cells), matching.design)
         used = np.array([np.bincount(slice_of, n, count) for n in table.n_overall], float)
         sets = replace(found.sets, cell=slice_of[found.sets.cell])

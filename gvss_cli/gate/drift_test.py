@@ -31,18 +31,17 @@ from gvss_cli.evidence.conditions import (
 )
 from gvss_cli.evidence.contents import every_cell, has_any, providers_of
 from gvss_cli.evidence.selection.candidates import versions_in_use
-from gvss_cli.evidence.selection.select import exclude_uncompared, in_traffic, select
+from gvss_cli.evidence.selection.select import Selection, exclude_uncompared, in_traffic, select
 from gvss_cli.evidence.selection.survey import Order, Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.gate.compare import compare
 from gvss_cli.gate.refitted import RefittedChange, Scan, without_known_changes
 from gvss_cli.gate.results import (
     EVERY_CELL,
-    CellStatus,
     Comparison,
     Design,
+    Difference,
     Metric,
-    Overall,
     Rules,
     deciding,
     overall_finding,
@@ -214,6 +213,7 @@ class DriftTest:
             from gvss_cli.gate.people import People
 
             people = People(self._judge(first.sides))
+        compared = people.compare if people else compare
         confidence, comparisons, parameters = self.inquiry.confidence, list[Comparison](), list[Json]()
         for metric, survey, notes in self._each_metric(people.sample(first, pairs) if people else first):
             shared = {pair: _shared_traffic(survey, pair) for pair in pairs}
@@ -232,18 +232,10 @@ class DriftTest:
                 if not shared[pair]:
                     own.append(_not_comparable(survey, pair, None, rules, confidence))
                 for traffic in shared[pair]:
-                    selection = None
-                    if any(
-                        stratum.action in pair and in_traffic(stratum, traffic) for stratum in survey.kept
-                    ):
-                        selection = select(
-                            survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair
-                        )
-                        asked = selection.parameters()
+                    selection = _selection_in(traffic, survey, pair, notes)
+                    asked = selection.parameters() if selection else asked
                     if selection and set(pair) <= set(selection.actions):
-                        own.append(
-                            (people.compare if people else compare)(selection, pair, rules, confidence, notes)
-                        )
+                        own.append(compared(selection, pair, rules, confidence, notes))
                     else:
                         own.append(_not_comparable(survey, pair, traffic, rules, confidence))
             _require_known_cells(survey, rules, own)
@@ -280,11 +272,13 @@ def _shared_traffic(survey: Survey, pair: Pair) -> list[Traffic]:
     asked = [survey.scoring.traffic] if survey.scoring.traffic else [Traffic.SUITE, Traffic.LIVE]
     # A canary whose records are all too young is still there, so its suite must not pass for it.
     strata = [stratum for stratum in survey.strata if stratum.left_out in (None, "unsettled")]
-    return [
-        t
-        for t in asked
-        if all(any(s.action == action and in_traffic(s, t) for s in strata) for action in pair)
-    ]
+    return [t for t in asked if set(pair) <= {s.action for s in strata if in_traffic(s, t)}]
+
+
+def _selection_in(traffic: Traffic, survey: Survey, pair: Pair, notes: Notes) -> Selection | None:
+    if not any(stratum.action in pair and in_traffic(stratum, traffic) for stratum in survey.kept):
+        return None
+    return select(survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair)
 
 
 def _parameters(rules: Rules, comparisons: list[Comparison]) -> Json:
@@ -323,11 +317,7 @@ def _not_comparable(
         used = [
             flag for flag, value in (narrowing | {"--settle": survey.scoring.settled_before}).items() if value
         ]
-        step = (
-            f"Check that its records are there, and loosen {' or '.join(used)}."
-            if used
-            else "Check that its records are there."
-        )
+        step = "Check that its records are there" + (f", and loosen {' or '.join(used)}." if used else ".")
     elif traffic:
         why = "different evaluators or encoders handled them"
         pooling = "" if survey.filters.pool_versions else ", or use --pool-versions if those work alike"
@@ -340,7 +330,7 @@ def _not_comparable(
         design = Design.PAIRED if traffic is Traffic.SUITE else Design.CONCURRENT
     elif not lacking:
         why += "; in these records they never ran together"
-    name, anything = survey.reward.name, (-survey.reward.scale, survey.reward.scale)
+    name = survey.reward.name
     rival = str(pair[0]) if name == "reward" else f"{pair[0]} on {name}"
     return Comparison(
         baseline=str(pair[0]),
@@ -352,7 +342,7 @@ def _not_comparable(
         alpha=confidence.alpha,
         method=confidence.method_for(fixed_size=traffic is Traffic.SUITE),
         margin=rules.margin.largest,
-        overall=Overall(None, anything, CellStatus.UNDECIDED, None, None, 0, 0, why, anything),
+        overall=Difference.unknown(survey.reward.scale, why),
         cells=[],
         findings=[blocked(Cause.NOT_COMPARABLE, f"cannot be compared with {rival}: {why}", step)],
     )

@@ -80,10 +80,8 @@ class ScoreCheck:
         )
         unseen = gaps[-1][1] / 2
         margin, width = estimates.margin[row], sum(width for _, width in [*widths, *gaps])
-        may_lose, may_hold = (
-            worst - change.below[0] - unseen <= -margin,
-            best + change.above[0] + unseen > -margin,
-        )
+        may_lose = worst - change.below[0] - unseen <= -margin
+        may_hold = best + change.above[0] + unseen > -margin
         is_unknown = np.isnan(estimates.estimate[row])
         if may_lose and (is_unknown or (may_hold and width > max(np.sqrt(change.squared_error[0]), 1e-9))):
             return max([*gaps, *widths], key=lambda item: item[1])[0]
@@ -138,12 +136,10 @@ class ScoreCheck:
                 reason += f", as may the loss {self._places(False, cells, slices)}"
         if not (growth := self._growth_needed() if self.plan else None):
             return Finding(FindingKind.OPEN, reason, self._remedy(), cause)
-        fewer, short, more, other = (
-            found.overall.n_candidate,
-            found.candidate,
-            found.overall.n_baseline,
-            found.baseline,
-        )
+        fewer = found.overall.n_candidate
+        short = found.candidate
+        more = found.overall.n_baseline
+        other = found.baseline
         whose = "on both versions"
         if found.design is not Design.PAIRED:
             # More of the larger sample would not help.

@@ -76,9 +76,8 @@ class LatestCheck:
 
     def _averages(self, averages: list[float]) -> Iterator[tuple[Finding, None]]:
         found, margin = self.found, self.whole.margin[0]
-        if self.whole.of_records[0] > -margin and (
-            lost := [change for change in averages if change < -margin]
-        ):
+        lost = [change for change in averages if change < -margin]
+        if lost and self.whole.of_records[0] > -margin:
             loss = -self.selection.reward.difference(min(lost))
             reason = (
                 f"is worse than {found.rival} by about {loss:.2g} on the average record, though not for the "
@@ -95,10 +94,8 @@ class LatestCheck:
             if cell is not None and cell not in cells:
                 continue
             own = 0 if cell is None else 1 + cells.index(cell)
-            if (
-                recent.change.seen()[[own]].upper(self._error(cell), Method.ANYTIME)[0]
-                >= whole.of_records[row]
-            ):
+            most = recent.change.seen()[[own]].upper(self._error(cell), Method.ANYTIME)[0]
+            if most >= whole.of_records[row]:
                 continue
             if recent.of_records[own] < -recent.margin[own]:
                 yield self._worse_since(start, cell)
@@ -130,9 +127,8 @@ class LatestCheck:
         start, survey = to_micros(survey.scoring.settled_before), survey.with_unsettled()
         every = select(survey.asking(replace(survey.scoring, missing=Missing.RANDOM)), Notes(), self.pair)
         if set(self.pair) <= set(every.actions):
-            young = replace(matcher, reader=replace(matcher.reader, selection=every)).since(
-                start, Design.CONCURRENT
-            )
+            matcher = replace(matcher, reader=replace(matcher.reader, selection=every))
+            young = matcher.since(start, Design.CONCURRENT)
             yield from self._losses(weigh(young, *self.whole.weighed_with[:2]), start)
 
     def _losses(self, recent: Estimates, start: int) -> Iterator[tuple[Finding, datetime]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 import numpy as np
 
@@ -48,20 +49,16 @@ def check_limits(
     notes: Notes,
 ) -> list[LimitCheck]:
     """`asked` are the floor on the scores and the limits on the calls, which `runs` hold."""
-    limits = [
-        *_floor(scored, asked[0]),
-        *(_on_calls(runs, candidate, asked[1], notes) if runs and asked[1] else ()),
-    ]
+    limits = list(_floor(scored, asked[0]))
+    if runs and asked[1]:
+        limits += _on_calls(runs, candidate, asked[1], notes)
     checks = []
     for limit in limits:
         check = _checked(limit, candidate, estimates, levels, len(limits))
-        if check.verdict is not Verdict.FAIL and (
-            since := limit_since(limit.selection, candidate, levels.alpha)
-        ):
+        since = check.verdict is not Verdict.FAIL and limit_since(limit.selection, candidate, levels.alpha)
+        if since:
             recent = replace(limit, selection=limit.selection.where(dated_from(since)))
-            now = replace(
-                _checked(recent, candidate, estimates, levels, len(limits), is_whole=False), since=since
-            )
+            now = _checked(recent, candidate, estimates, levels, len(limits), since)
             # After a change for the better, a few records need not prove what the whole does.
             direction = np.sign(limit.ends[1] - limit.ends[0]) * (-1 if limit.is_floor else 1)
             is_better = None not in (now.estimate, check.estimate) and (
@@ -122,9 +119,8 @@ def _on_calls(runs: Selection, candidate: Versioned, limits: Limits, notes: Note
         return _Limit(meaning, value, measured_by(measure, calls), (0.0, measure.scale))
 
     if limits.max_cost is not None:
-        dearest = _dearest(
-            dearest_call(calls.where(of_version(candidate))), limits.max_cost, limits.largest_cost, notes
-        )
+        seen = dearest_call(calls.where(of_version(candidate)))
+        dearest = _dearest(seen, limits.max_cost, limits.largest_cost, notes)
         yield limit("mean cost", limits.max_cost, cost_share(dearest))
     if latency := limits.max_latency:
         yield limit(
@@ -140,11 +136,10 @@ def _checked(
     estimates: Estimates,
     levels: ErrorLevels,
     count: int,
-    *,
-    is_whole: bool = True,
+    since: datetime | None = None,
 ) -> LimitCheck:
     name, (zero, one) = limit.selection.reward.name, limit.ends
-    if limit.is_floor and is_whole and estimates.matching.pairs:
+    if limit.is_floor and not since and estimates.matching.pairs:
         sample, gap, mean = _on_the_same_prompts(estimates)
     else:
         sample, gap, mean = _at_the_same_mix(limit.selection, candidate, estimates)
@@ -154,9 +149,9 @@ def _checked(
     low = (1 - gap) * lower_bound(sample.worst, below, method)[0]
     high = (1 - gap) * upper_bound(sample.best, above, method)[0] + gap
     # A failed call scores 0, counts as slow, and is not billed.
-    hidden = min(sum(doubt.hidden_failures for doubt, *_ in estimates.doubts), 1) * (
-        name != "cost" or limit.is_floor
-    )
+    hidden = min(sum(doubt.hidden_failures for doubt, *_ in estimates.doubts), 1)
+    if name == "cost" and not limit.is_floor:
+        hidden = 0
     least, most = ((1 - hidden) * low, high) if limit.is_floor else (low, high + (1 - high) * hidden)
     bar = (limit.value - zero) / (one - zero)
     is_kept, is_broken = (least >= bar, most < bar) if limit.is_floor else (most <= bar, least > bar)
@@ -167,7 +162,7 @@ def _checked(
     first, last = sorted(float(zero + (one - zero) * end) for end in (least, most))
     estimate = optional(zero + (one - zero) * mean)
     return LimitCheck(
-        name, limit.meaning, limit.value, estimate, (first, last), verdict, reason, limit.is_floor
+        name, limit.meaning, limit.value, estimate, (first, last), verdict, reason, limit.is_floor, since
     )
 
 

@@ -13,8 +13,13 @@ from gvss_cli.core.results import Cause, Notes
 from gvss_cli.core.text import counted
 from gvss_cli.core.votes import EVEN
 from gvss_cli.evidence.gate.doubts import Doubt
-from gvss_cli.evidence.gate.prompt_pairs import has_prompt_ids, prompt_pairs
-from gvss_cli.evidence.gate.rated_prompts import JudgedPrompts, half_rated, judged_prompts
+from gvss_cli.evidence.gate.prompt_pairs import (
+    JudgedPrompts,
+    half_rated,
+    has_prompt_ids,
+    judged_prompts,
+    prompt_pairs,
+)
 from gvss_cli.evidence.gate.votes import VOTE_SHARE, Runs, unvoted_prompts, weighed_votes
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Survey
@@ -58,11 +63,8 @@ class People:
         if not self.has_votes:
             return self._beside_judge(selection, pair, rules, confidence, notes, FromPeople(selection))
         selection, votes, doubts = weighed_votes(selection, pair, rules.margin.at(EVEN))
-        who = (
-            " Each voter weighs the same, so ask those with the fewest votes."
-            if (votes.voters or 0) > 1
-            else ""
-        )
+        has_several = (votes.voters or 0) > 1
+        who = " Each voter weighs the same, so ask those with the fewest votes." if has_several else ""
         brought = FromPeople(
             self._calls(),
             [*doubts, *(unvoted_prompts(self.runs, selection) if self.runs else ())],
@@ -114,10 +116,8 @@ class People:
             return _sharpened(estimates, gains, _gains(estimates, prompts, estimates.kept))
 
         def top_up(needed: int, units: str) -> str:
-            step, left = (
-                f"Have people judge about {units}, drawn at random, {_EVEN_CHANCE}",
-                int((~prompts.is_rated).sum()),
-            )
+            step = f"Have people judge about {units}, drawn at random, {_EVEN_CHANCE}"
+            left = int((~prompts.is_rated).sum())
             return (
                 f"{step} The suite has {left:,} left, so it needs new prompts too." if needed > left else step
             )
@@ -126,13 +126,8 @@ class People:
         brought = brought if people.unit else replace(brought, top_up=top_up, sharpen=sharpen)
         doubts = [*brought.doubts, *_doubts_of_sample(prompts, oddity, half_rated(people, rated))]
         found = compare(people, pair, rules, confidence, notes, replace(brought, doubts=doubts))
-        alone = compare(
-            judge,
-            pair,
-            Rules(self.judge.margin, rules.critical, pair_live=True, plan=False),
-            confidence,
-            Notes(),
-        )
+        for_judge = Rules(self.judge.margin, rules.critical, pair_live=True, plan=False)
+        alone = compare(judge, pair, for_judge, confidence, Notes())
         both = prompts.is_rated & prompts.is_judged
         proxy = Proxy(
             metric=judge.reward.name,
@@ -153,22 +148,14 @@ def _doubts_of_sample(prompts: JudgedPrompts, oddity: str | None, lone: int) -> 
     rated = int(prompts.is_rated.sum())
     if lone or not rated:
         share = lone / (lone + rated) if rated else 1.0
-        reason = (
-            f"people rated only one version on {counted(lone, 'prompt')}"
-            if lone
-            else "people rated no prompt"
-        )
+        reason = "people rated " + (f"only one version on {counted(lone, 'prompt')}" if lone else "no prompt")
         remedy = "Have people rate both versions on each prompt of a random sample."
         yield Doubt(Cause.UNKNOWN_SCORES, reason, remedy, (share, share))
     if oddity:
         share = 1 - rated / max(int((~prompts.has_failure).sum()), rated, 1)
         reason = f"the rated prompts are no random sample: they differ from the rest in {oddity}"
-        yield Doubt(
-            Cause.NOT_RANDOM,
-            reason,
-            "Draw the prompts to rate at random, as 'gvss review' does.",
-            (share, share),
-        )
+        remedy = "Draw the prompts to rate at random, as 'gvss review' does."
+        yield Doubt(Cause.NOT_RANDOM, reason, remedy, (share, share))
 
 
 def _in_scored_traffic(survey: Survey, pair: Pair, traffic: Traffic | None = None) -> Selection:

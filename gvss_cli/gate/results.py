@@ -58,7 +58,7 @@ class CellStatus(StrEnum):
 
 
 @dataclass(frozen=True)
-class Overall:
+class Difference:
     estimate: float | None
     interval: Interval
     status: CellStatus
@@ -70,23 +70,18 @@ class Overall:
     # The interval that the status follows from, which is the one printed.
     deciding_interval: Interval
 
+    @classmethod
+    def unknown(cls, scale: float, reason: str) -> "Difference":
+        return cls(None, (-scale, scale), CellStatus.UNDECIDED, None, None, 0, 0, reason, (-scale, scale))
+
 
 @dataclass(frozen=True)
-class CellDifference:
+class CellDifference(Difference):
     """`interval` holds for all cells and slices at once, and `interval_alone` for this one."""
 
     task_cell: str
-    estimate: float | None
-    interval: Interval
     interval_alone: Interval
-    status: CellStatus
     critical: bool
-    baseline_mean: float | None
-    candidate_mean: float | None
-    n_baseline: int
-    n_candidate: int
-    reason: str | None
-    deciding_interval: Interval
     margin: float | None = None
     # For a small cell that lost more than the margin: the chance of such a loss if the versions were alike there,
     # and if the cell were like the others.
@@ -94,8 +89,8 @@ class CellDifference:
     pooled_p: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SliceDifference:
+@dataclass(frozen=True)
+class SliceDifference(Difference):
     """As a cell's, for requests that share a field's value, or a trait or topic of the prompt."""
 
     name: str
@@ -104,25 +99,13 @@ class SliceDifference:
     meaning: str | None
     # The units that both versions have.
     n: int
-    estimate: float | None
-    interval: Interval
     interval_alone: Interval
-    deciding_interval: Interval
-    status: CellStatus
-    baseline_mean: float | None
-    candidate_mean: float | None
-    n_baseline: int
-    n_candidate: int
-    reason: str | None
     margin: float
     sign_flip_p: float | None
     pooled_p: float | None
     # The prompts that lost most; with no pairs, those on which the candidate did worst.
     examples: list[str]
     worst_prompts: list[LostPrompt]
-
-
-Difference = Overall | CellDifference | SliceDifference
 
 
 def urgency(part: Difference) -> tuple[int, float]:
@@ -200,7 +183,7 @@ class Comparison:
     # As an amount; where it is a share of the baseline's mean, that share too.
     margin: float
     relative_margin: float | None = None
-    overall: Overall
+    overall: Difference
     cells: list[CellDifference]
     # Worst first.
     slices: list[SliceDifference] = field(default_factory=list)
@@ -272,7 +255,7 @@ class Comparison:
         return [part.name for part in self.slices if part.status is status]
 
     @property
-    def whole(self) -> Overall | CellDifference:
+    def whole(self) -> Difference:
         """The one row to show for all the records. A sole cell is all of them too, and has one more test."""
         sole = self.cells[0] if len(self.cells) == 1 else None
         is_bad = sole and sole.status in (CellStatus.WORSE, CellStatus.SUSPECT)

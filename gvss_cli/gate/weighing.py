@@ -124,10 +124,8 @@ def weigh(matching: Matching, margin: Margin, scale: float, doubts: Sequence[Dou
     belows = [doubt.bias[0] + doubt.unknown[0] * (1 - old) + doubt.unknown[1] * new for doubt in every]
     aboves = [doubt.bias[1] + doubt.unknown[0] * old + doubt.unknown[1] * (1 - new) for doubt in every]
     below, above, shift = np.sum(belows, axis=0), np.sum(aboves, axis=0), raters.shift + timing.shift
-    gap, shared_error = (
-        np.append(balance.gap if balance else 0.0, np.zeros(cells)),
-        np.hypot(timing.error, raters.error),
-    )
+    gap = np.append(balance.gap if balance else 0.0, np.zeros(cells))
+    shared_error = np.hypot(timing.error, raters.error)
     change = Differences(histograms(np.ones(1 + cells)), gap, shift, below, above, shared_error)
 
     old_known, new_known = 1 - old_best + old_worst, 1 - new_best + new_worst

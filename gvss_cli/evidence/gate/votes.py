@@ -98,12 +98,10 @@ class VoteFiles:
             spelled[0]: extra_sql(spelled) for name in fields if (spelled := spelled_like(name, self._extras))
         }
         own = {name: sql for name, sql in own.items() if loose(name) != "prompt"}
-        source, cell, context, prompt = (
-            f"{votes}, (VALUES (0), (1)) sides(_side)",
-            "task_cell",
-            "NULL",
-            "_prompt",
-        )
+        source = f"{votes}, (VALUES (0), (1)) sides(_side)"
+        cell = "task_cell"
+        context = "NULL"
+        prompt = "_prompt"
         keys: dict[str, set[str]] = {}
         if runs:
             known, carried = self._facts_of(runs, votes, [*own, "prompt", IMAGE], notes)
@@ -114,11 +112,9 @@ class VoteFiles:
                     PARTITION BY _seq, _side ORDER BY _cell = task_cell DESC, _cell, _is_new = _side DESC, _place
                 ) = 1
             )"""
-            cell, context, prompt = (
-                "coalesce(nullif(_cell, 'all'), task_cell)",
-                "_context",
-                "coalesce(_text, _prompt)",
-            )
+            cell = "coalesce(nullif(_cell, 'all'), task_cell)"
+            context = "_context"
+            prompt = "coalesce(_text, _prompt)"
             own |= {name: f"_field{index}" for index, name in enumerate(carried)}
             keys["task_context"] = set(keys_of(runs[0].records.snapshot, ROUTING, "task_context"))
         if prompt_sql(records) or (runs and prompt_sql(runs[0].records)):
@@ -149,7 +145,7 @@ class VoteFiles:
             return [name]
         found = [model for model in self.models if model.casefold() == name.casefold()]
         versions = [model for model in self.models if model.casefold().startswith(f"{name.casefold()}@")]
-        return found or versions * (len(versions) == 1)
+        return found or (versions if len(versions) == 1 else [])
 
     def _shares(self, old: list[str], new: list[str], notes: Notes) -> str:
         """For each way in which a vote on these two is written: the candidate's side, and its share of the vote."""
@@ -239,8 +235,7 @@ class VoteFiles:
                 "not_votes",
                 f"{self._label} has no `{name}`. Votes need prompt_id, {MODEL_A}, {MODEL_B} and {WINNER}; read one "
                 f"from another column with --map {name}=COLUMN."
-                + f" It has {listed(self._extras)}."
-                * bool(self._extras),
+                + (f" It has {listed(self._extras)}." if self._extras else ""),
             )
         return _unguarded(f"coalesce(trim({extra_sql(spellings)}), '')")
 
@@ -274,9 +269,8 @@ def weighed_votes(selection: Selection, pair: Pair, margin: float) -> tuple[Sele
     is_even = lean < 1 and 1 / sqrt((1 - lean) * prompts) - 1 / sqrt(prompts) <= _SIDES_ADVANTAGE * lean
     prompt = "provider, provider_version, task_cell, prompt_id" + (f", {unit.sql}" if unit else "")
     # As units, voters count once in any case.
-    evened = ["_voter"] * bool(voters and not (unit and loose(unit.name) in map(loose, VOTERS))) + [
-        "_is_left"
-    ] * is_even
+    evened = ["_voter"] if voters and not (unit and loose(unit.name) in map(loose, VOTERS)) else []
+    evened += ["_is_left"] if is_even else []
     steps = [f"1 / count(*) OVER (PARTITION BY {prompt})"]
     steps += [
         f"weight / sum(weight) OVER (PARTITION BY provider, provider_version, {key})" for key in evened

@@ -252,7 +252,7 @@ class _Scope:
     def sql(self, survey: Survey) -> str:
         """Only the conditions that drop something, since each one costs a column to read."""
         needed = [sql for _, sql, keeps in self._steps if not all(map(keeps, survey.kept))]
-        return all_of(needed + ["_left_out IS NULL"] * (len(survey.kept) < len(survey.strata)))
+        return all_of(needed + (["_left_out IS NULL"] if len(survey.kept) < len(survey.strata) else []))
 
 
 def _warn_of_unread_fields(records: Records, notes: Notes) -> None:
@@ -276,10 +276,8 @@ def _narrow_to_encoder(survey: Survey, scope: _Scope, notes: Notes, *, comparing
         return None
     encoder = instruments.choose_encoder(survey, strata, scope.sql(survey), comparing=comparing)
     scope.narrow("other_encoder", equals("encoder_version", encoder), lambda s: s.encoder_version == encoder)
-    ruled = (
-        " The rules cannot cut records that have a cell and no prompt."
-        * survey.records.cell_rules.reads_prompt
-    )
+    reads_prompt = survey.records.cell_rules.reads_prompt
+    ruled = " The rules cannot cut records that have a cell and no prompt." if reads_prompt else ""
     notes.warn(
         "other_encoders",
         f"Cells come from the encoder version {encoder or '(unnamed)'} only. Choose another with "

@@ -294,7 +294,7 @@ def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = No
         task_cell, {records.key_sql("policy_version")}, max(propensity) AS high,
         {draws} AS draws, sum({share or 1} / propensity) AS reach, {of("cost")} AS with_cost,
         {of("cost", "sum")} AS total_cost, {of("latency")} AS with_latency, {of("latency", "sum")} AS total_latency"""
-    return totals + of_cells * by_cell
+    return totals + of_cells if by_cell else totals
 
 
 def _strata(source: Source) -> list[Stratum]:

@@ -58,7 +58,7 @@ def unit_of(
         )
     if name is None or is_off(name):
         return None
-    own = "'prompt ' || prompt_id, " * is_suite
+    own = "'prompt ' || prompt_id, " if is_suite else ""
     return Unit(name, f"coalesce('=' || {records.field_sql(ROUTING, name)}::VARCHAR, {own}_seq::VARCHAR)")
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Json, Verdict
 from gvss_cli.core.text import counted, listed
-from gvss_cli.gate.results import CellDifference, Comparison, Design, LimitCheck, Overall
+from gvss_cli.gate.results import CellDifference, Comparison, Design, Difference, LimitCheck
 from gvss_cli.ope.policies import LOGGED
 from gvss_cli.ope.results import PolicyValue
 from gvss_cli.render import figures
@@ -106,7 +106,7 @@ def _axis(intervals: Sequence[Interval], *, signed: bool = False) -> Axis:
     return Axis.around((end for interval in intervals for end in interval), signed=signed)
 
 
-def _difference(label: str, part: Overall | CellDifference, unit: str, *, is_reference: bool = False) -> Line:
+def _difference(label: str, part: Difference, unit: str, *, is_reference: bool = False) -> Line:
     detail = counted(part.n_candidate, unit)
     if isinstance(part, CellDifference) and part.critical:
         detail += ", critical"
