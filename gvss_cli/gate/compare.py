@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -110,13 +111,19 @@ def compare(
 def _doubts(
     selection: Selection, pair: Pair, matching: Matching, calls: Calls | None, alpha: float
 ) -> Iterator[Doubt]:
-    yield from unplaced_calls(selection, pair)
+    parts = matching.cells, len(matching.slices)
+    yield from unplaced_calls(selection, pair, *parts)
     yield from set_aside_calls(selection, pair)
-    if calls and calls.selection is selection:
-        yield from calls.beyond_range(matching.cells, len(matching.slices))
-        is_concurrent = matching.design is not Design.BEFORE_AFTER
-        is_reweighted = bool(matching.reweighted_cells)
-        yield from calls.miscounted(alpha, is_concurrent=is_concurrent, is_reweighted=is_reweighted)
+    if not (calls and calls.selection is selection):
+        return
+    is_concurrent, is_reweighted = matching.design is not Design.BEFORE_AFTER, bool(matching.reweighted_cells)
+    periods = [calls, *calls.lately(is_concurrent=is_concurrent)]
+    hidden = [doubt for own in periods for doubt in own.beyond_range(*parts)]
+    yield from sorted(hidden, key=lambda doubt: np.ravel(doubt.bias[0])[0])[-1:]
+    lost = (
+        own.miscounted(alpha, is_concurrent=is_concurrent, is_reweighted=is_reweighted) for own in periods
+    )
+    yield from islice(chain.from_iterable(lost), 1)
 
 
 def _error_levels(

@@ -1,6 +1,6 @@
 """How two versions' records came to be, and so how they are matched: by prompt, by time, or by the calendar."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -175,6 +175,8 @@ class TimeMatcher:
     reader: TableReader
     rules: Rules
     alpha: float
+    # What to make of unknown scores, if they are not to stay unknown.
+    reading: Callable[[Rows], Rows] | None = None
 
     @classmethod
     def of(cls, selection: Selection, pair: Pair, rules: Rules, alpha: float) -> "TimeMatcher":
@@ -252,7 +254,8 @@ class TimeMatcher:
         )
 
     def _matching(self, design: Design, table: EvidenceTable) -> Matching:
-        reader, cells, rows = self.reader, len(table.cells), table.rows
+        reader, cells = self.reader, len(table.cells)
+        rows = self.reading(table.rows) if self.reading else table.rows
         in_cells = self._matched(rows, cells, design)
         overall = in_cells if rows.is_overall.all() else self._matched(rows[rows.is_overall], cells, design)
 

@@ -272,7 +272,10 @@ def _shared_traffic(survey: Survey, pair: Pair) -> list[Traffic]:
     asked = [survey.scoring.traffic] if survey.scoring.traffic else [Traffic.SUITE, Traffic.LIVE]
     # A canary whose records are all too young is still there, so its suite must not pass for it.
     strata = [stratum for stratum in survey.strata if stratum.left_out in (None, "unsettled")]
-    return [t for t in asked if set(pair) <= {s.action for s in strata if in_traffic(s, t)}]
+    present = {traffic: {s.action for s in strata if in_traffic(s, traffic)} for traffic in asked}
+    shared = [traffic for traffic in asked if set(pair) <= present[traffic]]
+    # Nor must it pass for live traffic that has no baseline beside it.
+    return asked if Traffic.SUITE in shared and pair[1] in present.get(Traffic.LIVE, ()) else shared
 
 
 def _selection_in(traffic: Traffic, survey: Survey, pair: Pair, notes: Notes) -> Selection | None:

@@ -10,15 +10,16 @@ from gvss_cli.core.names import Pair
 from gvss_cli.core.question import Method, Missing, Traffic
 from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, blocked
 from gvss_cli.core.times import from_micros, iso, to_micros
+from gvss_cli.evidence.gate.doubts import young_failures
 from gvss_cli.evidence.gate.slices import Slicing
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import DAY_MICROS
-from gvss_cli.gate.design import TimeMatcher
+from gvss_cli.gate.design import Matching, TimeMatcher
 from gvss_cli.gate.results import Comparison, Design, Rules
 from gvss_cli.gate.statuses import ErrorLevels, bounds_of
 from gvss_cli.gate.weighing import Estimates, weigh
 from gvss_cli.stats.histogram import Floats, ratio
-from gvss_cli.stats.matched_sets import matched_sets, row_means
+from gvss_cli.stats.matched_sets import Rows, matched_sets, row_means
 
 _FEWEST_SETS = 8
 # With fewer records than this after the baseline's last, the candidate has not gone on alone.
@@ -50,14 +51,21 @@ class LatestCheck:
             return
         matcher = TimeMatcher.of(selection, self.pair, rules, self.levels.alpha)
         if estimates.matching.pairs:
-            estimates = weigh(matcher.whole(Notes()), *self.whole.weighed_with[:2])
+            estimates = self._weighed(matcher.whole(Notes()))
             averages.append(estimates.of_records[0])
         if matcher.reader.is_dated:
+            # A blank must not excuse a drop. Side by side it counts as 0, since a backlog that both share cancels.
+            is_concurrent = estimates.matching.design is Design.CONCURRENT
+            matcher = replace(matcher, reading=Rows.at_worst if is_concurrent else Rows.known)
+            if selection.has_unknown:
+                estimates = self._weighed(matcher.whole(Notes()))
             yield from self._drops(matcher, estimates)
-        if matcher.reader.is_dated and estimates.matching.design is Design.CONCURRENT:
-            yield from self._alone(matcher, estimates)
-            yield from self._unsettled(matcher)
+            yield from self._alone(matcher, estimates) if is_concurrent else ()
+            yield from self._unsettled(matcher, is_concurrent=is_concurrent)
         yield from self._averages(averages)
+
+    def _weighed(self, matching: Matching) -> Estimates:
+        return weigh(matching, self.rules.margin, self.selection.reward.scale)
 
     def _pairs_hide_time(self) -> bool:
         """Pairs leave out live prompts that one version served, and average a prompt's runs over all their times."""
@@ -89,18 +97,22 @@ class LatestCheck:
     def _drops(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
         """If the latest records are proven lower than the whole, the claim must hold on them too."""
         for row, start in self._likely_drops(whole)[:_MOST_DROPS_TESTED]:
-            recent = weigh(matcher.since(start, whole.matching.design), *whole.weighed_with[:2])
+            recent = self._weighed(matcher.since(start, whole.matching.design))
             cell, cells = whole.matching.cells[row - 1] if row else None, recent.matching.cells
             if cell is not None and cell not in cells:
                 continue
             own = 0 if cell is None else 1 + cells.index(cell)
             most = recent.change.seen()[[own]].upper(self._error(cell), Method.ANYTIME)[0]
-            if most >= whole.of_records[row]:
-                continue
-            if recent.of_records[own] < -recent.margin[own]:
+            has_dropped = most < whole.of_records[row]
+            is_beyond = has_dropped and recent.of_records[own] < -recent.margin[own]
+            if is_beyond or (not row and _average_request(recent) < -recent.margin[0]):
                 yield self._worse_since(start, cell)
-            elif self._must_pass(cell) and bounds_of(recent, self.levels, np.array([own]))[2][0][0] <= 0:
-                reason = f"fell around {_minute(start)}, and has too few records since to rule out a loss of the margin"
+            elif (
+                has_dropped
+                and self._must_pass(cell)
+                and bounds_of(recent, self.levels, np.array([own]))[2][0][0] <= 0
+            ):
+                reason = f"fell around {_minute(start)}, and has too few records since to rule out the margin"
                 yield Finding(FindingKind.OPEN, reason, "Wait for more traffic.", Cause.CHANGED), None
 
     def _alone(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
@@ -115,27 +127,38 @@ class LatestCheck:
             start = int(rows.time[newest[surplus.argmax()]] * DAY_MICROS)
         elif new[1] < start or table.left_out[1] < _FEWEST_ALONE:
             return
-        alone = weigh(matcher.since(start, Design.BEFORE_AFTER), *whole.weighed_with[:2])
+        alone = self._weighed(matcher.since(start, Design.BEFORE_AFTER))
         yield from self._losses(alone, start)
+        matcher = replace(matcher, reading=Rows.known)
+        if self.selection.has_unknown:
+            alone = self._weighed(matcher.since(start, Design.BEFORE_AFTER))
         yield from self._drops(matcher, alone)
 
-    def _unsettled(self, matcher: TimeMatcher) -> Iterator[tuple[Finding, datetime | None]]:
+    def _unsettled(
+        self, matcher: TimeMatcher, *, is_concurrent: bool
+    ) -> Iterator[tuple[Finding, datetime | None]]:
         """Requests that are too young to judge by still show a collapse, since the baseline's are as young."""
         survey = self.selection.survey
         if not (survey.scoring.is_settle_default and survey.scoring.settled_before):
             return
         start, survey = to_micros(survey.scoring.settled_before), survey.with_unsettled()
+        old, new = (young_failures(self.selection, *action) for action in self.pair)
+        if (new - old) * np.nan_to_num(self.whole.baseline_mean[0], nan=1) > self.whole.margin[0]:
+            yield self._worse_since(start, None)
+        if not is_concurrent:
+            return
         every = select(survey.asking(replace(survey.scoring, missing=Missing.RANDOM)), Notes(), self.pair)
         if set(self.pair) <= set(every.actions):
             matcher = replace(matcher, reader=replace(matcher.reader, selection=every))
             young = matcher.since(start, Design.CONCURRENT)
-            yield from self._losses(weigh(young, *self.whole.weighed_with[:2]), start)
+            yield from self._losses(self._weighed(young), start)
 
     def _losses(self, recent: Estimates, start: int) -> Iterator[tuple[Finding, datetime]]:
         """Rows that are beyond the margin by more than the luck of a few records. A bad day excuses only a cell."""
         change = recent.change.seen()
         change = replace(change, shared_error=np.append(0, change.shared_error[1:]))
-        for row in np.flatnonzero(recent.of_records < -recent.margin).tolist():
+        is_beyond = recent.of_records < -recent.margin
+        for row in np.flatnonzero(is_beyond[: 1 if len(recent.matching.cells) == 1 else None]).tolist():
             cell = recent.matching.cells[row - 1] if row else None
             if change[[row]].upper(self._error(cell), Method.ANYTIME)[0] < 0:
                 yield self._worse_since(start, cell)

@@ -26,6 +26,7 @@ from gvss_cli.stats.bounds import lower_bound, upper_bound
 from gvss_cli.stats.histogram import Histogram, Sample, ratio
 
 _UNPLACED = "failed calls that are not in its records may be its own"
+_HEAVY_UNITS = "it holds for the average unit, and not for the average call"
 
 
 @dataclass(frozen=True)
@@ -55,16 +56,21 @@ def check_limits(
     checks = []
     for limit in limits:
         check = _checked(limit, candidate, estimates, levels, len(limits))
+        direction = np.sign(limit.ends[1] - limit.ends[0]) * (-1 if limit.is_floor else 1)
         since = check.verdict is not Verdict.FAIL and limit_since(limit.selection, candidate, levels.alpha)
         if since:
             recent = replace(limit, selection=limit.selection.where(dated_from(since)))
             now = _checked(recent, candidate, estimates, levels, len(limits), since)
             # After a change for the better, a few records need not prove what the whole does.
-            direction = np.sign(limit.ends[1] - limit.ends[0]) * (-1 if limit.is_floor else 1)
             is_better = None not in (now.estimate, check.estimate) and (
                 direction * (now.estimate or 0) <= direction * (check.estimate or 0)
             )
             check = check if is_better or now.verdict is Verdict.PASS else now
+        if check.verdict is Verdict.PASS and limit.selection.unit:
+            by_call = replace(limit, selection=replace(limit.selection, unit=None))
+            per_call = _checked(by_call, candidate, estimates, levels, len(limits))
+            if per_call.estimate is not None and direction * (per_call.estimate - limit.value) > 0:
+                check = replace(per_call, verdict=Verdict.INCONCLUSIVE, reason=_HEAVY_UNITS)
         checks.append(check)
     return checks
 
@@ -83,6 +89,9 @@ def limit_findings(found: Comparison) -> Iterator[Finding]:
     if unplaced := [check for check in doubtful if check.reason == _UNPLACED]:
         remedy = "Log every failed call, with its provider_version."
         yield blocked(Cause.UNPLACED_CALLS, f"may be {named(unplaced)}", remedy)
+    elif heavy := [check for check in doubtful if check.reason == _HEAVY_UNITS]:
+        remedy = f"Look at the {found.unit_noun}s with the most records, or judge calls with --unit request."
+        yield blocked(Cause.AVERAGE_REQUEST, f"is {named(heavy)} on the average call", remedy)
     elif unlogged := [check for check in doubtful if check.reason]:
         remedy = f"Log {listed(check.name for check in unlogged)} on every record."
         yield blocked(Cause.LIMIT_UNCHECKED, f"may be {named(unlogged)}", remedy)

@@ -37,7 +37,7 @@ def runs_of(inquiry: Inquiry, names: Sequence[str], files: Sequence[str]) -> tup
         raise NoEvidenceError("no_records", "There are no routing records. Add some with 'gvss ingest FILE'.")
     pairs = pairs_of(inquiry, survey, names)
     if len(pairs) > 1:
-        upgraded = listed(candidate.name for _, candidate in pairs)
+        upgraded = listed(candidate for _, candidate in pairs)
         raise UsageError("bad_option", f"Several providers have a new version: {upgraded}. Name one.")
     return survey, pairs[0]
 
@@ -67,6 +67,7 @@ def _upgrades(inquiry: Inquiry, versions: Versions, names: Sequence[str]) -> lis
             inquiry.notes.warn("rolled_back", f"{upgrade.candidate} was rolled back, and is not judged.")
         elif upgrade:
             pairs.append((upgrade.baseline, upgrade.candidate))
+        pairs += [(upgrade.baseline, other) for other in upgrade.beside] if upgrade else []
     if not pairs:
         subject = f"{wanted} has one version only" if wanted else "No provider has a newer version in use"
         raise NoEvidenceError(

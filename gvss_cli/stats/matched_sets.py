@@ -40,6 +40,15 @@ class Rows:
     def middle(self) -> Floats:
         return (self.worst + self.best) / 2
 
+    def known(self) -> "Rows":
+        """With only the scores that are known."""
+        rows = self[self.best - self.worst < 1 - 1e-9]
+        scores = rows.worst / (1 - rows.best + rows.worst)
+        return replace(rows, worst=scores, best=scores)
+
+    def at_worst(self) -> "Rows":
+        return replace(self, best=self.worst)
+
     def __getitem__(self, keep: Flags | Ints) -> "Rows":
         return Rows(*(getattr(self, item.name)[keep] for item in fields(self)))
 

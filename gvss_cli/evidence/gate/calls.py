@@ -7,7 +7,7 @@ import numpy as np
 
 from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Cause, Notes
-from gvss_cli.evidence.gate.doubts import Doubt
+from gvss_cli.evidence.gate.doubts import LATEST_SHARE, Doubt
 from gvss_cli.evidence.gate.table import Stretch
 from gvss_cli.evidence.propensities.draws import is_testable, refutation
 from gvss_cli.evidence.selection.select import CERTAIN, Selection, select, traffic_sql
@@ -49,13 +49,11 @@ class Calls:
     pair: Pair
     cells: list[str]
     sums: dict[str, Floats]
-    # For each version, the condition that a call is in its stretch.
-    periods: list[str]
+    stretches: Sequence[Stretch | None]
 
     @classmethod
     def of(cls, selection: Selection, pair: Pair, stretches: Sequence[Stretch | None]) -> "Calls":
-        during = "(time IS NULL OR time BETWEEN make_timestamp({}) AND make_timestamp({}))"
-        periods = [during.format(*span) if span else "true" for span in stretches]
+        old, new = map(_during_sql, stretches)
         is_new, chance = action_sql(pair[1]), _chance_sql(pair)
         sums = {"n": "count(*)", "failed": "count(failure_status)", "clipped_off": "sum(_clipped_off)"}
         sums |= {f"{of}_{name}": f"{of}({name})" for name in ("cost", "latency") for of in ("count", "sum")}
@@ -63,13 +61,20 @@ class Calls:
         rows = selection.records.rows(f"""
             SELECT task_cell, {is_new}, {", ".join(f"coalesce({total}, 0)::DOUBLE" for total in sums.values())}
             FROM (SELECT *, 1 / ({chance} + 1e-30) AS _weight FROM {_every_call(selection, pair)})
-            WHERE CASE WHEN {is_new} THEN {periods[1]} ELSE {action_sql(pair[0])} AND {periods[0]} END GROUP BY 1, 2
+            WHERE CASE WHEN {is_new} THEN {new} ELSE {action_sql(pair[0])} AND {old} END GROUP BY 1, 2
         """)
         column_of = {cell: column for column, cell in enumerate(sorted({row[0] for row in rows}))}
         table = np.zeros((len(sums), 2, len(column_of)))
         for cell, side, *values in rows:
             table[:, int(side), column_of[cell]] = values
-        return cls(selection, pair, list(column_of), dict(zip(sums, table, strict=True)), periods)
+        return cls(selection, pair, list(column_of), dict(zip(sums, table, strict=True)), stretches)
+
+    def lately(self, *, is_concurrent: bool) -> Iterator["Calls"]:
+        """The candidate's latest calls and the baseline's to set against them, where there is anything to check."""
+        old, new = self.stretches
+        if new and (self.sums["clipped_off"].any() or self.sums["drawn"].any()):
+            latest = int(new[1] - LATEST_SHARE * (new[1] - new[0])), new[1]
+            yield Calls.of(self.selection, self.pair, (latest if is_concurrent else old, latest))
 
     def side_effects(self) -> SideEffects:
         ratios = ("sum_cost", "count_cost"), ("sum_latency", "count_latency"), ("failed", "n")
@@ -159,12 +164,11 @@ class Calls:
 
     def _requests(self) -> Floats:
         """Those that the router drew for in each version's stretch, whoever served them."""
-        counts = ", ".join(
-            f"count(CASE WHEN {period} THEN {_chance_sql(self.pair)} END)" for period in self.periods
-        )
-        rows = self.selection.records.rows(
-            f"SELECT task_cell, {counts} FROM {_every_call(self.selection)} GROUP BY 1"
-        )
+        (old, new), chance = map(_during_sql, self.stretches), _chance_sql(self.pair)
+        rows = self.selection.records.rows(f"""
+            SELECT task_cell, count(CASE WHEN {old} THEN {chance} END), count(CASE WHEN {new} THEN {chance} END)
+            FROM {_every_call(self.selection)} WHERE {old} OR {new} GROUP BY 1
+        """)
         by_cell = {cell: own for cell, *own in rows}
         return np.array([by_cell[cell] for cell in self.cells], float).T
 
@@ -198,10 +202,12 @@ def _every_call(selection: Selection, of: Sequence[Versioned] = ()) -> str:
                 WHERE coalesce(_left_out = 'not_compared', true) AND {traffic_sql(selection.traffic)} AND {named})"""
 
 
+def _during_sql(stretch: Stretch | None) -> str:
+    during = "(time IS NULL OR time BETWEEN make_timestamp({}) AND make_timestamp({}))"
+    return during.format(*stretch) if stretch else "true"
+
+
 def _chance_sql(pair: Pair) -> str:
     """Where the router was certain, a provider's two versions had the same chance: all of it, or none."""
-    return (
-        f"CASE WHEN propensity < {CERTAIN} THEN propensity END"
-        if pair[0].name == pair[1].name
-        else "propensity"
-    )
+    is_one_provider = pair[0].name == pair[1].name
+    return f"CASE WHEN propensity < {CERTAIN} THEN propensity END" if is_one_provider else "propensity"

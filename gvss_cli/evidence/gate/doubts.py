@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 
+import numpy as np
+
 from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Missing
 from gvss_cli.core.results import Cause, Finding, Notes, blocked
@@ -12,12 +14,16 @@ from gvss_cli.core.votes import VOTES
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import Selection, in_traffic, traffic_sql
 from gvss_cli.evidence.selection.survey import action_sql
-from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
-from gvss_cli.store.sql_text import any_of
+from gvss_cli.store.sql_text import any_of, literal
 
 # Counts are estimates of rates, so they are moved by this many standard errors toward the worst case.
 _ERRORS = 2
+# One place among many stands out from this many.
+_PROOF_ERRORS = 4
+# A doubt is also measured on this last share of the time, since an average would hide one that began lately.
+LATEST_SHARE = 1 / 16
 _CONTENT = (
     "task_cell, prompt_id, time, reward, quality_metrics, cost, latency, failure_status, task_context, _extra"
 )
@@ -33,53 +39,90 @@ class Doubt:
     # Completes "... since".
     reason: str
     remedy: str
-    # The shares of the baseline's calls and of the candidate's that could have any score.
-    unknown: tuple[float, float] = (0.0, 0.0)
-    # How much lower, and how much higher, the change may be besides: for all rows, or for each.
+    # The shares of the baseline's calls and of the candidate's that could have any score: for all rows, or each.
+    unknown: tuple[Floats | float, Floats | float] = (0.0, 0.0)
+    # How much lower, and how much higher, the change may be besides.
     bias: tuple[Floats | float, Floats | float] = (0.0, 0.0)
     # The share of the candidate's calls that may have failed unseen, which a limit allows for.
     hidden_failures: float = 0.0
 
 
-def unplaced_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
+def unplaced_calls(selection: Selection, pair: Pair, cells: list[str], slices: int) -> Iterator[Doubt]:
     """Where the version comes from the response, a failed call has none. A steady rate of those is nobody's fault."""
-    survey, order = selection.survey, selection.order
-    present = {stratum.action for stratum in survey.kept if in_traffic(stratum, selection.traffic)}
+    present = {stratum.action for stratum in selection.survey.kept if in_traffic(stratum, selection.traffic)}
     # A call that names no provider is one of the pair's, if the log has no other.
     is_alone = {action.name for action in present} <= {pair[0].name, pair[1].name, UNKNOWN_PROVIDER}
-    (_, ended), (began, _) = (order.span(selection.strata_of(action)) for action in pair)
-    since = f"coalesce(epoch_us(time) >= {began}, true)" if order.by_time else "true"
-    unknown, hidden, most = [0.0, 0.0], 0.0, 0.0
+    unknown, hidden, most = np.zeros((2, 1 + len(cells) + slices)), 0.0, 0.0
     for side, action in enumerate(pair):
         vague = {Versioned(action.name)} if action.version else set()
         vague = (vague | ({Versioned(UNKNOWN_PROVIDER)} if is_alone else set())) & present - {action}
         if not vague:
             continue
-        # A score counts as the part of a failure by which it is below the mean.
-        blank = "NULL" if survey.scoring.missing is Missing.RANDOM else "0"
-        part = f"greatest(1 - coalesce(score, {blank}) / nullif((SELECT avg(score) FROM {selection.relation}), 0), 0)"
-        part = "0" if vague & set(pair) else f"CASE WHEN {since} THEN {part} END"
-        is_vague = any_of(map(action_sql, vague))
-        rows = selection.records.rows_once(f"""
-            SELECT {since}, coalesce(sum(CASE WHEN {FAILED} THEN 1 ELSE {part} END) FILTER ({is_vague}), 0), count(*)
-            FROM {survey.relation} WHERE _left_out IS NULL AND {traffic_sql(selection.traffic)}
-            AND ({is_vague} OR {any_of(map(action_sql, (a for a in present if a.name == action.name)))}) GROUP BY 1
-        """)
-        counts = {is_since: (float(failed), calls) for is_since, failed, calls in rows}
-        # A baseline that ended before the candidate began has the earlier calls, and the later ones are the usual.
-        is_earlier = not side and ended < began and order.by_time
-        (failed, calls), (others, other_calls) = (
-            counts.get(key, (0.0, 1)) for key in (not is_earlier, is_earlier)
-        )
-        excess = failed - calls * max(others - _ERRORS * sqrt(others), 0) / other_calls
-        if excess > 0:
-            excess, most = excess + _ERRORS * sqrt(failed), max(most, excess)
-            unknown[side] = excess / (excess + selection.count_of(action))
-        hidden = side * failed / (failed + selection.count_of(action))
+        (failed, calls, own), usual = _unplaced_counts(selection, pair, action, vague, cells)
+        excess = failed - calls * usual
+        is_excess = excess > np.append(0, _PROOF_ERRORS * np.sqrt(calls[1:] * failed[0] / calls[0]))
+        at_most = is_excess * (excess + _ERRORS * np.sqrt(failed))
+        shares = ratio(at_most, at_most + own)
+        unknown[side] = np.maximum(shares[:2].max(), [0, *shares[2:], *[0] * slices])
+        most, hidden = max(most, *excess * is_excess), side * failed[0] / (failed[0] + own[0])
     if most or hidden:
-        reason = f"about {counted(round(most), 'more failed call')} than usual have no provider_version"
+        reason = (
+            f"about {counted(round(most), 'more failed call')} than before it began have no provider_version"
+        )
         remedy = "Log provider_version on every call, failed ones too."
         yield Doubt(Cause.UNPLACED_CALLS, reason, remedy, (unknown[0], unknown[1]), hidden_failures=hidden)
+
+
+def _unplaced_counts(
+    selection: Selection, pair: Pair, action: Versioned, vague: set[Versioned], cells: list[str]
+) -> tuple[Floats, float]:
+    """The unplaced failures, the provider's calls and the version's; and the usual share of those failures.
+
+    The counts are since the candidate began: in all, lately, and in each cell.
+    """
+    survey, order, is_vague = selection.survey, selection.order, any_of(map(action_sql, vague))
+    began = order.span(selection.strata_of(pair[1]))[0]
+    latest = began + (1 - LATEST_SHARE) * (order.span(survey.kept)[1] - began)
+    since = f"coalesce(epoch_us(time) >= {began}, true)" if order.by_time else "true"
+    # A score counts as the part of a failure by which it is below the mean.
+    blank = "NULL" if survey.scoring.missing is Missing.RANDOM else "0"
+    part = f"greatest(1 - coalesce(score, {blank}) / nullif((SELECT avg(score) FROM {selection.relation}), 0), 0)"
+    part = "0" if vague & set(pair) else f"CASE WHEN {since} AND {is_vague} THEN {part} END"
+    rows = selection.records.rows_once(f"""
+        SELECT CASE WHEN NOT {since} THEN time::DATE END, CASE WHEN {since} THEN task_cell END, {order.sql} >= {latest},
+               coalesce(sum(CASE WHEN {FAILED} AND ({is_vague} OR _names_no_version AND NOT {since}) THEN 1
+                            ELSE {part} END), 0)::DOUBLE, count(*), count_if({action_sql(action)})
+        FROM {survey.relation} WHERE _left_out IS NULL AND {traffic_sql(selection.traffic)}
+        AND ({is_vague} OR provider = {literal(action.name)}) GROUP BY 1, 2, 3
+    """)
+    counts = np.zeros((3, 2 + len(cells)))
+    for _, cell, is_latest, *own in (row for row in rows if not row[0]):
+        counts += np.outer(own, [True, is_latest, *(cell == name for name in cells)])
+    failed, calls = np.reshape([row[3:5] for row in rows if row[0]], (-1, 2)).T
+    # An outage is not usual.
+    expected = calls * ratio(failed.sum(), calls.sum())
+    is_usual = failed <= expected + _PROOF_ERRORS * np.sqrt(expected + 1)
+    usual = failed @ is_usual
+    return counts, float(ratio(max(usual - _ERRORS * sqrt(usual), 0), calls @ is_usual))
+
+
+def young_failures(selection: Selection, provider: str, version: str | None) -> float:
+    """The least by which a version fails more often in the requests that the default of --settle left out.
+
+    A failure is known at once, so those need no time to settle.
+    """
+    survey, actions = selection.survey, (Versioned(provider, version), Versioned(provider))
+    own = [s for s in survey.strata if s.action in actions and in_traffic(s, selection.traffic)]
+    (young, old), calls = (
+        np.array(
+            [sum(getattr(s, name) for s in own if s.left_out == reason) for reason in ("unsettled", None)]
+        )
+        for name in ("failed", "n")
+    )
+    if not (survey.scoring.is_settle_default and calls.all()):
+        return 0.0
+    error = sqrt((young + old) / calls.sum() * (1 / calls).sum())
+    return max(float(young / calls[0] - old / calls[1]) - _ERRORS * error, 0.0)
 
 
 def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:

@@ -306,26 +306,21 @@ def _doubts_of_sides(by_prompt: np.ndarray, lean: float, margin: float, candidat
 
 
 def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
-    """Votes cannot stand for a suite's prompts on which only one version had an image to show.
-
-    Where some failed call got a vote, as in a review, failures were in the draw and need no allowance.
-    """
+    """Votes cannot stand for prompts on which only one version had an image, unless they have their share of those."""
     survey, pair = runs
-    if not set(pair) <= {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}:
-        return
+    is_suite = set(pair) <= {stratum.action for stratum in survey.kept if stratum.traffic == "suite"}
     old, new = map(action_sql, pair)
     voted = votes.records.relation(f"SELECT DISTINCT prompt_id FROM {votes.relation}").to_arrow_table()
     sql = f"""
-        SELECT coalesce(avg((NOT is_voted AND (NOT has_new OR old_works > new_works AND NOT is_drawn))::INT
-                            - (has_new AND new_works > old_works AND NOT is_drawn)::INT), 0)
+        SELECT avg(lost) - avg(lost) FILTER (is_voted) AS gap,
+               2 * stddev_pop(lost) FILTER (is_voted) / sqrt(count_if(is_voted)) AS by_chance
         FROM (
-            SELECT *, bool_or(is_voted AND has_new AND old_works <> new_works) OVER () AS is_drawn FROM (
-                SELECT bool_or({new}) AS has_new, bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
-                       bool_or({old} AND NOT {FAILED}) AS old_works, bool_or({new} AND NOT {FAILED}) AS new_works
-                FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old})
-            )
+            SELECT bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
+                   bool_or({old} AND NOT {FAILED})::INT - bool_or({new} AND NOT {FAILED})::INT AS lost
+            FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old}) AND ({is_suite} OR bool_or({new}))
         )"""
-    if lost := query(survey.records, voted, sql)[0][0].as_py():
+    lost, by_chance = (column[0].as_py() or 0.0 for column in query(survey.records, voted, sql).columns)
+    if abs(lost) > by_chance:
         lacking = pair[lost > 0]
         reason = f"{lacking} has no image for {abs(lost):.1%} more of the prompts, and the votes say nothing of those"
         remedy = f"Run {lacking} on the prompts that it lacks or failed, and vote on a new sample."

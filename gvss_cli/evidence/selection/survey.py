@@ -1,6 +1,6 @@
 """One scan that says who served, who scored and when: all that choosing records needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import sqrt
@@ -118,8 +118,8 @@ class Source:
     by_cell: bool = True
     # More keys and sums for `totals`, which would otherwise take a scan of their own.
     also: str = ""
-    # By provider, the version that is charged with the failed calls that name none.
-    sole_versions: Mapping[str, str] = field(default_factory=dict)
+    # SQL for the version that is charged with a failed call that names none.
+    charged: str = ""
 
     @cached_property
     def relation(self) -> str:
@@ -127,9 +127,8 @@ class Source:
         # A file that is read with no store need not name every record's provider.
         provider = f"coalesce(provider, '{UNKNOWN_PROVIDER}')" if self.records.commit is None else "provider"
         version = "NULL::VARCHAR" if self.filters.pool_versions else "provider_version"
-        if self.sole_versions:
-            cases = " ".join(f"WHEN {literal(p)} THEN {literal(v)}" for p, v in self.sole_versions.items())
-            version = f"coalesce(provider_version, CASE provider {cases} END)"
+        if self.charged:
+            version = f"coalesce(provider_version, CASE {self.charged} END)"
         if self.sides:
             provider, version = (
                 "CASE "
@@ -139,7 +138,7 @@ class Source:
             )
         return f"""(
             SELECT * REPLACE ({provider} AS provider, {version} AS provider_version, {self.cell} AS task_cell),
-                   {self.reward.sql}::DOUBLE AS score,
+                   {self.reward.sql}::DOUBLE AS score, provider_version IS NULL AS _names_no_version,
                    {self.reward.out_of_range_sql} AS _out_of_range, {self.reward.clipped_off_sql} AS _clipped_off,
                    {self.reward.sql} IS NOT NULL AND NOT {FAILED} AS _evaluated,
                    {f"CASE {self.cases} END" if self.cases else "NULL::VARCHAR"} AS _left_out
@@ -225,8 +224,8 @@ class Survey(Source):
 
     def taken(self) -> "Survey":
         strata = _strata(self)
-        if not (self.sides or self.sole_versions) and (sole := _sole_versions(strata)):
-            return replace(self, sole_versions=sole).taken()
+        if not (self.sides or self.charged) and (charged := " ".join(_charged_versions(strata))):
+            return replace(self, charged=charged).taken()
         return replace(self, strata=strata)
 
 
@@ -264,16 +263,27 @@ def with_default_settle(records: Records, settings: Settings, scoring: Scoring) 
     return replace(scoring, settled_before=from_micros(since), is_settle_default=True)
 
 
-def _sole_versions(strata: Sequence[Stratum]) -> dict[str, str]:
-    """A call can fail before its version is known. Where a provider has only one, there is no doubt."""
-    unplaced = {s.action.name for s in strata if s.action.version is None and s.failed}
-    sole = {}
-    for name in sorted(unplaced):
-        own = [s for s in strata if s.action.name == name]
-        versions = {s.action.version for s in own if s.action.version or s.failed < s.n}
-        if len(versions) == 1 and (version := versions.pop()):
-            sole[name] = version
-    return sole
+def _charged_versions(strata: Sequence[Stratum]) -> Iterator[str]:
+    """A call can fail before its version is known. There is no doubt while its provider has only one in use."""
+    for name in sorted({s.action.name for s in strata if s.action.version is None and s.failed}):
+        own = [s for s in strata if s.action.name == name and (s.action.version or s.failed < s.n)]
+        versions, live = {s.action.version for s in own}, [s for s in own if s.traffic != "suite"]
+        if None in versions:
+            continue
+        if len(versions) == 1:
+            yield f"WHEN provider = {literal(name)} THEN {literal(versions.pop())}"
+        elif (order := Order.of(live)).by_time:
+            in_use = {s.action.version for s in live}
+            spans = sorted((order.span(s for s in live if s.action.version == v), v) for v in in_use)
+            # An older version that goes on alone may be beside a newer one whose calls all fail.
+            for index, ((first, last), version) in enumerate(spans):
+                first = max([first, *(span[1] for span, _ in spans[:index])])
+                if index + 1 < len(spans):
+                    last = min(last, spans[index + 1][0][0])
+                elif first <= last:
+                    last = -_UNDATED
+                during = f"traffic <> 'suite' AND epoch_us(time) BETWEEN {first} AND {last}"
+                yield f"WHEN provider = {literal(name)} AND {during} THEN {literal(version)}"
 
 
 def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = None) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Versioned
-from gvss_cli.evidence.selection.survey import Order, Stratum, Survey, action_sql
+from gvss_cli.evidence.selection.survey import DAY_MICROS, Order, Stratum, Survey, action_sql
 from gvss_cli.store.sql_text import any_of
 
 RECENT_RECORDS = 1000
@@ -21,6 +21,8 @@ class Upgrade:
     baseline: Versioned
     candidate: Versioned
     rolled_back: bool
+    # Other versions that are newer than the baseline, and still in use.
+    beside: list[Versioned]
 
 
 class Versions:
@@ -106,7 +108,12 @@ class Versions:
                 f"  gvss drift-test {newest} {baseline}",
             )
         was_live = any(stratum.traffic != "suite" for stratum in self._of(newest))
-        return Upgrade(baseline, newest, was_live and after * share >= CONVINCING_ABSENCE)
+        # A log that lags, or one user's burst, is no rollback.
+        lately = spans[baseline][1] - min(DAY_MICROS, (last - first) / 4)
+        is_gone = was_live and after * share >= CONVINCING_ABSENCE and last < lately
+        others = versions[versions.index(baseline) + 1 : -1]
+        beside = [v for v in others if spans[v][1] >= max(first, lately)]
+        return Upgrade(baseline, newest, is_gone, beside)
 
     def _starts(self, versions: list[Versioned]) -> dict[Versioned, int]:
         """Each one's first time, past a few strays, which are never more than half of its records."""
