@@ -6,7 +6,7 @@ from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.artifacts import SavedRule
 from gvss_cli.core.cell_rules import CellRules
-from gvss_cli.evidence.cell_contents import CellContents, cell_contents
+from gvss_cli.evidence.contents import CellContents, cell_contents
 from gvss_cli.policy.cell_worth import CellRouting, cell_routing
 from gvss_cli.render.pages.cells import cells_page
 

@@ -132,7 +132,7 @@ def fit(
 def _fit_and_publish(
     inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions, parameters: Json
 ) -> FitResult:
-    from gvss_cli.policy.release import HOLDOUT, judge_for_release
+    from gvss_cli.policy.present_gain import HOLDOUT, judge_for_release
 
     place, required = options.get("publish"), options.get("require_gain")
     target = None if place is None else str(located(place))

@@ -18,8 +18,7 @@ from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import optional, tally
 from gvss_cli.evidence.unit_shares import split_among_versions
 from gvss_cli.evidence.units import PAIR_KEYS, merged_units
-from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.stats.normal import FEWEST_UNITS
+from gvss_cli.stats.bounds import FEWEST_UNITS, mean_interval
 from gvss_cli.stats.propensities import FIX, REFUTED
 
 

@@ -1,12 +1,14 @@
-"""Which records a model used, and which came later."""
+"""Which records a model used, which its fit held back, and which came later or under other cell rules."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from gvss_cli.core.artifacts import Artifact
+from gvss_cli.core.cell_rules import is_of_rules
+from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters, Missing, Scoring
+from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
@@ -14,7 +16,7 @@ from gvss_cli.core.windows import Boundary, RecordsUsed, Window
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.selection.reward import FAILED
-from gvss_cli.evidence.selection.select import Selection, survey_routing
+from gvss_cli.evidence.selection.select import Selection, survey_routing, traffic_sql
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING
@@ -22,6 +24,7 @@ from gvss_cli.store.sql_text import all_of, equals, literal
 
 _VERSION = ["provider", "provider_version"]
 _NO_WEIGHT = "1::DOUBLE"
+_BUCKETS = 1_000_000
 
 
 class Fit(NamedTuple):
@@ -88,6 +91,21 @@ def with_version_key(key: Json) -> Condition:
     return served & Condition(f"({scored_alike}) OR {is_unscored}")
 
 
+def have_rules_changed(records: Records, encoder_version: str | None) -> bool:
+    """Whether rules were added, edited or removed since a model with this encoder version was fitted."""
+
+    def is_in_use(version: str | None) -> bool:
+        return bool(
+            records.rows_once(f"SELECT 1 FROM routing WHERE {equals('encoder_version', version)} LIMIT 1")
+        )
+
+    rules = records.cell_rules
+    if rules:
+        return encoder_version != rules.version and (is_of_rules(encoder_version) or is_in_use(rules.version))
+    # A router that has the rules from its policy logs their cells, with or without gvss.toml.
+    return is_of_rules(encoder_version) and bool(records.count("routing")) and not is_in_use(encoder_version)
+
+
 def has_later(records: Records, kind: str, window: Window) -> bool:
     return any(file.last_commit > window.end.commit for file in records.snapshot.files_of(kind))
 
@@ -100,6 +118,34 @@ def fit_of(records: Records, window: Window | None) -> Fit | None:
     """None where no routing record can be later than the window."""
     is_followed = window and (window.end.time or has_later(records, ROUTING, window))
     return Fit(later_than(window)) if window and is_followed else None
+
+
+def held_back(records: Records, share: float, unit: str | None, *, is_suite: bool) -> Condition:
+    """A unit, or a suite's prompt, is kept whole. The lowest bit of `_draw` is left to the estimators' folds."""
+    try:
+        wholes = [records.field_sql(ROUTING, unit)] if unit else []
+    except UsageError:
+        # Another store lacks the field, so none of its records is known to have been held back.
+        return ~EVERY_RECORD
+    hashes = [f"md5_number_lower({name}::VARCHAR)" for name in wholes + ["prompt_id"] * is_suite]
+    draw = f"coalesce({', '.join([*hashes, '_draw >> 1'])})"
+    return Condition(f"{draw} % {_BUCKETS} < {round(share * _BUCKETS)}") if share else ~EVERY_RECORD
+
+
+def drawn_alike_in_any_store(*, is_suite: bool) -> Condition:
+    """Without an id, a record's draw comes from its place in the store."""
+    return Condition(f"{'prompt_id' if is_suite else 'id'} IS NOT NULL")
+
+
+def unseen_by_fit(traffic: Traffic, left_out: Condition) -> Condition:
+    """`left_out` are the records of its `traffic` that the fit did not read."""
+    its_traffic = Condition(traffic_sql(traffic))
+    unseen = ~its_traffic | left_out
+    if traffic is not Traffic.SUITE:
+        return unseen
+    # Running a prompt again does not make it new.
+    seen_prompts = f"SELECT prompt_id FROM routing WHERE prompt_id IS NOT NULL AND {~unseen}"
+    return unseen & ~(its_traffic & Condition(f"coalesce(prompt_id IN ({seen_prompts}), false)"))
 
 
 def without_earlier(survey: Survey, cuts: Mapping[Condition, Boundary]) -> Survey:

@@ -37,8 +37,8 @@ from gvss_cli.gate.results import (
 )
 from gvss_cli.gate.statuses import ErrorLevels, RowStatuses, row_statuses
 from gvss_cli.gate.weighing import Estimates, weigh
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.differences import Bounds
-from gvss_cli.stats.normal import FEWEST_UNITS
 
 _EXPLORE = (
     "An average can hide a loss on one kind of request. To look for one, run drift-test with --explore."

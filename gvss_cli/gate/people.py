@@ -21,8 +21,8 @@ from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.gate.compare import FromPeople, compare
 from gvss_cli.gate.results import Comparison, Proxy, Rules
 from gvss_cli.gate.weighing import Estimates
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.normal import FEWEST_UNITS
 from gvss_cli.stats.prediction_powered import Gain, correlation, gain, sharpened
 from gvss_cli.stats.sampling_checks import rank_sum_p, uneven_groups_p
 

@@ -12,7 +12,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.evidence.injections.keys import VERSION_FIELDS
-from gvss_cli.evidence.ruled_cells import have_rules_changed
+from gvss_cli.evidence.model_records import have_rules_changed
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 
 Kinds = Mapping[str, Kind[Any]]

@@ -14,9 +14,8 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval
 from gvss_cli.ope.weights import Weighted
 from gvss_cli.stats.betting import averaged_lower
-from gvss_cli.stats.bounds import lower_bound
+from gvss_cli.stats.bounds import FEWEST_UNITS, lower_bound, normal_radius
 from gvss_cli.stats.histogram import Histogram, ratio
-from gvss_cli.stats.normal import FEWEST_UNITS, normal_radius
 
 _BASELINES = (0.0, 0.25, 0.5, 0.75)
 

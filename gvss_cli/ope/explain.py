@@ -14,7 +14,7 @@ from gvss_cli.evidence.propensities.outages import Outage
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.results import Gap, PolicyValue
-from gvss_cli.stats.normal import FEWEST_UNITS
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.propensities import FIX, REFUTED, Refutation
 
 

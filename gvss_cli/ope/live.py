@@ -11,9 +11,8 @@ from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import from_micros, iso
 from gvss_cli.evidence.conditions import EVERY_RECORD
-from gvss_cli.evidence.ope.lost_failures import lost_failures
 from gvss_cli.evidence.ope.unit_means import UnitMeans
-from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Log, reduce_log, usable_records
+from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Log, lost_failures, reduce_log, usable_records
 from gvss_cli.evidence.periods import Span, live_span, shared_span
 from gvss_cli.evidence.propensities.draws import draws_of
 from gvss_cli.evidence.propensities.outages import Outage, outages

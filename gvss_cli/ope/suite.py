@@ -12,8 +12,7 @@ from gvss_cli.evidence.tally import optional
 from gvss_cli.ope import explain
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.results import Estimators, Gain, Gap, PolicyValue
-from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.stats.normal import FEWEST_UNITS
+from gvss_cli.stats.bounds import FEWEST_UNITS, mean_interval
 from gvss_cli.stats.two_sample import Paired
 
 

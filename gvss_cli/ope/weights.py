@@ -8,8 +8,7 @@ import numpy as np
 
 from gvss_cli.evidence.like_requests import SCORE_BINS
 from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Groups
-from gvss_cli.stats.histogram import Floats, Histogram, ratio
-from gvss_cli.stats.log_bins import Values, log_edges
+from gvss_cli.stats.histogram import Floats, Histogram, Values, log_edges, ratio
 
 _SCORES = np.linspace(0, 1, SCORE_BINS + 1)
 

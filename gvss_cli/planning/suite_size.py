@@ -12,9 +12,9 @@ from gvss_cli.core.question import Method
 from gvss_cli.evidence.pilot_scores import own_prompts, shared_prompts
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.differences import pair_lower_bound
 from gvss_cli.stats.histogram import PAIR_EDGES, Floats, Histogram
-from gvss_cli.stats.normal import FEWEST_UNITS
 
 _RUNS = 1000
 _MOST_DOUBLINGS = 27

@@ -15,7 +15,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.evidence.conditions import Condition, of_encoder
-from gvss_cli.evidence.holdout import held_back
+from gvss_cli.evidence.model_records import held_back
 from gvss_cli.evidence.pair_scores import pair_scores
 from gvss_cli.evidence.periods import live_span, shared_span
 from gvss_cli.evidence.selection.candidates import current_versions

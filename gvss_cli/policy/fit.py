@@ -15,12 +15,12 @@ from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.windows import Boundary, Window
-from gvss_cli.evidence.holdout import held_back
 from gvss_cli.evidence.model_records import (
     filter_parameters,
     first_time_beyond,
     fit_of,
     fit_window,
+    held_back,
     survey_for_fit,
     used_together,
 )

@@ -11,23 +11,30 @@ import numpy as np
 
 from gvss_cli.changes.present import has_days, lasting_changes, scores_over_time
 from gvss_cli.changes.rewards import warn_of_changes
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Cause, Notes, Verdict, blocked
 from gvss_cli.core.times import iso
-from gvss_cli.evidence.conditions import dated_from
+from gvss_cli.evidence.conditions import EVERY_RECORD, dated_from
+from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.daily import DailyScores, as_one_version
+from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Order
 from gvss_cli.models.contract import Inquiry
+from gvss_cli.policy.records import saved_changes
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.stats.days import Calendar, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
 
 _ROUTER = Versioned("router")
+# The share of the records that is kept back to judge a release, unless another is asked for.
+HOLDOUT = 0.3
 
 
 def judge_gains(
@@ -60,6 +67,34 @@ def judge_gains(
         if verdict is not whole.verdict:
             values[name] = replace(whole, differs_since=since, findings=[changed])
     return list(values.values())
+
+
+def judge_for_release(
+    inquiry: Inquiry, scoring: Scoring, artifact: PolicyArtifact, limits: Limits, required: float
+) -> JudgedPolicy:
+    """Whether a policy that was just fitted is good enough to serve.
+
+    It is judged on the records that its fit held back, from the last change that the fit found. Earlier ones
+    would credit a provider with what it no longer earns. The fit never saw these records, so they had no say in
+    where that change was put.
+    """
+    survey = inquiry.survey(scoring, by_cell=False)
+    if cuts := set(saved_changes(artifact).values()):
+        recent = EVERY_RECORD
+        for cut in cuts:
+            recent &= since_change(cut)
+        survey = survey.keeping(recent, BEFORE_CHANGE)
+        last = max((cut.time for cut in cuts if cut.time), default=None)
+        since = f"from {iso(last)}" if last else "that came later"
+        inquiry.notes.warn(
+            "judged_since_change", f"Scores have changed, so the gain is on the records {since}."
+        )
+    # What the fit left out is counted already.
+    judging, name = replace(inquiry, notes=Notes()), artifact["id"]
+    (value,) = judge_gains(judging, select(survey, Notes()), [name], limits, required)
+    for notice in judging.notes.warnings:
+        inquiry.notes.warn(notice.code, notice.message)
+    return value
 
 
 def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[tuple[datetime, str]]:

@@ -10,8 +10,14 @@ from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.core.windows import Boundary, Window
 from gvss_cli.evidence.conditions import Condition, in_cell, of_version
-from gvss_cli.evidence.holdout import drawn_alike_in_any_store, held_back, unseen_by_fit
-from gvss_cli.evidence.model_records import after_validity, later_than, without_earlier
+from gvss_cli.evidence.model_records import (
+    after_validity,
+    drawn_alike_in_any_store,
+    held_back,
+    later_than,
+    unseen_by_fit,
+    without_earlier,
+)
 from gvss_cli.evidence.pair_scores import Pair
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import Survey

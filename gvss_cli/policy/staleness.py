@@ -1,9 +1,10 @@
 """Whether a policy still holds, in which cells it does not, and what keeping it would cost."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +29,8 @@ from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
 from gvss_cli.policy.records import after_changes, after_policy, lasting_changes, saved_changes
-from gvss_cli.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.stats.histogram import ratio
+from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _REFIT = "Run 'gvss fit policy'."
@@ -39,6 +39,13 @@ _TESTS = 4
 # Limits are judged by estimates, which need this many later records.
 _ENOUGH_FOR_LIMITS = 100
 _INSTRUMENTS: Final = ("evaluator", "evaluator_version", "encoder_version")
+
+
+class Regret(NamedTuple):
+    """What a table of probabilities loses against a cell's best version."""
+
+    estimate: float | None
+    bound: float
 
 
 @dataclass(frozen=True)
@@ -141,7 +148,7 @@ class _Review:
         if not chances:
             return []
         scores, spare = self.scores.at(list(chances), True), np.array(list(chances.values())) - saved["floor"]
-        lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
+        lost = _proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
         best: dict[str, float] = {}
         for (cell, _), mean in zip(scores.pairs, scores.mean.tolist(), strict=True):
             best[cell] = max(best.get(cell, 0.0), mean)
@@ -230,7 +237,38 @@ class _Review:
                 pair = (cell, successors.get(action, action))
                 if action in own or not allowed.breach(*pair):
                     chances[pair] = chances.get(pair, 0.0) + own.get(action, 0.0)
-        return regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
+        return _regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
+
+
+def _regrets(
+    found: PairScores, chances: Mapping[Pair, float], scale: float, alpha: float
+) -> dict[str, Regret]:
+    """By cell. `chances` has every rival, also those with no chance. The bounds hold all at once."""
+    scores, share = found.at(list(chances)), np.array(list(chances.values()))
+    low, high = mean_interval(scores.tallied.sample, alpha / len(chances), Method.ANYTIME)
+    mean, rows_of = scores.tallied.estimate(), dict[str, list[int]]()
+    for row, (cell, _) in enumerate(chances):
+        rows_of.setdefault(cell, []).append(row)
+    by_cell = {}
+    for cell, rows in rows_of.items():
+        used = [row for row in rows if share[row]]
+        earned = share[used] @ mean[used]
+        # If b is the best, the loss is what the other versions' traffic would have earned from b.
+        bound = max(sum(share[a] * (high[b] - low[a]) for a in used if a != b) for b in rows)
+        estimate = None if np.isnan(earned) else scale * max(float(np.nanmax(mean[rows]) - earned), 0.0)
+        by_cell[cell] = Regret(estimate, scale * max(float(bound), 0.0))
+    return by_cell
+
+
+def _proven_regrets(scores: PairScores, spare: Floats, alpha: float) -> dict[str, float]:
+    """By cell, what the `spare` chances of `scores.pairs` are proven to lose. The bounds hold all at once."""
+    low, high = mean_interval(scores.tallied.sample, alpha / len(scores.pairs), Method.ANYTIME)
+    cells = np.array([cell for cell, _ in scores.pairs], dtype=object)
+    return {
+        cell: float(spare[own] @ np.maximum(low[own].max() - high[own], 0))
+        for cell in dict.fromkeys(cells)
+        for own in [cells == cell]
+    }
 
 
 def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:

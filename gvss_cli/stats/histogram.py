@@ -1,6 +1,7 @@
 """Masses on points: the form in which every sample reaches a bound."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +12,9 @@ SCORE_BINS = 64
 SCORE_EDGES: Floats = np.linspace(0, 1, SCORE_BINS + 1)
 # A difference of two scores spans twice the range, so it gets twice the bins.
 PAIR_EDGES: Floats = np.linspace(0, 1, 2 * SCORE_BINS + 1)
+# Importance weights have edges that grow by a constant factor.
+EDGES_PER_DOUBLING = 16
+SMALLEST_EDGE = 2.0**-7
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,25 @@ class Sample:
 
     def __getitem__(self, index: int | slice | list[int] | NDArray[np.generic]) -> "Sample":
         return Sample(self.worst[index], self.best[index])
+
+
+class Values(NamedTuple):
+    """Importance weights, or their products with scores, each with its mass."""
+
+    values: Floats
+    mass: Floats
+
+    def histogram(self, shift: float = 0) -> Histogram:
+        """Of the values plus `shift`, which must make them non-negative."""
+        above = log_edges(max(self.values.max(initial=0), SMALLEST_EDGE))
+        edges = np.concatenate([-log_edges(shift)[:0:-1], above]) if shift else above
+        return Histogram(Histogram.of(self.values, self.mass, edges).mass, edges + shift)
+
+
+def log_edges(top: float) -> Floats:
+    """0, then steps of about 4% that include 1, then `top` itself."""
+    first, last = np.log2(SMALLEST_EDGE) * EDGES_PER_DOUBLING, np.log2(top) * EDGES_PER_DOUBLING
+    return np.concatenate([[0], 2 ** (np.arange(first, last - 1e-6) / EDGES_PER_DOUBLING), [top]])
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: ArrayLike = 0.0) -> Floats:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.differences import Differences
 from gvss_cli.stats.histogram import PAIR_EDGES, Floats, Histogram, Sample
-from gvss_cli.stats.normal import FEWEST_UNITS
 
 _NO_SPREAD = 1e-12
 

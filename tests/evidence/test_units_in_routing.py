@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gvss_cli.stats.normal import normal_radius
+from gvss_cli.stats.bounds import normal_radius
 from tests.logs import by, dated, holds, suite
 from tests.markets import routed
 from tests.stats.oracles import betting_lower

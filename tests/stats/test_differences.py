@@ -9,7 +9,7 @@ from gvss_cli.core.question import Method
 from gvss_cli.gate.calendar import day_effects
 from gvss_cli.gate.mix import TrafficMix, balance
 from gvss_cli.gate.weighing import rater_offsets
-from gvss_cli.stats.bounds import mean_interval
+from gvss_cli.stats.bounds import mean_interval, normal_radius
 from gvss_cli.stats.histogram import Histogram
 from gvss_cli.stats.matched_sets import (
     Means,
@@ -20,7 +20,6 @@ from gvss_cli.stats.matched_sets import (
     neighbours,
     unlike_times,
 )
-from gvss_cli.stats.normal import normal_radius
 from gvss_cli.stats.small_cells import anytime_sign_flip_p, pooled_p, sign_flip_p
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from gvss_cli.evidence.ope.choices import Choices, with_choices
 from gvss_cli.evidence.ope.weighted_groups import Log
-from gvss_cli.stats.histogram import ratio
-from gvss_cli.stats.log_bins import EDGES_PER_DOUBLING, SMALLEST_EDGE, Values
+from gvss_cli.stats.histogram import EDGES_PER_DOUBLING, SMALLEST_EDGE, Values, ratio
 from gvss_cli.store.records import Records
 from gvss_cli.store.sql_text import literal
 

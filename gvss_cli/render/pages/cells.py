@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from gvss_cli.core.cell_rules import OTHER, CellRules
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
-from gvss_cli.evidence.cell_contents import CellContents
+from gvss_cli.evidence.contents import CellContents
 from gvss_cli.policy.cell_worth import CellRouting, Worth
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Column, Details, Page, Table, Tone, numeric
