@@ -126,7 +126,6 @@ def _read(records: Records, table: str, key_list: str, edges: Floats, summed: li
         name: np.bincount(row, groups[name] * groups["present"], size).astype(float)
         for name in ("units", "weight", *summed)
     }
-    sums["absent"] = np.bincount(row, groups["units"] * ~groups["present"], size).astype(float)
     return Tally(found, Sample(worst, best), largest, sums)
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gvss_cli.core.question import Method
 from gvss_cli.stats.betting import first_guess, largest_rejected, wealth_curve
@@ -28,13 +27,6 @@ class Paired:
         """The variance of the estimated difference."""
         return 4 * ratio(self.pairs.worst.variance, self.pairs.worst.n)
 
-    def scaled(self, factor: ArrayLike) -> "Paired":
-        """The same evidence from `factor` times the units: for planning, never for a verdict."""
-        return Paired(self.pairs.scaled(factor))
-
-    def __getitem__(self, index: list[int]) -> "Paired":
-        return Paired(self.pairs[index])
-
 
 @dataclass(frozen=True)
 class Unpaired:
@@ -52,15 +44,6 @@ class Unpaired:
     def squared_error(self) -> Floats:
         old, new = (ratio(side.worst.variance, side.worst.n) for side in (self.baseline, self.candidate))
         return old + new
-
-    def scaled(self, factor: ArrayLike) -> "Unpaired":
-        return Unpaired(self.baseline.scaled(factor), self.candidate.scaled(factor))
-
-    def __getitem__(self, index: list[int]) -> "Unpaired":
-        return Unpaired(self.baseline[index], self.candidate[index])
-
-
-Difference = Paired | Unpaired
 
 
 def _sum_lower(first: Histogram, second: Histogram, error: float, method: Method) -> Floats:
