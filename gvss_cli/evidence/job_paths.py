@@ -37,7 +37,7 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         FROM {jobs.relation}
         WHERE (lineage_id IS NULL AND stage = 1)
            OR lineage_id IN (SELECT lineage_id FROM {jobs.relation} WHERE stage IS NOT NULL)
-        {f"QUALIFY {turn} = 1" * records.has("routing", "attempt")}
+        {f"QUALIFY {turn} = 1" if records.has("routing", "attempt") else ""}
     )"""
     # One sort serves every window, and each job's last row then holds the whole job.
     by_job = records.table(f"""

@@ -127,7 +127,9 @@ def held_back(records: Records, share: float, unit: str | None, *, is_suite: boo
     except UsageError:
         # Another store lacks the field, so none of its records is known to have been held back.
         return ~EVERY_RECORD
-    hashes = [f"md5_number_lower({name}::VARCHAR)" for name in wholes + ["prompt_id"] * is_suite]
+    if is_suite:
+        wholes.append("prompt_id")
+    hashes = [f"md5_number_lower({name}::VARCHAR)" for name in wholes]
     draw = f"coalesce({', '.join([*hashes, '_draw >> 1'])})"
     return Condition(f"{draw} % {_BUCKETS} < {round(share * _BUCKETS)}") if share else ~EVERY_RECORD
 
@@ -186,7 +188,7 @@ def records_used(records: Records, relation: str, columns: Sequence[str]) -> Rec
 
 def _columns_read(together: bool, weight: str = "weight") -> list[str]:
     own = ["task_cell", "prompt_id", "score", weight, "propensity", "cost", "latency", "failure_status"]
-    return _VERSION * together + own
+    return _VERSION + own if together else own
 
 
 def _digest_sql(columns: Sequence[str]) -> str:

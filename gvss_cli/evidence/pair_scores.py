@@ -54,5 +54,5 @@ def pair_scores(selection: Selection, split: Condition | None = None) -> PairSco
     """With `split`, whether the records meet it is a last key."""
     units = evidence_units(selection, confounded_cells(selection), str(split) if split else None)
     with_moments = f"(SELECT *, worst * worst AS square, weight AS own_weight FROM {units})"
-    keys = [*PAIR_KEYS, *["period"] * bool(split)]
+    keys = [*PAIR_KEYS, "period"] if split else PAIR_KEYS
     return PairScores(tally(selection.records, with_moments, keys, also=["square", "own_weight"]))

@@ -17,8 +17,8 @@ class Span(NamedTuple):
     through: int | None = None
 
     def sql(self, order: str) -> str:
-        ends = [f"{order} > {self.after}"] * (self.after is not None)
-        return " AND ".join(ends + [f"{order} <= {self.through}"] * (self.through is not None)) or "true"
+        ends = ((">", self.after), ("<=", self.through))
+        return " AND ".join(f"{order} {sign} {end}" for sign, end in ends if end is not None) or "true"
 
     def condition(self, selection: Selection) -> Condition:
         return Condition(self.sql(selection.order.sql))

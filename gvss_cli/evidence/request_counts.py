@@ -136,12 +136,12 @@ def _parts(selection: Selection) -> str:
         cuts = cuts_of(live_span(selection, a) for a in selection.actions if a.name != UNKNOWN_PROVIDER)
         table = like_requests(selection, cuts, own)
         return f"(SELECT *, known AS earned, n * (bin IS NOT NULL)::INT AS scored FROM {table})"
-    total = "sum" * merges
+    total = "sum" if merges else ""
     return f"""(
         SELECT task_cell, provider, provider_version, propensity, {own}, {"count(*)" if merges else "_share"} AS n,
                {total}(_share * weight * score) AS earned,
                {total}(CASE WHEN score IS NOT NULL THEN _share * weight END) AS scored
-        FROM {with_shares(selection)} {"GROUP BY ALL" * merges}
+        FROM {with_shares(selection)} {"GROUP BY ALL" if merges else ""}
     )"""
 
 

@@ -52,7 +52,7 @@ def split_among_versions(selection: Selection) -> Selection:
 
 def _key(selection: Selection, within_cells: bool) -> str:
     assert selection.unit
-    return f"hash({selection.unit.sql}{', task_cell' * within_cells})"
+    return f"hash({selection.unit.sql}{', task_cell' if within_cells else ''})"
 
 
 def _sizes(selection: Selection, within_cells: bool) -> str:

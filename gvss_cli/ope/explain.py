@@ -117,10 +117,8 @@ def refuted(selection: Selection, refutation: Refutation, notes: Notes) -> Probl
 def overweight(policy: Policy, mean_weight: float, notes: Notes) -> Problem:
     reason = f"{REFUTED} (mean weight {mean_weight:.2f}, not 1)"
     notes.warn("inconsistent_propensities", f"{policy.name}: {reason}.")
-    step = f"Check that {policy.column} is the target's probability of the logged choice. " * bool(
-        policy.column
-    )
-    return Problem(reason, step + FIX, is_inconsistent=True)
+    check = f"Check that {policy.column} is the target's probability of the logged choice. "
+    return Problem(reason, check + FIX if policy.column else FIX, is_inconsistent=True)
 
 
 def crossed(policy: Policy, notes: Notes) -> Problem:

@@ -117,7 +117,8 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         known = listed(selection.actions)
         inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
     explores = request.strategy is not Strategy.GREEDY
-    usual_floor = settings.routing.floor or round(explores * EXPLORATION / len(actions), DECIMALS)
+    exploration, usual_samples = (EXPLORATION, MIN_SAMPLES) if explores else (0.0, 0)
+    usual_floor = settings.routing.floor or round(exploration / len(actions), DECIMALS)
     floor = usual_floor if request.floor is None else request.floor
     if not floor:
         inquiry.notes.warn(
@@ -127,7 +128,7 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         )
     elif floor < (settings.routing.floor or 0):
         inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
-    min_samples = explores * MIN_SAMPLES if request.min_samples is None else request.min_samples
+    min_samples = usual_samples if request.min_samples is None else request.min_samples
     return Recipe(request.strategy, floor, min_samples, actions, priors)
 
 

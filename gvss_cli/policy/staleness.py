@@ -71,7 +71,7 @@ class _Review:
         self.traffic: Counter[str] = Counter()
         for key, n in zip(self.scores.tallied.keys, self.scores.tallied.n, strict=True):
             self.traffic[str(key[0])] += int(n)
-            self.later[str(key[0])] += int(n) * bool(key[-1])
+            self.later[str(key[0])] += int(n) if key[-1] else 0
         asked = {name: version for name, version in check.current.items() if name not in _INSTRUMENTS}
         self.declared = check.settings.current | {
             name: version for name, version in asked.items() if any(a.name == name for a in self.offered)

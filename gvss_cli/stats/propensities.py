@@ -75,11 +75,10 @@ class Refutation:
     def __str__(self) -> str:
         first, others = self.mismatches[0], len(self.mismatches) - 1
         where = f" in {first.task_cell}" if first.task_cell is not None else ""
+        likewise = f"; likewise for {counted(others, 'other place')}" if others else ""
         return (
             f"{first.provider} was chosen {counted(first.chosen, 'time')}{where}, where the logged probabilities "
-            f"allow about {first.expected:,.0f}"
-            + f"; likewise for {counted(others, 'other place')}"
-            * bool(others)
+            f"allow about {first.expected:,.0f}{likewise}"
         )
 
 

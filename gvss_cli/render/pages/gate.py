@@ -127,7 +127,8 @@ def _answer(alike: list[Comparison]) -> str:
 
 
 def _label(alike: Sequence[Comparison]) -> str:
-    return alike[0].verdict.upper() + " (approximate)" * any(found.approximate for found in alike)
+    label = alike[0].verdict.upper()
+    return f"{label} (approximate)" if any(found.approximate for found in alike) else label
 
 
 def _sentence(comparison: Comparison) -> str:
@@ -206,12 +207,14 @@ def _changes(group: list[Comparison]) -> Table:
     cells = [(found, cell) for found in group if len(found.cells) > 1 for cell in found.cells]
     cells.sort(key=lambda item: (urgency(item[1])[0], not item[1].critical, urgency(item[1])[1]))
     rows: list[Row] = [(found, "(overall)", found.whole) for found in group]
-    rows += [(found, cell.task_cell + " (!)" * cell.critical, cell) for found, cell in cells]
+    rows += [
+        (found, f"{cell.task_cell} (!)" if cell.critical else cell.task_cell, cell) for found, cell in cells
+    ]
     population = "suite" if first.traffic is Traffic.SUITE else f"{first.traffic} traffic"
-    judged = f" on {first.metric}" * (len(group) == 1 and first.metric != "reward")
+    judged = f" on {first.metric}" if len(group) == 1 and first.metric != "reward" else ""
     title = f"{first.baseline} -> {first.candidate}{judged}: {_DESIGNS[first.design].format(population)}"
     change = "how far the candidate's win rate is from 50%" if first.votes else "candidate minus baseline"
-    about = "about " * any(found.approximate for found in group)
+    about = "about " if any(found.approximate for found in group) else ""
     caption = [
         f"Change is {change}. With {about}{figures.level(first.alpha)} confidence, each true "
         f"change is inside its interval. n counts the candidate's {first.unit_noun}s."
@@ -241,11 +244,13 @@ def _slices(group: list[Comparison]) -> list[Block]:
     lines: list[Cell] = []
     for found, part in slices[:_SLICES_WITH_EXAMPLES]:
         if part.status in (CellStatus.WORSE, CellStatus.SUSPECT) and part.examples:
-            meaning = f" (prompts that {part.meaning})" * bool(part.meaning)
-            lines.append(f"Worst in {part.name}{meaning}{f', on {found.metric}' * (len(group) > 1)}:")
+            meaning = f" (prompts that {part.meaning})" if part.meaning else ""
+            metric = f", on {found.metric}" if len(group) > 1 else ""
+            lines.append(f"Worst in {part.name}{meaning}{metric}:")
             lines += [f"  {_shortened(example)}" for example in part.examples]
-    table = _table("Slice", rows, len(group) > 1, "Slices, worst first", caption, _SLICES_SHOWN)
-    return [table, *lines, *[""] * bool(lines and len(group) > 1)]
+    if lines and len(group) > 1:
+        lines.append("")
+    return [_table("Slice", rows, len(group) > 1, "Slices, worst first", caption, _SLICES_SHOWN), *lines]
 
 
 def _table(
@@ -259,7 +264,7 @@ def _table(
     )
     axis = low - (high - low) / 4, high + (high - low) / 4
     columns: list[Column | str] = [
-        *["Metric"] * names_metrics,
+        *(["Metric"] if names_metrics else []),
         heading,
         *numeric("n", "Change", "Interval"),
         Column("Margin", numeric=True, detail=len(set(margins)) == 1),
@@ -268,7 +273,7 @@ def _table(
     ]
     lines = [
         [
-            *[found.metric] * names_metrics,
+            *([found.metric] if names_metrics else []),
             label,
             figures.count(part.n_candidate),
             figures.number(part.estimate, signed=True, beside=axis[1] - axis[0]),
@@ -348,7 +353,7 @@ def _lost_prompts(comparison: Comparison) -> Table:
             ]
             for lost in comparison.worst_prompts
         ],
-        title=LOST_PROMPTS + f" on {comparison.metric}" * (comparison.metric != "reward"),
+        title=LOST_PROMPTS if comparison.metric == "reward" else f"{LOST_PROMPTS} on {comparison.metric}",
     )
 
 
