@@ -87,9 +87,8 @@ def as_one_version(selection: Selection, label: Versioned) -> Selection:
     """With no propensities, so that nothing is reweighted."""
     renamed = f"{literal(label.name)} AS provider, {literal(label.version)}::VARCHAR AS provider_version"
     strata = [replace(stratum, action=label, with_propensity=0) for stratum in selection.strata]
-    return replace(
-        selection, relation=f"(SELECT * REPLACE ({renamed}) FROM {selection.relation})", strata=strata
-    )
+    relation = f"(SELECT * REPLACE ({renamed}) FROM {selection.relation})"
+    return replace(selection, relation=relation, strata=strata)
 
 
 def _tally(selection: Selection, period: str) -> Tally:

@@ -1,6 +1,7 @@
 """Which records a model used, which its fit held back, and which came later or under other cell rules."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -154,6 +155,13 @@ def without_earlier(survey: Survey, cuts: Mapping[Condition, Boundary]) -> Surve
     """Of the records that meet each condition, only those beyond its boundary stay."""
     kept = all_of(str(~whose | since_change(boundary)) for whose, boundary in cuts.items())
     return survey.keeping(kept, BEFORE_CHANGE) if cuts else survey
+
+
+def surveyed_like(whole: Selection) -> Survey:
+    """A survey from which any part is selected with the population and evaluator of the whole."""
+    scoring = whole.survey.scoring
+    evaluator = whole.evaluator if whole.evaluator and any(whole.evaluator) else scoring.evaluator
+    return whole.survey.asking(replace(scoring, traffic=whole.traffic, evaluator=evaluator))
 
 
 def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.like_requests import cuts_of, has_few_propensities, like_requests
@@ -14,10 +13,8 @@ from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Offered
+from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Ints, Offered
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
-
-Ints = NDArray[np.intp]
 
 _AGES_PER_DOUBLING = 4
 _SUMS = (

@@ -15,7 +15,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.evidence.conditions import Condition, of_encoder
-from gvss_cli.evidence.model_records import held_back
+from gvss_cli.evidence.model_records import held_back, surveyed_like
 from gvss_cli.evidence.pair_scores import pair_scores
 from gvss_cli.evidence.periods import live_span, shared_span
 from gvss_cli.evidence.selection.candidates import current_versions
@@ -85,10 +85,7 @@ def _unidentified(reason: str, next_step: str | None) -> CellRouting:
 
 def _part(whole: Selection, condition: Condition) -> Selection:
     """With the population, evaluator and encoder of the whole."""
-    evaluator = (
-        whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator
-    )
-    survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
+    survey = surveyed_like(whole)
     if not survey.filters.pool_versions:
         condition &= of_encoder(whole.encoder_version)
     return select(survey.keeping(condition, "holdout"), Notes())

@@ -121,19 +121,18 @@ class _Review:
         self, scores: PairScores, tested: NDArray[np.bool_], alpha: float
     ) -> list[Pair]:
         saved = {
-            (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c
+            (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c["interval"]
             for c in self.artifact["cells"]
         }
         rows = [row for row, pair in enumerate(scores.pairs) if tested[row] and pair in saved]
         if not rows:
             return []
         low, high = mean_interval(scores.tallied.sample[rows], alpha / len(scores.pairs), Method.ANYTIME)
-        value = self.selection.reward.value
+        value, pairs = self.selection.reward.value, [scores.pairs[row] for row in rows]
         return [
-            scores.pairs[row]
-            for row, least, most in zip(rows, low, high, strict=True)
-            for old in [saved[scores.pairs[row]]["interval"]]
-            if value(least) > old[1] or value(most) < old[0]
+            pair
+            for pair, least, most in zip(pairs, low, high, strict=True)
+            if value(least) > saved[pair][1] or value(most) < saved[pair][0]
         ]
 
     def refuted(self) -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, Verdict, blocked, worst_finding
 from gvss_cli.core.table_files import ANY_CELL, read_table_file
 from gvss_cli.core.text import counted, listed
+from gvss_cli.evidence.model_records import surveyed_like
 from gvss_cli.evidence.ope.choices import chosen_by_column
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
@@ -75,7 +76,8 @@ def judge_policies(
         for name in names
     }
     unfitted = [name for name in names if name not in artifacts]
-    found = _evaluate(inquiry, selection, [policies[name] for name in unfitted], notes) if unfitted else []
+    plain, floor = [policies[name] for name in unfitted], inquiry.settings.routing.floor
+    found = evaluate(selection, plain, inquiry.confidence, floor, notes) if unfitted else []
     values = {name: JudgedPolicy(**vars(value)) for name, value in zip(unfitted, found, strict=True)}
     for name, artifact in artifacts.items():
         values[name] = _on_unseen_records(inquiry, selection, policies[name], artifact)
@@ -150,12 +152,6 @@ def _as_policy(artifact: PolicyArtifact, versions: Versions) -> Policy:
     return table_policy(artifact["id"], {ANY_CELL: artifact["default"]} | artifact["probabilities"], versions)
 
 
-def _evaluate(
-    inquiry: Inquiry, selection: Selection, policies: list[Policy], notes: Notes
-) -> list[PolicyValue]:
-    return evaluate(selection, policies, inquiry.confidence, inquiry.settings.routing.floor, notes)
-
-
 def _on_unseen_records(
     inquiry: Inquiry, whole: Selection, policy: Policy, artifact: PolicyArtifact
 ) -> JudgedPolicy:
@@ -167,16 +163,13 @@ def _on_unseen_records(
         reason = "its cells come from other rules than those of these records"
         return replace(_unjudged(whole, policy, 0), reason=reason, next_step="Run 'gvss fit policy' again.")
     # The same population and evaluator as the other policies have.
-    evaluator = (
-        whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator
-    )
-    survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
+    survey = surveyed_like(whole)
     total, own = sum(stratum.n for stratum in whole.strata), Notes()
     try:
         unseen = select(survey.keeping(unseen_by(inquiry, artifact), FITTED_ON), Notes())
     except NoEvidenceError:
         return _unjudged(whole, policy, total)
-    (value,) = _evaluate(inquiry, unseen, [policy], own)
+    (value,) = evaluate(unseen, [policy], inquiry.confidence, inquiry.settings.routing.floor, own)
     for notice in own.warnings:
         # A fitted table may well have cells that the unseen records lack.
         if notice.code != "unknown_cell":

@@ -134,8 +134,8 @@ class DailySums:
         ends = np.minimum(max(WEEK, self.calendar.fit_end or 0), stops - WEEK)
 
         def over(values: Floats, first: Indices | int, stop: Indices) -> Floats:
-            running = np.concatenate([np.zeros_like(values[:1]), values.cumsum(axis=0)])
-            return np.asarray(running[stop] - running[first])
+            totals = running(values)
+            return np.asarray(totals[stop] - totals[first])
 
         sides = (np.zeros_like(ends), ends), (stops - WEEK, stops)
         n = [over(self.n, *side) for side in sides]
@@ -219,6 +219,11 @@ class _History:
         by_weekday = (own**2 / self.weekday_length.T[column]).sum(axis=1)
         of_expected = np.maximum(by_weekday - 1 / before, 0) + variance_of_mean(before, correlation)
         return np.asarray(self.variance[column] * (variance_of_mean(length, correlation) + of_expected))
+
+
+def running(by_period: Floats) -> Floats:
+    """The total before each period, and then that of them all."""
+    return np.concatenate([np.zeros_like(by_period[:1]), by_period.cumsum(axis=0)])
 
 
 def variance_of_mean(days: Floats, correlation: Floats) -> Floats:

@@ -7,7 +7,7 @@ has its own share of its boundary's error level. As in `scan`, it must also stan
 
 import numpy as np
 
-from gvss_cli.stats.days import Calendar, DailySums, Indices
+from gvss_cli.stats.days import Calendar, DailySums, Indices, running
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 from gvss_cli.stats.scan import Change, Matters, days_alpha, proven_higher, records_alpha, stretches
 
@@ -46,10 +46,7 @@ def find_pooled_change(
 class _Totals:
     def __init__(self, periods: Sample) -> None:
         self.points = periods.worst.points
-        self.worst, self.best = (
-            np.concatenate([np.zeros_like(side.mass[:1]), side.mass.cumsum(axis=0)])
-            for side in (periods.worst, periods.best)
-        )
+        self.worst, self.best = running(periods.worst.mass), running(periods.best.mass)
         self.n, self.squares = self.worst.sum(axis=-1), (self.worst + self.best) @ self.points**2 / 2
         self.sums = self.worst @ self.points, self.best @ self.points
 

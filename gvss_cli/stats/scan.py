@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gvss_cli.stats.betting import log_wealth
-from gvss_cli.stats.days import Calendar, DailySums, Flags, Indices
+from gvss_cli.stats.days import Calendar, DailySums, Flags, Indices, running
 from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
 
 PERIOD_SECONDS = 86_400
@@ -113,8 +113,8 @@ class _Scan:
     def __init__(self, periods: Sample, alpha: float, matters: Matters | None, calendar: Calendar) -> None:
         used = periods.worst.mass.any(axis=(0, 1)) | periods.best.mass.any(axis=(0, 1))
         self.points = periods.worst.points[used]
-        self.worst = _running(periods.worst.mass[..., used])
-        self.best = self.worst if periods.best is periods.worst else _running(periods.best.mass[..., used])
+        self.worst = running(periods.worst.mass[..., used])
+        self.best = self.worst if periods.best is periods.worst else running(periods.best.mass[..., used])
         self.n = self.worst.sum(axis=-1)
         self.sums = self.worst @ self.points, self.best @ self.points
         self.squares = (self.worst + self.best) @ self.points**2 / 2
@@ -199,7 +199,3 @@ def proven_higher(higher: Histogram, lower: Histogram, threshold: Floats) -> Fla
             break
         mean = (low + high) / 2
     return np.isin(np.arange(len(threshold)), alive)
-
-
-def _running(mass: Floats) -> Floats:
-    return np.concatenate([np.zeros_like(mass[:1]), mass.cumsum(axis=0)])

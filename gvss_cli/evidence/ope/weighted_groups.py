@@ -25,13 +25,11 @@ from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws
+from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Ints
 from gvss_cli.store.sql_text import one_of
 
 UNKNOWN_BIN = -1
 _BINS_PER_DOUBLING = 2 * BINS_PER_DOUBLING
-
-Ints = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
