@@ -104,18 +104,12 @@ def model_history(
     """The same scan, with the end of a fit as one more boundary."""
     daily = daily_scores(selection, action, fit)
     days, first_later = daily.calendar.days, daily.later.count(False)
-    changes = [
-        ModelChange(
-            daily.midnight(found.first_alarm),
-            None if is_within_a_day else daily.midnight(found.start),
-            _moved_cells(selection, daily, found),
-            found.lasted,
-        )
-        for found in changes_in(daily, alpha, margin, selection.reward.scale)
-        for is_within_a_day in [
-            found.start == first_later and not (days[:first_later] < days[first_later]).all()
-        ]
-    ]
+    changes = []
+    for found in changes_in(daily, alpha, margin, selection.reward.scale):
+        is_within_a_day = found.start == first_later and not (days[:first_later] < days[first_later]).all()
+        alarm = daily.midnight(found.first_alarm)
+        start = None if is_within_a_day else daily.midnight(found.start)
+        changes.append(ModelChange(alarm, start, _moved_cells(selection, daily, found), found.lasted))
     later = int(daily.units[first_later:].sum())
     return ModelHistory(changes, daily.cells, later, daily.unknown_share(first_later))
 

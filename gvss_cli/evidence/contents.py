@@ -43,9 +43,8 @@ def every_cell(records: Records) -> set[str]:
 
 
 def cells_of(selection: Selection) -> list[str]:
-    return [
-        cell for (cell,) in selection.records.rows(f"SELECT DISTINCT task_cell FROM {selection.relation}")
-    ]
+    rows = selection.records.rows(f"SELECT DISTINCT task_cell FROM {selection.relation}")
+    return [cell for (cell,) in rows]
 
 
 def versions_that_worked(records: Records, condition: Condition, filters: Filters) -> list[Versioned]:

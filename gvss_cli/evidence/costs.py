@@ -84,8 +84,6 @@ def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collect
     """By cell; with a unit, which can be in several, in one."""
     own = selection.where(of_version(action))
     if selection.unit:
-        own, reweighted_cells = (
-            replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})"),
-            (),
-        )
+        own = replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})")
+        reweighted_cells = ()
     return tally(selection.records, evidence_units(own, reweighted_cells), ["task_cell"])

@@ -68,7 +68,6 @@ def _of_routing(records: Records) -> Inventory:
 def _ranges(records: Records) -> dict[str, tuple[float, float]]:
     columns = {name: f"quality_metrics[{literal(name)}]" for name in records.metric_names()[:MOST_LISTED]}
     columns |= {"cost": "cost", "latency": "latency"}
-    ends = records.rows(
-        f"SELECT {', '.join(f'(min({sql}), max({sql}))' for sql in columns.values())} FROM routing"
-    )
+    extremes = ", ".join(f"(min({sql}), max({sql}))" for sql in columns.values())
+    ends = records.rows(f"SELECT {extremes} FROM routing")
     return {name: pair for name, pair in zip(columns, ends[0], strict=True) if pair[0] is not None}

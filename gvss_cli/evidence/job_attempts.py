@@ -65,9 +65,8 @@ class Trials:
         share = "1"
         if self.jobs.unit:
             unit = "unit, cell" if within_cells else "unit"
-            trials, alike = (
-                ("CASE WHEN len(chain) = 1 THEN n END", "chain[1]") if of_chains else ("n", "chain")
-            )
+            trials = "CASE WHEN len(chain) = 1 THEN n END" if of_chains else "n"
+            alike = "chain[1]" if of_chains else "chain"
             share = f"1 / greatest(sum({trials}) OVER (PARTITION BY {unit}, {alike}), 1)"
         rows = self.jobs.survey.records.rows_once(f"""
             SELECT cell, chain, {", ".join(f"sum(share * {name})::DOUBLE" for name in _SUMS)}
@@ -154,14 +153,8 @@ def suite_trials(jobs: JobRecords, success: Success) -> Trials | None:
 
 
 def _sums(success: str, weight: str, unknown: str | None = None) -> str:
-    terms = [
-        "1",
-        success,
-        unknown or f"({success} IS NULL)::INT",
-        "failed::DOUBLE",
-        "(cost IS NOT NULL)::INT",
-        "cost",
-    ]
+    unknown = unknown or f"({success} IS NULL)::INT"
+    terms = ["1", success, unknown, "failed::DOUBLE", "(cost IS NOT NULL)::INT", "cost"]
     return ", ".join(
         f"coalesce(sum({weight} * {term}), 0)::DOUBLE AS {name}"
         for name, term in zip(_SUMS, terms, strict=True)

@@ -54,17 +54,12 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
         "WHERE fault IS NULL GROUP BY actions"
     )
     table = f"(FROM {by_job} JOIN {numbered} USING (actions) WHERE fault IS NULL)"
-    for fault, count in records.rows(
-        f"SELECT fault, sum(len(actions)) FROM {by_job} WHERE fault IS NOT NULL GROUP BY 1"
-    ):
+    faults = f"SELECT fault, sum(len(actions)) FROM {by_job} WHERE fault IS NOT NULL GROUP BY 1"
+    for fault, count in records.rows(faults):
         notes.exclude(fault, count)
-    (unlinked,) = records.rows(
-        f"SELECT count(*) FROM {jobs.relation} WHERE stage > 1 AND lineage_id IS NULL"
-    )[0]
-    notes.exclude("no_lineage", unlinked)
-    paths = [
-        tuple(actions) for _, actions in records.rows(f"SELECT path, actions FROM {numbered} ORDER BY 1")
-    ]
+    unlinked = records.rows(f"SELECT count(*) FROM {jobs.relation} WHERE stage > 1 AND lineage_id IS NULL")
+    notes.exclude("no_lineage", unlinked[0][0])
+    paths = [tuple(actions) for (actions,) in records.rows(f"SELECT actions FROM {numbered} ORDER BY path")]
 
     finals = f"SELECT *, scores[-1] AS score FROM {table}"
     changes = f"""
@@ -72,17 +67,14 @@ def path_scores(jobs: JobRecords, notes: Notes) -> PathScores:
                coalesce(list_min(scores) < list_max(scores), false) AS varied
         FROM (SELECT *, generate_subscripts(scores, 1) AS stage FROM {table} WHERE len(scores) > 1)
     """
+    by_cell = _units(jobs, finals, "path, task_cell", "failed")
+    by_stage = _units(jobs, changes, "path, stage", "varied")
+    by_path = _units(jobs, finals, "path, task_cell", "failed", "path")
     return PathScores(
         paths,
-        tally(
-            records, _units(jobs, finals, "path, task_cell", "failed"), ["path", "task_cell"], also=["failed"]
-        ),
-        tally(
-            records, _units(jobs, changes, "path, stage", "varied"), ["path", "stage"], PAIR_EDGES, ["varied"]
-        ),
-        tally(records, _units(jobs, finals, "path, task_cell", "failed", "path"), ["path"])
-        if jobs.unit
-        else None,
+        finals=tally(records, by_cell, ["path", "task_cell"], also=["failed"]),
+        changes=tally(records, by_stage, ["path", "stage"], PAIR_EDGES, ["varied"]),
+        pooled=tally(records, by_path, ["path"]) if jobs.unit else None,
     )
 
 

@@ -14,7 +14,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
-from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_encoder, of_version
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import Selection, survey_routing, traffic_sql
@@ -84,7 +84,7 @@ def after_validity(artifact: Artifact, *, undated: bool = True) -> Condition:
 def with_version_key(key: Json) -> Condition:
     """The routing records of a capability model's version, encoder and evaluator."""
     served = of_version(Versioned(key["provider"], key["provider_version"]))
-    served &= Condition(equals("encoder_version", key["encoder_version"]))
+    served &= of_encoder(key["encoder_version"])
     if (key["utility"] or {}).get("metric") in ("cost", "latency"):
         return served
     scored_alike = all_of(equals(field, key[field]) for field in ("evaluator", "evaluator_version"))
@@ -96,9 +96,7 @@ def have_rules_changed(records: Records, encoder_version: str | None) -> bool:
     """Whether rules were added, edited or removed since a model with this encoder version was fitted."""
 
     def is_in_use(version: str | None) -> bool:
-        return bool(
-            records.rows_once(f"SELECT 1 FROM routing WHERE {equals('encoder_version', version)} LIMIT 1")
-        )
+        return bool(records.rows_once(f"SELECT 1 FROM routing WHERE {of_encoder(version)} LIMIT 1"))
 
     rules = records.cell_rules
     if rules:
@@ -165,9 +163,8 @@ def surveyed_like(whole: Selection) -> Survey:
 
 
 def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:
-    ((micros,),) = records.rows_once(
-        f"SELECT epoch_us(min(time)) FROM routing WHERE {since_change(boundary)}"
-    )
+    query = f"SELECT epoch_us(min(time)) FROM routing WHERE {since_change(boundary)}"
+    micros = records.rows_once(query)[0][0]
     return None if micros is None else from_micros(micros)
 
 

@@ -89,10 +89,8 @@ def telling_outputs(
     """Of several images for a prompt, the baseline's best and the candidate's worst."""
     if not (has_text(survey.records) or has_images(survey.records)):
         return {}
-    runs, preference = (
-        runs_sql(survey, pair, is_live=is_live),
-        f"CASE WHEN {action_sql(pair[0])} THEN -score ELSE score END",
-    )
+    runs = runs_sql(survey, pair, is_live=is_live)
+    preference = f"CASE WHEN {action_sql(pair[0])} THEN -score ELSE score END"
     return dict(zip(keys, _outputs(survey.records, runs, pair, keys, preference), strict=True))
 
 

@@ -17,17 +17,8 @@ from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Ints, Offered
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 _AGES_PER_DOUBLING = 4
-_SUMS = (
-    "n",
-    "with_propensity",
-    "certain",
-    "inverse",
-    "listing",
-    "failed",
-    "unplaced",
-    "evaluated",
-    "reviewed",
-)
+_COUNTS = ("n", "with_propensity", "certain", "listing", "failed", "unplaced", "evaluated", "reviewed")
+_SUMS = (*_COUNTS, "inverse", "score", "known")
 
 
 @dataclass(frozen=True)
@@ -95,18 +86,17 @@ def count_requests(selection: Selection) -> Counts:
         """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
-    summed = (*_SUMS, "score", "known")
     groups = records.arrays(f"""
         SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
                dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
                age, coalesce(min(least), 1) AS least,
-               {", ".join(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in summed)}
+               {", ".join(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in _SUMS)}
         FROM {table} GROUP BY task_cell, provider, provider_version, age, weight_bin
     """)
     return Counts(
         cells,
         [Versioned(*action) for action in actions],
-        sums={name: np.asarray(groups[name]) for name in summed},
+        sums={name: np.asarray(groups[name]) for name in _SUMS},
         offers=_offers(selection, table) if groups["listing"].any() else None,
         noun=selection.unit.name if selection.unit else "request",
         **{name: np.asarray(groups[name]) for name in ("cell", "action", "age", "least")},

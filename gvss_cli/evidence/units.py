@@ -32,9 +32,8 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
                 FROM {relation} GROUP BY ALL
             ) USING (provider, period) WHERE provider_version IS NOT DISTINCT FROM _served AND score IS NOT NULL
         )"""
-    worst, best = (
-        ("coalesce(score, 0)", "coalesce(score, 1)") if selection.has_unknown else ("score", "score")
-    )
+    worst = "coalesce(score, 0)" if selection.has_unknown else "score"
+    best = "coalesce(score, 1)" if selection.has_unknown else "score"
     return f"""(
         SELECT * REPLACE ({weight} AS weight), {worst} AS worst, {best} AS best, true AS present
         FROM {relation} WHERE {"true" if selection.unit else "weight > 0"}
@@ -118,14 +117,12 @@ def merged_units(
     is_plain = not (selection.is_suite or selection.unit or selection.is_weighted or selection.has_unknown)
     if reweighted_cells or not is_plain:
         return f"(SELECT *, 1 AS copies FROM {evidence_units(selection, reweighted_cells, period)})"
-    records, query = (
-        selection.records,
-        f"""
+    records = selection.records
+    query = f"""
         SELECT task_cell, provider, provider_version, {period or DAY} AS period,
                floor(score * {len(SCORE_EDGES) - 1}) AS bin, count(*) AS copies, sum(score) AS total
         FROM {selection.relation} GROUP BY ALL
-    """,
-    )
+    """
     earliest = records.once(("merged", selection.relation), lambda: records.table(query))
     table = records.table(query) if period else earliest
     return f"(SELECT *, total / copies AS worst, worst AS best, 1::DOUBLE AS weight, true AS present FROM {table})"

@@ -61,18 +61,14 @@ def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap], has_h
             "Log `propensity`, the probability with which the router chose each request's provider, and route a "
             "few percent of requests at random; or run one suite on every provider.",
         )
-    probes = [
-        s
-        for s in selection.strata
-        if s.traffic == Traffic.CALIBRATION and (s.least_propensity or 1) < CERTAIN
-    ]
-    if probes and selection.traffic is Traffic.LIVE:
+    probes = [s for s in selection.strata if s.traffic == Traffic.CALIBRATION]
+    are_drawn = any((s.least_propensity or 1) < CERTAIN for s in probes)
+    if are_drawn and selection.traffic is Traffic.LIVE:
         step = "Try --traffic calibration, to use only the randomised probes."
     else:
         step = "Give every provider a small chance on every request, and log it as `propensity`."
-    part = (
-        "" if has_hole else f" on some requests ({sum(gap.mass for gap in gaps):.1%} of the policy's traffic)"
-    )
+    mass = sum(gap.mass for gap in gaps)
+    part = "" if has_hole else f" on some requests ({mass:.1%} of the policy's traffic)"
     return Problem(f"the router gave no chance to {places}{part}", step)
 
 

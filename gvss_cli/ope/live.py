@@ -91,9 +91,7 @@ class LiveEvaluation:
         )
         return replace(value, period=Period(since, until, total - kept))
 
-    def _value(
-        self, policy: Policy, log: Log, span: Span | None, refuted: Refutation | None = None
-    ) -> PolicyValue:
+    def _value(self, policy: Policy, log: Log, span: Span | None, refuted: Refutation | None) -> PolicyValue:
         """`span` is None where the policy's versions were never live together."""
         target, reward = Target(policy, log), self.selection.reward
         support, points = target.support(self.floor), estimate(target)
@@ -103,12 +101,11 @@ class LiveEvaluation:
         # Failures that no weight stands for would flatter any bound that takes the mean weight to be 1.
         lost = self._lost_failures(target)
         is_whole, can_normalise = not (problem or mass or lost), sum(lost.values()) <= UNKNOWN_TOLERANCE
-        if not (problem or can_normalise) and points.mean_weight < 1 - MATERIAL_SHORTFALL:
+        has_low_mean = points.mean_weight < 1 - MATERIAL_SHORTFALL
+        if not (problem or can_normalise) and has_low_mean:
             problem, mass = explain.failures_lost(sorted(lost)), 1 - points.mean_weight
         # Short, unless its providers sometimes had far less of a chance than any record of theirs shows.
-        is_light = points.mean_weight < 1 - MATERIAL_SHORTFALL and bool(
-            target.shortfalls(support, None, self.alpha)
-        )
+        is_light = has_low_mean and bool(target.shortfalls(support, None, self.alpha))
         can_normalise &= not (problem or is_light)
         bounding = Bounding(sample, self.alpha, self.method, support.largest_weight, is_whole, can_normalise)
         if refuted:
@@ -208,32 +205,28 @@ class LiveEvaluation:
         if bounding.largest_weight or bounding.is_approximate or self.floor:
             return None
         low, high = replace(bounding, largest_weight=target.largest_seen).value()
-        return (
-            self.selection.reward.difference(high - low) if 0 < high - low < _MUCH_NARROWER * width else None
-        )
+        is_much_less = 0 < high - low < _MUCH_NARROWER * width
+        return self.selection.reward.difference(high - low) if is_much_less else None
 
     def _with_estimates(self, value: PolicyValue, points: PointEstimates, bounds: Interval) -> PolicyValue:
         reward = self.selection.reward
         preferred = points.snips if value.approximate or points.dr is None else points.dr
         best = float(np.clip(preferred or 0.0, *bounds))
         gain = float(np.clip(reward.difference(round(best - points.logged, 13)), *value.gain.interval))
+        is_known = points.logged_unknown_share <= UNKNOWN_TOLERANCE
         scores = (points.ips, points.snips, points.dm, points.dr)
         return replace(
             value,
             estimate=reward.value(best),
             estimators=Estimators(*(None if score is None else reward.value(score) for score in scores)),
-            gain=replace(
-                value.gain, estimate=gain if points.logged_unknown_share <= UNKNOWN_TOLERANCE else None
-            ),
+            gain=replace(value.gain, estimate=gain if is_known else None),
         )
 
     def _raw_mean(self, policy: Policy, log: Log) -> float | None:
         if not policy.name.startswith("always:") or policy.actions[0] not in log.actions:
             return None
-        own = log.groups[
-            (log.groups.action == log.actions.index(policy.actions[0]))
-            & (log.groups.score_bin != UNKNOWN_BIN)
-        ]
+        is_own = log.groups.action == log.actions.index(policy.actions[0])
+        own = log.groups[is_own & (log.groups.score_bin != UNKNOWN_BIN)]
         return self.selection.reward.value(own.r.sum() / own.weight.sum()) if own.weight.size else None
 
     def _warn_of_weights(self, value: PolicyValue, is_light: bool) -> None:

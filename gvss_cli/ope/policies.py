@@ -59,9 +59,8 @@ def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) ->
         return Policy(text, {ANY_CELL: None})
     if text == UNIFORM:
         providers = _ranked_providers(actions) or [UNKNOWN_PROVIDER]
-        return Policy(
-            text, {ANY_CELL: {versions.resolve(Versioned(p)): 1 / len(providers) for p in providers}}
-        )
+        evenly = {versions.resolve(Versioned(name)): 1 / len(providers) for name in providers}
+        return Policy(text, {ANY_CELL: evenly})
     if form == "always" and argument:
         return Policy(text, {ANY_CELL: {versions.resolve(Versioned.parse(argument)): 1.0}})
     if form == "column" and argument:
@@ -78,9 +77,8 @@ def parse_policy(text: str, versions: Versions, actions: Sequence[Versioned]) ->
 def table_policy(name: str, table: Any, versions: Versions) -> Policy:
     if not isinstance(table, dict) or not table:
         raise InputError("bad_policy", f'{name} must map cells to providers, like {{"*": "flux"}}.')
-    return Policy(
-        name, {cell: _choice(f"{name}, cell '{cell}'", row, versions) for cell, row in table.items()}
-    )
+    choices = {cell: _choice(f"{name}, cell '{cell}'", row, versions) for cell, row in table.items()}
+    return Policy(name, choices)
 
 
 def _ranked_providers(actions: Sequence[Versioned]) -> list[str]:

@@ -41,11 +41,9 @@ class SuiteEvaluation:
         has_enough = min(scores.sample.worst.n[0], pairs.sample.worst.n[0]) >= FEWEST_UNITS - 1e-9
         method = self.method if has_enough else self.method.exact
         low, high = mean_interval(scores.sample, self.alpha, method)
-        gain = (
-            (0, 0)
-            if policy.is_logged
-            else [end[0] for end in Paired(pairs.sample).interval(self.alpha, method)]
-        )
+        gain = [0.0, 0.0]
+        if not policy.is_logged:
+            gain = [end[0] for end in Paired(pairs.sample).interval(self.alpha, method)]
         gaps = [
             Gap(cell, *action, share * (count - ran[cell, action]) / n)
             for cell, count in prompts.items()
@@ -68,12 +66,11 @@ class SuiteEvaluation:
         )
         mean = optional(reward.value(scores.estimate()[0]))
         if gaps or mean is None:
-            unknown = float((scores.mean("best") - scores.mean("worst"))[0])
-            problem = (
-                explain.unsupported(self.selection, policy, gaps)
-                if gaps
-                else explain.unknown_rewards(self.selection, unknown)
-            )
+            if gaps:
+                problem = explain.unsupported(self.selection, policy, gaps)
+            else:
+                unknown = float((scores.mean("best") - scores.mean("worst"))[0])
+                problem = explain.unknown_rewards(self.selection, unknown)
             return replace(value, reason=problem.reason, next_step=problem.next_step)
         gained = optional(reward.difference(round(2 * pairs.estimate()[0] - 1, 13)))
         # With every choice observed, the four estimators are the same mean.

@@ -100,9 +100,8 @@ class Target:
             for cell, mass in zip(self.log.cells, masses, strict=True)
             if mass > 1e-12
         ]
-        return Support(
-            gaps, has_hole=False, largest_weight=self._unless_exceeded(1 / floor if floor else None)
-        )
+        largest = self._unless_exceeded(1 / floor if floor else None)
+        return Support(gaps, has_hole=False, largest_weight=largest)
 
     def _table_support(self, floor: float | None) -> Support:
         log, total = self.log, self.cell_weight.sum()
@@ -120,12 +119,8 @@ class Target:
                 entries = [offered[cell, key] for key in keys if (cell, key) in offered]
                 chance = min(sum(entry[0] for entry in entries), listing)
                 if chance or (column is not None and seen[row, column]):
-                    denied = (
-                        listing
-                        - chance
-                        + certain[row].sum()
-                        - (0 if column is None else certain[row, column])
-                    )
+                    own_certain = 0 if column is None else certain[row, column]
+                    denied = listing - chance + certain[row].sum() - own_certain
                 else:
                     denied, has_hole = weight, True
                 if denied > 1e-9 * weight:

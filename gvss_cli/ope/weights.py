@@ -48,13 +48,9 @@ class Joint:
                 rows.append(edge[used])
                 values.append((scale * end + fixed)[used])
                 masses.append(part[used] / thinning)
-        w = np.concatenate(values)
+        w, mass, row = np.concatenate(values), np.concatenate(masses), np.concatenate(rows)
         edges = log_edges(max(w.max(initial=0), 1))
-        return cls(
-            Histogram.of(
-                w, np.concatenate(masses), edges, sample=np.concatenate(rows), samples=SCORE_BINS + 2
-            )
-        )
+        return cls(Histogram.of(w, mass, edges, sample=row, samples=SCORE_BINS + 2))
 
     def with_unweighted(self, mass: float) -> "Joint":
         """With more records whose weight is 0. Their scores are irrelevant to the value, though not to the gain."""

@@ -54,20 +54,15 @@ class CellRouting:
 
 
 def cell_routing(inquiry: Inquiry, selection: Selection, shares: Mapping[str, float]) -> CellRouting:
-    current = current_versions(
-        selection, Versions(selection.survey, inquiry.settings.current), inquiry.settings.current
-    )
+    declared = inquiry.settings.current
+    current = current_versions(selection, Versions(selection.survey, declared), declared)
     actions = [action for action in current if action in selection.actions]
     if len(shares) < 2:
         return _unidentified("every record is in one cell", None)
     if len(actions) < 2:
         return _unidentified("there is only one provider", "Send a second provider some requests at random.")
-    held = held_back(
-        inquiry.records,
-        _HELD_OUT,
-        selection.unit.name if selection.unit else None,
-        is_suite=selection.is_suite,
-    )
+    unit = selection.unit.name if selection.unit else None
+    held = held_back(inquiry.records, _HELD_OUT, unit, is_suite=selection.is_suite)
     try:
         single, choices = _chosen(_part(selection, ~held), actions, shares)
         found = CellRouting(Worth.SAME, str(single), {cell: str(choices[cell]) for cell in shares})
@@ -141,11 +136,8 @@ def _compared(
         reason = lacking.reason or "too many rewards are unknown"
         step = lacking.next_step or selection.unknown_advice
         return replace(found, status=Worth.UNIDENTIFIED, reason=reason, next_step=step)
-    low, high = (
-        routed.gain.interval[0] - plain.gain.interval[1],
-        routed.gain.interval[1] - plain.gain.interval[0],
-    )
+    low = routed.gain.interval[0] - plain.gain.interval[1]
+    high = routed.gain.interval[1] - plain.gain.interval[0]
     status = Worth.BETTER if low > 0 else Worth.WORSE if high < 0 else Worth.UNDECIDED
-    return replace(
-        found, status=status, gain=routed.gain.estimate - plain.gain.estimate, interval=(low, high)
-    )
+    gain = routed.gain.estimate - plain.gain.estimate
+    return replace(found, status=status, gain=gain, interval=(low, high))

@@ -65,11 +65,10 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring, together=True)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)
-    split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}
+    unit = selection.unit.name if selection.unit else None
+    split_by = {"holdout_unit": unit} if selection.unit and request.holdout else {}
     if request.holdout:
-        held = held_back(
-            inquiry.records, request.holdout, split_by.get("holdout_unit"), is_suite=selection.is_suite
-        )
+        held = held_back(inquiry.records, request.holdout, unit, is_suite=selection.is_suite)
         survey = survey.keeping(~held, "holdout")
         selection = select(survey, notes := Notes())
 

@@ -86,9 +86,8 @@ def judge_for_release(
         survey = survey.keeping(recent, BEFORE_CHANGE)
         last = max((cut.time for cut in cuts if cut.time), default=None)
         since = f"from {iso(last)}" if last else "that came later"
-        inquiry.notes.warn(
-            "judged_since_change", f"Scores have changed, so the gain is on the records {since}."
-        )
+        message = f"Scores have changed, so the gain is on the records {since}."
+        inquiry.notes.warn("judged_since_change", message)
     # What the fit left out is counted already.
     judging, name = replace(inquiry, notes=Notes()), artifact["id"]
     (value,) = judge_gains(judging, select(survey, Notes()), [name], limits, required)
@@ -108,14 +107,12 @@ def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[t
     if has_days(selection):
         margin = Margin(min(spare, margin.at(1.0, scale) * scale), margin.share)
     for action in dated:
-        yield from (
-            (time, f"the rewards of {action}") for time in lasting_changes(selection, action, alpha, margin)
-        )
+        for time in lasting_changes(selection, action, alpha, margin):
+            yield time, f"the rewards of {action}"
     if not selection.is_suite:
         router = as_one_version(selection, _ROUTER)
-        yield from (
-            (time, "what the router earns") for time in lasting_changes(router, _ROUTER, alpha, margin)
-        )
+        for time in lasting_changes(router, _ROUTER, alpha, margin):
+            yield time, "what the router earns"
         scores, starts = scores_over_time(router, _ROUTER)
         in_mix = _changes_in_mix(scores, alpha, gate.tv_margin)
         yield from ((starts[change.start], "the mix of cells") for change in in_mix if change.lasted)

@@ -104,9 +104,8 @@ class _Review:
         if has_later(self.check.records, OUTCOME, window):
             refuted += self._outside_saved_intervals(before, before.known > 0, alpha)
         # All of such a pair's records describe the present.
-        return dict.fromkeys(refuted, Boundary(0, None)) | lasting_changes(
-            self.selection, self.histories, window
-        )
+        from_the_start = dict.fromkeys(refuted, Boundary(0, None))
+        return from_the_start | lasting_changes(self.selection, self.histories, window)
 
     @cached_property
     def histories(self) -> dict[Versioned, ModelHistory]:
@@ -152,11 +151,8 @@ class _Review:
         for (cell, _), mean in zip(scores.pairs, scores.mean.tolist(), strict=True):
             best[cell] = max(best.get(cell, 0.0), mean)
         margin, scale = self.check.settings.gate.margin, self.selection.reward.scale
-        found = [
-            (cell, "it routes to a worse version")
-            for cell in lost
-            if lost[cell] > margin.at(best[cell], scale)
-        ]
+        worse = [cell for cell in lost if lost[cell] > margin.at(best[cell], scale)]
+        found = [(cell, "it routes to a worse version") for cell in worse]
         later = self.selection.where(self.is_later)
         allowed = eligibility(later, self.check.settings.routing_limits(saved["max_cost"]), Notes())
         return found + [
@@ -187,9 +183,8 @@ class _Review:
         scoring = self.survey.scoring
         if not (scoring.evaluator and scoring.evaluator.version):
             return self.selection
-        return select(
-            self.survey.asking(replace(scoring, evaluator=Versioned(scoring.evaluator.name))), Notes()
-        )
+        any_version = replace(scoring, evaluator=Versioned(scoring.evaluator.name))
+        return select(self.survey.asking(any_version), Notes())
 
     def other_changes(self) -> list[str]:
         """Those that bear on every cell."""
@@ -217,18 +212,12 @@ class _Review:
         self, moved: dict[Pair, Boundary], successors: dict[Versioned, Versioned]
     ) -> dict[str, Regret]:
         """Against each cell's best version now, from the records since any change."""
-        selection = (
-            select(after_changes(self.survey, saved_changes(self.artifact) | moved), Notes())
-            if moved
-            else self.selection
-        )
-        limits = self.check.settings.routing_limits(self.artifact["parameters"]["max_cost"])
+        selection, saved = self.selection, self.artifact["parameters"]
+        if moved:
+            selection = select(after_changes(self.survey, saved_changes(self.artifact) | moved), Notes())
+        limits = self.check.settings.routing_limits(saved["max_cost"])
         allowed, table = eligibility(selection, limits, Notes()), PolicyTable(self.artifact)
-        rivals = (
-            []
-            if self.artifact["parameters"]["providers_named"]
-            else current_versions(selection, self.versions, self.declared)
-        )
+        rivals = [] if saved["providers_named"] else current_versions(selection, self.versions, self.declared)
         chances: dict[Pair, float] = {}
         for cell in self.cells:
             own = {Versioned.parse(name): p for name, p in table.chances(cell).items()}
@@ -275,9 +264,8 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
         review = _Review(check, artifact)
         successors, others = review.successors(), review.other_changes()
     except NoEvidenceError:
-        return ModelVerdict(
-            Status.UNIDENTIFIED, "This store has no records to check it on.", "Ingest its traffic."
-        )
+        reason = "This store has no records to check it on."
+        return ModelVerdict(Status.UNIDENTIFIED, reason, "Ingest its traffic.")
     except UsageError as error:
         return ModelVerdict(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
     moved, later = review.moved(), review.later.total()
@@ -289,18 +277,15 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
         if not {action.name for action in review.offered} & {*review.versions.providers}:
             reason = f"This store has no records of {listed(review.offered)}, so nothing here can test it."
             return ModelVerdict(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
-        proof, unknown = (
-            f"{counted(later, 'later record')} do not contradict it",
-            review.later_unknown_share(),
-        )
+        proof = f"{counted(later, 'later record')} do not contradict it"
+        unknown = review.later_unknown_share()
         if is_blind(later, unknown):
             return ModelVerdict(Status.UNIDENTIFIED, *blindness(unknown), later)
         if unknown == 1:
             proof, later = "no later record has a known reward" if later else "there are no later records", 0
         evidence: Json = {"stale_cells": [], "stale_share": 0.0} | scanned
-        return ModelVerdict(
-            Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence
-        )
+        reason = f"Its versions are current, and {proof}."
+        return ModelVerdict(Status.VALID, reason, None, later, None, evidence)
 
     # Later traffic says which cells matter now.
     traffic, regret = review.later if later else review.traffic, review.regrets(moved, successors)

@@ -81,16 +81,8 @@ def policy_table(
     scores = found.at([(cell, action) for cell in names for action in recipe.actions])
     method = confidence.method_for(fixed_size=selection.is_suite)
     bounds = mean_interval(scores.tallied.sample, confidence.alpha / len(scores.pairs), method)
-    n, mean, square, held, low, high = (
-        values.reshape(len(names), -1)
-        for values in (
-            scores.effective_n,
-            scores.mean,
-            scores.mean_square,
-            scores.tallied.n * scores.known,
-            *bounds,
-        )
-    )
+    by_pair = scores.effective_n, scores.mean, scores.mean_square, scores.tallied.n * scores.known
+    n, mean, square, held, low, high = (values.reshape(len(names), -1) for values in (*by_pair, *bounds))
 
     def priors(cell: str) -> Floats:
         means = np.array([recipe.priors.mean(cell, action) for action in recipe.actions], dtype=float)

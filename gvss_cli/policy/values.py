@@ -108,11 +108,8 @@ def _findings(
     if unchecked := [action for action in policy.actions if action in allowed.unchecked]:
         measure = allowed.unchecked[unchecked[0]]
         reason = f"routes to {listed(unchecked)}, whose {measure} is not logged"
-        yield blocked(
-            Cause.LIMIT_UNCHECKED,
-            reason,
-            f"Log `{measure}` for {listed(unchecked)}, so that its limit can be checked.",
-        )
+        remedy = f"Log `{measure}` for {listed(unchecked)}, so that its limit can be checked."
+        yield blocked(Cause.LIMIT_UNCHECKED, reason, remedy)
     # A cost or latency beyond its range counts as that range's end, which flatters whoever is far beyond it.
     clipped_off = {
         action: selection.reward.difference(sum(s.clipped_off for s in selection.strata_of(action)) / n)
@@ -127,9 +124,8 @@ def _findings(
         yield Finding(FindingKind.FAIL, f"does not gain {required:g}")
     elif low >= required or high < required:
         remedy = "Widen the range of cost or latency, so that the dearest and slowest calls count in full."
-        yield blocked(
-            Cause.BEYOND_RANGE, "routes to calls that are beyond the range of cost or latency", remedy
-        )
+        reason = "routes to calls that are beyond the range of cost or latency"
+        yield blocked(Cause.BEYOND_RANGE, reason, remedy)
     else:
         yield Finding(FindingKind.OPEN, f"may or may not gain {required:g}", value.next_step)
 

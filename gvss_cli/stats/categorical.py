@@ -125,9 +125,8 @@ class PairedSamples:
         crossed = np.minimum(np.minimum(inside, 2 * moved - inside), moved)
         down, ties, up = np.maximum([(crossed - net) / 2, shared - crossed, (crossed + net) / 2], 0)
         worst, best = np.column_stack([down + missing, ties, up]), np.column_stack([down, ties, up + missing])
-        return Paired(Sample(Histogram(worst, _PAIR_POINTS), Histogram(best, _PAIR_POINTS))).interval(
-            alpha, method
-        )
+        pairs = Sample(Histogram(worst, _PAIR_POINTS), Histogram(best, _PAIR_POINTS))
+        return Paired(pairs).interval(alpha, method)
 
 
 Contrast = TwoSamples | PairedSamples

@@ -45,10 +45,8 @@ class Calendar:
         return cls(np.arange(count, dtype=float))
 
     def since(self, first: int) -> "Calendar":
-        is_ahead = self.fit_end is not None and self.fit_end > first
-        return replace(
-            self, days=self.days[first:], fit_end=(self.fit_end or 0) - first if is_ahead else None
-        )
+        fit_end = self.fit_end - first if self.fit_end is not None and self.fit_end > first else None
+        return replace(self, days=self.days[first:], fit_end=fit_end)
 
     def level(self, means: Floats) -> Floats:
         return np.asarray(np.clip(means * self.scale + self.offsets, 0, 1))
@@ -79,9 +77,8 @@ class DailySums:
         before `start`, and series with no such mean are left out."""
         before, means = self.n[:start].sum(axis=0), np.nan_to_num(self.means(0, start))
         n, sums = self.n * (before > 0), self.sums * (before > 0)
-        usual, offset = (
-            ratio((before * each).sum(), before.sum()) for each in (means, self.calendar.offsets)
-        )
+        usual = ratio((before * means).sum(), before.sum())
+        offset = ratio((before * self.calendar.offsets).sum(), before.sum())
         return DailySums(
             n.sum(axis=1, keepdims=True),
             (sums + n * (usual - means)).sum(axis=1, keepdims=True),
@@ -162,9 +159,8 @@ def days_error(baseline: DailySums, level: Floats, weights: tuple[Floats, Floats
     lengths = (ratio(side.sum(axis=0) ** 2, (side**2).sum(axis=0), 1) for side in weights)
     # The bound on records allows for sampling noise already.
     variance = np.maximum(history.variance - history.sampling, 0)
-    return np.asarray(
-        np.sqrt(variance * sum(variance_of_mean(length, history.correlation) for length in lengths))
-    )
+    of_means = sum(variance_of_mean(length, history.correlation) for length in lengths)
+    return np.asarray(np.sqrt(variance * of_means))
 
 
 def days_trend(baseline: DailySums, times: Floats) -> tuple[Floats, Floats]:

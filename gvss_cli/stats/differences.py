@@ -63,11 +63,9 @@ class Differences:
 
 
 def pair_lower_bound(pairs: Histogram, error: float, method: Method) -> Floats:
-    return (
-        betting_lower(pairs, error, BOLD_PRIOR)
-        if method is Method.ANYTIME
-        else lower_bound(pairs, error, method)
-    )
+    if method is Method.ANYTIME:
+        return betting_lower(pairs, error, BOLD_PRIOR)
+    return lower_bound(pairs, error, method)
 
 
 def stacked(first: Histogram, second: Histogram) -> Histogram:

@@ -36,15 +36,9 @@ def find_changes(
         change = _earliest(apart, together, daily.n[first:]) or (_slow_drift(*asked) if pooled else None)
         if not change:
             break
-        changes.append(
-            replace(
-                change,
-                first_alarm=first + change.first_alarm,
-                start=first + change.start,
-                end=first + change.end,
-            )
-        )
-        first += change.start
+        alarm, start, end = first + change.first_alarm, first + change.start, first + change.end
+        changes.append(replace(change, first_alarm=alarm, start=start, end=end))
+        first = start
     return _with_lasting(changes, daily)
 
 
@@ -89,9 +83,8 @@ def _earliest(apart: Change | None, together: Change | None, n: Floats) -> Found
     whole = ratio(traffic @ apart.differences, traffic.sum())
     is_explained = len(apart.series) == len(traffic) or abs(whole - explained) < abs(whole) / 4
     first_alarm = min(apart.first_alarm, together.first_alarm)
-    return replace(
-        Found(**vars(apart)), first_alarm=first_alarm, overall=None if is_explained else float(whole)
-    )
+    unexplained = None if is_explained else float(whole)
+    return replace(Found(**vars(apart)), first_alarm=first_alarm, overall=unexplained)
 
 
 def _with_lasting(changes: list[Found], daily: DailySums) -> list[Found]:

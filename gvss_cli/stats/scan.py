@@ -144,9 +144,8 @@ class _Scan:
         for start in np.unique(starts[passed.any(axis=1)]).tolist():
             pair, series = np.nonzero(passed & (starts == start)[:, None])
             chance = self.daily.chance(start, ends[pair], series, change[pair, series] > 0)
-            passed[pair, series] = chance <= days_alpha(
-                self.alphas[start], start, ends[pair], self.calendar.fit_end
-            )
+            level = days_alpha(self.alphas[start], start, ends[pair], self.calendar.fit_end)
+            passed[pair, series] = chance <= level
         return passed
 
     def proven(self, starts: Indices, ends: Indices, suspects: Flags) -> Flags:
@@ -190,11 +189,8 @@ def proven_higher(higher: Histogram, lower: Histogram, threshold: Floats) -> Fla
         below, below_slope = log_wealth(lower.mass[alive], 1 - lower.points, 1 - mean)
         falling = above_slope < below_slope
         kept = above + below >= threshold[alive]
-        alive, low, high = (
-            alive[kept],
-            np.where(falling, mean, low)[kept],
-            np.where(falling, high, mean)[kept],
-        )
+        low, high = np.where(falling, mean, low), np.where(falling, high, mean)
+        alive, low, high = alive[kept], low[kept], high[kept]
         if not alive.size:
             break
         mean = (low + high) / 2

@@ -74,9 +74,8 @@ def _betting_sum_lower(first: Histogram, second: Histogram, error: float) -> Flo
         second_mean, second_slope = largest_rejected(
             second_curve, threshold - split, second_mean, _ceiling(second)
         )
-        first_is_flatter = (np.abs(first_slope) < np.abs(second_slope)) & (first_mean > 0) | (
-            second_mean == 0
-        )
+        is_less_steep = np.abs(first_slope) < np.abs(second_slope)
+        first_is_flatter = (is_less_steep & (first_mean > 0)) | (second_mean == 0)
         low, high = np.where(first_is_flatter, split, low), np.where(first_is_flatter, high, split)
     first_mean, _ = largest_rejected(first_curve, high, first_mean, _ceiling(first))
     second_mean, _ = largest_rejected(second_curve, threshold - low, second_mean, _ceiling(second))

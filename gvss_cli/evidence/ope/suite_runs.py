@@ -31,14 +31,10 @@ class SuiteRuns:
                 "no_prompt_ids",
                 "Some suite records have no prompt_id. Log it, so that providers can be matched.",
             )
-        cells = records.rows(
-            f"SELECT task_cell, count(DISTINCT prompt_id) FROM {table} GROUP BY 1 ORDER BY 1"
-        )
-        runs = records.rows(
-            f"SELECT task_cell, count(*), provider, provider_version FROM {table} GROUP BY ALL"
-        )
-        ran = Counter({(cell, Versioned(*action)): n for cell, n, *action in runs})
-        return cls(dict(cells), ran, selection, table)
+        cells = f"SELECT task_cell, count(DISTINCT prompt_id) FROM {table} GROUP BY 1 ORDER BY 1"
+        runs = f"SELECT task_cell, count(*), provider, provider_version FROM {table} GROUP BY ALL"
+        ran = Counter({(cell, Versioned(*action)): n for cell, n, *action in records.rows(runs)})
+        return cls(dict(records.rows(cells)), ran, selection, table)
 
     def scores_and_gains(self, choices: Choices) -> tuple[Tally, Tally]:
         """A gain g is tallied as (g + 1) / 2. A version that did not run a prompt could score anything."""

@@ -34,23 +34,19 @@ class UnitMeans:
             "unknown_loss": "least(w - 1, 0) * (score IS NULL)::INT",
         }
         means = ", ".join(f"sum(weight * {term}) / sum(weight) AS {name}" for name, term in terms.items())
-        return cls(
-            records,
-            records.table(f"""
-                SELECT sum(weight) AS mass, {means} FROM (
-                    SELECT _unit, weight, score, CASE WHEN _keeps_logged THEN 1
-                           ELSE _chance * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
-                    FROM {with_choices(log.parts, choices)}
-                ) part GROUP BY _unit
-            """),
-        )
+        table = records.table(f"""
+            SELECT sum(weight) AS mass, {means} FROM (
+                SELECT _unit, weight, score, CASE WHEN _keeps_logged THEN 1
+                       ELSE _chance * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
+                FROM {with_choices(log.parts, choices)}
+            ) part GROUP BY _unit
+        """)
+        return cls(records, table)
 
     @cached_property
     def _totals(self) -> tuple[int, float, float, float]:
-        query = (
-            f"SELECT count(*), greatest(max(mass), 1), sum(mass * w), sum((mass * w) ^ 2) FROM {self.table}"
-        )
-        return self.records.rows(query)[0]
+        sums = "count(*), greatest(max(mass), 1), sum(mass * w), sum((mass * w) ^ 2)"
+        return self.records.rows(f"SELECT {sums} FROM {self.table}")[0]
 
     @property
     def n(self) -> int:

@@ -96,10 +96,8 @@ class Log:
 
     def by_pair(self, values: Floats) -> Floats:
         """Sums as a table of cells by actions."""
-        slot, shape = (
-            self.groups.cell * len(self.actions) + self.groups.action,
-            (len(self.cells), len(self.actions)),
-        )
+        shape = len(self.cells), len(self.actions)
+        slot = self.groups.cell * shape[1] + self.groups.action
         return np.bincount(slot, values, shape[0] * shape[1]).astype(float).reshape(shape)
 
 

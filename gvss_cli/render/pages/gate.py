@@ -72,9 +72,8 @@ def gate_page(comparisons: list[Comparison]) -> Page:
     if rest := groups[_PAIRS_SHOWN:]:
         hidden = [block for group in rest for block in (*_blocks(group), *_sentences(group))]
         shown = Page("", blocks=hidden, has_details=True).shown
-        count = (
-            f"... and {counted(len(rest), 'more comparison')}, with no worse a verdict; --details shows all."
-        )
+        more = counted(len(rest), "more comparison")
+        count = f"... and {more}, with no worse a verdict; --details shows all."
         blocks.append(Details(shown, Toned(count, Tone.FAINT)))
     alike = [found for found in deciding(comparisons) if found.verdict is verdict]
     alike.sort(key=lambda found: list(FindingKind).index(found.finding.kind))
@@ -98,11 +97,8 @@ def gate_page(comparisons: list[Comparison]) -> Page:
 def _neediest(found: Comparison, alike: list[Comparison]) -> Comparison:
     if not found.records_needed:
         return found
-    metrics = (
-        other
-        for other in alike
-        if other.question[:2] == found.question[:2] and other.traffic is found.traffic
-    )
+    of_pair = [other for other in alike if other.question[:2] == found.question[:2]]
+    metrics = [other for other in of_pair if other.traffic is found.traffic]
     return max(metrics, key=lambda other: other.records_needed or 0)
 
 
@@ -189,9 +185,8 @@ def _side_effects(found: Comparison) -> list[Cell]:
         return []
 
     def moved(name: str, means: BeforeAndAfter, style: Callable[[float], str]) -> str:
-        old, new = (
-            "not logged" if mean is None else style(mean) for mean in (means.baseline, means.candidate)
-        )
+        old = "not logged" if means.baseline is None else style(means.baseline)
+        new = "not logged" if means.candidate is None else style(means.candidate)
         return f"{name} {old}" if means.baseline is means.candidate is None else f"{name} {old} -> {new}"
 
     parts = [
@@ -229,16 +224,14 @@ def _changes(group: list[Comparison]) -> Table:
         if found.range and found.range != (0, 1)
     ]
     if len(group) == 1 and not first.votes and (overall := first.overall).candidate_mean is not None:
-        caption.append(
-            f"Mean: {figures.number(overall.baseline_mean)} -> {figures.number(overall.candidate_mean)}."
-        )
+        old, new = figures.number(overall.baseline_mean), figures.number(overall.candidate_mean)
+        caption.append(f"Mean: {old} -> {new}.")
     return _table("Cell", rows, len(group) > 1, title, caption, _ROWS_SHOWN)
 
 
 def _slices(group: list[Comparison]) -> list[Block]:
-    slices = sorted(
-        ((found, part) for found in group for part in found.slices), key=lambda item: urgency(item[1])
-    )
+    slices = [(found, part) for found in group for part in found.slices]
+    slices.sort(key=lambda item: urgency(item[1]))
     caption = ["Slices may overlap. The intervals allow for how many were tested."]
     rows: list[Row] = [(found, part.name, part) for found, part in slices]
     lines: list[Cell] = []
@@ -259,9 +252,8 @@ def _table(
     margins = [getattr(part, "margin", None) or found.margin for found, _, part in rows]
     estimates = [part.estimate for _, _, part in rows if part.estimate is not None]
     # A small cell's wide interval is cut off, or it would shrink every other bar to a point.
-    low, high = figures.span(
-        [*(found.whole.deciding_interval for found, _, _ in rows), estimates], 0, -max(margins)
-    )
+    overall = [found.whole.deciding_interval for found, _, _ in rows]
+    low, high = figures.span([*overall, estimates], 0, -max(margins))
     axis = low - (high - low) / 4, high + (high - low) / 4
     columns: list[Column | str] = [
         *(["Metric"] if names_metrics else []),
@@ -285,10 +277,8 @@ def _table(
         for (found, label, part), margin in zip(rows, margins, strict=True)
     ]
     if any(part.status is CellStatus.SUSPECT for _, _, part in rows):
-        caption = [
-            *caption,
-            "A suspect row lost more than the margin, but among so many that could be chance.",
-        ]
+        note = "A suspect row lost more than the margin, but among so many that could be chance."
+        caption = [*caption, note]
     return Table(columns, lines, title, " ".join(caption), most)  # type: ignore[arg-type]
 
 
@@ -298,63 +288,41 @@ def _method(comparison: Comparison) -> list[Cell]:
         f"{comparison.metric}: {comparison.method.label} intervals. They hold for all rows at once, but where "
         "a row is no worse or suspect only when taken alone, its own narrower interval is shown."
     ]
-    if flipped := [
-        part for part in parts if part.status is CellStatus.WORSE and part.sign_flip_p is not None
-    ]:
+    flipped = [part for part in parts if part.status is CellStatus.WORSE and part.sign_flip_p is not None]
+    if flipped:
         names = listed(part.task_cell if isinstance(part, CellDifference) else part.name for part in flipped)
         lines.append(f"The upper end for {names} is from the sign-flip test.")
     return [Toned(line, Tone.FAINT) for line in (*lines, *_mix(comparison.mix))]
 
 
 def _limits(group: list[Comparison]) -> Table:
-    return Table(
-        [f"Limits on {group[0].candidate}", *numeric("Limit", "Estimate", "Interval"), "Verdict"],
-        [
-            [
-                limit.meaning
-                + (" (floor)" if limit.is_floor else "")
-                + (f", since {limit.since:%Y-%m-%d %H:%M}" if limit.since else ""),
-                figures.number(limit.limit),
-                figures.number(limit.estimate),
-                figures.interval(limit.interval),
-                Toned(limit.verdict, figures.VERDICT_TONES[limit.verdict]),
-            ]
-            for found in group
-            for limit in found.limits
-        ],
-    )
+    rows: list[list[Cell]] = []
+    for limit in (limit for found in group for limit in found.limits):
+        floor = " (floor)" if limit.is_floor else ""
+        since = f", since {limit.since:%Y-%m-%d %H:%M}" if limit.since else ""
+        numbers = figures.number(limit.limit), figures.number(limit.estimate)
+        verdict = Toned(limit.verdict, figures.VERDICT_TONES[limit.verdict])
+        rows.append([limit.meaning + floor + since, *numbers, figures.interval(limit.interval), verdict])
+    columns = numeric("Limit", "Estimate", "Interval")
+    return Table([f"Limits on {group[0].candidate}", *columns, "Verdict"], rows)
 
 
 def _mix(mix: Mix | None) -> list[str]:
     if mix is None or len(mix.shares) < 2:
         return []
     largest = sorted(mix.shares, key=lambda cell: -mix.shares[cell])
-    shares = listed(
-        (f"{cell} {figures.percent(mix.shares[cell])}" for cell in largest), most=_MIX_CELLS_SHOWN
-    )
-    return [f"Mix ({_MIX_SOURCES[mix.source]}): {shares}."]
+    shares = [f"{cell} {figures.percent(mix.shares[cell])}" for cell in largest]
+    return [f"Mix ({_MIX_SOURCES[mix.source]}): {listed(shares, most=_MIX_CELLS_SHOWN)}."]
 
 
 def _lost_prompts(comparison: Comparison) -> Table:
-    return Table(
-        [
-            "Prompt",
-            Column("Id", detail=True),
-            Column("Cell", detail=len(comparison.cells) == 1),
-            *numeric("Baseline", "Candidate"),
-        ],
-        [
-            [
-                _shortened(lost.prompt or lost.prompt_id),
-                lost.prompt_id,
-                lost.task_cell,
-                figures.number(lost.baseline),
-                figures.number(lost.candidate),
-            ]
-            for lost in comparison.worst_prompts
-        ],
-        title=LOST_PROMPTS if comparison.metric == "reward" else f"{LOST_PROMPTS} on {comparison.metric}",
-    )
+    id_column, cell_column = Column("Id", detail=True), Column("Cell", detail=len(comparison.cells) == 1)
+    rows: list[list[Cell]] = []
+    for lost in comparison.worst_prompts:
+        scores = figures.number(lost.baseline), figures.number(lost.candidate)
+        rows.append([_shortened(lost.prompt or lost.prompt_id), lost.prompt_id, lost.task_cell, *scores])
+    title = LOST_PROMPTS if comparison.metric == "reward" else f"{LOST_PROMPTS} on {comparison.metric}"
+    return Table(["Prompt", id_column, cell_column, *numeric("Baseline", "Candidate")], rows, title=title)
 
 
 def _shortened(prompt: str) -> str:
