@@ -1,20 +1,23 @@
-"""Which records a model used, and which came later."""
+"""Which records a model used, which its fit held back, and which came later or under other cell rules."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from gvss_cli.core.artifacts import Artifact
+from gvss_cli.core.cell_rules import is_of_rules
+from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters, Missing, Scoring
+from gvss_cli.core.question import Filters, Missing, Scoring, Traffic
 from gvss_cli.core.results import Json
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
 from gvss_cli.core.windows import Boundary, RecordsUsed, Window
-from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_version
+from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, of_encoder, of_version
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.selection.reward import FAILED
-from gvss_cli.evidence.selection.select import Selection, survey_routing
+from gvss_cli.evidence.selection.select import Selection, survey_routing, traffic_sql
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING
@@ -22,6 +25,7 @@ from gvss_cli.store.sql_text import all_of, equals, literal
 
 _VERSION = ["provider", "provider_version"]
 _NO_WEIGHT = "1::DOUBLE"
+_BUCKETS = 1_000_000
 
 
 class Fit(NamedTuple):
@@ -80,12 +84,25 @@ def after_validity(artifact: Artifact, *, undated: bool = True) -> Condition:
 def with_version_key(key: Json) -> Condition:
     """The routing records of a capability model's version, encoder and evaluator."""
     served = of_version(Versioned(key["provider"], key["provider_version"]))
-    served &= Condition(equals("encoder_version", key["encoder_version"]))
+    served &= of_encoder(key["encoder_version"])
     if (key["utility"] or {}).get("metric") in ("cost", "latency"):
         return served
     scored_alike = all_of(equals(field, key[field]) for field in ("evaluator", "evaluator_version"))
     is_unscored = f"{FAILED} OR (coalesce(evaluator, evaluator_version) IS NULL AND reward IS NULL)"
     return served & Condition(f"({scored_alike}) OR {is_unscored}")
+
+
+def have_rules_changed(records: Records, encoder_version: str | None) -> bool:
+    """Whether rules were added, edited or removed since a model with this encoder version was fitted."""
+
+    def is_in_use(version: str | None) -> bool:
+        return bool(records.rows_once(f"SELECT 1 FROM routing WHERE {of_encoder(version)} LIMIT 1"))
+
+    rules = records.cell_rules
+    if rules:
+        return encoder_version != rules.version and (is_of_rules(encoder_version) or is_in_use(rules.version))
+    # A router that has the rules from its policy logs their cells, with or without gvss.toml.
+    return is_of_rules(encoder_version) and bool(records.count("routing")) and not is_in_use(encoder_version)
 
 
 def has_later(records: Records, kind: str, window: Window) -> bool:
@@ -102,16 +119,52 @@ def fit_of(records: Records, window: Window | None) -> Fit | None:
     return Fit(later_than(window)) if window and is_followed else None
 
 
+def held_back(records: Records, share: float, unit: str | None, *, is_suite: bool) -> Condition:
+    """A unit, or a suite's prompt, is kept whole. The lowest bit of `_draw` is left to the estimators' folds."""
+    try:
+        wholes = [records.field_sql(ROUTING, unit)] if unit else []
+    except UsageError:
+        # Another store lacks the field, so none of its records is known to have been held back.
+        return ~EVERY_RECORD
+    if is_suite:
+        wholes.append("prompt_id")
+    hashes = [f"md5_number_lower({name}::VARCHAR)" for name in wholes]
+    draw = f"coalesce({', '.join([*hashes, '_draw >> 1'])})"
+    return Condition(f"{draw} % {_BUCKETS} < {round(share * _BUCKETS)}") if share else ~EVERY_RECORD
+
+
+def drawn_alike_in_any_store(*, is_suite: bool) -> Condition:
+    """Without an id, a record's draw comes from its place in the store."""
+    return Condition(f"{'prompt_id' if is_suite else 'id'} IS NOT NULL")
+
+
+def unseen_by_fit(traffic: Traffic, left_out: Condition) -> Condition:
+    """`left_out` are the records of its `traffic` that the fit did not read."""
+    its_traffic = Condition(traffic_sql(traffic))
+    unseen = ~its_traffic | left_out
+    if traffic is not Traffic.SUITE:
+        return unseen
+    # Running a prompt again does not make it new.
+    seen_prompts = f"SELECT prompt_id FROM routing WHERE prompt_id IS NOT NULL AND {~unseen}"
+    return unseen & ~(its_traffic & Condition(f"coalesce(prompt_id IN ({seen_prompts}), false)"))
+
+
 def without_earlier(survey: Survey, cuts: Mapping[Condition, Boundary]) -> Survey:
     """Of the records that meet each condition, only those beyond its boundary stay."""
     kept = all_of(str(~whose | since_change(boundary)) for whose, boundary in cuts.items())
     return survey.keeping(kept, BEFORE_CHANGE) if cuts else survey
 
 
+def surveyed_like(whole: Selection) -> Survey:
+    """A survey from which any part is selected with the population and evaluator of the whole."""
+    scoring = whole.survey.scoring
+    evaluator = whole.evaluator if whole.evaluator and any(whole.evaluator) else scoring.evaluator
+    return whole.survey.asking(replace(scoring, traffic=whole.traffic, evaluator=evaluator))
+
+
 def first_time_beyond(records: Records, boundary: Boundary) -> datetime | None:
-    ((micros,),) = records.rows_once(
-        f"SELECT epoch_us(min(time)) FROM routing WHERE {since_change(boundary)}"
-    )
+    query = f"SELECT epoch_us(min(time)) FROM routing WHERE {since_change(boundary)}"
+    micros = records.rows_once(query)[0][0]
     return None if micros is None else from_micros(micros)
 
 
@@ -140,7 +193,7 @@ def records_used(records: Records, relation: str, columns: Sequence[str]) -> Rec
 
 def _columns_read(together: bool, weight: str = "weight") -> list[str]:
     own = ["task_cell", "prompt_id", "score", weight, "propensity", "cost", "latency", "failure_status"]
-    return _VERSION * together + own
+    return _VERSION + own if together else own
 
 
 def _digest_sql(columns: Sequence[str]) -> str:

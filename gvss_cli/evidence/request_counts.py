@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.like_requests import cuts_of, has_few_propensities, like_requests
@@ -14,23 +13,12 @@ from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.unit_shares import with_shares
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Offered
+from gvss_cli.stats.propensities import BINS_PER_DOUBLING, Draws, Ints, Offered
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
-Ints = NDArray[np.intp]
-
 _AGES_PER_DOUBLING = 4
-_SUMS = (
-    "n",
-    "with_propensity",
-    "certain",
-    "inverse",
-    "listing",
-    "failed",
-    "unplaced",
-    "evaluated",
-    "reviewed",
-)
+_COUNTS = ("n", "with_propensity", "certain", "listing", "failed", "unplaced", "evaluated", "reviewed")
+_SUMS = (*_COUNTS, "inverse", "score", "known")
 
 
 @dataclass(frozen=True)
@@ -98,18 +86,17 @@ def count_requests(selection: Selection) -> Counts:
         """)
     cells = [cell for (cell,) in records.rows(f"SELECT DISTINCT task_cell FROM {table} ORDER BY ALL")]
     actions = records.rows(f"SELECT DISTINCT provider, provider_version FROM {table} ORDER BY ALL")
-    summed = (*_SUMS, "score", "known")
     groups = records.arrays(f"""
         SELECT dense_rank() OVER (ORDER BY task_cell) - 1 AS cell,
                dense_rank() OVER (ORDER BY provider, provider_version) - 1 AS action,
                age, coalesce(min(least), 1) AS least,
-               {", ".join(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in summed)}
+               {", ".join(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in _SUMS)}
         FROM {table} GROUP BY task_cell, provider, provider_version, age, weight_bin
     """)
     return Counts(
         cells,
         [Versioned(*action) for action in actions],
-        sums={name: np.asarray(groups[name]) for name in summed},
+        sums={name: np.asarray(groups[name]) for name in _SUMS},
         offers=_offers(selection, table) if groups["listing"].any() else None,
         noun=selection.unit.name if selection.unit else "request",
         **{name: np.asarray(groups[name]) for name in ("cell", "action", "age", "least")},
@@ -136,12 +123,12 @@ def _parts(selection: Selection) -> str:
         cuts = cuts_of(live_span(selection, a) for a in selection.actions if a.name != UNKNOWN_PROVIDER)
         table = like_requests(selection, cuts, own)
         return f"(SELECT *, known AS earned, n * (bin IS NOT NULL)::INT AS scored FROM {table})"
-    total = "sum" * merges
+    total = "sum" if merges else ""
     return f"""(
         SELECT task_cell, provider, provider_version, propensity, {own}, {"count(*)" if merges else "_share"} AS n,
                {total}(_share * weight * score) AS earned,
                {total}(CASE WHEN score IS NOT NULL THEN _share * weight END) AS scored
-        FROM {with_shares(selection)} {"GROUP BY ALL" * merges}
+        FROM {with_shares(selection)} {"GROUP BY ALL" if merges else ""}
     )"""
 
 

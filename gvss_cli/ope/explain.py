@@ -14,7 +14,7 @@ from gvss_cli.evidence.propensities.outages import Outage
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.results import Gap, PolicyValue
-from gvss_cli.stats.normal import FEWEST_UNITS
+from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.propensities import FIX, REFUTED, Refutation
 
 
@@ -61,18 +61,14 @@ def unsupported(selection: Selection, policy: Policy, gaps: Sequence[Gap], has_h
             "Log `propensity`, the probability with which the router chose each request's provider, and route a "
             "few percent of requests at random; or run one suite on every provider.",
         )
-    probes = [
-        s
-        for s in selection.strata
-        if s.traffic == Traffic.CALIBRATION and (s.least_propensity or 1) < CERTAIN
-    ]
-    if probes and selection.traffic is Traffic.LIVE:
+    probes = [s for s in selection.strata if s.traffic == Traffic.CALIBRATION]
+    are_drawn = any((s.least_propensity or 1) < CERTAIN for s in probes)
+    if are_drawn and selection.traffic is Traffic.LIVE:
         step = "Try --traffic calibration, to use only the randomised probes."
     else:
         step = "Give every provider a small chance on every request, and log it as `propensity`."
-    part = (
-        "" if has_hole else f" on some requests ({sum(gap.mass for gap in gaps):.1%} of the policy's traffic)"
-    )
+    mass = sum(gap.mass for gap in gaps)
+    part = "" if has_hole else f" on some requests ({mass:.1%} of the policy's traffic)"
     return Problem(f"the router gave no chance to {places}{part}", step)
 
 
@@ -117,10 +113,8 @@ def refuted(selection: Selection, refutation: Refutation, notes: Notes) -> Probl
 def overweight(policy: Policy, mean_weight: float, notes: Notes) -> Problem:
     reason = f"{REFUTED} (mean weight {mean_weight:.2f}, not 1)"
     notes.warn("inconsistent_propensities", f"{policy.name}: {reason}.")
-    step = f"Check that {policy.column} is the target's probability of the logged choice. " * bool(
-        policy.column
-    )
-    return Problem(reason, step + FIX, is_inconsistent=True)
+    check = f"Check that {policy.column} is the target's probability of the logged choice. "
+    return Problem(reason, check + FIX if policy.column else FIX, is_inconsistent=True)
 
 
 def crossed(policy: Policy, notes: Notes) -> Problem:

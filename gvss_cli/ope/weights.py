@@ -8,8 +8,7 @@ import numpy as np
 
 from gvss_cli.evidence.like_requests import SCORE_BINS
 from gvss_cli.evidence.ope.weighted_groups import UNKNOWN_BIN, Groups
-from gvss_cli.stats.histogram import Floats, Histogram, ratio
-from gvss_cli.stats.log_bins import Values, log_edges
+from gvss_cli.stats.histogram import Floats, Histogram, Values, log_edges, ratio
 
 _SCORES = np.linspace(0, 1, SCORE_BINS + 1)
 
@@ -49,13 +48,9 @@ class Joint:
                 rows.append(edge[used])
                 values.append((scale * end + fixed)[used])
                 masses.append(part[used] / thinning)
-        w = np.concatenate(values)
+        w, mass, row = np.concatenate(values), np.concatenate(masses), np.concatenate(rows)
         edges = log_edges(max(w.max(initial=0), 1))
-        return cls(
-            Histogram.of(
-                w, np.concatenate(masses), edges, sample=np.concatenate(rows), samples=SCORE_BINS + 2
-            )
-        )
+        return cls(Histogram.of(w, mass, edges, sample=row, samples=SCORE_BINS + 2))
 
     def with_unweighted(self, mass: float) -> "Joint":
         """With more records whose weight is 0. Their scores are irrelevant to the value, though not to the gain."""

@@ -15,7 +15,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.evidence.conditions import Condition, of_encoder
-from gvss_cli.evidence.holdout import held_back
+from gvss_cli.evidence.model_records import held_back, surveyed_like
 from gvss_cli.evidence.pair_scores import pair_scores
 from gvss_cli.evidence.periods import live_span, shared_span
 from gvss_cli.evidence.selection.candidates import current_versions
@@ -54,20 +54,15 @@ class CellRouting:
 
 
 def cell_routing(inquiry: Inquiry, selection: Selection, shares: Mapping[str, float]) -> CellRouting:
-    current = current_versions(
-        selection, Versions(selection.survey, inquiry.settings.current), inquiry.settings.current
-    )
+    declared = inquiry.settings.current
+    current = current_versions(selection, Versions(selection.survey, declared), declared)
     actions = [action for action in current if action in selection.actions]
     if len(shares) < 2:
         return _unidentified("every record is in one cell", None)
     if len(actions) < 2:
         return _unidentified("there is only one provider", "Send a second provider some requests at random.")
-    held = held_back(
-        inquiry.records,
-        _HELD_OUT,
-        selection.unit.name if selection.unit else None,
-        is_suite=selection.is_suite,
-    )
+    unit = selection.unit.name if selection.unit else None
+    held = held_back(inquiry.records, _HELD_OUT, unit, is_suite=selection.is_suite)
     try:
         single, choices = _chosen(_part(selection, ~held), actions, shares)
         found = CellRouting(Worth.SAME, str(single), {cell: str(choices[cell]) for cell in shares})
@@ -85,10 +80,7 @@ def _unidentified(reason: str, next_step: str | None) -> CellRouting:
 
 def _part(whole: Selection, condition: Condition) -> Selection:
     """With the population, evaluator and encoder of the whole."""
-    evaluator = (
-        whole.evaluator if whole.evaluator and any(whole.evaluator) else whole.survey.scoring.evaluator
-    )
-    survey = whole.survey.asking(replace(whole.survey.scoring, traffic=whole.traffic, evaluator=evaluator))
+    survey = surveyed_like(whole)
     if not survey.filters.pool_versions:
         condition &= of_encoder(whole.encoder_version)
     return select(survey.keeping(condition, "holdout"), Notes())
@@ -144,11 +136,8 @@ def _compared(
         reason = lacking.reason or "too many rewards are unknown"
         step = lacking.next_step or selection.unknown_advice
         return replace(found, status=Worth.UNIDENTIFIED, reason=reason, next_step=step)
-    low, high = (
-        routed.gain.interval[0] - plain.gain.interval[1],
-        routed.gain.interval[1] - plain.gain.interval[0],
-    )
+    low = routed.gain.interval[0] - plain.gain.interval[1]
+    high = routed.gain.interval[1] - plain.gain.interval[0]
     status = Worth.BETTER if low > 0 else Worth.WORSE if high < 0 else Worth.UNDECIDED
-    return replace(
-        found, status=status, gain=routed.gain.estimate - plain.gain.estimate, interval=(low, high)
-    )
+    gain = routed.gain.estimate - plain.gain.estimate
+    return replace(found, status=status, gain=gain, interval=(low, high))

@@ -15,12 +15,12 @@ from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.windows import Boundary, Window
-from gvss_cli.evidence.holdout import held_back
 from gvss_cli.evidence.model_records import (
     filter_parameters,
     first_time_beyond,
     fit_of,
     fit_window,
+    held_back,
     survey_for_fit,
     used_together,
 )
@@ -65,11 +65,10 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring, together=True)
     selection = select(survey, notes := Notes())
     recipe = _recipe(inquiry, selection, request)
-    split_by = {"holdout_unit": selection.unit.name} if selection.unit and request.holdout else {}
+    unit = selection.unit.name if selection.unit else None
+    split_by = {"holdout_unit": unit} if selection.unit and request.holdout else {}
     if request.holdout:
-        held = held_back(
-            inquiry.records, request.holdout, split_by.get("holdout_unit"), is_suite=selection.is_suite
-        )
+        held = held_back(inquiry.records, request.holdout, unit, is_suite=selection.is_suite)
         survey = survey.keeping(~held, "holdout")
         selection = select(survey, notes := Notes())
 
@@ -117,7 +116,8 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         known = listed(selection.actions)
         inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
     explores = request.strategy is not Strategy.GREEDY
-    usual_floor = settings.routing.floor or round(explores * EXPLORATION / len(actions), DECIMALS)
+    exploration, usual_samples = (EXPLORATION, MIN_SAMPLES) if explores else (0.0, 0)
+    usual_floor = settings.routing.floor or round(exploration / len(actions), DECIMALS)
     floor = usual_floor if request.floor is None else request.floor
     if not floor:
         inquiry.notes.warn(
@@ -127,7 +127,7 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         )
     elif floor < (settings.routing.floor or 0):
         inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
-    min_samples = explores * MIN_SAMPLES if request.min_samples is None else request.min_samples
+    min_samples = usual_samples if request.min_samples is None else request.min_samples
     return Recipe(request.strategy, floor, min_samples, actions, priors)
 
 

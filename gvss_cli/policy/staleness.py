@@ -1,9 +1,10 @@
 """Whether a policy still holds, in which cells it does not, and what keeping it would cost."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +29,8 @@ from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
 from gvss_cli.policy.records import after_changes, after_policy, lasting_changes, saved_changes
-from gvss_cli.policy.regret import Regret, proven_regrets, regrets
 from gvss_cli.stats.bounds import mean_interval
-from gvss_cli.stats.histogram import ratio
+from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.schema import OUTCOME, ROUTING
 
 _REFIT = "Run 'gvss fit policy'."
@@ -39,6 +39,13 @@ _TESTS = 4
 # Limits are judged by estimates, which need this many later records.
 _ENOUGH_FOR_LIMITS = 100
 _INSTRUMENTS: Final = ("evaluator", "evaluator_version", "encoder_version")
+
+
+class Regret(NamedTuple):
+    """What a table of probabilities loses against a cell's best version."""
+
+    estimate: float | None
+    bound: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class _Review:
         self.traffic: Counter[str] = Counter()
         for key, n in zip(self.scores.tallied.keys, self.scores.tallied.n, strict=True):
             self.traffic[str(key[0])] += int(n)
-            self.later[str(key[0])] += int(n) * bool(key[-1])
+            self.later[str(key[0])] += int(n) if key[-1] else 0
         asked = {name: version for name, version in check.current.items() if name not in _INSTRUMENTS}
         self.declared = check.settings.current | {
             name: version for name, version in asked.items() if any(a.name == name for a in self.offered)
@@ -97,9 +104,8 @@ class _Review:
         if has_later(self.check.records, OUTCOME, window):
             refuted += self._outside_saved_intervals(before, before.known > 0, alpha)
         # All of such a pair's records describe the present.
-        return dict.fromkeys(refuted, Boundary(0, None)) | lasting_changes(
-            self.selection, self.histories, window
-        )
+        from_the_start = dict.fromkeys(refuted, Boundary(0, None))
+        return from_the_start | lasting_changes(self.selection, self.histories, window)
 
     @cached_property
     def histories(self) -> dict[Versioned, ModelHistory]:
@@ -114,19 +120,18 @@ class _Review:
         self, scores: PairScores, tested: NDArray[np.bool_], alpha: float
     ) -> list[Pair]:
         saved = {
-            (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c
+            (c["task_cell"], Versioned(c["provider"], c["provider_version"])): c["interval"]
             for c in self.artifact["cells"]
         }
         rows = [row for row, pair in enumerate(scores.pairs) if tested[row] and pair in saved]
         if not rows:
             return []
         low, high = mean_interval(scores.tallied.sample[rows], alpha / len(scores.pairs), Method.ANYTIME)
-        value = self.selection.reward.value
+        value, pairs = self.selection.reward.value, [scores.pairs[row] for row in rows]
         return [
-            scores.pairs[row]
-            for row, least, most in zip(rows, low, high, strict=True)
-            for old in [saved[scores.pairs[row]]["interval"]]
-            if value(least) > old[1] or value(most) < old[0]
+            pair
+            for pair, least, most in zip(pairs, low, high, strict=True)
+            if value(least) > saved[pair][1] or value(most) < saved[pair][0]
         ]
 
     def refuted(self) -> list[tuple[str, str]]:
@@ -141,16 +146,13 @@ class _Review:
         if not chances:
             return []
         scores, spare = self.scores.at(list(chances), True), np.array(list(chances.values())) - saved["floor"]
-        lost = proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
+        lost = _proven_regrets(scores, spare.clip(min=0), self.check.confidence.alpha / _TESTS)
         best: dict[str, float] = {}
         for (cell, _), mean in zip(scores.pairs, scores.mean.tolist(), strict=True):
             best[cell] = max(best.get(cell, 0.0), mean)
         margin, scale = self.check.settings.gate.margin, self.selection.reward.scale
-        found = [
-            (cell, "it routes to a worse version")
-            for cell in lost
-            if lost[cell] > margin.at(best[cell], scale)
-        ]
+        worse = [cell for cell in lost if lost[cell] > margin.at(best[cell], scale)]
+        found = [(cell, "it routes to a worse version") for cell in worse]
         later = self.selection.where(self.is_later)
         allowed = eligibility(later, self.check.settings.routing_limits(saved["max_cost"]), Notes())
         return found + [
@@ -181,9 +183,8 @@ class _Review:
         scoring = self.survey.scoring
         if not (scoring.evaluator and scoring.evaluator.version):
             return self.selection
-        return select(
-            self.survey.asking(replace(scoring, evaluator=Versioned(scoring.evaluator.name))), Notes()
-        )
+        any_version = replace(scoring, evaluator=Versioned(scoring.evaluator.name))
+        return select(self.survey.asking(any_version), Notes())
 
     def other_changes(self) -> list[str]:
         """Those that bear on every cell."""
@@ -211,18 +212,12 @@ class _Review:
         self, moved: dict[Pair, Boundary], successors: dict[Versioned, Versioned]
     ) -> dict[str, Regret]:
         """Against each cell's best version now, from the records since any change."""
-        selection = (
-            select(after_changes(self.survey, saved_changes(self.artifact) | moved), Notes())
-            if moved
-            else self.selection
-        )
-        limits = self.check.settings.routing_limits(self.artifact["parameters"]["max_cost"])
+        selection, saved = self.selection, self.artifact["parameters"]
+        if moved:
+            selection = select(after_changes(self.survey, saved_changes(self.artifact) | moved), Notes())
+        limits = self.check.settings.routing_limits(saved["max_cost"])
         allowed, table = eligibility(selection, limits, Notes()), PolicyTable(self.artifact)
-        rivals = (
-            []
-            if self.artifact["parameters"]["providers_named"]
-            else current_versions(selection, self.versions, self.declared)
-        )
+        rivals = [] if saved["providers_named"] else current_versions(selection, self.versions, self.declared)
         chances: dict[Pair, float] = {}
         for cell in self.cells:
             own = {Versioned.parse(name): p for name, p in table.chances(cell).items()}
@@ -230,7 +225,38 @@ class _Review:
                 pair = (cell, successors.get(action, action))
                 if action in own or not allowed.breach(*pair):
                     chances[pair] = chances.get(pair, 0.0) + own.get(action, 0.0)
-        return regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
+        return _regrets(pair_scores(selection), chances, selection.reward.scale, self.check.confidence.alpha)
+
+
+def _regrets(
+    found: PairScores, chances: Mapping[Pair, float], scale: float, alpha: float
+) -> dict[str, Regret]:
+    """By cell. `chances` has every rival, also those with no chance. The bounds hold all at once."""
+    scores, share = found.at(list(chances)), np.array(list(chances.values()))
+    low, high = mean_interval(scores.tallied.sample, alpha / len(chances), Method.ANYTIME)
+    mean, rows_of = scores.tallied.estimate(), dict[str, list[int]]()
+    for row, (cell, _) in enumerate(chances):
+        rows_of.setdefault(cell, []).append(row)
+    by_cell = {}
+    for cell, rows in rows_of.items():
+        used = [row for row in rows if share[row]]
+        earned = share[used] @ mean[used]
+        # If b is the best, the loss is what the other versions' traffic would have earned from b.
+        bound = max(sum(share[a] * (high[b] - low[a]) for a in used if a != b) for b in rows)
+        estimate = None if np.isnan(earned) else scale * max(float(np.nanmax(mean[rows]) - earned), 0.0)
+        by_cell[cell] = Regret(estimate, scale * max(float(bound), 0.0))
+    return by_cell
+
+
+def _proven_regrets(scores: PairScores, spare: Floats, alpha: float) -> dict[str, float]:
+    """By cell, what the `spare` chances of `scores.pairs` are proven to lose. The bounds hold all at once."""
+    low, high = mean_interval(scores.tallied.sample, alpha / len(scores.pairs), Method.ANYTIME)
+    cells = np.array([cell for cell, _ in scores.pairs], dtype=object)
+    return {
+        cell: float(spare[own] @ np.maximum(low[own].max() - high[own], 0))
+        for cell in dict.fromkeys(cells)
+        for own in [cells == cell]
+    }
 
 
 def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
@@ -238,9 +264,8 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
         review = _Review(check, artifact)
         successors, others = review.successors(), review.other_changes()
     except NoEvidenceError:
-        return ModelVerdict(
-            Status.UNIDENTIFIED, "This store has no records to check it on.", "Ingest its traffic."
-        )
+        reason = "This store has no records to check it on."
+        return ModelVerdict(Status.UNIDENTIFIED, reason, "Ingest its traffic.")
     except UsageError as error:
         return ModelVerdict(Status.STALE, f"It cannot be checked against this store: {error.message}", _REFIT)
     moved, later = review.moved(), review.later.total()
@@ -252,18 +277,15 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
         if not {action.name for action in review.offered} & {*review.versions.providers}:
             reason = f"This store has no records of {listed(review.offered)}, so nothing here can test it."
             return ModelVerdict(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
-        proof, unknown = (
-            f"{counted(later, 'later record')} do not contradict it",
-            review.later_unknown_share(),
-        )
+        proof = f"{counted(later, 'later record')} do not contradict it"
+        unknown = review.later_unknown_share()
         if is_blind(later, unknown):
             return ModelVerdict(Status.UNIDENTIFIED, *blindness(unknown), later)
         if unknown == 1:
             proof, later = "no later record has a known reward" if later else "there are no later records", 0
         evidence: Json = {"stale_cells": [], "stale_share": 0.0} | scanned
-        return ModelVerdict(
-            Status.VALID, f"Its versions are current, and {proof}.", None, later, None, evidence
-        )
+        reason = f"Its versions are current, and {proof}."
+        return ModelVerdict(Status.VALID, reason, None, later, None, evidence)
 
     # Later traffic says which cells matter now.
     traffic, regret = review.later if later else review.traffic, review.regrets(moved, successors)
