@@ -92,6 +92,80 @@ def slow_decline(slope: float, store: Store, rng: Rng) -> str:
     return {(0, 0): "pass", (1, 1): "fail"}.get(codes, "inconclusive")
 
 
+def hidden_lately(fault: str, store: Store, rng: Rng) -> str:
+    """A 40% canary for two weeks, after one of the baseline. The fault hits the candidate on its last day."""
+    requests = Requests.over(rng, 21, 15_000, False)
+    is_new, lot = (requests.day > 7) & (requests.draw < 0.4), rng.random(15_000)
+    is_hit = is_new & (requests.day > 20)
+    log = requests.served(is_new, -0.15 * is_hit * (fault == "blanks"))
+    if fault == "blanks":
+        log["reward"] = np.where((requests.day > 20) & (lot < 0.15), np.nan, log["reward"])
+    elif fault == "lost":
+        log["propensity"] = np.where(requests.day > 7, np.where(is_new, 0.4, 0.6), 1)
+        log = faults.kept(log, ~is_hit | (lot > 0.7))
+    else:
+        log = _failing(log, is_hit & (lot < 0.4))
+    store.api.ingest(faults.as_table(log))
+    return _verdict(store)
+
+
+def _failing(log: faults.Columns, has_failed: np.ndarray) -> faults.Columns:
+    """A failed call has no version."""
+    return log | {
+        "reward": np.where(has_failed, np.nan, log["reward"]),
+        "provider_version": np.where(has_failed, None, log["provider_version"]),
+        "failure_status": np.where(has_failed, "error", None),
+    }
+
+
+def failures_after_an_upgrade(store: Store, rng: Rng) -> str:
+    requests = Requests.over(rng, 21, 6000, False)
+    store.api.ingest(
+        faults.as_table(
+            _failing(requests.served(requests.day > 4), (requests.day > 17) & (requests.draw < 0.4))
+        )
+    )
+    store.run("fit", "--until", moment(14))
+    return "fail" if store.run("stale")["exit_code"] else "pass"
+
+
+def no_live_baseline(store: Store, rng: Rng) -> str:
+    log = faults.canary(rng, False, -0.3, 500, share=1)
+    store.api.ingest(faults.as_table(log, faults.suite(rng)))
+    return _verdict(store)
+
+
+def two_canaries(store: Store, rng: Rng) -> str:
+    requests = Requests.over(rng, 6, 6000, False)
+    is_bad, is_good = (requests.day > 2) & (requests.draw < 0.3), (requests.day > 3) & (requests.draw > 0.7)
+    store.ingest(
+        requests.served(is_bad, -0.3 * is_bad, provider_version=(1 + is_bad + 2 * is_good).astype(str))
+    )
+    return str(store.api.drift_test().verdict)
+
+
+def dear_heavy_users(store: Store, rng: Rng) -> str:
+    user = rng.permutation(np.repeat(np.arange(2000), np.where(np.arange(2000) < 100, 60, 2)))
+    requests = Requests(rng, 7 * np.sort(rng.random(len(user))), user, rng.random(2000)[user], 0.0 * user)
+    store.ingest(requests.served(requests.draw < 0.5, cost=np.where(user < 100, 0.12, 0.02)))
+    return _verdict(store, max_cost=0.05)
+
+
+def young_outage(store: Store, rng: Rng) -> str:
+    """Outcomes come 12 hours late, and the better provider fails every call for the last day."""
+    day, is_better = 10 * np.sort(rng.random(6000)), rng.random(6000) < 0.5
+    ids, scored, has_failed = (
+        np.arange(6000).astype(str),
+        day + rng.exponential(0.5, 6000),
+        is_better & (day > 9),
+    )
+    log = {"id": ids, "time": times(day), "provider": np.where(is_better, "b", "a"), "propensity": 0.5}
+    store.ingest(log | {"failure_status": np.where(has_failed, "error", None)})
+    known, reward = (scored < 10) & ~has_failed, rng.uniform(0.3, 0.7, 6000) + 0.25 * is_better
+    store.ingest({"routing_id": ids[known], "time": times(scored[known]), "reward": reward[known]})
+    return str(store.run("ope", "--policy", "always:b", "--require-gain", 0)["verdict"])
+
+
 class _StoreWithUsers(Store):
     """Each request that it ingests gets a user, who keeps one version."""
 
@@ -120,6 +194,26 @@ CASES: dict[str, tuple[Trial, Target]] = {
     f"{_WANDERING}; one day each": (partial(wandering_days, 1, 1, 0, 0), _WRONG_PASS),
     f"{_WANDERING}; neighbours correlate by 0.5": (partial(wandering_days, 14, 3, 0.5, 0), _WRONG_PASS),
     f"{_WANDERING}; scores rise by 0.003 a day": (partial(wandering_days, 21, 7, 0, 0.003), _WRONG_PASS),
+    "A canary drops by 0.15 on its last day, when 15% of all scores are blank": (
+        partial(hidden_lately, "blanks"),
+        _WRONG_PASS,
+    ),
+    "On its last day, 70% of a canary's calls are never logged": (
+        partial(hidden_lately, "lost"),
+        _WRONG_PASS,
+    ),
+    "On its last day, 40% of them fail with no version": (partial(hidden_lately, "failed"), _WRONG_PASS),
+    "`stale`, when 40% of calls fail with no version, long after an upgrade": (
+        failures_after_an_upgrade,
+        _WRONG_PASS,
+    ),
+    "An equal suite, and a candidate that is alone in live traffic": (no_live_baseline, _WRONG_PASS),
+    "The older of two canaries is 0.3 worse, and no version is named": (two_canaries, _WRONG_PASS),
+    "Heavy users' calls cost twice the limit": (dear_heavy_users, _WRONG_PASS),
+    "`--require-gain`, when a provider fails all calls that are too young to settle": (
+        young_outage,
+        _WRONG_PASS,
+    ),
     "Equal versions, whose acceptances come 12 hours late": (late_outcomes, _WRONG_FAIL),
     "Equal versions, with ten images a prompt against one": (unequal_repeats, _WRONG_FAIL),
     "Equal versions; people rated the prompts that the judge liked least": (picked_ratings, _WRONG_FAIL),

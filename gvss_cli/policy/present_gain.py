@@ -17,11 +17,12 @@ from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
-from gvss_cli.core.results import Cause, Notes, Verdict, blocked
+from gvss_cli.core.results import Cause, Finding, Notes, Verdict, blocked
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.conditions import EVERY_RECORD, dated_from
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.daily import DailyScores, as_one_version
+from gvss_cli.evidence.gate.doubts import young_failures
 from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Order
@@ -44,6 +45,9 @@ def judge_gains(
     values = dict(zip(names, judge_policies(inquiry, selection, names, limits, required), strict=True))
     alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
     warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
+    if passed := [name for name, value in values.items() if value.verdict is Verdict.PASS]:
+        for name, doubt in _hidden_losses(inquiry, selection, passed, required):
+            values[name] = replace(values[name], findings=[doubt])
     decided = {
         name: v for name, v in values.items() if not v.breaches and v.verdict is not Verdict.INCONCLUSIVE
     }
@@ -67,6 +71,22 @@ def judge_gains(
         if verdict is not whole.verdict:
             values[name] = replace(whole, differs_since=since, findings=[changed])
     return list(values.values())
+
+
+def _hidden_losses(
+    inquiry: Inquiry, selection: Selection, names: Sequence[str], required: float
+) -> Iterator[tuple[str, Finding]]:
+    """What a gain does not count in full: the heaviest units' requests, and those too young to have settled."""
+    if unit := selection.unit:
+        quiet, requests = replace(inquiry, notes=Notes()), replace(selection, unit=None)
+        for name, value in zip(names, judge_policies(quiet, requests, names, Limits()), strict=True):
+            if value.gain.estimate is not None and value.gain.estimate < required:
+                reason = f"gains enough for the average {unit.name}, but not for the average request"
+                yield name, blocked(Cause.AVERAGE_REQUEST, reason, "Judge requests, with --unit request.")
+    for action in selection.actions:
+        if young_failures(selection, *action) > inquiry.settings.gate.margin.largest:
+            reason = f"may have lost its gain, since {action} fails more often in the newest requests"
+            yield from ((name, blocked(Cause.CHANGED, reason, "Find out what changed.")) for name in names)
 
 
 def judge_for_release(

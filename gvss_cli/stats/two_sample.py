@@ -7,7 +7,7 @@ import numpy as np
 from gvss_cli.core.question import Method
 from gvss_cli.stats.betting import first_guess, largest_rejected, wealth_curve
 from gvss_cli.stats.bounds import lower_bound, mean_interval
-from gvss_cli.stats.histogram import Floats, Histogram, Sample, ratio
+from gvss_cli.stats.histogram import Floats, Histogram, Sample
 
 _SPLIT_BISECTIONS = 10
 
@@ -22,11 +22,6 @@ class Paired:
         low, high = mean_interval(self.pairs, alpha, method)
         return 2 * low - 1, 2 * high - 1
 
-    @property
-    def squared_error(self) -> Floats:
-        """The variance of the estimated difference."""
-        return 4 * ratio(self.pairs.worst.variance, self.pairs.worst.n)
-
 
 @dataclass(frozen=True)
 class Unpaired:
@@ -39,11 +34,6 @@ class Unpaired:
         low = _sum_lower(self.candidate.worst, self.baseline.best.flipped(), alpha / 2, method) - 1
         high = 1 - _sum_lower(self.baseline.worst, self.candidate.best.flipped(), alpha / 2, method)
         return low, high
-
-    @property
-    def squared_error(self) -> Floats:
-        old, new = (ratio(side.worst.variance, side.worst.n) for side in (self.baseline, self.candidate))
-        return old + new
 
 
 def _sum_lower(first: Histogram, second: Histogram, error: float, method: Method) -> Floats:

@@ -107,7 +107,7 @@ def test_a_command_shares_its_scans(gvss, monkeypatch, command, scans):
     assert scans_of(gvss, monkeypatch, command) == scans
 
 
-@pytest.mark.parametrize(("version", "scans"), [("1", 2), ("2", 7)])
+@pytest.mark.parametrize(("version", "scans"), [("1", 2), ("2", 6)])
 def test_stale_shares_its_scans_among_models(gvss, monkeypatch, version, scans):
     def log(first_day, version_of_a):
         records = dated(easy_hard(1400, 0.5, seed=first_day), first_day, days=6)

@@ -72,12 +72,3 @@ def test_one_look_covers(n):
     old, new = binary(rng.binomial(n, 0.9, 4000), n), binary(rng.binomial(n, 0.6, 4000), n)
     low, high = Unpaired(old, new).interval(0.05, Method.ONE_LOOK)
     assert ((low > -0.3) | (high < -0.3)).mean() <= 0.05
-
-
-def test_squared_errors_are_those_of_the_plain_means():
-    old, new = np.random.default_rng(0).integers(5, size=(2, 300)) / 4
-    unpaired = Unpaired(Sample.known(Histogram.of(old)), Sample.known(Histogram.of(new[:100])))
-    assert unpaired.squared_error == pytest.approx(old.var() / 300 + new[:100].var() / 100)
-    paired = Paired(Sample.known(Histogram.of((new - old + 1) / 2)))
-    assert paired.squared_error == pytest.approx((new - old).var() / 300)
-    assert Paired(Sample.known(Histogram.of([]))).squared_error == 0
