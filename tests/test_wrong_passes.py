@@ -65,7 +65,8 @@ def test_failures_that_lack_a_field_do_not_flatter_a_policy(gvss, case):
     records = log(0, 2, {"A": 0.8, "B": 0.9}, n=1000, chances={"A": 0.9, "B": 0.1})
     failing(records, "propensity" if case == "propensity" else "provider_version", 7)
     if case == "two versions":
-        records.append({"provider": "B", "provider_version": "2", "traffic": "suite", "prompt_id": "p"})
+        own = [record for record in records if record["provider"] == "B" and "reward" in record]
+        records += [record | {"provider_version": "2"} for record in (own[0], own[-1])]
     gvss.ingest(records)
     (value,) = gvss.json("ope", "--policy", "always:B@1", "--require-gain", "0", code=3)["policies"]
     assert holds(value["gain"]["interval"], -0.026)

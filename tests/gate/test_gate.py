@@ -295,8 +295,8 @@ def test_a_saved_result_is_sealed_and_stable(gvss):
     assert "FAIL" in blocked.out and "Cannot write" in blocked.err
 
 
-@pytest.mark.parametrize(("every", "verdict"), [(20, "pass"), (4, "inconclusive")])
-def test_a_rise_in_failures_that_have_no_version_withdraws_a_pass(gvss, every, verdict):
+@pytest.mark.parametrize(("every", "verdict"), [(20, "pass"), (4, "fail")])
+def test_failures_with_no_version_count_against_the_only_one_in_use(gvss, every, verdict):
     def failing(version, every):
         failure = {"provider": "flux", "failure_status": "500"}
         return [
@@ -304,8 +304,8 @@ def test_a_rise_in_failures_that_have_no_version_withdraws_a_pass(gvss, every, v
         ]
 
     gvss.ingest(dated(failing("1", 20) + failing("2", every), 0, 28))
-    result = gvss("drift-test", "--format", "json", code=EXITS[verdict])
-    assert "failures_without_version" in result.warnings
+    (found,) = gvss.json("drift-test", code=EXITS[verdict])["comparisons"]
+    assert found["overall"]["estimate"] == pytest.approx(0.8 * (1 / 20 - 1 / every), abs=0.02)
 
 
 def test_a_provider_that_could_take_only_the_easy_requests_does_not_pass(gvss):

@@ -111,7 +111,9 @@ def test_a_few_calls_cannot_show_that_unversioned_failures_are_within_the_margin
         return {"provider": "flux", "provider_version": version, "reward": 0.9}
 
     failed = {"provider": "flux", "failure_status": "timeout"}
-    gvss.ingest(dated([worked("1")] * 12 + [worked("2"), failed] * 8 + [worked("2")] * 4))
+    gvss.ingest(
+        dated([worked("1")] * 12 + [worked("2"), failed, worked("1")] * 8 + [worked("2"), worked("1")] * 4)
+    )
     assert "8 more failed calls" in gvss("drift-test", *PAIR, "--margin", "0.8", code=3).out
 
 

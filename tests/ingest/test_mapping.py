@@ -116,7 +116,7 @@ def test_loose_files_have_their_own_ids_and_need_no_provider(gvss):
     first, second = gvss.write([{"id": "1", "reward": 0}] * 2), gvss.write([{"id": "1", "reward": 1}])
     query = "SELECT _commit, provider, traffic, reward FROM routing ORDER BY _seq"
     records, _ = records_from_files(first, second, Mapping(), notes := Notes())
-    assert records.rows(query) == [(1, None, "suite", 0), (2, None, "suite", 1)]
+    assert records.rows(query) == [(1, None, "production", 0), (2, None, "production", 1)]
     for baseline, commits in ((saved("empty.csv", ""), [2]), (second, [1, 2])):
         other, _ = records_from_files(baseline, second, Mapping(), Notes())
         assert [row[0] for row in other.rows(query)] == commits
