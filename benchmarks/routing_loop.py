@@ -10,20 +10,20 @@ import numpy as np
 
 from benchmarks.accuracy.figures import mean, median, rate, table
 from gvss_cli.attribution.credit import Credit
-from gvss_cli.capability.decide import choose
+from gvss_cli.capability.mapping import choose
 from gvss_cli.capability.results import CapabilityMap, MappedCell
 from gvss_cli.changes.rewards import changes_in
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.question import Method
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.evidence.daily import DailyScores
-from gvss_cli.evidence.job_paths import PathScores
+from gvss_cli.evidence.jobs import PathScores
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.tally import Tally
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.planning.calibration import plan_calibration
 from gvss_cli.policy.fit import EXPLORATION, MIN_SAMPLES
-from gvss_cli.policy.strategies import Beliefs, preferences, with_floors
+from gvss_cli.policy.table import Beliefs, preferences, with_floors
 from gvss_cli.simulate.learning import LESSONS, Lesson, oracle_regret
 from gvss_cli.simulate.pipelines import CONTRIBUTIONS, PATHS
 from gvss_cli.simulate.routing_worlds import EASY_HARD

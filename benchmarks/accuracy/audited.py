@@ -16,11 +16,16 @@ from benchmarks.accuracy.figures import outcome, rate
 from benchmarks.accuracy.figures import table as markdown_table
 from benchmarks.accuracy.world import ALPHA, BINARY, cell_means, cell_names, draw_rewards, generators, zipf
 from gvss_cli.audit.absences import Absences
-from gvss_cli.audit.leaderboard import leaderboard, reversal_findings
 from gvss_cli.audit.propensities import mismatch_findings, overlap_findings
-from gvss_cli.audit.rates import bias_findings, feedback_findings, task_mixes
 from gvss_cli.audit.results import AuditFinding, Severity
-from gvss_cli.audit.run import _FAMILIES_OF_TESTS
+from gvss_cli.audit.run import (
+    _FAMILIES_OF_TESTS,
+    bias_findings,
+    feedback_findings,
+    leaderboard,
+    reversal_findings,
+    task_mixes,
+)
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Notes

@@ -11,8 +11,8 @@ from benchmarks.accuracy.commands import Store, trials
 from benchmarks.accuracy.figures import Figure, median, median_ratio, outcome, rate, table
 from benchmarks.accuracy.upgrades import PAIR, Log, cut_over, first_verdict, gate, ingest_suite
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, MARGIN, cell_means, draw_rewards, zipf
+from gvss_cli.stats.bounds import hoeffding_radius
 from gvss_cli.stats.histogram import Floats
-from gvss_cli.stats.one_look import hoeffding_radius
 
 _CELLS = 12
 # No drop in one of twelve cells is proven at fewer standard errors.

@@ -12,10 +12,9 @@ from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.evidence.like_requests import SCORE_BINS
 from gvss_cli.evidence.ope.weighted_groups import Groups, Ints, Log
 from gvss_cli.evidence.propensities.offers import Chance
-from gvss_cli.ope.bounds import Bounding
+from gvss_cli.ope.bounds import Bounding, Joint
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.target import Target
-from gvss_cli.ope.weights import Joint
 from gvss_cli.stats.histogram import Floats
 
 CELLS, PROVIDERS, EXPLORATION = 24, 8, 0.1

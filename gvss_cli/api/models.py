@@ -16,8 +16,7 @@ from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics.diff import RowDiff, diff_rows
 from gvss_cli.models import differences
 from gvss_cli.render.page import Page
-from gvss_cli.render.pages.model_tables import diff_page, policy_diff_page, show_page
-from gvss_cli.render.pages.models import list_page
+from gvss_cli.render.pages.models import diff_page, list_page, policy_diff_page, show_page
 
 Reference = Annotated[str, Option("A model's id, the start of one, or its file.")]
 

@@ -5,7 +5,7 @@ from gvss_cli.api.options import RecordOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.results import Notes
-from gvss_cli.render.pages.status import status_page
+from gvss_cli.render.pages.upkeep import status_page
 from gvss_cli.store.status import Status, read_status
 
 

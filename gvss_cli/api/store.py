@@ -1,17 +1,16 @@
 """The store as Python users meet it."""
 
 from gvss_cli.api import (
-    attribute,
     audit,
     capability,
     cells,
     coverage,
     diagnosis,
     drift_test,
-    fallback,
     fit,
     ingest,
     init,
+    jobs,
     models,
     ope,
     plan,
@@ -45,7 +44,7 @@ class Models(Workspace):
 class Store(Workspace):
     """Each command is a method of its name, and each of its options a keyword."""
 
-    attribute = attribute.attribute
+    attribute = jobs.attribute
     audit = audit.audit
     capability = capability.capability
     cells = cells.cells
@@ -54,7 +53,7 @@ class Store(Workspace):
     coverage = coverage.coverage
     diagnose = diagnosis.diagnose
     drift_test = drift_test.drift_test
-    fallback = fallback.fallback
+    fallback = jobs.fallback
     fit = fit.fit
     ingest = ingest.ingest
     init = init.init

@@ -14,8 +14,7 @@ from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Interval, Json, Notes
-from gvss_cli.evidence.job_paths import Path, PathScores, path_scores
-from gvss_cli.evidence.jobs import job_records
+from gvss_cli.evidence.jobs import Path, PathScores, job_records, path_scores
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional

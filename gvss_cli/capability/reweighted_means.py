@@ -17,10 +17,9 @@ from gvss_cli.evidence.periods import live_span
 from gvss_cli.evidence.selection.by_field import is_cut_after_choice
 from gvss_cli.evidence.selection.select import CERTAIN, Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE
-from gvss_cli.ope.bounds import Bounding
+from gvss_cli.ope.bounds import Bounding, Joint
 from gvss_cli.ope.policies import Policy
 from gvss_cli.ope.target import Target
-from gvss_cli.ope.weights import Joint
 from gvss_cli.stats.propensities import MATERIAL_SHORTFALL, shortfalls
 
 UNKNOWN_REWARDS = "too many rewards are unknown"

@@ -93,7 +93,7 @@ COMMANDS = {
     ),
     "verify": Command("api.upkeep.verify", STORE, "Check the hash of every commit, data file and model."),
     "attribute": Command(
-        "api.attribute.attribute",
+        "api.jobs.attribute",
         ROUTING,
         "Which path, and which stage, earned the reward?",
         "--where task_cell=portrait",
@@ -120,7 +120,7 @@ COMMANDS = {
         is_monitor=True,
         common=("baseline", "candidate", "file", "metric", "margin", "critical", "explore", "html", "scan"),
     ),
-    "fallback": Command("api.fallback.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
+    "fallback": Command("api.jobs.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
     "ope": Command(
         "api.ope.ope",
         ROUTING,

@@ -1,24 +1,125 @@
 """One version key's records into the tables of its artifact, with what they assume."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from gvss_cli.core.question import Method
-from gvss_cli.core.results import Json, Notes
-from gvss_cli.diagnostics.broken_assumptions import find_doubts, history_doubts
+from gvss_cli.core.results import Json, Notes, Notice
+from gvss_cli.core.text import listed
+from gvss_cli.diagnostics.history import History
 from gvss_cli.diagnostics.latent_rows import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.row_changes import RowTest
+from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.step_dependence import find_history
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
-from gvss_cli.diagnostics.validation import find_splits, held_out
 from gvss_cli.diagnostics.vocabulary import Vocabulary, declared_or_seen, note_case_variants
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.counts import Discount, Injections
+from gvss_cli.evidence.injections.counts import Discount, Injections, Labelled
 from gvss_cli.evidence.injections.names import bin_names
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Tally, row_name
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, Tally, row_name, units, vector
 from gvss_cli.evidence.injections.step_counts import count_steps
 from gvss_cli.evidence.injections.strata import by_field, by_fold
+from gvss_cli.stats.categorical import (
+    TwoSamples,
+    difference_interval,
+    free_categories,
+    shares,
+    total_variation,
+    tv_lower,
+)
+
+# Added to each count when predicting, so that a category unseen in training is not infinitely surprising.
+_SMOOTHING = 0.5
+_HISTORY_CODES = {TRANSITION: "hidden_difficulty", OBSERVATION: "reports_not_independent"}
+_HISTORY_MESSAGES = {
+    TRANSITION: "How a repair turns out depends on earlier steps: {}. Some images are harder than their label "
+    "says, so costs and bounds over several steps do not hold. Give the hard ones their own label, and refit.",
+    OBSERVATION: "Reports depend on earlier steps: {}. Another look tells less than the model assumes, so costs "
+    "and bounds over several steps do not hold. Make each evaluation afresh, or give the images that mislead "
+    "the evaluator their own label, and refit.",
+}
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Mean log-likelihood of a held-out sample, in nats; and that of a model that ignores the state."""
+
+    n: float
+    log_likelihood: float
+    without_states: float
+
+
+@dataclass(frozen=True)
+class Split:
+    """Within one row, samples with this value of a field are proven unlike those with the other."""
+
+    table: str
+    action: str
+    state: str
+    field: str
+    value: str
+    other: str
+    tv: float
+
+
+def held_out(folds: Sequence[Tally], table: str, names: Sequence[str]) -> HeldOut | None:
+    rows = sorted({row for fold in folds for row in fold if row.table == table})
+    if not rows or len(folds) < 2:
+        return None
+    tested = np.array([[vector(fold.get(row, {}), names) for row in rows] for fold in folds])
+    trained = tested.sum(axis=0) - tested
+    same_action = np.array([[row.action == other.action for other in rows] for row in rows], dtype=float)
+    scores = (
+        float((tested * np.log(shares(counts + _SMOOTHING))).sum() / tested.sum())
+        for counts in (trained, same_action @ trained)
+    )
+    return HeldOut(float(tested.sum()), next(scores), next(scores))
+
+
+def find_splits(
+    by_field: Mapping[str, Mapping[Any, Tally]],
+    names: Mapping[str, Sequence[str]],
+    test: RowTest,
+    *,
+    dependent: bool,
+) -> list[Split]:
+    """Each value of each field against the row's commonest, with the error level shared over them all."""
+    pairs = [pair for field, tallies in by_field.items() for pair in _pairs(field, tallies)]
+    alpha = test.alpha / max(sum(free_categories(len(names[row.table])) for row, *_ in pairs), 1)
+    splits = []
+    for table, categories in names.items():
+        chosen = [pair for pair in pairs if pair[0].table == table]
+        if not chosen:
+            continue
+        counts = [
+            [vector(by_field[field][value][row], categories) for value in values]
+            for row, field, *values in chosen
+        ]
+        first, second = np.array(counts).transpose(1, 0, 2)
+        distance = total_variation(shares(first) - shares(second))
+        far = np.flatnonzero(distance > test.margin)
+        if far.size:
+            contrast = TwoSamples(first[far], second[far], independent=not dependent)
+            for place in far[tv_lower(*difference_interval(contrast, alpha, test.method)) > 0]:
+                row, field, value, other = chosen[place]
+                tv = float(distance[place])
+                splits.append(Split(row.table, row.action, row.state, field, value, other, tv))
+    return sorted(splits, key=lambda split: -split.tv)
+
+
+def _pairs(field: str, tallies: Mapping[Any, Tally]) -> list[tuple[Row, str, str, str]]:
+    sizes: dict[Row, dict[str, float]] = {}
+    for value, tally in tallies.items():
+        for row in tally if value is not None else ():
+            sizes.setdefault(row, {})[value] = units(tally, row)
+    pairs = []
+    for row, by_value in sizes.items():
+        commonest = max(by_value, key=by_value.__getitem__)
+        pairs += [(row, field, value, commonest) for value in by_value if value != commonest]
+    return pairs
 
 
 @dataclass(frozen=True)
@@ -132,3 +233,54 @@ def _assumptions(parameters: FitParameters, method: Method, loan: Loan, unit: st
     if parameters.latent:
         said.append("Latent estimates assume that the state is Markov. No interval rests on them.")
     return said
+
+
+def find_doubts(
+    labelled: Labelled, tally: Tally, loan: Loan, declared_probes: Sequence[str], test: RowTest
+) -> list[Notice]:
+    found = Notes()
+    if actions := _selectively_labelled(labelled, test):
+        found.warn(
+            "labels_not_typical",
+            f"The labelled records of {listed(actions)} have other reports than the unlabelled ones. If "
+            "records were picked for labelling by their report or outcome, these rows and their "
+            "intervals are wrong: label a random sample, and fit it alone with --where.",
+        )
+    if rows := _beyond_the_gap(tally, loan, test):
+        found.warn(
+            "gap_refuted",
+            f"Where real evidence exists, the gap is proven wider than {loan.gap:g}: {listed(rows, 3)}. "
+            "The borrowed rows may be wrong. 'gvss transfer' measures the gap.",
+        )
+    if movers := labelled.moving_actions().intersection(declared_probes):
+        found.warn(
+            "probe_changes_state",
+            f"In some records, a declared probe changes the label: {listed(sorted(movers))}. Bounds "
+            "assume that it never does: if it can, remove it from diagnostic.probes, and refit.",
+        )
+    return found.warnings
+
+
+def history_doubts(history: History) -> list[Notice]:
+    """One for each table, with its clearest evidence."""
+    clearest = {found.table: found.evidence for found in reversed(history.dependences)}
+    return [
+        Notice(_HISTORY_CODES[t], _HISTORY_MESSAGES[t].format(said)) for t, said in sorted(clearest.items())
+    ]
+
+
+def _selectively_labelled(labelled: Labelled, test: RowTest) -> list[str]:
+    """Picking by the state, as injections are, gives the same sign and does no harm. So this can only warn.
+
+    Records that begin in one known state are also compared among themselves, where some lack a next_label.
+    """
+    known, unknown = labelled.reports_by_labelling()
+    both = {row: counts for row, counts in known.items() if row in unknown}
+    changes = test.compare(Sides(both, unknown, {}), plan=False)
+    return sorted({change.action for change in changes if change.changed})
+
+
+def _beyond_the_gap(real: Tally, loan: Loan, test: RowTest) -> list[Row]:
+    shared = {row: counts for row, counts in loan.tally.items() if row in real}
+    changes = test.compare(Sides(shared, real, None), plan=False)
+    return [change.row for change in changes if change.tv_lower > loan.gap]

@@ -19,8 +19,8 @@ from gvss_cli.evidence.injections.rows import (
     vector,
     whole,
 )
+from gvss_cli.stats.bounds import hoeffding_radius
 from gvss_cli.stats.categorical import free_categories, share_interval, shares, tv_upper
-from gvss_cli.stats.one_look import hoeffding_radius
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,7 @@ from gvss_cli.policy.records import (
     lasting_changes,
     saved_changes,
 )
-from gvss_cli.policy.strategies import DECIMALS
-from gvss_cli.policy.table import Recipe, policy_table
+from gvss_cli.policy.table import DECIMALS, Recipe, policy_table
 
 METHOD_VERSION = 1
 DEFAULT_NAME = "router"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gvss_cli.audit.propensities import mismatch_findings
-from gvss_cli.audit.rates import task_mixes
+from gvss_cli.audit.run import task_mixes
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.request_counts import Counts, Offers
 from tests.logs import by, dated, easy_hard, holds

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gvss_cli.capability.decide import choose
+from gvss_cli.capability.mapping import choose
 from gvss_cli.capability.results import MappedCell
 from gvss_cli.core.question import Method
 from gvss_cli.evidence.coverage import Support

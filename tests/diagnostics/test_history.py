@@ -10,7 +10,7 @@ import pytest
 from benchmarks.accuracy.commands import trials
 from benchmarks.accuracy.hidden_difficulty import NEAR, Hidden, Retries, certify, infer, true_cost
 from gvss_cli.diagnostics.baum_welch import batches_of
-from gvss_cli.diagnostics.latent_scores import follows_a_repair, history_slopes
+from gvss_cli.diagnostics.latent import follows_a_repair, history_slopes
 from gvss_cli.evidence.injections.episodes import UNKNOWN
 from tests.diagnostics.logs import PROBE, evaluations, model_of, moves, reports
 from tests.diagnostics.test_latent import loop_records, packed, random_episodes, random_laws, statuses

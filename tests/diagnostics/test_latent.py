@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from gvss_cli.diagnostics.baum_welch import Laws, batches_of, climb, expect, maximise
-from gvss_cli.diagnostics.latent import fit_latent
-from gvss_cli.diagnostics.latent_scores import score_fit
+from gvss_cli.diagnostics.latent import fit_latent, score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.evidence.injections.episodes import UNKNOWN, distinct_episodes
 from gvss_cli.simulate.injection_world import Loop

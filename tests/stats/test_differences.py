@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from gvss_cli.core.question import Method
-from gvss_cli.gate.calendar import day_effects
+from gvss_cli.gate.design import day_effects
 from gvss_cli.gate.mix import TrafficMix, balance
 from gvss_cli.gate.weighing import rater_offsets
 from gvss_cli.stats.bounds import mean_interval, normal_radius

@@ -1,7 +1,7 @@
 import numpy as np
 
 from gvss_cli.stats.histogram import Histogram, Sample
-from gvss_cli.stats.pooled_scan import find_pooled_change
+from gvss_cli.stats.regimes import find_pooled_change
 
 MEANS = np.linspace(0.3, 0.9, 12)
 

@@ -1,3 +1,5 @@
+"""The commands about jobs that take several attempts or stages."""
+
 from dataclasses import replace
 from typing import Annotated, Unpack
 
@@ -5,8 +7,9 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import QuestionOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.attribution import credit
 from gvss_cli.fallback.value import Fallbacks, Stakes, fallbacks
-from gvss_cli.render.pages.fallback import fallback_page
+from gvss_cli.render.pages.jobs import attribution_page, fallback_page
 
 _THRESHOLD_HELP = "The least score, from 0 to 1, that is a success; by default `accepted`, else 0.5."
 
@@ -35,4 +38,20 @@ def fallback(
     found = fallbacks(survey, Stakes(loss, cost, threshold), inquiry.confidence, inquiry.notes)
     return FallbackResult.of(
         fallback_page(found), inquiry.commit, found.parameters, inquiry.notes, **vars(found)
+    )
+
+
+class AttributeResult(Result, credit.Attribution):
+    KIND = "attribute"
+
+
+@operation
+def attribute(store: Workspace, **options: Unpack[QuestionOptions]) -> AttributeResult:
+    """Which path, and which stage, earned the reward?"""
+    scoring, inquiry = store.scoring(options), store.inquiry(options)
+    # A utility would charge a path with the cost of its last stage only.
+    survey = replace(inquiry, settings=replace(inquiry.settings, utility=None)).survey(scoring)
+    found = credit.attribute(survey, inquiry.confidence, inquiry.notes)
+    return AttributeResult.of(
+        attribution_page(found), inquiry.commit, found.parameters, inquiry.notes, **vars(found)
     )
