@@ -1,6 +1,7 @@
 """A store in a bucket against the same store in a folder, on simulated records and a MinIO on this machine.
 
-Run it as `python -m benchmarks.bucket [--records N] [--commits N]`, with `minio` on the PATH or named in MINIO.
+Run it as `python -m benchmarks.bucket [--records N] [--commits N] [--ingests N]`,
+with `minio` on the PATH or named in MINIO.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 from benchmarks.harness import Cost, compile_package, gvss, in_pairs
 from benchmarks.ingest import store_with_commits
 from benchmarks.logs import Traffic, ingest
+from gvss import open as open_store
 from gvss_cli.core.locations import located
 from gvss_cli.store.snapshot import CHECKPOINT_EVERY_IN_A_BUCKET, read_snapshot
 from gvss_cli.store.storage import for_each, storage_at
@@ -62,10 +64,36 @@ def opening(folder: Path, commits: int, port: int) -> None:
     print(f"status after {writer.commit:,} commits: {min(counts)} to {max(counts)} requests (target 10)")
 
 
+def after_a_night(folder: Path, commits: int, port: int) -> None:
+    """The requests of `ope` with an empty cache, before and after the nightly job's upkeep."""
+    store = folder / "nights"
+    for seed in range(commits):
+        rows = [
+            {"provider": "ab"[i % 2], "propensity": 0.5, "reward": (i + seed) % 3 / 2, "n": seed}
+            for i in range(20)
+        ]
+        open_store(store).ingest(rows)
+    url, counts = upload(store), []
+    with servers.Proxy(port) as proxy:
+        os.environ.update(servers.settings(proxy.port))
+        for upkeep in ((), ("compact", "purge")):
+            for command in upkeep:
+                gvss(command, "--store", url)
+            shutil.rmtree(os.environ["GVSS_CACHE"], ignore_errors=True)
+            proxy.requests.clear()
+            gvss("ope", "--store", url)
+            counts.append(len(proxy.requests))
+    os.environ.update(servers.settings(port))
+    print(
+        f"ope after {commits:,} ingests: {counts[0]:,} requests, and {counts[1]} after a night (target 100)"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=10_000_000)
     parser.add_argument("--commits", type=int, default=10_000)
+    parser.add_argument("--ingests", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     if not servers.minio_program():
@@ -78,6 +106,8 @@ def main() -> None:
         os.environ.update(servers.settings(port), GVSS_CACHE=f"{name}/cache")
         if options.records:
             ope(Path(name), options.records, options.runs)
+        if options.ingests:
+            after_a_night(Path(name), options.ingests, port)
         if options.commits:
             opening(Path(name), options.commits, port)
 

@@ -27,6 +27,9 @@ jobs:
           GVSS_GIT_URL: ${{ vars.GVSS_GIT_URL }}
       - name: Ingest
         run: gvss ingest "$BUCKET/logs" --growing --quarantine
+      # Each command fetches every file of the store, so each night's small ones are merged, and the old ones deleted.
+      - name: Tidy
+        run: gvss compact && gvss purge
       # A change fails the job, and posts to Slack, until the refit below has taken it in.
       - name: Scan
         run: gvss drift-test --scan --since-fit --summary "$GITHUB_STEP_SUMMARY"

@@ -9,8 +9,15 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import UsageError
-from gvss_cli.render.pages.upkeep import compact_page, purge_page, repair_page, retract_page, verify_page
-from gvss_cli.store import compaction, purging, repairing, retraction, verification
+from gvss_cli.render.pages.upkeep import (
+    compact_page,
+    erasure_page,
+    purge_page,
+    repair_page,
+    retract_page,
+    verify_page,
+)
+from gvss_cli.store import compaction, erasure, purging, repairing, retraction, verification
 
 
 class CompactResult(Result, compaction.Compaction):
@@ -42,14 +49,30 @@ def compact(store: Workspace) -> CompactResult:
 
 @operation
 def retract(
-    store: Workspace, *commits: Annotated[str | int, Option("Commits, or ranges such as 4-9.", "COMMIT")]
+    store: Workspace,
+    *commits: Annotated[str | int, Option("Commits, or ranges such as 4-9.", "COMMIT")],
+    where: Annotated[
+        values.Assignments | None,
+        Option("Erase the records with this value, and their outcomes, for good; repeatable.", "FIELD=VALUE"),
+    ] = None,
+    dry_run: Annotated[bool, Option("Say what would go, and change nothing.")] = False,
 ) -> RetractResult:
-    """Undo an ingest with a new commit. Records that another ingest also brought stay."""
-    if not commits:
-        raise UsageError("usage", "Name the commits to retract. 'gvss status' lists them.")
-    texts = values.names(commits)
-    found = retraction.retract(store.writable_location, list(map(_numbers, texts)))
-    return RetractResult.of(retract_page(found), found.commit, {"commits": texts}, **vars(found))
+    """Undo an ingest with a new commit, or erase one user's records."""
+    texts, pairs = values.names(commits), values.assignments(where, "--where")
+    if bool(texts) == bool(pairs):
+        raise UsageError(
+            "usage",
+            "Name either the commits to retract, which 'gvss status' lists, or records, with --where FIELD=VALUE.",
+        )
+    if pairs:
+        found = erasure.erase(store.writable_location, list(pairs), dry_run=dry_run)
+        page = erasure_page(found, dry_run=dry_run)
+    else:
+        found = retraction.retract(store.writable_location, list(map(_numbers, texts)), dry_run=dry_run)
+        page = retract_page(found, dry_run=dry_run)
+    # The values are left out, since a job's output is often kept.
+    parameters = {"commits": texts, "where": [name for name, _ in pairs], "dry_run": dry_run}
+    return RetractResult.of(page, found.commit, parameters, **vars(found))
 
 
 @operation

@@ -69,7 +69,7 @@ COMMANDS = {
     "retract": Command(
         "api.upkeep.retract",
         STORE,
-        "Undo an ingest with a new commit. Records that another ingest also brought stay.",
+        "Undo an ingest with a new commit, or erase one user's records.",
         "12",
     ),
     "schema": Command(

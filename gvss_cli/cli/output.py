@@ -63,13 +63,11 @@ def show_error(error: GvssError, *, as_json: bool) -> None:
 def _text(result: Result, form: Format) -> str:
     # A routing record is a row too, so it has a CSV form.
     if result.verbatim is not None and (result.KIND, form) != ("route", "csv"):
-        return result.verbatim
+        return _harmless(result.verbatim, "\n")
     if form == "csv":
         from gvss_cli.render.spreadsheet import csv_text
 
-        text = csv_text(result.to_rows())
-        # A file keeps every character, but a terminal would obey the control ones.
-        return "\n".join(map(printable, text.split("\r\n"))) if sys.stdout.isatty() else text
+        return _harmless(csv_text(result.to_rows()), "\r\n")
     if form == "markdown":
         from gvss_cli.render.markdown import markdown_text
 
@@ -77,6 +75,11 @@ def _text(result: Result, form: Format) -> str:
     from gvss_cli.render.terminal import terminal_text
 
     return terminal_text(result.page, sys.stdout)
+
+
+def _harmless(text: str, newline: str) -> str:
+    """A file keeps every character, but a terminal would obey the control ones."""
+    return "\n".join(map(printable, text.split(newline))) if sys.stdout.isatty() else text
 
 
 def _print_json(result: Result) -> None:

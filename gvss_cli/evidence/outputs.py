@@ -109,20 +109,20 @@ def _outputs(
     wanted = ", ".join(f"({literal(cell)}, {literal(prompt)})" for cell, prompt in keys)
     # Votes may give a prompt a cell that its records lack, so the cell only settles which is meant.
     rows = records.rows(f"""
-        SELECT cell, prompt_id, is_new, text, image, failed, _seq FROM (
+        SELECT cell, prompt_id, is_new, text, failed, _seq FROM (
             SELECT cell, prompt_id, {action_sql(pair[1])} AS is_new, {prompt_sql(records) or "NULL"} AS text,
-                   {_image_sql(records) or "NULL"} AS image, {FAILED} AS failed, _seq,
-                   cell <> task_cell AS is_elsewhere, {preference} AS preference
+                   {FAILED} AS failed, _seq, cell <> task_cell AS is_elsewhere, {preference} AS preference
             FROM {relation} JOIN (VALUES {wanted}) wanted(cell, prompt_id) USING (prompt_id)
         )
         QUALIFY row_number() OVER (PARTITION BY cell, prompt_id, is_new ORDER BY is_elsewhere, preference, _seq) = 1
         ORDER BY is_new DESC
     """)
-    folders = _folders(records, [seq for *_, image, _, seq in rows if image])
+    places = [seq for *_, seq in rows]
+    images, folders = _images(records, relation, places), _folders(records, places)
     texts = {(cell, prompt): text for cell, prompt, _, text, *_ in rows if text}
     made = {
-        ((cell, prompt), is_new): Output(image, failed, folders.get(seq))
-        for cell, prompt, is_new, _, image, failed, seq in rows
+        ((cell, prompt), is_new): Output(images.get(seq), failed, folders.get(seq))
+        for cell, prompt, is_new, _, failed, seq in rows
     }
     return [
         PromptOutputs(*key, texts.get(key), *(made.get((key, is_new), Output()) for is_new in (False, True)))
@@ -130,9 +130,16 @@ def _outputs(
     ]
 
 
+def _images(records: Records, relation: str, places: list[int]) -> dict[int, str]:
+    """They may be embedded, so they are read last, and never sorted or joined."""
+    if not (places and (image := _image_sql(records))):
+        return {}
+    return dict(records.rows(f"SELECT _seq, {image} FROM {relation} WHERE list_contains({places}, _seq)"))
+
+
 def _folders(records: Records, places: list[int]) -> dict[int, Path]:
     """For each of these records, the folder of the file that it was read from."""
-    if not places:
+    if not (places and has_images(records)):
         return {}
     files = {(source.commit, source.number): source.path for source in records.snapshot.sources}
     rows = records.rows(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gvss_cli.core.names import Pair
+from gvss_cli.core.privacy import image_reference
 from gvss_cli.core.question import Confidence, Traffic
 from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.votes import VOTES
@@ -254,8 +255,10 @@ def _with_examples(
     def told(lost: LostPrompt) -> LostPrompt:
         if not (own := outputs.get((lost.task_cell, lost.prompt_id))):
             return lost
-        images = {"baseline_image": own.baseline.image, "candidate_image": own.candidate.image}
-        return replace(lost, prompt=own.prompt or lost.prompt, outputs=own, **images)  # type: ignore[arg-type]
+        old, new = image_reference(own.baseline.image), image_reference(own.candidate.image)
+        return replace(
+            lost, prompt=own.prompt or lost.prompt, outputs=own, baseline_image=old, candidate_image=new
+        )
 
     slices = [replace(part, worst_prompts=list(map(told, part.worst_prompts))) for part in found.slices]
     return replace(found, worst_prompts=list(map(told, worst)), slices=slices)

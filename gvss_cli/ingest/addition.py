@@ -12,9 +12,10 @@ from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FAULTS_SHOWN
 from gvss_cli.store.contents import Contents, survey
 from gvss_cli.store.data_files import DataFile, Fingerprint
+from gvss_cli.store.erasure import Erased
 from gvss_cli.store.records import StoreDatabase
 from gvss_cli.store.scans import stored_sql
-from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING
+from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING, TABLES
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.spans import Span
 from gvss_cli.store.sql_text import all_of
@@ -32,10 +33,11 @@ class Addition:
         self._spans: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
         self._first_seqs: list[int] = []
         self._database = StoreDatabase(snapshot, staging.host)
-        self._add(staging.drafts[QUARANTINE])
+        drafts, self._erasure = self._without_erased(staging.drafts)
+        self._add(drafts[QUARANTINE])
         for kind in RECORD_KINDS:
-            if staging.drafts[kind].rows:
-                self._add(self._linked(self._without_repeats(staging.drafts[kind])))
+            if drafts[kind].rows:
+                self._add(self._linked(self._without_repeats(drafts[kind])))
         self._check_limits()
         self.failure_words, self.notes = assumptions.failure_words(self._database, self.drafts), Notes()
         names = [tally.file.name for tally in self.tallies]
@@ -62,7 +64,7 @@ class Addition:
             "contents": {kind: contents.as_json() for kind, contents in self.contents.items()},
             "sources": sources,
             "repeated": [tally.earlier.id for tally in self.tallies if tally.earlier and not tally.source],
-        }
+        } | ({"erasure": self._erasure} if self._erasure else {})
 
     def _add(self, draft: Draft) -> None:
         if not draft.rows:
@@ -74,6 +76,20 @@ class Addition:
         for source, rows in sorted(draft.rows_by_source.items()):
             self._spans[source][draft.kind].append((start, start + rows))
             start += rows
+
+    def _without_erased(self, staged: dict[str, Draft]) -> tuple[dict[str, Draft], Json | None]:
+        if not self.snapshot.erasures:
+            return staged, None
+        database, drafts = self._database, dict(staged)
+        erased = Erased(database, Erased.of(self.snapshot))
+        for kind in (kind for kind in TABLES if staged[kind].rows):
+            rows = f"(SELECT * REPLACE (file_row_number AS _seq) FROM {staged[kind].sql})"
+            table = erased.among(kind, rows, survey(database, kind, rows))
+            found = database.arrays(f"SELECT _seq, _source FROM {rows} SEMI JOIN {table} USING (_seq)")
+            for source, count in Counter(found["_source"].tolist()).items():
+                self.tallies[source].erase(count, are_bad=kind == QUARANTINE)
+            drafts[kind] = staged[kind].without(found["_seq"]) if len(found["_seq"]) else staged[kind]
+        return drafts, erased.new_requests()
 
     def _without_repeats(self, draft: Draft) -> Draft:
         if "id" not in draft.columns:

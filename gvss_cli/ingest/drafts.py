@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gvss_cli.ingest.batch import BadRow
 from gvss_cli.store import log, schema
-from gvss_cli.store.data_files import parquet_options
+from gvss_cli.store.data_files import parquet_options, write_rows
 from gvss_cli.store.scans import parquet_sql
 
 _ROW_GROUP_ROWS = 100_000
@@ -95,7 +95,7 @@ class Draft:
         with log.writing(self.path):
             options = parquet_options(self._schema.names, counters=("time", "_line"))
             self._writer = self._writer or pq.ParquetWriter(self.path, self._schema, **options)
-            self._writer.write_table(pa.concat_tables(self._waiting))
+            write_rows(self._writer, pa.concat_tables(self._waiting))
         self._waiting = []
 
 

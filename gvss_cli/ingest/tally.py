@@ -51,6 +51,21 @@ class FileTally:
                 records=source.records - count, quarantined=source.quarantined + count
             )
 
+    def erase(self, count: int, *, are_bad: bool) -> None:
+        """Count as skipped some rows that `retract --where` keeps out."""
+        good, bad = (0, count) if are_bad else (count, 0)
+        self.good, self.bad, self.skipped = (
+            self.good - good,
+            self.bad - bad,
+            self.skipped + Counter(erased=count),
+        )
+        if source := self.source:
+            self.source = source._replace(
+                records=source.records - good,
+                quarantined=source.quarantined - bad,
+                skipped=source.skipped + count,
+            )
+
 
 @dataclass(frozen=True)
 class Fault:

@@ -7,6 +7,7 @@ from html import escape
 from xml.etree import ElementTree
 
 from gvss_cli.core.errors import Exit
+from gvss_cli.core.privacy import without_folders
 from gvss_cli.core.results import Json, Verdict
 from gvss_cli.render.figures import shortened
 from gvss_cli.render.page import Page, Tone, Toned, printable
@@ -79,7 +80,7 @@ def prometheus_text(command: str, exit_code: Exit, gauges: Iterable[Gauge], file
 
 
 def _label(value: object) -> str:
-    return ("" if value is None else str(value)).translate(_ESCAPES)
+    return "\n".join(map(printable, ("" if value is None else str(value)).split("\n"))).translate(_ESCAPES)
 
 
 def slack_message(command: str, exit_code: int, page: Page, warnings: Sequence[str]) -> Json:
@@ -91,6 +92,8 @@ def slack_message(command: str, exit_code: int, page: Page, warnings: Sequence[s
         *(f"Warning: {warning}" for warning in warnings[:_LINES_OF_A_KIND]),
         *(f"Next: {step}" for step in page.next_steps[:_LINES_OF_A_KIND]),
     ]
-    text = shortened(escape("\n".join(map(printable, lines)), quote=False), _MOST_CHARACTERS)
+    text = shortened(
+        escape("\n".join(without_folders(printable(line)) for line in lines), quote=False), _MOST_CHARACTERS
+    )
     block = {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
     return {"text": text, "mrkdwn": False, "blocks": [block]}

@@ -2,17 +2,26 @@
 
 import base64
 import io
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
+from warnings import catch_warnings
 
+from gvss_cli.core.privacy import image_reference
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.evidence.outputs import Output, PromptOutputs
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
@@ -20,7 +29,9 @@ _QUALITY = 90
 # A page enlarges an image as small as this, and JPEG's marks with it.
 _SMALL = 256
 _THREADS = 4
-_LONGEST_NAME = 120
+# Twice the side of what upscalers usually give. Decoded, it takes 256 MB, so only one large image is open at a time.
+_LARGEST_SIDE, _LARGE_SIDE = 8192, 2048
+_LARGE_ONES_TURN = Lock()
 
 
 class Absence(StrEnum):
@@ -28,6 +39,7 @@ class Absence(StrEnum):
     NOT_LOGGED = "no image was logged"
     NOT_FOUND = "there is no such file"
     NOT_AN_IMAGE = "the file is not a readable image"
+    TOO_LARGE = f"it has more pixels than {_LARGEST_SIDE:,} by {_LARGEST_SIDE:,}"
     NOT_FOR_BROWSERS = "a browser cannot open this kind of URL"
 
 
@@ -44,8 +56,13 @@ def pictures_of(
     prompts: Sequence[PromptOutputs], folder: Path | None, size: int, notes: Notes
 ) -> list[tuple[Picture, Picture]]:
     """The baseline's and the candidate's for each prompt, at most `size` pixels wide and high."""
+    from PIL.Image import DecompressionBombWarning
+
     outputs = [output for prompt in prompts for output in (prompt.baseline, prompt.candidate)]
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with (
+        catch_warnings(action="ignore", category=DecompressionBombWarning),
+        ThreadPoolExecutor(_THREADS) as pool,
+    ):
         pictures = list(pool.map(lambda output: _picture(output, folder, size), outputs))
     if missing := [picture for picture in pictures if picture.absence not in (None, Absence.FAILED)]:
         example = next((picture for picture in missing if picture.name), missing[0])
@@ -62,14 +79,17 @@ def _picture(output: Output, folder: Path | None, size: int) -> Picture:
 
     if not (address := output.image):
         return Picture(None, absence=Absence.FAILED if output.failed else Absence.NOT_LOGGED)
-    name = address if len(address) <= _LONGEST_NAME else f"{address[:40]}…{address[-60:]}"
+    name = image_reference(address)
     if address.lower().startswith(("http://", "https://")):
-        return Picture(name, address)
+        # The reader's browser needs the signature, and would refuse a password.
+        return Picture(name, re.sub(r"//[^/]*@", "//", address, count=1))
     try:
         file = _file(address, [folder] if folder else [output.folder or Path(), Path()])
         if not isinstance(file, Absence):
             return Picture(name, _thumbnail(file, size))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except Image.DecompressionBombError:
+        file = Absence.TOO_LARGE
+    except (OSError, ValueError, SyntaxError):
         file = Absence.NOT_AN_IMAGE
     return Picture(name, absence=Absence.FAILED if output.failed else file)
 
@@ -92,10 +112,25 @@ def _thumbnail(file: Path | io.BytesIO, size: int) -> str:
 
     with Image.open(file, formats=_FORMATS) as opened:
         opened.draft(None, (size, size))
-        image = ImageOps.exif_transpose(opened).convert("RGBA")
-    image.thumbnail((size, size), Image.Resampling.LANCZOS)
+        pixels = opened.width * opened.height
+        if pixels > _LARGEST_SIDE**2:
+            raise Image.DecompressionBombError
+        with _LARGE_ONES_TURN if pixels > _LARGE_SIDE**2 else nullcontext():
+            image = ImageOps.exif_transpose(_shrunk(opened, size)).convert("RGBA")
     flat, encoded = Image.new("RGB", image.size, "white"), io.BytesIO()
     flat.paste(image, mask=image)
     kind = "png" if max(flat.size) <= _SMALL else "jpeg"
     flat.save(encoded, kind, quality=_QUALITY, subsampling=0)
     return f"data:image/{kind};base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def _shrunk(image: "Image", size: int) -> "Image":
+    from PIL.Image import Resampling
+
+    if image.mode.startswith("I"):
+        # Pillow would clip 16 bits to 8, and not scale them.
+        image = image.convert("I").point(lambda value: value / 257).convert("L")
+    elif image.mode in ("1", "P") or "transparency" in image.info:
+        image = image.convert("RGBA")
+    image.thumbnail((size, size), Resampling.LANCZOS)
+    return image

@@ -5,12 +5,18 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.locations import Location
 from gvss_cli.store.log import DATA, damaged, random_name
 from gvss_cli.store.storage import storage_at
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+ROWS_READ, _BYTES_AT_ONCE = 2048, 8 << 20
 
 
 class Fingerprint(NamedTuple):
@@ -46,6 +52,17 @@ def parquet_options(columns: list[str], counters: Sequence[str]) -> dict[str, ob
         "column_encoding": {name: "DELTA_BINARY_PACKED" for name in counters if name in columns},
         "store_schema": False,
     }
+
+
+def rows_at_once(rows: int, size: int) -> int:
+    """How many such rows a query can hold. It reads 2,048 at a time, which is too many where they embed images."""
+    return max(_BYTES_AT_ONCE * rows // max(size, 1), 1)
+
+
+def write_rows(writer: "pq.ParquetWriter", table: "pa.Table") -> None:
+    """A query never reads across row groups, so very wide rows get small ones."""
+    rows = rows_at_once(len(table), table.nbytes)
+    writer.write_table(table, rows if rows < ROWS_READ else None)
 
 
 def path_of(store: Location, name: str) -> Location:

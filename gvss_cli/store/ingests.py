@@ -11,12 +11,12 @@ from gvss_cli.store.spans import Span
 class Ingests:
     def __init__(self, snapshot: Snapshot, entries: Iterable[Json] | None = None) -> None:
         self.entries: dict[int, Json] = {}
-        self._repairs: list[Json] = []
+        self._gone: list[Json] = []
         for entry in entries or log.read_entries(snapshot.path, range(1, snapshot.commit + 1)):
             if entry["operation"] == "ingest":
                 self.entries[entry["commit"]] = entry
-            elif "repair" in entry:
-                self._repairs.append(entry["repair"])
+            elif gone := entry.get("repair") or entry.get("erasure"):
+                self._gone.append(gone["rows"])
         self.sources = {source["id"]: source for e in self.entries.values() for source in e["sources"]}
         self._live = {source.id for source in snapshot.sources}
 
@@ -31,11 +31,9 @@ class Ingests:
         return found & self._live
 
     def rows_of(self, sources: Iterable[str], kind: str) -> list[Span]:
-        """Without the rows that a repair found to be lost."""
+        """Without the rows that were erased, or that a repair found to be lost."""
         brought = spans.merged(span for name in sources for span in self.sources[name]["rows"].get(kind, ()))
-        return spans.without(
-            brought, spans.merged(s for made in self._repairs for s in made["rows"].get(kind, ()))
-        )
+        return spans.without(brought, spans.merged(s for rows in self._gone for s in rows.get(kind, ())))
 
     def holding(self, commits: Collection[int], rows: dict[str, list[Span]]) -> list[int]:
         """Those of `commits` that brought any of these rows."""

@@ -26,6 +26,8 @@ def purge(store: Location, grace: timedelta, *, dry_run: bool = False) -> Purge:
     snapshot, storage, cutoff = read_snapshot(store), storage_at(store), now() - grace
     if not dry_run and isinstance(store, Path):
         storage.delete(_old_drafts(store, cutoff))
+    # A retracted row may also be in copies of files that another machine purged long ago.
+    reread = range(1, snapshot.commit + 1) if snapshot.withdrawn and not isinstance(store, Path) else ()
     freed: dict[str, Stored] = {}
     while True:
         unused = unused_files(snapshot) | freed
@@ -36,7 +38,8 @@ def purge(store: Location, grace: timedelta, *, dry_run: bool = False) -> Purge:
     if not dry_run:
         storage.delete(f"{log.DATA}/{name}" for name in due)
         if not isinstance(store, Path):
-            cache.forget(due)
+            earlier = [name for entry in log.read_entries(store, reread) for name in entry.get("purged", ())]
+            cache.forget([*due, *snapshot.last_purged, *earlier])
     size = sum(unused[name].size for name in due if name in unused)
     return Purge(snapshot.commit, len(due), size, len(unused.keys() - set(due)))
 
@@ -88,6 +91,9 @@ def _due(snapshot: Snapshot, unused: dict[str, Stored], cutoff: datetime) -> lis
     due = {retired.file.name for retired in snapshot.withdrawn}
     due |= {name for name, commit in snapshot.replaced.items() if commit not in young}
     due |= unused.keys() & snapshot.last_purged
+    # An ingest that began before a retraction must write its files again, so its first ones are of no use.
+    for entry in log.read_entries(snapshot.path, filter(None, [last_retraction])):
+        cutoff = max(cutoff, datetime.fromisoformat(entry["time"]))
     orphans = unused.keys() - snapshot.replaced.keys()
     return sorted(due | {name for name in orphans if _is_older(unused[name], cutoff)})
 

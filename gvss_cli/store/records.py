@@ -48,7 +48,8 @@ class StoreDatabase(Database):
             self._lease.fetch(filter(None, named))
 
     def _file_named(self, name: str) -> DataFile | None:
-        return self.snapshot.files.get(name)
+        retired = (file for file, _ in self.snapshot.withdrawn if file.name == name)
+        return self.snapshot.files.get(name) or next(retired, None)
 
     def _blame_files(self, error: Exception) -> None:
         if isinstance(error, duckdb.ParserException | duckdb.CatalogException):

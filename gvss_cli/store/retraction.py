@@ -26,9 +26,11 @@ class Retraction:
     # Rows that these commits brought and that stay, and the commits that also brought them.
     kept: int = 0
     kept_by: list[int] = field(default_factory=list)
+    # After an erasure, the files that gvss knows to hold what was erased, and cannot clean.
+    also_in: list[str] = field(default_factory=list)
 
 
-def retract(store: Location, wanted: list[range]) -> Retraction:
+def retract(store: Location, wanted: list[range], *, dry_run: bool = False) -> Retraction:
     snapshot = read_snapshot(store)
     while True:
         ingests = Ingests(snapshot)
@@ -38,8 +40,10 @@ def retract(store: Location, wanted: list[range]) -> Retraction:
             return Retraction(snapshot.commit, [], already)
         standing = ingests.entries.keys() - snapshot.retracted - named
         going, staying = ingests.sources_of(commits), ingests.sources_of(standing)
-        if (removed := _try_removal(snapshot, ingests, commits, going - staying)) is not None:
+        rows = _only_from(snapshot, ingests, going - staying)
+        if dry_run or _try_removal(snapshot, commits, going - staying, rows):
             brought = {kind: ingests.rows_of(going, kind) for kind in TABLES}
+            removed = {kind: spans.size(own) for kind, own in rows.items()}
             total = sum(removed.values())
             kept = sum(map(spans.size, brought.values())) - total
             return Retraction(
@@ -50,22 +54,25 @@ def retract(store: Location, wanted: list[range]) -> Retraction:
 def retract_source(snapshot: Snapshot, source: Source) -> None:
     """Take out one source's own rows, and leave the rest of its commit."""
     while source in snapshot.sources:
-        _try_removal(snapshot, Ingests(snapshot), [], {source.id})
+        _try_removal(snapshot, [], {source.id}, _only_from(snapshot, Ingests(snapshot), {source.id}))
+
+
+def _only_from(snapshot: Snapshot, ingests: Ingests, going: set[str]) -> dict[str, list[Span]]:
+    """The rows that only these sources brought, by kind."""
+    staying = {source.id for source in snapshot.sources} - going
+    return {
+        kind: spans.without(ingests.rows_of(going, kind), ingests.rows_of(staying, kind)) for kind in TABLES
+    }
 
 
 def _try_removal(
-    snapshot: Snapshot, ingests: Ingests, commits: list[int], going: set[str]
-) -> dict[str, int] | None:
-    """Commit the removal of the rows that only these sources brought, and count them by kind."""
-    staying = {source.id for source in snapshot.sources} - going
-    removed = {
-        kind: spans.without(ingests.rows_of(going, kind), ingests.rows_of(staying, kind)) for kind in TABLES
-    }
+    snapshot: Snapshot, commits: list[int], going: set[str], rows: dict[str, list[Span]]
+) -> bool:
     change = {"operation": "retract", "commits": commits, "forgotten": sorted(going)}
     with rewriting(snapshot) as rewriter:
-        files = removal(rewriter, {kind: rows for kind, rows in removed.items() if rows})
-        is_committed = snapshot.try_commit(change | files)
-    return {kind: spans.size(rows) for kind, rows in removed.items()} if is_committed else None
+        return snapshot.try_commit(
+            change | removal(rewriter, {kind: own for kind, own in rows.items() if own})
+        )
 
 
 def _ingests_named(wanted: list[range], ingests: Ingests, last: int) -> set[int]:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-_BATCH_ROWS = 2048
 _ROW_GROUP_ROWS, _ROW_GROUP_BYTES = 122_880, 48 << 20
 _COUNTERS = ("time", "_line", "_seq")
 
@@ -40,14 +39,15 @@ class Rewriter(StoreDatabase):
         # More threads would each hold a row group, waiting for its turn.
         self.execute("SET threads = 1")
         with self.explained():
+            at_once = min(data_files.ROWS_READ, *(data_files.rows_at_once(f.rows, f.size) for f in files))
             batches = self.relation(f"FROM {files_sql(self.snapshot.path, kind, files)}").to_arrow_reader(
-                _BATCH_ROWS
+                at_once
             )
             kept = (batch.filter(keeps(batch["_seq"].to_numpy())) for batch in batches) if keeps else batches
             options = data_files.parquet_options(batches.schema.names, _COUNTERS)
             with log.writing(draft), pq.ParquetWriter(draft, batches.schema, **options) as writer:
                 for group in _row_groups(kept):
-                    writer.write_table(group)
+                    data_files.write_rows(writer, group)
         extent = f"SELECT count(*), min(_seq), min(_commit), max(_commit) FROM {parquet_sql([draft])}"
         rows, first_seq, first_commit, last_commit = self.rows(extent)[0]
         fingerprint = data_files.admit(self.snapshot.path, draft)

@@ -85,6 +85,8 @@ class Snapshot:
     gaps: list[int] = field(default_factory=list)
     # By URL, each ingested bucket object's version, the mapping that it was read with, and its source's id.
     objects: dict[str, list[str]] = field(default_factory=dict)
+    # The commits whose entries say which records must stay out.
+    erasures: list[int] = field(default_factory=list)
     recent: list[Json] = field(default_factory=list, compare=False)
     checkpointed: int = field(default=0, compare=False)
 
@@ -143,6 +145,8 @@ class Snapshot:
                 self.models.append(_model(self.path, model["id"], model["kind"], model["name"], self.commit))
             case operation if operation == GAP:
                 self.gaps, self.sha256 = [*self.gaps, self.commit], ""
+        if "erasure" in entry:
+            self.erasures.append(self.commit)
         if "repair" in entry:
             self._apply_repair(entry["repair"])
 
@@ -304,6 +308,7 @@ def _write_checkpoint(snapshot: Snapshot) -> None:
         "last_purged": snapshot.last_purged,
         "sha256": snapshot.sha256,
         "objects": snapshot.objects,
+        "erasures": snapshot.erasures,
         "recent": snapshot.recent,
     }
     body = json.dumps(state, separators=(",", ":"))
@@ -333,6 +338,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
         state["last_purged"],
         sha256,
         objects=state.get("objects", {}),
+        erasures=state.get("erasures", []),
         recent=state.get("recent", []),
         checkpointed=state["commit"],
     )

@@ -235,3 +235,11 @@ def test_junit_tests_have_their_own_names_and_their_reasons_as_text():
     (group,) = JUnitXml.fromstring(junit_text("audit", "Faults.", Exit.FINDING, checks, "").encode())
     found = [(case.name, case.result[0].text) for case in group][1:]
     assert found == [("low_coverage", "In a."), ("low_coverage (2)", "In b.")]
+
+
+def test_a_label_holds_no_terminal_escape(gvss):
+    cell = "\x1b]0;x\x07\r\x9b"
+    gvss.ingest([r for version in "12" for name in (cell, "b") for r in suite(version, [1] * 30, name)])
+    gvss("drift-test", "flux@1", "flux@2", "--prometheus", "gvss.prom")
+    text = Path("gvss.prom").read_bytes().decode()
+    assert r"\\x1b]0;x" in text and text.replace("\n", "").isprintable()

@@ -40,7 +40,7 @@ def markdown_texts(text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("line", [line for line in COMMANDS if not line.startswith(("schema", "simulate"))])
-def test_in_every_command(gvss, models, line):
+def test_in_every_command(gvss, models, line, monkeypatch):
     command, before = arguments(line, models), set(Path("..").iterdir())
     table = gvss(*command, code=COMMANDS[line][2])
     assert "\x1b" not in table.out + table.err and "two\nlines" not in table.out + table.err
@@ -50,6 +50,8 @@ def test_in_every_command(gvss, models, line):
     assert not any(cell.startswith("=") for cell in cells)
     assert all(path.name.isascii() and path.name.isprintable() for path in Path().rglob("*"))
     assert not [path for path in set(Path("..").iterdir()) - before if "script" in path.name]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert "\x1b" not in gvss(*command, "--format", "csv").out
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import yaml
 
 import gvss as api
 from gvss_cli.core.locations import located
+from gvss_cli.store.snapshot import read_snapshot
 from gvss_cli.store.storage import storage_at
 from tests.router.worlds import DAY, Clock
 from tests.test_examples import EXAMPLES, serve, shell
@@ -32,7 +33,11 @@ def test_a_runner_that_keeps_nothing_alarms_once_and_publishes(gvss, bucket, mon
         chances = api.Router(tmp_path / "unused", f"{bucket.root}/policy.json").choose("any").probabilities
         return codes, max(chances, key=chances.get)
 
-    assert night("first", 6, brush=0.7) == ([0, 0, 0], "brush@1")
-    assert night("second", 3, brush=0.1) == ([0, 1, 0], "atlas@1")
-    assert night("third", 1, brush=0.1) == ([0, 0, 0], "atlas@1")
+    assert night("first", 6, brush=0.7) == ([0, 0, 0, 0], "brush@1")
+    assert night("second", 3, brush=0.1) == ([0, 0, 1, 0], "atlas@1")
+    assert night("third", 1, brush=0.1) == ([0, 0, 0, 0], "atlas@1")
+    assert sorted(file.kind for file in read_snapshot(bucket.location).files.values()) == [
+        "outcome",
+        "routing",
+    ]
     assert gvss.json("status")["records"]["routing"] == 10_000

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.privacy import is_private, name_words
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.by_field import follows_the_choice
 from gvss_cli.evidence.selection.select import Selection
@@ -18,6 +19,8 @@ from gvss_cli.store.schema import EXTRA, ROUTING, loose
 PROMPT_KEY = "gvss_hash(row(task_cell, coalesce('=' || prompt_id, _seq::VARCHAR)))"
 
 _FEW_VALUES = 30
+# A longer value is content, such as an embedded image, and names no kind of request.
+_LONGEST_VALUE = 1000
 _SAMPLED_RECORDS = 20_000
 # A request's field is the same for both versions, but for slips of the pen.
 _SLIPS = 0.02
@@ -32,15 +35,14 @@ _OUTCOME_NAME = re.compile(
 
 @dataclass(frozen=True)
 class RequestFields:
-    """`usable` has SQL by name. `doubted` have few values too, but may tell what came of the request."""
+    """`usable` has SQL by name. `doubted` have few values too, but are private or may tell what came of the request."""
 
     usable: dict[str, str]
     doubted: list[str]
 
 
 def sounds_like_an_outcome(name: str) -> bool:
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.removeprefix("task_context.")))
-    return bool(_OUTCOME_NAME.search(words.lower().strip()))
+    return bool(_OUTCOME_NAME.search(name_words(name.removeprefix("task_context."))))
 
 
 def named_field(records: Records, name: str, metrics: Collection[str]) -> str:
@@ -72,9 +74,9 @@ def request_fields(
     every = sum(stratum.n for stratum in selection.strata) // _SAMPLED_RECORDS + 1
     prompt = PROMPT_KEY if is_paired else "_draw"
     sampled = f"LIMIT {_SAMPLED_RECORDS}" if at_a_glance else f"WHERE ({prompt} >> 8) % {every} = 0"
+    columns = (f"left({sql}, {_LONGEST_VALUE}) AS field_{index}" for index, sql in enumerate(fields.values()))
     sample = records.table(f"""
-        SELECT {prompt} AS prompt, {action_sql(candidate)} AS is_new,
-               {", ".join(f"{sql} AS field_{index}" for index, sql in enumerate(fields.values()))}
+        SELECT {prompt} AS prompt, {action_sql(candidate)} AS is_new, {", ".join(columns)}
         FROM {selection.relation} {sampled}
     """)
     usable, doubted = {}, []
@@ -82,10 +84,11 @@ def request_fields(
         column = f"field_{index}"
         query = f"SELECT DISTINCT {column} FROM {sample} WHERE {column} IS NOT NULL LIMIT {_FEW_VALUES + 1}"
         values = [value for (value,) in records.rows(query)]
-        if not 2 <= len(values) <= _FEW_VALUES or any(value.startswith(("{", "[")) for value in values):
+        is_content = any(value.startswith(("{", "[")) or len(value) == _LONGEST_VALUE for value in values)
+        if is_content or not 2 <= len(values) <= _FEW_VALUES:
             continue
         is_doubted = _differs_by_version(records, sample, column) if is_paired else _look_like_scores(values)
-        if is_doubted or sounds_like_an_outcome(name):
+        if is_doubted or sounds_like_an_outcome(name) or is_private(name, values):
             doubted.append(name)
         else:
             usable[name] = sql

@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.privacy import is_private
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.traits import TRAITS
@@ -172,8 +173,8 @@ class Slicer:
         if doubted := [name for name in fields.doubted if name not in slicing.by]:
             notes.warn(
                 "fields_not_explored",
-                f"These fields may tell what came of a request, so they are not explored: {listed(doubted)}. "
-                "Name with --by any that is known before the call.",
+                "These fields may tell what came of a request, or hold secrets or identities, so they are not "
+                f"explored: {listed(doubted)}. Name with --by any that is known before the call, and may be shown.",
             )
         cuts += [Cut("field", name, sql) for name, sql in fields.usable.items() if sql not in named]
         if has_prompts(selection):
@@ -268,7 +269,9 @@ class Slicer:
             column = f"coalesce({column}, {literal(_NO_VALUE)})" if cut.is_named else column
             for item in self._values(tagged, cut, column):
                 is_new = item.mark not in seen and min(item.n) >= FEWEST_IN_A_SLICE
-                if cut.is_named or (is_new and cut.kind != "cell"):
+                # The fields were chosen from a sample, which may have lacked this value.
+                is_hidden = cut.kind == "cell" or (cut.kind == "field" and is_private(cut.name, [item.value]))
+                if cut.is_named or (is_new and not is_hidden):
                     yield item
                 seen.add(item.mark)
 

@@ -8,7 +8,6 @@ from gvss_cli.render.figures import NOT_IDENTIFIED, count
 from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, cut, numeric
 from gvss_cli.store.status import CommitStatus, Status
 
-_FILES_WORTH_MERGING = 100
 if TYPE_CHECKING:
     from gvss_cli.store.compaction import Compaction
     from gvss_cli.store.purging import Purge
@@ -16,21 +15,49 @@ if TYPE_CHECKING:
     from gvss_cli.store.retraction import Retraction
     from gvss_cli.store.verification import Verification
 
+_FILES_WORTH_MERGING = 100
+_PURGE = "'gvss purge' deletes them for good; until then, --as-of can read them."
 
-def retract_page(result: "Retraction") -> Page:
+
+def retract_page(result: "Retraction", *, dry_run: bool) -> Page:
     if not result.retracted:
         return Page(
             f"Nothing to do: {_commits(result.already_retracted)} had been retracted.", records=[result]
         )
     answer = f"Retracted {_commits(result.retracted)} in commit {result.commit}: "
+    if dry_run:
+        answer = f"Would retract {_commits(result.retracted)}: "
     answer += f"{counted(result.removed, 'row')} removed"
-    steps = (
-        ["'gvss purge' deletes them for good; until then, --as-of can read them."] if result.removed else []
-    )
+    steps = [_PURGE] if result.removed and not dry_run else []
     if result.kept:
         answer += f", and {result.kept:,} kept that {_commits(result.kept_by)} also brought"
         steps.insert(0, f"To remove those too, retract {_commits(result.kept_by)}.")
     return Page(f"{answer}.", Tone.UNSURE if result.kept else Tone.PLAIN, next_steps=steps, records=[result])
+
+
+def erasure_page(result: "Retraction", *, dry_run: bool) -> Page:
+    if not (result.removed or result.also_in):
+        step = "Check the value. If those records are still only in a log, ingest it and run this again."
+        return Page(
+            "No record has that value, so nothing was changed.",
+            Tone.UNSURE,
+            next_steps=[step],
+            records=[result],
+        )
+    rows = listed(counted(n, f"{kind} record") for kind, n in result.removed_by_kind.items() if n)
+    answer = f"{'Would erase' if dry_run else 'Erased'} {rows or 'no current record'}"
+    answer += (
+        "." if dry_run else f" in commit {result.commit}. Ingesting them again will not bring them back."
+    )
+    elsewhere = (
+        "Clean what gvss cannot: the logs that were ingested, such as the router's own; backups and exports; saved "
+        "results and pages; other machines' caches; and a bucket's old versions."
+    )
+    files = (
+        [Table(["Files that also hold them"], [[file] for file in result.also_in])] if result.also_in else []
+    )
+    first = "Run this again without --dry-run, and then 'gvss purge'." if dry_run else _PURGE
+    return Page(answer, blocks=files, next_steps=[first, elsewhere], records=[result])
 
 
 def compact_page(result: "Compaction") -> Page:
