@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.accuracy import faults, unsteady_logs
+from benchmarks.accuracy import faults, overlooked, unsteady_logs
 from benchmarks.accuracy.commands import Store, moment, times, trials
 from benchmarks.accuracy.faults import Fault, Requests, Rng
 from benchmarks.accuracy.figures import Figure, outcome, rate, table
+from benchmarks.accuracy.overlooked import failing
 from benchmarks.accuracy.unsteady_logs import Target
 from benchmarks.accuracy.upgrades import PAIR, ingest_suite
 from benchmarks.accuracy.world import ALPHA, MARGIN
@@ -104,27 +105,15 @@ def hidden_lately(fault: str, store: Store, rng: Rng) -> str:
         log["propensity"] = np.where(requests.day > 7, np.where(is_new, 0.4, 0.6), 1)
         log = faults.kept(log, ~is_hit | (lot > 0.7))
     else:
-        log = _failing(log, is_hit & (lot < 0.4))
+        log = failing(log, is_hit & (lot < 0.4), "provider_version")
     store.api.ingest(faults.as_table(log))
     return _verdict(store)
 
 
-def _failing(log: faults.Columns, has_failed: np.ndarray) -> faults.Columns:
-    """A failed call has no version."""
-    return log | {
-        "reward": np.where(has_failed, np.nan, log["reward"]),
-        "provider_version": np.where(has_failed, None, log["provider_version"]),
-        "failure_status": np.where(has_failed, "error", None),
-    }
-
-
 def failures_after_an_upgrade(store: Store, rng: Rng) -> str:
     requests = Requests.over(rng, 21, 6000, False)
-    store.api.ingest(
-        faults.as_table(
-            _failing(requests.served(requests.day > 4), (requests.day > 17) & (requests.draw < 0.4))
-        )
-    )
+    log, has_failed = requests.served(requests.day > 4), (requests.day > 17) & (requests.draw < 0.4)
+    store.api.ingest(faults.as_table(failing(log, has_failed, "provider_version")))
     store.run("fit", "--until", moment(14))
     return "fail" if store.run("stale")["exit_code"] else "pass"
 
@@ -164,6 +153,10 @@ def young_outage(store: Store, rng: Rng) -> str:
     known, reward = (scored < 10) & ~has_failed, rng.uniform(0.3, 0.7, 6000) + 0.25 * is_better
     store.ingest({"routing_id": ids[known], "time": times(scored[known]), "reward": reward[known]})
     return str(store.run("ope", "--policy", "always:b", "--require-gain", 0)["verdict"])
+
+
+def by_exit_code(trial: overlooked.Trial, store: Store, rng: Rng) -> str:
+    return {0: "pass", 1: "fail", 3: "inconclusive"}[trial(store, rng)]
 
 
 class _StoreWithUsers(Store):
@@ -214,6 +207,8 @@ CASES: dict[str, tuple[Trial, Target]] = {
         young_outage,
         _WRONG_PASS,
     ),
+    **{name: (partial(by_exit_code, trial), _WRONG_PASS) for name, trial in overlooked.FAULTS.items()},
+    **{name: (partial(by_exit_code, trial), _PASS) for name, trial in overlooked.HEALTHY.items()},
     "Equal versions, whose acceptances come 12 hours late": (late_outcomes, _WRONG_FAIL),
     "Equal versions, with ten images a prompt against one": (unequal_repeats, _WRONG_FAIL),
     "Equal versions; people rated the prompts that the judge liked least": (picked_ratings, _WRONG_FAIL),

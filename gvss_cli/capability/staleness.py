@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Final
 
 from gvss_cli.capability.cells import CellCapability, cell_capability
-from gvss_cli.changes.rewards import ModelChange, blindness, is_blind, model_history
+from gvss_cli.changes.rewards import ModelChange, blindness, is_blind, model_history, unsettled_loss
 from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
@@ -128,7 +128,7 @@ class _Model:
         if not (fit := fit_of(records, window)):
             return _Shift()
         fit = Fit(fit.later & passing(records, ROUTING, self.inquiry.filters), used_in(window))
-        selection, action = self._scored_alike, self.action
+        selection, action = self.scored_alike, self.action
         if not selection:
             selection, action = self._selection_of([Side(_FITTED, self._having(dict(self.key)))]), _FITTED
         if not selection:
@@ -168,7 +168,7 @@ class _Model:
         return self._margin.at(score, reward.scale) * reward.scale
 
     @cached_property
-    def _scored_alike(self) -> Selection | None:
+    def scored_alike(self) -> Selection | None:
         """Every provider's records, if the model's evaluator and encoder are the ones in use."""
         try:
             selection = select(self.survey, Notes())
@@ -181,7 +181,7 @@ class _Model:
         """Those in which outcomes that came after the fit contradict it on its own records."""
         records, window = self.inquiry.records, Window.of(self.artifact)
         is_rescored = self.inquiry.registry.holds(self.artifact) and has_later(records, OUTCOME, window)
-        if not is_rescored or (selection := self._scored_alike) is None:
+        if not is_rescored or (selection := self.scored_alike) is None:
             return ()
         used = selection.where(used_in(window))
         cells = used.once("capability", lambda: self._capability(used))
@@ -298,6 +298,10 @@ def _judge(check: Check, artifact: CapabilityArtifact) -> ModelVerdict:
         return judged(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
     if is_blind(shift.later_records, shift.unknown_share):
         return judged(Status.UNIDENTIFIED, *blindness(shift.unknown_share))
+    if model.scored_alike and (
+        doubt := unsettled_loss(model.scored_alike, [model.action], check.settings.gate.margin)
+    ):
+        return judged(Status.UNIDENTIFIED, *doubt)
     proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
     if shift.unknown_share > UNKNOWN_TOLERANCE:
         proof += ", though many of their rewards are unknown"

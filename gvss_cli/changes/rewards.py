@@ -9,8 +9,10 @@ import numpy as np
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
+from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
 from gvss_cli.evidence.daily import DailyScores, daily_scores
+from gvss_cli.evidence.gate.recency import young_loss
 from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.stats.days import Flags
@@ -117,6 +119,16 @@ def model_history(
 def is_blind(later_records: int, unknown_share: float) -> bool:
     """Whether a model has had later records that could not have shown it to be wrong."""
     return later_records >= _FEW_LATER and unknown_share >= _BLINDING_SHARE
+
+
+def unsettled_loss(
+    selection: Selection, actions: Sequence[Versioned], margin: Margin
+) -> tuple[str, str] | None:
+    """Why a model cannot be called valid though its settled records agree with it, and what to do."""
+    if fallen := [action for action in actions if young_loss(selection, action) > margin.largest]:
+        reason = f"The newest requests to {listed(fallen)} do worse than older ones did at their age."
+        return reason, "Find out what changed, and check again once their outcomes have come."
+    return None
 
 
 def blindness(unknown_share: float) -> tuple[str, str]:

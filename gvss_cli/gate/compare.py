@@ -16,6 +16,7 @@ from gvss_cli.evidence.contents import cells_of
 from gvss_cli.evidence.gate.calls import Calls
 from gvss_cli.evidence.gate.doubts import Doubt, set_aside_calls, split_cells, unfit_records, unplaced_calls
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, worst_prompts
+from gvss_cli.evidence.gate.recency import low_baseline
 from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
 from gvss_cli.evidence.outputs import telling_outputs
 from gvss_cli.evidence.selection.reward import Reward
@@ -115,6 +116,10 @@ def _doubts(
     parts = matching.cells, len(matching.slices)
     yield from unplaced_calls(selection, pair, *parts)
     yield from set_aside_calls(selection, pair)
+    if matching.pairs and selection.is_suite and not selection.survey.scoring.is_sample:
+        yield from low_baseline(selection, pair[0], None)
+    elif matching.design is Design.BEFORE_AFTER and matching.table and (used := matching.table.stretches[0]):
+        yield from low_baseline(selection, pair[0], used)
     if not (calls and calls.selection is selection):
         return
     is_concurrent, is_reweighted = matching.design is not Design.BEFORE_AFTER, bool(matching.reweighted_cells)

@@ -208,10 +208,10 @@ class TimeMatcher:
         sliced = slicer.sliced(rules.margin, reader.reweighted_cells, notes)
         return self._with_slices(matching, sliced) if sliced else matching
 
-    def since(self, start: int, design: Design) -> Matching:
+    def since(self, start: int, design: Design, end: int | None = None) -> Matching:
         """The candidate's records from this time on, against the baseline's that the design goes with them."""
         old, new = self.reader.spans
-        stretch = start, min(old[1], new[1]) if design is Design.CONCURRENT else new[1]
+        stretch = start, min(old[1], new[1]) if design is Design.CONCURRENT else end or new[1]
         against = stretch if design is Design.CONCURRENT else self._steady_stretch(stretch)
         return self._matching(design, self.reader.read(against, stretch))
 

@@ -10,7 +10,8 @@ from gvss_cli.core.names import Pair
 from gvss_cli.core.question import Method, Missing, Traffic
 from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, blocked
 from gvss_cli.core.times import from_micros, iso, to_micros
-from gvss_cli.evidence.gate.doubts import young_failures
+from gvss_cli.core.votes import VOTES
+from gvss_cli.evidence.gate.recency import young_loss
 from gvss_cli.evidence.gate.slices import Slicing
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import DAY_MICROS
@@ -24,7 +25,9 @@ from gvss_cli.stats.matched_sets import Rows, matched_sets, row_means
 _FEWEST_SETS = 8
 # With fewer records than this after the baseline's last, the candidate has not gone on alone.
 _FEWEST_ALONE = 20
-_MOST_DROPS_TESTED = 4
+# Amid its run, a shorter stretch with no match comes by chance where the baseline has little traffic.
+_LONG_ALONE = 100
+_MOST_DROPS_TESTED, _MOST_STEPS = 4, 3
 # A stretch that is this many standard errors within the margin would hold in any case.
 _SURE_ERRORS = 4
 
@@ -52,7 +55,8 @@ class LatestCheck:
         matcher = TimeMatcher.of(selection, self.pair, rules, self.levels.alpha)
         if estimates.matching.pairs:
             estimates = self._weighed(matcher.whole(Notes()))
-            averages.append(estimates.of_records[0])
+            # Each voter weighs the same, however many votes they cast.
+            averages += [estimates.of_records[0]] if selection.reward.name != VOTES else []
         if matcher.reader.is_dated:
             # A blank must not excuse a drop. Side by side it counts as 0, since a backlog that both share cancels.
             is_concurrent = estimates.matching.design is Design.CONCURRENT
@@ -70,7 +74,7 @@ class LatestCheck:
     def _pairs_hide_time(self) -> bool:
         """Pairs leave out live prompts that one version served, and average a prompt's runs over all their times."""
         selection, pairs = self.selection, self.whole.matching.pairs
-        if not pairs or selection.survey.scoring.is_sample:
+        if not pairs or (selection.survey.scoring.is_sample and selection.reward.name != VOTES):
             return False
         (began, ended), (first, last) = (
             selection.order.span(selection.strata_of(action)) for action in self.pair
@@ -78,6 +82,8 @@ class LatestCheck:
         is_spread = selection.order.by_time and (
             last - first > DAY_MICROS or max(began, first) < min(ended, last)
         )
+        if selection.reward.name == VOTES:
+            return is_spread and last - first > DAY_MICROS
         return not selection.is_suite or (
             is_spread and selection.count_of(self.pair[1]) >= 2 * len(pairs.sets.cell)
         )
@@ -94,7 +100,9 @@ class LatestCheck:
             remedy = f"Look at the {found.unit_noun}s with the most records, and at those that only one version served."
             yield blocked(Cause.AVERAGE_REQUEST, reason, remedy), None
 
-    def _drops(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
+    def _drops(
+        self, matcher: TimeMatcher, whole: Estimates, steps: int = _MOST_STEPS
+    ) -> Iterator[tuple[Finding, datetime | None]]:
         """If the latest records are proven lower than the whole, the claim must hold on them too."""
         for row, start in self._likely_drops(whole)[:_MOST_DROPS_TESTED]:
             recent = self._weighed(matcher.since(start, whole.matching.design))
@@ -114,17 +122,35 @@ class LatestCheck:
             ):
                 reason = f"fell around {_minute(start)}, and has too few records since to rule out the margin"
                 yield Finding(FindingKind.OPEN, reason, "Wait for more traffic.", Cause.CHANGED), None
+            elif not row and steps > 1:
+                # One change can hide a later one.
+                yield from self._drops(matcher, recent, steps - 1)
 
     def _alone(self, matcher: TimeMatcher, whole: Estimates) -> Iterator[tuple[Finding, datetime | None]]:
-        """Once the candidate has all the traffic, its records are set against the baseline's earlier ones."""
+        """Where the candidate had all the traffic, its records are set against the baseline's at other times."""
         table, matched, (old, new) = whole.matching.table, whole.matching.matched, matcher.reader.spans
         assert table and matched
         rows, start = matched.rows, old[1] + 1
-        # A stray record of the baseline's must not hide that the candidate's latest ones have no match.
         newest = np.flatnonzero(rows.is_new)[np.argsort(-rows.time[rows.is_new], kind="stable")]
-        surplus = np.cumsum(np.where(matched.influence[newest] > 0, -1, 1))
+        # A stray record of the baseline's must not hide that those around it have no match.
+        unmatched, times = (
+            np.where(matched.influence[newest] > 0, -1, 1),
+            (rows.time[newest] * DAY_MICROS).astype(int),
+        )
+        by_cell = np.argsort(rows.cell[newest], kind="stable")
+        # The longest such stretch in any cell. Each cell starts afresh, by a step that no surplus makes up for.
+        fresh = np.diff(rows.cell[newest][by_cell], prepend=0) > 0
+        running = np.cumsum(unmatched[by_cell] - len(newest) * fresh)
+        gained = running - np.minimum.accumulate(np.minimum(running, 0))
+        surplus = np.cumsum(unmatched)
+        if gained.max(initial=0) >= max(_LONG_ALONE, surplus.max(initial=0) + 1):
+            first = int(gained.argmax())
+            last = np.flatnonzero(gained[:first] <= 0).max(initial=0)
+            began, ended = times[by_cell[[first, last]]].tolist()
+            between = self._weighed(matcher.since(began, Design.BEFORE_AFTER, ended))
+            yield from self._losses(between, began, ended if ended < new[1] - DAY_MICROS / 4 else None)
         if surplus.max(initial=0) >= _FEWEST_ALONE:
-            start = int(rows.time[newest[surplus.argmax()]] * DAY_MICROS)
+            start = int(times[surplus.argmax()])
         elif new[1] < start or table.left_out[1] < _FEWEST_ALONE:
             return
         alone = self._weighed(matcher.since(start, Design.BEFORE_AFTER))
@@ -142,8 +168,8 @@ class LatestCheck:
         if not (survey.scoring.is_settle_default and survey.scoring.settled_before):
             return
         start, survey = to_micros(survey.scoring.settled_before), survey.with_unsettled()
-        old, new = (young_failures(self.selection, *action) for action in self.pair)
-        if (new - old) * np.nan_to_num(self.whole.baseline_mean[0], nan=1) > self.whole.margin[0]:
+        old, new = (young_loss(self.selection, action) for action in self.pair)
+        if new > old and self.whole.of_records[0] - (new - old) < -self.whole.margin[0]:
             yield self._worse_since(start, None)
         if not is_concurrent:
             return
@@ -153,7 +179,9 @@ class LatestCheck:
             young = matcher.since(start, Design.CONCURRENT)
             yield from self._losses(self._weighed(young), start)
 
-    def _losses(self, recent: Estimates, start: int) -> Iterator[tuple[Finding, datetime]]:
+    def _losses(
+        self, recent: Estimates, start: int, end: int | None = None
+    ) -> Iterator[tuple[Finding, datetime]]:
         """Rows that are beyond the margin by more than the luck of a few records. A bad day excuses only a cell."""
         change = recent.change.seen()
         change = replace(change, shared_error=np.append(0, change.shared_error[1:]))
@@ -161,7 +189,7 @@ class LatestCheck:
         for row in np.flatnonzero(is_beyond[: 1 if len(recent.matching.cells) == 1 else None]).tolist():
             cell = recent.matching.cells[row - 1] if row else None
             if change[[row]].upper(self._error(cell), Method.ANYTIME)[0] < 0:
-                yield self._worse_since(start, cell)
+                yield self._worse_since(start, cell, end)
 
     def _likely_drops(self, whole: Estimates) -> list[tuple[int, int]]:
         """Rows whose latest sets look lower than the rest, each with the likeliest start; the clearest first."""
@@ -186,11 +214,12 @@ class LatestCheck:
     def _error(self, cell: str | None) -> float:
         return self.levels.alpha / 2 / (1 if self._must_pass(cell) else len(self.found.cells))
 
-    def _worse_since(self, start: int, cell: str | None) -> tuple[Finding, datetime]:
+    def _worse_since(self, start: int, cell: str | None, end: int | None = None) -> tuple[Finding, datetime]:
         found, since = self.found, _minute(start)
+        was, when = ("was", f"from {since} to {_minute(end)}") if end else ("has been", f"since {since}")
         reason = (
-            f"has been worse than {found.rival} by more than {found.margin_text} "
-            f"{'overall' if cell is None else f'in {cell}'} since {since}, though not over the whole period"
+            f"{was} worse than {found.rival} by more than {found.margin_text} "
+            f"{'overall' if cell is None else f'in {cell}'} {when}, though not over the whole period"
         )
         return blocked(Cause.CHANGED, reason, "Find out what changed then."), datetime.fromisoformat(since)
 

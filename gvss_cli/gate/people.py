@@ -52,7 +52,13 @@ class People:
     runs: Runs | None = None
 
     def sample(self, survey: Survey, pairs: Sequence[Pair]) -> Survey:
-        traffic = survey.scoring.traffic or _scored_traffic(survey, pairs)
+        scored = {
+            s.traffic == Traffic.SUITE
+            for s in survey.kept
+            if s.evaluator and any(s.action in p for p in pairs)
+        }
+        # Where people rated both a suite and live traffic, both are judged.
+        traffic = survey.scoring.traffic or (None if len(scored) == 2 else _scored_traffic(survey, pairs))
         survey = survey.asking(replace(survey.scoring, traffic=traffic, is_sample=True))
         return replace(survey, reward=VOTE_SHARE).taken() if self.has_votes else survey
 

@@ -22,7 +22,7 @@ from gvss_cli.core.times import iso
 from gvss_cli.evidence.conditions import EVERY_RECORD, dated_from
 from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.daily import DailyScores, as_one_version
-from gvss_cli.evidence.gate.doubts import young_failures
+from gvss_cli.evidence.gate.recency import young_loss
 from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Order
@@ -84,8 +84,8 @@ def _hidden_losses(
                 reason = f"gains enough for the average {unit.name}, but not for the average request"
                 yield name, blocked(Cause.AVERAGE_REQUEST, reason, "Judge requests, with --unit request.")
     for action in selection.actions:
-        if young_failures(selection, *action) > inquiry.settings.gate.margin.largest:
-            reason = f"may have lost its gain, since {action} fails more often in the newest requests"
+        if young_loss(selection, action) > inquiry.settings.gate.margin.largest:
+            reason = f"may have lost its gain, since {action} does worse in the newest requests"
             yield from ((name, blocked(Cause.CHANGED, reason, "Find out what changed.")) for name in names)
 
 

@@ -58,16 +58,16 @@ def unplaced_calls(selection: Selection, pair: Pair, cells: list[str], slices: i
         vague = (vague | ({Versioned(UNKNOWN_PROVIDER)} if is_alone else set())) & present - {action}
         if not vague:
             continue
-        (failed, calls, own), usual = _unplaced_counts(selection, pair, action, vague, cells)
-        excess = failed - calls * usual
+        (failed, calls, own), usual, error = _unplaced_counts(selection, pair, action, vague, cells)
+        excess = failed - calls * max(usual - _ERRORS * error, 0)
         is_excess = excess > np.append(0, _PROOF_ERRORS * np.sqrt(calls[1:] * failed[0] / calls[0]))
-        at_most = is_excess * (excess + _ERRORS * np.sqrt(failed))
+        at_most = is_excess * (failed - calls * usual + _ERRORS * np.sqrt(failed + (calls * error) ** 2))
         shares = ratio(at_most, at_most + own)
         unknown[side] = np.maximum(shares[:2].max(), [0, *shares[2:], *[0] * slices])
         most, hidden = max(most, *excess * is_excess), side * failed[0] / (failed[0] + own[0])
     if most or hidden:
         reason = (
-            f"about {counted(round(most), 'more failed call')} than before it began have no provider_version"
+            f"up to {counted(round(most), 'more failed call')} than before it began have no provider_version"
         )
         remedy = "Log provider_version on every call, failed ones too."
         yield Doubt(Cause.UNPLACED_CALLS, reason, remedy, (unknown[0], unknown[1]), hidden_failures=hidden)
@@ -75,8 +75,8 @@ def unplaced_calls(selection: Selection, pair: Pair, cells: list[str], slices: i
 
 def _unplaced_counts(
     selection: Selection, pair: Pair, action: Versioned, vague: set[Versioned], cells: list[str]
-) -> tuple[Floats, float]:
-    """The unplaced failures, the provider's calls and the version's; and the usual share of those failures.
+) -> tuple[Floats, float, float]:
+    """The unplaced failures, the provider's calls and the version's; and those failures' usual share, with its error.
 
     The counts are since the candidate began: in all, lately, and in each cell.
     """
@@ -102,27 +102,8 @@ def _unplaced_counts(
     # An outage is not usual.
     expected = calls * ratio(failed.sum(), calls.sum())
     is_usual = failed <= expected + _PROOF_ERRORS * np.sqrt(expected + 1)
-    usual = failed @ is_usual
-    return counts, float(ratio(max(usual - _ERRORS * sqrt(usual), 0), calls @ is_usual))
-
-
-def young_failures(selection: Selection, provider: str, version: str | None) -> float:
-    """The least by which a version fails more often in the requests that the default of --settle left out.
-
-    A failure is known at once, so those need no time to settle.
-    """
-    survey, actions = selection.survey, (Versioned(provider, version), Versioned(provider))
-    own = [s for s in survey.strata if s.action in actions and in_traffic(s, selection.traffic)]
-    (young, old), calls = (
-        np.array(
-            [sum(getattr(s, name) for s in own if s.left_out == reason) for reason in ("unsettled", None)]
-        )
-        for name in ("failed", "n")
-    )
-    if not (survey.scoring.is_settle_default and calls.all()):
-        return 0.0
-    error = sqrt((young + old) / calls.sum() * (1 / calls).sum())
-    return max(float(young / calls[0] - old / calls[1]) - _ERRORS * error, 0.0)
+    usual, among = failed @ is_usual, calls @ is_usual
+    return counts, float(ratio(usual, among)), float(ratio(sqrt(usual), among))
 
 
 def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
@@ -135,6 +116,7 @@ def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
     )
     if survey.filters.pool_versions or not (has_encoders or has_evaluators):
         return
+    yield from _loss_set_aside(selection, pair)
     shares = []
     for action in pair:
         # Earlier records are history, and a suite may have been run twice. A failed call is neither.
@@ -156,6 +138,28 @@ def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
             "evaluator",
             f"Log {read} on failed calls too, and score both versions with one evaluator.",
             (max(-excess, 0), max(excess, 0)),
+        )
+
+
+def _loss_set_aside(selection: Selection, pair: Pair) -> Iterator[Doubt]:
+    """Within another encoder's cell and another evaluator's scores, the versions can still be compared."""
+    is_new, alike = action_sql(pair[1]), "prompt_id" if selection.is_suite else "time::DATE"
+    ((lost, variance),) = selection.records.rows(f"""
+        SELECT sum(new * (old_mean - new_mean)), sum(new ^ 2 * spread * (1 / old + 1 / new)) FROM (
+            SELECT count_if({is_new}) AS new, count_if(NOT {is_new}) AS old, var_samp(score) AS spread,
+                   avg(score) FILTER ({is_new}) AS new_mean, avg(score) FILTER (NOT {is_new}) AS old_mean
+            FROM {selection.survey.relation} ANTI JOIN (FROM {selection.relation} WHERE score IS NOT NULL) USING (_seq)
+            WHERE _left_out IS NULL AND score IS NOT NULL AND {traffic_sql(selection.traffic)}
+                  AND {any_of(map(action_sql, pair))}
+            GROUP BY encoder_version, task_cell, {alike}, (evaluator, evaluator_version) HAVING new > 0 AND old > 0
+        )
+    """)
+    if lost and lost > _ERRORS * sqrt(variance):
+        yield Doubt(
+            Cause.UNPLACED_CALLS,
+            "it is worse on the records of another encoder or evaluator, which were left out",
+            "Judge those records too, with --where encoder_version=VERSION, --evaluator or --pool-versions.",
+            bias=((lost + _ERRORS * sqrt(variance)) / selection.count_of(pair[1]), 0.0),
         )
 
 

@@ -312,11 +312,12 @@ def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
     old, new = map(action_sql, pair)
     voted = votes.records.relation(f"SELECT DISTINCT prompt_id FROM {votes.relation}").to_arrow_table()
     sql = f"""
-        SELECT avg(lost) - avg(lost) FILTER (is_voted) AS gap,
+        SELECT avg(share_lost) - avg(lost) FILTER (is_voted) AS gap,
                2 * stddev_pop(lost) FILTER (is_voted) / sqrt(count_if(is_voted)) AS by_chance
         FROM (
             SELECT bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
-                   bool_or({old} AND NOT {FAILED})::INT - bool_or({new} AND NOT {FAILED})::INT AS lost
+                   bool_or({old} AND NOT {FAILED})::INT - bool_or({new} AND NOT {FAILED})::INT AS lost,
+                   coalesce(avg({FAILED}::INT) FILTER ({new}), 1) - avg({FAILED}::INT) FILTER ({old}) AS share_lost
             FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old}) AND ({is_suite} OR bool_or({new}))
         )"""
     lost, by_chance = (column[0].as_py() or 0.0 for column in query(survey.records, voted, sql).columns)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.selection.survey import Order, Stratum, Survey
-from gvss_cli.evidence.selection.versions import RECENT_RECORDS
+from gvss_cli.evidence.selection.versions import most_recent
 from gvss_cli.store.sql_text import any_of, equals, literal
 from gvss_cli.store.views import stored_view
 
@@ -62,7 +62,9 @@ def _choose_evaluators(
     if comparing:
         choices = _covering_most(choices, strata, lambda stratum: stratum.evaluator)
     columns = "coalesce(evaluator, ''), evaluator_version"
-    recent = _most_recent(survey, strata, columns, f"{scope} AND _evaluated AND {evaluator_sql(choices)}")
+    recent = most_recent(
+        survey, Order.of(strata), columns, f"{scope} AND _evaluated AND {evaluator_sql(choices)}"
+    )
     return [recent or choices[-1]]
 
 
@@ -76,7 +78,7 @@ def choose_encoder(survey: Survey, strata: Sequence[Stratum], scope: str, *, com
     if len(choices) == 1:
         return choices[0].version
     among = any_of(equals("encoder_version", choice.version) for choice in choices)
-    recent = _most_recent(survey, strata, "'', encoder_version", f"{scope} AND {among}")
+    recent = most_recent(survey, Order.of(strata), "'', encoder_version", f"{scope} AND {among}")
     return (recent or choices[-1]).version
 
 
@@ -93,14 +95,3 @@ def _covering_most(
     """Those that saw the most of the providers being compared."""
     reach = {choice: len({s.action for s in strata if of(s) == choice}) for choice in choices}
     return [choice for choice in choices if reach[choice] == max(reach.values())]
-
-
-def _most_recent(survey: Survey, strata: Sequence[Stratum], columns: str, condition: str) -> Versioned | None:
-    rows = survey.records.rows(f"""
-        SELECT name, version FROM (
-            SELECT {columns}, _seq FROM {survey.relation} WHERE {condition}
-            ORDER BY {Order.of(strata).newest_first_sql()} LIMIT {RECENT_RECORDS}
-        ) recent(name, version, position)
-        GROUP BY ALL ORDER BY count(*) DESC, max(position) DESC LIMIT 1
-    """)
-    return Versioned(*rows[0]) if rows else None

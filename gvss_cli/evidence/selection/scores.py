@@ -84,7 +84,10 @@ class ScoreWeights:
             relation = f"(SELECT *, {stood_for} AND NOT {excess or 'false'} AS _stood_for FROM {scored})"
             totals = None if excess else self.totals(scope)
             table = survey.records.table(weights.stand_in_sql(totals or relation, is_summed=bool(totals)))
-        weighted = weights.weighted_sql(relation, sampled, table)
+        is_marked = (
+            bool(sampled) and not (at_random or self._foreign) and weights.marks_the_sample(survey, scored)
+        )
+        weighted = weights.weighted_sql(relation, sampled, table, is_marked=is_marked)
         if table and not sampled:
             unknown, skipped = survey.records.rows(weights.stood_for_sql(table))[0]
             if not unknown and has_sparse_outcomes(survey.records.snapshot):

@@ -22,6 +22,9 @@ _UNDATED = -(2**62)
 # A request has settled at the age by which this share of the outcomes have come.
 _SETTLED_SHARE = 0.95
 _SAMPLED_REQUESTS = 200_000
+# Where more of the calls that worked have no cell, `all` is a cell like any other.
+_STRAY_SHARE = 0.01
+_LOTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -127,8 +130,10 @@ class Source:
         # A file that is read with no store need not name every record's provider.
         provider = f"coalesce(provider, '{UNKNOWN_PROVIDER}')" if self.records.commit is None else "provider"
         version = "NULL::VARCHAR" if self.filters.pool_versions else "provider_version"
-        if self.charged:
-            version = f"coalesce(provider_version, CASE {self.charged} END)"
+        charged = (
+            f"coalesce(provider_version, CASE {self.charged} END)" if self.charged else "provider_version"
+        )
+        cell = _placed_cell_sql(self.records) if self.cell == "task_cell" else self.cell
         if self.sides:
             provider, version = (
                 "CASE "
@@ -137,12 +142,15 @@ class Source:
                 for part in (0, 1)
             )
         return f"""(
-            SELECT * REPLACE ({provider} AS provider, {version} AS provider_version, {self.cell} AS task_cell),
-                   {self.reward.sql}::DOUBLE AS score, provider_version IS NULL AS _names_no_version,
+            SELECT * REPLACE ({provider} AS provider, {version} AS provider_version, {cell} AS task_cell),
+                   {self.reward.sql}::DOUBLE AS score,
                    {self.reward.out_of_range_sql} AS _out_of_range, {self.reward.clipped_off_sql} AS _clipped_off,
                    {self.reward.sql} IS NOT NULL AND NOT {FAILED} AS _evaluated,
                    {f"CASE {self.cases} END" if self.cases else "NULL::VARCHAR"} AS _left_out
-            FROM {self.records.routing_sql(self.evaluator)} WHERE {self.only}
+            FROM (
+                SELECT * REPLACE ({charged} AS provider_version), provider_version IS NULL AS _names_no_version
+                FROM {self.records.routing_sql(self.evaluator)} WHERE {self.only}
+            )
         )"""
 
     @cached_property
@@ -223,10 +231,30 @@ class Survey(Source):
         return replace(self, leaving_out={**self.leaving_out, **dropped}).taken()
 
     def taken(self) -> "Survey":
-        strata = _strata(self)
-        if not (self.sides or self.charged) and (charged := " ".join(_charged_versions(strata))):
-            return replace(self, charged=charged).taken()
-        return replace(self, strata=strata)
+        # Two files say by themselves whose each call is.
+        is_told = self.sides and self.records.commit is None
+        if self.records.has("routing", "failure_status") and not (self.charged or is_told):
+            whole = replace(self, sides=()) if self.sides else self
+            if charged := " ".join(_charged_versions(_strata(whole))):
+                return replace(self, charged=charged).taken()
+        return replace(self, strata=_strata(self))
+
+
+def _placed_cell_sql(records: Records) -> str:
+    """A live call can fail before it gets a cell. Where the others have one, it draws one of its provider's by lot."""
+    contents = records.snapshot.contents["routing"]
+    has_both = contents.may_have_cell("all") and len(contents.cells) > 1
+    if not (has_both and records.has("routing", "failure_status")):
+        return "task_cell"
+    lots = records.table(f"""
+        SELECT provider AS _provider, task_cell AS _cell, unnest(range(first::INT, (first + own)::INT)) AS _lot
+        FROM (SELECT *, sum(own) OVER (PARTITION BY provider ORDER BY task_cell) - own AS first FROM (
+            SELECT provider, task_cell, {_LOTS} * count(*) / sum(count(*)) OVER (PARTITION BY provider) AS own
+            FROM routing WHERE NOT {FAILED} AND traffic <> 'suite' GROUP BY 1, 2
+        ) QUALIFY sum(own * (task_cell = 'all')::INT) OVER (PARTITION BY provider) < {_STRAY_SHARE * _LOTS})
+    """)
+    drawn = f"(SELECT min(_cell) FROM {lots} WHERE _provider = provider AND _lot = (_draw >> 24) % {_LOTS})"
+    return f"coalesce(CASE WHEN task_cell = 'all' AND {FAILED} AND traffic <> 'suite' THEN {drawn} END, task_cell)"
 
 
 def with_default_settle(records: Records, settings: Settings, scoring: Scoring) -> Scoring:

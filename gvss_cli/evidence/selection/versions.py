@@ -12,6 +12,8 @@ from gvss_cli.store.sql_text import any_of
 RECENT_RECORDS = 1000
 # An absence is real once this many records were due and none came.
 CONVINCING_ABSENCE = 15
+# A shorter silence may be a log that lags, or one user's burst.
+_LONGEST_GAP = DAY_MICROS // 4
 # A version's start is not told by its first few records, whose times may be wrong.
 _STRAY_RECORDS = 5
 
@@ -142,7 +144,6 @@ class Versions:
         return self._most_recent_live(provider) or last_seen
 
     def _most_recent_live(self, provider: str, before: int | None = None) -> Versioned | None:
-        """The version that served most of the provider's last live records."""
         releases = self._releases(provider)
         live = [s for s in self._strata[provider] if s.traffic != "suite" and s.action in releases]
         order = Order.of(live if before is None else self._strata[provider])
@@ -152,14 +153,27 @@ class Versions:
         if settled := _only_recent_version(live, order, before):
             return settled
         condition = "true" if before is None else f"{order.sql} < {before}"
-        rows = self._survey.records.rows(f"""
-            SELECT provider_version FROM (
-                SELECT provider_version, time, _seq FROM {self._survey.relation}
-                WHERE {any_of(map(action_sql, releases))} AND traffic <> 'suite' AND {condition}
-                ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
-            ) GROUP BY ALL ORDER BY count(*) DESC, max({order.sql}) DESC, max(_seq) DESC LIMIT 1
-        """)
-        return Versioned(provider, rows[0][0]) if rows else None
+        among = f"{any_of(map(action_sql, releases))} AND traffic <> 'suite' AND {condition}"
+        return most_recent(self._survey, order, "provider, provider_version", among)
+
+
+def most_recent(survey: Survey, order: Order, columns: str, condition: str) -> Versioned | None:
+    """The name and version behind most of the last records, but for a version that has given way to another."""
+    rows = survey.records.rows(f"""
+        SELECT name, version FROM (
+            SELECT name, version, count(*) AS n, min(later) AS since, max(place) AS last, max(_seq) AS last_seq FROM (
+                SELECT *, row_number() OVER (PARTITION BY name ORDER BY place DESC, _seq DESC) - 1 AS later FROM (
+                    SELECT {columns}, {order.sql}, _seq FROM {survey.relation} WHERE {condition}
+                    ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
+                ) recent(name, version, place, _seq)
+            ) GROUP BY 1, 2
+        )
+        ORDER BY {order.by_time} AND max(last) OVER (PARTITION BY name) - last > {_LONGEST_GAP}
+                 AND since * n / (sum(n) OVER (PARTITION BY name) - since) >= {CONVINCING_ABSENCE},
+                 n DESC, last DESC, last_seq DESC
+        LIMIT 1
+    """)
+    return Versioned(*rows[0]) if rows else None
 
 
 def _only_recent_version(live: list[Stratum], order: Order, before: int | None) -> Versioned | None:

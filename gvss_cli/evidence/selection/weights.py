@@ -81,12 +81,21 @@ def excess_blanks_sql(
     return any_of(cases) if cases else None
 
 
-def weighted_sql(relation: str, sampled: Sequence[Versioned], stand_ins: str | None) -> str:
+def marks_the_sample(survey: Survey, relation: str) -> bool:
+    """Whether only the calls that were drawn for scoring have a `rating_probability`. Their blanks are then unknown."""
+    blanks = f"FROM {relation} WHERE score IS NULL AND NOT {FAILED}"
+    return bool(survey.records.rows_once(f"SELECT 2 * count(rating_probability) < count(*) {blanks}")[0][0])
+
+
+def weighted_sql(
+    relation: str, sampled: Sequence[Versioned], stand_ins: str | None, *, is_marked: bool = False
+) -> str:
     """Adds `weight`. `stand_ins` is a table that holds the result of `stand_in_sql`."""
     cases = []
     if sampled:
         by_design = any_of(map(action_sql, sampled))
-        cases.append(f"WHEN {by_design} THEN CASE WHEN score IS NULL THEN 0 ELSE 1 / rating_probability END")
+        undrawn = "rating_probability IS NULL" if is_marked else "score IS NULL"
+        cases.append(f"WHEN {by_design} THEN CASE WHEN {undrawn} THEN 0 ELSE 1 / rating_probability END")
     if stand_ins:
         relation = _joined(relation, stand_ins)
         cases.append(
