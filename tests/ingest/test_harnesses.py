@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from gvss_cli.ingest import limits
 from tests.store.helpers import column, fates, rows, saved
@@ -70,6 +71,82 @@ def test_promptfoo_scores_that_are_no_judgement_are_unknown(gvss):
         ("Paint for a grader that throws", None, None, None, None),
         ("Paint with no assertion", None, None, None, 0.04),
     ]
+
+
+def scorer_rows():
+    lines = (HERE / "promptfoo-scorers.jsonl").read_text(encoding="utf-8").splitlines()
+    return {row["vars"]["case"]: row for row in map(json.loads, lines)}
+
+
+def test_whatever_breaks_in_promptfoos_scoring_leaves_that_score_unknown(gvss):
+    gvss("ingest", HERE / "promptfoo-scorers.jsonl", code=0)
+    found = rows("SELECT _extra['prompt'], reward, accepted, failure_status, quality_metrics FROM routing")
+    unknown = [None, None, None]
+    assert {case: rest for case, *rest in found} == {
+        **{case: [*unknown, None if "transform" in case else {"format": 1}] for case in scorer_rows()},
+        "grader in a set refuses": [*unknown, {"format": 1, "spelling": 0.5}],
+        "grader of a templated metric refuses": [*unknown, {"format": 1, "of_looks": 0.5}],
+        # Its metric could have any name.
+        "scorer of a filtered metric throws": [*unknown, None],
+        "python file gives 0": [0.5, False, None, {"format": 1, "looks": 0}],
+        "scorer of no weight gives 0.5": [1, True, None, {"format": 1, "looks": 0.5}],
+    }
+
+
+def test_a_scorer_that_threw_on_the_baseline_gives_no_pass(gvss):
+    cases, run = scorer_rows(), []
+    for index in range(200):
+        old = cases["javascript throws"] if index % 2 else cases["python file gives 0"] | {"score": 0.9}
+        for label, row in (("old", old), ("new", cases["python file gives 0"] | {"score": 0.7})):
+            run.append(row | {"id": None, "vars": {"n": index}, "provider": {"id": label}})
+    gvss("drift-test", "old", "new", "--file", gvss.write(run), code=3)
+
+
+def test_a_broken_set_that_an_older_promptfoo_did_not_name_is_unknown(gvss):
+    row = scorer_rows()["grader in a set refuses"]
+    del row["gradingResult"]["componentResults"][1]["metadata"]
+    gvss.ingest([row])
+    assert column("quality_metrics") == [{"format": 1, "spelling": 0.5}]
+
+
+def test_promptfoo_assertions_of_no_weight_keep_their_scores_and_give_no_reward(gvss):
+    row = scorer_rows()["scorer of no weight gives 0.5"] | {"id": None, "namedScores": {"looks": 0}}
+    grading = row["gradingResult"] | {"namedScoreWeights": {"looks": 0}}
+    alone = grading | {"componentResults": grading["componentResults"][1:]}
+    gvss.ingest([row | {"gradingResult": grading}, row | {"gradingResult": alone, "score": 0}])
+    assert (column("reward"), column("quality_metrics")) == ([1, None], [{"looks": 0.5}] * 2)
+
+
+@pytest.mark.parametrize("folder", [".promptfoo", "elsewhere"])
+def test_promptfoos_blobs_are_files_in_its_config_folder(gvss, monkeypatch, folder):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("PROMPTFOO_CONFIG_DIR", "" if folder == ".promptfoo" else folder)
+    row, name = scorer_rows()["python file gives 0"] | {"id": None}, "ab12" + "0" * 60
+    file = Path(folder, "blobs/ab/12", name)
+    file.parent.mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save(file, "png")
+    blob = f"promptfoo://blob/{name}"
+    responses = {
+        "old": {"output": blob},
+        "new": {"output": "Here it is.", "images": [{"blobRef": {"uri": blob}}]},
+    }
+    run = gvss.write([row | {"provider": {"id": label}, "response": own} for label, own in responses.items()])
+    page = gvss.json("review", "old", "new", "--file", run)
+    assert (page["prompts"], page["missing_images"]) == (1, 0)
+
+
+@pytest.mark.parametrize("options", [(), ("--from", "promptfoo")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject,[old] Paint {{subject}},Status,Score,Named Scores,Grader Reason,Comment\npear,a.png,PASS,1.00,,,\n",
+        'subject,[old] Paint {{subject}}\npear,"[PASS] (1.00)\n\na.png"\n',
+    ],
+)
+def test_promptfoos_csv_is_refused_with_the_export_to_use(gvss, text, options):
+    file = saved("results.csv", text)
+    assert "Export JSON" in gvss("ingest", file, *options, code=4).err
+    assert "Export JSON" in gvss("drift-test", "old", "new", "--file", file, *options, code=4).err
 
 
 def test_a_promptfoo_run_is_added_once_however_it_was_saved(gvss):
@@ -171,6 +248,30 @@ def test_without_results_only_inspects_first_scorer_gives_the_reward(gvss):
     del log["samples"][0]["scores"]["spelling"]
     gvss("ingest", saved("log.json", json.dumps(log)), code=0)
     assert column("reward") == [None, 0]
+
+
+def test_a_failed_call_that_inspect_scored_has_a_reward_of_0(gvss):
+    log = document(INSPECT)
+    failed = next(sample for sample in log["samples"] if sample.get("error"))
+    log["samples"] = [failed | {"scores": {"spelling": {"value": "C"}}}]
+    gvss("ingest", saved("log.json", json.dumps(log)), code=0)
+    assert rows("SELECT failure_status, reward, quality_metrics FROM routing") == [
+        ("ConnectionError", 0, None)
+    ]
+
+
+@pytest.mark.parametrize("has_results", [True, False])
+def test_an_inspect_score_that_is_a_list_gives_a_metric_for_each_item(gvss, has_results):
+    log = document(INSPECT) | ({} if has_results else {"results": None})
+    log["samples"] = [log["samples"][1] | {"scores": {"spelling": {"value": ["C", 0.5]}}}]
+    file = saved("log.json", json.dumps(log))
+    assert "--map reward=spelling.0" in str(gvss.json("ingest", file)["warnings"])
+    assert rows("SELECT reward, quality_metrics FROM routing") == [
+        (None, {"spelling.0": 1, "spelling.1": 0.5})
+    ]
+    shutil.rmtree(".gvss")
+    both = gvss.json("ingest", file, "--map", "reward=spelling.0", "--map", "reward=spelling.1")
+    assert (both["warnings"], column("reward")) == ([], [0.75])
 
 
 def test_a_deflated_inspect_log_counts_a_samples_last_run(gvss):

@@ -4,13 +4,14 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
@@ -65,6 +66,10 @@ def _parts(
     elif mapping.origin is not Origin.PROMPTFOO:
         split = json_documents.documents if json_documents.is_spread_out(opening) else _lines
         yield _LOGS[mapping.origin], split(stream, may_grow)
+    elif promptfoo.TABLE.match(opening):
+        fault = "is promptfoo's CSV export, in which a scorer that broke looks like a score of 0"
+        fix = "Export JSON, with 'promptfoo eval -o results.json' or 'promptfoo export eval latest -o results.json'"
+        raise InputError("cannot_read", f"{stream.file.name} {fault}. {fix}.")
     elif json_documents.is_spread_out(opening) or promptfoo.is_run(opening):
         for run in runs(stream, promptfoo.ROWS):
             yield partial(promptfoo.read, run.around), run.rows
@@ -99,7 +104,7 @@ def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
 def _read(
     file: str, documents: list[Document], importer: Importer, mapping: Mapping, database: Database
 ) -> Batch:
-    lines, texts, bad, skipped = [], [], [], Counter[str]()
+    lines, texts, bad, notices, skipped = [], [], [], set(), Counter[str]()
     for document in documents:
         nesting.check_text(file, *document)
         for entry in _entries(document.text, importer, mapping):
@@ -112,15 +117,17 @@ def _read(
                 texts.append(_as_json(mapped | own))
             elif isinstance(entry, Skip):
                 skipped[entry.reason] += 1
+            elif isinstance(entry, Notice):
+                notices.add(entry)
             else:
                 text = _as_json(entry.fields) if entry.fields else None
                 bad.append(BadRow(document.line, entry.field, entry.reason, text))
     batch = json_records.json_batch(
         database, file, pa.array(lines, pa.int64()), pa.array(texts, pa.binary()), mapping
     )
-    batch.unreadable += bad
-    batch.skipped += skipped
-    return batch
+    return replace(
+        batch, unreadable=batch.unreadable + bad, skipped=skipped, notices=sorted(notices, key=str)
+    )
 
 
 def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entry]:

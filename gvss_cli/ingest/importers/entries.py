@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from gvss_cli.core.results import Json
+from gvss_cli.core.results import Json, Notice
 from gvss_cli.ingest.mapping import Mapping
 
 
@@ -24,7 +24,7 @@ class Refusal(NamedTuple):
     fields: Json | None = None
 
 
-Entry = Record | Skip | Refusal
+Entry = Record | Skip | Refusal | Notice
 Importer = Callable[[Json, Mapping], Iterable[Entry]]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gvss_cli.core.results import Json, Notes
+from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.core.text import listed
 from gvss_cli.ingest.importers import suites
 from gvss_cli.ingest.importers.entries import Entry, Skip, seconds_between
@@ -25,8 +25,15 @@ def read(log: Json, sample: Json, mapping: Mapping) -> Iterator[Entry]:
     if failure == "CancelledError" or sample.get("invalidation"):
         yield Skip("invalidated" if sample.get("invalidation") else "not_finished")
         return
-    asked, scores = _asked(sample), _scores(sample)
+    # Under --score-on-error, Inspect scores what a failed call left behind.
+    asked, scores = _asked(sample), {} if failure else _scores(sample)
     headline = _headline(log) or _first_score(task, scores)
+    parts = [name for name in scores if name.startswith(f"{headline}.")]
+    if parts and headline not in scores and not mapping.gives("reward"):
+        fix = f"Each is a metric: name one with --map reward={parts[0]}, or repeat that for their mean."
+        yield Notice(
+            "scores_are_not_rewards", f"The score {headline} has several values, so it gives no reward. {fix}"
+        )
     # A solver can add to the metadata. What came of a request is no feature of it.
     given = next((event["sample"] for event in events if event.get("event") == "sample_init"), sample)
     fields = {
@@ -83,7 +90,8 @@ def _headline(log: Json) -> str | None:
 def _first_score(task: Json, scores: Iterable[str]) -> str | None:
     """For a run that ended with no results. A later scorer must not stand in where the first gave nothing."""
     scorer = next((scorer["name"] for scorer in task.get("scorers") or ()), None)
-    return next((name for name in scores if not scorer or f"{name}.".startswith(f"{scorer}.")), None)
+    own = (name.removesuffix(".0") for name in scores if not scorer or f"{name}.".startswith(f"{scorer}."))
+    return next(own, None)
 
 
 def _name(score: Json) -> str:
@@ -97,6 +105,7 @@ def _scores(sample: Json) -> dict[str, float | str]:
     found: dict[str, float | str] = {}
     for scorer, score in (sample.get("scores") or {}).items():
         value = score["value"]
+        value = {str(place): item for place, item in enumerate(value)} if isinstance(value, list) else value
         for key, item in value.items() if isinstance(value, dict) else [(scorer, value)]:
             number = _number(item)
             if number is not None or (isinstance(item, str) and item != "NaN"):

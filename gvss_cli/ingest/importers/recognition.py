@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest.importers import inspect_archive, open_bandit
+from gvss_cli.ingest.importers import inspect_archive, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
@@ -54,7 +54,7 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
     for file in files:
         with closing(Stream(file, mapping.encoding)) as stream:
             if opening := stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip():
-                examples.setdefault(_origin(file, opening, mapping.gives("provider")), file.name)
+                examples.setdefault(_origin(file, opening, mapping), file.name)
     if len(examples) > 1:
         origin = next(filter(None, examples))
         other = next(name for found, name in examples.items() if found is not origin)
@@ -66,16 +66,18 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
     return next(iter(examples), None)
 
 
-def _origin(file: Input, opening: bytes, says_who_served: bool) -> Origin | None:
+def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
     """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
     if opening.startswith(inspect_archive.MAGIC):
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
-    lines = opening.split(b"\n", _OPENING_LINES)
+    lines, says_who_served = opening.split(b"\n", _OPENING_LINES), mapping.gives("provider")
     record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})
     is_plain = says_who_served or any(field_named(ROUTING, key) == "provider" for key in record)
     for origin, signatures in (_HARNESSES if is_plain else _HARNESSES | _LOGS).items():
         if any(all(_has(record, path) for path in signature.split()) for signature in signatures):
             return origin
+    if not record and not mapping.gives("reward") and promptfoo.TABLE.match(opening):
+        return Origin.PROMPTFOO
     is_obd = not says_who_served and any(map(open_bandit.is_header, lines[:_OPENING_LINES]))
     return Origin.OBD if is_obd and not record else None
 
