@@ -46,10 +46,11 @@ class MappingOptions(TypedDict, total=False):
             "promptfoo",
             "inspect",
             "geneval",
+            "dpg",
         ]
         | None,
         Option(
-            "promptfoo, inspect, geneval, litellm, otel, dsjson, obd or replicate; or jsonl, json, csv or "
+            "promptfoo, inspect, geneval, dpg, litellm, otel, dsjson, obd or replicate; or jsonl, json, csv or "
             "parquet. By default judged by the content.",
             "NAME",
             _PANEL,

@@ -14,6 +14,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.durations import unit_named
+from gvss_cli.ingest.importers import named_scores
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping
 from gvss_cli.ingest.values import NULL_MARKERS
 from gvss_cli.store.schema import (
@@ -129,7 +130,25 @@ def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
             add(name, _pruned(name, found, mapping))
         if field_named(kind, name) == "latency" and name in mapping.columns:
             binding.latency_unit = unit_named(mapping.columns[name])
+    if field_named(kind, "quality_metrics"):
+        _read_listed_scores(binding, batch)
     return binding
+
+
+def _read_listed_scores(binding: Binding, batch: Batch) -> None:
+    """In `quality_metrics`, or where there is none, in the extra fields."""
+    given = binding.fields.get("quality_metrics", [])
+    for place, column in enumerate(given):
+        if not column.is_whole or named_scores.are_in("metrics", batch.table[column.sql]):
+            given[place] = Column(f"coalesce({named_scores.as_object(column.text)}, {column.text})")
+    lists = [
+        c
+        for name, c in binding.extras.items()
+        if c.is_whole and named_scores.are_in(name, batch.table[c.sql])
+    ]
+    if lists and not given:
+        objects = ", ".join(f"coalesce({named_scores.as_object(column.text)}, '{{}}')" for column in lists)
+        binding.add("quality_metrics", Column(f"json_merge_patch('{{}}', {objects})::VARCHAR"))
 
 
 def _identity(kind: str, name: str) -> str:

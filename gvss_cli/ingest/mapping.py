@@ -29,6 +29,7 @@ class Origin(StrEnum):
     PROMPTFOO = "promptfoo"
     INSPECT = "inspect"
     GENEVAL = "geneval"
+    DPG = "dpg"
 
 
 class Kind(StrEnum):

@@ -1,4 +1,4 @@
-"""Results of evaluation harnesses. promptfoo and Inspect wrote the fixtures; GenEval's lines are made up."""
+"""Results of evaluation harnesses. promptfoo and Inspect wrote the fixtures; the others' lines are made up."""
 
 import json
 import shutil
@@ -347,6 +347,73 @@ def test_geneval_images_are_repeats_of_their_prompt(gvss):
         ("counting", 20, 0.25),
     ]
     assert column("_extra")[0] == {"image": "images/00000/samples/0000.png", "prompt": "a photo of 0 clocks"}
+
+
+def dpg(folder, scores):
+    grids = [
+        f"{folder}/{n}.v1.png, {', '.join(map(str, scores))}, {sum(scores) / len(scores)}" for n in range(30)
+    ]
+    summary = [
+        "Model: m",
+        "L1 category scores:",
+        "\tentity: 90.5",
+        "L2 category scores:",
+        "\tentity - part: 9.5",
+    ]
+    summary += [f"Image path: {folder}", "Save results to: results.txt", "DPG-Bench score: 50.0"]
+    return "\n".join([*grids, *summary, ""])
+
+
+def test_dpg_bench_grids_are_paired_by_their_files_names(gvss):
+    old = saved("old.txt", dpg("runs/old, best", [1.0, 1.0, 0.5, 1 / 3]))
+    new = saved("new.txt", dpg("C:\\runs\\new", [0.25]).replace("\n", "\r\n"))
+    result = gvss.json("drift-test", "--baseline", old, "--candidate", new, code=1)
+    assert (estimate(result), result["warnings"]) == (pytest.approx(0.25 - 17 / 24), [])
+    assert "--set provider=NAME" in gvss("ingest", old, code=4).err
+    assert fates(gvss.json("ingest", old, "--set", "provider=sdxl")) == (30, 0, 0, 0)
+    assert rows("SELECT prompt_id, _extra['image'] FROM routing LIMIT 1") == [
+        ("0", "runs/old, best/0.v1.png")
+    ]
+    cut = saved("cut.txt", "a.png, 0.5, 0.5\nb.png, 1.0, 0.5")
+    assert "line 2: this is not a result" in gvss("ingest", cut, "--set", "provider=sdxl", code=4).err
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("metricsData", ()), ("quality_metrics", ()), ("found", ("--map", "quality_metrics=found"))],
+)
+def test_a_list_of_named_scores_gives_metrics(gvss, name, options):
+    lists = [
+        [{"name": "Text to Image", "score": 0.5, "reason": "Fine"}, {"name": "it's/safe", "score": 1}],
+        [
+            {"name": "looks", "score": 0.25},
+            {"name": "looks", "score": 0.75},
+            {"name": "blank", "score": None},
+        ],
+        [{"name": "looks", "score": 0, "error": "The judge is down"}],
+        [],
+    ]
+    gvss("ingest", gvss.write([{"provider": "flux", name: own} for own in lists]), *options, code=0)
+    assert column("quality_metrics") == [{"Text to Image": 0.5, "it's/safe": 1}, {"looks": 0.5}, None, None]
+
+
+def test_other_lists_give_no_metrics(gvss):
+    gvss.ingest([{"provider": "flux", "objects": [{"name": "cat", "score": 0.9}], "scores": [1, 2]}])
+    assert column("quality_metrics") == [None]
+
+
+def test_deepevals_test_runs_give_a_verdict(gvss):
+    def run(name, score):
+        scores = [{"name": "Text to Image", "threshold": 0.5, "success": True, "score": score}]
+        cases = [{"name": f"test_case_{n}", "input": f"{n} cats", "metricsData": scores} for n in range(30)]
+        totals = [{"metric": "Text to Image", "scores": [score] * 30, "passes": 30}]
+        return saved(
+            name, json.dumps({"testCases": cases, "conversationalTestCases": [], "metricsScores": totals})
+        )
+
+    files = "--baseline", run("old.json", 0.9), "--candidate", run("new.json", 0.5)
+    result = gvss.json("drift-test", *files, "--map", "prompt_id=input", "--metric", "Text to Image", code=1)
+    assert estimate(result) == pytest.approx(-0.4)
 
 
 def test_files_of_two_kinds_are_not_read_as_one(gvss):

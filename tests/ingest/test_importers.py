@@ -425,7 +425,7 @@ def test_open_bandit_rows(gvss, propensity, options):
 
 
 @pytest.mark.parametrize(
-    "importer", ["litellm", "otel", "dsjson", "obd", "replicate", "promptfoo", "inspect", "geneval"]
+    "importer", ["litellm", "otel", "dsjson", "obd", "replicate", "promptfoo", "inspect", "geneval", "dpg"]
 )
 def test_the_wrong_importer_is_refused(gvss, importer):
     gvss("ingest", gvss.write([{"provider": "a", "reward": 1}] * 2), "--from", importer, code=4)

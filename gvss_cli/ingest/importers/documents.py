@@ -16,6 +16,7 @@ from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import (
+    dpg_bench,
     dsjson,
     geneval,
     inspect_archive,
@@ -39,6 +40,7 @@ _LOGS: dict[Origin | None, Importer] = {
     Origin.DSJSON: dsjson.read,
     Origin.REPLICATE: replicate.read,
     Origin.GENEVAL: geneval.read,
+    Origin.DPG: dpg_bench.read,
 }
 IMPORTERS = (*_LOGS, Origin.PROMPTFOO, Origin.INSPECT)
 
@@ -134,7 +136,10 @@ def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entr
     if mapping.origin is Origin.DSJSON and not dsjson.without_markers(text):
         return [Skip("not_an_event")]
     try:
-        return list(importer(DECODER.decode(text.decode()), mapping))
+        line = text.decode()
+        return list(
+            importer({"line": line} if mapping.origin is Origin.DPG else DECODER.decode(line), mapping)
+        )
     except UnicodeDecodeError:
         return [Refusal(None, json_records.NOT_UTF8)]
     except json.JSONDecodeError as error:

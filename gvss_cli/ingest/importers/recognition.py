@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest.importers import inspect_archive, open_bandit, promptfoo
+from gvss_cli.ingest.importers import dpg_bench, inspect_archive, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
@@ -40,10 +40,10 @@ def settled(mapping: Mapping, files: Sequence[Input]) -> Mapping:
     )
     if mapping.origin is None and not is_shaped_by_user:
         mapping = replace(mapping, origin=_common_origin(files, mapping))
-    if mapping.origin is Origin.GENEVAL and not (says_who_served or mapping.is_loose):
+    if mapping.origin in (Origin.GENEVAL, Origin.DPG) and not (says_who_served or mapping.is_loose):
         raise InputError(
             "missing_field",
-            "GenEval's results do not say which model made the images. Add --set provider=NAME, and "
+            f"The results of {mapping.origin} do not say which model made the images. Add --set provider=NAME, and "
             "--set provider_version=VERSION if it has one.",
         )
     return open_bandit.with_columns(mapping) if mapping.origin is Origin.OBD else mapping
@@ -78,6 +78,8 @@ def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
             return origin
     if not record and not mapping.gives("reward") and promptfoo.TABLE.match(opening):
         return Origin.PROMPTFOO
+    if dpg_bench.is_row(lines[0].decode(errors="replace")):
+        return Origin.DPG
     is_obd = not says_who_served and any(map(open_bandit.is_header, lines[:_OPENING_LINES]))
     return Origin.OBD if is_obd and not record else None
 
