@@ -72,7 +72,7 @@ def _parts(
         fault = "is promptfoo's CSV export, in which a scorer that broke looks like a score of 0"
         fix = "Export JSON, with 'promptfoo eval -o results.json' or 'promptfoo export eval latest -o results.json'"
         raise InputError("cannot_read", f"{stream.file.name} {fault}. {fix}.")
-    elif json_documents.is_spread_out(opening) or promptfoo.is_run(opening):
+    elif json_documents.is_spread_out(opening) or promptfoo.RUN.match(opening):
         for run in runs(stream, promptfoo.ROWS):
             yield partial(promptfoo.read, run.around), run.rows
     else:

@@ -24,4 +24,5 @@ def as_object(text: str) -> str:
         FOR label IN list_distinct([item.name FOR item IN {items}])
     ]"""
     is_such = f"list_bool_and([item.name IS NOT NULL FOR item IN {items}]) IS NOT false"
-    return f"CASE WHEN prefix({text}, '[') THEN try(CASE WHEN {is_such} THEN to_json(map_from_entries({means}))::VARCHAR END) END"
+    found = f"try(CASE WHEN {is_such} THEN to_json(map_from_entries({means}))::VARCHAR END)"
+    return f"CASE WHEN prefix({text}, '[') THEN {found} END"

@@ -12,7 +12,7 @@ from gvss_cli.ingest.importers.entries import Entry, Skip
 from gvss_cli.ingest.mapping import Mapping
 
 ROWS = ("results", "results")
-# The header of its CSV export; before that had these columns, an output began with its verdict and score.
+# Its CSV export has these columns. In older releases, each output begins with its verdict and score.
 TABLE = re.compile(rb'(?!\[?\s*\{).*(Status"?[,;]"?Score"?[,;]"?Named Scores|\n.*\[(PASS|FAIL)\] \(\d)')
 _FAILED_WITH_AN_ERROR = 2
 # A grader or a transform that throws takes the response with it, so only the stack trace tells it from a failed call.
@@ -30,12 +30,8 @@ _BROKE = re.compile(
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _TEMPLATE = re.compile(r"\{[{%].*[%}]\}", re.S)
 _BLOB = re.compile(r"promptfoo://blob/((\w\w)(\w\w)\w{60})")
-_RUN = re.compile(rb'\{\s*"(evalId|results|config)"')
-
-
-def is_run(opening: bytes) -> bool:
-    """Whether a file begins with a whole run, and not with a row."""
-    return bool(_RUN.match(opening)) and b'"results"' in opening
+# How a whole run begins, and a row does not.
+RUN = re.compile(rb'(?s)(?=.*"results")\{\s*"(evalId|results|config)"')
 
 
 def read(run: Json, row: Json, mapping: Mapping) -> Iterator[Entry]:
@@ -127,9 +123,8 @@ def _parts(result: Json) -> Iterator[Json]:
 
 def _names(part: Json, variables: Json, named: Json) -> list[str]:
     """The named scores that a part may have given. Its `metric` is a template, with filters that gvss cannot run."""
-    metric = (part.get("assertion") or (part.get("metadata") or {}).get("assertionSet") or {}).get(
-        "metric"
-    ) or ""
+    stated = part.get("assertion") or (part.get("metadata") or {}).get("assertionSet") or {}
+    metric = stated.get("metric") or ""
     pattern = ".*".join(map(re.escape, _TEMPLATE.split(_filled(metric, variables))))
     return [metric] if metric in named else [name for name in named if re.fullmatch(pattern, name)]
 
