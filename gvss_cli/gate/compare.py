@@ -153,7 +153,7 @@ def _note_assumptions(
         # Where the unit is the prompt and every row made one, there is nothing to look for.
         prompts = (0, 0) if selection.unit else (matching.n_baseline[0], matching.n_candidate[0])
         merged = [action for action, n in zip(pair, prompts, strict=True) if selection.count_of(action) != n]
-        note_merged_rows(selection, merged, rules.slicing.metrics, rules.slicing.by, notes)
+        note_merged_rows(selection, pair, merged, rules.slicing.metrics, rules.slicing.by, notes)
     if estimates.margin[0] > mean / 2:
         notes.warn(
             "wide_margin",

@@ -86,6 +86,31 @@ def test_merged_rows_are_reported_with_the_column_that_tells_them_apart(gvss):
     assert "15 rows of candidate" in repeats and "baseline" not in repeats and "--map" not in repeats
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "is_id"),
+    [
+        ("variant", "{prompt}-{repeat}", True),
+        ("worker", "person {repeat}", False),
+        ("voter", "{prompt}-{repeat}", False),
+        ("rationale", "Image {repeat} of {prompt} earns {score}", False),
+    ],
+)
+def test_only_what_could_be_the_prompts_id_is_suggested_as_one(gvss, name, value, is_id):
+    def run(score):
+        return [
+            {
+                "prompt_id": prompt,
+                "reward": score,
+                name: value.format(prompt=prompt, repeat=repeat, score=score),
+            }
+            for prompt in range(20)
+            for repeat in range(2)
+        ]
+
+    said = messages(api.compare(run(1), run(0.5)))["rows_merged"]
+    assert name in said and (f"--map prompt_id={name}" in said) == is_id
+
+
 @pytest.mark.parametrize("traffic", ["suite", "production"])
 @pytest.mark.parametrize(("spelling", "code"), [("Text", 3), ("text", 0)])
 def test_no_pass_while_the_versions_spell_a_cell_differently(gvss, traffic, spelling, code):

@@ -8,6 +8,7 @@ import numpy as np
 from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
+from gvss_cli.core.votes import VOTERS
 from gvss_cli.evidence.gate.request_fields import PROMPT_KEY, own_fields, sounds_like_an_outcome
 from gvss_cli.evidence.gate.table import with_raters
 from gvss_cli.evidence.outputs import PromptOutputs
@@ -22,6 +23,8 @@ from gvss_cli.store.sql_text import one_of
 
 _WORST_PROMPTS = 10
 _SAMPLED_PROMPTS = 20_000
+_FEW_VALUES = 30
+_MOSTLY = 0.8
 # Rows that differ only in these are repeats of one prompt, made on purpose.
 _OF_A_REPEAT = ("seed", "epoch", "repeat", "repeatindex", "sample", "sampleindex", "trial", "run")
 
@@ -130,6 +133,7 @@ def note_unpaired(selection: Selection, pair: Pair, pairs: PromptPairs, notes: N
 
 def note_merged_rows(
     selection: Selection,
+    pair: Pair,
     actions: Sequence[Versioned],
     metrics: Collection[str],
     by: Collection[str],
@@ -157,16 +161,34 @@ def note_merged_rows(
         counts.append(f"{counted(rows, 'row')} of {action} were averaged into {counted(prompts, 'prompt')}")
         columns |= {name: True for name, differs in zip(fields, differing, strict=True) if differs}
     merged = ", and ".join(counts)
-    if telling := [
+    telling = [
         name for name in columns if loose(name) not in _OF_A_REPEAT and not sounds_like_an_outcome(name)
-    ]:
-        steps = f"If that column is the prompt's real id, read it with --map prompt_id={telling[0]}."
-        if loose(telling[0]) not in map(loose, by):
-            steps += f" To test each of its values as well, add --by {telling[0]}."
+    ]
+    if steps := _steps_to_tell_apart(selection, pair, {name: fields[name] for name in telling}, by):
         notes.warn("rows_merged", f"{merged}, though they differ in {listed(telling)}. {steps}")
     elif counts:
         differing_in = f", which differ in {listed(columns)}" if columns else ""
         notes.warn("rows_merged", f"Rows with one prompt_id count as repeats{differing_in}: {merged}.")
+
+
+def _steps_to_tell_apart(
+    selection: Selection, pair: Pair, fields: dict[str, str], by: Collection[str]
+) -> str:
+    """A prompt's id has the same values for both versions, as free text has not, and one prompt_id for each value."""
+    ids, cuts, (old, new) = [], [], map(action_sql, pair)
+    for name, sql in fields.items():
+        ((count, shared, is_nested),) = selection.records.rows(f"""
+            SELECT count(*), sum(n * is_shared::INT) / sum(n), bool_and(is_nested) FROM (
+                SELECT count(*) AS n, bool_or({old}) AND bool_or({new}) AS is_shared,
+                       min(prompt_id) = max(prompt_id) AS is_nested
+                FROM {selection.relation} WHERE {sql} IS NOT NULL GROUP BY hash({sql})
+            )
+        """)
+        if shared > _MOSTLY and is_nested and loose(name) not in map(loose, VOTERS):
+            ids.append(f"If {name} is the prompt's real id, read it with --map prompt_id={name}.")
+        elif shared > _MOSTLY and count <= _FEW_VALUES and loose(name) not in map(loose, by):
+            cuts.append(f"To test each value of {name} as well, add --by {name}.")
+    return " ".join(ids[:1] + cuts[:1])
 
 
 @dataclass(frozen=True)
