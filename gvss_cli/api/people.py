@@ -1,9 +1,9 @@
 """The gate's options for people's votes and ratings, and for seeing what failed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from gvss_cli.api import values
 from gvss_cli.api.compared_records import compared_records
@@ -18,7 +18,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
-from gvss_cli.core.votes import MODEL_A, MODEL_B, WINNER
+from gvss_cli.core.votes import BASELINE, MODEL_A, MODEL_B, WINNER
 from gvss_cli.gate.drift_test import Drift, DriftTest
 from gvss_cli.gate.results import Metric, Rules
 from gvss_cli.gate.versions import runs_of
@@ -28,6 +28,8 @@ from gvss_cli.models.contract import Inquiry
 from gvss_cli.render.page import Page
 
 _PANEL = "People and images"
+# What --range may call the votes' own scale.
+_OF_VOTES = ("", WINNER)
 
 ImageFolder = Annotated[
     FileOption | None,
@@ -56,7 +58,11 @@ def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[l
     own = {label: span for label, span in spans if name and metric_key(label) == metric_key(name)}
     rest = [f"{label}={low!r}:{high!r}" for label, (low, high) in spans if label not in own]
     if options.get("votes") is not None:
-        if options.get("metric") or rest:
+        if (
+            options.get("metric")
+            or len(rest) > 1
+            or any(label not in (*own, *_OF_VOTES) for label, _ in spans)
+        ):
             raise UsageError(
                 "bad_option",
                 "--votes takes the place of a metric. Gate on scores in a second run, or name a judge with --proxy "
@@ -135,7 +141,13 @@ def gate_on_votes(
     if runs and files:
         aliases = aliases or [[labels[0], "baseline"], [labels[1], "candidate"]]
         aliases = [[str(version), *more] for version, more in zip(runs[1], aliases, strict=True)]
-    votes = VoteFiles(cast if runs else cast.cut_by(settings.cells), label)
+    scale = next((span for name, span in spans_of(options.get("range")) if name in _OF_VOTES), None)
+    votes = VoteFiles(cast if runs else cast.cut_by(settings.cells), label, scale)
+    if proxy and not votes.has_prompts:
+        raise UsageError(
+            "no_prompt_ids",
+            "--proxy compares changes on the same prompts, and the votes have no prompt_id. Give each its own.",
+        )
     old, new = votes.spellings(aliases)
     pair = runs[1] if runs else (Versioned.parse(old[0]), Versioned.parse(new[0]))
     fields = [*rules.slicing.by, *(name for name, _ in filters.where), *values.names(settings.unit)]
@@ -174,7 +186,13 @@ def _reading(options: Given, *, has_files: bool) -> tuple[MappingOptions, Mappin
     every: MappingOptions = only(options, MappingOptions)
     if not has_files:
         return every, {}
-    columns = values.assignments(every.get("map"), "--map") if given(options, "map") else []
-    own = [f"{name}={column}" for name, column in columns if name in (MODEL_A, MODEL_B, WINNER)]
-    others = [f"{name}={column}" for name, column in columns if name not in (MODEL_A, MODEL_B, WINNER)]
-    return {"map": own}, every | {"map": others}
+    own, others = dict[str, Any](), dict[str, Any](every)
+    for option in (option for option in ("map", "set", "recode") if given(options, option)):
+        is_keyed = isinstance(options[option], Mapping)
+        items = options[option].items() if is_keyed else values.assignments(options[option], f"--{option}")
+        for target, is_of_votes in ((own, True), (others, False)):
+            kept = [
+                item for item in items if (item[0] in (MODEL_A, MODEL_B, WINNER, BASELINE)) == is_of_votes
+            ]
+            target[option] = dict(kept) if is_keyed else ["=".join(item) for item in kept]
+    return only(own, MappingOptions), only(others, MappingOptions)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from gvss_cli.core.results import Interval
 
 MODEL_A, MODEL_B, WINNER = "model_a", "model_b", "winner"
+# Arena-Hard's columns: a model, what it was held against, and a judge's two games between them.
+MODEL, BASELINE, GAMES = "model", "baseline", "games"
 # The columns that may name who voted.
 VOTERS = ("voter", "voter_id", "rater", "annotator")
 # The gate's name for what it judged, and the win rate of two equal versions.
@@ -16,14 +18,16 @@ VOTES, EVEN = "votes", 0.5
 _FILLER = re.compile(
     r"^(model|image|option|output|response|side|prefer)|((is|was)?(much|slightly)?better|wins?|vote|side)$"
 )
-_TIES = "tie tied draw equal even same aboutthesame both neither none nopreference nodifference = a=b 0.5"
+_TIES = "tie tied draw equal even same aboutthesame both neither none nopreference nodifference = a=b b=a 0.5"
 _EVENLY = "bothgood bothbad botharegood botharebad equallygood equallybad tiebothbad tiebothgood"
 _LEFT_SHARES = (
-    dict.fromkeys(("a", "left", "l", "first", "a>b", "a>>b"), 1.0)
-    | dict.fromkeys(("b", "right", "r", "second", "b>a", "b>>a", "a<b"), 0.0)
+    dict.fromkeys(("a", "left", "l", "first", "a>b", "a>>b", "b<a", "b<<a"), 1.0)
+    | dict.fromkeys(("b", "right", "r", "second", "b>a", "b>>a", "a<b", "a<<b"), 0.0)
     | dict.fromkeys(f"{_TIES} {_EVENLY}".split(), EVEN)
 )
 _NO_VOTE = ("", "skip", "skipped", "na", "n/a", "#n/a", "<na>", "nan", "null")
+# The numbers that stand for a win of `model_a`, and of `model_b`.
+Scale = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,38 @@ def is_no_vote(winner: str) -> bool:
     return _word(winner) in _NO_VOTE
 
 
-def left_shares(winner: str, left: str, right: str, every_winner: Collection[str]) -> set[float]:
+def name_key(model: str) -> str:
+    """Without what differs when a name is typed again. A dot inside it, or a plus, may tell versions apart."""
+    return re.sub(r"[\s_-]+", " ", model.casefold()).strip(" .,;:!?'\"`\u200b\ufeff")
+
+
+def numbered_sides(every_winner: Collection[str]) -> dict[str, float]:
+    """Beside a 0, or alone, a 1 could be either side."""
+    numbers = {_word(text) for text in every_winner if _word(text).isdecimal()}
+    return {"1": 1.0, "2": 0.0} if numbers == {"1", "2"} else {}
+
+
+def left_shares(
+    winner: str, left: str, right: str, numbered: dict[str, float], scale: Scale | None
+) -> set[float]:
     """Each way to read it: 1 if `model_a` won, 0 if `model_b` did, and a half for a tie.
 
     A model may be called B or 2.0, which can mean a side too.
     """
-    by_name = {share for name, share in ((left, 1.0), (right, 0.0)) if name.casefold() == winner.casefold()}
+    by_name = {share for name, share in ((left, 1.0), (right, 0.0)) if name_key(name) == name_key(winner)}
     if len(by_name) > 1:
         by_name = {share for name, share in ((left, 1.0), (right, 0.0)) if name == winner}
-    numbers = {_word(text) for text in every_winner if _word(text).isdecimal()}
-    # Beside a 0, or alone, a 1 could be either side.
-    by_number = {"1": 1.0, "2": 0.0} if numbers == {"1", "2"} else {}
-    by_side = (_LEFT_SHARES | by_number).get(_word(winner))
+    if scale and is_number(winner):
+        share = round((float(winner) - scale[1]) / (scale[0] - scale[1]), 12)
+        return by_name | {share} if 0 <= share <= 1 else by_name
+    by_side = (_LEFT_SHARES | numbered).get(_word(winner))
     return by_name if by_side is None else by_name | {by_side}
 
 
+def is_number(winner: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", winner))
+
+
 def _word(winner: str) -> str:
-    return _FILLER.sub("", re.sub(r"[\s_()-]+|\.0?$", "", winner.casefold()))
+    """A minus sign stays, since -1 is not the first side."""
+    return _FILLER.sub("", re.sub(r"[\s_()]+|(?!^-\d)-|\.0?$", "", winner.casefold()))

@@ -236,3 +236,95 @@ def test_one_file_of_both_versions_gives_the_review_its_images_and_the_votes_the
     votes = [{key: spelled.get(value, value) for key, value in vote.items()} for vote in votes_for([0] * 60)]
     (found,) = gvss.json("drift-test", *names, "--file", file, "--votes", saved(votes), code=1)["comparisons"]
     assert (found["win_rate"], [cell["task_cell"] for cell in found["cells"]]) == (0, ["cats"])
+
+
+def tally(result):
+    found = result.reward_comparisons[0]
+    return found.votes.wins, found.votes.losses, found.votes.ties, round(found.win_rate, 9)
+
+
+def battles(shares, **more):
+    return [vote | {"prompt_id": None} | more for vote in votes_for(shares)]
+
+
+def test_votes_with_no_prompts_each_stand_alone(gvss):
+    shares = [1] * 10 + [0] * 30 + [0.5] * 10
+    result = gate(battles(shares, voter="ann"))
+    assert (tally(result), codes(result)) == ((10, 30, 10, 0.3), ["no_prompt_ids"])
+    assert (
+        result.comparisons[0].votes
+        == gate([vote | {"voter": "ann"} for vote in votes_for(shares)]).comparisons[0].votes
+    )
+    # A copy adds nothing, but a file with the same totals is no copy.
+    files = [
+        saved(battles(own), f"{n}.csv") for n, own in enumerate([[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1]])
+    ]
+    assert tally(gate(files)) == (4, 4, 0, 0.5)
+
+
+def test_votes_that_share_a_question_do_not_stand_alone(gvss):
+    line = "drift-test", OLD, NEW, "--votes", saved(battles([1] * 100, question_id=7))
+    assert "--map prompt_id=question_id" in gvss(*line, code=4).err
+    gvss(*line, "--map", "prompt_id=question_id", code=3)
+
+
+def test_votes_with_no_prompts_do_not_pass_a_run_that_died_halfway(gvss):
+    old, new = both_runs(800)
+    gvss.ingest(old + new[:400])
+    assert gate(battles([0.5] * 400), on_inconclusive="pass").exit_code == 3
+    line = "drift-test", OLD, NEW, "--votes", saved(battles([0.5] * 4)), "--proxy", "reward"
+    assert "no prompt_id" in gvss(*line, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("scale", "winners"),
+    [("1:2", [1.1, 1.5, 2, 1]), ("winner=1:-1", [0.8, 0, -1, 1]), ("0:5", [0.5, "tie", 5, 0])],
+)
+def test_a_vote_may_be_a_share_of_a_win(gvss, scale, winners):
+    votes = [
+        vote | {"winner": winners[n % 4]} for n, vote in enumerate(votes_for([0] * 40, on_left=[0] * 40))
+    ]
+    assert tally(gate(saved(votes), range=scale)) == (10, 20, 10, 0.4)
+    assert "--range A:B" in gvss("drift-test", OLD, NEW, "--votes", "votes.csv", code=4).err
+    line = "drift-test", OLD, NEW, "--votes", saved([*votes, votes[0] | {"winner": -9}]), "--range", scale
+    assert "--recode winner=-9:skip" in gvss(*line, code=4).err
+    assert gvss.json(*line, "--recode", "winner=-9:skip", code=3)["comparisons"][0]["win_rate"] == 0.4
+
+
+def test_both_games_of_a_pair_are_read_with_their_sides_swapped(gvss):
+    scores = [("A>>B", "B>A"), ("A>B", "A<<B"), ("B>A", "B>A"), ("A=B", "B=A")] * 10
+    judged = [
+        {"question_id": n, "model": NEW, "games": [{"judgment": "Well...", "score": score} for score in own]}
+        for n, own in enumerate(scores)
+    ]
+    line = "drift-test", OLD, NEW, "--votes", (file := gvss.write(judged))
+    one_game = "--map", "winner=games.0.score", "--map", "model_b=model", "--set", f"model_a={OLD}"
+    for options in ((), one_game):
+        assert "--set baseline=NAME" in gvss(*line, *options, code=4).err
+    result = gate(file, set={"baseline": OLD})
+    assert (tally(result), result.comparisons[0].overall.n_candidate) == ((10, 50, 20, 0.25), 40)
+    named = [row | {"baseline": OLD} for row in [*judged, judged[0] | {"games": [None, {"score": None}]}]]
+    result = gate(gvss.write(named))
+    assert (tally(result), result.excluded) == ((10, 50, 20, 0.25), {"no_vote": 2})
+
+
+def test_a_name_with_a_stray_mark_is_the_same_model(gvss):
+    votes = votes_for([1] * 10 + [0] * 30)
+    for vote, name in zip(votes[10::2], [f"{OLD}.", f'"{OLD}"', f"{OLD.upper()} ,"], strict=False):
+        vote |= {"model_a": name, "winner": OLD}
+    result = gate(votes)
+    assert (tally(result), result.excluded, codes(result)) == ((10, 30, 0, 0.25), {}, [])
+
+
+@pytest.mark.parametrize("has_runs", [False, True])
+def test_votes_on_a_name_that_nearly_matches_are_named(gvss, has_runs):
+    votes = votes_for([1] * 10 + [0] * 30)
+    votes[10]["model_a"], votes[12]["model_a"] = f"{OLD}+", "other"
+    runs = as_files(gvss, *both_runs(40)) if has_runs else [OLD, NEW]
+    line = "drift-test", *runs, "--votes", saved(votes)
+    (warning,) = gvss.json(*line, code=1)["warnings"]
+    assert (
+        f"1 vote on '{OLD}+'." in warning["message"]
+        and f"--recode model_a={OLD}+:{OLD}" in warning["message"]
+    )
+    assert gvss.json(*line, "--recode", f"model_a={OLD}+:{OLD}", code=1)["excluded"] == {"not_compared": 1}

@@ -1,8 +1,11 @@
 """Side-by-side votes as evidence like any other: each gives both versions a score on its prompt."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from math import sqrt
 
 import numpy as np
@@ -11,9 +14,24 @@ from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError, sugges
 from gvss_cli.core.names import Pair
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Cause, Notes
-from gvss_cli.core.text import FORMULA_STARTS, counted, listed
-from gvss_cli.core.votes import EVEN, MODEL_A, MODEL_B, VOTERS, VOTES, WINNER, Votes, is_no_vote, left_shares
+from gvss_cli.core.text import counted, listed
+from gvss_cli.core.votes import (
+    EVEN,
+    MODEL_A,
+    MODEL_B,
+    VOTERS,
+    VOTES,
+    WINNER,
+    Scale,
+    Votes,
+    is_no_vote,
+    is_number,
+    left_shares,
+    name_key,
+    numbered_sides,
+)
 from gvss_cli.evidence.gate.doubts import Doubt
+from gvss_cli.evidence.gate.vote_rows import shared_prompt_column, vote_rows
 from gvss_cli.evidence.outputs import IMAGE, runs_sql
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED, Reward
@@ -24,7 +42,7 @@ from gvss_cli.stats.sampling_checks import side_effect
 from gvss_cli.store.fields import extra_sql, keys_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, FIELDS, ROUTING, loose, spelled_like
-from gvss_cli.store.sql_text import literal, one_of
+from gvss_cli.store.sql_text import literal
 from gvss_cli.store.views import stored_view
 
 # The most that one side is taken to add to a win rate, where the votes cannot show how much it does.
@@ -51,24 +69,18 @@ VOTE_SHARE = _VoteShare(VOTES, from_evaluator=False, scale=0.5)
 class VoteFiles:
     """Each record is a vote."""
 
-    def __init__(self, records: Records, label: str) -> None:
-        self._records, self._label = records, label
+    def __init__(self, records: Records, label: str, scale: Scale | None = None) -> None:
+        self._records, self._label, self._scale = records, label, scale
         if not records.count(ROUTING):
             raise NoEvidenceError("no_votes", f"{label} holds no votes.")
         self._extras = keys_of(records.snapshot, ROUTING, EXTRA)
-        left, right, winner = (self._column(name) for name in (MODEL_A, MODEL_B, WINNER))
-        voter = [name for usual in VOTERS for name in spelled_like(usual, self._extras)]
-        self._votes = f"""(
-            SELECT * REPLACE (coalesce({_unguarded("prompt_id")}, _prompt) AS prompt_id,
-                              {_unguarded("task_cell")} AS task_cell),
-                   {left} AS _left, {right} AS _right, {winner} AS _winner,
-                   {f"trim({extra_sql(voter)})" if voter else "NULL::VARCHAR"} AS _voter
-            FROM (SELECT *, {_unguarded(prompt_sql(records) or "NULL::VARCHAR")} AS _prompt FROM routing)
-        )"""
+        self._votes = vote_rows(records, label)
         self._kinds = records.rows(f"""
-            SELECT _left, _right, _winner, count(*), min(_seq), min(_seq) FILTER (prompt_id IS NULL)
-            FROM {self._votes} GROUP BY ALL ORDER BY 5
+            SELECT _left, _right, _winner, count(*), min(_record), min(_record) FILTER (prompt_id IS NULL),
+                   count(prompt_id)
+            FROM {self._votes} GROUP BY ALL ORDER BY 5, 1, 2
         """)
+        self.has_prompts = any(kind[-1] for kind in self._kinds)
         self.models = sorted({name for kind in self._kinds for name in kind[:2] if name})
 
     def spellings(self, names: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -93,7 +105,10 @@ class VoteFiles:
         self, names: list[list[str]], pair: Pair, runs: Runs | None, fields: Sequence[str], notes: Notes
     ) -> Records:
         """The votes on the pair, as a record for each version. Of the votes' own columns, they keep `fields`."""
+        self._note_near_names(names[0], names[1], notes)
         records, votes = self._records, self._counted(self._shares(names[0], names[1], notes), notes)
+        if not self.has_prompts:
+            self._note_lack_of_prompts(notes)
         own = {
             spelled[0]: extra_sql(spelled) for name in fields if (spelled := spelled_like(name, self._extras))
         }
@@ -140,31 +155,32 @@ class VoteFiles:
         return [name for name in self._extras if loose(name) not in taken]
 
     def _spellings_of(self, name: str) -> list[str]:
-        """In any case; and a provider stands for its version, if the votes have only one."""
-        if name in self.models and self._tells_apart_by_case():
+        """However it was typed, the nearest first. A provider stands for its version, if the votes have only one."""
+        key = name_key(name)
+        is_told_apart = any(a != b and name_key(a) == key == name_key(b) for a, b, *_ in self._kinds)
+        if name in self.models and is_told_apart:
             return [name]
-        found = [model for model in self.models if model.casefold() == name.casefold()]
-        versions = [model for model in self.models if model.casefold().startswith(f"{name.casefold()}@")]
-        return found or (versions if len(versions) == 1 else [])
+        found = [model for model in self.models if name_key(model) == key]
+        versions = [model for model in self.models if name_key(model).startswith(f"{key}@")]
+        found = found or (versions if len(set(map(name_key, versions))) == 1 else [])
+        return sorted(found, key=lambda model: (model != name, len(model)))
 
     def _shares(self, old: list[str], new: list[str], notes: Notes) -> str:
         """For each way in which a vote on these two is written: the candidate's side, and its share of the vote."""
-        winners, shares = {winner for _, _, winner, *_ in self._kinds}, []
-        for left, right, winner, count, first, unnamed in self._kinds:
+        numbered, shares = numbered_sides({winner for _, _, winner, *_ in self._kinds}), []
+        for left, right, winner, count, first, unnamed, _ in self._kinds:
             if is_no_vote(winner):
                 notes.exclude("no_vote", count)
             elif not (left and right):
                 raise self._bad_vote(first, f"{MODEL_B if left else MODEL_A} is empty. Name both models")
             elif not ((left in old and right in new) or (left in new and right in old)):
                 notes.exclude("not_compared", count)
-            elif unnamed is not None:
-                fix = (
-                    "Give each vote its prompt's, or read it from another column with --map prompt_id=COLUMN"
+            elif unnamed is not None and self.has_prompts:
+                raise self._bad_vote(unnamed, "prompt_id is missing. Give it, as the other votes do")
+            elif not (readings := left_shares(winner, left, right, numbered, self._scale)):
+                raise self._bad_vote(
+                    first, f"the winner '{winner[:60]}' is not clear. {self._how_to_write(winner)}"
                 )
-                raise self._bad_vote(unnamed, f"prompt_id is missing. {fix}")
-            elif not (readings := left_shares(winner, left, right, winners)):
-                fix = "Write a, b, tie or the winner's name, or leave it empty"
-                raise self._bad_vote(first, f"the winner '{winner[:60]}' is not clear. {fix}")
             elif len(readings) > 1:
                 fix = "Write left or right, or give the models longer names"
                 raise self._bad_vote(first, f"the winner '{winner}' is a model's name, and a vote too. {fix}")
@@ -176,14 +192,62 @@ class VoteFiles:
             raise NoEvidenceError("no_votes", f"{self._label} has no vote between {old[0]} and {new[0]}.")
         return f"(VALUES {', '.join(shares)}) read(_left, _right, _winner, _is_left, _share)"
 
+    def _how_to_write(self, winner: str) -> str:
+        if not is_number(winner):
+            return "Write a, b, tie or the winner's name, or leave it empty"
+        if self._scale:
+            return f"It is outside --range. If it means no vote, add --recode {WINNER}={winner}:skip"
+        return (
+            f"If it is a share of a win, add --range A:B, where A is a win for {MODEL_A} and B a win for {MODEL_B}, "
+            "such as 1:2. Otherwise write a, b, tie or the winner's name"
+        )
+
+    def _note_near_names(self, old: list[str], new: list[str], notes: Notes) -> None:
+        """A slip of the pen cannot be told from another model's name, so such votes are left out, and named."""
+        counts = Counter[tuple[str, str]]()
+        for left, right, _, count, *_ in self._kinds:
+            for own, other in ((old, new), (new, old)):
+                for name, rival in ((left, right), (right, left)):
+                    if rival in other and name not in (*old, *new):
+                        counts[name, own[0]] += count
+        near = [key for key in counts if get_close_matches(name_key(key[0]), [name_key(key[1])])]
+        if near := sorted(near, key=counts.__getitem__):
+            votes = listed(f"{counted(counts[key], 'vote')} on '{key[0]}'" for key in near)
+            slip, meant = near[0]
+            fixes = " ".join(
+                "--recode " + shlex.quote(f"{side}={slip}:{meant}") for side in (MODEL_A, MODEL_B)
+            )
+            notes.warn(
+                "possible_misspelling",
+                f"Left out, though the name is like one of the two compared: {votes}. If '{slip}' is "
+                f"{meant}, correct it, or add {fixes}.",
+            )
+
+    def _note_lack_of_prompts(self, notes: Notes) -> None:
+        if column := shared_prompt_column(self._records):
+            raise InputError(
+                "bad_vote",
+                f"{self._label} has no prompt_id, and its votes share values of `{column}`. If that is the prompt, "
+                f"add --map {shlex.quote(f'prompt_id={column}')}. If not, add --drop {shlex.quote(column)}.",
+            )
+        notes.warn(
+            "no_prompt_ids",
+            "The votes name no prompt, so each counts as a prompt of its own. If some share one, the interval is too "
+            "narrow: read it with --map prompt_id=COLUMN.",
+        )
+
     def _counted(self, shares: str, notes: Notes) -> str:
         """A file that begins with all of another adds only what is new. A named voter's last vote counts."""
         records = self._records
         placed = records.table(f"""
-            SELECT *, count(*) OVER file AS _row, sum(hash(prompt_id, task_cell, time, {EXTRA})) OVER file AS _digest,
+            SELECT * REPLACE (coalesce(prompt_id, 'vote ' || row_number() OVER (ORDER BY _seq)) AS prompt_id),
+                   sum(hash(coalesce(prompt_id, _row::VARCHAR), task_cell, time, {EXTRA}))
+                       OVER (PARTITION BY _source ORDER BY _seq) AS _digest,
                    count(*) OVER (PARTITION BY _source) AS _rows
-            FROM {self._votes} JOIN (SELECT _seq, _source FROM {stored_view(ROUTING)}) USING (_seq)
-            WINDOW file AS (PARTITION BY _source ORDER BY _seq)
+            FROM (
+                SELECT *, row_number() OVER (PARTITION BY _source ORDER BY _seq) AS _row
+                FROM {self._votes} JOIN (SELECT _seq AS _record, _source FROM {stored_view(ROUTING)}) USING (_record)
+            )
         """)
         cast = f"(FROM {placed} JOIN {shares} USING (_left, _right, _winner))"
         votes = records.table(f"""
@@ -218,26 +282,13 @@ class VoteFiles:
             QUALIFY row_number() OVER (PARTITION BY prompt_id, _cell, _is_new ORDER BY _seq) = 1"""
         self._records.connection.register("_facts", query(records, voted, facts))
         sql = f"SELECT DISTINCT prompt_id FROM {votes} ANTI JOIN _facts USING (prompt_id) ORDER BY 1"
-        if unknown := [prompt for (prompt,) in self._records.rows(sql)]:
+        if self.has_prompts and (unknown := [prompt for (prompt,) in self._records.rows(sql)]):
             notes.warn(
                 "unknown_prompts",
                 f"The records of {baseline} and {candidate} lack {counted(len(unknown), 'prompt')} of the votes, such "
                 f"as {listed(unknown[:3])}. Those votes count, but check that they are on these runs.",
             )
         return "_facts", carried
-
-    def _tells_apart_by_case(self) -> bool:
-        return any(left != right and left.casefold() == right.casefold() for left, right, *_ in self._kinds)
-
-    def _column(self, name: str) -> str:
-        if not (spellings := spelled_like(name, self._extras)):
-            raise InputError(
-                "not_votes",
-                f"{self._label} has no `{name}`. Votes need prompt_id, {MODEL_A}, {MODEL_B} and {WINNER}; read one "
-                f"from another column with --map {name}=COLUMN."
-                + (f" It has {listed(self._extras)}." if self._extras else ""),
-            )
-        return _unguarded(f"coalesce(trim({extra_sql(spellings)}), '')")
 
     def _bad_vote(self, place: int, fault: str) -> InputError:
         ((source, line),) = self._records.rows(
@@ -312,7 +363,7 @@ def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
     old, new = map(action_sql, pair)
     voted = votes.records.relation(f"SELECT DISTINCT prompt_id FROM {votes.relation}").to_arrow_table()
     sql = f"""
-        SELECT avg(lost) - avg(lost) FILTER (is_voted) AS gap,
+        SELECT avg(lost) - coalesce(avg(lost) FILTER (is_voted), 0) AS gap,
                2 * stddev_pop(lost) FILTER (is_voted) / sqrt(count_if(is_voted)) AS by_chance
         FROM (
             SELECT bool_or(prompt_id IN (SELECT prompt_id FROM batch)) AS is_voted,
@@ -347,9 +398,3 @@ def _known(records: Records, filters: Filters) -> tuple[tuple[str, str], ...]:
         return False
 
     return tuple(item for item in filters.where if has(item[0]))
-
-
-def _unguarded(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it as a formula."""
-    starts = one_of(f"left(ltrim({text}, ''''), 1)", FORMULA_STARTS)
-    return f"(CASE WHEN prefix({text}, '''') AND {starts} THEN substr({text}, 2) ELSE {text} END)"
