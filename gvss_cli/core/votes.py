@@ -1,6 +1,7 @@
 """What a side-by-side vote can say, as people and other tools spell it."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ MODEL_A, MODEL_B, WINNER = "model_a", "model_b", "winner"
 MODEL, BASELINE, GAMES = "model", "baseline", "games"
 # The columns that may name who voted.
 VOTERS = ("voter", "voter_id", "rater", "annotator")
+# At either end of a name, these do not make it another.
+STRAY_MARKS = " .,;:!?'\"`\u200b\ufeff"
 # The gate's name for what it judged, and the win rate of two equal versions.
 VOTES, EVEN = "votes", 0.5
 
@@ -48,7 +51,7 @@ def is_no_vote(winner: str) -> bool:
 
 def name_key(model: str) -> str:
     """Without what differs when a name is typed again. A dot inside it, or a plus, may tell versions apart."""
-    return re.sub(r"[\s_-]+", " ", model.casefold()).strip(" .,;:!?'\"`\u200b\ufeff")
+    return re.sub(r"[\s_-]+", " ", _folded(model)).strip(STRAY_MARKS)
 
 
 def numbered_sides(every_winner: Collection[str]) -> dict[str, float]:
@@ -80,4 +83,8 @@ def is_number(winner: str) -> bool:
 
 def _word(winner: str) -> str:
     """A minus sign stays, since -1 is not the first side."""
-    return _FILLER.sub("", re.sub(r"[\s_()]+|(?!^-\d)-|\.0?$", "", winner.casefold()))
+    return _FILLER.sub("", re.sub(r"[\s_()]+|(?!^-\d)-|\.0?$", "", _folded(winner)))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -328,3 +328,10 @@ def test_votes_on_a_name_that_nearly_matches_are_named(gvss, has_runs):
         and f"--recode model_a={OLD}+:{OLD}" in warning["message"]
     )
     assert gvss.json(*line, "--recode", f"model_a={OLD}+:{OLD}", code=1)["excluded"] == {"not_compared": 1}
+
+
+def test_a_voter_weighs_the_same_however_they_typed_their_name(gvss):
+    names = ["ann", "Ann", "ann.", "\uff41nn", "bo"]
+    votes = [vote | {"voter": names[n // 10]} for n, vote in enumerate(votes_for([1] * 40 + [0] * 10))]
+    (found,) = gate(votes).comparisons
+    assert (found.votes.voters, found.win_rate) == (2, pytest.approx(0.5))

@@ -4,12 +4,12 @@ import re
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import FORMULA_STARTS, listed
-from gvss_cli.core.votes import BASELINE, GAMES, MODEL, MODEL_A, MODEL_B, VOTERS, WINNER
+from gvss_cli.core.votes import BASELINE, GAMES, MODEL, MODEL_A, MODEL_B, STRAY_MARKS, VOTERS, WINNER
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.store.fields import extra_sql, keys_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, ROUTING, loose, spelled_like
-from gvss_cli.store.sql_text import one_of
+from gvss_cli.store.sql_text import literal, one_of
 
 _OF_A_PROMPT = re.compile(
     r"(prompt|question|instruction|caption|description|query|input|text|item|task|sample|example|test|case|pair|image)"
@@ -50,7 +50,7 @@ def vote_rows(records: Records, label: str) -> str:
         SELECT * EXCLUDE (_game) REPLACE (
                    coalesce({_unguarded("prompt_id")}, {question}, _prompt) AS prompt_id,
                    {_unguarded("task_cell")} AS task_cell, 2 * _seq + _game AS _seq
-               ), _seq AS _record, {text(*VOTERS)} AS _voter,
+               ), _seq AS _record, {_person(text(*VOTERS))} AS _voter,
                coalesce({left}, '') AS _left, coalesce({right}, '') AS _right, coalesce({winner}, '') AS _winner
         FROM (SELECT *, {_unguarded(prompt_sql(records) or "NULL::VARCHAR")} AS _prompt FROM routing),
              (VALUES {games}) games(_game)
@@ -72,6 +72,12 @@ def _are_games(records: Records, scores: str, winner: str) -> bool:
     """Not where the file has a winner of its own, which is other than one game's."""
     is_one_game = " OR ".join(f"bool_and({winner} = {scores}[{game}]) IS NOT false" for game in (1, 2))
     return bool(records.rows(f"SELECT count({scores}[1]) > 0 AND ({is_one_game}) FROM routing")[0][0])
+
+
+def _person(name: str) -> str:
+    """However they typed it, in full-width letters too: a voter who counted as two would weigh twice."""
+    plain, wide = ("".join(chr(start + place) for place in range(94)) for start in (0x21, 0xFF01))
+    return f"nullif(trim(lower(translate({name}, {literal(wide)}, {literal(plain)})), {literal(STRAY_MARKS)}), '')"
 
 
 def _unguarded(text: str) -> str:

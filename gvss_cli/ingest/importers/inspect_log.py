@@ -74,8 +74,8 @@ def warn_of_run(file: str, log: Json, mapping: Mapping, notes: Notes) -> None:
     if len(names) > 1 and "reward" not in mapping.columns:
         notes.warn(
             "headline_is_the_reward",
-            f"Inspect logged the scores {listed(names)}. Each is a metric, and its headline score, "
-            f"{_headline(log)}, is also the reward.",
+            f"Inspect logged the scores {listed(names)}. Each is a metric, and gvss looks for the reward in its "
+            f"headline score, {_headline(log)}.",
         )
 
 
