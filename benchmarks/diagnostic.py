@@ -11,15 +11,15 @@ import numpy as np
 from benchmarks.accuracy.figures import mean, rate, table
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import plain
-from gvss_cli.diagnostics import allocation
 from gvss_cli.diagnostics.belief import belief_bounds
-from gvss_cli.diagnostics.certificate import expected_cost, worst_cost
+from gvss_cli.diagnostics.control import expected_cost, worst_cost
 from gvss_cli.diagnostics.kernels import Costs, Kernel, Kernels, Model
+from gvss_cli.diagnostics.plan import sensitivity
 from gvss_cli.diagnostics.policy_search import Planner
 from gvss_cli.diagnostics.tables import model_rows, model_tables
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
-from gvss_cli.simulate.injection_world import (
+from gvss_cli.simulate.injections import (
     ACTION_COSTS,
     ACTIONS,
     PROBES,
@@ -134,7 +134,7 @@ def planning_table(rng: np.random.Generator, runs: int, pilot: int = 50, budget:
     found: dict[str, list[tuple[float, float]]] = {"Pilot alone": [], "Uniform": [], "Planned": []}
     for _ in range(runs):
         first = injected(rng, LOOP, pilot)
-        weights = allocation.sensitivity(fitted(*first), COSTS, PRIOR, HORIZON).ravel()
+        weights = sensitivity(fitted(*first), COSTS, PRIOR, HORIZON).ravel()
         planned = allocate(weights, np.full(weights.size, float(pilot)), budget).reshape(SHAPE)
         for name, samples in zip(found, (0, budget // weights.size, planned), strict=True):
             more = injected(rng, LOOP, samples)

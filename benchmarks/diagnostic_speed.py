@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.harness import Cost, compile_package, gvss, in_pairs
 from gvss_cli.diagnostics.baum_welch import Laws, batches_of, expect, maximise
 from gvss_cli.evidence.injections.episodes import UNKNOWN, distinct_episodes
-from gvss_cli.simulate.injection_world import ACTIONS, PROBES, STATES, repair_loop
+from gvss_cli.simulate.injections import ACTIONS, PROBES, STATES, repair_loop
 
 _STEPS = 8
 

@@ -26,7 +26,7 @@ from benchmarks.accuracy.rivals import normal_interval
 from benchmarks.accuracy.world import ALPHA, BINARY, GRADED, generators
 from benchmarks.diagnostic import LOOP, fitted, injected
 from gvss_cli.diagnostics.kernels import Model
-from gvss_cli.simulate.injection_world import ACTIONS, PROBES, REPORTS, STATES
+from gvss_cli.simulate.injections import ACTIONS, PROBES, REPORTS, STATES
 from tests.diagnostics.logs import model_of
 from tests.logs import START
 

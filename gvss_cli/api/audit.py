@@ -5,8 +5,8 @@ from gvss_cli.api.options import IntervalOptions, QuestionOptions, RewardOptions
 from gvss_cli.api.result import Result
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.audit import run
-from gvss_cli.audit.instruments import label_findings
 from gvss_cli.audit.results import Audit, Severity
+from gvss_cli.audit.run import label_findings
 from gvss_cli.core.errors import Exit
 from gvss_cli.evidence.contents import label_sources
 from gvss_cli.render.pages.audit import audit_page, audit_signals

@@ -10,8 +10,7 @@ from gvss_cli.core.errors import Exit
 from gvss_cli.core.results import Notes
 from gvss_cli.diagnostics import belief
 from gvss_cli.diagnostics import control as controller
-from gvss_cli.diagnostics.caveats import note_basis
-from gvss_cli.diagnostics.kernels import Model, require_evidence
+from gvss_cli.diagnostics.kernels import Model, note_basis, require_evidence
 from gvss_cli.render.pages.diagnose import control_page, diagnosis_page
 
 _STEPS_HELP = "What was done and reported, in order. Leave out =REPORT if there was none."

@@ -12,7 +12,7 @@ from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DEFAULT_FILE, DiagnosticSettings, Settings
 from gvss_cli.diagnostics.vocabulary import Vocabulary, vocabulary_of
-from gvss_cli.evidence.inventory import Inventory, take_inventory
+from gvss_cli.evidence.contents import Inventory, take_inventory
 from gvss_cli.render.page import Page
 from gvss_cli.render.starter import starter_text
 from gvss_cli.store import log

@@ -27,8 +27,7 @@ from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Notes, Notice
 from gvss_cli.core.table_files import read_table_file
 from gvss_cli.core.votes import EVEN
-from gvss_cli.diagnostics.allocation import DiagnosticPlan
-from gvss_cli.diagnostics.plan import PlanRequest, plan_injections
+from gvss_cli.diagnostics.plan import DiagnosticPlan, PlanRequest, plan_injections
 from gvss_cli.evidence.coverage import cell_coverage
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions

@@ -1,3 +1,5 @@
+"""The JSON Schemas of records, artifacts and results."""
+
 import json
 import re
 from dataclasses import dataclass, field
@@ -8,14 +10,36 @@ from typing import Annotated
 from gvss_cli import api
 from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.result import Result
-from gvss_cli.api.schemas.records import record_schema
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.artifacts import CapabilityArtifact, DiagnosticArtifact, PolicyArtifact, Provenance
 from gvss_cli.core.errors import Exit, UsageError, suggest
 from gvss_cli.core.results import Json
 from gvss_cli.render.page import Page, Table
-from gvss_cli.store.schema import RECORD_KINDS
+from gvss_cli.store import schema as stored
+from gvss_cli.store.schema import INJECTION, OUTCOME, RECORD_KINDS, ROUTING
 
+_TYPES = {
+    stored.TEXT: ["string"],
+    stored.NUMBER: ["number"],
+    stored.INTEGER: ["integer"],
+    stored.BOOLEAN: ["boolean"],
+    stored.TIME: ["string", "number"],
+    stored.SCORES: ["object"],
+}
+_SHARE = {"minimum": 0, "maximum": 1}
+_CHANCE = {"exclusiveMinimum": 0, "maximum": 1}
+_DETAILS: dict[str, Json] = {
+    "time": {"description": "ISO 8601 or Unix time, UTC unless it has an offset."},
+    "reward": _SHARE,
+    "propensity": _CHANCE,
+    "rating_probability": _CHANCE,
+    "task_context": {"type": ["object", "null"]},
+    "adapters": {"type": ["string", "array", "object", "null"]},
+    "probabilities": {"type": ["object", "null"], "additionalProperties": {"type": "number", **_SHARE}},
+    "quality_metrics": {"additionalProperties": {"type": ["number", "null"]}},
+    **{name: {"enum": [*choices, None]} for name, choices in stored.CHOICES.items()},
+    **{name: {"minimum": least} for name, least in stored.LEAST.items()},
+}
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _ARTIFACTS = {
     "capability-model": CapabilityArtifact,
@@ -107,7 +131,7 @@ def json_schema(name: str) -> Json:
     if kind in RECORD_KINDS:
         return heading | record_schema(kind)
     # pydantic is slow to load, and nothing else needs it.
-    from gvss_cli.api.schemas.classes import class_schema
+    from gvss_cli.api.class_schema import class_schema
 
     body = class_schema(_ARTIFACTS.get(kind) or result_classes()[kind])
     body["required"] = list(dict.fromkeys(["schema", *body["required"]]))
@@ -123,3 +147,29 @@ def json_schema(name: str) -> Json:
     version = 1 if kind in _ARTIFACTS else result_classes()[kind].SCHEMA_VERSION
     body["properties"]["schema"] = {"const": f"gvss.{kind}/{version}"}
     return heading | body
+
+
+def record_schema(kind: str) -> Json:
+    """In its plain form. `ingest` reads other spellings too."""
+    properties = {
+        name: {"type": [*_TYPES[type_name], "null"]} | _DETAILS.get(name, {})
+        for name, type_name in stored.FIELDS[kind].items()
+    }
+    properties |= {alias: properties[name] for alias, name in stored.ALIASES[kind].items()}
+    return {"type": "object", "properties": properties, "allOf": _REQUIREMENTS[kind]}
+
+
+def _given(*names: str) -> Json:
+    """At least one of the fields has a value."""
+    return {"anyOf": [{"required": [name], "properties": {name: {"type": "string"}}} for name in names]}
+
+
+_REQUIREMENTS: dict[str, list[Json]] = {
+    ROUTING: [_given("provider", "provider_selected")],
+    OUTCOME: [_given("routing_id")],
+    INJECTION: [
+        _given("action"),
+        _given("report", "next_label"),
+        {"if": _given("failure_label", "next_label"), "then": _given("label_source")},
+    ],
+}

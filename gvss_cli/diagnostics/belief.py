@@ -7,8 +7,7 @@ import numpy as np
 
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
-from gvss_cli.diagnostics.caveats import note_planning, note_repeats
-from gvss_cli.diagnostics.control import solvable_horizon
+from gvss_cli.diagnostics.control import note_planning, note_repeats, solvable_horizon
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.policy_search import Planner
 from gvss_cli.diagnostics.vocabulary import place_of

@@ -18,10 +18,9 @@ from gvss_cli.diagnostics.silent_changes import SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import injections_of, vocabulary_of
 from gvss_cli.evidence.conditions import Condition, dated_before, dated_from, of_provider, passing
 from gvss_cli.evidence.injections.counts import Injections, Pairs
-from gvss_cli.evidence.injections.keys import key_changes, key_label, selected_keys, with_key
+from gvss_cli.evidence.injections.keys import DATED, extent, key_changes, key_label, selected_keys, with_key
 from gvss_cli.evidence.injections.names import read_names
 from gvss_cli.evidence.injections.rows import Row, saved_tally
-from gvss_cli.evidence.injections.selection import DATED, extent
 from gvss_cli.evidence.selection.unit import is_off
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import Registry

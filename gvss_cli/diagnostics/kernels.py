@@ -10,10 +10,10 @@ from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
-from gvss_cli.core.text import listed
+from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.history import Dependence, History
-from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, place_of
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
+from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, inferred_probes_message, place_of
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, Row, saved_rows, vector
 from gvss_cli.stats.categorical import Flags, shares, tv_upper
 from gvss_cli.stats.histogram import Floats
 
@@ -164,6 +164,37 @@ def require_evidence(artifact: DiagnosticArtifact) -> None:
             "unidentified",
             "No row of the model has independent evidence. Inject or label failures, and refit.",
         )
+
+
+def note_basis(artifact: DiagnosticArtifact, notes: Notes) -> None:
+    """What an answer from the model rests on, as warnings."""
+    if artifact["version_key"]["evidence"] == "synthetic":
+        notes.warn(
+            "synthetic_evidence",
+            "The model's evidence is synthetic: real failures may differ. See 'gvss transfer'.",
+        )
+    if len(artifact["states"]) == 1:
+        notes.warn(
+            "one_state",
+            f"Every label is '{artifact['states'][0]}', so the model knows no other state, and its certainty "
+            "means nothing. Label other states too, and refit.",
+        )
+    if artifact["inferred_probes"]:
+        notes.warn("probe_inferred", inferred_probes_message(artifact["inferred_probes"]) + " Then refit.")
+    statuses = [Identification(row["identification"]) for row in saved_rows(artifact).values()]
+    if borrowed := statuses.count(Identification.TRANSFERRED):
+        gap = artifact["parameters"]["assume_gap"]
+        notes.warn(
+            "gap_assumed", f"The bounds assume a gap of {gap:g} in {counted(borrowed, 'borrowed row')}."
+        )
+    if inferred := statuses.count(Identification.LATENT):
+        notes.warn("latent_rows", f"Estimates use {counted(inferred, 'latent row')}; bounds use labels only.")
+    if coarse := artifact["validation"]["states_to_split"]:
+        notes.warn("taxonomy_too_coarse", f"The model's rows for {listed(coarse)} mix unlike cases.")
+    for doubt in artifact["validation"]["doubts"]:
+        notes.warn(doubt["code"], doubt["message"])
+    if artifact["parameters"]["pool_versions"]:
+        notes.warn("versions_pooled", "The model pools versions, and may be true of none of them.")
 
 
 def _kernel(

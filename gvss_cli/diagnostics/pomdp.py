@@ -10,8 +10,7 @@ from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import ControlSettings
 from gvss_cli.core.text import counted
-from gvss_cli.diagnostics.caveats import note_basis
-from gvss_cli.diagnostics.kernels import STOP, Model, require_evidence
+from gvss_cli.diagnostics.kernels import STOP, Model, note_basis, require_evidence
 from gvss_cli.evidence.injections.rows import TABLES
 from gvss_cli.stats.histogram import Floats
 

@@ -13,11 +13,9 @@ from gvss_cli.diagnostics.row_changes import RowChange, RowTest
 from gvss_cli.diagnostics.saved_model import KIND_NAME, SavedModel
 from gvss_cli.diagnostics.silent_changes import ChangeHistory, scan_history, within_day_noise
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.keys import key_label
+from gvss_cli.evidence.injections.counts import DAYS, Injections
+from gvss_cli.evidence.injections.keys import extent, key_label
 from gvss_cli.evidence.injections.rows import row_name, saved_tally
-from gvss_cli.evidence.injections.selection import extent
-from gvss_cli.evidence.injections.strata import DAYS
 from gvss_cli.evidence.model_records import filter_parameters, since_change
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.scan import PERIOD_SECONDS

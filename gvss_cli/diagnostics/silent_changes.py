@@ -12,9 +12,8 @@ from gvss_cli.core.times import from_micros
 from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.counts import DAYS, Injections, Periods, commits_from
 from gvss_cli.evidence.injections.rows import OBSERVATION, Row, Tally, categories_of
-from gvss_cli.evidence.injections.strata import DAYS, Periods, commits_from
 from gvss_cli.stats.days import Calendar, DailySums, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes

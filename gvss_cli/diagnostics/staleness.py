@@ -16,9 +16,8 @@ from gvss_cli.diagnostics.silent_changes import ChangeHistory, SilentChange, sca
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.conditions import Condition, dated_from, passing
 from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.keys import key_changes, with_key
+from gvss_cli.evidence.injections.keys import from_commit, in_population, key_changes, of_actions, with_key
 from gvss_cli.evidence.injections.rows import TRANSITION, Identification, Row, Tally, saved_rows, vector
-from gvss_cli.evidence.injections.selection import from_commit, in_population, of_actions
 from gvss_cli.evidence.model_records import since_change
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.stats.categorical import free_categories, share_interval, tv_lower

@@ -8,8 +8,7 @@ from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DiagnosticSettings
 from gvss_cli.core.text import case_variants, listed
-from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.labels import injection_unit
+from gvss_cli.evidence.injections.counts import Injections, injection_unit
 from gvss_cli.evidence.injections.names import MOST_NAMES, Names, read_names
 from gvss_cli.models.contract import Inquiry
 

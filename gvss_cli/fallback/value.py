@@ -11,8 +11,7 @@ import numpy as np
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Interval, Json, Notes
-from gvss_cli.evidence.job_attempts import Step, Success, Trials, retry_trials, suite_trials
-from gvss_cli.evidence.jobs import job_records
+from gvss_cli.evidence.jobs import Step, Success, Trials, job_records, retry_trials, suite_trials
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
 from gvss_cli.stats.bounds import lower_bound, mean_interval

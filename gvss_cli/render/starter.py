@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.vocabulary import Vocabulary
-from gvss_cli.evidence.inventory import Inventory
+from gvss_cli.evidence.contents import Inventory
 
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 

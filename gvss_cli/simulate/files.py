@@ -10,7 +10,7 @@ import pyarrow as pa
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import plain
-from gvss_cli.simulate import image_upgrade, injections, learning, pipelines, routing_worlds
+from gvss_cli.simulate import image_upgrade, injections, pipelines, routing_worlds
 from gvss_cli.simulate.world import Log, Scenario
 from gvss_cli.store.database import Database
 from gvss_cli.store.sql_text import identifier, literal
@@ -22,9 +22,9 @@ _COPY_OPTIONS = {
     "parquet": "FORMAT parquet",
 }
 SCENARIOS: dict[str, Scenario] = (
-    routing_worlds.SCENARIOS
+    routing_worlds.ROUTING_SCENARIOS
     | image_upgrade.SCENARIOS
-    | learning.SCENARIOS
+    | routing_worlds.LEARNING_SCENARIOS
     | pipelines.SCENARIOS
     | injections.SCENARIOS
 )

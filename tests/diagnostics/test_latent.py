@@ -10,7 +10,7 @@ from gvss_cli.diagnostics.baum_welch import Laws, batches_of, climb, expect, max
 from gvss_cli.diagnostics.latent import fit_latent, score_fit
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.evidence.injections.episodes import UNKNOWN, distinct_episodes
-from gvss_cli.simulate.injection_world import Loop
+from gvss_cli.simulate.injections import Loop
 from tests.diagnostics.logs import PROBE, fit, model_of, row
 
 NO_PROBES = np.zeros(2, dtype=bool)

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.diagnostic import COSTS, LOOP, PRIOR, errors_of, fitted, injected
 from gvss_cli.diagnostics.belief import belief_bounds, one_step_bound
-from gvss_cli.diagnostics.certificate import expected_cost, paper_gap, robust_policy, worst_cost
+from gvss_cli.diagnostics.control import expected_cost, paper_gap, robust_policy, worst_cost
 from gvss_cli.diagnostics.kernels import Costs, Kernel, Kernels
 from gvss_cli.diagnostics.policy_search import Planner
 

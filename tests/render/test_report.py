@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gvss_cli.render.page import printable
-from gvss_cli.render.report.axis import Axis
+from gvss_cli.render.report.plots import Axis
 from gvss_cli.store import records as store_records
 from tests.logs import dated, easy_hard, live, suite
 from tests.render.report_pages import (

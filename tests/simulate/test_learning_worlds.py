@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from gvss_cli.models.policy_table import PolicyTable
-from gvss_cli.simulate.learning import LESSONS, oracle_regret
-from gvss_cli.simulate.routing_worlds import EASY_HARD
+from gvss_cli.simulate.routing_worlds import EASY_HARD, LESSONS, oracle_regret
 from gvss_cli.simulate.traffic import rewards
 from tests.logs import by, dated, holds
 from tests.markets import pairs

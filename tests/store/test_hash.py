@@ -12,8 +12,7 @@ import duckdb
 import pytest
 
 from gvss_cli.evidence.conditions import EVERY_RECORD
-from gvss_cli.evidence.injections.counts import Injections
-from gvss_cli.evidence.injections.strata import FOLDS, by_field, by_fold
+from gvss_cli.evidence.injections.counts import FOLDS, Injections, by_field, by_fold
 from gvss_cli.evidence.model_records import held_back
 from gvss_cli.store.database import Database
 from gvss_cli.store.hashing import PROBE, PROBE_SUM

@@ -1,20 +1,38 @@
-"""Version keys: which runtime, and which kind of evidence, a set of injection records speaks for."""
+"""Which injection records: conditions on them, and version keys, which say what runtime and evidence they are of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import Settings
+from gvss_cli.core.windows import RecordsUsed
 from gvss_cli.evidence.conditions import EVERY_RECORD, Condition, passing
+from gvss_cli.evidence.model_records import records_used
 from gvss_cli.evidence.selection.select import survey_routing
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.store.fields import known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import INJECTION, ROUTING
-from gvss_cli.store.sql_text import all_of, equals
+from gvss_cli.store.sql_text import all_of, equals, one_of
 
+DATED = Condition("time IS NOT NULL")
+
+_COLUMNS_READ = (
+    "failure_label",
+    "next_label",
+    "action",
+    "report",
+    "label_source",
+    "fixture_id",
+    "episode_id",
+    "step",
+    "injection_mechanism",
+    "synthetic_or_real",
+)
 REAL, SYNTHETIC = "real", "synthetic"
 # These say what was run; the other fields say which version of it.
 NAME_FIELDS = ("provider", "evaluator", "evidence")
@@ -136,3 +154,34 @@ def _note_filtered(records: Records, filters: Filters, condition: Condition, not
         FROM injection WHERE {condition} AND NOT ({records.filter_sql(INJECTION, filters)}) GROUP BY ALL
     """):
         notes.exclude(reason, count)
+
+
+class Extent(NamedTuple):
+    n: int
+    first: datetime | None
+    last: datetime | None
+
+
+def of_actions(names: Iterable[str]) -> Condition:
+    return Condition(one_of("action", names))
+
+
+def from_commit(commit: int) -> Condition:
+    return Condition(f"_commit >= {commit}")
+
+
+def in_population(records: Records, where: Sequence[tuple[str, str]]) -> Condition:
+    """A saved filter. Another store may lack one of its fields, and then has no such record."""
+    if any(field_sql(records, name).startswith("NULL") for name, _ in where):
+        return Condition("false")
+    return passing(records, INJECTION, Filters(where=tuple(where)))
+
+
+def extent(records: Records, condition: Condition) -> Extent:
+    query = f"SELECT count(*), min(time), max(time) FROM injection WHERE {condition}"
+    count, *ends = records.rows_once(query)[0]
+    return Extent(count, *(end.replace(tzinfo=UTC) if end else None for end in ends))
+
+
+def injections_used(records: Records, condition: Condition) -> RecordsUsed:
+    return records_used(records, f"(SELECT * FROM injection WHERE {condition})", _COLUMNS_READ)

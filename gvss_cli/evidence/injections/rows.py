@@ -13,6 +13,7 @@ from gvss_cli.stats.histogram import Floats
 # is the law of the next state, given the action and the state before it.
 OBSERVATION, TRANSITION = "observation", "transition"
 TABLES = (OBSERVATION, TRANSITION)
+SHIFT_LEGEND = "Shift is the share of outcomes that moved, from 0 to 1."
 
 
 class Identification(StrEnum):

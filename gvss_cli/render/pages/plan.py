@@ -4,7 +4,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.votes import EVEN
-from gvss_cli.diagnostics.allocation import DiagnosticPlan
+from gvss_cli.diagnostics.plan import DiagnosticPlan
 from gvss_cli.planning.calibration import CalibrationPlan, Certificate
 from gvss_cli.planning.suite_size import SuitePlan
 from gvss_cli.render import figures

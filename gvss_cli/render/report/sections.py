@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
-from gvss_cli.audit.results import Audit
+from gvss_cli.audit.results import Audit, AuditFinding
+from gvss_cli.audit.results import Standing as Ranked
 from gvss_cli.capability.results import CapabilityMap
 from gvss_cli.changes.rewards import RewardScan
+from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.errors import GvssError
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted
@@ -20,14 +23,19 @@ from gvss_cli.evidence.injections.rows import saved_rows
 from gvss_cli.evidence.selection.survey import Stratum
 from gvss_cli.evidence.timeline import Timeline
 from gvss_cli.gate.drift_test import Drift
+from gvss_cli.models.contract import Status
 from gvss_cli.models.registry import Lineage
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render.left_out import left_out_sentence
-from gvss_cli.render.page import Page, Tone
+from gvss_cli.render.page import Page, Tone, Toned
+from gvss_cli.render.pages.audit import SEVERITY_TONES
+from gvss_cli.render.pages.models import described
 from gvss_cli.render.pages.stale import status_words
-from gvss_cli.render.report import audit, heat_maps, intervals, kernels, lineage, trends
+from gvss_cli.render.report import heat_maps, plots
 
+MOST_FAMILIES = 60
+_URGENCY = [Status.INVALIDATED, Status.STALE, Status.UNIDENTIFIED, Status.TRANSFERRED, Status.VALID, None]
 Drawn = TypeVar("Drawn", covariant=True)
 MOST_COMPARISONS, MOST_DIAGNOSTIC_MODELS = 12, 4
 
@@ -140,7 +148,7 @@ def _gate(overview: Overview) -> Section:
     if drift is None:
         return section
     drawable = sorted((c for c in drift.rewards if c.cells), key=lambda c: c.verdict is not drift.verdict)
-    charts = [intervals.gate_plot(comparison) for comparison in drawable[:MOST_COMPARISONS]]
+    charts = [plots.gate_plot(comparison) for comparison in drawable[:MOST_COMPARISONS]]
     return replace(section, charts=charts, remarks=_left_out(drawable, MOST_COMPARISONS, "comparison"))
 
 
@@ -148,7 +156,7 @@ def _policies(overview: Overview) -> Section:
     section = _section(POLICIES, overview.policies)
     if not (values := overview.policies.result):
         return section
-    return replace(section, charts=[intervals.policy_plot(values, overview.parameters)])
+    return replace(section, charts=[plots.policy_plot(values, overview.parameters)])
 
 
 def _capability(overview: Overview) -> Section:
@@ -160,8 +168,8 @@ def _audit(overview: Overview) -> Section:
     section, result = _section(AUDIT, overview.audit), overview.audit.result
     if result is None:
         return section
-    charts: list[object] = [audit.findings(result.findings)] if result.findings else []
-    charts += [audit.ranking(result.leaderboard)] if len(result.leaderboard) > 1 else []
+    charts: list[object] = [findings(result.findings)] if result.findings else []
+    charts += [ranking(result.leaderboard)] if len(result.leaderboard) > 1 else []
     return replace(section, charts=charts, shows_next_steps=False)
 
 
@@ -175,14 +183,14 @@ def _changes(overview: Overview) -> Section:
         return section
     of_rewards = [scan for scan in scans if isinstance(scan, RewardScan)]
     return replace(
-        section, charts=[trends.trends(overview.timeline, of_rewards, overview.parameters["metric"])]
+        section, charts=[plots.trends(overview.timeline, of_rewards, overview.parameters["metric"])]
     )
 
 
 def _coverage(overview: Overview) -> Section:
     cells, rows = overview.coverage.result or ([], [])
     charts = [heat_maps.coverage_map(cells, overview.parameters)] if cells else []
-    charts += [kernels.evidence_map(rows)] if rows else []
+    charts += [heat_maps.evidence_map(rows)] if rows else []
     return replace(_section(COVERAGE, overview.coverage), charts=charts)
 
 
@@ -190,7 +198,7 @@ def _models(overview: Overview) -> Section:
     section = _section(MODELS, overview.statuses)
     if not overview.lineages:
         return section
-    return replace(section, charts=[lineage.families(overview.lineages, overview.statuses.result or [])])
+    return replace(section, charts=[families(overview.lineages, overview.statuses.result or [])])
 
 
 def _diagnosis(overview: Overview) -> Section:
@@ -226,7 +234,8 @@ def _diagnosis(overview: Overview) -> Section:
     else:
         page = Page(f"There is an estimate for each of {tables}.")
     charts = [
-        kernels.kernels(artifacts[model.id], status_words(model)) for model in models[:MOST_DIAGNOSTIC_MODELS]
+        heat_maps.kernels(artifacts[model.id], status_words(model))
+        for model in models[:MOST_DIAGNOSTIC_MODELS]
     ]
     notes = Notes()
     for model in models:
@@ -237,3 +246,97 @@ def _diagnosis(overview: Overview) -> Section:
             page, answer=f"{page.answer} The records go against what a model assumes.", tone=Tone.UNSURE
         )
     return Section(DIAGNOSIS, page, notes, charts, remarks=_left_out(models, MOST_DIAGNOSTIC_MODELS, "model"))
+
+
+@dataclass(frozen=True)
+class Findings:
+    template: ClassVar[str] = "findings.html"
+    most: ClassVar[int] = 60
+    items: list[tuple[Toned, AuditFinding]]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The same versions in two orders."""
+
+    template: ClassVar[str] = "ranking.html"
+    most: ClassVar[int] = 40
+    raw: list[str]
+    corrected: list[str]
+    standings: dict[str, Ranked]
+
+    @property
+    def reasons(self) -> list[str]:
+        """The first few reasons for which a version has no corrected value."""
+        uncorrected = (entry for entry in self.standings.values() if entry.corrected is None)
+        return list(dict.fromkeys(entry.reason for entry in uncorrected if entry.reason))[:3]
+
+
+def findings(found: Sequence[AuditFinding]) -> Findings:
+    return Findings(
+        [(Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in found]
+    )
+
+
+def ranking(leaderboard: Sequence[Ranked]) -> Ranking:
+    standings = {str(Versioned(entry.provider, entry.provider_version)): entry for entry in leaderboard}
+    raw = sorted(standings, key=lambda name: standings[name].raw_rank or len(standings) + 1)
+    return Ranking(raw, list(standings), standings)
+
+
+@dataclass(frozen=True)
+class Generation:
+    id: str
+    name: str
+    facts: str
+    # False for the first model, and where models between this and the one above are left out.
+    follows_parent: bool
+    status: Toned | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Family:
+    kind: str
+    name: str
+    generations: list[Generation]
+    earlier: int
+
+
+@dataclass(frozen=True)
+class Families:
+    template: ClassVar[str] = "lineage.html"
+    families: list[Family]
+    left_out: int
+
+
+def families(lineages: Sequence[Lineage], statuses: Sequence[ModelStatus]) -> Families:
+    """Each as a chain from parent to child, with the verdict on the one in use."""
+    judged = {model.id: model for model in statuses}
+
+    def urgency(lineage: Lineage) -> int:
+        found = (judged[artifact["id"]].status for artifact in lineage.artifacts if artifact["id"] in judged)
+        return _URGENCY.index(next(found, None))
+
+    drawn = []
+    for lineage in sorted(lineages, key=urgency)[:MOST_FAMILIES]:
+        above = [None, *(artifact["id"] for artifact in lineage.artifacts)]
+        generations = [
+            _generation(artifact, previous, judged.get(artifact["id"]))
+            for artifact, previous in zip(lineage.artifacts, above, strict=False)
+        ]
+        newest = lineage.artifacts[-1]
+        drawn.append(Family(newest["kind"], newest["name"], generations, lineage.earlier))
+    return Families(drawn, len(lineages) - len(drawn))
+
+
+def _generation(artifact: Artifact, above: str | None, model: ModelStatus | None) -> Generation:
+    delta = f" ({artifact['data_delta']['records']:+,})" if artifact["parent_model_id"] else ""
+    return Generation(
+        artifact["id"],
+        described(artifact["name"], artifact["version_key"]),
+        f"{counted(artifact['records'], 'record')}{delta}, fitted {artifact['created_at'][:10]}",
+        above is not None and above == artifact["parent_model_id"],
+        status_words(model) if model else None,
+        model.reason if model else "",
+    )

@@ -1,1 +1,0 @@
-"""JSON Schemas of records, artifacts and results."""
