@@ -27,7 +27,7 @@ from gvss_cli.core.question import Scoring, Traffic
 from gvss_cli.core.results import Notes, Notice
 from gvss_cli.core.table_files import read_table_file
 from gvss_cli.core.votes import EVEN
-from gvss_cli.diagnostics.plan import DiagnosticPlan, PlanRequest, plan_injections
+from gvss_cli.diagnostics.plan import DiagnosticPlan, plan_injections
 from gvss_cli.evidence.coverage import cell_coverage
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.versions import Versions
@@ -126,19 +126,16 @@ def plan_diagnostic(
     costs = [(*_experiment(name), cost) for name, cost in values.amounts(options.get("cost"), "--cost")]
     if any(cost * _MOST_SAMPLES <= budget for *_, cost in costs):
         raise UsageError("bad_option", "--cost must be above 0, and above a billionth of the budget.")
+    costs.sort(key=_specificity)
     rule = str(options.get("weights") or _RULES[0])
-    request = PlanRequest(
-        budget=budget,
-        weights=() if rule == _RULES[0] else rule if rule in _RULES else _read_weights(Path(rule)),
-        costs=sorted(costs, key=_specificity),
-        forbidden=[(*_experiment(text), 1.0) for text in values.names(options.get("forbid"))],
-        evidence=options.get("evidence"),
-        horizon=options.get("horizon"),
-    )
+    weights = () if rule == _RULES[0] else rule if rule in _RULES else _read_weights(Path(rule))
+    forbidden = [(*_experiment(text), 1.0) for text in values.names(options.get("forbid"))]
     inquiry = store.inquiry(options)
     if rule != "sensitivity":
         ignore(inquiry.notes, options, "horizon", when="without --weights sensitivity")
-    found = plan_injections(inquiry, request)
+    found = plan_injections(
+        inquiry, budget, weights, costs, forbidden, options.get("evidence"), options.get("horizon")
+    )
     parameters = inquiry.filters.parameters() | {
         name: options.get(name) for name in InjectionOptions.__annotations__
     }

@@ -75,7 +75,7 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[AuditFindi
             Severity.WARNING if is_lasting else Severity.INFO,
             f"{first['weight_share']:.0%} of the weight of {first['provider']} is on {first['rows']} of its "
             f"{first['of']:,} {counts.noun}s (least propensity {first['least_propensity']:.2g}), so its corrected "
-            f"value is noisy{_others(len(thin) - 1, 'version')}.",
+            f"value is noisy{likewise(len(thin) - 1, 'version')}.",
             "Raise the router's least probability, or wait for more traffic.",
             {"providers": thin},
         )
@@ -95,7 +95,7 @@ def outage_findings(values: Iterable[PolicyValue]) -> Iterator[AuditFinding]:
         yield AuditFinding(
             "outage",
             Severity.INFO,
-            f"{found[0]}{_others(len(found) - 1, 'time')}.",
+            f"{found[0]}{likewise(len(found) - 1, 'time')}.",
             "Bounds allow for it. For estimates, keep to the time before or after it, with --until or --since.",
             {"outages": found[:_SHOWN]},
         )
@@ -130,12 +130,12 @@ def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[A
             "propensity_mismatch",
             Severity.WARNING,
             f"The propensities of {provider} account for only {weight:.0%} of the {counts.noun}s{where}"
-            f"{_others(len(found) - 1, 'provider')}: they are too large, records are lost, or it was not "
+            f"{likewise(len(found) - 1, 'provider')}: they are too large, records are lost, or it was not "
             "always on offer.",
             "Log the chance with which the router really drew, and `probabilities` for every candidate.",
             {"mean_weights": {provider: weight for weight, provider, _ in sorted(found)}},
         )
 
 
-def _others(count: int, noun: str) -> str:
+def likewise(count: int, noun: str) -> str:
     return f"; likewise for {counted(count, 'other ' + noun)}" if count else ""

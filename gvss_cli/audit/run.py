@@ -8,6 +8,7 @@ import numpy as np
 
 from gvss_cli.audit.absences import Absences, cold_start_findings
 from gvss_cli.audit.propensities import (
+    likewise,
     mismatch_findings,
     outage_findings,
     overlap_findings,
@@ -20,7 +21,7 @@ from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.table_files import ANY_CELL
-from gvss_cli.core.text import counted, listed
+from gvss_cli.core.text import listed
 from gvss_cli.evidence.contents import label_sources
 from gvss_cli.evidence.propensities.draws import is_testable
 from gvss_cli.evidence.request_counts import Counts, count_requests
@@ -107,7 +108,7 @@ def reversal_findings(
     unproven, _, better, worse = found[0]
     ahead, behind = rated[better], rated[worse]
     doubt = ", though the intervals still overlap" if unproven else ""
-    others = f"; likewise for {counted(len(found) - 1, 'other pair')}" if len(found) > 1 else ""
+    others = likewise(len(found) - 1, "pair")
     is_clear = (ahead.corrected or 0) > behind.interval[1] and (behind.corrected or 0) < ahead.interval[0]
     yield AuditFinding(
         "ranking_reversal",

@@ -103,7 +103,7 @@ def compare_records(
     """Two sets of injection records with none in common, each of one version key."""
     old, new = (_only_key(inquiry, *side) for side in zip(conditions, labels, strict=True))
     chosen = passing(inquiry.records, INJECTION, inquiry.filters)
-    sides = _read(_injections(inquiry), chosen & conditions[0], chosen & conditions[1], inquiry.notes)
+    sides = Sides.read(_injections(inquiry), chosen & conditions[0], chosen & conditions[1], inquiry.notes)
     return _comparison(sides, labels, (old, new), inquiry.settings, inquiry.confidence, inquiry.notes)
 
 
@@ -115,7 +115,7 @@ def split_rows(inquiry: Inquiry, provider: Versioned, time: datetime) -> list[Di
         _, first, last = extent(records, condition)
         if first and last and first < time <= last:
             before, after = condition & dated_before(time), condition & dated_from(time)
-            splits.append((key, _read(injections, before, after, notes)))
+            splits.append((key, Sides.read(injections, before, after, notes)))
         else:
             notes.warn(
                 "not_split", f"The injection records of {key_label(key)} are not on both sides of that time."
@@ -155,7 +155,7 @@ def _watched(inquiry: Inquiry, provider: Versioned) -> list[tuple[Json, Conditio
     named = of_provider(provider.name or None)
     if provider.version is not None and not inquiry.filters.pool_versions:
         named &= with_key(records, {"provider_version": provider.version})
-    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes, named)]
+    keys = selected_keys(records, settings, inquiry.filters, notes, named)
     if not keys:
         return []
     chosen = named & passing(records, INJECTION, inquiry.filters)
@@ -188,12 +188,6 @@ def _runs_beside(inquiry: Inquiry, chosen: Condition, key: Json, current: list[J
 def _injections(inquiry: Inquiry, bins: Sequence[float] = ()) -> Injections:
     vocabulary = vocabulary_of(read_names(inquiry.records), inquiry.settings.diagnostic, inquiry.notes)
     return injections_of(inquiry, vocabulary, bins)
-
-
-def _read(injections: Injections, baseline: Condition, candidate: Condition, notes: Notes) -> Sides:
-    for condition in (baseline, candidate):
-        injections.among(condition).note_left_out(notes)
-    return Sides.read(injections, baseline, candidate)
 
 
 def _comparison(
@@ -233,8 +227,7 @@ def _comparison(
 
 
 def _only_key(inquiry: Inquiry, condition: Condition, label: str) -> Json:
-    selected = selected_keys(inquiry.records, inquiry.settings, inquiry.filters, inquiry.notes, condition)
-    keys = [keyed.key for keyed in selected]
+    keys = selected_keys(inquiry.records, inquiry.settings, inquiry.filters, inquiry.notes, condition)
     if not keys:
         raise NoEvidenceError("no_records", f"No injection record of {label} is selected. Check the filters.")
     if len(keys) > 1:

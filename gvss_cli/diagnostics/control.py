@@ -11,7 +11,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.policy_search import STOPPED, Layer, Planner, Policy, tidied
-from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, Row
+from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, AboutRow, Row
 from gvss_cli.stats.categorical import extreme_mean, shares
 from gvss_cli.stats.histogram import Floats
 
@@ -33,12 +33,9 @@ class Node:
 
 
 @dataclass(frozen=True)
-class GapRow:
+class GapRow(AboutRow):
     """`saving` is how much lower the worst case would be if this row alone were known exactly."""
 
-    table: str
-    action: str
-    state: str
     tv_radius: float
     saving: float
 

@@ -40,10 +40,10 @@ def row_coverage(inquiry: Inquiry) -> list[CoverageRow]:
     vocabulary = read_vocabulary(inquiry)
     injections = injections_of(inquiry, vocabulary)
     rows = []
-    for keyed in keys:
-        condition = passing(records, INJECTION, filters) & with_key(records, keyed.key)
-        injections.among(condition).note_left_out(notes)
-        rows += covered(injections.among(condition).tally(), vocabulary, keyed.key)
+    for key in keys:
+        labelled = injections.among(passing(records, INJECTION, filters) & with_key(records, key))
+        labelled.note_left_out(notes)
+        rows += covered(labelled.tally(), vocabulary, key)
     return rows
 
 

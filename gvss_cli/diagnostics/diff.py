@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 
 from gvss_cli.core.artifacts import DiagnosticArtifact, RowEstimate
-from gvss_cli.evidence.injections.rows import Identification, Row, saved_rows, vector
+from gvss_cli.evidence.injections.rows import AboutRow, Identification, Row, saved_rows, vector
 from gvss_cli.stats.categorical import total_variation
 
 _ABSENT: RowEstimate = {"n": 0, "estimate": None, "interval": {}, "identification": "unidentified"}
 
 
 @dataclass(frozen=True)
-class RowDiff:
-    table: str
-    action: str
-    state: str
+class RowDiff(AboutRow):
     old_n: float
     new_n: float
     old_identification: Identification

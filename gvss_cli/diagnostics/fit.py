@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gvss_cli.core.artifacts import SavedHeldOut
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes, Notice
-from gvss_cli.core.text import listed
+from gvss_cli.core.text import case_variants, listed
 from gvss_cli.core.windows import Window
 from gvss_cli.diagnostics.history import History, find_history
 from gvss_cli.diagnostics.latent import add_latent
@@ -22,10 +23,9 @@ from gvss_cli.diagnostics.vocabulary import (
     Vocabulary,
     declared_or_seen,
     injections_of,
-    note_case_variants,
     read_vocabulary,
 )
-from gvss_cli.evidence.conditions import Condition, dated_from, passing
+from gvss_cli.evidence.conditions import dated_from, passing
 from gvss_cli.evidence.injections.counts import Discount, Injections, Labelled, by_field, by_fold
 from gvss_cli.evidence.injections.episodes import count_steps
 from gvss_cli.evidence.injections.keys import (
@@ -42,9 +42,10 @@ from gvss_cli.evidence.injections.names import bin_names
 from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
     TRANSITION,
+    AboutRow,
     Row,
     Tally,
-    row_name,
+    categories_of,
     saved_tally,
     units,
     vector,
@@ -78,7 +79,7 @@ METHOD_VERSION = 2
 
 @dataclass(frozen=True)
 class Selection:
-    condition: Condition
+    labelled: Labelled
     window: Window
     discount: Discount | None
 
@@ -124,19 +125,20 @@ def select(
         remaining = extent(records, condition).n
         notes.exclude(reason, count - remaining)
         count = remaining
-    return Selection(condition, window, discount)
+    return Selection(injections.among(condition), window, discount)
 
 
 def _keys_to_fit(inquiry: Inquiry, parameters: FitParameters) -> list[Json]:
     records, lending = inquiry.records, parameters.assume_gap is not None
     keys: list[Json] = []
-    for keyed in selected_keys(records, inquiry.settings, inquiry.filters, inquiry.notes):
-        lends = lending and keyed.key["evidence"] == SYNTHETIC
-        wanted = [keyed.key, *([keyed.key | {"evidence": REAL}] if lends else [])]
+    for seen in selected_keys(records, inquiry.settings, inquiry.filters, inquiry.notes):
+        lends = lending and seen["evidence"] == SYNTHETIC
+        wanted = [seen, *([seen | {"evidence": REAL}] if lends else [])]
         wanted = [key for key in wanted if parameters.evidence in (None, key["evidence"])]
         keys = [key for key in keys if key not in wanted] + wanted
         if not wanted:
-            inquiry.notes.exclude("other_evidence", keyed.records)
+            condition = passing(records, INJECTION, inquiry.filters) & with_key(records, seen)
+            inquiry.notes.exclude("other_evidence", extent(records, condition).n)
     if len(keys) < 2:
         return keys
     return sorted(keys, key=lambda key: current_key(inquiry, key) == key)
@@ -147,33 +149,24 @@ def _draft(
 ) -> Draft:
     injections = injections_of(inquiry, vocabulary, parameters.report_bins)
     own = select(inquiry, injections, key, parameters, name)
-    lender = None
+    used, synthetic, gap = own.labelled.condition, {}, None
     if parameters.assume_gap is not None and key["evidence"] == REAL:
         # Where the synthetic model is fitted too, it accounts for its own records.
         notes = inquiry.notes if parameters.evidence else Notes()
         lender = select(
             replace(inquiry, notes=notes), injections, key | {"evidence": SYNTHETIC}, parameters, name
         )
+        synthetic, gap = lender.labelled.tally(lender.discount), parameters.assume_gap
+        used |= lender.labelled.condition
     prior, prior_id = _prior(inquiry, parameters)
-    material = Material(
-        injections=injections,
-        vocabulary=vocabulary,
-        declared_reports=inquiry.settings.diagnostic.reports,
-        label=key_label(key),
-        condition=own.condition,
-        discount=own.discount,
-        synthetic=injections.among(lender.condition).tally(lender.discount) if lender else {},
-        prior=prior,
-    )
-    alpha, method = inquiry.confidence.alpha, inquiry.confidence.method_for(fixed_size=True)
-    margin = inquiry.settings.gate.tv_margin
+    loan = Loan(synthetic, parameters.assume_gap or 0)
     saved = filter_parameters(inquiry.filters) | {
-        "alpha": alpha,
-        "method": method,
-        "tv_margin": margin,
+        "alpha": inquiry.confidence.alpha,
+        "method": inquiry.confidence.method_for(fixed_size=True),
+        "tv_margin": inquiry.settings.gate.tv_margin,
         "unit": injections.unit,
-        "vocabulary": vars(vocabulary) | {"reports": material.declared_reports},
-        "assume_gap": parameters.assume_gap if lender else None,
+        "vocabulary": vars(vocabulary) | {"reports": inquiry.settings.diagnostic.reports},
+        "assume_gap": gap,
         "latent": parameters.latent,
         "prior": {
             "dirichlet": parameters.dirichlet,
@@ -185,9 +178,11 @@ def _draft(
         "report_bins": parameters.report_bins,
         "split_by": parameters.split_by,
     }
-    tables = fit_tables(material, parameters, alpha, method, margin, inquiry.notes)
-    used = injections_used(inquiry.records, own.condition | lender.condition if lender else own.condition)
-    return Draft(KIND_NAME, name or default_name(key), METHOD_VERSION, key, saved, own.window, used, tables)
+    tables = _tables(inquiry, parameters, vocabulary, key_label(key), own, loan, prior)
+    counted = injections_used(inquiry.records, used)
+    return Draft(
+        KIND_NAME, name or default_name(key), METHOD_VERSION, key, saved, own.window, counted, tables
+    )
 
 
 def _prior(inquiry: Inquiry, parameters: FitParameters) -> tuple[Prior, str | None]:
@@ -200,40 +195,135 @@ def _prior(inquiry: Inquiry, parameters: FitParameters) -> tuple[Prior, str | No
     return Prior(parameters.dirichlet, pseudo), artifact["id"]
 
 
+def _tables(
+    inquiry: Inquiry,
+    parameters: FitParameters,
+    vocabulary: Vocabulary,
+    label: str,
+    own: Selection,
+    loan: Loan,
+    prior: Prior,
+) -> Json:
+    alpha, method = inquiry.confidence.alpha, inquiry.confidence.method_for(fixed_size=True)
+    labelled, notes = own.labelled, inquiry.notes
+    tally = labelled.tally(own.discount)
+    left_out = Notes(notes.warnings)
+    labelled.note_left_out(left_out)
+    for reason, count in left_out.excluded.items():
+        # A latent fit uses every step; it only ignores the labels that are not evidence.
+        notes.exclude(reason, 0 if parameters.latent else count)
+    reports = _reports(labelled, loan, inquiry.settings.diagnostic.reports, parameters.report_bins)
+    for names in (vocabulary.states, vocabulary.actions, reports):
+        for group in case_variants(names):
+            notes.warn(
+                "names_differ_in_case", f"{listed(group)} count apart. If they are one, correct the log."
+            )
+    rows = model_rows(tally, vocabulary, reports, alpha, method, prior, loan)
+    history = find_history(count_steps(labelled), rows, alpha)
+    latent = parameters.latent and add_latent(
+        rows, labelled, vocabulary, reports, parameters.latent, history, alpha, notes
+    )
+    test = RowTest(alpha, method, inquiry.settings.gate.tv_margin)
+    doubts = find_doubts(labelled, tally, loan, vocabulary.declared_probes, test) + history_doubts(history)
+    for doubt in doubts:
+        notes.warn(doubt.code, doubt.message)
+    if not tally and not loan.tally:
+        notes.warn(
+            "no_independent_labels",
+            f"No record has an independent label ({label}), so every row of its diagnostic model "
+            "is unidentified. Inject known failures, or have people label some.",
+        )
+    categories = {OBSERVATION: reports, TRANSITION: vocabulary.states}
+    validation = _validation(labelled, categories, parameters.split_by, test, label, notes)
+    return model_tables(rows, vocabulary, reports) | {
+        "has_fixtures": labelled.has_units,
+        "assumptions": _assumptions(parameters, method, loan, labelled.unit),
+        "validation": validation | {"history": history, "doubts": doubts},
+        "latent": latent,
+    }
+
+
+def _validation(
+    labelled: Labelled,
+    names: dict[str, list[str]],
+    split_by: Sequence[str],
+    test: RowTest,
+    label: str,
+    notes: Notes,
+) -> Json:
+    folds, fields = by_fold(labelled), by_field(labelled, split_by)
+    splits = find_splits(fields, names, test, dependent=labelled.repeats)
+    clearest = {split.state: split for split in reversed(splits)}
+    for split in reversed(clearest.values()):
+        notes.warn(
+            "taxonomy_too_coarse",
+            f"Split the state '{split.state}' ({label}): {split.field} '{split.value}' and "
+            f"'{split.other}' are {split.tv:.2f} apart in the {split.row}. "
+            "More samples will only sharpen their mixture.",
+        )
+    for name in sorted(set(split_by) - fields.keys()):
+        notes.warn("not_split", f"--split-by {name} was not tested: it has too few values, or too many.")
+    return {
+        "held_out": {table: held_out(folds, table, names[table]) for table in names},
+        "fields_tested": list(fields),
+        "splits": splits,
+        "states_to_split": sorted(clearest),
+    }
+
+
+def _reports(labelled: Labelled, loan: Loan, declared: Sequence[str], edges: Sequence[float]) -> list[str]:
+    """Unlabelled records name reports too: a report that the model lacks would seem impossible."""
+    seen, bins = labelled.reports().union(categories_of([loan.tally])[OBSERVATION]), bin_names(edges)
+    named = declared_or_seen("report", declared, seen.difference(bins))
+    return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
+
+
+def _assumptions(parameters: FitParameters, method: Method, loan: Loan, unit: str | None) -> list[str]:
+    units = f"Records that differ in {unit}" if unit else "Fixtures, and records without one,"
+    said = [f"{units} are independent, and the states and reports are complete."]
+    if unit:
+        said.append(f"Each {unit} counts once in a row, so the row describes the average {unit}.")
+    said.append("Which records got labels did not depend on their reports or on how the action turned out.")
+    if parameters.half_life:
+        said.append(
+            "Older records weigh less, and n is the sum of the weights. The intervals hold if the rows did "
+            "not change; under drift they describe a weighted average of the past, which lags the present."
+        )
+    else:
+        stretch = "within the window" if parameters.window else "while these records were made"
+        said.append(f"The rows did not change {stretch}.")
+    if method is not Method.ANYTIME:
+        said.append("The number of samples was chosen without looking at their results.")
+    if loan.tally:
+        said.append(f"Each transferred row is within {loan.gap:g} of its synthetic row, in total variation.")
+    if parameters.latent:
+        said.append("Latent estimates assume that the state is Markov. No interval rests on them.")
+    return said
+
+
 @dataclass(frozen=True)
-class HeldOut:
-    """Mean log-likelihood of a held-out sample, in nats; and that of a model that ignores the state."""
-
-    n: float
-    log_likelihood: float
-    without_states: float
-
-
-@dataclass(frozen=True)
-class Split:
+class Split(AboutRow):
     """Within one row, samples with this value of a field are proven unlike those with the other."""
 
-    table: str
-    action: str
-    state: str
     field: str
     value: str
     other: str
     tv: float
 
 
-def held_out(folds: Sequence[Tally], table: str, names: Sequence[str]) -> HeldOut | None:
+def held_out(folds: Sequence[Tally], table: str, names: Sequence[str]) -> SavedHeldOut | None:
+    """Mean log-likelihood of a held-out sample, in nats; and that of a model that ignores the state."""
     rows = sorted({row for fold in folds for row in fold if row.table == table})
     if not rows or len(folds) < 2:
         return None
     tested = np.array([[vector(fold.get(row, {}), names) for row in rows] for fold in folds])
     trained = tested.sum(axis=0) - tested
     same_action = np.array([[row.action == other.action for other in rows] for row in rows], dtype=float)
-    scores = (
+    with_states, without_states = (
         float((tested * np.log(shares(counts + _SMOOTHING))).sum() / tested.sum())
         for counts in (trained, same_action @ trained)
     )
-    return HeldOut(float(tested.sum()), next(scores), next(scores))
+    return {"n": float(tested.sum()), "log_likelihood": with_states, "without_states": without_states}
 
 
 def find_splits(
@@ -277,119 +367,6 @@ def _pairs(field: str, tallies: Mapping[Any, Tally]) -> list[tuple[Row, str, str
         commonest = max(by_value, key=by_value.__getitem__)
         pairs += [(row, field, value, commonest) for value in by_value if value != commonest]
     return pairs
-
-
-@dataclass(frozen=True)
-class Material:
-    """`synthetic` is what a real model may borrow."""
-
-    injections: Injections
-    vocabulary: Vocabulary
-    declared_reports: Sequence[str]
-    label: str
-    condition: Condition
-    discount: Discount | None
-    synthetic: Tally
-    prior: Prior
-
-
-def fit_tables(
-    material: Material, parameters: FitParameters, alpha: float, method: Method, margin: float, notes: Notes
-) -> Json:
-    injections, vocabulary = material.injections, material.vocabulary
-    labelled = injections.among(material.condition)
-    tally = labelled.tally(material.discount)
-    left_out = Notes(notes.warnings)
-    labelled.note_left_out(left_out)
-    for reason, count in left_out.excluded.items():
-        # A latent fit uses every step; it only ignores the labels that are not evidence.
-        notes.exclude(reason, 0 if parameters.latent else count)
-    reports = _reports(material, parameters)
-    note_case_variants([vocabulary.states, vocabulary.actions, reports], notes)
-    loan = Loan(material.synthetic, parameters.assume_gap or 0)
-    rows = model_rows(tally, vocabulary, reports, alpha, method, material.prior, loan)
-    history = find_history(count_steps(injections, material.condition), rows, alpha)
-    latent = parameters.latent and add_latent(
-        rows, injections, material.condition, vocabulary, reports, parameters.latent, history, alpha, notes
-    )
-    test = RowTest(alpha, method, margin)
-    doubts = find_doubts(labelled, tally, loan, vocabulary.declared_probes, test)
-    doubts += history_doubts(history)
-    for doubt in doubts:
-        notes.warn(doubt.code, doubt.message)
-    if not tally and not loan.tally:
-        notes.warn(
-            "no_independent_labels",
-            f"No record has an independent label ({material.label}), so every row of its diagnostic model "
-            "is unidentified. Inject known failures, or have people label some.",
-        )
-    return model_tables(rows, vocabulary, reports) | {
-        "has_fixtures": labelled.has_units,
-        "assumptions": _assumptions(parameters, method, loan, injections.unit),
-        "validation": _validation(material, parameters, reports, test, notes)
-        | {"history": history, "doubts": doubts},
-        "latent": latent,
-    }
-
-
-def _validation(
-    material: Material, parameters: FitParameters, reports: Sequence[str], test: RowTest, notes: Notes
-) -> Json:
-    injections, condition = material.injections, material.condition
-    names = {OBSERVATION: reports, TRANSITION: material.vocabulary.states}
-    folds, fields = by_fold(injections, condition), by_field(injections, condition, parameters.split_by)
-    splits = find_splits(fields, names, test, dependent=injections.among(condition).repeats)
-    clearest = {split.state: split for split in reversed(splits)}
-    for split in reversed(clearest.values()):
-        row = row_name(split.table, split.action, split.state)
-        notes.warn(
-            "taxonomy_too_coarse",
-            f"Split the state '{split.state}' ({material.label}): {split.field} '{split.value}' and "
-            f"'{split.other}' are {split.tv:.2f} apart in the {row}. "
-            "More samples will only sharpen their mixture.",
-        )
-    for name in sorted(set(parameters.split_by) - fields.keys()):
-        notes.warn("not_split", f"--split-by {name} was not tested: it has too few values, or too many.")
-    return {
-        "held_out": {table: held_out(folds, table, names[table]) for table in names},
-        "fields_tested": list(fields),
-        "splits": splits,
-        "states_to_split": sorted(clearest),
-    }
-
-
-def _reports(material: Material, parameters: FitParameters) -> list[str]:
-    """Unlabelled records name reports too: a report that the model lacks would seem impossible."""
-    borrowed = {
-        name for row, counts in material.synthetic.items() if row.table == OBSERVATION for name in counts
-    }
-    bins = bin_names(parameters.report_bins)
-    seen = material.injections.among(material.condition).reports() | borrowed
-    named = declared_or_seen("report", material.declared_reports, seen.difference(bins))
-    return list(dict.fromkeys([*(bins if seen.intersection(bins) else []), *named]))
-
-
-def _assumptions(parameters: FitParameters, method: Method, loan: Loan, unit: str | None) -> list[str]:
-    units = f"Records that differ in {unit}" if unit else "Fixtures, and records without one,"
-    said = [f"{units} are independent, and the states and reports are complete."]
-    if unit:
-        said.append(f"Each {unit} counts once in a row, so the row describes the average {unit}.")
-    said.append("Which records got labels did not depend on their reports or on how the action turned out.")
-    if parameters.half_life:
-        said.append(
-            "Older records weigh less, and n is the sum of the weights. The intervals hold if the rows did "
-            "not change; under drift they describe a weighted average of the past, which lags the present."
-        )
-    else:
-        stretch = "within the window" if parameters.window else "while these records were made"
-        said.append(f"The rows did not change {stretch}.")
-    if method is not Method.ANYTIME:
-        said.append("The number of samples was chosen without looking at their results.")
-    if loan.tally:
-        said.append(f"Each transferred row is within {loan.gap:g} of its synthetic row, in total variation.")
-    if parameters.latent:
-        said.append("Latent estimates assume that the state is Markov. No interval rests on them.")
-    return said
 
 
 def find_doubts(

@@ -14,7 +14,7 @@ from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.evidence.injections.episodes import ATTEMPT, FIRST, MOVED, PREVIOUS_REPORT, RETRY, StepCounts
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, vector
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, AboutRow, Row, vector
 from gvss_cli.stats.association import Excess, cell_score, excess
 
 _ByValue = Mapping[str | None, Mapping[str, float]]
@@ -24,20 +24,13 @@ ALPHA_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Dependence:
+class Dependence(AboutRow):
     """A row that does not hold at every step of an episode, since it depends on `field`."""
 
-    table: str
-    action: str
-    state: str
     field: str
     evidence: str
     # Whether the row still describes the steps that nothing of that kind came before.
     holds_at_first: bool = True
-
-    @property
-    def row(self) -> Row:
-        return Row(self.table, self.action, self.state)
 
     def applies(self, *, after_step: bool, after_repair: bool) -> bool:
         return not self.holds_at_first or (after_repair if self.field == ATTEMPT else after_step)

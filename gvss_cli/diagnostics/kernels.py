@@ -40,13 +40,6 @@ class Kernel:
         """Each row's largest distance from its point, in total variation."""
         return tv_upper(self.low - self.point, self.high - self.point)
 
-    def near_point(self, action: int, state: int, slack: float) -> "Kernel":
-        """With this one row's box set to its point, give or take `slack`."""
-        low, high = self.low.copy(), self.high.copy()
-        low[action, state] = np.maximum(self.point[action, state] - slack, 0)
-        high[action, state] = np.minimum(self.point[action, state] + slack, 1)
-        return replace(self, low=low, high=high)
-
 
 @dataclass(frozen=True)
 class Kernels:
@@ -62,10 +55,12 @@ class Kernels:
         return self.observations if name == OBSERVATION else self.transitions
 
     def near_point(self, table: str, action: int, state: int, slack: float = 0.0) -> "Kernels":
-        changed = self.table(table).near_point(action, state, slack)
-        if table == OBSERVATION:
-            return replace(self, observations=changed)
-        return replace(self, transitions=changed)
+        """With this one row's box set to its point, give or take `slack`."""
+        old = self.table(table)
+        new = replace(old, low=old.low.copy(), high=old.high.copy())
+        new.low[action, state] = np.maximum(old.point[action, state] - slack, 0)
+        new.high[action, state] = np.minimum(old.point[action, state] + slack, 1)
+        return replace(self, observations=new) if table == OBSERVATION else replace(self, transitions=new)
 
     def opened(self, table: str, action: int, state: int) -> "Kernels":
         """With nothing known of this row."""

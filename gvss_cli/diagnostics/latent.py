@@ -16,8 +16,7 @@ from gvss_cli.diagnostics.history import ALPHA_SHARE, Dependence, History
 from gvss_cli.diagnostics.parameters import LatentSearch
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.diagnostics.vocabulary import Vocabulary
-from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.counts import Labelled
 from gvss_cli.evidence.injections.episodes import ATTEMPT, PREVIOUS_REPORT, UNKNOWN, Episodes, read_episodes
 from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, Identification, Row
 from gvss_cli.stats.categorical import Flags, Indices, shares, total_variation
@@ -272,8 +271,7 @@ def _widened(laws: Laws, report: int) -> Laws:
 
 def add_latent(
     rows: dict[Row, ModelRow],
-    injections: Injections,
-    condition: Condition,
+    labelled: Labelled,
     vocabulary: Vocabulary,
     reports: Sequence[str],
     search: LatentSearch,
@@ -290,7 +288,7 @@ def add_latent(
             f"--latent can fit {_MOST_PROBABILITIES:,} probabilities, and {len(actions)} actions, "
             f"{len(states)} states and {len(reports)} reports need more. Merge some.",
         )
-    episodes = read_episodes(injections, condition, actions, reports, states)
+    episodes = read_episodes(labelled, actions, reports, states)
     probes = np.isin(actions, vocabulary.declared_probes)
     fit = None
     if reports and len(episodes.starts):

@@ -132,29 +132,27 @@ def _allocations(
     return rows
 
 
-@dataclass(frozen=True)
-class PlanRequest:
-    budget: float
-    # "frequency", "sensitivity", or rules; a row that no rule names weighs 1.
-    weights: str | Sequence[Rule] = ()
-    costs: Sequence[Rule] = ()
-    forbidden: Sequence[Rule] = ()
-    evidence: str | None = None
-    horizon: int | None = None
-
-
-def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
+def plan_injections(
+    inquiry: Inquiry,
+    budget: float,
+    weighting: str | Sequence[Rule],
+    prices: Sequence[Rule],
+    bans: Sequence[Rule],
+    evidence: str | None,
+    horizon: int | None,
+) -> DiagnosticPlan:
+    """`weighting` is "frequency", "sensitivity", or rules; a row that no rule names weighs 1."""
     settings, notes, vocabulary = inquiry.settings, inquiry.notes, read_vocabulary(inquiry)
     if not vocabulary.actions:
         raise NoEvidenceError(
             "no_records",
             "No injection record is selected. To plan from nothing, list diagnostic.actions in gvss.toml.",
         )
-    key = _key_to_plan(inquiry, request.evidence)
+    key = _key_to_plan(inquiry, evidence)
     injections = injections_of(inquiry, vocabulary, newest_bins(inquiry.registry, key.get("provider")))
-    condition = select(inquiry, injections, key, FitParameters()).condition
-    injections.among(condition).note_left_out(notes)
-    tally, alpha = injections.among(condition).tally(), inquiry.confidence.alpha
+    labelled = select(inquiry, injections, key, FitParameters()).labelled
+    labelled.note_left_out(notes)
+    tally, alpha = labelled.tally(), inquiry.confidence.alpha
     reports = few_enough(
         "report", sorted({*settings.diagnostic.reports, *categories_of([tally])[OBSERVATION]})
     )
@@ -162,22 +160,22 @@ def plan_injections(inquiry: Inquiry, request: PlanRequest) -> DiagnosticPlan:
     tables = plain(model_tables(rows, vocabulary, reports))
     model, held = Model.of(tables, posterior=True), in_hand(saved_tally(tables), vocabulary)
 
-    if request.weights == "frequency":
+    if weighting == "frequency":
         weights = np.broadcast_to(_frequencies(inquiry, injections, key, vocabulary.states), held.shape)
-    elif isinstance(request.weights, str):
-        weights = sensitivity(model, model.costs(settings.control), model.prior({}, notes), request.horizon)
+    elif isinstance(weighting, str):
+        weights = sensitivity(model, model.costs(settings.control), model.prior({}, notes), horizon)
     else:
-        weights = by_rules(request.weights, vocabulary, 1.0, "--weights")
-    costs = by_rules(request.costs, vocabulary, 1.0, "--cost")
-    forbidden = by_rules(request.forbidden, vocabulary, 0.0, "--forbid")
-    planned = _allocations(model, held, weights, costs, forbidden, request.budget, alpha)
-    return DiagnosticPlan(key_label(key), request.budget, sum(row.cost for row in planned), planned)
+        weights = by_rules(weighting, vocabulary, 1.0, "--weights")
+    costs = by_rules(prices, vocabulary, 1.0, "--cost")
+    forbidden = by_rules(bans, vocabulary, 0.0, "--forbid")
+    planned = _allocations(model, held, weights, costs, forbidden, budget, alpha)
+    return DiagnosticPlan(key_label(key), budget, sum(row.cost for row in planned), planned)
 
 
 def _key_to_plan(inquiry: Inquiry, evidence: str | None) -> Json:
     """The current version of the provider last seen. Synthetic, unless all evidence is real."""
     records, settings = inquiry.records, inquiry.settings
-    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, inquiry.notes)]
+    keys = selected_keys(records, settings, inquiry.filters, inquiry.notes)
     evidence = evidence or (REAL if keys and all(key["evidence"] == REAL for key in keys) else SYNTHETIC)
     if not keys:
         return {"provider": None, "evidence": evidence}
@@ -194,7 +192,7 @@ def _key_to_plan(inquiry: Inquiry, evidence: str | None) -> Json:
 def _frequencies(inquiry: Inquiry, injections: Injections, key: Json, states: Sequence[str]) -> Floats:
     """From real failures only: how often a state was injected says nothing of how often it occurs."""
     real = select(replace(inquiry, notes=Notes()), injections, key | {"evidence": REAL}, FitParameters())
-    counts = vector(injections.among(real.condition).first_states(), states)
+    counts = vector(real.labelled.first_states(), states)
     if not counts.any():
         raise NoEvidenceError(
             "no_real_labels",

@@ -15,7 +15,7 @@ from gvss_cli.diagnostics.silent_changes import ChangeHistory, scan_history, wit
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import DAYS, Injections
 from gvss_cli.evidence.injections.keys import extent, key_label
-from gvss_cli.evidence.injections.rows import row_name, saved_tally
+from gvss_cli.evidence.injections.rows import saved_tally
 from gvss_cli.evidence.model_records import filter_parameters, since_change
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.stats.scan import PERIOD_SECONDS
@@ -43,7 +43,7 @@ def regime_start(
     note_passing(f"The diagnostic model for {key_label(key)}", history.changes, inquiry.notes)
     if changes := history.lasting:
         start = Boundary(records.commit or 0, changes[-1].change_time)
-        moved = listed((row_name(row.table, row.action, row.state) for row in changes[-1].rows), 3)
+        moved = listed((row.row for row in changes[-1].rows), 3)
         message = f"changed around {iso(changes[-1].change_time)[:10]} with no new version ({moved})"
     if parent and history.days < 2 and (commit := parent.changed_commit(remaining, alpha, margin)):
         start, message = Boundary(commit - 1, None), f"changed in commit {commit} with no new version"

@@ -9,14 +9,22 @@ from itertools import product
 import numpy as np
 
 from gvss_cli.core.question import Method
-from gvss_cli.core.results import Interval, Verdict
+from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import Injections, Pairs
-from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, Row, Tally, categories_of, units, vector
+from gvss_cli.evidence.injections.rows import (
+    OBSERVATION,
+    TABLES,
+    AboutRow,
+    Row,
+    Tally,
+    categories_of,
+    units,
+    vector,
+)
 from gvss_cli.stats import categorical
 from gvss_cli.stats.categorical import Contrast, PairedSamples, TwoSamples, total_variation
-from gvss_cli.stats.histogram import Floats
 
 _GROWTH = 2 ** (np.arange(1, 25) / 2)
 
@@ -46,12 +54,15 @@ class Sides:
     pairs: Mapping[Row, Pairs] | None
 
     @classmethod
-    def read(cls, injections: Injections, baseline: Condition, candidate: Condition) -> "Sides":
-        return cls(
-            injections.among(baseline).tally(),
-            injections.among(candidate).tally(),
-            injections.pairs(baseline, candidate),
-        )
+    def read(
+        cls, injections: Injections, baseline: Condition, candidate: Condition, notes: Notes | None = None
+    ) -> "Sides":
+        """`notes` is told of the records that are left out."""
+        old, new = injections.among(baseline), injections.among(candidate)
+        if notes is not None:
+            old.note_left_out(notes)
+            new.note_left_out(notes)
+        return cls(old.tally(), new.tally(), injections.pairs(baseline, candidate))
 
     def design(self, row: Row) -> Design:
         """Chosen from the sizes alone, before any outcome is looked at."""
@@ -66,12 +77,9 @@ class Sides:
 
 
 @dataclass(frozen=True)
-class RowChange:
+class RowChange(AboutRow):
     """Differences are candidate minus baseline, by category. `tv` is the total-variation distance."""
 
-    table: str
-    action: str
-    state: str
     baseline_n: float
     candidate_n: float
     status: RowStatus = RowStatus.UNDECIDED
@@ -86,10 +94,6 @@ class RowChange:
     correct_report: str | None = None
     # For an undecided row: about how many samples each side needs in all, if the estimates stay as they are.
     samples_needed: int | None = None
-
-    @property
-    def row(self) -> Row:
-        return Row(self.table, self.action, self.state)
 
     @property
     def largest_move(self) -> tuple[str, float]:
@@ -129,14 +133,36 @@ class RowTest:
     def _judge_all(
         self, sides: Sides, rows: list[Row], names: list[str], contrast: Contrast
     ) -> list[RowChange]:
-        low, high = categorical.difference_interval(contrast, self.alpha, self.method)
-        bounds = categorical.tv_upper(low, high)
+        lows, highs = categorical.difference_interval(contrast, self.alpha, self.method)
+        bounds = categorical.tv_upper(lows, highs)
         if len(names) > 2:
             bounds = np.minimum(bounds, categorical.distance_bound(contrast, self.alpha, self.method))
-        return [
-            self._judged(sides, row, names, *figures)
-            for row, *figures in zip(rows, contrast.estimate, low, high, bounds, strict=True)
-        ]
+        changes = []
+        for row, estimate, low, high, bound in zip(rows, contrast.estimate, lows, highs, bounds, strict=True):
+            tv, lower = float(total_variation(estimate)), float(categorical.tv_lower(low, high))
+            bound = max(float(bound), tv)
+            changed = lower > 0 and tv > self.margin
+            status = RowStatus.WITHIN_MARGIN if bound <= self.margin else RowStatus.UNDECIDED
+            status = RowStatus.CHANGED if changed else status
+            if right := self._right_report(sides, row):
+                place = names.index(right)
+                status = self._rate_status(estimate[place], low[place], high[place])
+            change = RowChange(
+                *row,
+                baseline_n=units(sides.baseline, row),
+                candidate_n=units(sides.candidate, row),
+                status=status,
+                design=sides.design(row),
+                estimate=dict(zip(names, estimate.tolist(), strict=True)),
+                interval={name: (float(low[i]), float(high[i])) for i, name in enumerate(names)},
+                tv=tv,
+                tv_lower=min(lower, tv),
+                tv_bound=bound,
+                changed=changed,
+                correct_report=right,
+            )
+            changes.append(change)
+        return changes
 
     def _with_needs(
         self, sides: Sides, changes: list[RowChange], names: list[str], contrast: Contrast
@@ -157,39 +183,6 @@ class RowTest:
                 if trial.status is not RowStatus.UNDECIDED:
                     needs[place] = math.ceil(factor * min(trial.baseline_n, trial.candidate_n))
         return [replace(change, samples_needed=needs.get(place)) for place, change in enumerate(changes)]
-
-    def _judged(
-        self,
-        sides: Sides,
-        row: Row,
-        names: list[str],
-        estimate: Floats,
-        low: Floats,
-        high: Floats,
-        bound: float,
-    ) -> RowChange:
-        tv, lower = float(total_variation(estimate)), float(categorical.tv_lower(low, high))
-        bound = max(float(bound), tv)
-        changed = lower > 0 and tv > self.margin
-        status = RowStatus.WITHIN_MARGIN if bound <= self.margin else RowStatus.UNDECIDED
-        status = RowStatus.CHANGED if changed else status
-        if right := self._right_report(sides, row):
-            place = names.index(right)
-            status = self._rate_status(estimate[place], low[place], high[place])
-        return RowChange(
-            *row,
-            baseline_n=units(sides.baseline, row),
-            candidate_n=units(sides.candidate, row),
-            status=status,
-            design=sides.design(row),
-            estimate=dict(zip(names, estimate.tolist(), strict=True)),
-            interval={name: (float(low[i]), float(high[i])) for i, name in enumerate(names)},
-            tv=tv,
-            tv_lower=min(lower, tv),
-            tv_bound=bound,
-            changed=changed,
-            correct_report=right,
-        )
 
     def _right_report(self, sides: Sides, row: Row) -> str | None:
         """Only for an action that gives that report: any other would pass with a rate of 0 on both sides."""

@@ -108,7 +108,7 @@ def current_key(
         if not version and key["provider_version"] is not None:
             version = serving_version(records, key["provider"])
         pinned |= {"provider_version": version} if version else {}
-    seen = [k.key for k in keys_among(records, fields, scope & of_provider(key["provider"]))]
+    seen = keys_among(records, fields, scope & of_provider(key["provider"]))
     if not seen and not pinned:
         return None
     seen = [other for other in seen if pinned.items() <= other.items()] or seen or [key]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.vocabulary import few_enough
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.injections.counts import DAYS, Injections, Periods, commits_from
-from gvss_cli.evidence.injections.rows import OBSERVATION, Row, Tally, categories_of
+from gvss_cli.evidence.injections.rows import OBSERVATION, AboutRow, Row, Tally, categories_of
 from gvss_cli.stats.days import Calendar, DailySums, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
@@ -21,10 +20,7 @@ from gvss_cli.stats.scan import PERIOD_SECONDS, Change, boundary_alpha, days_alp
 
 
 @dataclass(frozen=True)
-class MovedRow:
-    table: str
-    action: str
-    state: str
+class MovedRow(AboutRow):
     tv: float
     # After the change minus before it, by category.
     estimate: dict[str, float]
@@ -55,31 +51,23 @@ class ChangeHistory:
         return [change for change in self.changes if change.lasted]
 
 
-class _Found(NamedTuple):
-    """A change, by the numbers of its periods."""
-
-    first_alarm: int
-    start: int
-    rows: list[MovedRow]
-    lasted: bool
-
-
 def scan_history(injections: Injections, condition: Condition, alpha: float, margin: float) -> ChangeHistory:
     """Every proven change among the dated records, oldest first."""
     if not injections.has("time"):
         return ChangeHistory(0, [])
-    days, found = _scan(injections, condition, DAYS, alpha, margin, by_day=True)
-    return ChangeHistory(
-        days, [SilentChange(_day(f.first_alarm), _day(f.start), f.rows, f.lasted) for f in found]
-    )
+    days, found = _scan(injections, condition, DAYS, alpha, margin)
+    changes = [
+        SilentChange(_day(days[c.first_alarm]), _day(days[c.start]), rows, c.lasted) for c, rows in found
+    ]
+    return ChangeHistory(len(days), changes)
 
 
 def last_changed_commit(
     injections: Injections, condition: Condition, since: int, alpha: float, margin: float
 ) -> int | None:
     """Where there are no days to scan: the commit after `since` with which the latest regime begins."""
-    found = _scan(injections, condition, commits_from(since), alpha, margin, by_day=False)[1]
-    return found[-1].start if found else None
+    commits, found = _scan(injections, condition, commits_from(since), alpha, margin)
+    return commits[found[-1][0].start] if found else None
 
 
 def within_day_noise(
@@ -110,21 +98,15 @@ def _day(number: int) -> datetime:
 
 
 def _scan(
-    injections: Injections,
-    condition: Condition,
-    periods: Periods,
-    alpha: float,
-    margin: float,
-    *,
-    by_day: bool,
-) -> tuple[int, list[_Found]]:
-    """How many periods have records, and the changes. After each, the scan starts afresh."""
+    injections: Injections, condition: Condition, periods: Periods, alpha: float, margin: float
+) -> tuple[list[int], list[tuple[Found, list[MovedRow]]]]:
+    """The periods that have records, and each change with its rows. After each, the scan starts afresh."""
     tallies = periods.tallies(injections, condition)
     numbers = sorted(number for number in tallies if number is not None)
     if len(numbers) < 2:
-        return len(numbers), []
+        return numbers, []
     scanned = _Series([tallies[number] for number in numbers])
-    calendar = Calendar(np.array(numbers, dtype=float) if by_day else np.full(len(numbers), np.nan))
+    calendar = Calendar(np.array(numbers, dtype=float) if periods is DAYS else np.full(len(numbers), np.nan))
     found, first, regime = [], 0, 0
     for change in scanned.changes(calendar, alpha, margin):
         start = change.start
@@ -133,12 +115,10 @@ def _scan(
         if not injections.among(condition).repeats or _holds_for_fixtures(
             injections, during, periods, numbers[start], test
         ):
-            found.append(
-                _Found(numbers[change.first_alarm], numbers[start], scanned.moved(change), change.lasted)
-            )
+            found.append((change, scanned.moved(change)))
             regime = start
         first = start
-    return len(numbers), found
+    return numbers, found
 
 
 def _holds_for_fixtures(

@@ -44,7 +44,7 @@ class TransferRow:
 
 def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float]) -> list[TransferRow]:
     records, settings, notes = inquiry.records, inquiry.settings, inquiry.notes
-    keys = [keyed.key for keyed in selected_keys(records, settings, inquiry.filters, notes)]
+    keys = selected_keys(records, settings, inquiry.filters, notes)
     if not keys:
         raise NoEvidenceError(
             "no_records",
@@ -54,12 +54,10 @@ def measure_transfer(inquiry: Inquiry, largest_loss: float, bins: Sequence[float
     found = []
     for version in {tuple(key.items())[:-1]: key | {"evidence": None} for key in keys}.values():
         synthetic, real = (
-            select(inquiry, injections, version | {"evidence": evidence}, FitParameters()).condition
+            select(inquiry, injections, version | {"evidence": evidence}, FitParameters()).labelled.condition
             for evidence in (SYNTHETIC, REAL)
         )
-        for condition in (synthetic, real):
-            injections.among(condition).note_left_out(notes)
-        found.append((version, Sides.read(injections, synthetic, real)))
+        found.append((version, Sides.read(injections, synthetic, real, notes)))
     compared = sum(bool(sides.baseline.keys() & sides.candidate.keys()) for _, sides in found)
     has_both = any(sides.baseline for _, sides in found) and any(sides.candidate for _, sides in found)
     if has_both and not compared and len(found) > 1:

@@ -7,7 +7,7 @@ from gvss_cli.core.artifacts import DiagnosticArtifact
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import DiagnosticSettings
-from gvss_cli.core.text import case_variants, listed
+from gvss_cli.core.text import listed
 from gvss_cli.evidence.injections.counts import Injections, injection_unit
 from gvss_cli.evidence.injections.names import MOST_NAMES, Names, read_names
 from gvss_cli.models.contract import Inquiry
@@ -90,11 +90,6 @@ def inferred_probes_message(actions: Sequence[str]) -> str:
         f"No record of {listed(actions)} has a next_label, so each is inferred to be a probe, and nothing is "
         "known of its effect on the state. If it has none, list it under diagnostic.probes in gvss.toml."
     )
-
-
-def note_case_variants(lists: Iterable[Sequence[str]], notes: Notes) -> None:
-    for group in (group for names in lists for group in case_variants(names)):
-        notes.warn("names_differ_in_case", f"{listed(group)} count apart. If they are one, correct the log.")
 
 
 def declared_or_seen(noun: str, declared: Sequence[str], seen: Iterable[str]) -> list[str]:

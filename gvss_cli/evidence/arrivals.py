@@ -34,11 +34,12 @@ def arrivals(records: Records, filters: Filters, longest: timedelta) -> list[Arr
     has_live = bool(records.rows("SELECT 1 FROM routing WHERE traffic <> 'suite' LIMIT 1"))
     main = "routing" if records.count("routing") or not records.count("injection") else "injection"
     watched = "traffic <> 'suite'" if has_live else "true"
-    found = [
-        (kind, None, *_latest(records, kind, watched if kind == main else "true"))
-        for kind in (main, "outcome")
-        if kind == main or records.count(kind)
-    ]
+    found = []
+    for kind in (main, "outcome") if records.count("outcome") else (main,):
+        found += records.rows(f"""
+            SELECT {literal(kind)}, NULL, {_latest_sql(records, kind)} FROM {kind}
+            WHERE {watched if kind == main else "true"}
+        """)
     found += records.rows(f"""
         SELECT {literal(main)}, provider, {_latest_sql(records, main)} FROM {main}
         WHERE {watched} AND provider <> {literal(UNKNOWN_PROVIDER)} AND {records.filter_sql(main, filters)}
@@ -48,11 +49,6 @@ def arrivals(records: Records, filters: Filters, longest: timedelta) -> list[Arr
     return [
         Arrival(kind, provider, last, last is None or now() - last > longest) for kind, provider, last in seen
     ]
-
-
-def _latest(records: Records, kind: str, condition: str) -> tuple[datetime | None, int | None]:
-    time, commit = records.rows(f"SELECT {_latest_sql(records, kind)} FROM {kind} WHERE {condition}")[0]
-    return time, commit
 
 
 def _latest_sql(records: Records, kind: str) -> str:

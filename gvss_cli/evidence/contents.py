@@ -67,10 +67,10 @@ def versions_named(records: Records) -> list[Versioned]:
 def fields_naming(records: Records, names: Sequence[str]) -> dict[str, list[Condition]]:
     """The fields that have each of `names` among their values, with a condition for each, and one for no value."""
     found = {}
-    for field in ("provider", "provider_version", *keys_of(records.snapshot, ROUTING, EXTRA)):
-        conditions = [Condition(equals(records.field_sql(ROUTING, field), name)) for name in (*names, None)]
+    for column in ("provider", "provider_version", *keys_of(records.snapshot, ROUTING, EXTRA)):
+        conditions = [Condition(equals(records.field_sql(ROUTING, column), name)) for name in (*names, None)]
         if all(records.rows(f"SELECT {', '.join(f'bool_or({c})' for c in conditions[:-1])} FROM routing")[0]):
-            found[field] = conditions
+            found[column] = conditions
     return found
 
 

@@ -58,7 +58,9 @@ def cell_coverage(selection: Selection) -> list[CellCoverage]:
             records, scored, least, picked, *means = found.get((cell, action), (0, 0, None, 0))
             n = units.get((cell, *action), records)
             is_drawn = least is not None and least < CERTAIN and picked <= _STRAY_SHARE * records
-            support = _support(n, selection.is_suite or is_drawn)
+            support = Support.RANDOMIZED if selection.is_suite or is_drawn else Support.OBSERVED_NONRANDOM
+            if not n:
+                support = Support.UNSUPPORTED
             cells.append(
                 CellCoverage(cell, *action, n, support, records, scored, least, (n + 1) ** -0.5, *means)
             )
@@ -72,9 +74,3 @@ def _unit_counts(selection: Selection) -> dict[tuple[str | None, ...], int]:
         FROM {selection.relation} GROUP BY task_cell, provider, provider_version
     """)
     return {row[:3]: row[3] for row in rows}
-
-
-def _support(n: int, randomized: bool) -> Support:
-    if not n:
-        return Support.UNSUPPORTED
-    return Support.RANDOMIZED if randomized else Support.OBSERVED_NONRANDOM

@@ -157,11 +157,11 @@ def test_a_policy_of_release_0_1_keeps_its_held_back_rows_in_another_store(gvss,
 def injections(gvss, fields):
     seen = {"failure_label": "x", "action": "look", "label_source": "injection"}
     gvss.ingest([seen | {"report": f"f{n}", "fixture_id": f"f{n}"} | more for n, more in enumerate(fields)])
-    return Injections(open_records(STORE), ["look"])
+    return Injections(open_records(STORE), ["look"]).among(EVERY_RECORD)
 
 
 def test_a_fixtures_fold_comes_from_its_name(gvss, any_duckdb):
-    folds = by_fold(injections(gvss, [{}] * 40), EVERY_RECORD)
+    folds = by_fold(injections(gvss, [{}] * 40))
     found = [sorted(report for row in fold.values() for report in row) for fold in folds]
     expected = [sorted(f"f{n}" for n in range(40) if oracle(f"f{n}") % FOLDS == k) for k in range(FOLDS)]
     assert sorted(found) == sorted(expected)
@@ -170,7 +170,7 @@ def test_a_fixtures_fold_comes_from_its_name(gvss, any_duckdb):
 def test_the_fields_that_may_split_a_state_do_not_hang_on_an_estimated_count(gvss):
     sizes = {"a": 1, "b": 2, "c": 20, "d": 20, "e": 20, "f": 21, "g": 21, "h": 21, "i": 100}
     fields = [{f"has_{name}": f"{name}{n % size}" for name, size in sizes.items()} for n in range(100)]
-    assert set(by_field(injections(gvss, fields), EVERY_RECORD, [])) == {"has_b", "has_c", "has_d", "has_e"}
+    assert set(by_field(injections(gvss, fields), [])) == {"has_b", "has_c", "has_d", "has_e"}
 
 
 def answers(gvss, *commands):

@@ -60,6 +60,8 @@ class Labelled:
     """Some records with their labels settled. Unless a unit `repeats` an action, each counts in full."""
 
     records: Records
+    condition: Condition
+    unit: str | None
     relation: str
     has_units: bool
     repeats: bool
@@ -114,7 +116,7 @@ class Labelled:
         """Count the records that are evidence for no row, by reason. Returns how many are evidence."""
         counts = dict(self.records.rows(f"SELECT _left_out, count(*) FROM {self.relation} GROUP BY ALL"))
         kept: int = counts.pop(None, 0)
-        if self._has_revisits:
+        if self.repeats and self.has_steps:
             (visits,) = self.records.rows(f"SELECT count(DISTINCT _seq) FROM {self._outcomes_sql()}")[0]
             counts["repeat_visit"], kept = kept - visits, visits
         for reason, count in counts.items():
@@ -140,8 +142,8 @@ class Labelled:
         )"""
 
     @property
-    def _has_revisits(self) -> bool:
-        return self.repeats and any(self.records.has(INJECTION, name) for name in ("episode_id", "step"))
+    def has_steps(self) -> bool:
+        return any(self.records.has(INJECTION, name) for name in ("episode_id", "step"))
 
     def _outcomes_sql(self, part: str = "0", weight: str = "1") -> str:
         """One line for each row of the model that a record informs."""
@@ -160,7 +162,7 @@ class Labelled:
                            AS category,
                        ({weight})::DOUBLE AS weight
                 FROM {self.relation}, (VALUES ('{OBSERVATION}'), ('{TRANSITION}')) kinds(kind)
-            ) WHERE state IS NOT NULL AND category IS NOT NULL {first_visit if self._has_revisits else ""}
+            ) WHERE state IS NOT NULL AND category IS NOT NULL {first_visit if self.repeats and self.has_steps else ""}
         )"""
 
 
@@ -203,7 +205,9 @@ class Injections:
                 """)[0]
             repeats = units < named if unit == FIXTURE else self.has(FIXTURE)
             relation = labelled_sql(condition, self.probes, self._report_sql, unit, repeats=repeats)
-            self._read[condition] = Labelled(self.records, relation, named > 0, trials < named)
+            self._read[condition] = Labelled(
+                self.records, condition, self.unit, relation, named > 0, trials < named
+            )
         return self._read[condition]
 
     def pairs(self, baseline: Condition, candidate: Condition) -> dict[Row, Pairs]:
@@ -308,18 +312,16 @@ def unit_sql(records: Records, name: str | None) -> str:
     return f"coalesce('=' || ({field})::VARCHAR, 'fixture ' || {FIXTURE})" if field else FIXTURE
 
 
-def by_fold(injections: Injections, condition: Condition) -> list[Tally]:
+def by_fold(labelled: Labelled) -> list[Tally]:
     """A unit or an episode stays in one fold."""
     unit = "coalesce(_unit, episode_id)"
     fold = f"CASE WHEN {unit} IS NULL THEN _draw ELSE gvss_hash({unit}) END % {FOLDS}"
-    return list(injections.among(condition).tallies(fold).values())
+    return list(labelled.tallies(fold).values())
 
 
-def by_field(
-    injections: Injections, condition: Condition, asked: Sequence[str]
-) -> dict[str, dict[Any, Tally]]:
+def by_field(labelled: Labelled, asked: Sequence[str]) -> dict[str, dict[Any, Tally]]:
     """By the mechanism, the fields asked for, extra fields with few values, and the state before."""
-    records, labelled = injections.records, injections.among(condition)
+    records, condition = labelled.records, labelled.condition
     names = ["injection_mechanism", *keys_of(records.snapshot, INJECTION, EXTRA)[:_MOST_EXTRA_FIELDS], *asked]
     columns = {name: f"({records.field_sql(INJECTION, name)})::VARCHAR" for name in names}
     most = {name: _MOST_VALUES_ASKED if name in (*asked, names[0]) else _MOST_VALUES for name in names}
@@ -333,7 +335,7 @@ def by_field(
             if least <= size <= slack * most[name]
         }
     found = {name: labelled.tallies(column) for name, column in columns.items()}
-    if injections.has("next_label"):
+    if records.has(INJECTION, "next_label"):
         found["state_before"] = labelled.tallies("_before")
     return found
 

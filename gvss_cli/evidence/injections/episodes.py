@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gvss_cli.evidence.conditions import Condition
-from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.counts import Labelled
 from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row
 from gvss_cli.stats.categorical import Flags, Indices
 from gvss_cli.stats.histogram import Floats
@@ -47,21 +46,17 @@ class Episodes:
 
 
 def read_episodes(
-    injections: Injections,
-    condition: Condition,
-    actions: Sequence[str],
-    reports: Sequence[str],
-    states: Sequence[str],
+    labelled: Labelled, actions: Sequence[str], reports: Sequence[str], states: Sequence[str]
 ) -> Episodes:
     """Only independent labels are kept. A gap in `step` ends an episode; no episode_id means one step."""
     fields = {"action": actions, "_report": reports, "_before": states, "_after": states}
     places = ", ".join(f"{_place_sql(name, names)} AS column_{name}" for name, names in fields.items())
-    columns = injections.records.arrays(f"""
+    columns = labelled.records.arrays(f"""
         SELECT * EXCLUDE (episode_id, step, time, _seq),
                episode_id IS NULL OR row_number() OVER episode = 1
                OR coalesce(step - lag(step::BIGINT) OVER episode > 1, false) AS begins
         FROM (
-            SELECT episode_id, step, time, _seq, {places} FROM {injections.among(condition).relation}
+            SELECT episode_id, step, time, _seq, {places} FROM {labelled.relation}
             QUALIFY episode_id IS NULL OR step IS NULL
                     OR row_number() OVER (PARTITION BY episode_id, step ORDER BY _after IS NULL, _seq) = 1
         )
@@ -94,14 +89,14 @@ def _place_sql(column: str, names: Sequence[str]) -> str:
     return f"coalesce(list_position({listed}, {column}) - 1, {UNKNOWN})::SMALLINT"
 
 
-def count_steps(injections: Injections, condition: Condition) -> StepCounts:
+def count_steps(labelled: Labelled) -> StepCounts:
     """Every visit to a row counts, and a step that two people labelled counts once."""
-    if not (injections.has("episode_id") or injections.has("step")):
+    if not labelled.has_steps:
         return {}
     columns = "action, _probe, _before, _after, _report"
-    records = f"(SELECT {_EPISODE} AS episode, step, time, _seq, {columns} FROM {injections.among(condition).relation})"
+    records = f"(SELECT {_EPISODE} AS episode, step, time, _seq, {columns} FROM {labelled.relation})"
     found: StepCounts = {}
-    for table, action, state, category, *values, count in injections.records.rows(f"""
+    for table, action, state, category, *values, count in labelled.records.rows(f"""
         SELECT kind, action, CASE WHEN kind = '{OBSERVATION}' THEN _after ELSE _before END AS state,
                CASE WHEN kind = '{OBSERVATION}' THEN _report WHEN NOT _probe THEN _after END AS category,
                CASE WHEN repaired IS NULL THEN '{FIRST}' WHEN repaired NOT IN ('', _before) THEN '{MOVED}'

@@ -1,7 +1,7 @@
 """Which injection records: conditions on them, and version keys, which say what runtime and evidence they are of."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -50,12 +50,6 @@ VERSION_FIELDS = (
 )
 
 
-@dataclass(frozen=True)
-class Keyed:
-    key: Json
-    records: int
-
-
 def key_fields(settings: Settings, filters: Filters) -> list[str]:
     if filters.pool_versions:
         return list(NAME_FIELDS)
@@ -74,20 +68,20 @@ def with_key(records: Records, key: Json) -> Condition:
     return Condition(all_of(equals(field_sql(records, name), value) for name, value in key.items()))
 
 
-def keys_among(records: Records, fields: Sequence[str], condition: Condition) -> list[Keyed]:
+def keys_among(records: Records, fields: Sequence[str], condition: Condition) -> list[Json]:
     """The keys of these records, the last seen last: by time if every key has one, else by ingest."""
     columns = ", ".join(field_sql(records, name) for name in fields)
     rows = records.rows_once(
-        f"SELECT {columns}, count(*), max(time), max(_seq) FROM injection WHERE {condition} GROUP BY ALL"
+        f"SELECT {columns}, max(time), max(_seq) FROM injection WHERE {condition} GROUP BY ALL"
     )
     dated = all(row[-2] is not None for row in rows)
     rows = sorted(rows, key=lambda row: row[-2:] if dated else row[-1:])
-    return [Keyed(dict(zip(fields, row, strict=False)), row[-3]) for row in rows]
+    return [dict(zip(fields, row, strict=False)) for row in rows]
 
 
 def selected_keys(
     records: Records, settings: Settings, filters: Filters, notes: Notes, condition: Condition = EVERY_RECORD
-) -> list[Keyed]:
+) -> list[Json]:
     """The keys of the records that pass the filters, with a note of those that do not."""
     if not records.count(INJECTION):
         return []
@@ -96,7 +90,7 @@ def selected_keys(
     if filters.since or filters.until or filters.where:
         _note_filtered(records, filters, condition, notes)
     for name in settings.diagnostic.version_fields:
-        if keys and not filters.pool_versions and all(keyed.key[name] is None for keyed in keys):
+        if keys and not filters.pool_versions and all(key[name] is None for key in keys):
             notes.warn("version_field_unused", f"No selected record has the version field '{name}'.")
     unpooled = keys_among(records, key_fields(settings, Filters()), chosen) if filters.pool_versions else keys
     if len(unpooled) > len(keys):

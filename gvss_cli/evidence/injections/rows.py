@@ -1,6 +1,7 @@
 """The rows of a diagnostic model, and the evidence counted for them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -29,15 +30,26 @@ class Row(NamedTuple):
     state: str
 
     def __str__(self) -> str:
-        return row_name(*self)
+        if self.table == OBSERVATION:
+            return f"reports of {self.action} in {self.state}"
+        return f"effect of {self.action} on {self.state}"
+
+
+@dataclass(frozen=True)
+class AboutRow:
+    """The first fields of a finding about one row."""
+
+    table: str
+    action: str
+    state: str
+
+    @property
+    def row(self) -> Row:
+        return Row(self.table, self.action, self.state)
 
 
 # Units of evidence by row and category. Only rows with evidence are there.
 Tally = dict[Row, dict[str, float]]
-
-
-def row_name(table: str, action: str, state: str) -> str:
-    return f"reports of {action} in {state}" if table == OBSERVATION else f"effect of {action} on {state}"
 
 
 def units(tally: Tally, row: Row) -> int | float:

@@ -20,15 +20,14 @@ def audit_page(result: Audit) -> Page:
     if result.leaderboard:
         blocks.append(_leaderboard(result))
     by_code: dict[str, list[Cell]] = {}
+    fixes: dict[str, list[str]] = {}
     for finding in result.findings:
         line = Toned(f"{finding.severity.capitalize()}: {finding.message}", SEVERITY_TONES[finding.severity])
         by_code.setdefault(finding.code, []).append(line)
-    for code, lines in by_code.items():
-        blocks += [*cut(lines, _FINDINGS_OF_A_KIND), Details([Toned(f"Code: {code}", Tone.FAINT)])]
-    fixes: dict[str, list[str]] = {}
-    for finding in result.findings:
         if finding.severity is not Severity.INFO:
             fixes.setdefault(finding.code, []).append(finding.fix)
+    for code, lines in by_code.items():
+        blocks += [*cut(lines, _FINDINGS_OF_A_KIND), Details([Toned(f"Code: {code}", Tone.FAINT)])]
     steps = dict.fromkeys(fix for of_kind in fixes.values() for fix in of_kind[:_FINDINGS_OF_A_KIND])
     return Page(*_answer(result), blocks, list(steps), result.findings)
 

@@ -3,7 +3,6 @@
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.belief import Diagnosis, Update
 from gvss_cli.diagnostics.control import Control, Node, Outlook
-from gvss_cli.evidence.injections.rows import row_name
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, numeric
 
@@ -84,10 +83,7 @@ def control_page(result: Control, alpha: float) -> Page:
         blocks.append(
             Table(
                 ["row", *numeric("may be off by", "saving if known")],
-                [
-                    [row_name(r.table, r.action, r.state), *map(figures.number, (r.tv_radius, r.saving))]
-                    for r in result.gap_rows
-                ],
+                [[str(r.row), *map(figures.number, (r.tv_radius, r.saving))] for r in result.gap_rows],
                 title="What widens the worst case most",
             )
         )

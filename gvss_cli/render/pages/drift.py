@@ -9,7 +9,7 @@ from gvss_cli.core.times import iso
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus
 from gvss_cli.diagnostics.silent_changes import SilentChange
-from gvss_cli.evidence.injections.rows import OBSERVATION, SHIFT_LEGEND, row_name
+from gvss_cli.evidence.injections.rows import OBSERVATION, SHIFT_LEGEND
 from gvss_cli.gate.drift_test import Drift, blind_scans
 from gvss_cli.gate.refitted import RefittedChange
 from gvss_cli.gate.results import EVERY_CELL, CellStatus, Comparison, Difference
@@ -107,7 +107,7 @@ def _alarm_clause(scan: RewardScan | RowScan) -> str:
         row = change.rows[0]
         name, size = row.largest_move
         subject = f"{scan.provider}'s share of '{name}'"
-        place, others = row_name(row.table, row.action, row.state), len(change.rows) - 1
+        place, others = str(row.row), len(change.rows) - 1
     else:
         cell = max(change.cells, key=lambda cell: (cell.task_cell is None, abs(cell.estimate)))
         metric = scan.metric if isinstance(scan, RewardScan) else "reward"
@@ -277,7 +277,7 @@ def _row_scan_blocks(scan: RowScan) -> list[Table | Cell]:
         for row in change.rows:
             name, size = row.largest_move
             move = f"{name} {figures.number(size, signed=True)}"
-            lines.append([row_name(row.table, row.action, row.state), move, figures.number(row.tv)])
+            lines.append([str(row.row), move, figures.number(row.tv)])
         blocks.append(
             Table(
                 ["row", "largest move", *numeric("shift")], lines, caption=SHIFT_LEGEND, most_rows=_MOST_ROWS
@@ -290,7 +290,7 @@ def _line(row: RowChange) -> list[Cell]:
     name, move = row.largest_move
     status = "within" if row.status is RowStatus.WITHIN_MARGIN else row.status.replace("_", " ")
     return [
-        row_name(*row.row),
+        str(row.row),
         figures.count(min(row.baseline_n, row.candidate_n)),
         f"{name} {move:+z.2f}" if row.estimate else figures.NOT_IDENTIFIED,
         figures.number(row.tv),

@@ -12,7 +12,6 @@ from gvss_cli.evidence.injections.rows import (
     SHIFT_LEGEND,
     TRANSITION,
     Identification,
-    row_name,
     saved_rows,
 )
 from gvss_cli.models.differences import CellChange, FieldChange, ProbabilityChange
@@ -188,7 +187,7 @@ def model_blocks(artifact: DiagnosticArtifact) -> list[Block]:
     blocks.append(
         f"Rows: {tallied}. The bounds hold together with {level} confidence; JSON has every interval."
     )
-    if holes := [row_name(*row) for row, saved in rows.items() if not saved["estimate"]]:
+    if holes := [row for row, saved in rows.items() if not saved["estimate"]]:
         blocks.append(Toned(f"No evidence for: {listed(holes)}.", Tone.BAD))
     for how, probes in (("declared", artifact["declared_probes"]), ("inferred", artifact["inferred_probes"])):
         if probes:
@@ -204,7 +203,7 @@ def diff_blocks(rows: Sequence[RowDiff]) -> list[Block]:
         return ["No row differs."]
     lines: list[list[Cell]] = [
         [
-            row_name(row.table, row.action, row.state),
+            str(row.row),
             *(figures.count(n) for n in (row.old_n, row.new_n)),
             figures.number(row.tv),
             _move(row),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.transfer import GapStatus, TransferRow
-from gvss_cli.evidence.injections.rows import row_name
+from gvss_cli.evidence.injections.rows import Row
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Page, Table, Tone, Toned, numeric
 
@@ -42,7 +42,7 @@ def transfer_page(rows: Sequence[TransferRow], margin: float, alpha: float) -> P
             Toned(f"No real evidence, and so no bound, for {counted(len(unbounded), 'row')}.", Tone.UNSURE)
         )
     everything = counted(len(measured), "measured row")
-    if differing := [row_name(r.table, r.action, r.state) for r in measured if r.status is GapStatus.DIFFERS]:
+    if differing := [Row(r.table, r.action, r.state) for r in measured if r.status is GapStatus.DIFFERS]:
         answer = f"Injected failures are unlike real ones in {len(differing)} of {everything}"
         answer += f": {listed(differing, 3)}."
         steps = ["Make those injections more like real failures, or use 'gvss fit --evidence real'."]
@@ -60,7 +60,7 @@ def transfer_page(rows: Sequence[TransferRow], margin: float, alpha: float) -> P
 
 def _line(row: TransferRow) -> list[Cell]:
     return [
-        row_name(row.table, row.action, row.state),
+        str(Row(row.table, row.action, row.state)),
         *map(figures.count, (row.synthetic_n, row.real_n)),
         *map(figures.number, (row.gap, row.gap_bound, row.loss_bound)),
         Toned(row.status, _TONES[row.status]),

@@ -168,7 +168,10 @@ def _audit(overview: Overview) -> Section:
     section, result = _section(AUDIT, overview.audit), overview.audit.result
     if result is None:
         return section
-    charts: list[object] = [findings(result.findings)] if result.findings else []
+    items = [
+        (Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in result.findings
+    ]
+    charts: list[object] = [Findings(items)] if items else []
     charts += [ranking(result.leaderboard)] if len(result.leaderboard) > 1 else []
     return replace(section, charts=charts, shows_next_steps=False)
 
@@ -270,12 +273,6 @@ class Ranking:
         """The first few reasons for which a version has no corrected value."""
         uncorrected = (entry for entry in self.standings.values() if entry.corrected is None)
         return list(dict.fromkeys(entry.reason for entry in uncorrected if entry.reason))[:3]
-
-
-def findings(found: Sequence[AuditFinding]) -> Findings:
-    return Findings(
-        [(Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in found]
-    )
 
 
 def ranking(leaderboard: Sequence[Ranked]) -> Ranking:
