@@ -25,9 +25,8 @@ from gvss_cli.planning.calibration import plan_calibration
 from gvss_cli.policy.fit import EXPLORATION, MIN_SAMPLES
 from gvss_cli.policy.table import Beliefs, preferences, with_floors
 from gvss_cli.simulate.pipelines import CONTRIBUTIONS, PATHS
-from gvss_cli.simulate.routing_worlds import EASY_HARD, LESSONS, Lesson, oracle_regret
-from gvss_cli.simulate.traffic import Market, rewards
-from gvss_cli.simulate.world import draw
+from gvss_cli.simulate.routing_worlds import EASY_HARD, LESSONS, Lesson, Market, oracle_regret
+from gvss_cli.simulate.world import draw, rewards
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.days import Calendar
 from gvss_cli.stats.histogram import SCORE_EDGES, Histogram, Sample, ratio

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import field, replace
 from datetime import datetime
 from pathlib import Path
@@ -113,7 +113,8 @@ def _overview(
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
     scans = _part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or [])
     # Records from before a change say who was best then.
-    changed = _last_lasting_change(scans.result or [])
+    changes = (c for scan in scans.result or [] if isinstance(scan, RewardScan) for c in scan.changes)
+    changed = max((change.change_time for change in changes if change.lasted), default=None)
     present = question | ({"since": iso(changed)} if changed else {})
     valued = _part(store, lambda: ope(store, policy=policies, **present), lambda found: found.policies)
     mapped = _part(store, lambda: capability(store, **present), lambda found: found)
@@ -141,11 +142,6 @@ def _overview(
         lineages=lineages(inquiry.registry, {status.id for status in statuses.result or ()}),
     )
     return overview, inquiry.notes.excluded
-
-
-def _last_lasting_change(scans: Sequence[object]) -> datetime | None:
-    changes = (change for scan in scans if isinstance(scan, RewardScan) for change in scan.changes)
-    return max((change.change_time for change in changes if change.lasted), default=None)
 
 
 def _dated(part: Part[Drawn], changed: datetime | None) -> Part[Drawn]:

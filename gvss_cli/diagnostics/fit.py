@@ -15,9 +15,8 @@ from gvss_cli.core.windows import Window
 from gvss_cli.diagnostics.history import History, find_history
 from gvss_cli.diagnostics.latent import add_latent
 from gvss_cli.diagnostics.parameters import FitParameters
-from gvss_cli.diagnostics.regime import regime_start
 from gvss_cli.diagnostics.row_changes import RowTest, Sides
-from gvss_cli.diagnostics.saved_model import KIND_NAME, current_key
+from gvss_cli.diagnostics.saved_model import KIND_NAME, current_key, regime_start
 from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
 from gvss_cli.diagnostics.vocabulary import (
     Vocabulary,

@@ -9,6 +9,7 @@ import numpy as np
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.diagnostics.control import actions_used, expected_cost, solvable_horizon, worst_cost
+from gvss_cli.diagnostics.coverage import covered
 from gvss_cli.diagnostics.fit import select
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.parameters import FitParameters
@@ -22,11 +23,8 @@ from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
     TABLES,
     TRANSITION,
-    Row,
-    Tally,
     categories_of,
     saved_tally,
-    units,
     vector,
     whole,
 )
@@ -74,13 +72,6 @@ def by_rules(rules: Sequence[Rule], vocabulary: Vocabulary, default: float, flag
         column = slice(None) if state == ANY else place_of("state", state, vocabulary.states, f"{flag}: ")
         amounts[row, column] = amount
     return amounts
-
-
-def in_hand(tally: Tally, vocabulary: Vocabulary) -> Floats:
-    """[action, state]: how often the action was tried in the state."""
-    tables = {a: OBSERVATION if a in vocabulary.probes else TRANSITION for a in vocabulary.actions}
-    counts = [[units(tally, Row(tables[a], a, k)) for k in vocabulary.states] for a in vocabulary.actions]
-    return np.array(counts, dtype=float)
 
 
 def floored(weights: Floats) -> Floats:
@@ -158,7 +149,8 @@ def plan_injections(
     )
     rows = model_rows(tally, vocabulary, reports, alpha, inquiry.confidence.method_for(fixed_size=True))
     tables = plain(model_tables(rows, vocabulary, reports))
-    model, held = Model.of(tables, posterior=True), in_hand(saved_tally(tables), vocabulary)
+    model, in_hand = Model.of(tables, posterior=True), covered(saved_tally(tables), vocabulary, key)
+    held = np.array([row.n for row in in_hand], dtype=float).reshape(len(vocabulary.actions), -1)
 
     if weighting == "frequency":
         weights = np.broadcast_to(_frequencies(inquiry, injections, key, vocabulary.states), held.shape)

@@ -9,9 +9,8 @@ from gvss_cli.core.results import Json, Notes, Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import iso
 from gvss_cli.core.windows import Window
-from gvss_cli.diagnostics.regime import apart_from_day_noise
 from gvss_cli.diagnostics.row_changes import RowChange, RowStatus, RowTest, verdict_of
-from gvss_cli.diagnostics.saved_model import SavedModel, current_key
+from gvss_cli.diagnostics.saved_model import SavedModel, apart_from_day_noise, current_key
 from gvss_cli.diagnostics.silent_changes import ChangeHistory, SilentChange, scan_history
 from gvss_cli.diagnostics.vocabulary import Vocabulary
 from gvss_cli.evidence.conditions import Condition, dated_from, passing

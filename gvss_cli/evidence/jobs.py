@@ -269,7 +269,11 @@ class Trials:
             SELECT cell, chain, {", ".join(f"sum(share * {name})::DOUBLE" for name in _SUMS)}
             FROM (SELECT *, {share} AS share FROM {self.table}) GROUP BY ALL
         """)
-        steps = _with_totals(rows)
+        totals: dict[Step, Floats] = defaultdict(lambda: np.zeros(6))
+        for cell, chain, *sums in rows:
+            for place in (str(cell), None):
+                totals[Step(place, tuple(chain))] += np.array(sums)
+        steps = dict(sorted(totals.items(), key=lambda item: (item[0].task_cell or "", item[0].chain)))
         triples = {step: sums for step, sums in steps.items() if len(step.chain) == 3 and self.is_symmetric}
         return steps | {Step(cell, (b, a, c)): sums for (cell, (a, b, c)), sums in triples.items()}
 
@@ -356,11 +360,3 @@ def _sums(success: str, weight: str, unknown: str | None = None) -> str:
         f"coalesce(sum({weight} * {term}), 0)::DOUBLE AS {name}"
         for name, term in zip(_SUMS, terms, strict=True)
     )
-
-
-def _with_totals(rows: list[tuple[object, ...]]) -> dict[Step, Floats]:
-    steps: dict[Step, Floats] = defaultdict(lambda: np.zeros(6))
-    for cell, chain, *sums in rows:
-        for place in (str(cell), None):
-            steps[Step(place, tuple(chain))] += np.array(sums)  # type: ignore[arg-type]
-    return dict(sorted(steps.items(), key=lambda item: (item[0].task_cell or "", item[0].chain)))

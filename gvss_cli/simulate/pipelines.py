@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gvss_cli.simulate.traffic import rewards
-from gvss_cli.simulate.world import Scenario, World, times
+from gvss_cli.simulate.world import Scenario, World, rewards, times
 
 # Each path's true mean. `draft > upscale` shows final rewards only, and `upscale` never runs without `draft`.
 PATHS = {

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.core.results import Json
+from gvss_cli.stats.histogram import Floats
 
 # Field name to one value per record: an array, or a list (of dicts, for an object field).
 Log = Mapping[str, Any]
 
 START = np.datetime64("2026-01-05T00:00:00", "s")
+# Rewards are Beta with this a + b, which gives a standard deviation of 0.12 at a mean of 0.7.
+_CONCENTRATION = 14
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,7 @@ def draw(rng: np.random.Generator, probabilities: NDArray[np.float64]) -> NDArra
     """One index from each row of probabilities."""
     passed = rng.random((len(probabilities), 1)) >= probabilities.cumsum(axis=1)[:, :-1]
     return np.asarray(passed.sum(axis=1))
+
+
+def rewards(rng: np.random.Generator, means: Floats) -> Floats:
+    return np.round(rng.beta(_CONCENTRATION * means, _CONCENTRATION * (1 - means)), 2)

@@ -9,7 +9,7 @@ import pytest
 
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.simulate.routing_worlds import EASY_HARD, LESSONS, oracle_regret
-from gvss_cli.simulate.traffic import rewards
+from gvss_cli.simulate.world import rewards
 from tests.logs import by, dated, holds
 from tests.markets import pairs
 

@@ -184,7 +184,9 @@ class Injections:
 
     @property
     def unit_sql(self) -> str:
-        return unit_sql(self.records, self.unit)
+        """A record that lacks the field counts with its fixture. NULL means that it is a unit of its own."""
+        named = self.unit and known_field_sql(self.records.snapshot, INJECTION, self.unit)
+        return f"coalesce('=' || ({named})::VARCHAR, 'fixture ' || {FIXTURE})" if named else FIXTURE
 
     @property
     def _report_sql(self) -> str:
@@ -304,12 +306,6 @@ def injection_unit(records: Records, name: str | None, notes: Notes) -> str | No
             "Check --unit, or unit in gvss.toml.",
         )
     return None
-
-
-def unit_sql(records: Records, name: str | None) -> str:
-    """A record that lacks the field counts with its fixture. NULL means that it is a unit of its own."""
-    field = name and known_field_sql(records.snapshot, INJECTION, name)
-    return f"coalesce('=' || ({field})::VARCHAR, 'fixture ' || {FIXTURE})" if field else FIXTURE
 
 
 def by_fold(labelled: Labelled) -> list[Tally]:
