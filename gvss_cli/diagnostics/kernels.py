@@ -10,10 +10,10 @@ from gvss_cli.core.artifacts import DiagnosticArtifact, SavedRow
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.settings import ControlSettings
-from gvss_cli.core.text import listed
+from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.history import Dependence, History
-from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, place_of
-from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Row, saved_rows, vector
+from gvss_cli.diagnostics.vocabulary import OK, Vocabulary, inferred_probes_message, place_of
+from gvss_cli.evidence.injections.rows import OBSERVATION, TRANSITION, Identification, Row, saved_rows, vector
 from gvss_cli.stats.categorical import Flags, shares, tv_upper
 from gvss_cli.stats.histogram import Floats
 
@@ -40,13 +40,6 @@ class Kernel:
         """Each row's largest distance from its point, in total variation."""
         return tv_upper(self.low - self.point, self.high - self.point)
 
-    def near_point(self, action: int, state: int, slack: float) -> "Kernel":
-        """With this one row's box set to its point, give or take `slack`."""
-        low, high = self.low.copy(), self.high.copy()
-        low[action, state] = np.maximum(self.point[action, state] - slack, 0)
-        high[action, state] = np.minimum(self.point[action, state] + slack, 1)
-        return replace(self, low=low, high=high)
-
 
 @dataclass(frozen=True)
 class Kernels:
@@ -62,10 +55,12 @@ class Kernels:
         return self.observations if name == OBSERVATION else self.transitions
 
     def near_point(self, table: str, action: int, state: int, slack: float = 0.0) -> "Kernels":
-        changed = self.table(table).near_point(action, state, slack)
-        if table == OBSERVATION:
-            return replace(self, observations=changed)
-        return replace(self, transitions=changed)
+        """With this one row's box set to its point, give or take `slack`."""
+        old = self.table(table)
+        new = replace(old, low=old.low.copy(), high=old.high.copy())
+        new.low[action, state] = np.maximum(old.point[action, state] - slack, 0)
+        new.high[action, state] = np.minimum(old.point[action, state] + slack, 1)
+        return replace(self, observations=new) if table == OBSERVATION else replace(self, transitions=new)
 
     def opened(self, table: str, action: int, state: int) -> "Kernels":
         """With nothing known of this row."""
@@ -164,6 +159,37 @@ def require_evidence(artifact: DiagnosticArtifact) -> None:
             "unidentified",
             "No row of the model has independent evidence. Inject or label failures, and refit.",
         )
+
+
+def note_basis(artifact: DiagnosticArtifact, notes: Notes) -> None:
+    """What an answer from the model rests on, as warnings."""
+    if artifact["version_key"]["evidence"] == "synthetic":
+        notes.warn(
+            "synthetic_evidence",
+            "The model's evidence is synthetic: real failures may differ. See 'gvss transfer'.",
+        )
+    if len(artifact["states"]) == 1:
+        notes.warn(
+            "one_state",
+            f"Every label is '{artifact['states'][0]}', so the model knows no other state, and its certainty "
+            "means nothing. Label other states too, and refit.",
+        )
+    if artifact["inferred_probes"]:
+        notes.warn("probe_inferred", inferred_probes_message(artifact["inferred_probes"]) + " Then refit.")
+    statuses = [Identification(row["identification"]) for row in saved_rows(artifact).values()]
+    if borrowed := statuses.count(Identification.TRANSFERRED):
+        gap = artifact["parameters"]["assume_gap"]
+        notes.warn(
+            "gap_assumed", f"The bounds assume a gap of {gap:g} in {counted(borrowed, 'borrowed row')}."
+        )
+    if inferred := statuses.count(Identification.LATENT):
+        notes.warn("latent_rows", f"Estimates use {counted(inferred, 'latent row')}; bounds use labels only.")
+    if coarse := artifact["validation"]["states_to_split"]:
+        notes.warn("taxonomy_too_coarse", f"The model's rows for {listed(coarse)} mix unlike cases.")
+    for doubt in artifact["validation"]["doubts"]:
+        notes.warn(doubt["code"], doubt["message"])
+    if artifact["parameters"]["pool_versions"]:
+        notes.warn("versions_pooled", "The model pools versions, and may be true of none of them.")
 
 
 def _kernel(
