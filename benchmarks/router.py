@@ -4,11 +4,13 @@ import json
 import random
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
 import gvss
+from gvss_cli.core.patterns import Pattern
 
 PROVIDERS = ["atlas@1.0", "brush@2.0", "canvas@1.1"]
 PROMPT = "a watercolour of a quiet harbour at dawn, with fishing boats and gulls"
@@ -44,13 +46,25 @@ def measure(folder: Path, policy: Path, sticky: bool, **request: str) -> tuple[f
             router.record(choice, reward=0.8, cost=0.04, latency=3.1)
 
         serve()
-        choice, outcome = map(json.loads, next(folder.iterdir()).read_text().splitlines())
+        choice, outcome = map(json.loads, next(folder.glob("*.jsonl")).read_text().splitlines())
         del outcome["routing_id"]
         record = outcome | choice
         pairs = [(seconds_each(serve), seconds_each(lambda: json.dumps(record))) for _ in range(ROUNDS)]
         assert router.status().rows_written == 2 * (CALLS * ROUNDS + 1)
     own, floor = zip(*pairs, strict=True)
     return median(own), median(floor)
+
+
+def growth(pattern: str, piece: str) -> tuple[float, float]:
+    """The time to search a prompt of 100,000 characters, and how many times as long ten times the text takes."""
+    compiled = Pattern(pattern)
+
+    def seconds(length: int) -> float:
+        prompt = piece * (length // len(piece))
+        return min(timeit.repeat(lambda: compiled.is_in(prompt), timer=time.process_time, number=20)) / 20
+
+    short = seconds(100_000)
+    return short, seconds(1_000_000) / short
 
 
 def main() -> None:
@@ -65,6 +79,10 @@ def main() -> None:
         for index, (name, (sticky, request)) in enumerate(cases.items()):
             own, floor = measure(Path(scratch, str(index)), policy, sticky, **request)
             print(f"| {name} | {own * 1e6:.0f} µs | {floor * 1e6:.1f} µs | {own / floor:.1f} |")
+    print("\n| Pattern | 100,000 characters | Ten times as many, ratio | Target |\n|---|---|---|---|")
+    for pattern, piece in ((r"(\w+\s?){1,5} logo", "a"), (".*cat.*dog.*", "cat "), ("«[^»]+»", "«")):
+        short, ratio = growth(pattern, piece)
+        print(f"| `{pattern}` | {short * 1e3:.2f} ms | {ratio:.1f} | 15 |")
 
 
 if __name__ == "__main__":

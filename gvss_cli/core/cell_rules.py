@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
+from unicodedata import normalize
 
 from gvss_cli.core.patterns import Pattern
 from gvss_cli.core.sealing import digest
@@ -18,6 +19,8 @@ PROMPT = "prompt"
 OTHER = "other"
 # What is trimmed from both ends of a prompt or a value. Ingest trims the same, where it trims at all.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+# Ingest stores a text of up to this many bytes in one Unicode form.
+_LONGEST_COMPOSED = 200
 _VERSION_PREFIX = "rules-"
 _VERSION_DIGITS = 12
 
@@ -119,4 +122,5 @@ def _field(fields: Mapping[str, object], name: str) -> object:
 def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else str(value).strip(SPACES)
+    text = "" if value is None else str(value).strip(SPACES)
+    return normalize("NFC", text) if len(text.encode(errors="replace")) <= _LONGEST_COMPOSED else text

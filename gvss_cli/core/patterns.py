@@ -1,12 +1,14 @@
-"""Patterns of prompt text, which mean the same to DuckDB (RE2) and to Python's `re`.
+"""Patterns of prompt text. RE2 finds them, here and in DuckDB, in time that is in proportion to the prompt.
 
-The two agree on little beyond the basics, so a pattern is written out again in terms that they share: each letter and
-each shorthand becomes an explicit set of characters. What cannot be written so is refused. Case is ignored.
+Each letter and each shorthand is written out as a set of characters. RE2's own ideas of case and of space differ from
+those that stored rules were written for, and its tables differ from one build to the next.
 """
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 _Ranges = list[tuple[int, int]]
 
@@ -22,10 +24,18 @@ _SHORTHANDS: dict[str, _Ranges] = {
     r"\w": [(48, 57), (65, 90), (95, 95), (97, 122)],
 }
 _CONTROLS = {r"\n": "\n", r"\r": "\r", r"\t": "\t"}
-_ANCHORS = {"^": r"\A", r"\A": r"\A", r"\b": r"\b"}
-_ENDS = ("$", r"\Z", r"\z")
-# RE2 refuses more repeats than this, and a program much larger than this.
-_MOST_REPEATS, _LARGEST, _DEEPEST = 1000, 20_000, 20
+_SIGNS = {"(": "(?:", "^": r"\A", "$": r"\z", r"\Z": r"\z"} | {
+    sign: sign for sign in ("(?:", ")", "|", r"\A", r"\z", r"\b")
+}
+_REPEAT = re.compile(r"([*+?]|\{(0|[1-9][0-9]{0,8})(,(0|[1-9][0-9]{0,8})?)?\})\??")
+# What to do about RE2's faults, by how their messages start.
+_FIXES = {
+    "missing )": r"has a '(' with no ')'. Write \( for the character itself",
+    "unexpected )": r"has a ')' with no '('. Write \) for the character itself",
+    "no argument": r"has a repeat with nothing to repeat. Write .* for any text, or \* for the character itself",
+    "invalid repetition size": "repeats more than 1,000 times, or has a repeat's numbers the wrong way round",
+    "pattern too large": "is too large. Split it into several rules of the same name",
+}
 # No character beyond this one has a case.
 _LAST_CASED = 0x1E943
 
@@ -36,84 +46,58 @@ class PatternError(ValueError):
 
 @dataclass(frozen=True)
 class Pattern:
-    """Found anywhere in a prompt. Raises PatternError for a `text` that the two engines might read differently."""
+    """Found anywhere in a prompt, in any case. Raises PatternError."""
 
     text: str
+    # By process, since a fork may copy RE2's locks while another thread holds them.
+    _programs: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        self._pieces  # noqa: B018
+        self.is_in("")
 
-    @property
+    @cached_property
     def re2(self) -> str:
-        return "".join(r"\z" if piece == "$" else piece for piece in self._pieces)
+        text = self.text.removeprefix("(?i)")
+        _check_plainly(text)
+        return "".join(map(_translated, _TOKEN.finditer(text)))
 
     def is_in(self, prompt: str) -> bool:
-        return self._compiled.search(prompt) is not None
-
-    @cached_property
-    def _compiled(self) -> re.Pattern[str]:
-        return re.compile("".join(r"\Z" if piece == "$" else piece for piece in self._pieces), re.ASCII)
-
-    @cached_property
-    def _pieces(self) -> list[str]:
-        return _translated(self.text.removeprefix("(?i)"))
+        if (process := os.getpid()) not in self._programs:
+            self._programs[process] = _compiled(self.re2)
+        # Half of a surrogate pair becomes '?', as it does in a log.
+        return self._programs[process].search(prompt.encode(errors="replace")) is not None
 
 
-@dataclass
-class _Part:
-    """What a character or a group amounts to, once its repeats are written out."""
+def _compiled(pattern: str) -> Any:
+    import re2
 
-    size: int = 0
-    repeats: int = 1
-    is_endless: bool = False
+    options = re2.Options()
+    options.log_errors = False
+    # Its cache would hand a forked process its parent's program.
+    re2.purge()
+    try:
+        return re2.compile(pattern.encode(errors="replace"), options)
+    except re2.error as error:
+        fault = error.args[0].decode(errors="replace")
+        fixes = (fix for start, fix in _FIXES.items() if fault.startswith(start))
+        raise PatternError(next(fixes, f"has a {fault}")) from None
 
-    def add(self, other: "_Part") -> None:
-        self.size += other.size
-        self.repeats = max(self.repeats, other.repeats)
-        self.is_endless |= other.is_endless
 
-
-def _translated(text: str) -> list[str]:
-    _check_plainly(text)
-    pieces: list[str] = []
-    groups = [_Part()]
-    last: _Part | None = None
-    for match in _TOKEN.finditer(text):
-        token = match[0]
-        if match["repeat"]:
-            piece, repeated = _repeated(token, last)
-            pieces.append(piece)
-            groups[-1].add(repeated)
-            last = None
-            continue
-        if last:
-            groups[-1].add(last)
-        last = None
-        if match["open"]:
-            if token not in ("(", "(?:"):
-                raise PatternError(
-                    f"has '{token}'. Look-arounds, flags and named groups are not allowed; to leave prompts out of "
-                    "a cell, put a rule for them before it"
-                )
-            if len(groups) > _DEEPEST:
-                raise PatternError(f"has groups more than {_DEEPEST} deep")
-            groups.append(_Part())
-            pieces.append("(?:")
-        elif token == ")":
-            if len(groups) == 1:
-                raise PatternError(r"has a ')' with no '('. Write \) for the character itself")
-            last = groups.pop()
-            pieces.append(token)
-        elif token == "|" or token in _ANCHORS or token in _ENDS:
-            pieces.append("$" if token in _ENDS else _ANCHORS.get(token, token))
-        else:
-            pieces.append(_set(token) if match["set"] else _single(token))
-            last = _Part(pieces[-1].count("-") + 1)
-    if len(groups) > 1:
-        raise PatternError(r"has a '(' with no ')'. Write \( for the character itself")
-    if groups[0].size + (last.size if last else 0) > _LARGEST:
-        raise PatternError("is too large. Split it into several rules of the same name")
-    return pieces
+def _translated(match: re.Match[str]) -> str:
+    token = match[0]
+    if token in _SIGNS:
+        return _SIGNS[token]
+    if match["open"]:
+        raise PatternError(
+            f"has '{token}'. Look-arounds, flags and named groups are not allowed; to leave prompts out of "
+            "a cell, put a rule for them before it"
+        )
+    if not match["repeat"]:
+        return _set(token) if match["set"] else _single(token)
+    # RE2 would take {,3} for plain text.
+    if not _REPEAT.fullmatch(token):
+        raise PatternError(f"has '{token}'. A repeat is *, +, ?, {{2}}, {{2,}} or {{0,2}}")
+    return token
 
 
 def _check_plainly(text: str) -> None:
@@ -128,31 +112,6 @@ def _check_plainly(text: str) -> None:
             rf"has \b beside '{found[1] or found[2]}', and \b knows only the letters a to z. "
             r"Leave it out, or write (^|\s) before the word and (\s|$) after it"
         )
-
-
-def _repeated(token: str, part: _Part | None) -> tuple[str, _Part]:
-    # Whether a repeat is lazy does not change whether a pattern is found.
-    found = re.fullmatch(r"([*+?]|\{(0|[1-9][0-9]{0,8})(,(0|[1-9][0-9]{0,8})?)?\})\??", token)
-    if not found:
-        raise PatternError(f"has '{token}'. A repeat is *, +, ?, {{2}}, {{2,}} or {{0,2}}")
-    if part is None:
-        raise PatternError(
-            f"has '{token}' with nothing to repeat. Write .* for any text, or \\{token[0]} for the character itself"
-        )
-    least = int(found[2] or 1)
-    most = int(found[4] or least)
-    if most < least:
-        raise PatternError(f"has '{token}', whose numbers are the wrong way round")
-    is_endless = found[1] in "*+" or found[3] == ","
-    if is_endless and part.is_endless:
-        raise PatternError(
-            f"repeats, with '{token}', a group that itself repeats without limit, which can stall a router. "
-            "Give one of them a limit, such as {1,5}"
-        )
-    times = max(most, 1)
-    if times * part.repeats > _MOST_REPEATS:
-        raise PatternError(f"repeats more than {_MOST_REPEATS:,} times")
-    return found[1], _Part(times * part.size, times * part.repeats, is_endless or part.is_endless)
 
 
 def _single(token: str) -> str:

@@ -1,1 +1,1 @@
-"""A router for a service to call on each request. It needs the standard library only."""
+"""A router for a service to call on each request. It needs the standard library, and RE2 for patterns."""

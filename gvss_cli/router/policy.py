@@ -26,10 +26,6 @@ class Policy:
         self.version = artifact["id"] if artifact else NO_POLICY
         self.encoder_version = artifact["version_key"]["encoder_version"] if artifact else None
         self.rules = CellRules.from_saved(artifact.get("cell_rules", []) if artifact else [])
-        # A pattern is compiled on first use, and a request must not be the one to find it broken.
-        for rule in self.rules.rules:
-            if rule.prompt:
-                rule.prompt.is_in("")
         self._lineup, self._reports = lineup, Reports()
         tables = artifact["probabilities"] if artifact else {}
         self._tables = {cell: lineup.shares(_parsed(shares)) for cell, shares in tables.items()}

@@ -92,6 +92,10 @@ class PolicySource:
         artifact = parse_artifact(data, self._place)
         try:
             return Policy(self._lineup, cast("PolicyArtifact", artifact))
+        except ImportError as error:
+            raise InputError(
+                "missing_package", f"The cell rules of {self._place} need google-re2: {error}."
+            ) from None
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
                 "not_a_policy", f"{self._place} is not a policy. 'gvss fit policy --publish' writes one."

@@ -69,7 +69,17 @@ def test_sql_and_python_give_each_record_the_same_cell(gvss):
     )
     rng, rules = np.random.default_rng(0), load_settings(None).cells
     choices = {
-        "prompt": ["Logo", " logo\n", "a sign\n", "a sign\u00a0", "sign\nhere", "un éclair", "", None],
+        "prompt": [
+            "Logo",
+            " logo\n",
+            "a sign\n",
+            "a sign\u00a0",
+            "sign\nhere",
+            "un éclair",
+            "e\u0301clair",
+            "",
+            None,
+        ],
         "user_tier": ["pro", "Pro", "team ", None],
         "task_context": [{"size": 1024}, {"size": "2048"}, {"size": 512}, None],
         "draft": [True, False],

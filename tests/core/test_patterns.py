@@ -4,6 +4,8 @@
 
 import random
 import re
+import subprocess
+import sys
 
 import duckdb
 import pytest
@@ -56,12 +58,44 @@ def test_on_plain_text_a_pattern_means_what_it_does_to_re():
     for _ in range(1500):
         text = "".join(rng.choices(pieces, k=rng.randint(1, 6)))
         try:
-            pattern = Pattern(text)
-        except PatternError:
+            pattern, peer = Pattern(text), re.compile(text, re.IGNORECASE)
+        except (PatternError, re.error):
             continue
-        assert [pattern.is_in(t) for t in texts] == [
-            bool(re.search(text, t, re.IGNORECASE)) for t in texts
-        ], text
+        assert [pattern.is_in(t) for t in texts] == [bool(peer.search(t)) for t in texts], text
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt", "is_found"),
+    [
+        ("kırmızı", "KIRMIZI", True),
+        ("ΓΑΤΟΣ", "γατος", False),
+        ("µ", "μ", False),
+        (r"a\sb", "a\vb", True),
+        (r"\w", "\u212a", False),
+        (r"5\€\Z", "5€", True),
+    ],
+)
+def test_stored_rules_keep_their_meaning_where_re2_has_another(text, prompt, is_found):
+    pattern = Pattern(text)
+    assert [pattern.is_in(prompt)] == in_sql(database_of([prompt]), found_sql(pattern, "text")) == [is_found]
+
+
+def test_no_prompt_stalls_a_rule_or_a_trait():
+    """An engine that backtracks would need hours for each, and no signal stops it. So they run in a process."""
+    script = r"""
+from gvss_cli.core.cell_rules import CellRules
+patterns = [r"(\w+\s?){1,5} logo", ".*cat.*dog.*", "(a+)+b", "(a|aa)*b", r"\s+x$"]
+rules = CellRules.from_saved([{"name": "found", "prompt": pattern} for pattern in patterns])
+for piece in ("a", "cat ", "«", " ‘", " ", "\ud83d"):
+    assert rules.cell_of(f"a{piece * 10**6}!") == "other"
+    CellRules.of_traits().cell_of(f"a{piece * 10**6}!")"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=600)
+
+
+def test_the_largest_pattern_is_one_that_duckdb_takes():
+    assert in_sql(database_of(["a"]), found_sql(Pattern("[^é]{1000}" * 24), "text")) == [False]
+    with pytest.raises(PatternError, match="too large"):
+        Pattern("[^é]{1000}" * 25)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +110,9 @@ def test_on_plain_text_a_pattern_means_what_it_does_to_re():
         ("a{,3}", "A repeat is"),
         ("a++", "A repeat is"),
         ("*.png", "nothing to repeat"),
-        ("(a+)+b", "stall"),
+        ("a**", "bad repetition"),
+        ("a{3,2}", "wrong way round"),
+        ("cat)", "no '('"),
         ("(a{50}){50}", "1,000 times"),
         ("(cat", "no ')'"),
         ("[a", "no ']'"),

@@ -2,12 +2,14 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
 import pytest
+import re2
 from scipy.stats import chisquare
 
 import gvss as api
@@ -241,11 +243,16 @@ def test_wrong_settings_are_refused_at_the_start(options, message):
         make(**options)
 
 
-def test_it_needs_the_standard_library_only(policy, gvss):
-    gvss.configure(RULES)
-    script = f"""import sys; sys.path.insert(0, {str(Path(api.__file__).parents[1])!r})
+def test_it_needs_the_standard_library_only_and_re2_for_a_pattern(policy, gvss):
+    def route(request, config, *paths):
+        script = f"""import sys; sys.path[:0] = {[str(Path(api.__file__).parents[1]), *paths]}
 import gvss
-with gvss.Router("logs", "policy.json", config="gvss.toml") as router, router.attempt(prompt="a sign") as choice:
+with gvss.Router("logs", "policy.json", config={config!r}) as router, router.attempt({request}) as choice:
     router.feedback(choice.id, reward=1)"""
-    subprocess.run([sys.executable, "-I", "-S", "-B", "-c", script], check=True)
-    assert [(row["task_cell"], row["policy_version"]) for row in choices_in()] == [("hard", policy["id"])]
+        subprocess.run([sys.executable, "-I", "-S", "-B", "-c", script], check=True)
+
+    route("'hard'", None)
+    gvss.configure(RULES)
+    shutil.copytree(Path(re2.__file__).parent, "alone/re2")
+    route("prompt='a sign'", "gvss.toml", "alone")
+    assert [(row["task_cell"], row["policy_version"]) for row in choices_in()] == [("hard", policy["id"])] * 2
