@@ -59,7 +59,10 @@ async def generate(order: Order) -> dict[str, Any]:
 
 @app.post("/images/{image_id}/rating", status_code=204)
 async def rate(image_id: str, rating: Rating) -> None:
-    router.feedback(image_id, reward=rating.liked, evaluator="thumbs")
+    try:
+        router.feedback(image_id, reward=rating.liked, evaluator="thumbs")
+    except gvss.UsageError:
+        raise HTTPException(404, "That is not the id of an image.") from None
 
 
 @app.get("/health")

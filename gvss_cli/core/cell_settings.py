@@ -32,6 +32,7 @@ def _rule(table: dict[str, object], path: str) -> CellRule:
     entry = read_table(_Entry, {key: value for key, value in table.items() if key != "where"}, path)
     name = entry.name.strip()
     require(name not in ("", ANY_CELL), f"'{path}.name' cannot be empty or '{ANY_CELL}'.")
+    require(not name.startswith(('{"', '["')), f"'{path}.name' must be a name, and not JSON.")
     where: dict[str, set[str]] = {}
     for field, value in _conditions(table.get("where", {}), f"the 'where' of the cell '{name}'"):
         where.setdefault(field.strip(), set()).add(value.strip())

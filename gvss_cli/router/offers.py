@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from unicodedata import normalize
 
 from gvss_cli.core.errors import Exit, GvssError, UsageError
 from gvss_cli.core.names import Versioned
@@ -24,10 +25,11 @@ class NoProviderError(GvssError):
 
 
 def version_named(name: object) -> Versioned:
-    provider, version = Versioned.parse(rows.text(name))
-    if not provider.strip():
+    provider, version = Versioned.parse(normalize("NFC", rows.text(name)))
+    named = Versioned(provider.strip(), version and version.strip())
+    if not all(part is None or rows.is_name(part) for part in named):
         raise UsageError("bad_name", f"'{name}' is not a name. Write NAME or NAME@VERSION.")
-    return Versioned(provider.strip(), version and version.strip())
+    return named
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,9 @@ class Policy:
         cell = job.policy_cell if job.policy_cell in self._tables else None
         return self._offer(cell, job.available, failed, job.is_by_name)
 
+    def has_cell(self, cell: str) -> bool:
+        return cell in self._tables
+
     def warn_of_differences(self) -> None:
         heirs = [heir for version in self._named for heir in self._lineup.heirs(version)]
         if lacking := [version for version in self._named if not self._lineup.heirs(version)]:

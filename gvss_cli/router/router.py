@@ -12,13 +12,21 @@ from pathlib import Path
 from typing import Self, TypedDict, Unpack
 from unicodedata import normalize
 
-from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.cell_rules import OTHER, CellRules
 from gvss_cli.core.errors import GvssError, UsageError
 from gvss_cli.core.locations import is_url
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.settings import load_settings
 from gvss_cli.router import rows
 from gvss_cli.router.choice import Choice, Job
+from gvss_cli.router.known_names import (
+    LONGEST,
+    MOST_CELLS,
+    MOST_KEYS,
+    KnownNames,
+    field_members,
+    metric_members,
+)
 from gvss_cli.router.log_folder import LogFolder
 from gvss_cli.router.offers import Lineup
 from gvss_cli.router.policy import NO_POLICY, Policy, no_providers
@@ -89,6 +97,8 @@ class Router:
         self._seeded = None if seed is None else random.Random(seed)
         self._clock, self._reports = clock, Reports()
         self._log = LogFolder(Path(log))
+        self._cells = KnownNames(Path(log), "cells", MOST_CELLS)
+        self._keys = KnownNames(Path(log), "keys", MOST_KEYS)
         self._log.writer.prepare(rows.timestamp(clock())[:10])
 
     def choose(
@@ -131,7 +141,7 @@ class Router:
         evaluator_version: str | None = None,
     ) -> None:
         """What came of the call. It may be given in parts, and a later value replaces an earlier one."""
-        members = _scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
+        members = self._scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
         if cost is not None:
             members += f',"cost":{number("cost", cost)!r}'
         if latency is not None:
@@ -158,7 +168,7 @@ class Router:
         """A score that comes later, in any process."""
         if reward is None and accepted is None and not quality_metrics:
             raise UsageError("bad_value", "Feedback needs a reward, accepted or quality_metrics.")
-        members = _scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
+        members = self._scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
         self._write_outcome(id, members + rows.members(rater=text(rater) or None))
 
     def reload(self) -> None:
@@ -168,6 +178,7 @@ class Router:
     def status(self) -> RouterStatus:
         """For a health check."""
         version, writer = self._source.current().version, self._log.writer
+        writer.check()
         return RouterStatus(version, self._source.error, writer.written, writer.lost, writer.error)
 
     def close(self) -> None:
@@ -223,7 +234,7 @@ class Router:
         """A fallback may go to another group or size, so each attempt has its own fields."""
         names, fields = _names(request.get("available") or ()), request.get("fields")
         if earlier := request.get("retry_of"):
-            return earlier._job._replace(available=names, fields=rows.extra_members(fields) if fields else "")
+            return earlier._job._replace(available=names, fields=field_members(fields, self._keys))
         job = self._job(
             policy, text(cell), request.get("prompt"), text(request.get("user_id")), names, fields
         )
@@ -238,8 +249,8 @@ class Router:
         available: frozenset[str] | None,
         fields: Mapping[str, object] | None,
     ) -> Job:
-        extra = rows.extra_members(fields) if fields else ""
-        rules, policy_cell = self._rules or policy.rules, cell
+        extra, members = field_members(fields, self._keys), ""
+        rules = self._rules or policy.rules
         if cell or not rules:
             if not cell and prompt and not self._log_prompts:
                 self._reports.warn(
@@ -247,8 +258,10 @@ class Router:
                     "There are no rules to put a prompt in a cell, so every request is in one. Add [[cells]] to "
                     "gvss.toml, and give the router config='gvss.toml'.",
                 )
-            # In the Unicode form in which ingest stores it, and so in which a policy names it.
-            cell = policy_cell = normalize("NFC", cell) or _ONE_CELL
+            given = cell or _ONE_CELL
+            cell = policy_cell = self._listed(given, policy, rules) or OTHER
+            if cell == OTHER != given:
+                members = f',"{rows.UNLISTED_CELL}":{quoted(given)}'
             encoder = self._encoder_of(cell, policy, rules)
         else:
             known = {"user_id": user, **(fields or {})}
@@ -256,7 +269,7 @@ class Router:
             encoder = rules.version
             if policy.rules and policy.rules.version != encoder:
                 policy_cell = policy.rules.cell_of(prompt, known)
-        members = f',"task_cell":{quoted(cell)}'
+        members += f',"task_cell":{quoted(cell)}'
         if encoder:
             members += f',"encoder_version":{quoted(encoder)}'
         if user:
@@ -264,6 +277,13 @@ class Router:
         if prompt and self._log_prompts:
             members += f',"prompt":{quoted(str(prompt))}'
         return Job(cell, policy_cell, user if self._sticky else "", available, extra, members)
+
+    def _listed(self, given: str, policy: Policy, rules: CellRules) -> str | None:
+        """The cell in the Unicode form in which ingest stores it; None if a store might not take it."""
+        cell = normalize("NFC", given) if len(given) <= LONGEST else given
+        if cell == _ONE_CELL or policy.has_cell(cell) or (rules and cell in rules.names):
+            return cell
+        return cell if not cell.startswith(rows.JSON_STARTS) and self._cells.admits(cell) else None
 
     def _encoder_of(self, cell: str, policy: Policy, rules: CellRules) -> str | None:
         """Of a cell that the caller gave."""
@@ -273,15 +293,38 @@ class Router:
             return rules.version if cell in rules.names else None
         return policy.encoder_version
 
+    def _scores(
+        self,
+        reward: float | None,
+        accepted: bool | None,
+        metrics: Mapping[str, float | None] | None,
+        evaluator: str | None,
+        version: str | None,
+    ) -> str:
+        members = "" if reward is None else f',"reward":{number("reward", reward, 0, 1)!r}'
+        if accepted is None and metrics is None and evaluator is None and version is None:
+            return members
+        if evaluator and not version:
+            evaluator, version = Versioned.parse(str(evaluator))
+        return (
+            members
+            + metric_members(metrics, self._keys)
+            + rows.members(
+                accepted=rows.flag("accepted", accepted),
+                evaluator=text(evaluator) or None,
+                evaluator_version=text(version) or None,
+            )
+        )
+
     def _write_outcome(self, choice: Choice | str, members: str) -> None:
         request = choice.id if isinstance(choice, Choice) else text(choice)
-        if not request:
+        if not rows.is_name(request):
             raise UsageError("bad_value", f"Give the choice or its id, not {choice!r}.")
         self._write(urandom(16).hex(), f',"routing_id":{quoted(request)}{members}')
 
     def _write(self, own_id: str, members: str) -> None:
         now = rows.timestamp(self._clock())
-        self._log.writer.append(f'{{"id":"{own_id}","time":"{now}"{members}}}\n', now[:10])
+        self._log.writer.append(rows.line(f'"id":"{own_id}","time":"{now}"{members}'), now[:10])
 
 
 class Attempt:
@@ -326,23 +369,3 @@ def _names(available: Iterable[str]) -> frozenset[str]:
 def _status(failure: object) -> str:
     """An exception's message may hold a prompt or a key, so only its class is logged."""
     return type(failure).__name__ if isinstance(failure, BaseException) else text(failure)
-
-
-def _scores(
-    reward: float | None,
-    accepted: bool | None,
-    metrics: Mapping[str, float | None] | None,
-    evaluator: str | None,
-    version: str | None,
-) -> str:
-    members = "" if reward is None else f',"reward":{number("reward", reward, 0, 1)!r}'
-    if accepted is None and metrics is None and evaluator is None and version is None:
-        return members
-    if evaluator and not version:
-        evaluator, version = Versioned.parse(str(evaluator))
-    return members + rows.members(
-        accepted=rows.flag("accepted", accepted),
-        quality_metrics=rows.scores(metrics),
-        evaluator=text(evaluator) or None,
-        evaluator_version=text(version) or None,
-    )

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 import shutil
 import subprocess
 import sys
 import threading
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import numpy as np
 import pytest
 
 import gvss as api
-from tests.router.worlds import DAY, PROVIDERS, Clock, choices_in, logged, stored
+from tests.router.worlds import DAY, PROVIDERS, Clock, choices_in, logged, refit, stored
 
 pytestmark = pytest.mark.usefixtures("gvss")
 START = f"""import os, signal, sys, threading
@@ -103,6 +105,7 @@ def test_an_attempt_is_timed_and_its_exception_is_a_failure():
         lambda router, _: router.choose(fields={"deep": json.loads("[" * 64 + "]" * 64)}),
         lambda router, _: router.choose(fields={"routing_id": "x"}),
         lambda router, _: router.choose(fields={"a_b": 1, "aB": 2}),
+        lambda router, _: router.choose(fields={"\ud83d": 1, "?": 2}),
         lambda router, _: router.choose(fields={"task_context": "x"}),
         lambda router, _: router.choose(fields={"size": float("nan")}),
     ],
@@ -217,4 +220,86 @@ def test_the_log_goes_on_after_midnight_a_clean_up_a_close_and_a_change_of_folde
     choice = router.choose()
     router.close()
     router.record(choice, reward=1)
-    assert [(row["time"], row["reward"]) for row in stored(folder=folder)] == [("2026-03-03T00:00:00Z", 1)]
+    assert [
+        (row["time"], row["reward"]) for row in stored("FROM routing ORDER BY reward NULLS FIRST", folder)
+    ] == [
+        ("2026-03-03T00:00:00Z", None),
+        ("2026-03-03T00:00:00Z", 1),
+    ]
+
+
+@pytest.mark.parametrize("notice", ["choose", "status", "close", "midnight"])
+def test_rows_that_came_between_an_ingest_and_a_removal_are_saved(notice, caplog):
+    router = make(clock=(clock := Clock()))
+    ids = [router.choose().id]
+    for _ in range(2):
+        api.open(".gvss").ingest("logs")
+        ids += [router.choose().id for _ in range(3)]
+        shutil.rmtree("logs")
+        clock.now += DAY * (notice == "midnight")
+        if notice in ("status", "close"):
+            getattr(router, notice)()
+        else:
+            ids.append(router.choose().id)
+    assert sorted(row["id"] for row in stored()) == sorted(ids)
+    assert router.status().rows_lost == 0 and "was removed while in use" in caplog.text
+
+
+@pytest.mark.parametrize("moved", ["file", "folder", "link"])
+def test_a_moved_file_is_left_alone(moved):
+    if moved == "link":
+        Path("archive").mkdir()
+        Path("logs").symlink_to("archive")
+    router = make()
+    before = router.choose()
+    if moved == "file":
+        (file,) = Path("logs").glob("*.jsonl")
+        Path("archive").mkdir()
+        file.rename(Path("archive", file.name))
+        file.touch()
+    else:
+        Path("logs").rename("archive" if moved == "folder" else "old link")
+    after = router.choose()
+    assert [[row["id"] for row in logged(place)] for place in ("archive", "logs")] == [
+        [before.id],
+        [after.id],
+    ]
+    assert router.status().rows_lost == 0
+
+
+def test_the_rows_of_a_file_that_was_emptied_are_counted(caplog):
+    router = make()
+    router.record(router.choose(), reward=1)
+    next(Path("logs").glob("*.jsonl")).write_text("")
+    after = router.choose()
+    assert router.status().rows_lost == 2 and "was cut short" in caplog.text
+    assert [row["id"] for row in logged()] == [after.id]
+
+
+def test_rows_that_cannot_be_saved_are_counted():
+    router = make()
+    router.record(router.choose(), reward=1)
+    shutil.rmtree("logs")
+    Path("logs").write_text("a file")
+    assert router.status().rows_lost == 2 and router.status().log_error
+
+
+def test_the_nightly_job_removes_old_files_under_traffic_and_loses_nothing():
+    idle, busy, stop = make(), make(), threading.Event()
+    ids = [idle.choose().id]
+    old = max(Path("logs").glob("*.jsonl"), key=lambda file: file.stat().st_size)
+    os.utime(old, (time.time() - 8 * DAY,) * 2)
+
+    def serve():
+        while not stop.wait(0.01):
+            ids.append(busy.choose().id)
+
+    (thread := threading.Thread(target=serve)).start()
+    try:
+        refit()
+    finally:
+        stop.set()
+        thread.join()
+    ids.append(idle.choose().id)
+    assert sorted(row["id"] for row in logged()) == sorted(ids[1:])
+    assert sorted(row["id"] for row in stored()) == sorted(ids)

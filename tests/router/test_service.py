@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.router.providers import CELLS, PROMPTS, Providers
-from tests.router.worlds import stored
+from tests.router.worlds import EXAMPLES, refit, stored
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 LIKED = {("atlas", "other"): 0.9, ("atlas", "text"): 0.2, ("brush", "other"): 0.3, ("brush", "text"): 0.9}
 
 
@@ -47,13 +46,6 @@ def service(gvss):
                 server.terminate()
 
 
-def refit():
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return subprocess.run(
-        [EXAMPLES / "refit.sh"], env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-
-
 @pytest.mark.slow
 def test_the_service_learns_overnight_and_survives_an_outage(service):
     (client, providers), rng = service, random.Random(0)
@@ -71,6 +63,7 @@ def test_the_service_learns_overnight_and_survives_an_outage(service):
     serve(20)
     early = refit()
     assert early.returncode == 3 and "INCONCLUSIVE" in early.stdout and not Path("policy.json").exists()
+    assert client.post("/images/null/rating", json={"liked": True}).status_code == 404
     before, night = serve(900), refit()
     assert (night.returncode, night.stdout, night.stderr) == (0, "", "")
     time.sleep(1.1)

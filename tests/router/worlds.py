@@ -1,7 +1,10 @@
 """A simulated service, and ways to read what its router logged."""
 
 import json
+import os
 import random
+import subprocess
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import gvss
 from tests.markets import routed
 
 PROVIDERS = ["A@1", "B@1", "C@1"]
+EXAMPLES = Path(__file__).parents[2] / "examples"
 DAY = 86_400
 
 
@@ -47,3 +51,10 @@ def publish(path="policy.json", store="fitted", n=900, seed=0, **options):
     fitted.ingest(routed(n, dict.fromkeys(PROVIDERS, 1 / 3), seed=seed))
     assert fitted.fit("policy", publish=path, **options).published
     return json.loads(Path(path).read_text())
+
+
+def refit():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        [EXAMPLES / "refit.sh"], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )

@@ -72,6 +72,9 @@ def _origin(file: Input, opening: bytes, says_who_served: bool) -> Origin | None
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
     lines = opening.split(b"\n", _OPENING_LINES)
     record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})
+    # gvss.Router wrote it, whatever its caller's fields are named.
+    if record.keys() >= {"provider", "lineage_id", "attempt"}:
+        return None
     is_plain = says_who_served or any(field_named(ROUTING, key) == "provider" for key in record)
     for origin, signatures in (_HARNESSES if is_plain else _HARNESSES | _LOGS).items():
         if any(all(_has(record, path) for path in signature.split()) for signature in signatures):
