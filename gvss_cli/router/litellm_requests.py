@@ -14,11 +14,34 @@ Deployment = dict[str, Any]
 LABEL = "gvss"
 # What LiteLLM's filters are given in place of an image's prompt.
 PLACEHOLDER = [{"role": "user", "content": "prompt"}]
+_METADATA = ("metadata", "litellm_metadata")
 _CONTEXT = ("size", "quality", "n")
 
 
 def metadata_of(arguments: Arguments) -> Arguments:
-    return arguments.get("metadata") or {}
+    """For an edit, LiteLLM keeps its own apart from the caller's."""
+    return {**(arguments.get("metadata") or {}), **(arguments.get("litellm_metadata") or {})}
+
+
+def with_own_metadata(arguments: Arguments) -> dict[str, Any]:
+    """A copy that LiteLLM may write to: it keeps a request's state in the metadata."""
+    return {
+        **arguments,
+        **{name: dict(arguments[name]) for name in _METADATA if arguments.get(name) is not None},
+    }
+
+
+def is_edit(arguments: Arguments) -> bool:
+    return arguments.get("image") is not None
+
+
+def is_drained(deployment: Deployment) -> bool:
+    """LiteLLM shares traffic out by any of these, so 0 asks for none."""
+    return any(deployment["litellm_params"].get(name) == 0 for name in ("weight", "rpm", "tpm"))
+
+
+def id_of(deployment: Deployment) -> str:
+    return str(deployment["model_info"]["id"])
 
 
 def name_of(deployment: Deployment) -> Versioned:
@@ -33,14 +56,16 @@ def called(arguments: Arguments) -> Versioned | None:
 
 
 def is_retry(arguments: Arguments) -> bool:
-    return bool(metadata_of(arguments).get("attempted_retries") or arguments.get("fallback_depth"))
+    return bool(metadata_of(arguments).get("request_retry_count") or arguments.get("fallback_depth"))
 
 
-def described(arguments: Arguments) -> dict[str, Any]:
+def described(arguments: Arguments, group: str | None = None) -> dict[str, Any]:
     """The request, as keywords of `Router.choose`."""
     metadata = metadata_of(arguments)
     context = {name: text(arguments[name]) for name in _CONTEXT if arguments.get(name) is not None}
-    fields = {"model_group": metadata.get("model_group"), "task_context": context}
+    if is_edit(arguments):
+        context["operation"] = "edit"
+    fields = {"model_group": group or metadata.get("model_group"), "task_context": context}
     return {
         "cell": metadata.get("task_cell"),
         "user_id": arguments.get("user") or metadata.get("user_api_key_end_user_id"),

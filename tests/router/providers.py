@@ -11,13 +11,17 @@ PROMPTS = {"text": "a shop sign", "other": "a cat"}
 
 
 class Providers(ThreadingHTTPServer):
-    """An image's URL is its provider's name. `down` holds those that fail, and `slow` those that take a second."""
+    """An image's URL is its provider's name. `down` holds those that fail, and `slow` those that take a second.
+
+    Those in `streaming` answer with events, and those also in `cut` never send the last.
+    """
 
     request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.down, self.slow, self.calls = set(), set(), []
+        self.streaming, self.cut = set(), set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def url(self, name):
@@ -39,16 +43,24 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(name in self.server.slow)
         is_down = name in self.server.down
         reply = {"error": {"message": "down"}} if is_down else {"created": 1, "data": [{"url": name}]}
-        body = json.dumps(reply).encode()
+        body, kind = json.dumps(reply).encode(), "application/json"
+        if name in self.server.streaming and not is_down:
+            body, kind = self._events(name), "text/event-stream"
         # A client may have given up.
         with suppress(ConnectionError):
             self.send_response(503 if is_down else 200)
-            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
             # Else OpenAI's client tries again by itself, after a pause.
             self.send_header("X-Should-Retry", "false")
             self.end_headers()
             self.wfile.write(body)
+
+    def _events(self, name):
+        call = "image_edit" if self.path.endswith("edits") else "image_generation"
+        steps = ["partial_image"] if name in self.server.cut else ["partial_image", "completed"]
+        events = ({"type": f"{call}.{step}", "b64_json": "AAAA", "created_at": 1} for step in steps)
+        return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
 
     def log_message(self, *_):
         pass

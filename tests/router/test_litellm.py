@@ -11,6 +11,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,9 +21,14 @@ import gvss as api
 from gvss_cli.core.sealing import sealed
 from tests.logs import holds
 from tests.router.providers import CELLS, PROMPTS, Providers
-from tests.router.worlds import DAY, Clock, choices_in, logged, repeatable_ids, stored
+from tests.router.worlds import DAY, EXAMPLES, Clock, choices_in, logged, repeatable_ids, stored
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("litellm"), reason="needs gvss[litellm]")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_spec("litellm"), reason="needs gvss[litellm]"),
+    # What LiteLLM is about to remove must not be relied on.
+    pytest.mark.filterwarnings("error::DeprecationWarning:gvss_cli"),
+]
 
 LOCAL = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in LOCAL} | {
@@ -32,7 +38,8 @@ OFFLINE = {f"LITELLM_LOCAL_{name}": "True" for name in LOCAL} | {
     "NO_PROXY": "127.0.0.1",
 }
 NAMES = ["atlas@1", "brush@1", "canvas@1"]
-EXAMPLES = Path(__file__).parents[2] / "examples"
+PICTURE = b"\x89PNG\r\n\x1a\n"
+CALLS = {"aimage_generation": {}, "aimage_edit": {"image": PICTURE}}
 
 
 @pytest.fixture
@@ -329,11 +336,18 @@ def test_the_proxys_config(providers, gvss):
         base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {key}"}, timeout=60
     )
 
+    def ask(cell, **more):
+        body = {"model": "images", "prompt": PROMPTS[cell]} | more
+        return client.post("/v1/images/generations", json=body).raise_for_status()
+
     def generate(cell, **more):
-        reply = client.post(
-            "/v1/images/generations", json={"model": "images", "prompt": PROMPTS[cell]} | more
-        )
-        return reply.raise_for_status().headers["x-gvss-id"], reply.json()["data"][0]["url"]
+        reply = ask(cell, **more)
+        return reply.headers["x-gvss-id"], reply.json()["data"][0]["url"]
+
+    def edit(**more):
+        form = {"model": "images", "prompt": PROMPTS["text"]} | more
+        reply = client.post("/v1/images/edits", data=form, files={"image": ("a.png", PICTURE)})
+        return reply.raise_for_status().headers["x-gvss-id"]
 
     with (
         Path("proxy.out").open("w") as out,
@@ -360,6 +374,7 @@ def test_the_proxys_config(providers, gvss):
             generate("text", metadata={"task_cell": "other"})
             providers.down = {"brush"}
             assert {generate("text")[1] for _ in range(5)} == {"atlas"}
+            others = [ask("text", stream=True).headers["x-gvss-id"], edit(), edit(stream="true")]
         finally:
             proxy.terminate()
     rows = stored()
@@ -371,7 +386,12 @@ def test_the_proxys_config(providers, gvss):
         "other",
     )
     assert json.loads(rows[200]["probabilities"])["brush@2"] > 0.9
-    assert sum(row["attempt"] == 1 for row in rows) == 207 < len(rows)
+    assert sum(row["attempt"] == 1 for row in rows) == 210 < len(rows)
+    served = [row for row in rows if row["id"] in others and row["latency"] and row["propensity"]]
+    assert [(row["task_cell"], row["task_context"]) for row in served] == [
+        ("text", None),
+        *[("text", '{"operation":"edit"}')] * 2,
+    ]
     assert all(bool(row["failure_status"]) == (row["provider"] == "brush") for row in rows[202:])
     assert "could not route" not in Path("proxy.out").read_text()
 
@@ -425,4 +445,131 @@ def test_a_fallback_is_logged_in_its_own_model_group(litellm, providers):
     run(lambda: gateway.aimage_generation("a", "images", size="512x512"))
     assert [(row["model_group"], row["task_context"]) for row in choices_in()] == [
         (group, {"size": "512x512"}) for group in ("images", "second", "backup")
+    ]
+
+
+@pytest.mark.parametrize("limit", ["weight", "rpm", "tpm"])
+def test_a_drained_deployment_gets_no_traffic(litellm, providers, limit):
+    shares = {"atlas": 0, "brush": 10**6, "canvas": 10**7}
+    deployments = [deployment(providers, name, **{limit: share}) for name, share in shares.items()]
+    attached(gateway := gateway_of(litellm, providers, deployments))
+
+    async def work():
+        for _ in range(20):
+            await gateway.aimage_generation("a", "images")
+        providers.down = {"brush", "canvas"}
+        with pytest.raises(litellm.ServiceUnavailableError):
+            await gateway.aimage_generation("a", "images", num_retries=1)
+
+    run(work)
+    assert [row["probabilities"] for row in choices_in()[:21]] == [{"brush@1": 0.5, "canvas@1": 0.5}] * 21
+    assert set(providers.calls) == {"brush", "canvas"}
+
+
+STRATEGIES = ["simple-shuffle", "least-busy", "latency-based-routing", "cost-based-routing"]
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("strategy", [*STRATEGIES, "usage-based-routing", "usage-based-routing-v2"])
+def test_each_call_is_drawn_under_each_strategy(litellm, providers, call, strategy):
+    from gvss.litellm import choice_id
+
+    attached(gateway := gateway_of(litellm, providers, routing_strategy=strategy))
+    providers.down, request = {"atlas"}, {"prompt": PROMPTS["text"], "model": "images", "user": "u7"}
+
+    async def work():
+        return [choice_id(await getattr(gateway, call)(**request, **CALLS[call])) for _ in range(8)]
+
+    ids, rows = run(work), stored()
+    assert [row["provider"] for row in rows] == providers.calls and len(rows) > 8
+    assert [row["id"] for row in rows if row["cost"] == 0.04 and row["latency"]] == ids
+    assert {(r["attempt"], r["propensity"], r["task_cell"], r["user_id"]) for r in rows} == {
+        (1, 1 / 3, "text", "u7"),
+        (2, 1 / 2, "text", "u7"),
+    }
+    assert {row["task_context"] for row in rows} == {'{"operation":"edit"}' if CALLS[call] else None}
+
+
+def test_usage_based_routing_keeps_its_limits_and_its_other_calls(litellm, providers):
+    deployments = [deployment(providers, "atlas", tpm=1), deployment(providers, "brush")]
+    attached(gateway := gateway_of(litellm, providers, deployments, routing_strategy="usage-based-routing"))
+
+    async def work():
+        for _ in range(4):
+            await gateway.aimage_generation("a", "images")
+        await gateway.aimage_generation("a", "images-brush")
+        await gateway.acompletion("images", [{"role": "user", "content": "hello"}], mock_response="hi")
+
+    run(work)
+    assert (
+        providers.calls == [row["provider"] for row in stored() if not row["failure_status"]] == ["brush"] * 5
+    )
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_that_asks_for_a_stream_has_an_id_a_cost_and_a_latency(litellm, providers, call):
+    """The provider answers in one piece."""
+    from gvss.litellm import choice_id
+
+    attached(gateway := gateway_of(litellm, providers))
+    response = run(lambda: getattr(gateway, call)(prompt="a", model="images", stream=True, **CALLS[call]))
+    assert [(r["id"], r["cost"], r["latency"] > 0) for r in stored()] == [(choice_id(response), 0.04, True)]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_stream_is_logged_when_it_ends(litellm, providers, call):
+    from gvss.litellm import choice_id
+
+    pytest.importorskip("litellm.images.streaming", reason="this LiteLLM reads no stream of images")
+    attached(gateway := gateway_of(litellm, providers, [deployment(providers, "atlas")]))
+    providers.streaming = {"atlas"}
+
+    async def read(stream):
+        return [event async for event in stream]
+
+    async def work():
+        ask = partial(getattr(gateway, call), prompt="a", model="images", stream=True, **CALLS[call])
+        whole = await ask()
+        providers.cut = {"atlas"}
+        cut = await ask()
+        assert logged() == choices_in()
+        assert len(await asyncio.create_task(read(whole))) == 2
+        with pytest.raises(Exception, match="ended before"):
+            await read(cut)
+        return choice_id(whole), choice_id(cut)
+
+    whole, cut = run(work)
+    assert [
+        (row["id"], row["cost"], row["latency"] > 0, bool(row["failure_status"])) for row in stored()
+    ] == [
+        (whole, 0.04, True, False),
+        (cut, None, True, True),
+    ]
+
+
+def test_a_fault_that_costs_a_propensity_is_named(litellm, providers, monkeypatch, caplog):
+    async def broken(*_):
+        raise AttributeError("it has moved")
+
+    attached(gateway := gateway_of(litellm, providers))
+    monkeypatch.setattr("gvss_cli.router.litellm_callback.candidates", broken)
+    run(lambda: gateway.aimage_generation("a", "images"))
+    assert [row["propensity"] for row in stored()] == [None] and "AttributeError: it has moved" in caplog.text
+
+
+def test_a_plain_callback_routes_an_edit_and_its_fallback(litellm, providers):
+    from gvss.litellm import Callback
+
+    own = [deployment(providers, "atlas"), deployment(providers, "brush", "second")]
+    gateway = gateway_of(litellm, providers, own, num_retries=0, fallbacks=[{"images": ["second"]}])
+    litellm.callbacks.append(Callback(api.Router("logs", providers=NAMES)))
+    providers.down = {"atlas"}
+    run(
+        lambda: gateway.aimage_edit(
+            prompt="a", model="images", image=PICTURE, metadata={"task_cell": "given"}
+        )
+    )
+    assert [(r["provider"], r["attempt"], r["propensity"], r["task_cell"]) for r in stored()] == [
+        ("atlas", 1, 1, "given"),
+        ("brush", 2, 1, "given"),
     ]
