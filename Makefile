@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-LITELLM := .venv-litellm
+# The other environments are made with uv, which takes seconds and can pick the lowest versions.
+UV := .venv-tools/uv/bin/uv
+LITELLM := .venv-tools/litellm
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test test-slow test-litellm lint install-check bench samples docs
+.PHONY: demo test test-slow test-litellm test-litellm-oldest test-litellm-newest lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -15,9 +17,12 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -q -n auto -m slow
 
-# LiteLLM's proxy needs older releases of other packages, so it gets an environment of its own.
-test-litellm: $(LITELLM)/.ready
-	$(LITELLM)/bin/pytest -q tests/router/test_litellm.py
+# Both ends of the extra's range. LiteLLM needs older releases of other packages, so each has its own environment.
+test-litellm: test-litellm-oldest test-litellm-newest
+
+test-litellm-oldest test-litellm-newest: test-litellm-%: $(LITELLM)-%/.ready
+	@$(UV) pip list --quiet --python $(LITELLM)-$* | grep '^litellm '
+	$(LITELLM)-$*/bin/pytest -q tests/router/test_litellm.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -25,8 +30,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install-check: $(READY)
-	PYTHON=$(PYTHON) bash .ci/install-check
+install-check: $(READY) $(UV)
+	PYTHON=$(PYTHON) UV=$(abspath $(UV)) bash .ci/install-check
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
@@ -42,7 +47,12 @@ $(READY): pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-$(LITELLM)/.ready: pyproject.toml
-	$(PYTHON) -m venv $(LITELLM)
-	$(LITELLM)/bin/pip install --quiet --no-compile --editable '.[litellm]' 'litellm[proxy]~=1.108.0' pytest
+$(UV):
+	$(PYTHON) -m venv .venv-tools/uv
+	.venv-tools/uv/bin/pip install --quiet uv
+
+$(LITELLM)-oldest/.ready: WANTED := --resolution lowest-direct 'litellm[proxy]'
+$(LITELLM)-%/.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --editable '.[litellm]' 'pytest>=9' $(WANTED)
 	touch $@

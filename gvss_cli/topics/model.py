@@ -1,13 +1,13 @@
 """A sentence-embedding model in ONNX form, from the Hugging Face hub or from a folder."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,8 @@ from gvss_cli.core.files import replacing
 from gvss_cli.core.results import Notes
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+# The commit, so that every machine finds the same topics whatever is pushed to the hub.
+_REVISIONS = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
 _TOKENIZER, _WEIGHTS = "tokenizer.json", "onnx/model.onnx"
 _NEEDS = f"It needs {_TOKENIZER}, and {_WEIGHTS} or model.onnx."
 _MOST_TOKENS = 128
@@ -32,9 +34,7 @@ _MOST_CACHED = 100_000
 
 
 def require_extra() -> None:
-    is_there = all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
-    # Another package may have brought an older `tokenizers`, whose interface differs.
-    if not is_there or version("tokenizers").startswith("0."):
+    if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
         raise UsageError("missing_extra", f"--topics needs {extra('topics')}")
 
 
@@ -82,10 +82,11 @@ class Model:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        library = import_module("tokenizers")
-        tokenizer = library.Tokenizer.from_file(str(self.tokenizer_file))
-        tokenizer.padding, tokenizer.truncation = None, library.Truncation(_MOST_TOKENS)
-        return tokenizer.compile()
+        cut = {"direction": "Right", "max_length": _MOST_TOKENS, "strategy": "LongestFirst", "stride": 0}
+        described = json.loads(self.tokenizer_file.read_bytes()) | {"padding": None, "truncation": cut}
+        tokenizer = import_module("tokenizers").Tokenizer.from_str(json.dumps(described))
+        # From 1.0 it must be compiled, and LiteLLM allows only releases before that.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     @cached_property
     def _session(self) -> Any:
@@ -108,12 +109,12 @@ class Model:
 
 def _from_hub(name: str, file: str, progress: Callable[[str], None]) -> Path:
     """A file that was fetched once is not asked for again, so later runs need no network and agree."""
-    hub = import_module("huggingface_hub")
+    hub, revision = import_module("huggingface_hub"), _REVISIONS.get(name)
     with suppress(OSError, ValueError):
-        return Path(hub.hf_hub_download(name, file, local_files_only=True))
+        return Path(hub.hf_hub_download(name, file, revision=revision, local_files_only=True))
     progress(f"Fetching {name} ({file})")
     try:
-        return Path(hub.hf_hub_download(name, file))
+        return Path(hub.hf_hub_download(name, file, revision=revision))
     # Its errors have no base in common, and those of its HTTP client pass through.
     except Exception as error:
         raise InputError(

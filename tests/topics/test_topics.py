@@ -54,6 +54,21 @@ def test_a_missing_extra_is_named(monkeypatch):
         TopicFinder(3, None, Notes())
 
 
+def test_the_default_model_is_asked_for_by_its_commit(monkeypatch):
+    asked = []
+
+    def download(name, file, revision, local_files_only=False):
+        asked.append(revision)
+        if local_files_only:
+            raise FileNotFoundError
+        return file
+
+    monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", download)
+    model.Model.named(model.DEFAULT_MODEL, print)
+    model.Model.named("someone/another", print)
+    assert asked == ["751bff37182d3f1213fa05d7196b954e230abad9"] * 4 + [None] * 4
+
+
 @pytest.fixture
 def default_model(tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime")
@@ -82,6 +97,7 @@ def test_topics_follow_meaning_and_are_cached(default_model, tmp_path):
 def test_padding_does_not_move_an_embedding(default_model):
     alone, padded = default_model.embed(["a cat"])[0], default_model.embed(["a cat", "a dog " * 30])[0]
     assert np.allclose(alone, padded, atol=1e-3)
+    assert np.allclose(*default_model.embed(["a dog " * 63, "a dog " * 63 + "on the moon"]), atol=1e-3)
 
 
 @pytest.mark.slow
