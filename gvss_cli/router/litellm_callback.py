@@ -40,7 +40,7 @@ else:
         raise ModuleNotFoundError(f"{error}. This needs {extra('litellm')}", name=error.name) from None
 
 ID_HEADER, _ID_KEY = "x-gvss-id", "gvss_id"
-_ROUTED, _SYNC = ("aimage_generation", "aimage_edit"), ("image_generation", "image_edit")
+_ROUTED = ("aimage_generation", "aimage_edit")
 # LiteLLM refused the chosen deployment before it was called, as for a rate limit.
 _NOT_CALLED = "not_called"
 
@@ -174,7 +174,7 @@ class Callback(CustomLogger):
     ) -> None:
         """The proxy calls this and the next two. The prompt is read later, when guardrails have had their say."""
         gateway = getattr(sys.modules.get("litellm.proxy.proxy_server"), "llm_router", None)
-        is_image = call_type in (*_ROUTED, *_SYNC)
+        is_image = call_type in ("image_generation", *_ROUTED)
         _request.set(_Request(data, gateway) if is_image else None)
         if is_image and gateway:
             with self._never_failing():
@@ -331,14 +331,13 @@ class Callback(CustomLogger):
             self.router.record(attempt.choice, latency=latency, cost=cost or None, failure_status=failure)
 
     def _log_sync_call(self, details: Arguments, latency: float, failure: object) -> None:
-        """LiteLLM asks no callback where a sync call should go, so it is logged with no propensity."""
+        """LiteLLM asks no callback where `image_generation` should go, so it is logged with no propensity."""
         with self._never_failing():
             arguments = {**(details.get("optional_params") or {}), **(details.get("litellm_params") or {})}
             name = requests.called(arguments)
-            call = details.get("call_type")
-            if call not in _SYNC or not name or not self._answers_for(name):
+            if details.get("call_type") != "image_generation" or not name or not self._answers_for(name):
                 return
-            self._reports.warn("sync", f"gvss cannot route {call}. Call a{call}.")
+            self._reports.warn("sync", "gvss cannot route image_generation. Call aimage_generation.")
             earlier = requests.metadata_of(arguments).get("request_retry_count") or 0
             choice = self.router._log_unchosen(name, attempt=earlier + 1, **requests.described(arguments))
             cost = None if failure else details.get("response_cost") or None
