@@ -68,6 +68,23 @@ def small_append(folder: Path, store: Path, records: int) -> None:
     )
 
 
+def small_files(folder: Path, form: str, files: int = 1000, each: int = 100) -> None:
+    """As the router writes them: one for each process and day."""
+    whole, parts = write_records(folder / f"whole.{form}", 0, files * each), folder / f"parts-{form}"
+    lines = whole.read_text().splitlines(keepends=True)
+    header = lines.pop(0) if form == "csv" else ""
+    parts.mkdir()
+    for number in range(files):
+        (parts / f"{number}.{form}").write_text(header + "".join(lines[number * each : (number + 1) * each]))
+    compare(
+        f"ingest {files:,} {form} files of {each} records, against the same in one",
+        5,
+        3,
+        lambda: gvss("ingest", parts, "--store", folder / log.random_name()),
+        lambda: gvss("ingest", whole, "--store", folder / log.random_name()),
+    )
+
+
 def store_with_commits(folder: Path, commits: int) -> Path:
     """One real ingest, committed again and again with a fresh copy of its file."""
     store = folder / f"commits-{commits}"
@@ -110,6 +127,8 @@ def main() -> None:
             bulk_ingest(folder, store, options.records, form, options.runs)
         if options.formats:
             small_append(folder, store, options.records)
+        for form in ("jsonl", "csv"):
+            small_files(folder, form)
         if options.commits:
             long_log(folder, options.commits)
 

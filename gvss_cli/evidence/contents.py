@@ -11,7 +11,7 @@ from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, ROUTING
-from gvss_cli.store.sql_text import equals
+from gvss_cli.store.sql_text import equals, literal
 
 _EXAMPLES = 3
 # A prompt may be in many records, so more are drawn than are shown.
@@ -68,6 +68,16 @@ def fields_naming(records: Records, names: Sequence[str]) -> dict[str, list[Cond
         if all(records.rows(f"SELECT {', '.join(f'bool_or({c})' for c in conditions[:-1])} FROM routing")[0]):
             found[field] = conditions
     return found
+
+
+def field_holding(records: Records, patterns: Sequence[str]) -> tuple[str, str] | None:
+    """The first field in whose values each pattern is found, with a value that holds the first."""
+    for field in (*keys_of(records.snapshot, ROUTING, EXTRA), "provider", "id", "prompt_id"):
+        value = records.field_sql(ROUTING, field)
+        holders = ", ".join(f"min({value}) FILTER (regexp_matches({value}, {literal(p)}))" for p in patterns)
+        if all(examples := records.rows(f"SELECT {holders} FROM routing")[0]):
+            return field, examples[0]
+    return None
 
 
 @dataclass(frozen=True)

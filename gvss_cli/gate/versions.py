@@ -1,5 +1,7 @@
 """Which records two versions' names mean: in a store, in one file, or in two."""
 
+import re
+import shlex
 from collections.abc import Sequence
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
@@ -7,7 +9,13 @@ from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.conditions import Condition, in_commit
-from gvss_cli.evidence.contents import fields_naming, has_any, versions_named, versions_that_worked
+from gvss_cli.evidence.contents import (
+    field_holding,
+    fields_naming,
+    has_any,
+    versions_named,
+    versions_that_worked,
+)
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
@@ -136,9 +144,24 @@ def _sides_in_file(inquiry: Inquiry, names: Sequence[str], file: str) -> list[Si
         labels = map(Versioned.parse, (*names, UNKNOWN_PROVIDER))
         return [Side(label, condition) for label, condition in zip(labels, conditions, strict=True)]
     unknown = next(name for name, actions in meant.items() if not actions)
+    if not any(meant.values()):
+        _refuse_parts_of_values(inquiry, names, file)
     advice = (
         suggest(unknown, map(str, served))
         if served
         else "Name two columns of scores, or two values of a column."
     )
     raise UsageError("unknown_provider", f"{file} has no provider or column '{unknown}'. {advice}")
+
+
+def _refuse_parts_of_values(inquiry: Inquiry, names: Sequence[str], file: str) -> None:
+    """Data sets often name the model only in each image's file name."""
+    word, escaped = r"(?:\b|_)({})(?:\b|_)", [re.escape(n) for n in sorted(names, key=len, reverse=True)]
+    if found := field_holding(inquiry.records, list(map(word.format, escaped))):
+        field, example = found
+        option = shlex.quote(f"provider={field}~{word.format('|'.join(escaped))}")
+        raise UsageError(
+            "unknown_provider",
+            f"In {file}, {names[0]} and {names[1]} are only part of the values of '{field}', such as "
+            f"'{example[:80]}'. Take that part with --map {option}",
+        )

@@ -85,9 +85,9 @@ class Addition:
             self.duplicates[source] += duplicates
             self._spans[source][draft.kind] += spans
             if conflicts:
-                bad = search.conflicts(source, None if self._staging.reading.quarantine else FAULTS_SHOWN)
+                bad = search.conflicts(source, None if self.tallies[source].quarantines else FAULTS_SHOWN)
                 self.tallies[source].turn_bad(bad, conflicts)
-                set_aside.add(quarantined(self.tallies[source].file.name, bad), source)
+                set_aside.add(quarantined(self.tallies[source].file.name, bad, source))
         self._add(set_aside.close())
         return draft.without(places) if len(places) else draft
 

@@ -11,6 +11,8 @@ import pyarrow as pa
 from gvss_cli.core.results import Notice
 from gvss_cli.store.database import Database
 
+NOT_UTF8 = "the line is not UTF-8 text. Name the file's encoding, as with --encoding windows-1252, or save it as UTF-8"
+
 
 class BadRow(NamedTuple):
     line: int
@@ -46,6 +48,46 @@ class Batch:
 
 # Readers cut a file into pieces in order; the pieces are then parsed side by side.
 Piece = Callable[[Database], Batch]
+
+
+def ready(batch: Batch) -> Piece:
+    return lambda database: batch
+
+
+@dataclass(frozen=True)
+class Records:
+    """A piece of text. Those of one `form`, unless it is None, can be read as one."""
+
+    form: object
+    size: int
+    # Gives each record's line and bytes, which `read` takes.
+    cut: Callable[[], tuple[np.ndarray, pa.Array]]
+    read: Callable[[np.ndarray, pa.Array, Database], Batch]
+
+    def __call__(self, database: Database) -> Batch:
+        return self.read(*self.cut(), database)
+
+
+def line_starts(data: bytes, newline: bytes) -> np.ndarray:
+    """With the end of the last line."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == newline[0]) + 1
+    return np.concatenate([[0], ends, [len(data)]]).astype(np.int32)
+
+
+def cut_at(starts: np.ndarray, data: bytes) -> pa.Array:
+    return pa.Array.from_buffers(
+        pa.binary(), len(starts) - 1, [None, pa.py_buffer(starts), pa.py_buffer(data)]
+    )
+
+
+def as_strings(raw: pa.Array) -> tuple[pa.Array, list[int]]:
+    """With the places of the records that hold bytes which the stream could not decode. Those are escaped."""
+    try:
+        return raw.cast(pa.string()), []
+    except pa.ArrowInvalid:
+        given = raw.to_pylist()
+    texts = [data.decode(errors="backslashreplace") for data in given]
+    return pa.array(texts), [place for place, text in enumerate(texts) if text.encode() != given[place]]
 
 
 def numbered(lines: pa.Array, columns: Sequence[pa.Array]) -> pa.Table:

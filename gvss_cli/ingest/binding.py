@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gvss_cli.core.errors import InputError
+from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.durations import unit_named
@@ -88,14 +89,17 @@ def composed(text: str) -> str:
 
 
 def path_steps(path: str) -> list[str]:
-    """`a.b.0`, which may also be written `$.a.b[0]`."""
-    return path.removeprefix("$.").replace("[", ".").replace("]", "").split(".")
+    """`a.b.0`, which may also be written `$.a.b[0]`; without any `~PATTERN`."""
+    return re.sub("~.*[(].*", "", path).removeprefix("$.").replace("[", ".").replace("]", "").split(".")
 
 
 def locate(batch: Batch, path: str) -> Column | None:
-    """The column of this name, or else the value at this dotted path inside one."""
+    """The column of this name, or else the value at this dotted path inside one. `PATH~PATTERN` is a part of it."""
     if places := _indexes(batch, path):
         return _column(batch, places[0])
+    name, _, pattern = path.partition("~")
+    if pattern and (whole := locate(batch, name)):
+        return _part(whole, pattern)
     steps = path_steps(path)
     for count in range(len(steps), 0, -1):
         if places := _indexes(batch, ".".join(steps[:count])):
@@ -103,6 +107,20 @@ def locate(batch: Batch, path: str) -> Column | None:
             inside = f"try(json_extract_string({outer.text}, {json_pointer(steps[count:])}))"
             return Column(inside) if steps[count:] else outer
     return None
+
+
+def _part(column: Column, pattern: str) -> Column:
+    """A value that does not match is kept whole."""
+    try:
+        pc.replace_substring_regex("", pattern, r"\1")
+    except (pa.ArrowInvalid, UnicodeError):
+        raise UsageError(
+            "bad_option",
+            f"'{pattern}' is not a regular expression with the part to take in brackets, such as (.*)_.",
+        ) from None
+    return Column(
+        f"coalesce(nullif(regexp_extract({column.text}, {literal(pattern)}, 1), ''), {column.text})"
+    )
 
 
 def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:

@@ -26,14 +26,14 @@ def cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
     columns = [batch.table["line"]]
     for name, column in zip(batch.names, batch.table.columns[1:], strict=True):
         if column.type == pa.string():
-            column = _without(markers, _trimmed(column))
+            column = _without(markers, trimmed(column))
             if loose(name) in objects or field_named(ROUTING, name) in OBJECT_FIELDS:
                 column = _dicts_as_json(column)
         columns.append(column)
     return pa.table(columns, batch.table.column_names)
 
 
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """As signed bytes, what is not ASCII is below a space too."""
     has_spaces = any(text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks)
     return pc.utf8_trim_whitespace(column) if has_spaces else column

@@ -42,6 +42,8 @@ class Converted:
     missing: Exception | None = None
     recoded: set[str] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
+    # Whether a sheet has values that are not plainly written, whose reading may depend on its other values.
+    needs_locale: bool = False
 
 
 def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Converted:
@@ -67,6 +69,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
             conversion = _Conversion(database, file, batch, binding, mapping)
             result.rows[binding.kind], bad = conversion.run(f"{unclaimed} AND {fits}")
             result.bad += bad
+            result.needs_locale |= conversion.needs_locale
             unclaimed += f" AND NOT ({fits})"
     result.bad.sort(key=lambda row: row.line)
     return result
@@ -81,6 +84,7 @@ class _Conversion:
     batch: Batch
     binding: Binding
     mapping: Mapping
+    needs_locale: bool = False
 
     def run(self, rows: str) -> tuple[pa.Table, list[BadRow]]:
         """Most batches are clean, and a plan that reads only plain values is several times as fast."""
@@ -93,6 +97,8 @@ class _Conversion:
             table, failed = _split(query(self.database, self.batch.table, plan.sql(rows)), "_check")
             if not len(failed):
                 break
+        is_inferred = locale != (self.mapping.decimal, self.mapping.dates)
+        self.needs_locale = self.batch.is_sheet and (is_thorough or is_inferred)
         checks = [plan.checks[index] for index in failed["_check"].to_pylist()]
         faults = [
             (

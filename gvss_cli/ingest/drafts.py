@@ -49,12 +49,10 @@ class Draft:
     def sql(self) -> str:
         return parquet_sql([self.path])
 
-    def add(self, rows: pa.Table, source: int | None = None) -> None:
-        """Rows with any of the stored columns. Without `source`, they have `_source` already."""
+    def add(self, rows: pa.Table) -> None:
+        """Rows with `_source`, and any of the other stored columns."""
         if not len(rows):
             return
-        if source is not None:
-            rows = rows.append_column("_source", pa.array(np.full(len(rows), source, np.int32)))
         sources, counts = np.unique(rows["_source"].to_numpy(), return_counts=True)
         self.rows_by_source.update(dict(zip(sources.tolist(), counts.tolist(), strict=True)))
         given = {name for name in rows.column_names if rows[name].null_count < len(rows)}
@@ -99,7 +97,7 @@ class Draft:
         self._waiting = []
 
 
-def quarantined(file: str, bad: Sequence[BadRow]) -> pa.Table:
+def quarantined(file: str, bad: Sequence[BadRow], source: int) -> pa.Table:
     """Bad rows as rows of the `quarantine` table."""
     columns = {name: [getattr(row, name) for row in bad] for name in ("line", "field", "reason", "text")}
-    return pa.table(columns | {"file": [file] * len(bad)})
+    return pa.table(columns | {"file": [file] * len(bad), "_source": [source] * len(bad)})

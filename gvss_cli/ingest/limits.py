@@ -7,6 +7,9 @@ NESTING = 64
 COLUMNS = 2_000
 CELLS = 10_000
 PROVIDERS = 10_000
+# What a file may unpack to is this many bytes, or its size times a factor if that is more.
+UNPACKED_BYTES = 256 << 20
+COMPRESSED_FACTOR, PARQUET_FACTOR = 500, 10_000
 
 
 def past_limit(message: str) -> InputError:
@@ -24,11 +27,24 @@ def too_deep(file: str, line: int) -> InputError:
     return past_limit(f"{file}, line {line}: JSON nests past the limit of {NESTING} levels. Flatten it.")
 
 
+def most_unpacked(size: int, factor: int = COMPRESSED_FACTOR) -> int:
+    return max(UNPACKED_BYTES, size * factor)
+
+
+def check_unpacked(file: str, size: int, unpacked: int, factor: int = COMPRESSED_FACTOR) -> None:
+    if unpacked > most_unpacked(size, factor):
+        raise past_limit(
+            f"{file} unpacks to over {factor:,} times its size, past the limit of {UNPACKED_BYTES >> 20} MB for "
+            "such a file. If it really holds records, save them as plain CSV or JSON Lines."
+        )
+
+
 def check_columns(file: str, count: int) -> None:
     if count > COLUMNS:
         raise past_limit(
             f"{file} brings the number of columns to {count:,}, past the limit of {COLUMNS:,}. "
-            "If ids or prompts are being used as keys, move them into values."
+            "If ids or prompts are being used as keys, move them into values. In a sheet, delete any stray cell "
+            "far to the right."
         )
 
 

@@ -89,7 +89,7 @@ class Mapping:
     @cached_property
     def _named(self) -> set[str]:
         paths = [*self.columns.values(), *self.wide]
-        return {loose(name) for path in paths for name in (path, re.split(r"[.\[]", path)[0]) if name}
+        return {loose(name) for path in paths for name in (path, re.split(r"[.\[~]", path)[0]) if name}
 
     def fingerprint(self) -> str:
         """What makes the same bytes a different source. A new alias must not bring a whole log in again."""

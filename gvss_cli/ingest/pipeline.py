@@ -53,8 +53,8 @@ def ingest_files(
                 staging.tallies += objects.tallies
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
-            if not quarantine and any(tally.bad for tally in addition.tallies):
-                raise bad_rows_error(addition.tallies, "nothing was added", _QUARANTINE)
+            if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
+                raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
             if staging.superseded and not dry_run:
                 # Only now that the rows are known to be good.
                 for source in staging.superseded:

@@ -45,7 +45,7 @@ class Opening(NamedTuple):
 
     @classmethod
     def of(cls, stream: Stream) -> "Opening":
-        return cls(stream.opening[:OPENING_BYTES])
+        return cls((stream.mark + stream.opening[:OPENING_BYTES])[:OPENING_BYTES])
 
     def checksum(self, size: int) -> int:
         return zlib.crc32(self.data[:size])
@@ -59,20 +59,26 @@ class Opening(NamedTuple):
 
 
 def resume(
-    file: Input, mapping: Mapping, known: Sequence[Source], *, growing: bool = False
+    stream: Stream, mapping: Mapping, known: Sequence[Source], *, growing: bool = False
 ) -> tuple[Stream, Source | None]:
-    """Open a file just past the longest known source that it begins with."""
-    stream = Stream(file, mapping.encoding)
+    """A file that was just opened, moved past the longest known source that it begins with."""
+    file = stream.file
     fingerprint = mapping.fingerprint()
     candidates = [source for source in Opening.of(stream).matches(known) if source.mapping == fingerprint]
-    begun_with, is_at_end = [], False
+    shared: list[Source] = []
+    grown, is_at_end, was_torn = [], False, False
     for source in sorted(candidates, key=lambda source: source.size):
         stream.skip_to(source.size)
         if stream.digest == source.digest:
             is_at_end = not stream.pending and not stream.fill()
-            has_ended = not source.is_open_line or is_at_end or stream.pending.startswith((b"\r", b"\n"))
-            begun_with.append((source, has_ended))
-    shared = [source for source, _ in begun_with]
+            was_torn = source.is_open_line and source.quarantined > (shared[-1].quarantined if shared else 0)
+            shared.append(source)
+            if source.is_open_line and not (
+                is_at_end or was_torn or stream.pending.startswith((b"\r", b"\n"))
+            ):
+                grown.append(source)
+    # Even a newline may make a row of a line that was set aside.
+    grown += shared[-1:] if was_torn and not is_at_end else []
     # A source from before the last that the file begins with is of a log that has since been cut back.
     later = candidates[candidates.index(shared[-1]) + 1 :] if shared else candidates
     longer = [source for source in later if source.size > stream.size]
@@ -80,25 +86,25 @@ def resume(
         stream.close()
         raise ShorterCopy(longer[-1])
     if shared and not is_at_end and not _is_same_log(file, mapping, shared):
-        begun_with = []
-    for source in (source for source, has_ended in begun_with if not has_ended and source.commit):
+        shared = grown = []
+    for source in (source for source in grown if source.commit):
         stream.close()
         raise HalfWrittenLine(source)
-    longest = next((source for source, has_ended in reversed(begun_with) if has_ended), None)
-    if stream.size != (size := longest.size if longest else 0):
+    longest = next((source for source in reversed(shared) if source not in grown), None)
+    if stream.size != (size := longest.size if longest else stream.start):
         stream.close()
         stream = Stream(file, mapping.encoding)
         stream.skip_to(size)
         if longest and stream.digest != longest.digest:  # It was rotated just now.
             stream.close()
-            return resume(file, mapping, known, growing=growing)
+            return resume(Stream(file, mapping.encoding), mapping, known, growing=growing)
     return stream, longest
 
 
 def _is_copy_of(source: Source, stream: Stream, mapping: Mapping, growing: bool) -> bool:
     """Whether a file that was read to its end, and opens as a longer source does, holds nothing else."""
     try:
-        if not _names_its_events(stream.file, mapping, len(stream.opening)):
+        if not _names_its_events(stream.file, mapping, stream.start + len(stream.opening)):
             return False
     except InputError:  # A file that cannot be read in part is no log.
         return False

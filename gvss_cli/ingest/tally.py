@@ -24,6 +24,8 @@ class FileTally:
     earlier: Source | None = None
     source: Source | None = None
     is_open_line: bool = False
+    # Whether its bad rows are set aside, and do not stop the ingest.
+    quarantines: bool = False
     good: int = 0
     bad: int = 0
     first_bad: list[BadRow] = field(default_factory=list)

@@ -1,6 +1,8 @@
 """A log that is read while it is written and rotated loses no row and doubles none."""
 
+import csv
 import gzip
+import io
 import json
 import os
 import random
@@ -9,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from gvss_cli.ingest import limits
-from gvss_cli.ingest.readers import csv_rows, delimited, stream
+from gvss_cli.ingest.batch import cut_at
+from gvss_cli.ingest.readers import csv_rows, stream
 from tests.store.helpers import appended, column, fates, rows, saved
 
 # Raise this for a longer search.
@@ -54,19 +57,64 @@ def test_a_line_that_waits_is_reported_only_once_it_is_overdue(gvss):
     result = gvss("ingest", path, *CRON, code=0)
     assert result.out + result.err == ""
     os.utime(path, (0, 0))
-    assert "unfinished for over an hour" in gvss("ingest", path, *CRON, code=0).err
+    assert "line 3: the last line was never finished" in gvss("ingest", path, *CRON, code=0).out
     appended(path, 'hello"\n')
     gvss("ingest", path, *CRON, code=0)
     assert column("_extra['prompt']") == ["ok", "a sign\nthat says\nhello"]
+    assert set_aside() == []
+
+
+TORN = {
+    "a.jsonl": (b'{"provider": "a", "cost": 1}\n', b'{"provider": "a", "co'),
+    "mid-letter.jsonl": (b'{"provider": "a", "cost": 1}\n', '{"provider": "é'.encode()[:-1]),
+    "only.jsonl": (b"", b"{"),
+    "indented.json": (b'{\n"provider": "a", "cost": 1}\n', b'{\n"provider": "a", "co'),
+    "short.csv": (b"provider,cost,note\na,1,x\n", b"a,0.8"),
+    "quoted.csv": (b"provider,cost,note\na,1,x\n", b'a,2,"a sig'),
+}
+
+
+@pytest.mark.parametrize("steps", ["fresh rests gzipped", "fresh gzipped", "gzipped"])
+@pytest.mark.parametrize("name", TORN)
+def test_a_killed_writers_last_line_is_set_aside_once(gvss, name, steps):
+    whole, torn = TORN[name]
+    path, said = saved(f"logs/{name}", whole + torn), []
+    for step in steps.split():
+        if step == "rests":
+            os.utime(path, (0, 0))
+        if step == "gzipped":
+            saved(f"{path}.gz", gzip.compress(whole + torn))
+            path.unlink()
+        # Without --quarantine, which a torn line does not need.
+        for options in (["--growing"], []):
+            result = gvss("ingest", "logs", *options, "--quiet", code=0)
+            said += filter(None, [result.out + result.err])
+    assert len(said) == 1 and "1 quarantined" in said[0]
+    assert column("cost") == [1] * bool(whole)
+    assert column("text", "quarantine") == [torn.decode(errors="backslashreplace")]
+
+
+def test_a_row_that_only_lacked_its_newline_comes_back_with_it(gvss):
+    path = saved("a.csv", "provider,cost\na,1\na,0.8")
+    os.utime(path, (0, 0))
+    assert fates(gvss.json("ingest", path, "--growing")) == (1, 0, 1, 0)
+    appended(path, "\n")
+    assert fates(gvss.json("ingest", path, "--growing")) == (1, 1, 0, 0)
+    assert (column("cost"), set_aside()) == ([1, 0.8], [])
+
+
+def test_a_log_that_begins_as_another_was_torn_leaves_it_alone(gvss):
+    os.utime(saved("logs/1.jsonl", '{"time": 1772'), (0, 0))
+    saved("logs/2.jsonl", dated(range(3)))
+    assert [gvss.json("ingest", "logs")["committed"] for _ in range(2)] == [True, False]
+    assert (column("cost"), len(set_aside())) == ([0, 1, 2], 1)
 
 
 def test_an_unclosed_quote_holds_no_more_than_the_limit_in_memory(gvss, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 2 << 20)
     monkeypatch.setattr(stream, "BLOCK_BYTES", 1 << 20)
-    sizes, whole_rows = [], csv_rows.whole_rows
-    monkeypatch.setattr(
-        csv_rows, "whole_rows", lambda *given: sizes.append(len(given[1])) or whole_rows(*given)
-    )
+    sizes, find_rows = [], csv_rows.rows
+    monkeypatch.setattr(csv_rows, "rows", lambda *given: sizes.append(len(given[0])) or find_rows(*given))
     path = saved("a.csv", HEADER + OPEN + lines(range(3, 5003), "x" * 1000))
     assert fates(gvss.json("ingest", path, "--growing", "--quarantine")) == (5000, 0, 1, 0)
     assert 1 << 20 < max(sizes) <= limits.LINE_BYTES + 1
@@ -90,23 +138,28 @@ def test_a_stray_carriage_return_is_part_of_its_cell(gvss):
     assert "carriage return" in gvss("ingest", path, code=4).err
 
 
-@pytest.mark.slow
-def test_the_quick_way_through_csv_agrees_with_the_careful_one():
-    rng, compared = random.Random(0), 0
-    header = delimited.Header("a.csv", ["x", "y"], csv_rows.Dialect(",", b"\n"), 0)
-    for _ in range(10_000):
-        pieces = rng.choices(
-            ["a", ",", '"', '""', '"a"', " ", "\n", "\r", "\r\n", "a,a\n", ',"a"\n'], k=rng.randint(1, 6)
-        )
-        block = stream.Block(1, "".join(pieces).encode() + b"\n")
-        if quick := delimited._read_regular(block, header):
-            careful = delimited._read_row_by_row(block, header)
-            trimmed = [
-                [str(v).strip() for row in b.table.to_pylist() for v in row.values()]
-                for b in (quick, careful)
-            ]
-            assert (trimmed[0], careful.unreadable) == (trimmed[1], []), block
-            compared += 1
+@pytest.mark.parametrize(("mark", "newline"), [(",", "\n"), (";", "\r\n"), ("\t", "\n"), ("|", "\r")])
+def test_rows_lines_and_cells_are_those_that_pythons_csv_finds(mark, newline):
+    rng, dialect = random.Random(0), csv_rows.Dialect(mark, newline[-1])
+    parts, compared = (
+        ["a", "é", "\\", "\0", mark, mark, '"', '""', '"a"', " ", newline, f'{mark}"a"{newline}'],
+        0,
+    )
+    for _ in range(300):
+        text = "".join(rng.choices(parts, k=rng.randint(1, 12))) + newline
+        found = csv_rows.rows(text.encode(), dialect)
+        table, widths, faults = csv_rows.cells(cut_at(found.starts, text.encode()), dialect, 13)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True)
+        try:
+            expected = [([cell.strip() for cell in cells or [""]], reader.line_num) for cells in reader]
+        except csv.Error:
+            assert faults, text
+            continue
+        assert (faults, found.lines[1:].tolist()) == ({}, [end for _, end in expected[:-1]]), text
+        for row, width, (cells, _) in zip(table.to_pylist(), widths, expected, strict=True):
+            assert [cell.strip() for cell in row.values()] == cells + [""] * (13 - len(cells)), text
+            assert width == len(cells) or cells == [""], text
+        compared += 1
     assert compared > 100
 
 

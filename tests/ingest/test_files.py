@@ -5,17 +5,23 @@ import gzip
 import io
 import json
 import os
+import shlex
 import sys
 from datetime import datetime
+from hashlib import sha256
 from pathlib import Path
+from zlib import crc32
 
 import pyarrow as pa
 import pytest
 
 from gvss_cli.core.results import Notes
 from gvss_cli.ingest.inputs import find_inputs
+from gvss_cli.ingest.loose_files import records_from_file
+from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import stream
-from tests.store.helpers import appended, column, everything, fates, rows, saved
+from gvss_cli.store.snapshot import read_snapshot
+from tests.store.helpers import STORE, appended, column, everything, fates, rows, saved
 
 CSV = """time,task_cell,provider,provider_version,reward,latency
 2026-03-04,"café, large",flux,1.10,0.25,1200.5
@@ -99,6 +105,7 @@ def test_an_ambiguous_value_is_refused_until_an_option_settles_it(gvss, content,
     ("content", "cause"),
     [
         (CSV.encode("utf-16-le"), "--encoding utf-16le"),
+        (CSV.encode("utf-16")[:-1], "is not utf-16-le text throughout. Check --encoding"),
         (CSV.encode("cp1252"), "line 2: the line is not UTF-8"),
         (b'{"provider": "a"}\n{"provider": "caf\xe9"}\n', "line 2: the line is not UTF-8"),
         (b"PK\x03\x04 a workbook", "CSV UTF-8"),
@@ -126,6 +133,52 @@ def test_a_quoted_line_break_survives_the_edge_of_a_block(gvss, monkeypatch):
     note = "a\n" * 3000 + "z"
     gvss("ingest", saved("a.csv", "provider,note\n" + f'a,"{note}"\n' * 200), code=0)
     assert column("_extra['note']") == [note] * 200
+
+
+@pytest.mark.parametrize(
+    ("codec", "hashed"), [("utf-8-sig", "utf-8-sig"), ("utf-16", "utf-8"), ("utf-8", "utf-8")]
+)
+def test_a_file_keeps_the_size_and_hashes_by_which_older_stores_know_it(gvss, codec, hashed):
+    gvss("ingest", saved("a.csv", CSV.encode(codec)), code=0)
+    (source,), data = read_snapshot(STORE).sources, CSV.encode(hashed)
+    assert (source.size, source.digest, source.opening) == (len(data), sha256(data).hexdigest(), crc32(data))
+    more = CSV + "2026-03-16,x,flux,2,1,1\n"
+    assert fates(gvss.json("ingest", saved("a.csv", more.encode(codec)))) == (1, 2, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "prompt,model,score\ncat,oak,1\ndog,elm,0\n",
+        "Results\n\nprompt,model,score\ncat,oak,1\ndog,elm,0\n",
+        ",prompt,model,score\n0,cat,oak,1\n1,dog,elm,0\n",
+        "prompt,model,score\ncat,oak,1\ntime,elm,0\n",
+        "kind,model,score\naction,oak,yes\naction,elm,no\n",
+        "prompt;model;score\na cat, big, red, old;oak;1\na dog, big, red, old;elm;0\n",
+    ],
+)
+def test_a_header_need_not_hold_a_fields_name(gvss, text):
+    records, _, is_wide = records_from_file(saved("a.csv", text), ("oak", "elm"), Mapping(), Notes())
+    assert not is_wide
+    assert records.rows("SELECT _extra['model'] FROM routing ORDER BY _seq") == [("oak",), ("elm",)]
+
+
+def test_names_inside_a_columns_values_are_pointed_out_and_can_be_taken(gvss):
+    scores = {"sd1.5": 0.75, "sd1.5_fast": 0.25, "sd1.55": 0}
+    sheet = "".join(f"out/{name}_{n}.png,p{n},{score}\n" for name, score in scores.items() for n in range(20))
+    command = [
+        "drift-test",
+        "sd1.5",
+        "sd1.5_fast",
+        "--file",
+        saved("a.csv", "file,prompt_id,reward\n" + sheet),
+    ]
+    message = gvss.json(*command, code=2)["error"]["message"]
+    assert "only part of the values of 'file'" in message
+    assert "0.750 -> 0.250" in gvss(*command, *shlex.split(message)[-2:], code=1).out
+    gvss("ingest", "a.csv", "--map", "provider=file~/(.*)_", code=0)
+    assert rows("SELECT DISTINCT provider, reward FROM routing ORDER BY 2 DESC") == list(scores.items())
+    assert "regular expression" in gvss("ingest", "a.csv", "--map", "provider=file~(", code=2).err
 
 
 def test_joined_exports_skip_their_repeated_headers(gvss):

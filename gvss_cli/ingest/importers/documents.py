@@ -29,7 +29,7 @@ from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import json_documents, json_lines, json_records
 from gvss_cli.ingest.readers.json_documents import DECODER, Document
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.database import Database
 
 _LOGS: dict[Origin | None, Importer] = {
@@ -51,7 +51,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> It
 def _parts(
     stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes
 ) -> Iterator[tuple[Importer, Iterator[Document]]]:
-    opening = stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip()
+    opening = stream.opening.lstrip()
     if mapping.origin is Origin.DSJSON:
         opening = dsjson.without_markers(opening)
     if mapping.origin is Origin.INSPECT:

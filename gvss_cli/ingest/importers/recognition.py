@@ -9,7 +9,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.importers import inspect_archive, open_bandit
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.schema import ROUTING, field_named
 
 _HARNESSES = {
@@ -53,7 +53,7 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
     examples: dict[Origin | None, str] = {}
     for file in files:
         with closing(Stream(file, mapping.encoding)) as stream:
-            if opening := stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip():
+            if opening := stream.opening.lstrip():
                 examples.setdefault(_origin(file, opening, mapping.gives("provider")), file.name)
     if len(examples) > 1:
         origin = next(filter(None, examples))

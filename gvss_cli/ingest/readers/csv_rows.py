@@ -1,99 +1,106 @@
-"""The rules of CSV: where rows end, and what their cells are."""
+"""CSV's rows and cells. Arrow parses them, but cannot say on which line a row begins, or forgive a quote."""
 
-import csv
 import re
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from gvss_cli.ingest.readers.json_records import NOT_UTF8
-from gvss_cli.ingest.readers.sheets import Row
+from gvss_cli.ingest.batch import NOT_UTF8, as_strings, cut_at, line_starts, text_bytes
 
-UNCLOSED = "a quote is never closed. Close it, and double any quote inside a quoted cell"
+_UNCLOSED = "a quote is never closed. Close it, and double any quote inside a quoted cell"
 _STRAY_QUOTE = "text follows a closing quote. Double any quote inside a quoted cell"
-_STRAY_RETURN = re.compile(r"\r(?![\r\n]|$)")
-# Hides a stray carriage return from the parser. No decoded text has this half of a surrogate pair.
-_HIDDEN_RETURN = "\ud800"
+_OPENED = '"[^"]*(?:""[^"]*)*'
 
 
 class Dialect(NamedTuple):
     delimiter: str
-    # Where lines end in a line feed, a carriage return by itself is text.
-    newline: bytes
+    # Where lines end in a line feed, a carriage return by itself is text, and the other way round.
+    newline: str
 
-    def lines(self, data: bytes) -> list[bytes]:
-        if self.newline == b"\r" or data.count(b"\r") == data.count(b"\r\n"):
-            return data.splitlines(keepends=True)
-        return re.findall(rb"[^\n]*\n|[^\n]+", data)
-
-
-class OpenRow(Row):
-    """A row whose quote was still open when the lines ran out."""
+    def row(self, indent: str = " *", *, is_open: bool = False) -> str:
+        """A pattern for a well-quoted row, or for one whose last quote is still open where the text ends."""
+        ends = self.delimiter + self.newline
+        cell = f'(?:{indent}{_OPENED}"| *(?:[^ "{ends}][^{ends}]*)?)'
+        last = f" *{_OPENED}$" if is_open else f"{cell}\r*?(?:{self.newline}|$)"
+        return f"(?:{cell}[{self.delimiter}])*{last}"
 
 
-def rows(lines: Sequence[bytes], delimiter: str) -> Iterator[Row]:
-    """A row that is not well quoted costs its first line only: reading starts again on the next."""
-    start = 0
-    last_quote = next((index for index in reversed(range(len(lines))) if b'"' in lines[index]), -1)
-
-    def texts(first: int) -> Iterator[str]:
-        for index in range(first, len(lines)):
-            if index > max(start, last_quote):  # Inside a cell that nothing can close.
-                return
-            text = lines[index].decode(errors="surrogateescape")
-            yield _STRAY_RETURN.sub(_HIDDEN_RETURN, text) if text.find("\r", 0, -2) >= 0 else text
-
-    while (first := start) < len(lines):
-        reader = csv.reader(texts(first), delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                yield _checked(Row(start, first + reader.line_num, cells))
-                start = first + reader.line_num
-        except csv.Error as error:
-            is_one_line = first + reader.line_num == start + 1
-            if "expected after" in str(error):
-                yield Row(start, start + 1, [], _STRAY_QUOTE if is_one_line else UNCLOSED)
-            elif "new-line" in str(error):
-                yield Row(start, start + 1, [], "the line has a stray carriage return. Remove it")
-            else:
-                yield OpenRow(start, start + 1, [], UNCLOSED)
-            start += 1
+class Rows(NamedTuple):
+    # Each row's line, from 0; and where its bytes begin, with the end of the last.
+    lines: np.ndarray
+    starts: np.ndarray
+    # Where the first row begins that more data could still close.
+    open_at: int
 
 
-def _checked(row: Row) -> Row:
-    try:
-        "".join(row.cells).encode()
-    except UnicodeEncodeError:
-        cells = [cell.replace(_HIDDEN_RETURN, "\r") for cell in row.cells]
-        is_text = not re.search("[\udc80-\udcff]", "".join(cells))
-        return row._replace(cells=cells, fault=None if is_text else NOT_UTF8)
-    return row
+def rows(data: bytes, dialect: Dialect) -> Rows:
+    """A row that is not well quoted costs its first line only."""
+    starts, open_at = line_starts(data, dialect.newline.encode()), len(data)
+    begins_a_row = np.ones(len(starts), bool)
+    for line in _unlike(dialect.row(), cut_at(starts, data)) if b'"' in data else ():
+        if not begins_a_row[line]:
+            continue
+        if row := re.compile(dialect.row().encode()).match(data, starts[line]):
+            begins_a_row[line + 1 : starts.searchsorted(np.int32(row.end()))] = False
+        elif re.compile(dialect.row(is_open=True).encode()).match(data, starts[line]):
+            open_at = min(open_at, int(starts[line]))
+    return Rows(np.flatnonzero(begins_a_row[:-1]), starts[begins_a_row], open_at)
 
 
-def regular_quotes(data: bytes, delimiter: str) -> np.ndarray | None:
-    """The places of the quotes, if each begins a cell, ends one or is doubled. All parsers agree on those."""
-    if b'"' not in data:
-        return np.zeros(0, np.intp)
-    text = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    opening, closing = quotes[::2], quotes[1::2]
-    before, after = text[opening[opening > 0] - 1], text[closing[closing < len(text) - 1] + 1]
-    edges = list(f'{delimiter}\n"'.encode())
-    return quotes if np.isin(before, edges).all() and np.isin(after, [*edges, ord("\r")]).all() else None
+def cells(raw: pa.Array, dialect: Dialect, columns: int) -> tuple[pa.Table, np.ndarray, dict[int, str]]:
+    """Every row in this many columns, the number of cells that each has, and by place any fault in its text.
+
+    A short row is padded. One that does not fit, or is not well quoted, is blank.
+    """
+    texts, undecoded = as_strings(raw)
+    texts, mark = pc.utf8_trim(texts, "\r\n\ufeff"), dialect.delimiter
+    faults: dict[int, str] = {}
+    if b'"' in text_bytes(texts).tobytes() and len(_unlike(dialect.row(indent=""), texts)):
+        # Arrow takes a quote after spaces for text.
+        cell = f' *({_OPENED}"(?:[{mark}]|$))|([^{mark}]*(?:[{mark}]|$))'
+        texts, is_sound = pc.replace_substring_regex(texts, cell, r"\1\2"), np.ones(len(texts), bool)
+        for place in _unlike(dialect.row(indent=""), texts).tolist():
+            is_open = re.match(dialect.row(is_open=True), texts[place].as_py())
+            faults[place], is_sound[place] = _UNCLOSED if is_open else _STRAY_QUOTE, False
+        texts = pc.if_else(is_sound, texts, "")
+    widths = np.full(len(texts), columns)
+    table = _parsed(texts, dialect, columns, widths)
+    if len(table) < len(texts):
+        bare = pc.replace_substring_regex(texts, f'(?:[{mark}] *(?:"")?)+$', "")
+        filled = widths - pc.subtract(*(pc.count_substring(t, mark) for t in (texts, bare))).to_numpy()
+        fits = filled <= columns
+        padding = pc.binary_repeat(mark, np.where(fits, columns - filled, 0))
+        fitted = pc.binary_join_element_wise(pc.if_else(fits, bare, ""), padding, "")
+        table, widths = (
+            _parsed(fitted, dialect, columns, widths),
+            np.where(fits, widths.clip(0, columns), widths),
+        )
+    return table, widths, faults | dict.fromkeys(undecoded, NOT_UTF8)
 
 
-def whole_rows(dialect: Dialect, data: bytes) -> int:
-    """The length of `data` up to a row that is still inside a quoted cell at its end."""
-    quotes = regular_quotes(data, dialect.delimiter)
-    if quotes is not None and len(quotes) % 2 == 0:
-        return len(data)
-    if quotes is not None and dialect.newline == b"\n":
-        feeds = np.flatnonzero(np.frombuffer(data, np.uint8, quotes[-1]) == ord("\n"))
-        ends = feeds[np.searchsorted(quotes, feeds) % 2 == 0]
-        return int(ends[-1]) + 1 if len(ends) else 0
-    lines = dialect.lines(data)
-    start = next(
-        (row.start for row in rows(lines, dialect.delimiter) if isinstance(row, OpenRow)), len(lines)
+def _parsed(texts: pa.Array, dialect: Dialect, columns: int, widths: np.ndarray) -> pa.Table:
+    """The rows that have this many cells. The counts of the others are written to `widths`."""
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        widths[row.number - 1] = row.actual_columns
+        return "skip"
+
+    data = text_bytes(pc.binary_join_element_wise(texts, "", dialect.newline)).tobytes()
+    stray = b"\r" if dialect.newline == "\n" else b"\n"
+    data = data.replace(b"\\", b"\\\\").replace(stray, b"\\" + stray)
+    names = [f"c{index}" for index in range(columns)]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(data),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=dialect.delimiter, escape_char="\\", ignore_empty_lines=False, invalid_row_handler=note
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    return sum(map(len, lines[:start]))
+
+
+def _unlike(pattern: str, texts: pa.Array) -> np.ndarray:
+    return np.flatnonzero(~np.asarray(pc.match_substring_regex(texts, f"^{pattern}$")))

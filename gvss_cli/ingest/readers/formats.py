@@ -10,7 +10,7 @@ from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import delimited, json_documents, json_lines, json_tables, parquet, workbooks
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import Stream
 
 _READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]] = {
     Origin.JSONL: json_lines.pieces,
@@ -25,6 +25,7 @@ _LINES = (".jsonl", ".ndjson", ".log")
 
 def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iterator[Piece | None]:
     """With `may_grow`, an unfinished last record is left pending in the stream, and is no error."""
+    stream.check_size()
     form = _format_of(stream, mapping)
     if mapping.origin in documents.IMPORTERS:
         return documents.pieces(stream, mapping, may_grow, notes)
@@ -42,7 +43,7 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iter
 
 def _rows_inside(stream: Stream, mapping: Mapping) -> list[json_documents.Document] | None:
     suffixes = "".join(Path(stream.file.name.lower()).suffixes)
-    if stream.size or mapping.origin is Origin.JSONL or any(suffix in suffixes for suffix in _LINES):
+    if stream.is_resumed or mapping.origin is Origin.JSONL or any(suffix in suffixes for suffix in _LINES):
         return None
     document = json_documents.only_document(stream)
     return json_tables.rows_inside(stream.file.name, document, mapping) if document else None
@@ -59,7 +60,7 @@ def _format_of(stream: Stream, mapping: Mapping) -> Origin:
             f"{stream.file.name} is not UTF-8 text. If it is UTF-16, add --encoding utf-16le or --encoding utf-16be.",
         )
     name = stream.file.name.lower().removesuffix(".gz").removesuffix(".zst")
-    text = stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip()
+    text = stream.opening.lstrip()
     if mapping.origin in (Origin.CSV, Origin.OBD):
         return Origin.CSV
     if mapping.origin is None and not text.startswith(b"{") and not name.endswith(("json", "jsonl")):

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
-from gvss_cli.ingest.batch import Batch, Piece
+from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_records import json_batch, syntax_fault
-from gvss_cli.ingest.readers.stream import BLOCK_BYTES, BYTE_ORDER_MARK, Stream
-from gvss_cli.store.database import Database
+from gvss_cli.ingest.readers.json_records import as_piece, syntax_fault
+from gvss_cli.ingest.readers.stream import BLOCK_BYTES, Stream, as_bytes, as_text
 
 # Fractions stay as they were written: 1.10 may be a version.
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
@@ -33,7 +33,8 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
 
 
 def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
-    return (partial(_read, file, some, mapping) for some in in_groups(records))
+    for some in in_groups(records):
+        yield as_piece(file, sum(len(document.text) for document in some), partial(_cut, some), mapping)
 
 
 def past(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -42,16 +43,17 @@ def past(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def is_spread_out(text: bytes) -> bool:
+def is_spread_out(data: bytes) -> bool:
     """Whether the first record is in an array, runs over several lines, or shares its line with the next."""
-    first_line = text.partition(b"\n")[0].rstrip()
-    if text.startswith(b"[") or first_line == b"{":
+    text = as_text(data)
+    first_line = text.partition("\n")[0].rstrip()
+    if text.startswith("[") or first_line == "{" != text:
         return True
     try:
-        end = DECODER.raw_decode(text.decode("latin-1"))[1]
+        end = DECODER.raw_decode(text)[1]
     except (ValueError, RecursionError):
         return False
-    return end > len(first_line) or first_line[end:].lstrip().startswith((b"{", b","))
+    return end > len(first_line) or first_line[end:].lstrip().startswith(("{", ","))
 
 
 def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
@@ -68,8 +70,6 @@ def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
 
 def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
     """Each value at the top of the file, or in an array there. An unfinished last one stays pending."""
-    if not stream.size and stream.pending.startswith(BYTE_ORDER_MARK):
-        stream.take(len(BYTE_ORDER_MARK))
     splitter = _Splitter(stream)
     is_open = True
     while is_open:
@@ -77,7 +77,7 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
         yield from splitter.whole_documents()
         if len(stream.pending) > limits.LINE_BYTES:
             raise limits.line_too_long(stream.file.name, stream.line)
-    if splitter.in_array or (stream.pending and not (may_grow and stream.size)):
+    if splitter.in_array or (stream.pending and not (may_grow and stream.is_resumed)):
         raise InputError(
             "bad_json",
             f"{stream.file.name}, line {stream.line}: the JSON ends before it is complete. "
@@ -88,8 +88,7 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
 def only_document(stream: Stream) -> Document | None:
     """The object that is all of a file, if it is one. Nothing is taken from the stream."""
     while True:
-        data = stream.pending.removeprefix(BYTE_ORDER_MARK)
-        text = data.decode("latin-1")
+        text = as_text(stream.pending)
         start = past(_BETWEEN, text, 0)
         if not text.startswith("{", start):
             return None
@@ -99,11 +98,11 @@ def only_document(stream: Stream) -> Document | None:
             if not _is_cut_short(text, error):
                 return None
             end = None
-        if end and data[end:].strip():
+        if end and text[end:].strip():
             return None
-        if len(data) > limits.LINE_BYTES or not stream.fill():
+        if len(stream.pending) > limits.LINE_BYTES or not stream.fill():
             is_whole = end and stream.is_drained
-            return Document(1 + text.count("\n", 0, start), data[start:end]) if is_whole else None
+            return Document(1 + text.count("\n", 0, start), as_bytes(text[start:end])) if is_whole else None
 
 
 def _is_cut_short(text: str, error: Exception) -> bool:
@@ -116,8 +115,7 @@ class _Splitter:
         self.in_array = False
 
     def whole_documents(self) -> Iterator[Document]:
-        # Latin-1 keeps one character per byte. Each record is decoded as UTF-8 later.
-        text = self.stream.pending.decode("latin-1")
+        text = as_text(self.stream.pending)
         start, line, counted_to = 0, self.stream.line, 0
         while (start := past(_BETWEEN, text, start)) < len(text):
             if text[start] == ("]" if self.in_array else "["):
@@ -127,9 +125,9 @@ class _Splitter:
             line, counted_to = line + text.count("\n", counted_to, start), start
             if (end := self._end_of_value(text, start, line)) is None:
                 break
-            yield Document(line, self.stream.pending[start:end])
+            yield Document(line, as_bytes(text[start:end]))
             start = end
-        self.stream.take(start)
+        self.stream.take(len(as_bytes(text[:start])))
 
     def _end_of_value(self, text: str, start: int, line: int) -> int | None:
         try:
@@ -145,6 +143,6 @@ class _Splitter:
         raise InputError("bad_json", f"{self.stream.file.name}, line {line}: {fault}. Nothing was added.")
 
 
-def _read(file: str, some: list[Document], mapping: Mapping, database: Database) -> Batch:
-    lines = pa.array([document.line for document in some], pa.int64())
-    return json_batch(database, file, lines, pa.array([document.text for document in some]), mapping)
+def _cut(some: list[Document]) -> tuple[np.ndarray, pa.Array]:
+    lines, texts = zip(*some, strict=True)
+    return np.array(lines), pa.array(texts)

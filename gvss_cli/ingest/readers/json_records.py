@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import duckdb
@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
-from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
+from gvss_cli.ingest.batch import NOT_UTF8 as NOT_UTF8
+from gvss_cli.ingest.batch import BadRow, Batch, Piece, Records, as_strings, query, text_bytes
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.store.database import Database
 from gvss_cli.store.schema import FIELDS, RECORD_KINDS, TEXT, field_named, loose
 from gvss_cli.store.sql_text import json_pointer, literal
 
-NOT_UTF8 = "the line is not UTF-8 text. Name the file's encoding, as with --encoding windows-1252, or save it as UTF-8"
 _SAMPLE_STEP = 97
 
 
@@ -27,9 +27,18 @@ def syntax_fault(error: json.JSONDecodeError) -> str:
     return f"this is not valid JSON ({cause} at column {error.colno}). Repair or remove the line"
 
 
+def as_piece(file: str, size: int, cut: Callable[[], tuple[np.ndarray, pa.Array]], mapping: Mapping) -> Piece:
+    return Records(
+        "json", size, cut, lambda lines, raw, db: json_batch(db, file, pa.array(lines), raw, mapping)
+    )
+
+
 def json_batch(database: Database, file: str, lines: pa.Array, raw: pa.Array, mapping: Mapping) -> Batch:
     """A batch from the bytes of each record."""
-    texts, unreadable = _decoded(raw, lines)
+    texts, undecoded = as_strings(raw)
+    unreadable = [BadRow(lines[at].as_py(), None, NOT_UTF8, texts[at].as_py().strip()) for at in undecoded]
+    if undecoded:
+        texts = pc.if_else(np.isin(np.arange(len(texts)), undecoded), "", texts)
     table = pa.table({"line": lines, "text": texts})
     # Listing every line's keys costs nearly as much as reading its values, and a sample's are usually all.
     names = _names(file, _shapes(database, table.take(np.arange(0, len(table), _SAMPLE_STEP))))
@@ -92,21 +101,6 @@ def _extracted(database: Database, table: pa.Table, names: list[str], text: str)
     pointers = ", ".join(json_pointer([name]) for name in names) or "'/'"
     found = f"SELECT line, json_extract_string({text}, [{pointers}]) AS found FROM batch"
     return query(database, table, f"SELECT line{columns} FROM ({found})")
-
-
-def _decoded(raw: pa.Array, lines: pa.Array) -> tuple[pa.Array, list[BadRow]]:
-    """Lines as text. One that is not UTF-8 becomes a blank line and a bad row."""
-    try:
-        return raw.cast(pa.string()), []
-    except pa.ArrowInvalid:
-        texts, bad = [], []
-    for line, data in zip(lines.to_pylist(), raw.to_pylist(), strict=True):
-        try:
-            texts.append(data.decode())
-        except UnicodeDecodeError:
-            texts.append("")
-            bad.append(BadRow(line, None, NOT_UTF8, data.decode(errors="backslashreplace").strip()))
-    return pa.array(texts, pa.string()), bad
 
 
 def _without_unreadable(database: Database, file: str, table: pa.Table) -> tuple[pa.Table, list[BadRow]]:

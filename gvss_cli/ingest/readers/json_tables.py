@@ -13,7 +13,7 @@ from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import json_documents
 from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.stream import Stream, as_bytes, as_text
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 WHOLE = "."
@@ -24,7 +24,7 @@ _SHARED = {"provider", "provider_version", "evaluator", "evaluator_version", "ta
 
 
 class Node(NamedTuple):
-    """A value and its text, which keeps numbers as they were written. Latin-1 has one character per byte."""
+    """A value and its text, which keeps numbers as they were written."""
 
     line: int
     text: str
@@ -37,8 +37,7 @@ class Node(NamedTuple):
         while (start := past(_BETWEEN, text, end)) < len(text) - 1:
             key = str(index)
             if isinstance(self.value, dict):
-                end = DECODER.raw_decode(text, start)[1]
-                key = json.loads(text[start:end].encode("latin-1").decode(errors="replace"))
+                key, end = DECODER.raw_decode(text, start)
                 start = past(_BETWEEN, text, end)
             value, end = DECODER.raw_decode(text, start)
             line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
@@ -91,7 +90,7 @@ def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Documen
 
 def _root(file: str, document: Document) -> Node:
     nesting.check_text(file, *document)
-    text = document.text.decode("latin-1")
+    text = as_text(document.text)
     return Node(document.line, text, DECODER.decode(text))
 
 
@@ -184,10 +183,7 @@ def _keyed(row: Row, keys: list[str]) -> Row:
 
 
 def _under(file: str, header: Node, rows: list[Node]) -> list[Row]:
-    columns = [
-        json.loads(node.text.encode("latin-1").decode(errors="replace")) for _, node in header.children()
-    ]
-    names = [str(column.get("name") if isinstance(column, dict) else column) for column in columns]
+    names = [str(column.get("name") if isinstance(column, dict) else column) for column in header.value]
     for row in (row for row in rows if len(row.value) != len(names)):
         raise _misshapen(
             file, row, f"a row has {len(row.value)} values for {len(names)} columns. Give each one"
@@ -257,7 +253,7 @@ def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
         own = {loose(name) for name, _ in row.members} if shared else set()
         members = [*row.members, *(member for member in shared if loose(member[0]) not in own)]
         text = ", ".join(f"{json.dumps(name)}: {value}" for name, value in members)
-        return Document(row.line, f"{{{text}}}".encode("latin-1"))
+        return Document(row.line, as_bytes(f"{{{text}}}"))
 
     return list(map(as_document, rows))
 

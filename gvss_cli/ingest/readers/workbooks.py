@@ -1,21 +1,25 @@
 """Workbooks: .xlsx, .xlsb, .xls and .ods. Cells become the text that a CSV file would hold."""
 
 import io
+import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, time, timedelta
-from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from gvss_cli.core.errors import InputError, suggest
 from gvss_cli.core.text import listed
-from gvss_cli.ingest.batch import Batch, Piece
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.batch import Batch, Piece, numbered, ready
 from gvss_cli.ingest.mapping import DecimalMark, Mapping
 from gvss_cli.ingest.readers import sheets
 from gvss_cli.ingest.readers.sheets import Row
-from gvss_cli.ingest.readers.stream import Stream
-from gvss_cli.store.database import Database
+from gvss_cli.ingest.readers.stream import Stream, as_text
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -23,25 +27,51 @@ if TYPE_CHECKING:
 # A zip archive, and the container of Office's older formats.
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_PER_PIECE = 50_000
+_STRAY_CELL = (
+    "Delete any stray cell far from the table, which Ctrl+End finds, or copy the table to a new workbook."
+)
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
-    is_known, content = stream.size > 0, io.BytesIO()
+    is_known, content = stream.is_resumed, io.BytesIO()
     while stream.pending or stream.fill():
         content.write(stream.take(len(stream.pending)).data)
-    sheet = None if is_known else _open_sheet(stream.file.name, content, mapping)
-    if sheet is None:
+    if is_known:
         return
-    rows = (row for row in _rows(sheet, mapping.decimal) if not row.is_blank)
+    _try_opening(stream, content.getvalue(), mapping)
+    if not (sheet := _open_sheet(stream.file.name, content, mapping)):
+        return
+    if sheet.end and sheet.width > limits.COLUMNS:
+        raise limits.past_limit(
+            f"{stream.file.name}: sheet '{sheet.name}' reaches to column {sheet.end[1] + 1:,}, past the limit of "
+            f"{limits.COLUMNS:,} columns. {_STRAY_CELL}"
+        )
+    rows = (row for row in _rows(sheet, mapping.decimal) if row.filled)
     early = list(islice(rows, sheets.ROWS_SEARCHED_FOR_HEADER))
     if not early:
         return
-    header = sheets.header_among(stream.file.name, early, mapping)
+    header = sheets.likeliest_header(early, mapping)[0]
+    sheets.check_header(stream.file.name, header, early, mapping)
     below = chain((row for row in early if row.start > header.start), rows)
-    first: list[Row] = []
+    first_rows = None
     while some := list(islice(below, _ROWS_PER_PIECE)):
-        first = first or some
-        yield partial(_read, stream.file.name, header.cells, some, [] if some is first else first)
+        batch = _batch(stream.file.name, header, some)
+        first_rows = batch.table if first_rows is None else first_rows
+        yield ready(replace(batch, first_rows=first_rows, has_typed_numbers=True))
+
+
+def _try_opening(stream: Stream, content: bytes, mapping: Mapping) -> None:
+    """In a process that may die of it. Any fault but its size comes up again when the workbook is read."""
+    most = limits.most_unpacked(stream.file.path.stat().st_size)
+    wanted = [] if mapping.sheet is None else [mapping.sheet.casefold()]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("workbook_trial.py")), str(most), *wanted]
+    trial = subprocess.run(command, input=content, capture_output=True, check=False)
+    if trial.returncode < 0:
+        sheet = "".join(f": sheet '{name}'" for name in as_text(trial.stdout).splitlines()[-1:])
+        raise limits.past_limit(
+            f"{stream.file.name}{sheet} takes more memory to open than the limit of {most >> 20:,} MB for a "
+            f"workbook of its size. {_STRAY_CELL}"
+        )
 
 
 def _open_sheet(file: str, content: io.BytesIO, mapping: Mapping) -> "CalamineSheet | None":
@@ -82,32 +112,31 @@ def _chosen_sheet(file: str, book: "CalamineWorkbook", mapping: Mapping) -> "Cal
 
 def _names_a_field(sheet: "CalamineSheet", mapping: Mapping) -> bool:
     early = islice((row for row in _rows(sheet, None) if row.filled), sheets.ROWS_SEARCHED_FOR_HEADER)
-    return any(sheets.fields_named(row, mapping) for row in early)
+    return any(mapping.wants(text) for row in early for text in row.texts)
 
 
 def _rows(sheet: "CalamineSheet", decimal: DecimalMark | None) -> Iterator[Row]:
     """Those that are not empty. A cell that is merged down over several of them is in each."""
     if not sheet.start:
         return
-    left = sheet.start[1]
-    merged: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        for number in range(top + 1, min(bottom, sheet.total_height) + 1):
-            merged.setdefault(number, []).append((column - left, top))
-    above: list[str] = []
-    above_number = -1
+    left, ranges = sheet.start[1], sorted(sheet.merged_cell_ranges or (), reverse=True)
+    # By column, the last row of a merged cell, and its text.
+    merged: dict[int, tuple[int, str]] = {}
     for number, values in enumerate(sheet.iter_rows()):
-        cells = [value if type(value) is str else _as_text(value, decimal) for value in values]
-        if not any(cells):
+        if values.count("") == len(values):
             continue
-        for column, top in merged.get(number, ()):
-            if 0 <= column < len(cells) and above_number >= top:
-                cells[column] = above[column]
-        above, above_number = cells, number
-        yield Row(number, number + 1, cells)
+        cells = [value if type(value) is str else _written(value, decimal) for value in values]
+        while ranges and ranges[-1][0][0] <= number:
+            (top, column), (bottom, _) = ranges.pop()
+            if top == number and 0 <= column - left < len(cells):
+                merged[column - left] = bottom, cells[column - left]
+        for column, (bottom, text) in merged.items():
+            if number <= bottom:
+                cells[column] = text
+        yield Row(number, tuple(cells))
 
 
-def _as_text(value: object, decimal: DecimalMark | None) -> str:
+def _written(value: object, decimal: DecimalMark | None) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -118,10 +147,7 @@ def _as_text(value: object, decimal: DecimalMark | None) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _read(file: str, header: list[str], rows: list[Row], first_rows: list[Row], database: Database) -> Batch:
-    batch, first = (sheets.batch_of(file, some, header, 1, _written) for some in (rows, first_rows))
-    return replace(batch, first_rows=first.table, has_typed_numbers=True)
-
-
-def _written(row: Row) -> str:
-    return "\t".join(row.cells)
+def _batch(file: str, header: Row, rows: list[Row]) -> Batch:
+    columns = [pa.array(cells) for cells in zip(*(row.cells for row in rows), strict=True)]
+    table = numbered(pa.array([row.start + 1 for row in rows]), columns)
+    return sheets.batch_of(file, table, header.cells, lambda at: ["\t".join(rows[i].cells) for i in at], {})
