@@ -82,8 +82,7 @@ class Staging:
                 with closing(stream):
                     self._stage_file(stream, earlier, may_grow)
             self._settle()
-        if self.tallies:
-            self._check_paths_found(self.tallies[-1].file.name)
+        self._check_paths_found(files[-1].name if files else "")
         for draft in self.drafts.values():
             draft.close()
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.ingest import nesting
-from gvss_cli.ingest.batch import BadRow, Batch, Piece
+from gvss_cli.ingest.batch import NOT_UTF8, BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import (
     dsjson,
@@ -129,7 +129,7 @@ def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entr
     try:
         return list(importer(DECODER.decode(text.decode()), mapping))
     except UnicodeDecodeError:
-        return [Refusal(None, json_records.NOT_UTF8)]
+        return [Refusal(None, NOT_UTF8)]
     except json.JSONDecodeError as error:
         return [Refusal(None, json_records.syntax_fault(error))]
     except KeyError as error:

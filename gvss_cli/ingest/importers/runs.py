@@ -1,19 +1,14 @@
 """Takes apart a harness's JSON document, which holds a whole run, so that each row has its own line and size."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json
-from gvss_cli.ingest import limits
-from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
-from gvss_cli.ingest.readers.json_records import NOT_UTF8, syntax_fault
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.json_documents import DECODER, Document, not_json, past
+from gvss_cli.ingest.readers.stream import Stream, as_bytes, as_text
 
 _BETWEEN = re.compile(r"[\s,:]*")
-_CUT_TOKEN = re.compile(r"[-+.\w\\]*\s*")
 
 
 class Run(NamedTuple):
@@ -26,35 +21,17 @@ class Run(NamedTuple):
 def runs(stream: Stream, rows_at: tuple[str, ...]) -> Iterator[Run]:
     """Each document in the file. A list holds only rows, and an object with nothing at `rows_at` is one."""
     first_line = stream.line
-    splitter = _Splitter(_rest_as_text(stream), first_line)
+    splitter = _Splitter(as_text(stream.rest()), first_line)
     start = splitter.skip(0)
     while start < len(splitter.text):
         try:
             around, spans, end = splitter.split(start, rows_at)
-        except json.JSONDecodeError as error:
-            fault = syntax_fault(error)
-            if error.msg.startswith("Unterminated") or _CUT_TOKEN.fullmatch(splitter.text, error.pos):
-                fault = "the JSON ends before it is complete. Copy the file again, once it is fully written"
-            raise InputError(
-                "bad_json", f"{stream.file.name}, line {first_line + error.lineno - 1}: {fault}."
-            ) from None
-        except (RecursionError, ValueError):
-            raise limits.too_deep(stream.file.name, first_line) from None
+        except (ValueError, RecursionError) as error:
+            raise not_json(stream.file.name, first_line, first_line, error) from None
         if spans is None:
             around, spans = {}, [(start, end)]
         yield Run(around, splitter.documents(spans))
         start = splitter.skip(end)
-
-
-def _rest_as_text(stream: Stream) -> str:
-    data = bytearray()
-    while stream.pending or stream.fill():
-        data += stream.take(len(stream.pending)).data
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        line = stream.line - data.count(b"\n", error.start)
-        raise InputError("cannot_read", f"{stream.file.name}, line {line}: {NOT_UTF8}.") from None
 
 
 class _Splitter:
@@ -92,4 +69,4 @@ class _Splitter:
         for start, end in spans:
             self._line += self.text.count("\n", self._counted_to, start)
             self._counted_to = start
-            yield Document(self._line, self.text[start:end].encode())
+            yield Document(self._line, as_bytes(self.text[start:end]))

@@ -31,7 +31,10 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iter
         return documents.pieces(stream, mapping, may_grow, notes)
     if form in (Origin.JSON, Origin.JSONL) and mapping.records != json_tables.WHOLE:
         if mapping.records:
-            return json_tables.pieces(stream, json_documents.documents(stream, may_grow), mapping)
+            inside = json_tables.rows_at_path(
+                stream.file.name, json_documents.documents(stream, may_grow), mapping
+            )
+            return json_documents.as_pieces(stream.file.name, inside, mapping)
         if (rows := _rows_inside(stream, mapping)) is not None:
             stream.take(len(stream.pending))
             return json_documents.as_pieces(stream.file.name, iter(rows), mapping)

@@ -21,6 +21,7 @@ DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
 _BETWEEN = re.compile(r"[ \t\r\n,]*")
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
+_INCOMPLETE = "the JSON ends before it is complete. Copy the file again, once it is fully written"
 
 
 class Document(NamedTuple):
@@ -70,77 +71,60 @@ def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
 
 def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
     """Each value at the top of the file, or in an array there. An unfinished last one stays pending."""
-    splitter = _Splitter(stream)
-    is_open = True
+    is_open, in_array = True, False
     while is_open:
         is_open = stream.fill()
-        yield from splitter.whole_documents()
+        text, start, line, counted_to = as_text(stream.pending), 0, stream.line, 0
+        while (start := past(_BETWEEN, text, start)) < len(text):
+            if text[start] == ("]" if in_array else "["):
+                in_array, start = not in_array, start + 1
+                continue
+            line, counted_to = line + text.count("\n", counted_to, start), start
+            try:
+                end = DECODER.raw_decode(text, start)[1]
+            except (ValueError, RecursionError) as error:
+                if _is_cut_short(error):
+                    break
+                raise not_json(stream.file.name, stream.line, line, error) from None
+            yield Document(line, as_bytes(text[start:end]))
+            start = end
+        stream.take(len(as_bytes(text[:start])))
         if len(stream.pending) > limits.LINE_BYTES:
             raise limits.line_too_long(stream.file.name, stream.line)
-    if splitter.in_array or (stream.pending and not (may_grow and stream.is_resumed)):
-        raise InputError(
-            "bad_json",
-            f"{stream.file.name}, line {stream.line}: the JSON ends before it is complete. "
-            "Copy the file again, once it is fully written.",
-        )
+    if in_array or (stream.pending and not (may_grow and stream.is_resumed)):
+        raise InputError("bad_json", f"{stream.file.name}, line {stream.line}: {_INCOMPLETE}.")
 
 
 def only_document(stream: Stream) -> Document | None:
     """The object that is all of a file, if it is one. Nothing is taken from the stream."""
-    while True:
+    while stream.pending.lstrip().startswith(b"{") and len(stream.pending) <= limits.LINE_BYTES:
         text = as_text(stream.pending)
-        start = past(_BETWEEN, text, 0)
-        if not text.startswith("{", start):
-            return None
         try:
-            end = DECODER.raw_decode(text, start)[1]
+            DECODER.decode(text)
         except (ValueError, RecursionError) as error:
-            if not _is_cut_short(text, error):
-                return None
-            end = None
-        if end and text[end:].strip():
-            return None
-        if len(stream.pending) > limits.LINE_BYTES or not stream.fill():
-            is_whole = end and stream.is_drained
-            return Document(1 + text.count("\n", 0, start), as_bytes(text[start:end])) if is_whole else None
-
-
-def _is_cut_short(text: str, error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(text, error.pos))
-
-
-class _Splitter:
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.in_array = False
-
-    def whole_documents(self) -> Iterator[Document]:
-        text = as_text(self.stream.pending)
-        start, line, counted_to = 0, self.stream.line, 0
-        while (start := past(_BETWEEN, text, start)) < len(text):
-            if text[start] == ("]" if self.in_array else "["):
-                self.in_array = not self.in_array
-                start += 1
-                continue
-            line, counted_to = line + text.count("\n", counted_to, start), start
-            if (end := self._end_of_value(text, start, line)) is None:
+            if not (_is_cut_short(error) and stream.fill()):
                 break
-            yield Document(line, as_bytes(text[start:end]))
-            start = end
-        self.stream.take(len(as_bytes(text[:start])))
+        else:
+            if not stream.fill():
+                return Document(1 + text.count("\n", 0, text.index("{")), stream.pending.strip())
+    return None
 
-    def _end_of_value(self, text: str, start: int, line: int) -> int | None:
-        try:
-            return DECODER.raw_decode(text, start)[1]
-        except RecursionError:
-            raise limits.too_deep(self.stream.file.name, line) from None
-        except json.JSONDecodeError as error:
-            if _is_cut_short(text, error):
-                return None
-            line, fault = self.stream.line + error.lineno - 1, syntax_fault(error)
-        except ValueError:
-            fault = "a number has thousands of digits. Put it in quotes"
-        raise InputError("bad_json", f"{self.stream.file.name}, line {line}: {fault}. Nothing was added.")
+
+def not_json(file: str, first_line: int, line: int, error: Exception) -> InputError:
+    """For the value on `line`, in text that begins on `first_line`."""
+    if isinstance(error, RecursionError):
+        return limits.too_deep(file, line)
+    fault = "a number has thousands of digits. Put it in quotes"
+    if isinstance(error, json.JSONDecodeError):
+        line, fault = (
+            first_line + error.lineno - 1,
+            _INCOMPLETE if _is_cut_short(error) else syntax_fault(error),
+        )
+    return InputError("bad_json", f"{file}, line {line}: {fault}. Nothing was added.")
+
+
+def _is_cut_short(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(error.doc, error.pos))
 
 
 def _cut(some: list[Document]) -> tuple[np.ndarray, pa.Array]:

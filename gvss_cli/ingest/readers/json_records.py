@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.ingest import limits, nesting
-from gvss_cli.ingest.batch import NOT_UTF8 as NOT_UTF8
-from gvss_cli.ingest.batch import BadRow, Batch, Piece, Records, as_strings, query, text_bytes
+from gvss_cli.ingest.batch import NOT_UTF8, BadRow, Batch, Piece, Records, as_strings, query, text_bytes
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.store.database import Database

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest import nesting
-from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers import json_documents
 from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
-from gvss_cli.ingest.readers.stream import Stream, as_bytes, as_text
+from gvss_cli.ingest.readers.stream import as_bytes, as_text
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 WHOLE = "."
@@ -59,11 +57,9 @@ class Table(NamedTuple):
         return {name for row in self.rows for name, _ in row.members}
 
 
-def pieces(stream: Stream, documents: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
+def rows_at_path(file: str, documents: Iterator[Document], mapping: Mapping) -> Iterator[Document]:
     """The rows at --records in each of a file's documents."""
-    file = stream.file.name
-    rows = (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
-    return json_documents.as_pieces(file, rows, mapping)
+    return (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
 
 
 def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Document] | None:

@@ -1,5 +1,6 @@
 """Parquet. Numbers and times keep their types; a row's number stands in for its line."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -23,8 +24,7 @@ _UTC = pa.timestamp("us")
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     name, is_known = stream.file.name, stream.is_resumed
-    while stream.pending or stream.fill():
-        stream.take(len(stream.pending))
+    stream.skip_to(sys.maxsize)
     if is_known:
         return
     try:

@@ -139,6 +139,12 @@ class Stream:
         self.line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == self.newline[0]))
         return block
 
+    def rest(self) -> bytes:
+        parts = []
+        while self.pending or self.fill():
+            parts.append(self.take(len(self.pending)).data)
+        return b"".join(parts)
+
     def end_at(self, size: int) -> None:
         """Treat a file from which nothing has been taken as if it were no longer than this."""
         size -= self.start

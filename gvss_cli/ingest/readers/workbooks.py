@@ -33,13 +33,8 @@ _STRAY_CELL = (
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
-    is_known, content = stream.is_resumed, io.BytesIO()
-    while stream.pending or stream.fill():
-        content.write(stream.take(len(stream.pending)).data)
-    if is_known:
-        return
-    _try_opening(stream, content.getvalue(), mapping)
-    if not (sheet := _open_sheet(stream.file.name, content, mapping)):
+    is_known, content = stream.is_resumed, stream.rest()
+    if is_known or not (sheet := _open_sheet(stream, content, mapping)):
         return
     if sheet.end and sheet.width > limits.COLUMNS:
         raise limits.past_limit(
@@ -50,7 +45,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     early = list(islice(rows, sheets.ROWS_SEARCHED_FOR_HEADER))
     if not early:
         return
-    header = sheets.likeliest_header(early, mapping)[0]
+    header, _ = sheets.likeliest_header(early, mapping)
     sheets.check_header(stream.file.name, header, early, mapping)
     below = chain((row for row in early if row.start > header.start), rows)
     first_rows = None
@@ -74,17 +69,17 @@ def _try_opening(stream: Stream, content: bytes, mapping: Mapping) -> None:
         )
 
 
-def _open_sheet(file: str, content: io.BytesIO, mapping: Mapping) -> "CalamineSheet | None":
+def _open_sheet(stream: Stream, content: bytes, mapping: Mapping) -> "CalamineSheet | None":
     from python_calamine import CalamineError, CalamineWorkbook
 
-    content.seek(0)
+    _try_opening(stream, content, mapping)
     try:
-        return _chosen_sheet(file, CalamineWorkbook.from_filelike(content), mapping)
+        return _chosen_sheet(stream.file.name, CalamineWorkbook.from_filelike(io.BytesIO(content)), mapping)
     except CalamineError as error:
         raise InputError(
             "cannot_read",
-            f"{file} cannot be read as a workbook ({error}). If it is a zip archive, unpack it; otherwise save "
-            "it again with no password, as .xlsx or as 'CSV UTF-8'.",
+            f"{stream.file.name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it; "
+            "otherwise save it again with no password, as .xlsx or as 'CSV UTF-8'.",
         ) from None
 
 
