@@ -12,7 +12,7 @@ from gvss_cli.core.results import Notice
 from gvss_cli.core.text import listed
 from gvss_cli.ingest import limits, nesting, wide
 from gvss_cli.ingest.batch import BadRow, Batch, query
-from gvss_cli.ingest.binding import Binding, check_named_once, locate, missing_field, recognise
+from gvss_cli.ingest.binding import Binding, Column, check_named_once, locate, missing_field, recognise
 from gvss_cli.ingest.cleaning import cleaned
 from gvss_cli.ingest.field_plans import plan_fields
 from gvss_cli.ingest.locales import find_locale
@@ -66,6 +66,8 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
             if name := missing_field(binding, mapping):
                 result.missing = missing_field_error(file, name, binding.kind, batch)
             result.recoded |= binding.recoded
+            # One stray cell gives a sheet hundreds of empty columns.
+            binding.extras = {name: c for name, c in binding.extras.items() if not _is_empty(batch, c)}
             conversion = _Conversion(database, file, batch, binding, mapping)
             result.rows[binding.kind], bad = conversion.run(f"{unclaimed} AND {fits}")
             result.bad += bad
@@ -154,6 +156,11 @@ class _Conversion:
         return [json.dumps(record, ensure_ascii=False) for record in records]
 
 
+def _is_empty(batch: Batch, column: Column) -> bool:
+    is_text = batch.is_sheet and column.is_whole
+    return is_text and not pc.max(pc.binary_length(batch.table[column.sql])).as_py()
+
+
 def _paths_found(database: Database, batch: Batch, paths: list[str]) -> set[str]:
     columns = {path: column for path in paths if (column := locate(batch, path))}
     nested = {path: f"count({column.sql})" for path, column in columns.items() if not column.is_whole}
@@ -197,10 +204,11 @@ def _total_rows(file: str, batch: Batch, mapping: Mapping) -> list[Notice]:
     named = (locate(batch, mapping.columns.get(name, name)) for name in names)
     for column in (column for column in named if column and column.is_whole):
         found |= _total_labels(batch.table, column.sql)
-    rest = batch.table
+    rest = np.arange(len(batch.table))
     for name in batch.table.column_names[1:] if batch.is_sheet else ():
-        found |= _total_labels(rest, name)
-        rest = rest.filter(pc.equal(pc.fill_null(rest[name], ""), ""))
+        cells = batch.table.select(["line", name]).take(rest)
+        found |= _total_labels(cells, name)
+        rest = rest[pc.equal(pc.fill_null(cells[name], ""), "").to_numpy()]
         if not len(rest):
             break
     if not found:

@@ -7,9 +7,10 @@ NESTING = 64
 COLUMNS = 2_000
 CELLS = 10_000
 PROVIDERS = 10_000
-# What a file may unpack to is this many bytes, or its size times a factor if that is more.
-UNPACKED_BYTES = 256 << 20
-COMPRESSED_FACTOR, PARQUET_FACTOR = 500, 10_000
+# What a file may unpack to: these bytes, or this many times its size if that is more.
+COMPRESSED = (32 << 20, 500)
+WORKBOOK_MEMORY = (256 << 20, 500)
+PARQUET = (256 << 20, 10_000)
 
 
 def past_limit(message: str) -> InputError:
@@ -27,14 +28,10 @@ def too_deep(file: str, line: int) -> InputError:
     return past_limit(f"{file}, line {line}: JSON nests past the limit of {NESTING} levels. Flatten it.")
 
 
-def most_unpacked(size: int, factor: int = COMPRESSED_FACTOR) -> int:
-    return max(UNPACKED_BYTES, size * factor)
-
-
-def check_unpacked(file: str, size: int, unpacked: int, factor: int = COMPRESSED_FACTOR) -> None:
-    if unpacked > most_unpacked(size, factor):
+def check_unpacked(file: str, size: int, unpacked: int, limit: tuple[int, int] = COMPRESSED) -> None:
+    if unpacked > max(limit[0], size * limit[1]):
         raise past_limit(
-            f"{file} unpacks to over {factor:,} times its size, past the limit of {UNPACKED_BYTES >> 20} MB for "
+            f"{file} unpacks to over {limit[1]:,} times its size, past the limit of {limit[0] >> 20} MB for "
             "such a file. If it really holds records, save them as plain CSV or JSON Lines."
         )
 

@@ -53,7 +53,7 @@ class Workers:
         # A wide sheet's prompts are named by all of its rows.
         records = job.piece if isinstance(job.piece, Records) and not self._mapping.wide else None
         form, size = (records.form, records.size) if records else (None, 0)
-        if form != self._form:
+        if form != self._form or (self._waiting and self._waiting[-1].source == job.source):
             self._start(self._count)
         self._waiting.append(job)
         self._form, self._size = form, self._size + size

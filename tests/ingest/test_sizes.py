@@ -37,7 +37,7 @@ def stray(cell, title="Data"):
 
 def archive(name, member):
     with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as zipped, zipped.open(member, "w") as file:
-        for _ in range(260):
+        for _ in range(40):
             file.write(b" " * MEGABYTE)
     return name
 
@@ -84,6 +84,12 @@ def test_a_small_file_that_stands_for_gigabytes_is_refused_by_name(gvss, name):
     assert done.returncode == 4, done.stderr
     error = json.loads(done.stdout)["error"]
     assert error["code"] == "limit_exceeded" and cause in error["message"]
+
+
+def test_a_stray_cell_within_the_limits_costs_only_its_row(gvss):
+    command = [sys.executable, "-c", CAPPED, "ingest", stray("BXX3000"), "--quarantine"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    assert (column("reward"), column("line", "quarantine")) == ([1], [3000])
 
 
 def test_a_stray_cell_in_another_sheet_does_no_harm(gvss):

@@ -90,9 +90,10 @@ def _commas(texts: pa.Array) -> int:
 
 def _shapes(database: Database, table: pa.Table) -> list[list[str] | None]:
     """Each distinct list of keys; None for text that is not JSON. Grouping by hash is twice as fast."""
-    hashes = query(database, table, "SELECT hash(try(json_keys(text))) FROM batch")[0].to_numpy()
+    keys = "CASE WHEN contains(text, '{') THEN try(json_keys(text)) END"  # Each failed try is slow.
+    hashes = query(database, table, f"SELECT hash({keys}) FROM batch")[0].to_numpy()
     examples = table.take(np.unique(hashes, return_index=True)[1])
-    return list(query(database, examples, "SELECT try(json_keys(text)) FROM batch")[0].to_pylist())
+    return list(query(database, examples, f"SELECT {keys} FROM batch")[0].to_pylist())
 
 
 def _extracted(database: Database, table: pa.Table, names: list[str], text: str) -> pa.Table:
@@ -110,6 +111,7 @@ def _without_unreadable(database: Database, file: str, table: pa.Table) -> tuple
         "FROM (SELECT CASE WHEN json_valid(text) THEN json_keys(text) END AS keys FROM batch)",
     )["is_record"].to_numpy()
     others = table.filter(~marked)
+    others = others.filter(pc.invert(pc.utf8_is_space(others["text"])))
     return table.filter(marked), [
         BadRow(line, None, _why_unreadable(file, line, text), text.strip())
         for line, text in zip(others["line"].to_pylist(), others["text"].to_pylist(), strict=True)

@@ -48,12 +48,12 @@ def _unpacked(name: str, size: int, source: object, metadata: pq.FileMetaData) -
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(index) for group in groups for index in range(metadata.num_columns)]
     total: int = sum(chunk.total_uncompressed_size + 8 * chunk.num_values for chunk in chunks)
-    limits.check_unpacked(name, size, total, limits.PARQUET_FACTOR)
+    limits.check_unpacked(name, size, total, limits.PARQUET)
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
     if size < _SMALL_FILE_BYTES:
         for rows in pq.ParquetFile(source, read_dictionary=texts).iter_batches(use_threads=False):
             total += sum(map(_text_size, rows.columns))
-            limits.check_unpacked(name, size, total, limits.PARQUET_FACTOR)
+            limits.check_unpacked(name, size, total, limits.PARQUET)
     return total
 
 

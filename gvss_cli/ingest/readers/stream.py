@@ -100,7 +100,7 @@ class Stream:
         """Refuse a file that unpacks past the limit, before any time goes into its rows."""
         if self.codec and not self.is_drained:
             with closing(Stream(self.file)) as ahead:
-                while ahead._unpacked <= limits.UNPACKED_BYTES and ahead._read(_OPENING_BYTES):
+                while ahead._unpacked <= 4 * limits.COMPRESSED[0] and ahead._read(_OPENING_BYTES):
                     pass
         # Any other fault is for the archive's reader to name.
         with suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError):

@@ -57,7 +57,8 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
 
 def _try_opening(stream: Stream, content: bytes, mapping: Mapping) -> None:
     """In a process that may die of it. Any fault but its size comes up again when the workbook is read."""
-    most = limits.most_unpacked(stream.file.path.stat().st_size)
+    least, factor = limits.WORKBOOK_MEMORY
+    most = max(least, factor * stream.file.path.stat().st_size)
     wanted = [] if mapping.sheet is None else [mapping.sheet.casefold()]
     command = [sys.executable, "-P", str(Path(__file__).with_name("workbook_trial.py")), str(most), *wanted]
     trial = subprocess.run(command, input=content, capture_output=True, check=False)
