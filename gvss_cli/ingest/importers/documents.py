@@ -13,7 +13,7 @@ import pyarrow as pa
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.ingest import nesting
-from gvss_cli.ingest.batch import BadRow, Batch, Piece
+from gvss_cli.ingest.batch import NOT_UTF8, BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import (
     dpg_bench,
@@ -31,7 +31,7 @@ from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import json_documents, json_lines, json_records
 from gvss_cli.ingest.readers.json_documents import DECODER, Document
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.database import Database
 
 _LOGS: dict[Origin | None, Importer] = {
@@ -54,7 +54,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> It
 def _parts(
     stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes
 ) -> Iterator[tuple[Importer, Iterator[Document]]]:
-    opening = stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip()
+    opening = stream.opening.lstrip()
     if mapping.origin is Origin.DSJSON:
         opening = dsjson.without_markers(opening)
     if mapping.origin is Origin.INSPECT:
@@ -141,7 +141,7 @@ def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entr
             importer({"line": line} if mapping.origin is Origin.DPG else DECODER.decode(line), mapping)
         )
     except UnicodeDecodeError:
-        return [Refusal(None, json_records.NOT_UTF8)]
+        return [Refusal(None, NOT_UTF8)]
     except json.JSONDecodeError as error:
         return [Refusal(None, json_records.syntax_fault(error))]
     except KeyError as error:

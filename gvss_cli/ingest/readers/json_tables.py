@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest import nesting
-from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers import json_documents
 from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.stream import as_bytes, as_text
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 WHOLE = "."
@@ -24,7 +22,7 @@ _SHARED = {"provider", "provider_version", "evaluator", "evaluator_version", "ta
 
 
 class Node(NamedTuple):
-    """A value and its text, which keeps numbers as they were written. Latin-1 has one character per byte."""
+    """A value and its text, which keeps numbers as they were written."""
 
     line: int
     text: str
@@ -37,8 +35,7 @@ class Node(NamedTuple):
         while (start := past(_BETWEEN, text, end)) < len(text) - 1:
             key = str(index)
             if isinstance(self.value, dict):
-                end = DECODER.raw_decode(text, start)[1]
-                key = json.loads(text[start:end].encode("latin-1").decode(errors="replace"))
+                key, end = DECODER.raw_decode(text, start)
                 start = past(_BETWEEN, text, end)
             value, end = DECODER.raw_decode(text, start)
             line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
@@ -60,11 +57,9 @@ class Table(NamedTuple):
         return {name for row in self.rows for name, _ in row.members}
 
 
-def pieces(stream: Stream, documents: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
+def rows_at_path(file: str, documents: Iterator[Document], mapping: Mapping) -> Iterator[Document]:
     """The rows at --records in each of a file's documents."""
-    file = stream.file.name
-    rows = (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
-    return json_documents.as_pieces(file, rows, mapping)
+    return (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
 
 
 def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Document] | None:
@@ -91,7 +86,7 @@ def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Documen
 
 def _root(file: str, document: Document) -> Node:
     nesting.check_text(file, *document)
-    text = document.text.decode("latin-1")
+    text = as_text(document.text)
     return Node(document.line, text, DECODER.decode(text))
 
 
@@ -184,10 +179,7 @@ def _keyed(row: Row, keys: list[str]) -> Row:
 
 
 def _under(file: str, header: Node, rows: list[Node]) -> list[Row]:
-    columns = [
-        json.loads(node.text.encode("latin-1").decode(errors="replace")) for _, node in header.children()
-    ]
-    names = [str(column.get("name") if isinstance(column, dict) else column) for column in columns]
+    names = [str(column.get("name") if isinstance(column, dict) else column) for column in header.value]
     for row in (row for row in rows if len(row.value) != len(names)):
         raise _misshapen(
             file, row, f"a row has {len(row.value)} values for {len(names)} columns. Give each one"
@@ -257,7 +249,7 @@ def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
         own = {loose(name) for name, _ in row.members} if shared else set()
         members = [*row.members, *(member for member in shared if loose(member[0]) not in own)]
         text = ", ".join(f"{json.dumps(name)}: {value}" for name, value in members)
-        return Document(row.line, f"{{{text}}}".encode("latin-1"))
+        return Document(row.line, as_bytes(f"{{{text}}}"))
 
     return list(map(as_document, rows))
 
