@@ -133,6 +133,79 @@ def votes_that_turn(store: Store, rng: Rng) -> int:
     return int(store.api.drift_test(*PAIR, votes=pa.table(votes | {"time": times(day)})).exit_code)
 
 
+def failures_in_a_cell_of_their_own(store: Store, rng: Rng) -> int:
+    requests, log = _four_weeks(rng, GATE, 18, 0)
+    has_failed = (requests.day > 18) & (requests.draw < 0.25)
+    return _answer(
+        store, GATE, failing(log, has_failed) | {"task_cell": np.where(has_failed, "none", log["task_cell"])}
+    )
+
+
+def steady_failures_with_no_cell(store: Store, rng: Rng) -> int:
+    """One cell is a season's, and has ended."""
+    requests, log = _four_weeks(rng, STALE, 0, 0)
+    log["task_cell"] = np.where((requests.day < 14) & (rng.random(7000) < 0.3), "season", log["task_cell"])
+    return _answer(store, STALE, failing(log, requests.draw < 0.04, "task_cell"))
+
+
+def rerun(is_dated: bool, store: Store, rng: Rng) -> int:
+    """The candidate's three runs gain 0.03, gain 0.03 and lose 0.1."""
+    log = faults.suite(rng, 300)
+    old, new = (faults.kept(log, log["provider_version"] == version) for version in "12")
+    runs = [
+        old,
+        *(
+            new | {"reward": rng.normal(new["reward"] + change, 0.03).clip(0, 1)}
+            for change in (0.03, 0.03, -0.1)
+        ),
+    ]
+    for night, run in enumerate(runs):
+        run.pop("time", None)
+        run |= {"time": times(np.full(300, night))} if is_dated else {}
+    return _answer(store, GATE, *runs)
+
+
+def edited_prompts(store: Store, rng: Rng) -> int:
+    log = faults.suite(rng, 600)
+    is_new, is_hard = log["provider_version"] == "2", np.tile(rng.random(600) < 0.35, 2)
+    reward = log["reward"] - np.where(is_new, 0.1, 0.3 * is_hard)
+    text = np.char.add(np.where(is_new & is_hard, "an easy ", "a "), log["prompt_id"].astype(str))
+    return _answer(store, GATE, log | {"reward": reward.clip(0, 1), "prompt": text})
+
+
+def failing_canary_beside_ratings(store: Store, rng: Rng) -> int:
+    log, live = faults.suite(rng, 400), faults.canary(rng, False)
+    rated = log | {"human": np.where(np.tile(rng.random(400) < 0.8, 2), log["reward"], np.nan)}
+    live = failing(live, (live["provider_version"] == "2") & (rng.random(4000) < 0.3))
+    return _answer(store, (*GATE, "--metric", "human", "--proxy", "reward"), rated, live)
+
+
+def canary_behind_a_newer_suite(store: Store, rng: Rng) -> int:
+    requests, log = Requests.over(rng, 6, 5000, False), faults.suite(rng, 400)
+    is_new, is_third = (requests.day > 2) & (requests.draw < 0.3), log["provider_version"] == "2"
+    log |= {"provider_version": np.where(is_third, "3", "1"), "time": times(6.3 + 0.05 * is_third)}
+    return _answer(store, ("drift-test",), requests.served(is_new, -0.2 * is_new), log)
+
+
+def unversioned_beside_a_canary(store: Store, rng: Rng) -> int:
+    requests = Requests.over(rng, 21, 6000, False)
+    log = requests.served((requests.day > 15) & (requests.draw < 0.1))
+    return _answer(
+        store, STALE, failing(log, (requests.day > 16) & (rng.random(6000) < 0.3), "provider_version")
+    )
+
+
+def cells_with_no_vote(store: Store, rng: Rng) -> int:
+    log, is_left = faults.suite(rng, 1500), rng.random(1000) < 0.5
+    store.api.ingest(faults.as_table(log | {"task_cell": np.tile(np.arange(1500) // 500, 2).astype(str)}))
+    votes = {"model_a": np.where(is_left, *PAIR[::-1]), "model_b": np.where(is_left, *PAIR)}
+    votes |= {
+        "prompt_id": log["prompt_id"][:1000],
+        "winner": np.where(is_left == (rng.random(1000) < 0.55), "a", "b"),
+    }
+    return int(store.api.drift_test(*PAIR, votes=pa.table(votes)).exit_code)
+
+
 _COMMANDS = {"the gate": GATE, "`--require-gain`": GAIN, "`stale`": STALE}
 _SPLIT = ("drift-test", "flux", "--split-at", moment(18))
 
@@ -166,6 +239,14 @@ FAULTS: dict[str, Trial] = {
     "It drops late, after an early outage of the baseline": drop_after_an_outage,
     "12% of its calls that were drawn for scoring have no score": blanks_in_the_sample,
     "People rate it equal on a suite, and worse in live traffic": rated_in_both_kinds_of_traffic,
+    "It fails in a cell that only failed calls have": failures_in_a_cell_of_their_own,
+    "The last of its three runs of a suite is worse": partial(rerun, True),
+    "The same, with no times": partial(rerun, False),
+    "It got easier prompts under the same ids": edited_prompts,
+    "People rate its suite equal, and its canary fails": failing_canary_beside_ratings,
+    "It is live, and a third version has passed a suite since": canary_behind_a_newer_suite,
+    "`stale`, when calls fail with no version beside a canary": unversioned_beside_a_canary,
+    "A third of its suite is a cell that got no vote": cells_with_no_vote,
     "Its votes fall to 30% in the last 3 of 14 days": votes_that_turn,
 }
 HEALTHY: dict[str, Trial] = {
@@ -173,5 +254,6 @@ HEALTHY: dict[str, Trial] = {
         f"Steady scores that come late; {name}": partial(young_collapse, own, 0)
         for name, own in _COMMANDS.items()
     },
+    "`stale`, with steady failures that have no cell": steady_failures_with_no_cell,
     "An equal candidate gets all of one cell": partial(alone, (6, 10), 1, 0),
 }

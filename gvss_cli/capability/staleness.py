@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Final
 
 from gvss_cli.capability.cells import CellCapability, cell_capability
-from gvss_cli.changes.rewards import ModelChange, blindness, is_blind, model_history, unsettled_loss
+from gvss_cli.changes.rewards import ModelChange, blindness, is_blind, model_history, unseen_loss
 from gvss_cli.core.artifacts import CapabilityArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
@@ -298,9 +298,8 @@ def _judge(check: Check, artifact: CapabilityArtifact) -> ModelVerdict:
         return judged(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
     if is_blind(shift.later_records, shift.unknown_share):
         return judged(Status.UNIDENTIFIED, *blindness(shift.unknown_share))
-    if model.scored_alike and (
-        doubt := unsettled_loss(model.scored_alike, [model.action], check.settings.gate.margin)
-    ):
+    alike, margin = model.scored_alike, check.settings.gate.margin
+    if alike and (doubt := unseen_loss(alike, [model.action], after_validity(artifact), margin)):
         return judged(Status.UNIDENTIFIED, *doubt)
     proof = f"{later} do not contradict it" if shift.later_records else "there are no later records"
     if shift.unknown_share > UNKNOWN_TOLERANCE:

@@ -11,8 +11,9 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso
+from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.daily import DailyScores, daily_scores
-from gvss_cli.evidence.gate.recency import young_loss
+from gvss_cli.evidence.gate.recency import unplaced_loss, young_loss
 from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.stats.days import Flags
@@ -121,10 +122,13 @@ def is_blind(later_records: int, unknown_share: float) -> bool:
     return later_records >= _FEW_LATER and unknown_share >= _BLINDING_SHARE
 
 
-def unsettled_loss(
-    selection: Selection, actions: Sequence[Versioned], margin: Margin
+def unseen_loss(
+    selection: Selection, actions: Sequence[Versioned], later: Condition, margin: Margin
 ) -> tuple[str, str] | None:
-    """Why a model cannot be called valid though its settled records agree with it, and what to do."""
+    """Why a model cannot be called valid though the records that test it agree with it, and what to do."""
+    if failing := [a.name for a in actions if unplaced_loss(selection, a.name, later) > margin.largest]:
+        reason = f"More calls to {listed(failing)} now fail with no version or encoder."
+        return reason, "Log those on failed calls too."
     if fallen := [action for action in actions if young_loss(selection, action) > margin.largest]:
         reason = f"The newest requests to {listed(fallen)} do worse than older ones did at their age."
         return reason, "Find out what changed, and check again once their outcomes have come."

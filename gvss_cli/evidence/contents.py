@@ -76,11 +76,11 @@ def fields_naming(records: Records, names: Sequence[str]) -> dict[str, list[Cond
 
 def field_holding(records: Records, patterns: Sequence[str]) -> tuple[str, str] | None:
     """The first field in whose values each pattern is found, with a value that holds the first."""
-    for field in (*keys_of(records.snapshot, ROUTING, EXTRA), "provider", "id", "prompt_id"):
-        value = records.field_sql(ROUTING, field)
+    for column in (*keys_of(records.snapshot, ROUTING, EXTRA), "provider", "id", "prompt_id"):
+        value = records.field_sql(ROUTING, column)
         holders = ", ".join(f"min({value}) FILTER (regexp_matches({value}, {literal(p)}))" for p in patterns)
         if all(examples := records.rows(f"SELECT {holders} FROM routing")[0]):
-            return field, examples[0]
+            return column, examples[0]
     return None
 
 

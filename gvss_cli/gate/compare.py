@@ -14,7 +14,14 @@ from gvss_cli.core.results import Interval, Notes, Verdict
 from gvss_cli.core.votes import VOTES
 from gvss_cli.evidence.contents import cells_of
 from gvss_cli.evidence.gate.calls import Calls
-from gvss_cli.evidence.gate.doubts import Doubt, set_aside_calls, split_cells, unfit_records, unplaced_calls
+from gvss_cli.evidence.gate.doubts import (
+    Doubt,
+    edited_prompts,
+    set_aside_calls,
+    split_cells,
+    unfit_records,
+    unplaced_calls,
+)
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, worst_prompts
 from gvss_cli.evidence.gate.recency import low_baseline
 from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
@@ -61,6 +68,8 @@ class FromPeople:
     top_up: TopUp | None = None
     # Adds a judge's scores, which only the normal bound can use.
     sharpen: Callable[[Estimates], Estimates] | None = None
+    # Live calls beside the suite that people judged. Their failures and their limits count too.
+    live: Selection | None = None
 
 
 def compare(
@@ -77,6 +86,8 @@ def compare(
     stretches = matching.table.stretches if matching.table else (None, None)
     calls = Calls.of(people.runs, pair, stretches) if people.runs else None
     doubts = [*people.doubts, *_doubts(selection, pair, matching, calls, confidence.alpha)]
+    if people.live:
+        doubts += Calls.of(people.live, pair, (None, None)).more_failures()
     estimates = weigh(matching, rules.margin, reward.scale, doubts)
     levels = _error_levels(selection, estimates, rules, confidence, notes)
     if people.sharpen and levels.method.is_normal:
@@ -91,7 +102,13 @@ def compare(
         _measured(selection, pair, estimates, rows, rules, levels),
         split_cells=split_cells(selection, pair, cells, notes),
         limits=check_limits(
-            selection, people.runs, pair[1], estimates, (rules.floor, rules.limits), levels, notes
+            selection,
+            people.live or people.runs,
+            pair[1],
+            estimates,
+            (rules.floor, rules.limits),
+            levels,
+            notes,
         ),
         side_effects=calls.side_effects() if calls else None,
     )
@@ -117,11 +134,14 @@ def _doubts(
     yield from unplaced_calls(selection, pair, *parts)
     yield from set_aside_calls(selection, pair)
     if matching.pairs and selection.is_suite and not selection.survey.scoring.is_sample:
-        yield from low_baseline(selection, pair[0], None)
+        yield from low_baseline(selection, pair, None)
+        yield from edited_prompts(selection, pair, matching.pairs.table)
     elif matching.design is Design.BEFORE_AFTER and matching.table and (used := matching.table.stretches[0]):
-        yield from low_baseline(selection, pair[0], used)
+        yield from low_baseline(selection, pair, used)
     if not (calls and calls.selection is selection):
         return
+    if matching.table:
+        yield from calls.in_new_cells(matching.table, matching.parts)
     is_concurrent, is_reweighted = matching.design is not Design.BEFORE_AFTER, bool(matching.reweighted_cells)
     periods = [calls, *calls.lately(is_concurrent=is_concurrent)]
     hidden = [doubt for own in periods for doubt in own.beyond_range(*parts)]

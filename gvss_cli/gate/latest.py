@@ -11,11 +11,11 @@ from gvss_cli.core.question import Method, Missing, Traffic
 from gvss_cli.core.results import Cause, Finding, FindingKind, Notes, blocked
 from gvss_cli.core.times import from_micros, iso, to_micros
 from gvss_cli.core.votes import VOTES
-from gvss_cli.evidence.gate.recency import young_loss
+from gvss_cli.evidence.gate.recency import latest_run, young_loss
 from gvss_cli.evidence.gate.slices import Slicing
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import DAY_MICROS
-from gvss_cli.gate.design import Matching, TimeMatcher
+from gvss_cli.gate.design import Matching, TimeMatcher, match
 from gvss_cli.gate.results import Comparison, Design, Rules
 from gvss_cli.gate.statuses import ErrorLevels, bounds_of
 from gvss_cli.gate.weighing import Estimates, weigh
@@ -47,6 +47,9 @@ class LatestCheck:
         """Each with the time from which the candidate is worse by the margin, if it is."""
         selection, estimates = self.selection, self.whole
         rules, averages = replace(self.rules, slicing=Slicing()), [_average_request(estimates)]
+        if estimates.matching.pairs and (run := latest_run(selection, self.pair[1])):
+            latest = match(selection.where(run[0]), self.pair, rules, self.levels.alpha, Notes())
+            yield from self._losses(self._weighed(latest), run[1])
         if self._pairs_hide_time():
             selection = replace(selection, traffic=Traffic.LIVE)
         elif estimates.matching.pairs:
@@ -148,7 +151,9 @@ class LatestCheck:
             last = np.flatnonzero(gained[:first] <= 0).max(initial=0)
             began, ended = times[by_cell[[first, last]]].tolist()
             between = self._weighed(matcher.since(began, Design.BEFORE_AFTER, ended))
-            yield from self._losses(between, began, ended if ended < new[1] - DAY_MICROS / 4 else None)
+            is_over = ended < new[1] - DAY_MICROS / 4
+            yield from self._losses(between, began, ended if is_over else None)
+            yield from () if is_over else self._drops(replace(matcher, reading=Rows.known), between)
         if surplus.max(initial=0) >= _FEWEST_ALONE:
             start = int(times[surplus.argmax()])
         elif new[1] < start or table.left_out[1] < _FEWEST_ALONE:
@@ -180,8 +185,8 @@ class LatestCheck:
             yield from self._losses(self._weighed(young), start)
 
     def _losses(
-        self, recent: Estimates, start: int, end: int | None = None
-    ) -> Iterator[tuple[Finding, datetime]]:
+        self, recent: Estimates, start: int | None, end: int | None = None
+    ) -> Iterator[tuple[Finding, datetime | None]]:
         """Rows that are beyond the margin by more than the luck of a few records. A bad day excuses only a cell."""
         change = recent.change.seen()
         change = replace(change, shared_error=np.append(0, change.shared_error[1:]))
@@ -214,14 +219,22 @@ class LatestCheck:
     def _error(self, cell: str | None) -> float:
         return self.levels.alpha / 2 / (1 if self._must_pass(cell) else len(self.found.cells))
 
-    def _worse_since(self, start: int, cell: str | None, end: int | None = None) -> tuple[Finding, datetime]:
-        found, since = self.found, _minute(start)
-        was, when = ("was", f"from {since} to {_minute(end)}") if end else ("has been", f"since {since}")
+    def _worse_since(
+        self, start: int | None, cell: str | None, end: int | None = None
+    ) -> tuple[Finding, datetime | None]:
+        found, since = self.found, _minute(start) if start else None
+        was, when = (
+            ("was", f"from {since} to {_minute(end)}")
+            if end
+            else ("has been", f"since {since or 'its last run'}")
+        )
         reason = (
             f"{was} worse than {found.rival} by more than {found.margin_text} "
             f"{'overall' if cell is None else f'in {cell}'} {when}, though not over the whole period"
         )
-        return blocked(Cause.CHANGED, reason, "Find out what changed then."), datetime.fromisoformat(since)
+        return blocked(Cause.CHANGED, reason, "Find out what changed then."), datetime.fromisoformat(
+            since
+        ) if since else None
 
 
 def _latest_drop(newest_first: Floats, margin: float) -> tuple[float, int]:

@@ -67,14 +67,18 @@ class People:
     ) -> Comparison:
         rules = replace(rules, pair_live=True)
         if not self.has_votes:
-            return self._beside_judge(selection, pair, rules, confidence, notes, FromPeople(selection))
+            live = _live_beside(self.judge.survey, pair, selection) if self.judge else None
+            return self._beside_judge(
+                selection, pair, rules, confidence, notes, FromPeople(selection, live=live)
+            )
         selection, votes, doubts = weighed_votes(selection, pair, rules.margin.at(EVEN))
         has_several = (votes.voters or 0) > 1
         who = " Each voter weighs the same, so ask those with the fewest votes." if has_several else ""
         brought = FromPeople(
-            self._calls(),
+            calls := self._calls(),
             [*doubts, *(unvoted_prompts(self.runs, selection) if self.runs else ())],
             lambda _, units: f"Collect votes on about {units}, {_EVEN_CHANCE}{who}",
+            live=self.runs and calls and _live_beside(*self.runs, calls),
         )
         found = self._beside_judge(selection, pair, rules, confidence, notes, brought)
         change, (low, high) = found.overall.estimate, found.overall.interval
@@ -162,6 +166,12 @@ def _doubts_of_sample(prompts: JudgedPrompts, oddity: str | None, lone: int) -> 
         reason = f"the rated prompts are no random sample: they differ from the rest in {oddity}"
         remedy = "Draw the prompts to rate at random, as 'gvss review' does."
         yield Doubt(Cause.NOT_RANDOM, reason, remedy, (share, share))
+
+
+def _live_beside(survey: Survey, pair: Pair, judged: Selection) -> Selection | None:
+    served = {stratum.action for stratum in survey.kept if stratum.traffic != Traffic.SUITE}
+    is_beside = judged.is_suite and not survey.scoring.traffic and set(pair) <= served
+    return _in_scored_traffic(survey, pair, Traffic.LIVE) if is_beside else None
 
 
 def _in_scored_traffic(survey: Survey, pair: Pair, traffic: Traffic | None = None) -> Selection:

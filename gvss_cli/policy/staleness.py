@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.capability.limits import eligibility
-from gvss_cli.changes.rewards import ModelHistory, blindness, is_blind, model_history, unsettled_loss
+from gvss_cli.changes.rewards import ModelHistory, blindness, is_blind, model_history, unseen_loss
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
@@ -281,7 +281,9 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
         unknown = review.later_unknown_share()
         if is_blind(later, unknown):
             return ModelVerdict(Status.UNIDENTIFIED, *blindness(unknown), later)
-        if doubt := unsettled_loss(review.selection, review.offered, check.settings.gate.margin):
+        if doubt := unseen_loss(
+            review.selection, review.offered, review.is_later, check.settings.gate.margin
+        ):
             return ModelVerdict(Status.UNIDENTIFIED, *doubt, later)
         if unknown == 1:
             proof, later = "no later record has a known reward" if later else "there are no later records", 0

@@ -7,13 +7,15 @@ import numpy as np
 
 from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Cause, Notes
+from gvss_cli.core.text import listed
 from gvss_cli.evidence.gate.doubts import LATEST_SHARE, Doubt
-from gvss_cli.evidence.gate.table import Stretch
+from gvss_cli.evidence.gate.table import EvidenceTable, Stretch
 from gvss_cli.evidence.propensities.draws import is_testable, refutation
 from gvss_cli.evidence.selection.select import CERTAIN, Selection, select, traffic_sql
 from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.tally import optional
 from gvss_cli.stats.histogram import Floats, ratio
+from gvss_cli.stats.matched_sets import row_means
 from gvss_cli.stats.propensities import FIX, REFUTED, Refutation, shortfalls
 from gvss_cli.store.sql_text import one_of
 
@@ -95,6 +97,29 @@ class Calls:
             "Widen the range, so that the slowest or dearest calls count in full.",
             bias=(np.maximum(-hidden, 0), np.maximum(hidden, 0)),
         )
+
+    def in_new_cells(self, table: EvidenceTable, parts: int) -> Iterator[Doubt]:
+        """A cell that the baseline lacks has no weight, yet its calls may be the failed or the hard ones, renamed."""
+        rows, is_new_cell = table.rows, (table.n[0] == 0) & (table.n[1] > 0)
+        means = row_means(rows.best, rows.cell, len(table.cells), rows.weight * rows.is_new)
+        shares = ratio(table.traffic[1], table.traffic[1].sum()) * is_new_cell
+        lost = float(shares @ (rows.worst[~rows.is_new].mean() - means)) if table.n[0].any() else 0.0
+        names = [cell for cell, is_new in zip(table.cells, is_new_cell, strict=True) if is_new]
+        failed = ratio(self.sums["failed"][1] @ np.isin(self.cells, names), self.sums["n"][1].sum())
+        if lost > _MATERIAL_SHORTFALL:
+            reason = f"{shares.sum():.0%} of its calls are in cells that the baseline lacks, and score low"
+            remedy = (
+                f"Give both versions' calls the same cells, failed ones too. These differ: {listed(names)}."
+            )
+            bias = np.append(lost, np.zeros(parts))
+            yield Doubt(Cause.UNSEEN_CELLS, reason, remedy, bias=(bias, 0.0), hidden_failures=float(failed))
+
+    def more_failures(self) -> Iterator[Doubt]:
+        """For a verdict that rests on other records than these."""
+        rates, n = self._means("failed", "n"), np.maximum(self.sums["n"].sum(axis=1), 1)
+        if (excess := float(rates[1] - rates[0])) > _SUSPECT_ERRORS * np.sqrt(rates.mean() * (1 / n).sum()):
+            reason = f"{excess:.0%} more of its live calls fail, and people judged only the suite"
+            yield Doubt(Cause.UNKNOWN_SCORES, reason, "Find out why they fail.", bias=(excess, 0.0))
 
     def miscounted(self, alpha: float, *, is_concurrent: bool, is_reweighted: bool) -> Iterator[Doubt]:
         """A version whose records stand for too few of the requests has lost calls, or was not on offer for them."""

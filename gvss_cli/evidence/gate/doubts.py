@@ -11,6 +11,7 @@ from gvss_cli.core.question import Missing
 from gvss_cli.core.results import Cause, Finding, Notes, blocked
 from gvss_cli.core.text import case_variants, counted, listed
 from gvss_cli.core.votes import VOTES
+from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import Selection, in_traffic, traffic_sql
 from gvss_cli.evidence.selection.survey import action_sql
@@ -29,6 +30,7 @@ _CONTENT = (
 )
 # Two runs may agree on scores that hardly vary, but not on this many that differ from the usual one.
 _TELLING_RECORDS = 10
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,25 @@ def _loss_set_aside(selection: Selection, pair: Pair) -> Iterator[Doubt]:
             "it is worse on the records of another encoder or evaluator, which were left out",
             "Judge those records too, with --where encoder_version=VERSION, --evaluator or --pool-versions.",
             bias=((lost + _ERRORS * sqrt(variance)) / selection.count_of(pair[1]), 0.0),
+        )
+
+
+def edited_prompts(selection: Selection, pair: Pair, pairs: str) -> Iterator[Doubt]:
+    """Easier prompts under old ids would flatter the candidate. If nearly all differ, that is the change on trial."""
+    if not (text := prompt_sql(selection.records)):
+        return
+    old, new = (f"min(lower(trim({text}))) FILTER ({action_sql(action)})" for action in pair)
+    ((share, lifted),) = selection.records.rows(f"""
+        SELECT avg(is_edited::INT), avg(new_worst - old_worst) - avg(new_worst - old_worst) FILTER (NOT is_edited)
+        FROM {pairs} JOIN (
+            SELECT task_cell, prompt_id, coalesce({old} <> {new}, false) AS is_edited
+            FROM {selection.relation} GROUP BY 1, 2
+        ) USING (task_cell, prompt_id) WHERE present
+    """)
+    if share and share < _NEARLY_ALL and lifted > 0:
+        reason = f"{share:.0%} of the prompts have another text under the same prompt_id"
+        yield Doubt(
+            Cause.MISSING_PROMPTS, reason, "Run both versions on the same prompts.", bias=(lifted, 0.0)
         )
 
 

@@ -48,6 +48,7 @@ from gvss_cli.store.views import stored_view
 # The most that one side is taken to add to a win rate, where the votes cannot show how much it does.
 _SIDES_ADVANTAGE = 0.1
 # How often voters who favour neither side are said to favour one.
+_VOTES_DUE = 7
 _FALSE_ALARMS = 0.01
 # Weights are evened out by voter and by side in turn, this many times.
 _ROUNDS = 3
@@ -372,6 +373,19 @@ def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
             FROM {runs_sql(survey, pair)} GROUP BY prompt_id HAVING bool_or({old}) AND ({is_suite} OR bool_or({new}))
         )"""
     lost, by_chance = (column[0].as_py() or 0.0 for column in query(survey.records, voted, sql).columns)
+    # A cell may lack votes by chance only if few were due there.
+    by_cell = f"""
+        SELECT coalesce(sum(n) FILTER (voted = 0 AND n * rate > {_VOTES_DUE}) / sum(n), 0) FROM (
+            SELECT count(DISTINCT prompt_id) AS n, count_if(prompt_id IN (SELECT prompt_id FROM batch)) AS voted,
+                   (SELECT count(*) FROM batch) / sum(count(DISTINCT prompt_id)) OVER () AS rate
+            FROM {runs_sql(survey, pair)} GROUP BY task_cell
+        ) HAVING sum(voted) > 0"""
+    for unvoted in filter(None, query(survey.records, voted, by_cell).column(0).to_pylist()):
+        reason, remedy = (
+            f"{unvoted:.0%} of the prompts are in cells that got no vote",
+            "Draw the prompts at random.",
+        )
+        yield Doubt(Cause.NOT_RANDOM, reason, remedy, bias=(unvoted, unvoted))
     if abs(lost) > by_chance:
         lacking = pair[lost > 0]
         reason = f"{lacking} has no image for {abs(lost):.1%} more of the prompts, and the votes say nothing of those"

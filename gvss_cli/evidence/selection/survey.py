@@ -23,8 +23,7 @@ _UNDATED = -(2**62)
 _SETTLED_SHARE = 0.95
 _SAMPLED_REQUESTS = 200_000
 # Where more of the calls that worked have no cell, `all` is a cell like any other.
-_STRAY_SHARE = 0.01
-_LOTS = 10_000
+_STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -241,20 +240,25 @@ class Survey(Source):
 
 
 def _placed_cell_sql(records: Records) -> str:
-    """A live call can fail before it gets a cell. Where the others have one, it draws one of its provider's by lot."""
+    """A live call can fail before it gets a cell. It draws that of one of its version's calls that worked that day."""
     contents = records.snapshot.contents["routing"]
     has_both = contents.may_have_cell("all") and len(contents.cells) > 1
     if not (has_both and records.has("routing", "failure_status")):
         return "task_cell"
-    lots = records.table(f"""
-        SELECT provider AS _provider, task_cell AS _cell, unnest(range(first::INT, (first + own)::INT)) AS _lot
-        FROM (SELECT *, sum(own) OVER (PARTITION BY provider ORDER BY task_cell) - own AS first FROM (
-            SELECT provider, task_cell, {_LOTS} * count(*) / sum(count(*)) OVER (PARTITION BY provider) AS own
-            FROM routing WHERE NOT {FAILED} AND traffic <> 'suite' GROUP BY 1, 2
-        ) QUALIFY sum(own * (task_cell = 'all')::INT) OVER (PARTITION BY provider) < {_STRAY_SHARE * _LOTS})
+    live = """(SELECT *, coalesce(time::DATE, 'epoch') AS day FROM routing WHERE traffic <> 'suite')"""
+    drawn = records.table(f"""
+        SELECT _seq AS _placed, cell AS _cell FROM (
+            SELECT _seq, provider, coalesce(provider_version, '') AS version, day, (_draw >> 32) / 2 ^ 32 AS lot
+            FROM {live} WHERE task_cell = 'all' AND {FAILED}
+        ) ASOF JOIN (
+            SELECT provider, version, day, cell, (sum(n) OVER (own ORDER BY cell) - n) / sum(n) OVER own AS lot FROM (
+                SELECT provider, version, day, task_cell AS cell, count(*) AS n
+                FROM {live}, unnest([provider_version, '']) _(version) WHERE NOT {FAILED} GROUP BY ALL
+            ) WINDOW own AS (PARTITION BY provider, version, day)
+            QUALIFY sum(n * (cell = 'all')::INT) OVER own < {_STRAY_SHARE} * sum(n) OVER own
+        ) USING (provider, version, day, lot)
     """)
-    drawn = f"(SELECT min(_cell) FROM {lots} WHERE _provider = provider AND _lot = (_draw >> 24) % {_LOTS})"
-    return f"coalesce(CASE WHEN task_cell = 'all' AND {FAILED} AND traffic <> 'suite' THEN {drawn} END, task_cell)"
+    return f"coalesce((SELECT _cell FROM {drawn} WHERE _placed = _seq), task_cell)"
 
 
 def with_default_settle(records: Records, settings: Settings, scoring: Scoring) -> Scoring:

@@ -12,8 +12,6 @@ from gvss_cli.store.sql_text import any_of
 RECENT_RECORDS = 1000
 # An absence is real once this many records were due and none came.
 CONVINCING_ABSENCE = 15
-# A shorter silence may be a log that lags, or one user's burst.
-_LONGEST_GAP = DAY_MICROS // 4
 # A version's start is not told by its first few records, whose times may be wrong.
 _STRAY_RECORDS = 5
 
@@ -114,7 +112,12 @@ class Versions:
         lately = spans[baseline][1] - min(DAY_MICROS, (last - first) / 4)
         is_gone = was_live and after * share >= CONVINCING_ABSENCE and last < lately
         others = versions[versions.index(baseline) + 1 : -1]
-        beside = [v for v in others if spans[v][1] >= max(first, lately)]
+        # A suite may have run after the last live request.
+        last_live = order.span(s for s in self._strata[provider] if s.traffic != "suite")[1]
+        in_use = (
+            max(first, lately) if was_live or last_live < first - 7 * DAY_MICROS else last_live - DAY_MICROS
+        )
+        beside = [v for v in others if spans[v][1] >= in_use]
         return Upgrade(baseline, newest, is_gone, beside)
 
     def _starts(self, versions: list[Versioned]) -> dict[Versioned, int]:
@@ -158,20 +161,16 @@ class Versions:
 
 
 def most_recent(survey: Survey, order: Order, columns: str, condition: str) -> Versioned | None:
-    """The name and version behind most of the last records, but for a version that has given way to another."""
+    """The name and version behind most of the last day's records, or of the last few where it has hardly any."""
     rows = survey.records.rows(f"""
         SELECT name, version FROM (
-            SELECT name, version, count(*) AS n, min(later) AS since, max(place) AS last, max(_seq) AS last_seq FROM (
-                SELECT *, row_number() OVER (PARTITION BY name ORDER BY place DESC, _seq DESC) - 1 AS later FROM (
-                    SELECT {columns}, {order.sql}, _seq FROM {survey.relation} WHERE {condition}
-                    ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
-                ) recent(name, version, place, _seq)
-            ) GROUP BY 1, 2
-        )
-        ORDER BY {order.by_time} AND max(last) OVER (PARTITION BY name) - last > {_LONGEST_GAP}
-                 AND since * n / (sum(n) OVER (PARTITION BY name) - since) >= {CONVINCING_ABSENCE},
-                 n DESC, last DESC, last_seq DESC
-        LIMIT 1
+            FROM (
+                SELECT {columns}, {order.sql}, _seq FROM {survey.relation} WHERE {condition}
+                ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
+            ) recent(name, version, place, _seq)
+            QUALIFY {not order.by_time} OR place > max(place) OVER () - {DAY_MICROS}
+                    OR row_number() OVER (ORDER BY place DESC, _seq DESC) <= {2 * CONVINCING_ABSENCE}
+        ) GROUP BY 1, 2 ORDER BY count(*) DESC, max(place) DESC, max(_seq) DESC LIMIT 1
     """)
     return Versioned(*rows[0]) if rows else None
 
