@@ -16,11 +16,13 @@ from gvss_cli.core.locations import located
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import EXIT_CODES, Json, Verdict
 from gvss_cli.core.sealing import artifact_text
+from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.models.registry import Fitted, Registry
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render.pages.fit import fit_page, release_page
+from gvss_cli.store.models import register_publication
 from gvss_cli.store.storage import publish_text
 
 _POLICIES = "Policies"
@@ -72,6 +74,10 @@ class FitResult(Result):
     # With `require_gain`: the policy's value on the held-back records, and the verdict on its gain.
     held_back: JudgedPolicy | None = field(default=None, metadata=SOMETIMES)
     verdict: Verdict | None = field(default=None, metadata=SOMETIMES)
+    # And how much of the way from the live policy to the fit that policy goes.
+    step: float | None = field(default=None, metadata=SOMETIMES)
+    # What a policy would cost for a request, where costs are logged.
+    cost: float | None = field(default=None, metadata=SOMETIMES)
 
 
 @operation
@@ -132,7 +138,8 @@ def fit(
 def _fit_and_publish(
     inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions, parameters: Json
 ) -> FitResult:
-    from gvss_cli.policy.present_gain import HOLDOUT, judge_for_release
+    from gvss_cli.policy.release import HOLDOUT, judge_release
+    from gvss_cli.policy.table import Table
 
     place, required = options.get("publish"), options.get("require_gain")
     target = None if place is None else str(located(place))
@@ -140,21 +147,33 @@ def _fit_and_publish(
         if options.get("holdout") == 0:
             raise UsageError("bad_option", "--require-gain needs held-back records. Give --holdout above 0.")
         options = options | {"holdout": options.get("holdout") or HOLDOUT}
-    fitted = _fit_policy(inquiry, scoring, name, options)
-    artifact, judged, verdict = inquiry.registry.load(fitted.id, "policy"), None, None
+    draft = _fit_policy(inquiry, scoring, name, options)
+    fitted, judged, verdict, step = inquiry.registry.save(draft), None, None, None
     if required is not None:
         limits = inquiry.settings.routing_limits(options.get("max_cost"))
-        judged = judge_for_release(inquiry, scoring, artifact, limits, required)
-        verdict = judged.verdict
+        release = judge_release(inquiry, scoring, fitted, draft, limits, required)
+        fitted, judged, verdict, step = release.policy, release.judged, release.judged.verdict, release.step
+    artifact, newest = (
+        inquiry.registry.load(fitted.id, "policy"),
+        inquiry.registry.newest("policy", draft.name),
+    )
+    if newest and newest["id"] != fitted.id:
+        inquiry.notes.warn(
+            "not_the_newest",
+            f"This policy was fitted before, and {newest['id']} is newer. Use 'gvss route --policy {fitted.id}'.",
+        )
+    cost = Table.saved_in(artifact).mean_cost()
     published, fault = None if target is None else verdict in (None, Verdict.PASS), None
     if target and published:
         try:
             publish_text(target, artifact_text(artifact))
         except GvssError as error:
             published, fault = False, error
+        else:
+            register_publication(inquiry.registry.store, draft.name, fitted.id)
     asked = {"publish": target, "require_gain": required}
     result = FitResult.of(
-        release_page(fit_page([fitted], artifact), fitted.id, judged, required, target, bool(published)),
+        release_page(fit_page([fitted], artifact, cost), artifact, judged, required, target, bool(published)),
         inquiry.commit,
         parameters | {key: value for key, value in asked.items() if value is not None},
         inquiry.notes,
@@ -163,11 +182,13 @@ def _fit_and_publish(
         published=published,
         held_back=judged,
         verdict=verdict,
+        step=step,
+        cost=cost,
     )
     return result.despite(fault) if fault else result
 
 
-def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Fitted:
+def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Draft:
     from gvss_cli.policy.fit import PolicyRequest, fit_policy
 
     floor, priors = options.get("floor"), options.get("priors")

@@ -6,9 +6,11 @@ from gvss_cli.api.operation import Option, operation
 from gvss_cli.api.options import LimitOptions, QuestionOptions, SavedIn
 from gvss_cli.api.result import Savable
 from gvss_cli.api.workspace import Workspace
+from gvss_cli.capability.limits import eligibility
 from gvss_cli.core.errors import Exit, UsageError
-from gvss_cli.core.results import EXIT_CODES, Verdict, worst_finding
+from gvss_cli.core.results import EXIT_CODES, Notes, Verdict, worst_finding
 from gvss_cli.ope.policies import default_policies
+from gvss_cli.policy.baseline import baseline_of
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.render.pages.ope import ope_page, ope_signals
 
@@ -51,7 +53,8 @@ def ope(
     else:
         from gvss_cli.policy.present_gain import judge_gains
 
-        judged = judge_gains(inquiry, selection, names, limits, require_gain)
+        baseline = baseline_of(inquiry, selection, eligibility(selection, limits, Notes()))
+        judged = judge_gains(inquiry, selection, names, limits, require_gain, baseline)
     parameters = inquiry.parameters(selection) | {
         "approximate": any(value.approximate for value in judged),
         "floor": inquiry.settings.routing.floor,

@@ -33,7 +33,7 @@ class StaleResult(Savable):
 @operation
 def stale(
     store: Workspace,
-    *models: Annotated[str, Option("Ids or files; by default the newest of each.", "MODEL")],
+    *models: Annotated[str, Option("Ids or files; by default those in use.", "MODEL")],
     current: Annotated[values.Assignments | None, Option(_CURRENT_HELP, "FIELD=VALUE")] = None,
     max_age: Annotated[values.Age | None, Option("A model whose evidence is older is stale.", "AGE")] = None,
     max_silence: Annotated[

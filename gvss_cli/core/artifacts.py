@@ -143,11 +143,15 @@ class PolicyParameters(RoutingParameters):
     max_cost_named: bool
     changes: list[SavedChange]
     has_cell_rules: NotRequired[bool]
+    # A mixture is this share of the way from that policy to the fit.
+    step: NotRequired[float]
+    step_from: NotRequired[str]
 
 
 class SavedPolicyCell(SavedCell):
     probability: float
     explored_for: str | None
+    cost: NotRequired[float | None]
 
 
 class SavedRule(TypedDict):

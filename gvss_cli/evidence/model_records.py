@@ -113,6 +113,11 @@ def has_routing(records: Records, condition: Condition) -> bool:
     return bool(records.rows(f"SELECT 1 FROM routing WHERE {condition} LIMIT 1"))
 
 
+def last_policy_version(records: Records) -> str | None:
+    query = "SELECT arg_max(policy_version, (coalesce(time, '-infinity'), _seq)) FROM routing"
+    return records.rows_once(query)[0][0] if records.has(ROUTING, "policy_version") else None
+
+
 def fit_of(records: Records, window: Window | None) -> Fit | None:
     """None where no routing record can be later than the window."""
     is_followed = window and (window.end.time or has_later(records, ROUTING, window))

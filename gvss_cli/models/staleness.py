@@ -12,7 +12,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.evidence.injections.keys import VERSION_FIELDS
-from gvss_cli.evidence.model_records import have_rules_changed
+from gvss_cli.evidence.model_records import have_rules_changed, last_policy_version
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 
 Kinds = Mapping[str, Kind[Any]]
@@ -62,6 +62,9 @@ def _newest_models(check: Check, kinds: Kinds) -> list[Artifact]:
     """A canary's model can be newer than the current version's, which is the one in use."""
     chosen = []
     for kind, name in sorted({(entry.kind, entry.name) for entry in check.registry.entries}):
+        if kind == "policy" and (served := _served_policy(check, name)):
+            chosen.append(check.registry.load(served))
+            continue
         by_key: dict[str, Artifact] = {}
         for model in check.registry.newest_first(kind, name):
             by_key.setdefault(str(model["version_key"]), model)
@@ -69,6 +72,13 @@ def _newest_models(check: Check, kinds: Kinds) -> list[Artifact]:
         current = (model for model in by_key.values() if kinds[kind].is_current(check, model))
         chosen.append(next(current, newest) if older else newest)
     return chosen
+
+
+def _served_policy(check: Check, name: str) -> str | None:
+    """The one that was published last or, if it is newer, the one that chose the log's last request."""
+    served = check.registry.snapshot.published.get(name), last_policy_version(check.records)
+    own = [entry.id for entry in check.registry.entries if entry.name == name and entry.id in served]
+    return own[-1] if own else None
 
 
 def _require_known_fields(check: Check, models: Sequence[Artifact]) -> None:

@@ -1,17 +1,18 @@
 """The value of each policy on the selected records. On a suite, nothing needs reweighting."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Confidence, Method
 from gvss_cli.core.results import Notes
+from gvss_cli.evidence.live_router import Offer, by_availability
 from gvss_cli.evidence.ope.suite_runs import SuiteRuns
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import optional
 from gvss_cli.ope import explain
 from gvss_cli.ope.live import LiveEvaluation
-from gvss_cli.ope.policies import Policy
+from gvss_cli.ope.policies import UNIFORM, Policy, spread
 from gvss_cli.ope.results import Estimators, Gain, Gap, PolicyValue
 from gvss_cli.stats.bounds import FEWEST_UNITS, mean_interval
 from gvss_cli.stats.propensities import Draws
@@ -30,7 +31,30 @@ def evaluate(
     method = confidence.method_for(fixed_size=selection.is_suite)
     if selection.is_suite:
         return SuiteEvaluation(selection, confidence.alpha, method, notes).values(policies)
-    return LiveEvaluation(selection, confidence.alpha, method, floor, notes).values(policies, draws)
+    live = LiveEvaluation(selection, confidence.alpha, method, floor, notes)
+    # `always:` and `uniform` ask about providers, and any other table about a router that could be deployed.
+    routers = [
+        p for p in policies if p.baseline or (p.actions and not p.name.startswith(("always:", UNIFORM)))
+    ]
+    parted, parts = by_availability(selection) if routers else (selection, {})
+    if not parts:
+        return live.values(policies, draws)
+    served = iter(replace(live, selection=parted).values([_as_served(policy, parts) for policy in routers]))
+    others = [policy for policy in policies if policy not in routers]
+    plain = iter(live.values(others, draws) if others else ())
+    return [next(served if policy in routers else plain) for policy in policies]
+
+
+def _as_served(policy: Policy, parts: Mapping[str, Offer]) -> Policy:
+    """Where all of its providers are down, a router draws evenly from the others."""
+    policy.require_cells([offer.cell for offer in parts.values()])
+    table = dict(policy.table)
+    for name, offer in parts.items():
+        choice, evenly = policy.choice(offer.cell), dict.fromkeys(offer.chances, 1 / len(offer.chances))
+        table[name] = choice and (spread(choice, offer.down) or evenly)
+    return replace(
+        policy, table=table, baseline=policy.baseline and _as_served(policy.baseline, parts), parts=set(parts)
+    )
 
 
 @dataclass(frozen=True)

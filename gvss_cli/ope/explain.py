@@ -32,7 +32,7 @@ NEVER_CHOSEN = Problem(
 
 def check_cells(policy: Policy, cells: Sequence[str], notes: Notes) -> None:
     policy.require_cells(cells)
-    if absent := sorted(set(policy.table) - {*cells, ANY_CELL}):
+    if absent := sorted(set(policy.table) - {*cells, *policy.parts, ANY_CELL}):
         notes.warn(
             "unknown_cell", f"{policy.name}: no record is in {listed(absent)}. {suggest(absent[0], cells)}"
         )

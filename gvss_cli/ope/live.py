@@ -161,6 +161,9 @@ class LiveEvaluation:
         if problem:
             return replace(value, reason=problem.reason, next_step=problem.next_step)
         self._warn_of_weights(value, is_light)
+        if policy.baseline:
+            old = estimate(Target(policy.baseline, log))
+            points = replace(points, logged=(old.snips if value.approximate else old.dr) or 0.0)
         narrower = self._with_a_floor(bounding, target, high - low)
         return self._with_estimates(replace(value, width_with_floor=narrower), points, (low, high))
 
@@ -207,11 +210,34 @@ class LiveEvaluation:
         ]
 
     def _gain(self, bounding: Bounding, target: Target) -> Interval:
+        if target.policy.baseline:
+            return self._gain_over(Target(target.policy.baseline, target.log), target, bounding)
         thinning = target.thinning(whole_log=True)
         if target.log.parts or thinning == target.thinning(whole_log=False):
             return bounding.gain()
         sample: Weighted = Joint.of(target.log.groups, target.scale, target.fixed, thinning)
         return replace(bounding, sample=sample).gain()
+
+    def _gain_over(self, old: Target, new: Target, bounding: Bounding) -> Interval:
+        """The logging router, moved by `reach` times the difference of two policies, gains that many times as much."""
+        log, (reach, largest, distance) = new.log, new.difference_from(old)
+        if not distance:
+            return 0.0, 0.0
+        moves = reach * (new.probability - old.probability)
+        sample: Weighted
+        if log.parts:
+            choices = {
+                cell: dict(zip(log.actions, row, strict=True))
+                for cell, row in zip(log.cells, moves, strict=True)
+            }
+            sample = UnitMeans.of(self.selection.records, log, choices, offset=1)
+        else:
+            scale = moves[log.groups.cell, log.groups.action]
+            sample = Joint.of(log.groups, scale, np.ones_like(scale), new.thinning(whole_log=True))
+        unseen = old.support(self.floor).mass
+        is_whole = bounding.fully_supported and not unseen
+        low, high = replace(bounding, sample=sample, largest_weight=largest, fully_supported=is_whole).gain()
+        return max(low / reach - unseen, -distance), min(high / reach + unseen, distance)
 
     def _with_a_floor(self, bounding: Bounding, target: Target, width: float) -> float | None:
         """The interval's width if no weight could exceed the largest seen, where that is much less."""

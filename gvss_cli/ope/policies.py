@@ -1,6 +1,6 @@
 """Target policies, from the forms that `--policy` takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,10 @@ class Policy:
     name: str
     table: Mapping[str, Choice | None] = field(default_factory=dict)
     column: str | None = None
+    # What its gain is measured from, if not from the logged routing.
+    baseline: "Policy | None" = None
+    # The cells in `table` that stand for the requests of another while a provider was down.
+    parts: Collection[str] = ()
 
     def choice(self, cell: str) -> Choice | None:
         return self.table[cell] if cell in self.table else self.table[ANY_CELL]
@@ -46,6 +50,12 @@ class Policy:
                 f"{self.name} does not say where to route {listed(lacking)}. Add those cells, or a default: "
                 f'"{ANY_CELL}": "{LOGGED}" leaves them to the logging router.',
             )
+
+
+def spread(choice: Choice, down: Collection[str]) -> dict[Versioned, float]:
+    """As a router does, it gives the chances of providers that are down to the rest. Empty if there is none."""
+    left = {action: share for action, share in choice.items() if action.name not in down}
+    return {action: share / sum(left.values()) for action, share in left.items()}
 
 
 def default_policies(actions: Sequence[Versioned]) -> list[str]:

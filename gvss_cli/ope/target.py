@@ -131,6 +131,24 @@ class Target:
         gaps.sort(key=lambda gap: -round(gap.mass, 12))
         return Support(gaps, has_hole, self._unless_exceeded(max(limits) if max(limits) < np.inf else None))
 
+    def difference_from(self, old: "Target") -> tuple[float, float, float]:
+        """How far the logging router could move as this policy differs from `old`, and keep every chance positive.
+
+        Then the largest weight that it would have; and the share of the traffic on which the two policies differ.
+        """
+        offered, falls, rises, distance = self._offered(), [0.0], [0.0], 0.0
+        for (cell, new), share in zip(self.choices.items(), self.cell_shares().tolist(), strict=True):
+            new, before = new or {}, old.choices[cell] or {}
+            for action in {*new, *before} if share else ():
+                move = new.get(action, 0.0) - before.get(action, 0.0)
+                keys = [key for key in (str(action), str(Versioned(action.name))) if (cell, key) in offered]
+                least = min((offered[cell, key][1] for key in keys), default=1.0)
+                (rises if move > 0 else falls).append(abs(move) / least)
+                distance += share * max(round(move, 12), 0)
+        seen = (self.scale - old.scale) * self.log.groups.largest_u
+        reach = 1 / max(*falls, -seen.min(initial=0), 1e-9)
+        return reach, 1 + reach * max(*rises, seen.max(initial=0)), distance
+
     def _offered(self) -> dict[tuple[str, str | None], tuple[float, float]]:
         """By cell and key: the records whose `probabilities` gave it a chance, and the least such chance."""
         offered: dict[tuple[str, str | None], tuple[float, float]] = {}

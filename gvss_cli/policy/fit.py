@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gvss_cli.capability.limits import eligibility
 from gvss_cli.capability.priors import read_priors
-from gvss_cli.changes.present import note_passing, was_undone
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.cell_rules import is_of_rules
@@ -15,9 +14,9 @@ from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
 from gvss_cli.core.text import listed
 from gvss_cli.core.windows import Boundary, Window
+from gvss_cli.evidence.live_router import retired_providers
 from gvss_cli.evidence.model_records import (
     filter_parameters,
-    first_time_beyond,
     fit_of,
     fit_window,
     held_back,
@@ -31,18 +30,17 @@ from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.policy_table import Strategy
-from gvss_cli.models.registry import Fitted
 from gvss_cli.models.saved_question import scoring_key, unit_parameters
 from gvss_cli.policy.records import (
     after_changes,
     changes_as_json,
     knows_commits,
-    lasting_changes,
+    last_changes,
     saved_changes,
 )
 from gvss_cli.policy.table import DECIMALS, Recipe, policy_table
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 DEFAULT_NAME = "router"
 EXPLORATION = 0.1
 MIN_SAMPLES = 30
@@ -59,7 +57,7 @@ class PolicyRequest:
     priors: Path | None = None
 
 
-def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Fitted:
+def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Draft:
     name, limits = name or DEFAULT_NAME, inquiry.settings.routing_limits(request.max_cost)
     survey = survey_for_fit(inquiry.records, inquiry.settings, inquiry.filters, scoring, together=True)
     selection = select(survey, notes := Notes())
@@ -74,7 +72,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     key = scoring_key(selection)
     population = plain(filter_parameters(inquiry.filters) | {"holdout": request.holdout} | split_by)
     parent = _comparable_parent(inquiry, name, key, population)
-    changes = _still_in_force(inquiry, selection, saved_changes(parent)) if parent else {}
+    changes = saved_changes(parent) if parent else {}
     if changes:
         selection = select(after_changes(survey, changes), notes := Notes())
     if drift := _new_changes(inquiry, selection, recipe, parent):
@@ -83,12 +81,17 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
     inquiry.notes.absorb(notes)
 
     allowed, drifted = eligibility(selection, limits, inquiry.notes), {cell for cell, _ in drift}
+    if gone := [a for a in recipe.actions if a.name in recipe.retired and not allowed.breach(None, a)]:
+        message = (
+            f"The router no longer offers {listed(gone)}, which gets only the floor, in case it comes back."
+        )
+        inquiry.notes.warn("provider_gone", message)
     table = policy_table(selection, recipe, allowed, drifted, inquiry.confidence, inquiry.notes)
     parameters = population | limits.parameters() | _parameters(inquiry, selection, recipe, request)
     if rules := _rules_of(inquiry, selection):
         # A policy that has them is another model than one fitted on the same records without.
         parameters["has_cell_rules"] = True
-    draft = Draft(
+    return Draft(
         kind="policy",
         name=name,
         method_version=METHOD_VERSION,
@@ -98,7 +101,6 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
         used=used_together(selection),
         tables={"utility": selection.reward.definition} | vars(table) | rules,
     )
-    return _saved(inquiry, draft)
 
 
 def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> Recipe:
@@ -109,8 +111,6 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
     actions = named or current_versions(selection, versions, settings.current, priors.names)
     if not actions:
         raise NoEvidenceError("no_providers", "No record names its provider. Name some with --provider.")
-    if not named:
-        warn_of_departures(selection, actions, inquiry.notes)
     if new := [action for action in actions if action not in selection.actions]:
         known = listed(selection.actions)
         inquiry.notes.warn("cold_start", f"{listed(new)} is on offer with no records; those are of {known}.")
@@ -126,8 +126,12 @@ def _recipe(inquiry: Inquiry, selection: Selection, request: PolicyRequest) -> R
         )
     elif floor < (settings.routing.floor or 0):
         inquiry.notes.warn("floor_broken", "--floor is below [routing] floor, which will no longer hold.")
+    # With no floor, one that is passed over could never come back.
+    retired = retired_providers(selection) if floor and not named else set()
+    if not (named or retired):
+        warn_of_departures(selection, actions, inquiry.notes)
     min_samples = usual_samples if request.min_samples is None else request.min_samples
-    return Recipe(request.strategy, floor, min_samples, actions, priors)
+    return Recipe(request.strategy, floor, min_samples, actions, priors, retired)
 
 
 def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json) -> PolicyArtifact | None:
@@ -141,24 +145,6 @@ def _comparable_parent(inquiry: Inquiry, name: str, key: Json, population: Json)
     return parent if is_alike and Window.of(parent).end.commit <= (inquiry.records.commit or 0) else None
 
 
-def _still_in_force(
-    inquiry: Inquiry, selection: Selection, cuts: dict[Pair, Boundary]
-) -> dict[Pair, Boundary]:
-    alpha, margin = inquiry.confidence.alpha / len(selection.actions), inquiry.settings.gate.margin
-    whole = {
-        action: model_history(selection, action, alpha, margin, None).changes
-        for action in {action for _, action in cuts}
-    }
-
-    def is_undone(action: Versioned, cut: Boundary) -> bool:
-        if all(change.lasted for change in whole[action]):
-            return False
-        first = first_time_beyond(inquiry.records, cut)
-        return first is not None and was_undone(cut.time or first, whole[action])
-
-    return {pair: cut for pair, cut in cuts.items() if not is_undone(pair[1], cut)}
-
-
 def _new_changes(
     inquiry: Inquiry, selection: Selection, recipe: Recipe, parent: PolicyArtifact | None
 ) -> dict[Pair, Boundary]:
@@ -166,9 +152,10 @@ def _new_changes(
     window = Window.of(parent) if parent else None
     fit = fit_of(inquiry.records, window)
     histories = {action: model_history(selection, action, alpha, margin, fit) for action in recipe.actions}
-    for action, history in histories.items():
-        note_passing(str(action), history.changes, inquiry.notes)
-    changes = lasting_changes(selection, histories, window)
+    # An outage that has ended is left out too, with what came before it.
+    changes = last_changes(
+        selection, {action: (own.cells, own.changes) for action, own in histories.items()}, window
+    )
     if changes:
         places = listed(f"{action} in {cell}" for cell, action in changes)
         inquiry.notes.warn("drift", f"The scores of {places} have changed, so only the later ones are used.")
@@ -207,14 +194,3 @@ def _rules_of(inquiry: Inquiry, selection: Selection) -> Json:
         "cell. Fit with the gvss.toml that the router reads.",
     )
     return {}
-
-
-def _saved(inquiry: Inquiry, draft: Draft) -> Fitted:
-    fitted = inquiry.registry.save(draft)
-    newest = inquiry.registry.newest("policy", draft.name)
-    if newest and newest["id"] != fitted.id:
-        inquiry.notes.warn(
-            "not_the_newest",
-            f"This policy was fitted before, and {newest['id']} is newer. Use 'gvss route --policy {fitted.id}'.",
-        )
-    return fitted

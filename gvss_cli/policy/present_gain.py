@@ -11,112 +11,95 @@ import numpy as np
 
 from gvss_cli.changes.present import has_days, lasting_changes, scores_over_time
 from gvss_cli.changes.rewards import warn_of_changes
-from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Cause, Finding, Notes, Verdict, blocked
 from gvss_cli.core.times import iso
-from gvss_cli.evidence.conditions import EVERY_RECORD, dated_from
-from gvss_cli.evidence.confounding import BEFORE_CHANGE
+from gvss_cli.evidence.conditions import dated_from
 from gvss_cli.evidence.daily import DailyScores, as_one_version
 from gvss_cli.evidence.gate.recency import young_loss
-from gvss_cli.evidence.model_records import since_change
 from gvss_cli.evidence.selection.select import Selection, select
 from gvss_cli.evidence.selection.survey import Order
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.policy.records import saved_changes
+from gvss_cli.policy.baseline import Baseline
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.stats.days import Calendar, Flags
 from gvss_cli.stats.histogram import Floats, Histogram, Sample
 from gvss_cli.stats.regimes import Found, find_changes
 
 _ROUTER = Versioned("router")
-# The share of the records that is kept back to judge a release, unless another is asked for.
-HOLDOUT = 0.3
 
 
 def judge_gains(
-    inquiry: Inquiry, selection: Selection, names: Sequence[str], limits: Limits, required: float
+    inquiry: Inquiry,
+    selection: Selection,
+    names: Sequence[str],
+    limits: Limits,
+    required: float,
+    baseline: Baseline | None,
 ) -> list[JudgedPolicy]:
     """The records since the last change can only withhold the verdict of the whole."""
-    values = dict(zip(names, judge_policies(inquiry, selection, names, limits, required), strict=True))
+    values = dict(
+        zip(names, judge_policies(inquiry, selection, names, limits, required, baseline), strict=True)
+    )
     alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
     warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
     if passed := [name for name, value in values.items() if value.verdict is Verdict.PASS]:
-        for name, doubt in _hidden_losses(inquiry, selection, passed, required):
-            values[name] = replace(values[name], findings=[doubt])
+        for name, doubt, least in _hidden_losses(inquiry, selection, passed, required, baseline):
+            values[name] = replace(values[name], findings=[doubt], least_gain=least)
     decided = {
         name: v for name, v in values.items() if not v.breaches and v.verdict is not Verdict.INCONCLUSIVE
     }
     # A change smaller than the margin matters too, if it could carry a gain across what is required.
     spare = min((abs(sum(value.gain.interval) / 2 - required) for value in decided.values()), default=None)
-    if spare is None or not (last := max(_changes(inquiry, selection, spare), default=None)):
+    if spare is None or not (last := max(_changes(inquiry, selection, spare, baseline), default=None)):
         return list(values.values())
 
     since, what = last
     survey = selection.survey.asking(replace(selection.survey.scoring, traffic=selection.traffic))
     try:
         recent = select(survey.keeping(dated_from(since), "earlier"), Notes())
-        judged = judge_policies(replace(inquiry, notes=Notes()), recent, list(decided), Limits(), required)
-        verdicts = [value.verdict for value in judged]
+        quiet = replace(inquiry, notes=Notes())
+        judged = judge_policies(quiet, recent, list(decided), Limits(), required, baseline)
+        verdicts = [(value.verdict, value.gain.interval[0]) for value in judged]
     except NoEvidenceError:
-        verdicts = [Verdict.INCONCLUSIVE] * len(decided)
+        verdicts = [(Verdict.INCONCLUSIVE, -selection.reward.scale)] * len(decided)
     time = iso(since).removesuffix("T00:00:00Z")
     reason = f"gets another verdict from the records since {what} changed, around {time}"
     changed = blocked(Cause.CHANGED, reason, f"Judge the recent records alone, with --since {time}.")
-    for (name, whole), verdict in zip(decided.items(), verdicts, strict=True):
+    for (name, whole), (verdict, least) in zip(decided.items(), verdicts, strict=True):
         if verdict is not whole.verdict:
-            values[name] = replace(whole, differs_since=since, findings=[changed])
+            values[name] = replace(whole, differs_since=since, findings=[changed], least_gain=least)
     return list(values.values())
 
 
 def _hidden_losses(
-    inquiry: Inquiry, selection: Selection, names: Sequence[str], required: float
-) -> Iterator[tuple[str, Finding]]:
+    inquiry: Inquiry, selection: Selection, names: Sequence[str], required: float, baseline: Baseline | None
+) -> Iterator[tuple[str, Finding, float]]:
     """What a gain does not count in full: the heaviest units' requests, and those too young to have settled."""
     if unit := selection.unit:
-        quiet, requests = replace(inquiry, notes=Notes()), replace(selection, unit=None)
-        for name, value in zip(names, judge_policies(quiet, requests, names, Limits()), strict=True):
+        quiet, by_request = replace(inquiry, notes=Notes()), replace(selection.survey, unit="request")
+        requests = replace(selection, survey=by_request, unit=None)
+        for name, value in zip(
+            names, judge_policies(quiet, requests, names, Limits(), None, baseline), strict=True
+        ):
             if value.gain.estimate is not None and value.gain.estimate < required:
                 reason = f"gains enough for the average {unit.name}, but not for the average request"
-                yield name, blocked(Cause.AVERAGE_REQUEST, reason, "Judge requests, with --unit request.")
+                remedy = "Judge requests, with --unit request."
+                yield name, blocked(Cause.AVERAGE_REQUEST, reason, remedy), value.gain.estimate
     for action in selection.actions:
         if young_loss(selection, action) > inquiry.settings.gate.margin.largest:
             reason = f"may have lost its gain, since {action} does worse in the newest requests"
-            yield from ((name, blocked(Cause.CHANGED, reason, "Find out what changed.")) for name in names)
+            yield from (
+                (name, blocked(Cause.CHANGED, reason, "Find out what changed."), np.inf) for name in names
+            )
 
 
-def judge_for_release(
-    inquiry: Inquiry, scoring: Scoring, artifact: PolicyArtifact, limits: Limits, required: float
-) -> JudgedPolicy:
-    """Whether a policy that was just fitted is good enough to serve.
-
-    It is judged on the records that its fit held back, from the last change that the fit found. Earlier ones
-    would credit a provider with what it no longer earns. The fit never saw these records, so they had no say in
-    where that change was put.
-    """
-    survey = inquiry.survey(scoring, by_cell=False)
-    if cuts := set(saved_changes(artifact).values()):
-        recent = EVERY_RECORD
-        for cut in cuts:
-            recent &= since_change(cut)
-        survey = survey.keeping(recent, BEFORE_CHANGE)
-        last = max((cut.time for cut in cuts if cut.time), default=None)
-        since = f"from {iso(last)}" if last else "that came later"
-        message = f"Scores have changed, so the gain is on the records {since}."
-        inquiry.notes.warn("judged_since_change", message)
-    # What the fit left out is counted already.
-    judging, name = replace(inquiry, notes=Notes()), artifact["id"]
-    (value,) = judge_gains(judging, select(survey, Notes()), [name], limits, required)
-    for notice in judging.notes.warnings:
-        inquiry.notes.warn(notice.code, notice.message)
-    return value
-
-
-def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[tuple[datetime, str]]:
+def _changes(
+    inquiry: Inquiry, selection: Selection, spare: float, baseline: Baseline | None
+) -> Iterator[tuple[datetime, str]]:
     """Those that lasted, each with what changed."""
     # A version with no times has no days to test, and must not hide those of the others.
     dated = [action for action in selection.actions if Order.of(selection.strata_of(action)).by_time]
@@ -131,7 +114,8 @@ def _changes(inquiry: Inquiry, selection: Selection, spare: float) -> Iterator[t
             yield time, f"the rewards of {action}"
     if not selection.is_suite:
         router = as_one_version(selection, _ROUTER)
-        for time in lasting_changes(router, _ROUTER, alpha, margin):
+        # Where the baseline is the live policy, what earlier ones earned has no part in the gain.
+        for time in () if baseline else lasting_changes(router, _ROUTER, alpha, margin):
             yield time, "what the router earns"
         scores, starts = scores_over_time(router, _ROUTER)
         in_mix = _changes_in_mix(scores, alpha, gate.tv_margin)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gvss_cli.changes.present import cut_at
-from gvss_cli.changes.rewards import ModelHistory
+from gvss_cli.changes.rewards import ModelChange
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Traffic
@@ -54,16 +54,18 @@ def after_changes(survey: Survey, changes: Changes) -> Survey:
     )
 
 
-def lasting_changes(
-    selection: Selection, histories: Mapping[Versioned, ModelHistory], fitted: Window | None
+def last_changes(
+    selection: Selection,
+    found: Mapping[Versioned, tuple[list[str], list[ModelChange]]],
+    fitted: Window | None,
 ) -> dict[Pair, Boundary]:
-    """Each pair's last one."""
+    """Each pair's last one, from each version's cells and changes."""
     return {
         (cell, action): cut_at(change, selection, fitted)
-        for action, history in histories.items()
-        for change in history.lasting
+        for action, (cells, changes) in found.items()
+        for change in changes
         for moved in change.cells
-        for cell in (history.cells if moved.task_cell is None else [moved.task_cell])
+        for cell in (cells if moved.task_cell is None else [moved.task_cell])
     }
 
 

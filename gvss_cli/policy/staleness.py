@@ -28,7 +28,7 @@ from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.saved_question import saved_population, saved_scoring, saved_settings, scoring_key
-from gvss_cli.policy.records import after_changes, after_policy, lasting_changes, saved_changes
+from gvss_cli.policy.records import after_changes, after_policy, last_changes, saved_changes
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.store.schema import OUTCOME, ROUTING
@@ -105,7 +105,8 @@ class _Review:
             refuted += self._outside_saved_intervals(before, before.known > 0, alpha)
         # All of such a pair's records describe the present.
         from_the_start = dict.fromkeys(refuted, Boundary(0, None))
-        return from_the_start | lasting_changes(self.selection, self.histories, window)
+        lasting = {action: (own.cells, own.lasting) for action, own in self.histories.items()}
+        return from_the_start | last_changes(self.selection, lasting, window)
 
     @cached_property
     def histories(self) -> dict[Versioned, ModelHistory]:

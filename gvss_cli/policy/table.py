@@ -1,7 +1,9 @@
 """A policy's table of probabilities, from the selected records. Scores are on the 0 to 1 scale."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +12,20 @@ from scipy.special import betainc
 from gvss_cli.capability.limits import Eligibility
 from gvss_cli.capability.priors import Priors
 from gvss_cli.capability.reweighted_means import reweighted_samples
+from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Confidence
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import listed
+from gvss_cli.evidence.costs import pair_costs
 from gvss_cli.evidence.coverage import Support, cell_coverage
+from gvss_cli.evidence.live_router import by_availability
 from gvss_cli.evidence.pair_scores import PairScores, pair_scores
 from gvss_cli.evidence.propensities.draws import refutation
 from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.tally import optional
 from gvss_cli.evidence.unit_shares import split_among_versions
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.stats.bounds import mean_interval
@@ -35,6 +41,12 @@ _NEVER_CERTAIN = 0.01
 _STANDARD_STEPS = np.linspace(-6, 6, 49)
 _COARSE_GRID = np.linspace(0, 1, 65)
 _MOST_UNKNOWN = 0.2
+# However alike the cells have been so far, a candidate may do this much better or worse in the next.
+_LEAST_OWN_PART = 0.1
+_ROUNDS = 20
+# A candidate with less chance than this of being best in a cell is not explored there.
+_HOPELESS = 0.01
+_DEARER, _HANDICAP_ERRORS, _LARGEST_HANDICAP = 1.1, 2.5, 0.05
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,14 @@ class Beliefs:
     mean: Floats
     mean_square: Floats
     prior: Floats
+    # What the other cells suggest: a mean, and how firmly, as 1 over a variance.
+    expected: Floats | float = 0.0
+    firmness: Floats | float = 0.0
+    # The mean cost, or NaN.
+    cost: Floats | float = np.nan
+
+    def __getitem__(self, columns: list[int]) -> "Beliefs":
+        return Beliefs(*(np.broadcast_to(values, self.n.shape)[columns] for values in vars(self).values()))
 
     def posterior(self) -> tuple[Floats, Floats]:
         """The mean and variance of the true mean. With binary scores, those of the usual Beta posterior."""
@@ -53,13 +73,51 @@ class Beliefs:
         )
         total = self.n + PRIOR_RECORDS
         mean, square = ((self.n * moment + prior) / total for moment in (self.mean, self.mean_square))
-        return mean, np.maximum(square - mean**2, 1e-12) / (total + 1)
+        precision = (total + 1) / np.maximum(square - mean**2, 1e-12)
+        firmness = self.firmness * np.isnan(self.prior)
+        return (precision * mean + firmness * self.expected) / (precision + firmness), 1 / (
+            precision + firmness
+        )
+
+
+def across_cells(n: Floats, mean: Floats, square: Floats) -> tuple[Floats, Floats]:
+    """`expected` and `firmness` by cell and candidate, with a last row for a new cell.
+
+    A mean is its cell's level, plus its candidate's usual lead, plus a part of its own. Only other cells give the lead.
+    """
+    spread = max(float(ratio((n * (square - mean**2)).sum(), np.maximum(n - 1, 0).sum(), 0.25)), 1e-4)
+    noise, is_compared = ratio(spread, n, np.inf), ((n > 0).sum(axis=1) > 1)[:, None]
+    own, lead = _LEAST_OWN_PART**2, np.zeros(n.shape[1])
+    for _ in range(_ROUNDS):
+        weight = 1 / (noise + own)
+        level = ratio((weight * (mean - lead)).sum(axis=1), weight.sum(axis=1), 0.5)[:, None]
+        weight = weight * is_compared
+        lead = ratio((weight * (mean - level)).sum(axis=0), weight.sum(axis=0))
+        cells, candidates = int(is_compared.sum()), int(weight.any(axis=0).sum())
+        free = max(int(np.count_nonzero(weight)) - cells - candidates + 1, 1)
+        # The weighted squares add up to `free` when `own` is right.
+        own = max(own * float((weight * (mean - level - lead) ** 2).sum()) / free, _LEAST_OWN_PART**2)
+    parts, weight = (np.vstack([values, 0 * lead]) for values in (weight * (mean - level), weight))
+    others = np.maximum(weight.sum(axis=0) - weight, 0).round(9)
+    expected = np.append(level, level.mean())[:, None] + ratio(parts.sum(axis=0) - parts, others)
+    return expected.clip(_NEVER_CERTAIN, 1 - _NEVER_CERTAIN), others / (1 + own * others)
+
+
+def _with_handicaps(mean: Floats, variance: Floats, cost: Floats) -> Floats:
+    """A dearer candidate must lead the best cheaper one by more than chance would, though never by more than 0.05."""
+    handicap = np.zeros(len(mean))
+    for dear in np.argsort(cost):
+        if (cheaper := np.flatnonzero(_DEARER * cost < cost[dear])).size:
+            rival = cheaper[np.argmax((mean - handicap)[cheaper])]
+            by_chance = _HANDICAP_ERRORS * np.sqrt(variance[dear] + variance[rival])
+            handicap[dear] = handicap[rival] + min(by_chance, _LARGEST_HANDICAP)
+    return mean - handicap
 
 
 def preferences(strategy: Strategy, beliefs: Beliefs) -> Floats:
     mean, variance = beliefs.posterior()
     if strategy is Strategy.THOMPSON:
-        return chance_of_being_best(mean, variance)
+        return chance_of_being_best(_with_handicaps(mean, variance, beliefs.cost + 0 * mean), variance)
     if strategy is Strategy.UCB:
         bonus = np.sqrt(2 * np.log(beliefs.n.sum() + 2) * variance)
         return _shared_by_best(np.where(beliefs.n > 0, mean + bonus, np.inf))
@@ -68,7 +126,8 @@ def preferences(strategy: Strategy, beliefs: Beliefs) -> Floats:
 
 def chance_of_being_best(mean: Floats, variance: Floats) -> Floats:
     """For independent Beta laws with these moments, by quadrature on a grid that is fine near each."""
-    size = mean * (1 - mean) / variance - 1
+    mean = mean.clip(1e-9, 1 - 1e-9)
+    size = np.maximum(mean * (1 - mean) / variance - 1, 0.01)
     near = mean[:, None] + np.sqrt(variance)[:, None] * _STANDARD_STEPS
     grid = np.unique(np.clip(np.append(near, _COARSE_GRID), 0, 1))
     below = betainc((mean * size)[:, None], ((1 - mean) * size)[:, None], grid)
@@ -81,8 +140,11 @@ def chance_of_being_best(mean: Floats, variance: Floats) -> Floats:
 def with_floors(preferred: Floats, floor: float, explored: NDArray[np.bool_]) -> Floats:
     """Each candidate has its floor, and the rest follows the preferences. The result sums to 1 as written."""
     floors = np.maximum(floor, explored * EXPLORED_SHARE / len(preferred))
-    mixed = floors + (1 - floors.sum()) * preferred
-    written = np.round(mixed, DECIMALS)
+    return _written(floors + (1 - floors.sum()) * preferred)
+
+
+def _written(chances: Floats) -> Floats:
+    written = np.round(chances, DECIMALS)
     largest = np.argmax(written)
     written[largest] = round(1 - written.sum() + written[largest], DECIMALS)
     return np.asarray(written)
@@ -100,6 +162,8 @@ class Recipe:
     min_samples: int
     actions: Sequence[Versioned]
     priors: Priors = field(default_factory=Priors)
+    # Providers that the router no longer offers. They keep the floor, so that they can come back.
+    retired: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -114,6 +178,11 @@ class PolicyCell:
     # Why it has more than the floor whatever its scores: "few_samples" or "drift".
     explored_for: str | None
     breach: str | None
+    cost: float | None = None
+
+    @property
+    def action(self) -> Versioned:
+        return Versioned(self.provider, self.provider_version)
 
 
 @dataclass(frozen=True)
@@ -123,6 +192,32 @@ class Table:
     probabilities: dict[str, dict[str, float]]
     default: dict[str, float]
     cells: list[PolicyCell]
+
+    @classmethod
+    def saved_in(cls, artifact: PolicyArtifact) -> "Table":
+        cells = [PolicyCell(**cell) for cell in artifact["cells"]]
+        return cls(artifact["probabilities"], artifact["default"], cells)
+
+    def with_shares(self, shares: Mapping[str, Mapping[Versioned, float]]) -> "Table":
+        rows = {
+            cell: dict(zip(map(str, row), _written(np.array([*row.values()])).tolist(), strict=True))
+            for cell, row in shares.items()
+        }
+        cells = [replace(c, probability=rows[c.task_cell].get(str(c.action), 0.0)) for c in self.cells]
+        return Table({cell: row for cell, row in rows.items() if cell != ANY_CELL}, rows[ANY_CELL], cells)
+
+    def mean_cost(self) -> float | None:
+        """For a request, at the mix of cells in its records. None unless all that it routes to have a cost."""
+        traffic = Counter[str]()
+        for cell in self.cells:
+            traffic[cell.task_cell] += cell.n
+        used = [cell for cell in self.cells if cell.probability]
+        if not traffic.total() or any(cell.cost is None for cell in used):
+            return None
+        return (
+            sum(traffic[cell.task_cell] * cell.probability * (cell.cost or 0) for cell in used)
+            / traffic.total()
+        )
 
 
 def policy_table(
@@ -140,7 +235,7 @@ def policy_table(
             "inconsistent_propensities",
             f"No policy is fitted, because {REFUTED}: {refuted}. {FIX} Then keep to the sound records with --since.",
         )
-    _warn_of_unfair_samples(selection, recipe.actions, confidence.alpha, notes)
+    _warn_of_unfair_samples(by_availability(selection)[0], recipe.actions, confidence.alpha, notes)
     names = sorted({cell for cell, _ in found.pairs})
     recipe.priors.check_cells(names, notes)
     scores = found.at([(cell, action) for cell in names for action in recipe.actions])
@@ -153,13 +248,20 @@ def policy_table(
         means = np.array([recipe.priors.mean(cell, action) for action in recipe.actions], dtype=float)
         return np.asarray((means - reward.offset) / reward.scale)
 
+    is_thompson, cost = recipe.strategy is Strategy.THOMPSON, _costs(selection, names, recipe.actions)
+    expected, firmness = across_cells(n, mean, square)
+    firmness = firmness * is_thompson
     probabilities, cells = {}, []
     for row, cell in enumerate(names):
         breaches = [allowed.breach(cell, action) for action in recipe.actions]
         has_drifted = cell in drifted and recipe.strategy is not Strategy.GREEDY
-        explored = (held[row].round() < recipe.min_samples) | has_drifted
-        beliefs = Beliefs(n[row], mean[row], square[row], priors(cell))
-        probabilities[cell] = _chances(recipe, cell, beliefs, breaches, explored.tolist())
+        beliefs = Beliefs(
+            n[row], mean[row], square[row], priors(cell), expected[row], firmness[row], cost[row]
+        )
+        explored = (held[row].round() < recipe.min_samples) & _has_hope(
+            recipe, beliefs, breaches
+        ) | has_drifted
+        probabilities[cell] = _chances(recipe, cell, beliefs, breaches, explored)
         cells += [
             PolicyCell(
                 cell,
@@ -170,26 +272,51 @@ def policy_table(
                 interval=(reward.value(low[row, column]), reward.value(high[row, column])),
                 explored_for=("drift" if has_drifted else "few_samples") if explored[column] else None,
                 breach=breaches[column],
+                cost=optional(cost[row, column]),
             )
             for column, action in enumerate(recipe.actions)
         ]
-    # Only a greedy policy goes by the other cells in one of which nothing is known.
+    # In a new cell, a greedy policy takes the best overall.
     overall = ratio(held.sum(axis=1) @ mean, held.sum(axis=1) @ (n > 0), priors(ANY_CELL))
-    guess = overall if recipe.strategy is Strategy.GREEDY else priors(ANY_CELL)
-    return Table(probabilities, _default(recipe, guess, allowed, names), cells)
-
-
-def _default(recipe: Recipe, guess: Floats, allowed: Eligibility, cells: Sequence[str]) -> dict[str, float]:
-    """Among the versions that are within the limits overall or, failing that, in some cell."""
+    guess, nothing = overall if recipe.strategy is Strategy.GREEDY else priors(ANY_CELL), 0 * n[0]
+    beliefs = Beliefs(nothing, nothing, nothing, guess, expected[-1], firmness[-1], cost[-1])
+    # It goes to those within the limits overall or, failing that, in some cell.
     breaches = [allowed.breach(None, action) for action in recipe.actions]
     if all(breaches):
-        breaches = [min((allowed.breach(c, action) for c in cells), key=bool) for action in recipe.actions]
-    nothing, explored = np.zeros(len(guess)), [recipe.min_samples > 0] * len(guess)
-    return _chances(recipe, ANY_CELL, Beliefs(nothing, nothing, nothing, guess), breaches, explored)
+        breaches = [min((allowed.breach(c, action) for c in names), key=bool) for action in recipe.actions]
+    explored = _has_hope(recipe, beliefs, breaches) & (recipe.min_samples > 0)
+    return Table(probabilities, _chances(recipe, ANY_CELL, beliefs, breaches, explored), cells)
+
+
+def _costs(selection: Selection, cells: Sequence[str], actions: Sequence[Versioned]) -> Floats:
+    """By cell and candidate, with a last row for all cells, which also fills the gaps."""
+    found = pair_costs(selection) if selection.records.has("routing", "cost") else {}
+    sums = np.zeros((2, len(cells) + 1, len(actions)))
+    for (row, cell), (column, action) in product(enumerate(cells), enumerate(actions)):
+        if own := found.get((cell, action)):
+            sums[:, [row, -1], column] += np.array([[own.priced * (own.cost or 0)], [own.priced]])
+    return ratio(sums[0], sums[1], ratio(sums[0, -1], sums[1, -1], np.nan))
+
+
+def _contenders(recipe: Recipe, breaches: Sequence[str | None]) -> list[int]:
+    lawful = [column for column, breach in enumerate(breaches) if not breach]
+    return [column for column in lawful if recipe.actions[column].name not in recipe.retired] or lawful
+
+
+def _has_hope(recipe: Recipe, beliefs: Beliefs, breaches: Sequence[str | None]) -> NDArray[np.bool_]:
+    """Whether exploring each candidate could pay. Only what other cells say can rule that out: a few scores cannot."""
+    has_hope, columns = np.zeros(len(breaches), bool), _contenders(recipe, breaches)
+    if columns:
+        own = beliefs[columns]
+        elsewhere = chance_of_being_best(*replace(own, n=0 * own.n).posterior())
+        has_hope[columns] = np.maximum(elsewhere, chance_of_being_best(*own.posterior())) >= _HOPELESS / len(
+            columns
+        )
+    return has_hope
 
 
 def _chances(
-    recipe: Recipe, cell: str, beliefs: Beliefs, breaches: Sequence[str | None], explored: Sequence[bool]
+    recipe: Recipe, cell: str, beliefs: Beliefs, breaches: Sequence[str | None], explored: NDArray[np.bool_]
 ) -> dict[str, float]:
     open_to = [column for column, breach in enumerate(breaches) if not breach]
     if not open_to:
@@ -204,8 +331,9 @@ def _chances(
             f"A floor of {recipe.floor:g} for each of {len(open_to)} providers is more than all of the traffic. "
             f"Give --floor {int(1e4 / len(open_to)) / 1e4:g} or less.",
         )
-    eligible = Beliefs(*(values[open_to] for values in vars(beliefs).values()))
-    chances = with_floors(preferences(recipe.strategy, eligible), recipe.floor, np.array(explored)[open_to])
+    preferred, columns = np.zeros(len(breaches)), _contenders(recipe, breaches)
+    preferred[columns] = preferences(recipe.strategy, beliefs[columns])
+    chances = with_floors(preferred[open_to], recipe.floor, (explored[open_to] & np.isin(open_to, columns)))
     return {
         str(recipe.actions[column]): p for column, p in zip(open_to, chances.tolist(), strict=True) if p > 0
     }

@@ -18,15 +18,16 @@ from gvss_cli.core.table_files import ANY_CELL, read_table_file
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.model_records import surveyed_like
 from gvss_cli.evidence.ope.choices import chosen_by_column
-from gvss_cli.evidence.selection.select import Selection, select
+from gvss_cli.evidence.selection.select import Selection, in_traffic, select
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
 from gvss_cli.ope.evaluate import evaluate
 from gvss_cli.ope.policies import LOGGED, UNIFORM, Policy, parse_policy, table_policy
 from gvss_cli.ope.results import Estimators, Gain, PolicyValue
+from gvss_cli.policy.baseline import Baseline
 
-FITTED_ON = "fitted_on"
+FITTED_ON, OTHER_POLICY = "fitted_on", "other_policy"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class JudgedPolicy(PolicyValue):
     records_fitted_on: int = 0
     # The gain differs from this time on. Only --require-gain looks for that.
     differs_since: datetime | None = None
+    # With --require-gain, the `policy_version` that is live, if the log says. The gain is then over that policy.
+    baseline: str | None = None
+    # The least that its latest records, or its average request, allow the gain to be, if less than the interval does.
+    least_gain: float = field(default=np.inf, repr=False)
     # With --require-gain: what stands against a pass, or else the pass.
     findings: list[Finding] = field(default_factory=list)
 
@@ -65,26 +70,27 @@ def judge_policies(
     names: Sequence[str],
     limits: Limits,
     required: float | None = None,
+    baseline: Baseline | None = None,
 ) -> list[JudgedPolicy]:
     """Leaving records out for a fitted policy never changes the records of another. `required` is a gain."""
     versions, notes = Versions(selection.survey, inquiry.settings.current), inquiry.notes
     artifacts = {name: artifact for name in names if (artifact := _artifact(inquiry, name))}
     policies = {
-        name: _as_policy(artifacts[name], versions)
+        name: as_policy(artifacts[name], versions)
         if name in artifacts
         else parse_policy(name, versions, selection.actions)
         for name in names
     }
-    unfitted = [name for name in names if name not in artifacts]
-    plain, floor = [policies[name] for name in unfitted], inquiry.settings.routing.floor
-    found = evaluate(selection, plain, inquiry.confidence, floor, notes) if unfitted else []
-    values = {name: JudgedPolicy(**vars(value)) for name, value in zip(unfitted, found, strict=True)}
-    for name, artifact in artifacts.items():
-        values[name] = _on_unseen_records(inquiry, selection, policies[name], artifact)
+    together = [] if baseline else [name for name in names if name not in artifacts]
+    plain, floor = [policies[name] for name in together], inquiry.settings.routing.floor
+    found = evaluate(selection, plain, inquiry.confidence, floor, notes) if together else []
+    values = {name: JudgedPolicy(**vars(value)) for name, value in zip(together, found, strict=True)}
+    for name in (name for name in names if name not in together):
+        values[name] = _on_own_records(inquiry, selection, policies[name], artifacts.get(name), baseline)
         if values[name].records_fitted_on and len(names) > 1:
             notes.warn(
                 "different_records",
-                f"{artifact['id']} is judged without the {counted(values[name].records_fitted_on, 'record')} "
+                f"{policies[name].name} is judged without the {counted(values[name].records_fitted_on, 'record')} "
                 "that it may have been fitted on. Each other policy keeps its own records.",
             )
     notes.exclude(FITTED_ON, max(value.records_fitted_on for value in values.values()))
@@ -144,33 +150,47 @@ def _artifact(inquiry: Inquiry, name: str) -> PolicyArtifact | None:
     return inquiry.registry.load(name, "policy") if is_model else None
 
 
-def _as_policy(artifact: PolicyArtifact, versions: Versions) -> Policy:
+def as_policy(artifact: PolicyArtifact, versions: Versions) -> Policy:
     return table_policy(artifact["id"], {ANY_CELL: artifact["default"]} | artifact["probabilities"], versions)
 
 
-def _on_unseen_records(
-    inquiry: Inquiry, whole: Selection, policy: Policy, artifact: PolicyArtifact
+def _on_own_records(
+    inquiry: Inquiry,
+    whole: Selection,
+    policy: Policy,
+    artifact: PolicyArtifact | None,
+    baseline: Baseline | None,
 ) -> JudgedPolicy:
+    """Those that a fitted policy has not seen, and on which it can be set against the live one."""
     # It brings the test for change with it, which only a fitted policy needs.
     from gvss_cli.policy.records import unseen_by
 
-    encoder = artifact["version_key"]["encoder_version"]
+    encoder = artifact["version_key"]["encoder_version"] if artifact else whole.encoder_version
     if encoder != whole.encoder_version and (is_of_rules(encoder) or is_of_rules(whole.encoder_version)):
         reason = "its cells come from other rules than those of these records"
         return replace(_unjudged(whole, policy, 0), reason=reason, next_step="Run 'gvss fit policy' again.")
     # The same population and evaluator as the other policies have.
-    survey = surveyed_like(whole)
-    total, own = sum(stratum.n for stratum in whole.strata), Notes()
+    survey, own = surveyed_like(whole), Notes()
+    if artifact:
+        survey = survey.keeping(unseen_by(inquiry, artifact), FITTED_ON)
+    fitted_on = sum(s.n for s in survey.strata if s.left_out == FITTED_ON and in_traffic(s, whole.traffic))
+    if baseline:
+        policy, comparable = baseline.against(policy, whole)
+        survey = survey.keeping(comparable, OTHER_POLICY)
     try:
-        unseen = select(survey.keeping(unseen_by(inquiry, artifact), FITTED_ON), Notes())
+        selection = select(survey, Notes())
     except NoEvidenceError:
-        return _unjudged(whole, policy, total)
-    (value,) = evaluate(unseen, [policy], inquiry.confidence, inquiry.settings.routing.floor, own)
+        return _unjudged(whole, policy, fitted_on)
+    # A unit that was found in the whole is one in any part of it.
+    selection = replace(selection, unit=whole.unit or selection.unit)
+    (value,) = evaluate(selection, [policy], inquiry.confidence, inquiry.settings.routing.floor, own)
     for notice in own.warnings:
-        # A fitted table may well have cells that the unseen records lack.
-        if notice.code != "unknown_cell":
+        # A fitted table may well have cells that these records lack.
+        if notice.code != "unknown_cell" or not (artifact or policy.baseline):
             inquiry.notes.warn(notice.code, notice.message)
-    return JudgedPolicy(**vars(value), records_fitted_on=max(total - sum(s.n for s in unseen.strata), 0))
+    return JudgedPolicy(
+        **vars(value), records_fitted_on=fitted_on, baseline=baseline.name if baseline else None
+    )
 
 
 def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolicy:
@@ -186,7 +206,9 @@ def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolic
         unsupported=[],
         unsupported_mass=1.0,
         gain=Gain(None, (-reward.scale, reward.scale)),
-        reason="it may have been fitted on all of these records, which would flatter it",
+        reason="it may have been fitted on all of these records, which would flatter it"
+        if records
+        else "the live policy has no settled records yet",
         next_step="Ingest later records, or keep some back with 'gvss fit policy --holdout 0.3'.",
         providers=list(map(str, policy.actions)),
         records_fitted_on=records,

@@ -25,6 +25,12 @@ def register_model(store: Location, artifact: Json) -> tuple[ModelEntry, bool]:
     return entry, is_new
 
 
+def register_publication(store: Location, name: str, model_id: str) -> None:
+    snapshot = read_snapshot(store)
+    while snapshot.published.get(name) != model_id:
+        snapshot.try_commit({"operation": "publish", "model": {"id": model_id, "name": name}})
+
+
 def artifact_at(path: Location) -> Json:
     if isinstance(path, Path):
         return read_artifact(path)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import duckdb
 
@@ -26,6 +26,11 @@ from gvss_cli.store.views import joined_once_sql, present_columns, stored_view, 
 
 Result = TypeVar("Result")
 _STRAY_GAP_DAYS = 7
+
+
+class Unanswered(NamedTuple):
+    providers: list[str]
+    sql: str
 
 
 class StoreDatabase(Database):
@@ -72,6 +77,8 @@ class Records(StoreDatabase):
         super().__init__(snapshot, host)
         self.commit: int | None = snapshot.commit
         self.ruled: RuledCells | None = None
+        # Once these are set, an analysis sees them as failed.
+        self.unanswered: Unanswered | None = None
         self._remembered: dict[Hashable, Any] = {}
         # A view reads its files as it is made. So from a bucket, a table waits for the first query that names it.
         self._unopened = [(ROUTING, OUTCOME), (INJECTION,), (QUARANTINE,)]
@@ -105,7 +112,8 @@ class Records(StoreDatabase):
 
     def has(self, kind: str, column: str) -> bool:
         """False only if the view's column is NULL in every record."""
-        return column in present_columns(self.snapshot, kind) or (kind == ROUTING and self._is_ruled(column))
+        is_derived = self._is_ruled(column) or (column == "failure_status" and bool(self.unanswered))
+        return column in present_columns(self.snapshot, kind) or (kind == ROUTING and is_derived)
 
     def key_sql(self, column: str) -> str:
         """A routing column to GROUP BY ALL: a literal where it never varies, which then costs nothing."""
@@ -127,10 +135,17 @@ class Records(StoreDatabase):
     def routing_sql(self, evaluator: Versioned | None = None) -> str:
         """The `routing` view, with this evaluator's scores for every request that it scored."""
         joined = f"({joined_once_sql(self.snapshot, evaluator, self.table)})" if self.count(OUTCOME) else None
-        if not self.ruled:
-            return joined or ROUTING
-        logged = f"({view_sql(self.snapshot, ROUTING)})"
-        return f"({self.ruled.applied_once_sql(joined or logged, logged, self.table)})"
+        relation, logged = joined or ROUTING, f"({view_sql(self.snapshot, ROUTING)})"
+        if self.ruled:
+            relation = f"({self.ruled.applied_once_sql(joined or logged, logged, self.table)})"
+        if not self.unanswered:
+            return relation
+        return f"""(
+            SELECT * REPLACE (
+                CASE WHEN {self.unanswered.sql} THEN 'unanswered' ELSE failure_status END AS failure_status,
+                CASE WHEN {self.unanswered.sql} THEN 0 ELSE reward END AS reward
+            ) FROM {relation}
+        )"""
 
     def table(self, query: str) -> str:
         """The query's result as a table."""

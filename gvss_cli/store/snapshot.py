@@ -87,6 +87,8 @@ class Snapshot:
     objects: dict[str, list[str]] = field(default_factory=dict)
     # The commits whose entries say which records must stay out.
     erasures: list[int] = field(default_factory=list)
+    # By name, the id of the policy that was published last.
+    published: dict[str, str] = field(default_factory=dict)
     recent: list[Json] = field(default_factory=list, compare=False)
     checkpointed: int = field(default=0, compare=False)
 
@@ -143,6 +145,8 @@ class Snapshot:
             case "model":
                 model = entry["model"]
                 self.models.append(_model(self.path, model["id"], model["kind"], model["name"], self.commit))
+            case "publish":
+                self.published[entry["model"]["name"]] = entry["model"]["id"]
             case operation if operation == GAP:
                 self.gaps, self.sha256 = [*self.gaps, self.commit], ""
         if "erasure" in entry:
@@ -309,6 +313,7 @@ def _write_checkpoint(snapshot: Snapshot) -> None:
         "sha256": snapshot.sha256,
         "objects": snapshot.objects,
         "erasures": snapshot.erasures,
+        "published": snapshot.published,
         "recent": snapshot.recent,
     }
     body = json.dumps(state, separators=(",", ":"))
@@ -339,6 +344,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
         sha256,
         objects=state.get("objects", {}),
         erasures=state.get("erasures", []),
+        published=state.get("published", {}),
         recent=state.get("recent", []),
         checkpointed=state["commit"],
     )

@@ -23,7 +23,7 @@ class UnitMeans:
     table: str
 
     @classmethod
-    def of(cls, records: Records, log: Log, choices: Choices) -> "UnitMeans":
+    def of(cls, records: Records, log: Log, choices: Choices, offset: int = 0) -> "UnitMeans":
         assert log.parts
         terms = {
             "w": "w",
@@ -37,7 +37,7 @@ class UnitMeans:
         table = records.table(f"""
             SELECT sum(weight) AS mass, {means} FROM (
                 SELECT _unit, weight, score, CASE WHEN _keeps_logged THEN 1
-                       ELSE _chance * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
+                       ELSE {offset} + _chance * numerator / greatest(coalesce(propensity, 1), 1e-30) END AS w
                 FROM {with_choices(log.parts, choices)}
             ) part GROUP BY _unit
         """)

@@ -18,6 +18,7 @@ from gvss_cli.evidence.selection import instruments
 from gvss_cli.evidence.selection.reward import Reward, reward_for
 from gvss_cli.evidence.selection.scores import ScoreWeights, unknown_reward_advice
 from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, action_sql, with_default_settle
+from gvss_cli.evidence.selection.unanswered import unanswered_calls
 from gvss_cli.evidence.selection.unit import Unit, unit_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import ROUTING, UNKNOWN_PROVIDER
@@ -138,6 +139,7 @@ def survey_routing(
     **more: Any,
 ) -> Survey:
     """`more` are further fields of the survey."""
+    records.unanswered = unanswered_calls(records)
     reward = reward_for(records, scoring, settings.utility)
     if reward.from_evaluator:
         scoring = with_default_settle(records, settings, scoring)
@@ -298,6 +300,14 @@ def _check_scores(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
         notes.warn(
             "every_call_failed",
             f"Every call to {listed(dead)} counts as failed. If some worked, leave their failure_status empty or 'ok'.",
+        )
+    if silent := [
+        name for name in calls if survey.records.unanswered and name in survey.records.unanswered.providers
+    ]:
+        notes.warn(
+            "unanswered_calls",
+            f"Some calls to {listed(silent)} were chosen and never got a cost, a latency or a score, though others "
+            "did. They count as failed. Record every call, also one that times out.",
         )
     versioned = {stratum.action.name for stratum in strata if stratum.action.version}
     unplaced = {s.action.name for s in survey.kept if s.failed and not s.action.version} & versioned

@@ -9,7 +9,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.selection.survey import DAY_MICROS, Order, Stratum, Survey, action_sql
 from gvss_cli.store.sql_text import any_of
 
-RECENT_RECORDS = 1000
+RECENT_RECORDS, _LAST_OFFERS = 1000, 200
 # An absence is real once this many records were due and none came.
 CONVINCING_ABSENCE = 15
 # A shorter silence may be a log that lags, or one user's burst.
@@ -141,7 +141,22 @@ class Versions:
             return versions[0] if versions else Versioned(provider)
         order = Order.of(self._strata[provider])
         last_seen = max(versions, key=lambda action: order.span(self._of(action))[1])
-        return self._most_recent_live(provider) or last_seen
+        return self._offered_most(provider, order) or self._most_recent_live(provider) or last_seen
+
+    def _offered_most(self, provider: str, order: Order) -> Versioned | None:
+        """A router's last offers show a rollback at once, however little traffic the provider has."""
+        if not self._survey.records.has("routing", "probabilities"):
+            return None
+        rows = self._survey.records.rows_once(f"""
+            SELECT entry.key, sum(entry.value) FROM (
+                SELECT unnest(map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE))) AS entry FROM (
+                    SELECT probabilities FROM {self._survey.records.routing_sql()} WHERE traffic = 'production'
+                    ORDER BY {order.newest_first_sql()} LIMIT {_LAST_OFFERS}
+                )
+            ) WHERE entry.value > 0 GROUP BY 1 ORDER BY 2 DESC, 1
+        """)
+        offered = (Versioned.parse(key) for key, _ in rows)
+        return next((action for action in offered if action.version and action in self.of(provider)), None)
 
     def _most_recent_live(self, provider: str, before: int | None = None) -> Versioned | None:
         releases = self._releases(provider)

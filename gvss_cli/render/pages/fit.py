@@ -10,10 +10,13 @@ from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.pages.models import described
+from gvss_cli.render.pages.ope import rival_of
 from gvss_cli.render.pages.policy import policy_tables
 
 
-def fit_page(models: Sequence[Fitted], policy: PolicyArtifact | None = None) -> Page:
+def fit_page(
+    models: Sequence[Fitted], policy: PolicyArtifact | None = None, cost: float | None = None
+) -> Page:
     table = Table(
         [Column("Model", whole=True), "Of", *numeric("Records"), ""],
         [
@@ -33,14 +36,14 @@ def fit_page(models: Sequence[Fitted], policy: PolicyArtifact | None = None) -> 
         steps = [f"gvss route --cell {shlex.quote(next(iter(policy['probabilities'])))}"]
         if policy["parameters"]["holdout"]:
             steps.append(f"gvss ope --policy {policy['id']}")
-    return Page(
-        answer, blocks=[*(policy_tables(policy) if policy else ()), table], next_steps=steps, records=models
-    )
+    price = [] if cost is None else [f"The policy would cost about {cost:.3g} a request."]
+    blocks = [*(policy_tables(policy) if policy else ()), table, *price]
+    return Page(answer, blocks=blocks, next_steps=steps, records=models)
 
 
 def release_page(
     page: Page,
-    policy: str,
+    policy: PolicyArtifact,
     judged: JudgedPolicy | None,
     required: float | None,
     target: str | None,
@@ -49,7 +52,7 @@ def release_page(
     """A policy's page, with what came of --require-gain and --publish."""
     fate = ""
     if target:
-        fate = f"Published {policy} to {target}." if is_out else f"{target} is left as it was."
+        fate = f"Published {policy['id']} to {target}." if is_out else f"{target} is left as it was."
     if judged is None or required is None:
         tone = Tone.GOOD if is_out else Tone.BAD
         return replace(page, answer=fate, tone=tone, next_steps=[]) if fate else page
@@ -57,10 +60,14 @@ def release_page(
     ends = (figures.number(end, signed=True) for end in (low, high))
     blocks = [
         *page.blocks,
-        f"On the held-back records, its gain over the logged routing is between {' and '.join(ends)}.",
+        f"On the held-back records, its gain over {rival_of(judged)} is between {' and '.join(ends)}.",
         *([Toned(f"There is no estimate: {judged.reason}.", Tone.UNSURE)] if judged.reason else []),
         *(Toned(f"It breaks a limit in {b.task_cell}: {b.reason}.", Tone.BAD) for b in judged.breaches[:1]),
     ]
+    if step := policy["parameters"].get("step"):
+        blocks.append(
+            f"That is not yet proven of the whole fit, so this policy goes {step:.0%} of the way to it."
+        )
     amount = f"gains at least {required:g}" if required >= 0 else f"loses no more than {-required:g}"
     claim = {
         Verdict.PASS: f"the policy {amount}",

@@ -46,6 +46,10 @@ def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: fl
     return Page(*answer, blocks, steps[:_REASONS_SHOWN], values)
 
 
+def rival_of(value: JudgedPolicy) -> str:
+    return f"the live policy ({value.baseline})" if value.baseline else "the logged policy"
+
+
 def _breach(value: JudgedPolicy) -> str:
     first = value.breaches[0]
     others = f" (and {len(value.breaches) - 1:,} more)" if len(value.breaches) > 1 else ""
@@ -83,7 +87,7 @@ def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
             for value in ranked
         ],
         title=f"Mean {parameters['metric']} on {population}",
-        caption=f"{figures.guarantee(asked, together=False)} Gain is over the logged policy; * marks a proven one.",
+        caption=f"{figures.guarantee(asked, together=False)} Gain is over {rival_of(ranked[0])}; * marks a proven one.",
     )
     return [table, figures.method_details(asked)]
 
@@ -140,7 +144,7 @@ def _gate_answer(values: Sequence[JudgedPolicy], required: float) -> tuple[str, 
         ending = " within the limits on cost and latency"
     elif any(value.approximate for value in deciding):
         ending = ", by an approximate interval"
-    answer = f"{verdict.upper()}: {claim} at least {required:g} over the logged policy{ending}."
+    answer = f"{verdict.upper()}: {claim} at least {required:g} over {rival_of(deciding[0])}{ending}."
     return answer, figures.VERDICT_TONES[verdict]
 
 
