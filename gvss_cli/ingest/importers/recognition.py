@@ -9,7 +9,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.importers import dpg_bench, inspect_archive, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers.stream import BYTE_ORDER_MARK, Stream
+from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.schema import ROUTING, field_named
 
 _HARNESSES = {
@@ -53,7 +53,7 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
     examples: dict[Origin | None, str] = {}
     for file in files:
         with closing(Stream(file, mapping.encoding)) as stream:
-            if opening := stream.opening.removeprefix(BYTE_ORDER_MARK).lstrip():
+            if opening := stream.opening.lstrip():
                 examples.setdefault(_origin(file, opening, mapping), file.name)
     if len(examples) > 1:
         origin = next(filter(None, examples))
@@ -72,6 +72,9 @@ def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
     lines, says_who_served = opening.split(b"\n", _OPENING_LINES), mapping.gives("provider")
     record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})
+    # gvss.Router wrote it, whatever its caller's fields are named.
+    if record.keys() >= {"provider", "lineage_id", "attempt"}:
+        return None
     is_plain = says_who_served or any(field_named(ROUTING, key) == "provider" for key in record)
     for origin, signatures in (_HARNESSES if is_plain else _HARNESSES | _LOGS).items():
         if any(all(_has(record, path) for path in signature.split()) for signature in signatures):

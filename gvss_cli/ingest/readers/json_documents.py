@@ -6,21 +6,22 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
-from gvss_cli.ingest.batch import Batch, Piece
+from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_records import json_batch, syntax_fault
-from gvss_cli.ingest.readers.stream import BLOCK_BYTES, BYTE_ORDER_MARK, Stream
-from gvss_cli.store.database import Database
+from gvss_cli.ingest.readers.json_records import as_piece, syntax_fault
+from gvss_cli.ingest.readers.stream import BLOCK_BYTES, Stream, as_bytes, as_text
 
 # Fractions stay as they were written: 1.10 may be a version.
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
 _BETWEEN = re.compile(r"[ \t\r\n,]*")
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
+_INCOMPLETE = "the JSON ends before it is complete. Copy the file again, once it is fully written"
 
 
 class Document(NamedTuple):
@@ -33,7 +34,8 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
 
 
 def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
-    return (partial(_read, file, some, mapping) for some in in_groups(records))
+    for some in in_groups(records):
+        yield as_piece(file, sum(len(document.text) for document in some), partial(_cut, some), mapping)
 
 
 def past(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -42,16 +44,17 @@ def past(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def is_spread_out(text: bytes) -> bool:
+def is_spread_out(data: bytes) -> bool:
     """Whether the first record is in an array, runs over several lines, or shares its line with the next."""
-    first_line = text.partition(b"\n")[0].rstrip()
-    if text.startswith(b"[") or first_line == b"{":
+    text = as_text(data)
+    first_line = text.partition("\n")[0].rstrip()
+    if text.startswith("[") or first_line == "{" != text:
         return True
     try:
-        end = DECODER.raw_decode(text.decode("latin-1"))[1]
+        end = DECODER.raw_decode(text)[1]
     except (ValueError, RecursionError):
         return False
-    return end > len(first_line) or first_line[end:].lstrip().startswith((b"{", b","))
+    return end > len(first_line) or first_line[end:].lstrip().startswith(("{", ","))
 
 
 def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
@@ -68,83 +71,62 @@ def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
 
 def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
     """Each value at the top of the file, or in an array there. An unfinished last one stays pending."""
-    if not stream.size and stream.pending.startswith(BYTE_ORDER_MARK):
-        stream.take(len(BYTE_ORDER_MARK))
-    splitter = _Splitter(stream)
-    is_open = True
+    is_open, in_array = True, False
     while is_open:
         is_open = stream.fill()
-        yield from splitter.whole_documents()
+        text, start, line, counted_to = as_text(stream.pending), 0, stream.line, 0
+        while (start := past(_BETWEEN, text, start)) < len(text):
+            if text[start] == ("]" if in_array else "["):
+                in_array, start = not in_array, start + 1
+                continue
+            line, counted_to = line + text.count("\n", counted_to, start), start
+            try:
+                end = DECODER.raw_decode(text, start)[1]
+            except (ValueError, RecursionError) as error:
+                if _is_cut_short(error):
+                    break
+                raise not_json(stream.file.name, stream.line, line, error) from None
+            yield Document(line, as_bytes(text[start:end]))
+            start = end
+        stream.take(len(as_bytes(text[:start])))
         if len(stream.pending) > limits.LINE_BYTES:
             raise limits.line_too_long(stream.file.name, stream.line)
-    if splitter.in_array or (stream.pending and not (may_grow and stream.size)):
-        raise InputError(
-            "bad_json",
-            f"{stream.file.name}, line {stream.line}: the JSON ends before it is complete. "
-            "Copy the file again, once it is fully written.",
-        )
+    if in_array or (stream.pending and not (may_grow and stream.is_resumed)):
+        raise InputError("bad_json", f"{stream.file.name}, line {stream.line}: {_INCOMPLETE}.")
 
 
 def only_document(stream: Stream) -> Document | None:
     """The object that is all of a file, if it is one. Nothing is taken from the stream."""
-    while True:
-        data = stream.pending.removeprefix(BYTE_ORDER_MARK)
-        text = data.decode("latin-1")
-        start = past(_BETWEEN, text, 0)
-        if not text.startswith("{", start):
-            return None
+    while stream.pending.lstrip().startswith(b"{") and len(stream.pending) <= limits.LINE_BYTES:
+        text = as_text(stream.pending)
         try:
-            end = DECODER.raw_decode(text, start)[1]
+            DECODER.decode(text)
         except (ValueError, RecursionError) as error:
-            if not _is_cut_short(text, error):
-                return None
-            end = None
-        if end and data[end:].strip():
-            return None
-        if len(data) > limits.LINE_BYTES or not stream.fill():
-            is_whole = end and stream.is_drained
-            return Document(1 + text.count("\n", 0, start), data[start:end]) if is_whole else None
-
-
-def _is_cut_short(text: str, error: Exception) -> bool:
-    return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(text, error.pos))
-
-
-class _Splitter:
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.in_array = False
-
-    def whole_documents(self) -> Iterator[Document]:
-        # Latin-1 keeps one character per byte. Each record is decoded as UTF-8 later.
-        text = self.stream.pending.decode("latin-1")
-        start, line, counted_to = 0, self.stream.line, 0
-        while (start := past(_BETWEEN, text, start)) < len(text):
-            if text[start] == ("]" if self.in_array else "["):
-                self.in_array = not self.in_array
-                start += 1
-                continue
-            line, counted_to = line + text.count("\n", counted_to, start), start
-            if (end := self._end_of_value(text, start, line)) is None:
+            if not (_is_cut_short(error) and stream.fill()):
                 break
-            yield Document(line, self.stream.pending[start:end])
-            start = end
-        self.stream.take(start)
-
-    def _end_of_value(self, text: str, start: int, line: int) -> int | None:
-        try:
-            return DECODER.raw_decode(text, start)[1]
-        except RecursionError:
-            raise limits.too_deep(self.stream.file.name, line) from None
-        except json.JSONDecodeError as error:
-            if _is_cut_short(text, error):
-                return None
-            line, fault = self.stream.line + error.lineno - 1, syntax_fault(error)
-        except ValueError:
-            fault = "a number has thousands of digits. Put it in quotes"
-        raise InputError("bad_json", f"{self.stream.file.name}, line {line}: {fault}. Nothing was added.")
+        else:
+            if not stream.fill():
+                return Document(1 + text.count("\n", 0, text.index("{")), stream.pending.strip())
+    return None
 
 
-def _read(file: str, some: list[Document], mapping: Mapping, database: Database) -> Batch:
-    lines = pa.array([document.line for document in some], pa.int64())
-    return json_batch(database, file, lines, pa.array([document.text for document in some]), mapping)
+def not_json(file: str, first_line: int, line: int, error: Exception) -> InputError:
+    """For the value on `line`, in text that begins on `first_line`."""
+    if isinstance(error, RecursionError):
+        return limits.too_deep(file, line)
+    fault = "a number has thousands of digits. Put it in quotes"
+    if isinstance(error, json.JSONDecodeError):
+        line, fault = (
+            first_line + error.lineno - 1,
+            _INCOMPLETE if _is_cut_short(error) else syntax_fault(error),
+        )
+    return InputError("bad_json", f"{file}, line {line}: {fault}. Nothing was added.")
+
+
+def _is_cut_short(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(error.doc, error.pos))
+
+
+def _cut(some: list[Document]) -> tuple[np.ndarray, pa.Array]:
+    lines, texts = zip(*some, strict=True)
+    return np.array(lines), pa.array(texts)
