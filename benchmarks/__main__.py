@@ -7,6 +7,7 @@ import sys
 RUNS = (
     "accuracy --install-peers",
     "routing_loop",
+    "nightly",
     "diagnostic",
     "speed",
     "speed --only huge",

@@ -27,8 +27,9 @@ class Offer:
     cell: str
     policy_version: str
     keys: str
-    # The last request's place and chances, and whether the others had the same.
-    last: int
+    # The places of the first request and the last.
+    span: tuple[int, int]
+    # The last one's chances, and whether the others had the same.
     chances: Shares
     is_fixed: bool
     # The providers that this policy offers here, but did not for these requests.
@@ -61,20 +62,13 @@ def offers_of(selection: Selection) -> list[Offer]:
     if not (selection.records.has("routing", "probabilities") and live_versions(selection)):
         return []
     rows = selection.records.rows_once(f"""
-        SELECT task_cell, policy_version, _keys, max(last), arg_max(probabilities, last), count(*) = 1
-        FROM {_listings(selection)} GROUP BY 1, 2, 3 ORDER BY 4, 1, 2, 3
+        SELECT task_cell, policy_version, _keys, (min(first), max(last)), arg_max(probabilities, last), count(*) = 1
+        FROM {_listings(selection)} GROUP BY 1, 2, 3 ORDER BY max(last), 1, 2, 3
     """)
-    offers = [
-        Offer(
-            cell,
-            version,
-            keys,
-            last,
-            {Versioned.parse(key): p for key, p in json.loads(listing).items() if p},
-            is_fixed,
-        )
-        for cell, version, keys, last, listing, is_fixed in rows
-    ]
+    offers = []
+    for cell, version, keys, span, listing, is_fixed in rows:
+        chances = {Versioned.parse(key): chance for key, chance in json.loads(listing).items() if chance}
+        offers.append(Offer(cell, version, keys, span, chances, is_fixed))
     of_policy, in_cell = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for offer in offers:
         of_policy[offer.policy_version] |= offer.providers
@@ -87,20 +81,23 @@ def offers_of(selection: Selection) -> list[Offer]:
 
 def retired_providers(selection: Selection) -> set[str]:
     """Those that the router used to offer, and lately has not."""
-    last = {name: offer.last for offer in offers_of(selection) for name in offer.providers}
+    last = {name: offer.span[1] for offer in offers_of(selection) for name in offer.providers}
     newest = max(last.values(), default=0)
     return {name for name in last if selection.order.by_time and newest - last[name] > _RETIRED_AFTER}
 
 
-def since_on_offer(selection: Selection, table: Mapping[str, Shares], default: Shares) -> Condition:
-    """The requests since the router has offered all of this table's versions, whenever their providers were up."""
+def while_on_offer(selection: Selection, table: Mapping[str, Shares], default: Shares) -> Condition:
+    """Leaves out the stretch in which the router did not offer some version of this table, though it was not down."""
     lacking = [
-        offer.last
+        place
         for offer in offers_of(selection)
         for action in table.get(offer.cell, default)
         if action.name not in offer.down and not any(key.covers(action) for key in offer.chances)
+        for place in offer.span
     ]
-    return Condition(f"{selection.order.sql} > {max(lacking)}" if lacking else "true")
+    return Condition(
+        f"{selection.order.sql} NOT BETWEEN {min(lacking)} AND {max(lacking)}" if lacking else "true"
+    )
 
 
 def by_availability(selection: Selection) -> tuple[Selection, dict[str, Offer]]:
@@ -135,10 +132,10 @@ def _routed(selection: Selection) -> str:
 
 
 def _listings(selection: Selection) -> str:
-    entries = "map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE))"
+    entries, order = "map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE))", selection.order.sql
     return selection.records.table(f"""
         SELECT *, to_json(list_sort([entry.key FOR entry IN {entries} IF entry.value > 0]))::VARCHAR AS _keys FROM (
-            SELECT task_cell, policy_version, probabilities, max({selection.order.sql}) AS last
+            SELECT task_cell, policy_version, probabilities, min({order}) AS first, max({order}) AS last
             FROM {_routed(selection)} WHERE probabilities IS NOT NULL GROUP BY 1, 2, 3
         )
     """)

@@ -14,7 +14,7 @@ from gvss_cli.evidence.live_router import (
     live_versions,
     offers_of,
     retired_providers,
-    since_on_offer,
+    while_on_offer,
 )
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.versions import Versions
@@ -56,8 +56,8 @@ class Baseline:
             for cell, shares in self.toward(policy).items()
         }
         old = {cell: self.table.get(cell, self.table.get(ANY_CELL)) or new[cell] for cell in new}
-        since = since_on_offer(selection, self.table, self.table.get(ANY_CELL, {}))
-        return replace(policy, table=new, baseline=Policy(self.name, old)), since
+        comparable = while_on_offer(selection, self.table, self.table.get(ANY_CELL, {}))
+        return replace(policy, table=new, baseline=Policy(self.name, old)), comparable
 
 
 def baseline_of(inquiry: Inquiry, selection: Selection, allowed: Eligibility) -> Baseline | None:

@@ -32,6 +32,7 @@ class Policy:
         self._default = lineup.shares(_parsed(artifact["default"])) if artifact else {}
         self._named = list(map(version_named, artifact["version_key"]["providers"])) if artifact else []
         self._even = lineup.even_shares(self._named)
+        self._barred = _barred(artifact) if artifact else {}
         self._offer = lru_cache(maxsize=_MOST_OFFERS)(self._new_offer)
 
     def offer(self, job: Job, failed: tuple[Versioned, ...]) -> Offer:
@@ -74,6 +75,8 @@ class Policy:
         wanted, even = self._default if cell is None else self._tables[cell], self._even
         if is_by_name:
             wanted, even = self._lineup.by_name(wanted), self._lineup.by_name(even)
+        if failed and (barred := self._barred.get(cell)):
+            even = {v: share for v, share in even.items() if wanted.get(v) or v.name not in barred}
         versions = eligible(even, names, failed)
         # Serving the request comes first, even where the policy gives nothing to those who are left.
         for shares in (wanted, even):
@@ -85,6 +88,15 @@ class Policy:
 def no_providers(cause: str | None = None) -> UsageError:
     cause = cause or "There is no policy yet."
     return UsageError("no_providers", f"{cause} Name the providers, as in providers=['flux@1.1'].")
+
+
+def _barred(artifact: "PolicyArtifact") -> dict[str | None, set[str]]:
+    """The providers that a limit rules out, by cell. None stands for a new cell, and has all of them."""
+    barred: dict[str | None, set[str]] = {}
+    for entry in (entry for entry in artifact["cells"] if entry["breach"]):
+        for cell in (entry["task_cell"], None):
+            barred.setdefault(cell, set()).add(entry["provider"])
+    return barred
 
 
 def _parsed(shares: dict[str, float]) -> Shares:
