@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -49,7 +50,7 @@ class Service:
         rated: float = 1.0,
         request: Callable[[], tuple[str, str | None, float]] = lambda: ("all", None, 0.0),
     ) -> float:
-        """Gives the regret a request. `down` is out from noon for a fifth of the day. `request` is cell, user and mood."""
+        """Gives the mean regret. `down` is out for a fifth of the day. `request` gives a cell, a user and a mood."""
         self.deploy(means)
         worth = {name: mean * (1 - (hangs or {}).get(name, 0)) for name, mean in means.items()}
         # A call above the cap is worth nothing.
@@ -287,7 +288,7 @@ def main() -> None:
         print(table("Sixty eventful days", ["Loop", "Regret a request"], rows), flush=True)
     if "steady" in wanted:
         runs = _each(steady_values, long_runs)
-        falls = [before - after for values in runs for before, after in zip(values, values[1:], strict=False)]
+        falls = [before - after for values in runs for before, after in pairwise(values)]
         slide = max(max(values[:night]) - values[night] for values in runs for night in range(1, len(values)))
         row = (rate([fall > ALLOWED_LOSS for fall in falls]), f"{max(falls):.4f}", f"{slide:.4f}")
         print(
