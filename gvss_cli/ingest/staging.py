@@ -114,7 +114,7 @@ class Staging:
         # A last row with no newline is a source by itself, which can be withdrawn if the row grows.
         if last_row:
             self._settle()
-            last = FileTally(tally.file, tally.opening, tally.source or earlier, None, True, quarantines)
+            last = FileTally(tally.file, tally.opening, tally.source or earlier, True, quarantines)
             self._stage_source(last, stream, [last_row])
         elif stream.pending.strip():
             tally.skipped["unfinished_last_line"] += 1
@@ -142,7 +142,7 @@ class Staging:
             self._workers.add(Job(number, tally.file.name, piece))
             if self.reading.progress:
                 self.reading.progress(tally.file.name, stream.share_read)
-        source = Source(
+        tally.taken = Source(
             id=log.random_name(),
             commit=0,
             number=number,
@@ -156,21 +156,12 @@ class Staging:
             quarantined=tally.earlier.quarantined if tally.earlier else 0,
             skipped=tally.earlier.skipped if tally.earlier else 0,
         )
-        self._unsettled.append(source)
+        self._unsettled.append(tally.taken)
 
     def _settle(self) -> None:
         """Wait for the workers, and record each source that brought a row."""
         self._workers.finish()
-        for source in self._unsettled:
-            tally = self.tallies[source.number]
-            skipped = tally.skipped.total() - tally.skipped["unfinished_last_line"]
-            if tally.good or tally.bad or skipped:
-                tally.source = source._replace(
-                    records=source.records + tally.good,
-                    quarantined=source.quarantined + tally.bad,
-                    skipped=source.skipped + skipped,
-                )
-                self._known.append(tally.source)
+        self._known += filter(None, (self.tallies[source.number].source for source in self._unsettled))
         self._unsettled = []
 
     def _keep(self, source: int, converted: Converted) -> None:

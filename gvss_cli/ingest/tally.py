@@ -20,12 +20,13 @@ _MOST_WORDS = 12
 class FileTally:
     file: Input
     opening: Opening
-    # What the file had in common with an earlier source, and the source that it now is, if it is a new one.
+    # What the file had in common with an earlier source.
     earlier: Source | None = None
-    source: Source | None = None
     is_open_line: bool = False
     # Whether its bad rows are set aside, and do not stop the ingest.
     quarantines: bool = False
+    # The bytes that were read, with only the earlier source's rows counted.
+    taken: Source | None = None
     good: int = 0
     bad: int = 0
     first_bad: list[BadRow] = field(default_factory=list)
@@ -33,6 +34,18 @@ class FileTally:
     nan_rewards: int = 0
     # For each field of scores, the words that stood in it.
     words: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def source(self) -> Source | None:
+        """The source that the file now is, if it brought a row."""
+        skipped = self.skipped.total() - self.skipped["unfinished_last_line"]
+        if not self.taken or not (self.good or self.bad or skipped):
+            return None
+        return self.taken._replace(
+            records=self.taken.records + self.good,
+            quarantined=self.taken.quarantined + self.bad,
+            skipped=self.taken.skipped + skipped,
+        )
 
     def count_bad(self, rows: Sequence[BadRow]) -> None:
         for row in rows:
@@ -48,25 +61,15 @@ class FileTally:
         """Count as bad some rows that had passed, of which `first` are the first."""
         self.count_bad(first)
         self.good, self.bad = self.good - count, self.bad + count - len(first)
-        if source := self.source:
-            self.source = source._replace(
-                records=source.records - count, quarantined=source.quarantined + count
-            )
 
     def erase(self, count: int, *, are_bad: bool) -> None:
         """Count as skipped some rows that `retract --where` keeps out."""
-        good, bad = (0, count) if are_bad else (count, 0)
-        self.good, self.bad, self.skipped = (
-            self.good - good,
-            self.bad - bad,
-            self.skipped + Counter(erased=count),
-        )
-        if source := self.source:
-            self.source = source._replace(
-                records=source.records - good,
-                quarantined=source.quarantined - bad,
-                skipped=source.skipped + count,
-            )
+        if are_bad:
+            self.bad -= count
+        else:
+            self.good -= count
+        # Not in place, since a tally's copies share the counter.
+        self.skipped = self.skipped + Counter(erased=count)
 
 
 @dataclass(frozen=True)
