@@ -68,92 +68,62 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
             result.recoded |= binding.recoded
             # One stray cell gives a sheet hundreds of empty columns.
             binding.extras = {name: c for name, c in binding.extras.items() if not _is_empty(batch, c)}
-            conversion = _Conversion(database, file, batch, binding, mapping)
-            result.rows[binding.kind], bad = conversion.run(f"{unclaimed} AND {fits}")
-            result.bad += bad
-            result.needs_locale |= conversion.needs_locale
+            _add_rows(result, database, file, batch, binding, mapping, f"{unclaimed} AND {fits}")
             unclaimed += f" AND NOT ({fits})"
     result.bad.sort(key=lambda row: row.line)
     return result
 
 
-@dataclass
-class _Conversion:
-    """The rows of one kind in a batch."""
+def _add_rows(
+    result: Converted, db: Database, file: str, batch: Batch, binding: Binding, mapping: Mapping, rows: str
+) -> None:
+    """The rows of one kind, for which `rows` is SQL."""
+    locale = find_locale(db, batch, binding, mapping)
+    metric_names = _metric_names(db, batch, binding)
+    limits.check_columns(file, len(batch.names) + len(metric_names))
+    # Most batches are clean, and a plan that reads only plain values is several times as fast.
+    for is_thorough in (False, True):
+        plan = Plan(locale, is_sheet=batch.is_sheet, is_thorough=is_thorough)
+        plan_fields(plan, binding, metric_names)
+        apply_rules(plan, binding.kind, mapping)
+        table, failed = _split(query(db, batch.table, plan.sql(rows)), "_check")
+        if not len(failed):
+            break
+    result.needs_locale |= batch.is_sheet and (is_thorough or locale != (mapping.decimal, mapping.dates))
+    bad: dict[int, BadRow] = {}
+    for row in failed.select(["place", "_line", "_check", "_shown"]).to_pylist():
+        check, shown = plan.checks[row["_check"]], row["_shown"]
+        reason = check.fault.replace("{}", _quoted(shown), 1)
+        word = shown if check.fault == NOT_A_SCORE else None
+        bad[row["place"]] = BadRow(row["_line"], check.field, reason, word=word)
+    for name, members in plan.members.items():
+        table = _gathered(table, name, list(members))
+    if "probabilities" in table.column_names and len(table):
+        table, failed = _split(settle_probabilities(db, table, mapping), "fault")
+        for row in failed.select(["place", "_line", "fault"]).to_pylist():
+            bad[row["place"]] = BadRow(row["_line"], "probabilities", row["fault"])
+    result.rows[binding.kind] = table
+    if bad:
+        written = None if mapping.dropped else batch.texts
+        texts = written(list(bad)) if written else _kept_columns(db, batch, binding, list(bad))
+        result.bad += [row._replace(text=text) for row, text in zip(bad.values(), texts, strict=True)]
 
-    database: Database
-    file: str
-    batch: Batch
-    binding: Binding
-    mapping: Mapping
-    needs_locale: bool = False
 
-    def run(self, rows: str) -> tuple[pa.Table, list[BadRow]]:
-        """Most batches are clean, and a plan that reads only plain values is several times as fast."""
-        locale = find_locale(self.database, self.batch, self.binding, self.mapping)
-        metric_names = self._metric_names()
-        for is_thorough in (False, True):
-            plan = Plan(locale, is_sheet=self.batch.is_sheet, is_thorough=is_thorough)
-            plan_fields(plan, self.binding, metric_names)
-            apply_rules(plan, self.binding.kind, self.mapping)
-            table, failed = _split(query(self.database, self.batch.table, plan.sql(rows)), "_check")
-            if not len(failed):
-                break
-        is_inferred = locale != (self.mapping.decimal, self.mapping.dates)
-        self.needs_locale = self.batch.is_sheet and (is_thorough or is_inferred)
-        checks = [plan.checks[index] for index in failed["_check"].to_pylist()]
-        faults = [
-            (
-                check.field,
-                check.fault.replace("{}", _quoted(shown), 1),
-                shown if check.fault == NOT_A_SCORE else None,
-            )
-            for check, shown in zip(checks, failed["_shown"].to_pylist(), strict=True)
-        ]
-        for name, members in plan.members.items():
-            table = _gathered(table, name, list(members))
-        table, improbable = self._with_probabilities(table)
-        return table, self._bad_rows(failed, faults) + improbable
+def _metric_names(database: Database, batch: Batch, binding: Binding) -> list[str]:
+    columns = binding.fields.get("quality_metrics", [])
+    keys = " UNION ".join(f"SELECT DISTINCT unnest(try(json_keys({c.text}))) FROM batch" for c in columns)
+    return query(database, batch.table, keys)[0].to_pylist() if columns else []
 
-    def _metric_names(self) -> list[str]:
-        columns = self.binding.fields.get("quality_metrics", [])
-        keys = " UNION ".join(f"SELECT DISTINCT unnest(try(json_keys({c.text}))) FROM batch" for c in columns)
-        names: list[str] = query(self.database, self.batch.table, keys)[0].to_pylist() if columns else []
-        limits.check_columns(self.file, len(self.batch.names) + len(names))
-        return names
 
-    def _with_probabilities(self, table: pa.Table) -> tuple[pa.Table, list[BadRow]]:
-        if "probabilities" not in table.column_names or not len(table):
-            return table, []
-        settled = settle_probabilities(self.database, table, self.mapping)
-        others = {name: table[name] for name in table.column_names}
-        table, failed = _split(
-            pa.table(others | {name: settled[name] for name in settled.column_names}), "fault"
-        )
-        return table, self._bad_rows(
-            failed, [("probabilities", fault, None) for fault in failed["fault"].to_pylist()]
-        )
-
-    def _bad_rows(self, failed: pa.Table, faults: list[tuple[str, str, str | None]]) -> list[BadRow]:
-        if not faults:
-            return []
-        places, lines = failed["place"].to_pylist(), failed["_line"].to_pylist()
-        written = None if self.mapping.dropped else self.batch.texts
-        texts = (written or self._kept_columns)(places)
-        return [
-            BadRow(line, name, reason, text, word)
-            for line, (name, reason, word), text in zip(lines, faults, texts, strict=True)
-        ]
-
-    def _kept_columns(self, places: list[int]) -> list[str]:
-        """Rows as JSON, without what --drop names."""
-        columns = {name: found[0] for name, found in self.binding.fields.items()} | self.binding.extras
-        for name, members in self.binding.members.items():
-            columns |= {f"{name}.{key}": column for key, column in members.items()}
-        sql = f"SELECT [{', '.join(column.text for column in columns.values())}] FROM batch"
-        rows = query(self.database, self.batch.table.take(places), sql)[0].to_pylist()
-        records = ({name: value for name, value in zip(columns, row, strict=True) if value} for row in rows)
-        return [json.dumps(record, ensure_ascii=False) for record in records]
+def _kept_columns(database: Database, batch: Batch, binding: Binding, places: list[int]) -> list[str]:
+    """Rows as JSON, without what --drop names."""
+    columns = {name: found[0] for name, found in binding.fields.items()} | binding.extras
+    for name, members in binding.members.items():
+        columns |= {f"{name}.{key}": column for key, column in members.items()}
+    sql = f"SELECT [{', '.join(column.text for column in columns.values())}] FROM batch"
+    rows = query(database, batch.table.take(places), sql)[0].to_pylist()
+    records = ({name: value for name, value in zip(columns, row, strict=True) if value} for row in rows)
+    return [json.dumps(record, ensure_ascii=False) for record in records]
 
 
 def _is_empty(batch: Batch, column: Column) -> bool:

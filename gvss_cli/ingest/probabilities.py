@@ -35,23 +35,20 @@ _FAULT = f"""CASE
 
 
 def settle_probabilities(database: Database, rows: pa.Table, mapping: Mapping) -> pa.Table:
-    """For each row: canonical `probabilities`, `propensity` filled in from it, and a `fault` or NULL.
+    """The rows, with canonical `probabilities`, `propensity` filled in from it, and a `fault` or NULL.
 
     A router repeats few distributions, so each distinct one is parsed once.
     """
-    given = pa.table(
-        {
-            name: rows[name] if name in rows.column_names else pa.nulls(len(rows), pa.string())
-            for name in _GIVEN
-        }
-    )
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    given = pa.table({name: columns.get(name, pa.nulls(len(rows), pa.string())) for name in _GIVEN})
     group = np.zeros(len(rows), np.int64)
     for column in given.columns:
         codes = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode").indices.to_numpy()
         group = pc.dictionary_encode(pa.array(group * len(rows) + codes)).indices.to_numpy().astype(np.int64)
     example = np.zeros(group.max() + 1, np.int64)
     example[group] = np.arange(len(rows))
-    return query(database, given.take(example), _sql(mapping)).take(group)
+    settled = query(database, given.take(example), _sql(mapping)).take(group)
+    return pa.table(columns | {name: settled[name] for name in settled.column_names})
 
 
 def _sql(mapping: Mapping) -> str:
