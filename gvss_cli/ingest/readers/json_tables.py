@@ -24,9 +24,13 @@ _SHARED = {"provider", "provider_version", "evaluator", "evaluator_version", "ta
 class Node(NamedTuple):
     """A value and its text, which keeps numbers as they were written."""
 
+    file: str
     line: int
     text: str
     value: Any
+
+    def misshapen(self, fault: str) -> InputError:
+        return InputError("bad_json", f"{self.file}, line {self.line}: {fault}.")
 
     def children(self) -> Iterator[tuple[str, "Node"]]:
         if not isinstance(self.value, dict | list):
@@ -39,7 +43,7 @@ class Node(NamedTuple):
                 start = past(_BETWEEN, text, end)
             value, end = DECODER.raw_decode(text, start)
             line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
-            yield key, Node(line, text[start:end], value)
+            yield key, Node(self.file, line, text[start:end], value)
 
 
 class Row(NamedTuple):
@@ -59,16 +63,31 @@ class Table(NamedTuple):
 
 def rows_at_path(file: str, documents: Iterator[Document], mapping: Mapping) -> Iterator[Document]:
     """The rows at --records in each of a file's documents."""
-    return (row for document in documents for row in _rows_named(file, _root(file, document), mapping))
+    steps = path_steps(str(mapping.records))
+    for document in documents:
+        root, rows = _root(file, document), []
+        for keys, node in _at(root, steps, [], mapping):
+            if (found := _rows_of(node, mapping)) is not None:
+                rows += [_keyed(row, keys) for row in found]
+            elif steps[-1] == "*" and not isinstance(node.value, dict | list):
+                rows.append(_keyed(Row(node.line, [("value", node.text)]), keys))
+            elif node.value and isinstance(node.value, dict):
+                rows.append(_keyed(_as_row(node), keys))
+            elif node.value not in ([], {}, None):
+                raise node.misshapen(f"--records {mapping.records} holds no records. Name another path")
+        yield from _documents(root, rows, mapping)
 
 
 def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Document] | None:
     """The rows of a file's only document, or None if it is a record itself."""
     root = _root(file, document)
-    own = _fields({key for key, node in root.children() if not _is_table_of_columns(node, root)}, mapping)
+    # One of several columns is no value of a record.
+    has_columns = set(map(type, root.value.values())) == {dict} and _share_keys(root)
+    values = {key for key, value in root.value.items() if not (has_columns or isinstance(value, list))}
+    own = _fields(values, mapping)
     if own & _SUBJECTS and own & _SCORES:
         return None
-    tables = list(_tables(file, root, "", mapping))
+    tables = list(_tables(root, "", mapping))
     tables = [table for table in tables if any(map(mapping.wants, table.names))] or tables
     if own & (_SUBJECTS | _SCORES):
         tables = [table for table in tables if table.path and _fields(table.names, mapping) & _SCORES]
@@ -87,7 +106,7 @@ def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Documen
 def _root(file: str, document: Document) -> Node:
     nesting.check_text(file, *document)
     text = as_text(document.text)
-    return Node(document.line, text, DECODER.decode(text))
+    return Node(file, document.line, text, DECODER.decode(text))
 
 
 def _fields(names: set[str], mapping: Mapping) -> set[str]:
@@ -99,18 +118,12 @@ def _fields(names: set[str], mapping: Mapping) -> set[str]:
     return {field for name in heads for kind in RECORD_KINDS if (field := field_named(kind, name))}
 
 
-def _is_table_of_columns(node: Node, parent: Node) -> bool:
-    """Whether it is one of several columns, and so no value of a record."""
-    kinds = set(map(type, parent.value.values()))
-    return isinstance(node.value, list) or (kinds == {dict} and _share_keys(parent))
-
-
 def _share_keys(node: Node) -> bool:
     return bool(set.intersection(*map(set, node.value.values())))
 
 
-def _tables(file: str, node: Node, path: str, mapping: Mapping) -> Iterator[Table]:
-    if rows := _rows_of(file, node, mapping):
+def _tables(node: Node, path: str, mapping: Mapping) -> Iterator[Table]:
+    if rows := _rows_of(node, mapping):
         yield (table := Table(path, rows))
         if isinstance(node.value, list) or any(map(mapping.wants, table.names - {"key"})):
             return
@@ -118,10 +131,10 @@ def _tables(file: str, node: Node, path: str, mapping: Mapping) -> Iterator[Tabl
         # pandas lists a table's columns under `schema`, beside its `data`.
         for key, child in node.children():
             if not (key == "schema" and "data" in node.value):
-                yield from _tables(file, child, f"{path}.{key}" if path else key, mapping)
+                yield from _tables(child, f"{path}.{key}" if path else key, mapping)
 
 
-def _rows_of(file: str, node: Node, mapping: Mapping) -> list[Row] | None:
+def _rows_of(node: Node, mapping: Mapping) -> list[Row] | None:
     """The rows of a value that has one of a table's shapes."""
     value = node.value
     if not value or not isinstance(value, dict | list):
@@ -130,28 +143,22 @@ def _rows_of(file: str, node: Node, mapping: Mapping) -> list[Row] | None:
     if isinstance(value, list):
         if kinds == {list} and any(isinstance(name, str) and mapping.wants(name) for name in value[0]):
             header, *rows = (child for _, child in node.children())
-            return _under(file, header, rows)
-        return [_as_row(file, child) for _, child in node.children()] if dict in kinds else None
-    if isinstance(value.get("columns"), list) and (
-        key := next((k for k in ("data", "rows") if k in value), None)
-    ):
+            return _under(header, rows)
+        return [_as_row(child) for _, child in node.children()] if dict in kinds else None
+    key = "data" if "data" in value else "rows"
+    if isinstance(value.get("columns"), list) and isinstance(value.get(key), list):
         children = dict(node.children())
-        if isinstance(value[key], list) and all(isinstance(row, list) for row in value[key]):
-            return _under(file, children["columns"], [row for _, row in children[key].children()])
-    if kinds == {list} and not any(
-        isinstance(item, dict) for column in value.values() for item in column[:1]
-    ):
-        return _from_columns(file, node) if any(map(mapping.wants, value)) else None
+        if all(isinstance(row, list) for row in value[key]):
+            return _under(children["columns"], [row for _, row in children[key].children()])
+    if kinds == {list} and not any(column and isinstance(column[0], dict) for column in value.values()):
+        return _from_columns(node) if any(map(mapping.wants, value)) else None
     if kinds == {dict} and _share_keys(node):
         inner = {name for child in value.values() for name in child}
         if _as_columns(set(value), mapping) > _as_columns(inner, mapping):
-            return _from_columns(file, node)
-        return [_keyed(_as_row(file, child), [key]) for key, child in node.children()]
+            return _from_columns(node)
+        return [_keyed(_as_row(child), [key]) for key, child in node.children()]
     if not kinds & {dict, list} and mapping.wants("value") and "value" not in value:
-        return [
-            Row(child.line, [("key", json.dumps(key)), ("value", child.text)])
-            for key, child in node.children()
-        ]
+        return [Row(c.line, [("key", json.dumps(key)), ("value", c.text)]) for key, c in node.children()]
     return None
 
 
@@ -160,11 +167,9 @@ def _as_columns(names: set[str], mapping: Mapping) -> tuple[int, bool]:
     return sum(map(mapping.wants, names)), not all(map(str.isdecimal, names))
 
 
-def _as_row(file: str, node: Node) -> Row:
+def _as_row(node: Node) -> Row:
     if not isinstance(node.value, dict):
-        raise _misshapen(
-            file, node, "this is not a record, as its neighbours are. Make it an object, or remove it"
-        )
+        raise node.misshapen("this is not a record, as its neighbours are. Make it an object, or remove it")
     return Row(node.line, [(key, child.text) for key, child in node.children()])
 
 
@@ -178,18 +183,16 @@ def _keyed(row: Row, keys: list[str]) -> Row:
     return Row(row.line, members)
 
 
-def _under(file: str, header: Node, rows: list[Node]) -> list[Row]:
+def _under(header: Node, rows: list[Node]) -> list[Row]:
     names = [str(column.get("name") if isinstance(column, dict) else column) for column in header.value]
     for row in (row for row in rows if len(row.value) != len(names)):
-        raise _misshapen(
-            file, row, f"a row has {len(row.value)} values for {len(names)} columns. Give each one"
-        )
+        raise row.misshapen(f"a row has {len(row.value)} values for {len(names)} columns. Give each one")
     return [Row(row.line, [(names[int(i)], cell.text) for i, cell in row.children()]) for row in rows]
 
 
-def _from_columns(file: str, node: Node) -> list[Row]:
+def _from_columns(node: Node) -> list[Row]:
     if len({len(column) for column in node.value.values() if isinstance(column, list)}) > 1:
-        raise _misshapen(file, node, "these lists are not of one length, as columns are. See --records")
+        raise node.misshapen("these lists are not of one length, as columns are. See --records")
     rows: dict[str, Row] = {}
     for name, column in node.children():
         for key, cell in column.children():
@@ -198,44 +201,22 @@ def _from_columns(file: str, node: Node) -> list[Row]:
     return [_keyed(row, [key]) if are_named else row for key, row in rows.items()]
 
 
-def _rows_named(file: str, root: Node, mapping: Mapping) -> list[Document]:
-    steps = path_steps(str(mapping.records))
-    rows = []
-    for keys, node in _at(file, root, steps, [], mapping):
-        found = _rows_of(file, node, mapping)
-        if found is None and steps[-1] == "*" and not isinstance(node.value, dict | list):
-            found = [Row(node.line, [("value", node.text)])]
-        elif found is None and node.value not in ([], {}, None):
-            if not isinstance(node.value, dict):
-                raise _misshapen(
-                    file, node, f"--records {mapping.records} holds no records. Name another path"
-                )
-            found = [_as_row(file, node)]
-        rows += [_keyed(row, keys) for row in found or ()]
-    return _documents(root, rows, mapping)
-
-
-def _at(
-    file: str, node: Node, steps: list[str], keys: list[str], mapping: Mapping
-) -> Iterator[tuple[list[str], Node]]:
+def _at(node: Node, steps: list[str], keys: list[str], mapping: Mapping) -> Iterator[tuple[list[str], Node]]:
     """Each value at a path, with the keys that its stars stood for. A key may itself have dots."""
     if not steps:
         yield keys, node
         return
     if steps[0] == "*":
         for key, child in node.children():
-            yield from _at(file, child, steps[1:], [*keys, key], mapping)
+            yield from _at(child, steps[1:], [*keys, key], mapping)
         return
     children = dict(node.children())
     for count in range(len(steps), 0, -1):
         if inner := children.get(".".join(steps[:count])):
-            yield from _at(file, inner, steps[count:], keys, mapping)
+            yield from _at(inner, steps[count:], keys, mapping)
             return
-    raise _misshapen(
-        file,
-        node,
-        f"--records {mapping.records}: there is no '{steps[0]}' here, only {listed(children) or 'a value'}",
-    )
+    found = listed(children) or "a value"
+    raise node.misshapen(f"--records {mapping.records}: there is no '{steps[0]}' here, only {found}")
 
 
 def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
@@ -252,7 +233,3 @@ def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
         return Document(row.line, as_bytes(f"{{{text}}}"))
 
     return list(map(as_document, rows))
-
-
-def _misshapen(file: str, node: Node, fault: str) -> InputError:
-    return InputError("bad_json", f"{file}, line {node.line}: {fault}.")
