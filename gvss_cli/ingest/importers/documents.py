@@ -30,8 +30,8 @@ from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, 
 from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import json_documents, json_lines, json_records
-from gvss_cli.ingest.readers.json_documents import DECODER, Document
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.json_documents import DECODER
+from gvss_cli.ingest.readers.stream import PARQUET, ZIP, Block, Stream
 from gvss_cli.store.database import Database
 
 _LOGS: dict[Origin | None, Importer] = {
@@ -53,7 +53,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> It
 
 def _parts(
     stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes
-) -> Iterator[tuple[Importer, Iterator[Document]]]:
+) -> Iterator[tuple[Importer, Iterator[Block]]]:
     opening = stream.opening.lstrip()
     if mapping.origin is Origin.DSJSON:
         opening = dsjson.without_markers(opening)
@@ -61,7 +61,7 @@ def _parts(
         for run in _inspect_runs(stream):
             inspect_log.warn_of_run(stream.file.name, run.around, mapping, notes)
             yield partial(inspect_log.read, run.around), run.rows
-    elif opening.startswith((inspect_archive.MAGIC, b"PAR1")):
+    elif opening.startswith((ZIP, PARQUET)):
         raise InputError(
             "cannot_read", f"{stream.file.name} is not JSON, as {mapping.origin} writes. Check --from."
         )
@@ -81,7 +81,7 @@ def _parts(
 
 def _inspect_runs(stream: Stream) -> Iterator[Run]:
     found: Iterable[Run] = ()
-    if not stream.opening.startswith(inspect_archive.MAGIC):
+    if not stream.opening.startswith(ZIP):
         found = runs(stream, inspect_log.ROWS)
     elif stream.pending or stream.fill():
         stream.skip_to(sys.maxsize)
@@ -96,20 +96,20 @@ def _inspect_runs(stream: Stream) -> Iterator[Run]:
         yield run
 
 
-def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
+def _lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
     for block in json_lines.whole_lines(stream, may_grow):
-        for line, text in enumerate(block.data.split(b"\n"), block.first_line):
+        for line, text in enumerate(block.data.split(b"\n"), block.line):
             if text.strip():
-                yield Document(line, text)
+                yield Block(line, text)
 
 
 def _read(
-    file: str, documents: list[Document], importer: Importer, mapping: Mapping, database: Database
+    file: str, documents: list[Block], importer: Importer, mapping: Mapping, database: Database
 ) -> Batch:
     lines, texts, bad, notices, skipped = [], [], [], set(), Counter[str]()
     for document in documents:
         nesting.check_text(file, *document)
-        for entry in _entries(document.text, importer, mapping):
+        for entry in _entries(document.data, importer, mapping):
             if isinstance(entry, Record):
                 mapped = {
                     path: _look_up(entry.original, path_steps(path)) for path in mapping.columns.values()

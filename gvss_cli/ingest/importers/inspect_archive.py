@@ -13,9 +13,9 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.inputs import Input
-from gvss_cli.ingest.readers.json_documents import DECODER, Document
+from gvss_cli.ingest.readers.json_documents import DECODER
+from gvss_cli.ingest.readers.stream import Block
 
-MAGIC = b"PK\x03\x04"
 # The first is written when a run ends.
 _HEADERS = ("header.json", "_journal/start.json")
 _ZSTANDARD = 93
@@ -37,14 +37,14 @@ def header(file: Input) -> Json:
         return {"status": "started"} | dict(DECODER.decode(_member(file, archive, name, 1).decode()))
 
 
-def samples(file: Input) -> Iterator[Document]:
+def samples(file: Input) -> Iterator[Block]:
     """Numbered from 1, in place of lines. A sample that was run again is there twice, and the last counts."""
     with _opened(file) as archive:
         names = [
             n for n in dict.fromkeys(archive.namelist()) if n.startswith("samples/") and n.endswith(".json")
         ]
         for number, name in enumerate(names, 1):
-            yield Document(number, _member(file, archive, name, number))
+            yield Block(number, _member(file, archive, name, number))
 
 
 @contextmanager
@@ -52,18 +52,9 @@ def _opened(file: Input) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(file.path) as archive:
             yield archive
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        struct.error,
-        pa.ArrowException,
-        OSError,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, its codecs and the header's JSON each have errors of their own.
         raise InputError(
             "cannot_read",
             f"{file.name} is not a whole log of Inspect ({error}). Copy it again, once the run has ended.",

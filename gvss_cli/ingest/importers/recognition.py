@@ -9,7 +9,7 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.ingest.importers import dpg_bench, inspect_archive, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.stream import ZIP, Stream
 from gvss_cli.store.schema import ROUTING, field_named
 
 _HARNESSES = {
@@ -68,7 +68,7 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
 
 def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
     """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
-    if opening.startswith(inspect_archive.MAGIC):
+    if opening.startswith(ZIP):
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
     lines, says_who_served = opening.split(b"\n", _OPENING_LINES), mapping.gives("provider")
     record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})

@@ -43,7 +43,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece |
 
     def piece(block: Block) -> Piece:
         # Only a file's first rows show its locale by themselves.
-        form = header if block.first_line == first.first_line else None
+        form = header if block.line == first.line else None
         return Records(
             form, len(block.data), partial(_cut, block, header), partial(_read, file, header, first_rows)
         )
@@ -125,7 +125,7 @@ def _early_rows(data: bytes, dialect: Dialect, file: str | None = None) -> list[
 
 def _cut(block: Block, header: Header) -> tuple[np.ndarray, pa.Array]:
     found = csv_rows.rows(block.data, header.dialect)
-    return found.lines + block.first_line, cut_at(found.starts, block.data)
+    return found.lines + block.line, cut_at(found.starts, block.data)
 
 
 def _read(

@@ -1,6 +1,6 @@
 """Which reader a file needs, judged by its content."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,15 +10,8 @@ from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import delimited, json_documents, json_lines, json_tables, parquet, workbooks
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers.stream import OFFICE, PARQUET, ZIP, Block, Stream
 
-_READERS: dict[Origin, Callable[[Stream, Mapping, bool], Iterator[Piece | None]]] = {
-    Origin.JSONL: json_lines.pieces,
-    Origin.JSON: json_documents.pieces,
-    Origin.CSV: delimited.pieces,
-    Origin.PARQUET: parquet.pieces,
-    Origin.XLSX: workbooks.pieces,
-}
 # Each line of such a file is a record, even while it has only one.
 _LINES = (".jsonl", ".ndjson", ".log")
 
@@ -29,33 +22,42 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iter
     form = _format_of(stream, mapping)
     if mapping.origin in documents.IMPORTERS:
         return documents.pieces(stream, mapping, may_grow, notes)
-    if form in (Origin.JSON, Origin.JSONL) and mapping.records != json_tables.WHOLE:
-        if mapping.records:
-            inside = json_tables.rows_at_path(
-                stream.file.name, json_documents.documents(stream, may_grow), mapping
-            )
-            return json_documents.as_pieces(stream.file.name, inside, mapping)
-        if (rows := _rows_inside(stream, mapping)) is not None:
-            stream.take(len(stream.pending))
-            return json_documents.as_pieces(stream.file.name, iter(rows), mapping)
-    pieces = _READERS[form](stream, mapping, may_grow)
+    if form in (Origin.JSON, Origin.JSONL):
+        rows = _rows_inside(stream, mapping, may_grow)
+        if rows is None and form is Origin.JSONL:
+            return json_lines.line_pieces(stream, mapping, may_grow)
+        rows = rows or json_documents.documents(stream, may_grow)
+        return json_documents.as_pieces(stream.file.name, rows, mapping)
+    if form is Origin.CSV:
+        pieces = delimited.pieces(stream, mapping, may_grow)
+    else:
+        pieces = parquet.pieces(stream) if form is Origin.PARQUET else workbooks.pieces(stream, mapping)
     if mapping.origin is Origin.OBD:
         return (piece and partial(open_bandit.read, piece, mapping) for piece in pieces)
     return pieces
 
 
-def _rows_inside(stream: Stream, mapping: Mapping) -> list[json_documents.Document] | None:
-    suffixes = "".join(Path(stream.file.name.lower()).suffixes)
+def _rows_inside(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Block] | None:
+    """None where a file's documents are themselves the records."""
+    file = stream.file.name
+    if mapping.records == json_tables.WHOLE:
+        return None
+    if mapping.records:
+        return json_tables.rows_at_path(file, json_documents.documents(stream, may_grow), mapping)
+    suffixes = "".join(Path(file.lower()).suffixes)
     if stream.is_resumed or mapping.origin is Origin.JSONL or any(suffix in suffixes for suffix in _LINES):
         return None
     document = json_documents.only_document(stream)
-    return json_tables.rows_inside(stream.file.name, document, mapping) if document else None
+    if not document or (rows := json_tables.rows_inside(file, document, mapping)) is None:
+        return None
+    stream.take(len(stream.pending))
+    return iter(rows)
 
 
 def _format_of(stream: Stream, mapping: Mapping) -> Origin:
-    if stream.opening.startswith(b"PAR1") or mapping.origin is Origin.PARQUET:
+    if stream.opening.startswith(PARQUET) or mapping.origin is Origin.PARQUET:
         return Origin.PARQUET
-    if stream.opening.startswith(workbooks.SIGNATURES) or mapping.origin is Origin.XLSX:
+    if stream.opening.startswith((ZIP, OFFICE)) or mapping.origin is Origin.XLSX:
         return Origin.XLSX
     if b"\0" in stream.opening[:8]:
         raise InputError(

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,33 +13,28 @@ from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.json_records import as_piece, syntax_fault
-from gvss_cli.ingest.readers.stream import BLOCK_BYTES, Stream, as_bytes, as_text
+from gvss_cli.ingest.readers.stream import BLOCK_BYTES, Block, Stream, as_bytes, as_text
 
 # Fractions stay as they were written: 1.10 may be a version.
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
-_BETWEEN = re.compile(r"[ \t\r\n,]*")
+_BETWEEN_DOCUMENTS, _BETWEEN_MEMBERS = re.compile(r"[ \t\r\n,]*"), re.compile(r"[\s,:]*")
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
 _INCOMPLETE = "the JSON ends before it is complete. Copy the file again, once it is fully written"
 
 
-class Document(NamedTuple):
-    line: int
-    text: bytes
+def as_pieces(file: str, records: Iterator[Block], mapping: Mapping) -> Iterator[Piece]:
+    def cut(some: list[Block]) -> tuple[np.ndarray, pa.Array]:
+        lines, texts = zip(*some, strict=True)
+        return np.array(lines), pa.array(texts)
 
-
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
-    return as_pieces(stream.file.name, documents(stream, may_grow), mapping)
-
-
-def as_pieces(file: str, records: Iterator[Document], mapping: Mapping) -> Iterator[Piece]:
     for some in in_groups(records):
-        yield as_piece(file, sum(len(document.text) for document in some), partial(_cut, some), mapping)
+        yield as_piece(file, sum(len(document.data) for document in some), partial(cut, some), mapping)
 
 
-def past(pattern: re.Pattern[str], text: str, start: int) -> int:
-    """The place after whatever the pattern matches at `start`."""
-    match = pattern.match(text, start)
+def skip(text: str, start: int, marks: re.Pattern[str] = _BETWEEN_MEMBERS) -> int:
+    """Where the next key or value begins."""
+    match = marks.match(text, start)
     return match.end() if match else start
 
 
@@ -57,11 +51,11 @@ def is_spread_out(data: bytes) -> bool:
     return end > len(first_line) or first_line[end:].lstrip().startswith(("{", ","))
 
 
-def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
+def in_groups(remaining: Iterator[Block]) -> Iterator[list[Block]]:
     group, size = [], 0
     for document in remaining:
         group.append(document)
-        size += len(document.text)
+        size += len(document.data)
         if size >= BLOCK_BYTES:
             yield group
             group, size = [], 0
@@ -69,13 +63,13 @@ def in_groups(remaining: Iterator[Document]) -> Iterator[list[Document]]:
         yield group
 
 
-def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
+def documents(stream: Stream, may_grow: bool) -> Iterator[Block]:
     """Each value at the top of the file, or in an array there. An unfinished last one stays pending."""
     is_open, in_array = True, False
     while is_open:
         is_open = stream.fill()
         text, start, line, counted_to = as_text(stream.pending), 0, stream.line, 0
-        while (start := past(_BETWEEN, text, start)) < len(text):
+        while (start := skip(text, start, _BETWEEN_DOCUMENTS)) < len(text):
             if text[start] == ("]" if in_array else "["):
                 in_array, start = not in_array, start + 1
                 continue
@@ -86,7 +80,7 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
                 if _is_cut_short(error):
                     break
                 raise not_json(stream.file.name, stream.line, line, error) from None
-            yield Document(line, as_bytes(text[start:end]))
+            yield Block(line, as_bytes(text[start:end]))
             start = end
         stream.take(len(as_bytes(text[:start])))
         if len(stream.pending) > limits.LINE_BYTES:
@@ -95,7 +89,7 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Document]:
         raise InputError("bad_json", f"{stream.file.name}, line {stream.line}: {_INCOMPLETE}.")
 
 
-def only_document(stream: Stream) -> Document | None:
+def only_document(stream: Stream) -> Block | None:
     """The object that is all of a file, if it is one. Nothing is taken from the stream."""
     while stream.pending.lstrip().startswith(b"{") and len(stream.pending) <= limits.LINE_BYTES:
         text = as_text(stream.pending)
@@ -106,7 +100,7 @@ def only_document(stream: Stream) -> Document | None:
                 break
         else:
             if not stream.fill():
-                return Document(1 + text.count("\n", 0, text.index("{")), stream.pending.strip())
+                return Block(1 + text.count("\n", 0, text.index("{")), stream.pending.strip())
     return None
 
 
@@ -125,8 +119,3 @@ def not_json(file: str, first_line: int, line: int, error: Exception) -> InputEr
 
 def _is_cut_short(error: Exception) -> bool:
     return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(error.doc, error.pos))
-
-
-def _cut(some: list[Document]) -> tuple[np.ndarray, pa.Array]:
-    lines, texts = zip(*some, strict=True)
-    return np.array(lines), pa.array(texts)

@@ -13,7 +13,7 @@ from gvss_cli.ingest.readers.json_records import as_piece
 from gvss_cli.ingest.readers.stream import Block, Stream
 
 
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+def line_pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
     for block in whole_lines(stream, may_grow):
         yield as_piece(stream.file.name, len(block.data), partial(_cut, block, stream.newline), mapping)
 
@@ -29,4 +29,4 @@ def whole_lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
 
 def _cut(block: Block, newline: bytes) -> tuple[np.ndarray, pa.Array]:
     raw = cut_at(line_starts(block.data, newline), block.data)
-    return np.arange(len(raw)) + block.first_line, raw
+    return np.arange(len(raw)) + block.line, raw

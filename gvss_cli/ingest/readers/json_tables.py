@@ -1,7 +1,6 @@
 """Rows inside one JSON document: listed, keyed by name, or given as columns and data."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,12 +9,11 @@ from gvss_cli.core.text import listed
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_documents import DECODER, Document, past
-from gvss_cli.ingest.readers.stream import as_bytes, as_text
+from gvss_cli.ingest.readers.json_documents import DECODER, skip
+from gvss_cli.ingest.readers.stream import Block, as_bytes, as_text
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
 WHOLE = "."
-_BETWEEN = re.compile(r"[ \t\r\n,:]*")
 _SUBJECTS, _SCORES = {"provider", "routing_id", "action"}, {"reward", "accepted", "quality_metrics"}
 # What a document may say once, of all of its rows.
 _SHARED = {"provider", "provider_version", "evaluator", "evaluator_version", "task_cell", "traffic", "time"}
@@ -36,11 +34,11 @@ class Node(NamedTuple):
         if not isinstance(self.value, dict | list):
             return
         text, line, counted_to, end, index = self.text, self.line, 0, 1, 0
-        while (start := past(_BETWEEN, text, end)) < len(text) - 1:
+        while (start := skip(text, end)) < len(text) - 1:
             key = str(index)
             if isinstance(self.value, dict):
                 key, end = DECODER.raw_decode(text, start)
-                start = past(_BETWEEN, text, end)
+                start = skip(text, end)
             value, end = DECODER.raw_decode(text, start)
             line, counted_to, index = line + text.count("\n", counted_to, start), start, index + 1
             yield key, Node(self.file, line, text[start:end], value)
@@ -61,7 +59,7 @@ class Table(NamedTuple):
         return {name for row in self.rows for name, _ in row.members}
 
 
-def rows_at_path(file: str, documents: Iterator[Document], mapping: Mapping) -> Iterator[Document]:
+def rows_at_path(file: str, documents: Iterator[Block], mapping: Mapping) -> Iterator[Block]:
     """The rows at --records in each of a file's documents."""
     steps = path_steps(str(mapping.records))
     for document in documents:
@@ -78,7 +76,7 @@ def rows_at_path(file: str, documents: Iterator[Document], mapping: Mapping) -> 
         yield from _documents(root, rows, mapping)
 
 
-def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Document] | None:
+def rows_inside(file: str, document: Block, mapping: Mapping) -> list[Block] | None:
     """The rows of a file's only document, or None if it is a record itself."""
     root = _root(file, document)
     # One of several columns is no value of a record.
@@ -103,9 +101,9 @@ def rows_inside(file: str, document: Document, mapping: Mapping) -> list[Documen
     return _documents(root, tables[0].rows, mapping) if tables else None
 
 
-def _root(file: str, document: Document) -> Node:
+def _root(file: str, document: Block) -> Node:
     nesting.check_text(file, *document)
-    text = as_text(document.text)
+    text = as_text(document.data)
     return Node(file, document.line, text, DECODER.decode(text))
 
 
@@ -219,17 +217,17 @@ def _at(node: Node, steps: list[str], keys: list[str], mapping: Mapping) -> Iter
     raise node.misshapen(f"--records {mapping.records}: there is no '{steps[0]}' here, only {found}")
 
 
-def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Document]:
+def _documents(root: Node, rows: list[Row], mapping: Mapping) -> list[Block]:
     shared = [
         (key, node.text)
         for key, node in root.children()
         if not isinstance(node.value, dict | list) and _fields({key}, mapping) & _SHARED
     ]
 
-    def as_document(row: Row) -> Document:
+    def as_document(row: Row) -> Block:
         own = {loose(name) for name, _ in row.members} if shared else set()
         members = [*row.members, *(member for member in shared if loose(member[0]) not in own)]
         text = ", ".join(f"{json.dumps(name)}: {value}" for name, value in members)
-        return Document(row.line, as_bytes(f"{{{text}}}"))
+        return Block(row.line, as_bytes(f"{{{text}}}"))
 
     return list(map(as_document, rows))

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 from gvss_cli.core.errors import InputError
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import Batch, Piece, numbered, query
-from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.store.database import Database
 
@@ -22,7 +21,7 @@ _SMALL_FILE_BYTES = 16 << 20
 _UTC = pa.timestamp("us")
 
 
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+def pieces(stream: Stream) -> Iterator[Piece]:
     name, is_known = stream.file.name, stream.is_resumed
     stream.skip_to(sys.maxsize)
     if is_known:
@@ -67,19 +66,14 @@ def _text_size(column: pa.Array) -> int:
 
 def _read(file: str, first_row: int, rows: pa.RecordBatch, database: Database) -> Batch:
     try:
-        table = numbered(pa.array(np.arange(len(rows)) + first_row), list(map(_in_utc, rows.columns)))
-        columns = "".join(
-            f", {_plain(item.name, item.type)} AS {item.name}" for item in list(table.schema)[1:]
-        )
+        in_utc = [c.cast(_UTC, safe=False) if pa.types.is_timestamp(c.type) else c for c in rows.columns]
+        table = numbered(pa.array(np.arange(len(rows)) + first_row), in_utc)
+        columns = "".join(f", {_plain(c.name, c.type)} AS {c.name}" for c in list(table.schema)[1:])
         return Batch(query(database, table, f"SELECT line{columns} FROM batch"), rows.schema.names)
     except InputError:
         raise
     except Exception as error:  # DuckDB and Arrow have many errors for a type or value that they cannot hold.
         raise _unreadable(file, error) from None
-
-
-def _in_utc(column: pa.Array) -> pa.Array:
-    return column.cast(_UTC, safe=False) if pa.types.is_timestamp(column.type) else column
 
 
 def _plain(name: str, type_: pa.DataType) -> str:

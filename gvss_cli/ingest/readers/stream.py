@@ -23,13 +23,16 @@ _BLOCK_LINES = 500_000
 # A writer that has been silent for this long is not in the middle of a line.
 IDLE_SECONDS = 3600
 _OPENING_BYTES = 1 << 20
-_BINARY = (b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# How Parquet, a zip archive and the container of Office's older formats begin.
+PARQUET, ZIP, OFFICE = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FIRST_LINE_ENDS_IN_RETURN = re.compile(rb'(?:[^"\r\n]++|"[^"]*+"|")*+\r++(?!\n)')
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class Block(NamedTuple):
-    first_line: int
+    """Some of a file's text, and the line on which it begins."""
+
+    line: int
     data: bytes
 
 
@@ -57,7 +60,7 @@ class Stream:
         self._bytes = pa.CompressedInputStream(self._raw, self.codec) if self.codec else self._raw
         opening = self._read(_OPENING_BYTES)
         self._decoder = webencodings.IncrementalDecoder(encoding or "utf-8", "surrogateescape")
-        self._is_text = not opening.startswith(_BINARY)
+        self._is_text = not opening.startswith((PARQUET, ZIP, OFFICE))
         # Read, but not yet taken.
         self.pending = self.opening = self._in_utf8(opening)
         self.newline = b"\r" if _FIRST_LINE_ENDS_IN_RETURN.match(self.opening) else b"\n"
@@ -104,7 +107,7 @@ class Stream:
                     pass
         # Any other fault is for the archive's reader to name.
         with suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-            if self.opening.startswith(b"PK\x03\x04"):
+            if self.opening.startswith(ZIP):
                 with zipfile.ZipFile(self.file.path) as archive:
                     unpacked = sum(member.file_size for member in archive.infolist())
                 limits.check_unpacked(self.file.name, self.file.path.stat().st_size, unpacked)

@@ -24,15 +24,13 @@ from gvss_cli.ingest.readers.stream import Stream, as_text
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-# A zip archive, and the container of Office's older formats.
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ROWS_PER_PIECE = 50_000
 _STRAY_CELL = (
     "Delete any stray cell far from the table, which Ctrl+End finds, or copy the table to a new workbook."
 )
 
 
-def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+def pieces(stream: Stream, mapping: Mapping) -> Iterator[Piece]:
     is_known, content = stream.is_resumed, stream.rest()
     if is_known or not (sheet := _open_sheet(stream, content, mapping)):
         return
