@@ -35,9 +35,10 @@ class Addition:
         self._database = StoreDatabase(snapshot, staging.host)
         drafts, self._erasure = self._without_erased(staging.drafts)
         self._add(drafts[QUARANTINE])
+        staged, mapping = staging.drafts[ROUTING], staging.reading.mapping
         for kind in RECORD_KINDS:
-            if drafts[kind].rows:
-                self._add(self._linked(self._without_repeats(drafts[kind])))
+            if drafts[kind].rows and (new := self._without_repeats(drafts[kind])).rows:
+                self._add(linked(self._database, new, snapshot, staged, mapping))
         self._check_limits()
         self.failure_words, self.notes = assumptions.failure_words(self._database, self.drafts), Notes()
         names = [tally.file.name for tally in self.tallies]
@@ -116,16 +117,10 @@ class Addition:
         compared = (columns | draft.columns) - set(unsettled_fields(self._staging.reading.mapping))
         return RepeatSearch(self._database, draft, stored, self.snapshot.next_seq[draft.kind], compared)
 
-    def _linked(self, draft: Draft) -> Draft:
-        staged, mapping = self._staging.drafts[ROUTING], self._staging.reading.mapping
-        return linked(self._database, draft, self.snapshot, staged, mapping) if draft.rows else draft
-
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():
             stored, name = self.snapshot.contents[kind], "This ingest"
-            keys = {
-                (column, key) for part in (stored, added) for column in part.keys for key in part.keys[column]
-            }
+            keys = {(c, key) for part in (stored, added) for c in part.keys for key in part.keys[c]}
             limits.check_columns(name, len(keys))
             if kind == ROUTING:
                 limits.check_distinct(name, "task_cell", len(stored.cells | added.cells))

@@ -1,7 +1,7 @@
 """Parquet files in the stored form, written in a scratch folder before any commit."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -70,22 +70,21 @@ class Draft:
                 self._writer.close()
         return self
 
-    def parts(self) -> Iterator[tuple[int, pa.Table]]:
-        """The rows again, a group at a time, each with the place of its first row."""
-        start = 0
+    def rewritten(self, change: Callable[[pa.Table, slice], pa.Table]) -> "Draft":
+        """Another draft. `change` is given the rows a group at a time, with their places."""
+        other, start = Draft(self.kind, self.path.parent), 0
         with pq.ParquetFile(self.path) as file:
-            for group in range(file.num_row_groups):
-                rows = file.read_row_group(group)
-                yield start, rows
+            for rows in map(file.read_row_group, range(file.num_row_groups)):
+                other.add(change(rows, slice(start, start + len(rows))))
                 start += len(rows)
+        return other.close()
 
     def without(self, places: np.ndarray) -> "Draft":
         is_kept = np.ones(self.rows, bool)
         is_kept[places] = False
-        rest = Draft(self.kind, self.path.parent)
-        for start, rows in self.parts() if is_kept.any() else ():
-            rest.add(rows.filter(is_kept[start : start + len(rows)]))
-        return rest.close()
+        if not is_kept.any():
+            return Draft(self.kind, self.path.parent)
+        return self.rewritten(lambda rows, own: rows.filter(is_kept[own]))
 
     def _flush(self) -> None:
         if not self._waiting:

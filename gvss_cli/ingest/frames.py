@@ -29,17 +29,18 @@ def named_files(source: Source, file: Path) -> list[Path] | None:
     if isinstance(source, Frame):
         _write_frame(source, file)
         return None
-    if not isinstance(source, Iterable):
-        raise _not_a_source(source)
     paths = []
     with file.open("w", encoding="utf-8") as lines:
-        for item in [source] if isinstance(source, Mapping) else source:
+        for item in source if isinstance(source, Iterable) and not isinstance(source, Mapping) else [source]:
             if isinstance(item, Mapping):
                 lines.write(json.dumps(_as_json(item)) + "\n")
             elif isinstance(item, str | os.PathLike):
                 paths.append(Path(item))
             else:
-                raise _not_a_source(item)
+                raise UsageError(
+                    "bad_source",
+                    f"Records come as paths, a table such as a data frame, or dicts; not as {type(item).__name__}.",
+                )
         if paths and lines.tell():
             raise UsageError("bad_source", "A list holds either paths or dicts, and this one has both.")
     return paths or None
@@ -63,9 +64,7 @@ def _write_frame(frame: Frame, file: Path) -> None:
         batches = pa.RecordBatchReader.from_stream(frame)
         # pandas adds its row numbers under this name, once rows have been dropped or sorted.
         kept = {
-            place: item
-            for place, item in enumerate(batches.schema)
-            if not item.name.startswith("__index_level_")
+            i: item for i, item in enumerate(batches.schema) if not item.name.startswith("__index_level_")
         }
         schema = pa.schema([(item.name, plain_type(item.type)) for item in kept.values()])
         with pq.ParquetWriter(file, schema) as writer:
@@ -92,10 +91,3 @@ def _as_json(value: Any) -> Any:
         return value
     # numpy's times are whole numbers in `tolist`, and ISO 8601 as text.
     return _as_json(value.tolist()) if hasattr(value, "tolist") and value.dtype.kind != "M" else str(value)
-
-
-def _not_a_source(value: object) -> UsageError:
-    return UsageError(
-        "bad_source",
-        f"Records come as paths, a table such as a data frame, or dicts; not as {type(value).__name__}.",
-    )

@@ -1,8 +1,6 @@
 """Finds staged rows whose id was seen before: duplicates if they say the same, else bad rows."""
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,25 +10,23 @@ from gvss_cli.store.database import Database
 from gvss_cli.store.schema import EXTRA, FIELDS, ROUTING_DEFAULTS
 from gvss_cli.store.spans import Span
 
-
-class SourceRepeats(NamedTuple):
-    """`spans` are the rows that the source brought again."""
-
-    source: int
-    duplicates: int
-    conflicts: int
-    spans: list[Span]
+# A source's number, its duplicates, its conflicts, and the rows that it brought again.
+SourceRepeats = tuple[int, int, int, list[Span]]
 
 
-@dataclass
 class RepeatSearch:
     """A draft against itself, and against `stored` if that has ids. Only `compared` columns are content."""
 
-    database: Database
-    draft: Draft
-    stored: str | None
-    next_seq: int
-    compared: Set[str]
+    def __init__(
+        self, db: Database, draft: Draft, stored: str | None, next_seq: int, compared: Set[str]
+    ) -> None:
+        self.database, self.draft, self.stored, self.next_seq = db, draft, stored, next_seq
+        self._names = [name for name in (*FIELDS[draft.kind], EXTRA) if name in compared]
+        self._content = (
+            f"hash({', '.join(ROUTING_DEFAULTS.get(name, name) for name in self._names)}) AS content"
+        )
+        columns = f"id, _draw, {self._content}, file_row_number AS place, _source AS source"
+        self._staged = f"(SELECT {columns} FROM {draft.sql})"
 
     def run(self) -> tuple[np.ndarray, Iterator[SourceRepeats]]:
         """The places of the rows not to add, and what they amount to for each source."""
@@ -62,19 +58,6 @@ class RepeatSearch:
             JOIN (SELECT *, file_row_number AS place FROM {self.draft.sql}) new USING (place)
             JOIN ({earlier}) old ON old.turn = r.original ORDER BY place""")
         return [BadRow(line, "id", _conflict(name, fields), text) for line, name, fields, text in rows]
-
-    @property
-    def _names(self) -> list[str]:
-        return [name for name in (*FIELDS[self.draft.kind], EXTRA) if name in self.compared]
-
-    @property
-    def _content(self) -> str:
-        return f"hash({', '.join(ROUTING_DEFAULTS.get(name, name) for name in self._names)}) AS content"
-
-    @property
-    def _staged(self) -> str:
-        columns = f"id, _draw, {self._content}, file_row_number AS place, _source AS source"
-        return f"(SELECT {columns} FROM {self.draft.sql})"
 
     def _find_stored(self) -> None:
         """Most ingests repeat nothing, or only recent rows, so ids are matched before any content is read."""
@@ -108,7 +91,7 @@ def _by_source(sources: np.ndarray, originals: np.ndarray, is_same: np.ndarray) 
         breaks = np.flatnonzero(np.diff(rows) > 1)
         firsts, lasts = np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:])
         spans = list(zip(firsts.tolist(), (lasts + 1).tolist(), strict=True))
-        yield SourceRepeats(int(sources[start]), len(rows), stop - start - len(rows), spans)
+        yield int(sources[start]), len(rows), stop - start - len(rows), spans
 
 
 def _conflict(record_id: str, fields: str) -> str:

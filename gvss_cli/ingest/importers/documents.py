@@ -107,13 +107,12 @@ def _read(
     file: str, documents: list[Block], importer: Importer, mapping: Mapping, database: Database
 ) -> Batch:
     lines, texts, bad, notices, skipped = [], [], [], set(), Counter[str]()
+    paths = {path: path_steps(path) for path in mapping.columns.values()}
     for document in documents:
         nesting.check_text(file, *document)
         for entry in _entries(document.data, importer, mapping):
             if isinstance(entry, Record):
-                mapped = {
-                    path: _look_up(entry.original, path_steps(path)) for path in mapping.columns.values()
-                }
+                mapped = {path: _look_up(entry.original, steps) for path, steps in paths.items()}
                 lines.append(document.line)
                 own = {name: value for name, value in entry.fields.items() if mapped.get(name) is None}
                 texts.append(_as_json(mapped | own))
@@ -127,9 +126,8 @@ def _read(
     batch = json_records.json_batch(
         database, file, pa.array(lines, pa.int64()), pa.array(texts, pa.binary()), mapping
     )
-    return replace(
-        batch, unreadable=batch.unreadable + bad, skipped=skipped, notices=sorted(notices, key=str)
-    )
+    batch.unreadable += bad
+    return replace(batch, skipped=skipped, notices=sorted(notices, key=str))
 
 
 def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entry]:

@@ -131,13 +131,12 @@ def _changed(database: Database, draft: Draft, changes: str) -> Draft:
         return draft
     source = np.full(draft.rows, -1)
     source[found["place"].to_numpy()] = np.arange(len(found))
-    changed = Draft(draft.kind, draft.path.parent)
-    for start, part in draft.parts():
-        rows, wanted = part, source[start : start + len(part)]
+
+    def change(rows: pa.Table, places: slice) -> pa.Table:
+        columns, wanted = {name: rows[name] for name in rows.column_names}, source[places]
         for name in found.drop_columns("place").column_names:
             values = found[name].take(pa.array(wanted, mask=wanted < 0)).cast(rows[name].type)
-            rows = rows.set_column(
-                rows.column_names.index(name), name, pc.if_else(wanted < 0, rows[name], values)
-            )
-        changed.add(rows)
-    return changed.close()
+            columns[name] = pc.if_else(wanted < 0, rows[name], values)
+        return pa.table(columns)
+
+    return draft.rewritten(change)
