@@ -1,26 +1,34 @@
-"""The files that a command line names: globs, folders, pipes and standard input; and tables from Python."""
+"""The files that a command line names: globs, folders, pipes, objects in buckets, and tables from Python."""
 
 import glob
 import os
 import shutil
 import sys
 from collections.abc import Sequence
-from functools import partial
+from contextlib import nullcontext, suppress
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.core.locations import Location, located
+from gvss_cli.core.locations import BucketUrl, Location, located
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.progress import Download
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
-from gvss_cli.ingest.bucket_objects import BucketObject, download, objects_at
 from gvss_cli.ingest.frames import Source, named_files
 from gvss_cli.store import log
+from gvss_cli.store.storage import Stored, for_each, storage_at
 
 STDIN = "-"
 _HIDDEN = (".", "_", "~$")
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xls", ".ods", ".log", ".eval")
+
+
+class BucketObject(NamedTuple):
+    url: BucketUrl
+    stored: Stored
 
 
 class Input(NamedTuple):
@@ -38,7 +46,7 @@ def find_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: s
 
 
 def fetched(files: list[Input]) -> list[Input]:
-    download([(file.remote, file.path) for file in files if file.remote])
+    _download([(file.remote, file.path) for file in files if file.remote])
     return files
 
 
@@ -58,8 +66,7 @@ def named_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: 
                     real = file.resolve()
                     inputs[real] = inputs.get(real) or _input(file, scratch)
                 continue
-            found = objects_at(place, partial(_logs_among, notes=notes))
-            for item in sorted(found, key=lambda item: _by_name(item.url)):
+            for item in sorted(_objects_at(place, notes), key=lambda item: _by_name(item.url)):
                 copy = scratch / f"{log.random_name()}{Path(item.url.name).suffix[:16]}"
                 inputs.setdefault(item.url, Input(str(item.url), copy, str(item.url), item))
     return list(inputs.values())
@@ -68,10 +75,8 @@ def named_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: 
 def _expanded(path: Path, notes: Notes) -> list[Path]:
     if str(path) == STDIN:
         return [path]
-    if path.is_dir():
-        return _logs_under(path, notes)
     if path.exists():
-        return [path]
+        return _logs_under(path, notes) if path.is_dir() else [path]
     matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (the pattern may be absolute)
     if not matches:
         raise InputError("no_such_file", f"There is no file {path}. Check the path.")
@@ -129,17 +134,86 @@ def _by_name(file: Location) -> tuple[Any, ...]:
 
 def _input(path: Path, scratch: Path) -> Input:
     name = str(path).encode(errors="replace").decode()
-    if name == STDIN:
-        return Input("stdin", _spooled(sys.stdin.buffer, scratch), "")
-    if path.is_file():
+    if name != STDIN and path.is_file():
         return Input(name, path, str(path.absolute()))
-    with path.open("rb") as pipe:
-        return Input(name, _spooled(pipe, scratch), "")
-
-
-def _spooled(pipe: BinaryIO, scratch: Path) -> Path:
-    """A pipe can be read only once, and recognising a source may take two readings."""
-    path = scratch / log.random_name()
-    with log.writing(path), path.open("wb") as file:
+    # A pipe can be read only once, and recognising a source may take two readings.
+    copy = scratch / log.random_name()
+    source = nullcontext(sys.stdin.buffer) if name == STDIN else path.open("rb")
+    with source as pipe, log.writing(copy), copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
+    return Input("stdin" if name == STDIN else name, copy, "")
+
+
+def _objects_at(url: BucketUrl, notes: Notes) -> list[BucketObject]:
+    """As a path names files: one object, a folder or a glob."""
+    storage, single = storage_at(url), None
+    with suppress(FileNotFoundError):
+        single = storage.stat("") if url.key else None
+    # An empty object may only mark a folder.
+    if not (single and single.size) and (inside := storage.listing("")):
+        return _log_objects(url, inside, notes)
+    if single:
+        return [BucketObject(url, single)]
+    if glob.has_magic(url.key) and (found := _matching(url, notes)):
+        return found
+    raise InputError("no_such_file", f"There is no object at {url}. Check the URL.")
+
+
+def copy_of(url: BucketUrl, path: Path) -> Path:
+    """Fetches an object to `path`, once. If there is no such object, there is no such file."""
+    if not path.exists():
+        with suppress(FileNotFoundError):
+            _download([(BucketObject(url, storage_at(url).stat("")), path)])
     return path
+
+
+def _download(wanted: Sequence[tuple[BucketObject, Path]]) -> None:
+    def fetch(item: tuple[BucketObject, Path]) -> None:
+        (url, stored), path = item
+        with log.writing(path), path.open("wb") as file:
+            try:
+                for block in storage_at(url).blocks("") if stored.size else ():
+                    file.write(block)
+                    progress.advance(len(block))
+            except FileNotFoundError:
+                raise InputError(
+                    "no_such_file", f"{url} was deleted just now. Run the command again."
+                ) from None
+        # By its age, a line that was left unfinished is told from one that is being written.
+        os.utime(path, ns=(stored.mtime_ns, stored.mtime_ns))
+
+    if wanted:
+        with Download("logs", sum(found.stored.size for found, _ in wanted)) as progress:
+            for_each(wanted[0][0].url, fetch, wanted)
+
+
+def _matching(pattern: BucketUrl, notes: Notes) -> list[BucketObject]:
+    parts = pattern.key.split("/")
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+    root = BucketUrl(pattern.scheme, pattern.bucket, "/".join(fixed))
+    found, folders = [], dict[str, dict[str, Stored]]()
+    for name, stored in storage_at(root).listing("").items():
+        own = name.split("/")
+        depth = max((n for n in range(1, len(own) + 1) if _matches(own[:n], parts[len(fixed) :])), default=0)
+        if depth == len(own):
+            found.append(BucketObject(root / name, stored))
+        elif depth:
+            folders.setdefault("/".join(own[:depth]), {})["/".join(own[depth:])] = stored
+    return found + [
+        item for name, inside in folders.items() for item in _log_objects(root / name, inside, notes)
+    ]
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """As in a shell: `*` stays within a folder, `**` spans any number, and neither finds a hidden name."""
+    if not parts or not pattern:
+        return not parts and set(pattern) <= {"**"}
+    is_seen = not parts[0].startswith(".") or pattern[0].startswith(".")
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or (is_seen and _matches(parts[1:], pattern))
+    return is_seen and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _log_objects(folder: BucketUrl, inside: dict[str, Stored], notes: Notes) -> list[BucketObject]:
+    logs = _logs_among(folder, list(map(Path, inside)), notes)
+    return [BucketObject(folder / path.as_posix(), inside[path.as_posix()]) for path in logs]

@@ -84,11 +84,8 @@ class TakenObjects:
         self.tallies, unread = list[FileTally](), []
         for file in files:
             version, read_with, source = snapshot.objects.get(file.home, ("", "", ""))
-            if (
-                file.remote
-                and (version, read_with) == (file.remote.version, self._mapping)
-                and source in standing
-            ):
+            is_same = file.remote and (version, read_with) == (file.remote.stored.version, self._mapping)
+            if is_same and source in standing:
                 self.tallies.append(FileTally(file, Opening(b""), earlier=standing[source]))
             else:
                 unread.append(file)
@@ -98,7 +95,7 @@ class TakenObjects:
         """What a commit adds to that memory. An object with a line held back has not been taken."""
         held_back = {tally.file for tally in tallies if tally.skipped["unfinished_last_line"]}
         taken = {
-            tally.file.home: [tally.file.remote.version, self._mapping, source.id]
+            tally.file.home: [tally.file.remote.stored.version, self._mapping, source.id]
             for tally in tallies
             if tally.file.remote and tally.file not in held_back and (source := tally.source or tally.earlier)
         }

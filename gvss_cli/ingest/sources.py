@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Notes
-from gvss_cli.ingest.bucket_objects import copy_of
 from gvss_cli.ingest.conversion import convert
-from gvss_cli.ingest.inputs import Input
+from gvss_cli.ingest.inputs import Input, copy_of
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
