@@ -27,10 +27,9 @@ from gvss_cli.ingest.importers import (
     replicate,
 )
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
-from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import json_documents, json_lines, json_records
-from gvss_cli.ingest.readers.json_documents import DECODER
+from gvss_cli.ingest.readers import json_documents, json_records
+from gvss_cli.ingest.readers.json_documents import DECODER, Run, runs
 from gvss_cli.ingest.readers.stream import PARQUET, ZIP, Block, Stream
 from gvss_cli.store.database import Database
 
@@ -97,7 +96,7 @@ def _inspect_runs(stream: Stream) -> Iterator[Run]:
 
 
 def _lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
-    for block in json_lines.whole_lines(stream, may_grow):
+    for block in json_documents.whole_lines(stream, may_grow):
         for line, text in enumerate(block.data.split(b"\n"), block.line):
             if text.strip():
                 yield Block(line, text)

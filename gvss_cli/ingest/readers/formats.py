@@ -9,7 +9,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, open_bandit
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import delimited, json_documents, json_lines, json_tables, parquet, workbooks
+from gvss_cli.ingest.readers import delimited, json_documents, json_tables, parquet, workbooks
 from gvss_cli.ingest.readers.stream import OFFICE, PARQUET, ZIP, Block, Stream
 
 # Each line of such a file is a record, even while it has only one.
@@ -25,7 +25,7 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iter
     if form in (Origin.JSON, Origin.JSONL):
         rows = _rows_inside(stream, mapping, may_grow)
         if rows is None and form is Origin.JSONL:
-            return json_lines.line_pieces(stream, mapping, may_grow)
+            return json_documents.line_pieces(stream, mapping, may_grow)
         rows = rows or json_documents.documents(stream, may_grow)
         return json_documents.as_pieces(stream.file.name, rows, mapping)
     if form is Origin.CSV:

@@ -1,16 +1,18 @@
-"""JSON that is not one record per line: an array of records, or indented objects back to back."""
+"""Cuts JSON into its records: one to a line, in an array, back to back, or inside a harness's run."""
 
 import json
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest import limits
-from gvss_cli.ingest.batch import Piece
+from gvss_cli.core.results import Json
+from gvss_cli.ingest import limits, nesting
+from gvss_cli.ingest.batch import Piece, cut_at, line_starts
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers.json_records import as_piece, syntax_fault
 from gvss_cli.ingest.readers.stream import BLOCK_BYTES, Block, Stream, as_bytes, as_text
@@ -21,6 +23,15 @@ _BETWEEN_DOCUMENTS, _BETWEEN_MEMBERS = re.compile(r"[ \t\r\n,]*"), re.compile(r"
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
 _INCOMPLETE = "the JSON ends before it is complete. Copy the file again, once it is fully written"
+
+
+def line_pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece]:
+    def cut(block: Block) -> tuple[np.ndarray, pa.Array]:
+        raw = cut_at(line_starts(block.data, stream.newline), block.data)
+        return np.arange(len(raw)) + block.line, raw
+
+    for block in whole_lines(stream, may_grow):
+        yield as_piece(stream.file.name, len(block.data), partial(cut, block), mapping)
 
 
 def as_pieces(file: str, records: Iterator[Block], mapping: Mapping) -> Iterator[Piece]:
@@ -119,3 +130,62 @@ def not_json(file: str, first_line: int, line: int, error: Exception) -> InputEr
 
 def _is_cut_short(error: Exception) -> bool:
     return isinstance(error, json.JSONDecodeError) and bool(_CUT_SHORT.fullmatch(error.doc, error.pos))
+
+
+def whole_lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
+    """The file's lines, but for a last one that is still being written."""
+    yield from stream.blocks()
+    tail = stream.pending.lstrip()
+    is_unfinished = tail.startswith(b"{") and nesting.depths(tail)[-1] > 0
+    if stream.pending and not (may_grow and is_unfinished):
+        yield stream.take(len(stream.pending))
+
+
+class Run(NamedTuple):
+    """A harness's document, taken apart so that each row has its own line and size. `around` is the rest."""
+
+    around: Json
+    rows: Iterator[Block]
+
+
+def runs(stream: Stream, rows_at: tuple[str, ...]) -> Iterator[Run]:
+    """Each document in the file. A list holds only rows, and an object with nothing at `rows_at` is one."""
+    first_line = line = stream.line
+    text, end, counted_to = as_text(stream.rest()), 0, 0
+
+    def rows(spans: list[tuple[int, int]]) -> Iterator[Block]:
+        nonlocal line, counted_to
+        for start, stop in spans:
+            line, counted_to = line + text.count("\n", counted_to, start), start
+            yield Block(line, as_bytes(text[start:stop]))
+
+    while (start := skip(text, end)) < len(text):
+        try:
+            around, spans, end = _split(text, start, rows_at)
+        except (ValueError, RecursionError) as error:
+            raise not_json(stream.file.name, first_line, first_line, error) from None
+        yield Run({}, rows([(start, end)])) if spans is None else Run(around, rows(spans))
+
+
+def _split(text: str, at: int, path: tuple[str, ...]) -> tuple[Any, list[tuple[int, int]] | None, int]:
+    """The value at `at` without its rows, where each row starts and ends, and where the value ends."""
+    spans: list[tuple[int, int]] | None = None
+    around: Json = {}
+    if text.startswith("[", at):
+        spans, at = [], skip(text, at + 1)
+        while not text.startswith("]", at):
+            spans.append((at, DECODER.raw_decode(text, at)[1]))
+            at = skip(text, spans[-1][1])
+    elif text.startswith("{", at) and path:
+        at = skip(text, at + 1)
+        while not text.startswith("}", at):
+            key, at = DECODER.raw_decode(text, at)
+            if key == path[0]:
+                around[key], spans, at = _split(text, skip(text, at), path[1:])
+            else:
+                around[str(key)], at = DECODER.raw_decode(text, skip(text, at))
+            at = skip(text, at)
+    else:
+        value, at = DECODER.raw_decode(text, at)
+        return value, None, at
+    return around, spans, at + 1
