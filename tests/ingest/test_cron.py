@@ -12,7 +12,7 @@ import pytest
 
 from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import cut_at
-from gvss_cli.ingest.readers import csv_rows, stream
+from gvss_cli.ingest.readers import delimited, stream
 from tests.store.helpers import appended, column, fates, rows, saved
 
 # Raise this for a longer search.
@@ -113,8 +113,10 @@ def test_a_log_that_begins_as_another_was_torn_leaves_it_alone(gvss):
 def test_an_unclosed_quote_holds_no_more_than_the_limit_in_memory(gvss, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 2 << 20)
     monkeypatch.setattr(stream, "BLOCK_BYTES", 1 << 20)
-    sizes, find_rows = [], csv_rows.rows
-    monkeypatch.setattr(csv_rows, "rows", lambda *given: sizes.append(len(given[0])) or find_rows(*given))
+    sizes, find_rows = [], delimited.find_rows
+    monkeypatch.setattr(
+        delimited, "find_rows", lambda *given: sizes.append(len(given[0])) or find_rows(*given)
+    )
     path = saved("a.csv", HEADER + OPEN + lines(range(3, 5003), "x" * 1000))
     assert fates(gvss.json("ingest", path, "--growing", "--quarantine")) == (5000, 0, 1, 0)
     assert 1 << 20 < max(sizes) <= limits.LINE_BYTES + 1
@@ -140,15 +142,15 @@ def test_a_stray_carriage_return_is_part_of_its_cell(gvss):
 
 @pytest.mark.parametrize(("mark", "newline"), [(",", "\n"), (";", "\r\n"), ("\t", "\n"), ("|", "\r")])
 def test_rows_lines_and_cells_are_those_that_pythons_csv_finds(mark, newline):
-    rng, dialect = random.Random(0), csv_rows.Dialect(mark, newline[-1])
+    rng, dialect = random.Random(0), delimited.Dialect(mark, newline[-1])
     parts, compared = (
         ["a", "é", "\\", "\0", mark, mark, '"', '""', '"a"', " ", newline, f'{mark}"a"{newline}'],
         0,
     )
     for _ in range(300):
         text = "".join(rng.choices(parts, k=rng.randint(1, 12))) + newline
-        found = csv_rows.rows(text.encode(), dialect)
-        table, widths, faults = csv_rows.cells(cut_at(found.starts, text.encode()), dialect, 13)
+        found = delimited.find_rows(text.encode(), dialect)
+        table, widths, faults = delimited.parse_cells(cut_at(found.starts, text.encode()), dialect, 13)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True, strict=True)
         try:
             expected = [([cell.strip() for cell in cells or [""]], reader.line_num) for cells in reader]
