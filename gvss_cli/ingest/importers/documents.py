@@ -1,7 +1,6 @@
 """Runs an importer over a file's JSON documents, and hands its records on to be checked like any others."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,21 +14,11 @@ from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import NOT_UTF8, BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
-from gvss_cli.ingest.importers import (
-    dpg_bench,
-    dsjson,
-    geneval,
-    inspect_archive,
-    inspect_log,
-    litellm,
-    otel,
-    promptfoo,
-    replicate,
-)
+from gvss_cli.ingest.importers import dpg, dsjson, geneval, inspect_log, litellm, otel, promptfoo, replicate
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers import json_documents, json_records
-from gvss_cli.ingest.readers.json_documents import DECODER, Run, runs
+from gvss_cli.ingest.readers.json_documents import DECODER, runs
 from gvss_cli.ingest.readers.stream import PARQUET, ZIP, Block, Stream
 from gvss_cli.store.database import Database
 
@@ -39,7 +28,7 @@ _LOGS: dict[Origin | None, Importer] = {
     Origin.DSJSON: dsjson.read,
     Origin.REPLICATE: replicate.read,
     Origin.GENEVAL: geneval.read,
-    Origin.DPG: dpg_bench.read,
+    Origin.DPG: dpg.read,
 }
 IMPORTERS = (*_LOGS, Origin.PROMPTFOO, Origin.INSPECT)
 
@@ -57,8 +46,7 @@ def _parts(
     if mapping.origin is Origin.DSJSON:
         opening = dsjson.without_markers(opening)
     if mapping.origin is Origin.INSPECT:
-        for run in _inspect_runs(stream):
-            inspect_log.warn_of_run(stream.file.name, run.around, mapping, notes)
+        for run in inspect_log.logs(stream, mapping, notes):
             yield partial(inspect_log.read, run.around), run.rows
     elif opening.startswith((ZIP, PARQUET)):
         raise InputError(
@@ -76,23 +64,6 @@ def _parts(
             yield partial(promptfoo.read, run.around), run.rows
     else:
         yield partial(promptfoo.read, {}), _lines(stream, may_grow)
-
-
-def _inspect_runs(stream: Stream) -> Iterator[Run]:
-    found: Iterable[Run] = ()
-    if not stream.opening.startswith(ZIP):
-        found = runs(stream, inspect_log.ROWS)
-    elif stream.pending or stream.fill():
-        stream.skip_to(sys.maxsize)
-        found = [Run(inspect_archive.header(stream.file), inspect_archive.samples(stream.file))]
-    for run in found:
-        if not inspect_log.is_log(run.around):
-            raise InputError(
-                "cannot_read",
-                f"{stream.file.name} is not a log of Inspect with its samples. Check --from, and run Inspect "
-                "without --no-log-samples.",
-            )
-        yield run
 
 
 def _lines(stream: Stream, may_grow: bool) -> Iterator[Block]:

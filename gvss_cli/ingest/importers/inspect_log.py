@@ -1,16 +1,36 @@
-"""The samples in a log of Inspect, the UK AI Security Institute's evaluation framework."""
+"""The samples in a log of Inspect, the UK AI Security Institute's evaluation framework.
+
+A log is one JSON document, or an .eval file: a zip archive of JSON, with a header and a member for each sample.
+"""
 
 import re
+import struct
+import sys
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from gvss_cli.core.errors import InputError
 from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.core.text import listed
-from gvss_cli.ingest.importers import suites
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.importers import entries
 from gvss_cli.ingest.importers.entries import Entry, Skip, seconds_between
+from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.readers.json_documents import DECODER, Run, runs
+from gvss_cli.ingest.readers.stream import ZIP, Block, Stream
 
-ROWS = ("samples",)
+# The first is written when a run ends.
+_HEADERS = ("header.json", "_journal/start.json")
+_ZSTANDARD = 93
+# A member's local header ends with the lengths of the two fields between it and the data.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 # As Inspect's own metrics read them: correct, partial, incorrect and no answer.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -40,30 +60,44 @@ def read(log: Json, sample: Json, mapping: Mapping) -> Iterator[Entry]:
         "id": sample.get("uuid")
         or f"{task.get('run_id')}/{task.get('task_id')}/{sample['id']}/{sample['epoch']}",
         "time": sample.get("started_at") or task.get("created"),
-        **suites.served_by(task["model"], mapping),
-        "prompt_id": suites.prompt_id([asked, sample.get("choices")]),
+        **entries.served_by(task["model"], mapping),
+        "prompt_id": entries.prompt_id([asked, sample.get("choices")]),
         "prompt": "\n".join(part for kind, part in asked if kind == "text") or None,
-        **suites.task_fields(given.get("metadata")),
+        **entries.task_fields(given.get("metadata")),
         "reward": scores.get(headline or ""),
         "evaluator": headline,
         "quality_metrics": {name: v for name, v in scores.items() if isinstance(v, float)} or None,
         "failure_status": failure,
         "cost": ((sample.get("model_usage") or {}).get(task["model"]) or {}).get("total_cost"),
         "latency": _solving_time(events),
-        "image": suites.image_in((sample.get("metadata") or {}).get("image"))
-        or suites.image_in((sample.get("output") or {}).get("completion")),
+        "image": entries.image_in((sample.get("metadata") or {}).get("image"))
+        or entries.image_in((sample.get("output") or {}).get("completion")),
         "task": task.get("task"),
         "sample_id": sample["id"],
     }
-    yield suites.suite_record(fields, scores | sample | {"eval": task}, mapping)
+    yield entries.suite_record(fields, scores | sample | {"eval": task}, mapping)
 
 
-def is_log(log: Any) -> bool:
-    task = log.get("eval") if isinstance(log, dict) else None
-    return isinstance(task, dict) and (task.get("config") or {}).get("log_samples") is not False
+def logs(stream: Stream, mapping: Mapping, notes: Notes) -> Iterator[Run]:
+    found: Iterable[Run] = ()
+    if not stream.opening.startswith(ZIP):
+        found = runs(stream, ("samples",))
+    elif stream.pending or stream.fill():
+        stream.skip_to(sys.maxsize)
+        found = [Run(_header(stream.file), _samples(stream.file))]
+    for run in found:
+        task = run.around.get("eval")
+        if not isinstance(task, dict) or (task.get("config") or {}).get("log_samples") is False:
+            raise InputError(
+                "cannot_read",
+                f"{stream.file.name} is not a log of Inspect with its samples. Check --from, and run Inspect "
+                "without --no-log-samples.",
+            )
+        _warn_of_run(stream.file.name, run.around, mapping, notes)
+        yield run
 
 
-def warn_of_run(file: str, log: Json, mapping: Mapping, notes: Notes) -> None:
+def _warn_of_run(file: str, log: Json, mapping: Mapping, notes: Notes) -> None:
     if (status := log.get("status")) != "success":
         notes.warn(
             "unfinished_run",
@@ -115,8 +149,8 @@ def _scores(sample: Json) -> dict[str, float | str]:
 
 def _number(value: Any) -> float | None:
     if isinstance(value, str):
-        return _GRADES.get(value, _WORDS.get(value.lower(), suites.finite(value)))
-    return suites.finite(value)
+        return _GRADES.get(value, _WORDS.get(value.lower(), entries.finite(value)))
+    return entries.finite(value)
 
 
 def _asked(sample: Json) -> list[tuple[str, str]]:
@@ -150,3 +184,57 @@ def _solving_time(events: list[Json]) -> float | None:
     if "working_start" not in begin.keys() & end.keys():
         return None
     return seconds_between(float(begin["working_start"]), float(end["working_start"]))
+
+
+def is_archive(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return not set(archive.namelist()).isdisjoint(_HEADERS)
+    except (zipfile.BadZipFile, NotImplementedError):
+        return False
+
+
+def _header(file: Input) -> Json:
+    with _opened(file) as archive:
+        name = next((name for name in _HEADERS if name in archive.namelist()), _HEADERS[0])
+        return {"status": "started"} | dict(DECODER.decode(_member(file, archive, name, 1).decode()))
+
+
+def _samples(file: Input) -> Iterator[Block]:
+    """Numbered from 1, in place of lines. A sample that was run again is there twice, and the last counts."""
+    with _opened(file) as archive:
+        names = [
+            n for n in dict.fromkeys(archive.namelist()) if n.startswith("samples/") and n.endswith(".json")
+        ]
+        for number, name in enumerate(names, 1):
+            yield Block(number, _member(file, archive, name, number))
+
+
+@contextmanager
+def _opened(file: Input) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            yield archive
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, its codecs and the header's JSON each have errors of their own.
+        raise InputError(
+            "cannot_read",
+            f"{file.name} is not a whole log of Inspect ({error}). Copy it again, once the run has ended.",
+        ) from None
+
+
+def _member(file: Input, archive: zipfile.ZipFile, name: str, number: int) -> bytes:
+    """zipfile reads Zstandard only from Python 3.14."""
+    member = archive.getinfo(name)
+    if member.file_size > limits.LINE_BYTES:
+        raise limits.line_too_long(file.name, number)
+    if member.compress_type != _ZSTANDARD:
+        return archive.read(member)
+    with file.path.open("rb") as raw:
+        raw.seek(member.header_offset)
+        raw.seek(sum(_LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size))), 1)
+        data: bytes = pa.decompress(raw.read(member.compress_size), member.file_size, "zstd", asbytes=True)
+    if zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile(f"{name} fails its checksum")
+    return data

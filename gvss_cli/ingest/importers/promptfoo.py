@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from gvss_cli.core.results import Json
-from gvss_cli.ingest.importers import suites
+from gvss_cli.ingest.importers import entries
 from gvss_cli.ingest.importers.entries import Entry, Skip
 from gvss_cli.ingest.mapping import Mapping
 
@@ -47,23 +47,23 @@ def read(run: Json, row: Json, mapping: Mapping) -> Iterator[Entry]:
     template, failure = (row.get("prompt") or {}).get("raw"), _failure(row, response)
     prompt = _filled(template, variables) if template and template != "[prompt stripped]" else None
     is_fresh = not response.get("cached")
-    milliseconds = suites.finite(row.get("latencyMs"))
+    milliseconds = entries.finite(row.get("latencyMs"))
     fields = {
         "id": row.get("id"),
         "time": (run.get("results") or {}).get("timestamp"),
-        **suites.served_by(provider.get("label") or provider["id"], mapping),
-        "prompt_id": suites.prompt_id(variables or prompt or row["testIdx"]),
+        **entries.served_by(provider.get("label") or provider["id"], mapping),
+        "prompt_id": entries.prompt_id(variables or prompt or row["testIdx"]),
         "prompt": prompt,
-        **suites.task_fields(test.get("metadata")),
+        **entries.task_fields(test.get("metadata")),
         **({} if failure else _scores(row, variables)),
         "failure_status": failure,
         # promptfoo writes 0 where a provider gave no cost.
-        "cost": (suites.finite(row.get("cost")) or None) if is_fresh else None,
+        "cost": (entries.finite(row.get("cost")) or None) if is_fresh else None,
         "latency": milliseconds / 1000 if is_fresh and milliseconds is not None else None,
-        "image": suites.image_in(response.get("output")) or _blob_in(response),
+        "image": entries.image_in(response.get("output")) or _blob_in(response),
         "prompt_idx": row.get("promptIdx"),
     }
-    yield suites.suite_record(fields, row, mapping)
+    yield entries.suite_record(fields, row, mapping)
 
 
 def _filled(template: str, variables: Json) -> str:
@@ -104,10 +104,10 @@ def _scores(row: Json, variables: Json) -> Json:
         if not weights.get(name) and (own or name in weights):
             is_clear = own and all(len(names) == 1 for _, names in own)
             value = fmean(float(part["score"]) for part, _ in own) if is_clear else None
-        if (score := suites.finite(value)) is not None:
+        if (score := entries.finite(value)) is not None:
             metrics[name] = score
     weighed = [part["assertion"].get("weight") != 0 for part, _ in parts if part.get("assertion")]
-    is_judged = not _broke(grading) and (any(weighed) or not weighed or suites.finite(row["score"]) != 0)
+    is_judged = not _broke(grading) and (any(weighed) or not weighed or entries.finite(row["score"]) != 0)
     whole = {"reward": row["score"], "accepted": row.get("success")} if is_judged else {}
     return whole | {"quality_metrics": metrics or None}
 
@@ -134,5 +134,5 @@ def _broke(result: Json) -> bool:
     # An embedder's error is passed on in its own words.
     has_no_measure = "similar" in kind and not re.search(r"(?i)threshold|^None$|passed", reason)
     is_marked = (result.get("metadata") or {}).get("graderError")
-    is_scored_0 = suites.finite(result.get("score")) == 0 and (has_no_measure or _BROKE.match(reason))
+    is_scored_0 = entries.finite(result.get("score")) == 0 and (has_no_measure or _BROKE.match(reason))
     return bool(is_marked or is_scored_0) or any(map(_broke, result.get("componentResults") or ()))

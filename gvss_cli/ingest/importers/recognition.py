@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest.importers import dpg_bench, inspect_archive, open_bandit, promptfoo
+from gvss_cli.ingest.importers import dpg, inspect_log, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
 from gvss_cli.ingest.readers.stream import ZIP, Stream
@@ -69,7 +69,7 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
 def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
     """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
     if opening.startswith(ZIP):
-        return Origin.INSPECT if file.name.endswith(".eval") or inspect_archive.is_log(file.path) else None
+        return Origin.INSPECT if file.name.endswith(".eval") or inspect_log.is_archive(file.path) else None
     lines, says_who_served = opening.split(b"\n", _OPENING_LINES), mapping.gives("provider")
     record = next(filter(None, (_record_at(lines[first:]) for first in range(len(lines)))), {})
     # gvss.Router wrote it, whatever its caller's fields are named.
@@ -81,7 +81,7 @@ def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
             return origin
     if not record and not mapping.gives("reward") and promptfoo.TABLE.match(opening):
         return Origin.PROMPTFOO
-    if dpg_bench.is_row(lines[0].decode(errors="replace")):
+    if dpg.is_row(lines[0].decode(errors="replace")):
         return Origin.DPG
     is_obd = not says_who_served and any(map(open_bandit.is_header, lines[:_OPENING_LINES]))
     return Origin.OBD if is_obd and not record else None

@@ -6,7 +6,7 @@ from math import isclose
 from statistics import fmean
 
 from gvss_cli.core.results import Json
-from gvss_cli.ingest.importers import suites
+from gvss_cli.ingest.importers import entries
 from gvss_cli.ingest.importers.entries import Entry, Refusal
 from gvss_cli.ingest.mapping import Mapping
 
@@ -25,7 +25,7 @@ def read(document: Json, mapping: Mapping) -> Iterator[Entry]:
         # The script finds a prompt's questions by this part of the file's name.
         item = re.split(r"[/\\]", image)[-1].partition(".")[0]
         fields = {"prompt_id": item, "reward": score, "image": image}
-        yield suites.suite_record(fields, fields, mapping)
+        yield entries.suite_record(fields, fields, mapping)
     elif not _SUMMARY.match(document["line"]):
         yield Refusal(
             None, "this is not a result of DPG-Bench: a path, its scores and their mean. Check --from"
