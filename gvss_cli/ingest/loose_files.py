@@ -13,7 +13,6 @@ from gvss_cli.core.results import Notes
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_assumptions
 from gvss_cli.ingest.frames import Source
-from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input, find_inputs
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
@@ -42,7 +41,7 @@ def records_from_file(
     (snapshot, folder), host = _empty_store(), Database(threads=1)
     files = find_inputs([source], folder, notes)
     wide = replace(mapping, wide=tuple(dict.fromkeys(names)))
-    is_imported = recognition.settled(replace(mapping, is_loose=True), files).importer
+    is_imported = formats.with_importer(replace(mapping, is_loose=True), files).importer
     is_wide = not is_imported and _has_columns(files[0], wide, host)
     if is_wide and (
         mapping.gives("reward") or mapping.gives("provider") or mapping.gives("provider_version")

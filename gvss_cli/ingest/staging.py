@@ -17,7 +17,6 @@ from gvss_cli.ingest import limits, sources
 from gvss_cli.ingest.batch import BadRow, Batch, Piece, numbered, ready
 from gvss_cli.ingest.conversion import Converted
 from gvss_cli.ingest.drafts import Draft, quarantined
-from gvss_cli.ingest.importers import recognition
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.readers import formats
@@ -65,7 +64,7 @@ class Staging:
 
     def stage(self, files: Sequence[Input], known: Sequence[Source] | None) -> None:
         """With `known` None, files are whole and separate: none is recognised, and none may end early."""
-        self.reading = replace(self.reading, mapping=recognition.settled(self.reading.mapping, files))
+        self.reading = replace(self.reading, mapping=formats.with_importer(self.reading.mapping, files))
         self._workers = Workers(self.reading.mapping, self._keep, self.host)
         self._known = list(known or ())
         with closing(self._workers):
