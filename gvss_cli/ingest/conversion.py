@@ -12,15 +12,19 @@ from gvss_cli.core.results import Notice
 from gvss_cli.core.text import listed
 from gvss_cli.ingest import limits, nesting, wide
 from gvss_cli.ingest.batch import BadRow, Batch, query
-from gvss_cli.ingest.binding import Binding, Column, check_named_once, locate, missing_field, recognise
-from gvss_cli.ingest.cleaning import cleaned
-from gvss_cli.ingest.field_plans import plan_fields
-from gvss_cli.ingest.locales import find_locale
+from gvss_cli.ingest.binding import (
+    Binding,
+    Column,
+    check_named_once,
+    locate,
+    missing_field,
+    missing_field_error,
+    recognise,
+)
+from gvss_cli.ingest.cleaning import cleaned, find_locale
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.plan import NOT_A_SCORE, Plan
-from gvss_cli.ingest.probabilities import settle_probabilities
-from gvss_cli.ingest.rules import apply_rules
-from gvss_cli.ingest.suggestions import missing_field_error
+from gvss_cli.ingest.plan import NOT_A_SCORE, Plan, plan_fields
+from gvss_cli.ingest.rules import apply_rules, settle_probabilities
 from gvss_cli.store.database import Database
 
 _SHOWN_CHARACTERS = 60

@@ -13,7 +13,6 @@ from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
 from gvss_cli.ingest.inputs import Input, fetched, named_inputs
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.preview import preview
 from gvss_cli.ingest.result import IngestResult, result_of
 from gvss_cli.ingest.sources import HalfWrittenLine, Opening
 from gvss_cli.ingest.staging import Progress, Reading, Staging
@@ -66,7 +65,7 @@ def ingest_files(
                 log.create(store)
             if not commits or _try_commit(addition, objects):
                 warn_of_mistakes(addition, staging, known, notes)
-                return result_of(addition, commits, preview(staging) if dry_run else None)
+                return result_of(addition, commits, staging.drafts if dry_run else None)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -2,8 +2,7 @@
 
 from gvss_cli.core.results import plain
 from gvss_cli.core.text import counted, listed
-from gvss_cli.ingest.preview import Preview
-from gvss_cli.ingest.result import IngestResult
+from gvss_cli.ingest.result import IngestResult, Preview
 from gvss_cli.render.figures import as_text, count, shortened
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, numeric
 
