@@ -1,7 +1,7 @@
 """What staged rows add to one snapshot of the store. A repeated id is a duplicate, or else a bad row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -102,7 +102,7 @@ class Addition:
     def _without_repeats(self, draft: Draft) -> Draft:
         if "id" not in draft.columns:
             return draft
-        search = self._repeat_search(draft)
+        search = _RepeatSearch(self._database, draft, self.snapshot, self._staging)
         places, by_source = search.run()
         set_aside = Draft(QUARANTINE, draft.path.parent)
         for source, duplicates, conflicts, spans in by_source:
@@ -115,15 +115,6 @@ class Addition:
         self._add(set_aside.close())
         return draft.without(places) if len(places) else draft
 
-    def _repeat_search(self, draft: Draft) -> RepeatSearch:
-        columns = self.snapshot.contents[draft.kind].columns
-        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in self._staging.superseded)
-        stored = (
-            f"(FROM {stored_sql(self.snapshot, draft.kind)} WHERE {standing})" if "id" in columns else None
-        )
-        compared = (columns | draft.columns) - set(unsettled_fields(self._staging.reading.mapping))
-        return RepeatSearch(self._database, draft, stored, self.snapshot.next_seq[draft.kind], compared)
-
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():
             stored, name = self.snapshot.contents[kind], "This ingest"
@@ -134,17 +125,17 @@ class Addition:
                 limits.check_distinct(name, "provider", len(stored.providers | added.providers))
 
 
-class RepeatSearch:
-    """A draft against itself, and against `stored` if that has ids. Only `compared` columns are content."""
+class _RepeatSearch:
+    """A draft's ids against its own, and against the store's."""
 
-    def __init__(
-        self, db: Database, draft: Draft, stored: str | None, next_seq: int, compared: Set[str]
-    ) -> None:
-        self.database, self.draft, self.stored, self.next_seq = db, draft, stored, next_seq
+    def __init__(self, database: Database, draft: Draft, snapshot: Snapshot, staging: Staging) -> None:
+        self.database, self.draft, self.next_seq = database, draft, snapshot.next_seq[draft.kind]
+        known = snapshot.contents[draft.kind].columns
+        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in staging.superseded)
+        self.stored = f"(FROM {stored_sql(snapshot, draft.kind)} WHERE {standing})" if "id" in known else None
+        compared = (known | draft.columns) - set(unsettled_fields(staging.reading.mapping))
         self._names = [name for name in (*FIELDS[draft.kind], EXTRA) if name in compared]
-        self._content = (
-            f"hash({', '.join(ROUTING_DEFAULTS.get(name, name) for name in self._names)}) AS content"
-        )
+        self._content = f"hash({', '.join(ROUTING_DEFAULTS.get(n, n) for n in self._names)}) AS content"
         columns = f"id, _draw, {self._content}, file_row_number AS place, _source AS source"
         self._staged = f"(SELECT {columns} FROM {draft.sql})"
 
