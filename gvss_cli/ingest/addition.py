@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gvss_cli.core.results import Json, Notes
-from gvss_cli.ingest import assumptions, limits
+from gvss_cli.core.results import Json
+from gvss_cli.ingest import limits
 from gvss_cli.ingest.batch import BadRow
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers.linking import linked, unsettled_fields
@@ -24,6 +24,7 @@ from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.spans import Span
 from gvss_cli.store.sql_text import all_of
 
+_MOST_WORDS = 20
 # A source's number, its duplicates, its conflicts, and the rows that it brought again.
 SourceRepeats = tuple[int, int, int, list[Span]]
 
@@ -39,19 +40,15 @@ class Addition:
         # The rows that each source brought, new or not, by kind.
         self._spans: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
         self._first_seqs: list[int] = []
-        self._database = StoreDatabase(snapshot, staging.host)
+        self.database = StoreDatabase(snapshot, staging.host)
         drafts, self._erasure = self._without_erased(staging.drafts)
         self._add(drafts[QUARANTINE])
         staged, mapping = staging.drafts[ROUTING], staging.reading.mapping
         for kind in RECORD_KINDS:
             if drafts[kind].rows and (new := self._without_repeats(drafts[kind])).rows:
-                self._add(linked(self._database, new, snapshot, staged, mapping))
+                self._add(linked(self.database, new, snapshot, staged, mapping))
         self._check_limits()
-        self.failure_words, self.notes = assumptions.failure_words(self._database, self.drafts), Notes()
-        names = [tally.file.name for tally in self.tallies]
-        for draft in self.drafts:
-            assumptions.warn_of_times(self._database, draft, self.contents[draft.kind], names, self.notes)
-        self._database.close()
+        self.failure_words = self._failure_words()
 
     def change(self, fingerprints: list[Fingerprint]) -> Json:
         """The commit, given the drafts' copies in the store."""
@@ -80,7 +77,7 @@ class Addition:
         start = self.snapshot.next_seq[draft.kind] + self.contents[draft.kind].rows
         self.drafts.append(draft)
         self._first_seqs.append(start)
-        self.contents[draft.kind].add(survey(self._database, draft.kind, draft.sql).as_json())
+        self.contents[draft.kind].add(survey(self.database, draft.kind, draft.sql).as_json())
         for source, rows in sorted(draft.rows_by_source.items()):
             self._spans[source][draft.kind].append((start, start + rows))
             start += rows
@@ -88,7 +85,7 @@ class Addition:
     def _without_erased(self, staged: dict[str, Draft]) -> tuple[dict[str, Draft], Json | None]:
         if not self.snapshot.erasures:
             return staged, None
-        database, drafts = self._database, dict(staged)
+        database, drafts = self.database, dict(staged)
         erased = Erased(database, Erased.of(self.snapshot))
         for kind in (kind for kind in TABLES if staged[kind].rows):
             rows = f"(SELECT * REPLACE (file_row_number AS _seq) FROM {staged[kind].sql})"
@@ -102,7 +99,7 @@ class Addition:
     def _without_repeats(self, draft: Draft) -> Draft:
         if "id" not in draft.columns:
             return draft
-        search = _RepeatSearch(self._database, draft, self.snapshot, self._staging)
+        search = _RepeatSearch(self.database, draft, self.snapshot, self._staging)
         places, by_source = search.run()
         set_aside = Draft(QUARANTINE, draft.path.parent)
         for source, duplicates, conflicts, spans in by_source:
@@ -114,6 +111,17 @@ class Addition:
                 set_aside.add(quarantined(self.tallies[source].file.name, bad, source))
         self._add(set_aside.close())
         return draft.without(places) if len(places) else draft
+
+    def _failure_words(self) -> dict[str, int]:
+        """The commonest values that were counted as failures."""
+        words = Counter[str]()
+        for draft in (draft for draft in self.drafts if "failure_status" in draft.columns):
+            rows = self.database.rows(
+                f"SELECT left(failure_status, 60), count(*) FROM {draft.sql} WHERE failure_status != 'ok' "
+                f"GROUP BY ALL ORDER BY 2 DESC, 1 LIMIT {_MOST_WORDS}"
+            )
+            words.update(dict(rows))
+        return dict(words.most_common(_MOST_WORDS))
 
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():

@@ -1,13 +1,17 @@
-"""Warnings about an ingest that worked, but may not be what was meant."""
+"""Warnings about an ingest that worked: what was taken on trust, and likely mistakes."""
 
 import difflib
+import re
 import shlex
 from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from itertools import accumulate
 
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import case_variants, counted, listed
-from gvss_cli.ingest import assumptions
+from gvss_cli.core.times import iso, now
 from gvss_cli.ingest.addition import Addition
+from gvss_cli.ingest.drafts import Draft
 from gvss_cli.ingest.importers.otel import NO_OUTPUT_TYPE
 from gvss_cli.ingest.mapping import Mapping, Origin, read_other_rows
 from gvss_cli.ingest.sources import OPENING_BYTES
@@ -16,7 +20,18 @@ from gvss_cli.ingest.tally import FileTally
 from gvss_cli.store.contents import Contents
 from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, QUARANTINE, ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Source
+from gvss_cli.store.sql_text import literal
 
+_PLAINLY_A_FAILURE = re.compile(
+    r"err|fail|exception|time.?out|timed|refus|reject|den(y|ied)|block|filter|cancel|abort|limit|invalid|"
+    r"unavail|overload|exceed|crash|nsfw|moderat|safety|policy|violat|forbid|unauth|oom|outage|\b[45](\d\d|xx)\b",
+    re.IGNORECASE,
+)
+# Covers a local time that was logged with no offset.
+_CLOCK_SLACK = timedelta(days=1)
+_FAR = timedelta(days=30)
+_FEW = 0.02
+_FIX = "Check the clock, and how the time is written."
 _MISSPELLING = 0.88
 # Such a file begins afresh each time that it is rotated. A table that does was probably exported again.
 _ROTATING = (".jsonl", ".ndjson", ".log")
@@ -24,11 +39,10 @@ _ROTATING = (".jsonl", ".ndjson", ".log")
 
 def warn_of_assumptions(addition: Addition, staging: Staging, notes: Notes) -> None:
     """What holds for files that are only compared, too."""
-    assumptions.warn_of_failure_words(addition.failure_words, staging.reading.mapping, notes)
-    assumptions.warn_of_cell_spellings(
-        staging.distinct["task_cell"], addition.snapshot.contents[ROUTING], notes
-    )
-    notes.absorb(addition.notes)
+    _warn_of_failure_words(addition.failure_words, staging.reading.mapping, notes)
+    _warn_of_cell_spellings(staging.distinct["task_cell"], addition.snapshot.contents[ROUTING], notes)
+    for draft in (draft for draft in addition.drafts if "time" in draft.columns):
+        _warn_of_times(addition, draft, notes)
     for tally in (tally for tally in addition.tallies if tally.nan_rewards):
         notes.warn(
             "nan_rewards",
@@ -68,33 +82,23 @@ def _warn_if_counted_twice(
     # A file whose earlier rows have turned up under another name was rotated too.
     rotates = name.endswith(_ROTATING) or staging.reading.growing
     rotates |= any(other.earlier and other.earlier.path == source.path for other in staging.tallies)
-    same_path = [
-        other.commit
-        for other in known
-        if (
-            source.path
-            and other.path == source.path
-            and (other in alike or not rotates or _was_mended(other, staging))
-        )
-        or (other in alike and other.size >= OPENING_BYTES)
-    ]
+    # One that had bad rows was probably corrected by hand, unless a program is writing it.
+    mends = not staging.reading.growing
+    at_home = [other for other in known if source.path and other.path == source.path]
+    changed = {other for other in at_home if other in alike or not rotates or (mends and other.quarantined)}
+    changed |= {other for other in alike if other.size >= OPENING_BYTES}
     if same_bytes:
         notes.warn(
             "mapping_changed",
             f"{name} was ingested in commit {same_bytes[-1]} with another mapping, so its records are added "
             f"again. If that one was a mistake, run 'gvss retract {same_bytes[-1]}'.",
         )
-    elif same_path:
+    elif commit := max((other.commit for other in changed), default=None):
         notes.warn(
             "source_changed",
-            f"{name} or its mapping has changed since commit {same_path[-1]}, so all of it is added. If "
-            f"records without ids are now there twice, run 'gvss retract {same_path[-1]}'.",
+            f"{name} or its mapping has changed since commit {commit}, so all of it is added. If "
+            f"records without ids are now there twice, run 'gvss retract {commit}'.",
         )
-
-
-def _was_mended(source: Source, staging: Staging) -> bool:
-    """A file that had bad rows was probably corrected by hand, unless a program is writing it."""
-    return bool(source.quarantined) and not staging.reading.growing
 
 
 def _warn_of_misspellings(kind: str, contents: Contents, notes: Notes) -> None:
@@ -149,3 +153,72 @@ def _warn_of_imports(
                 f"{why}, so they were kept as quality metrics: {listed(names)}. Judge by one with --metric "
                 f"NAME --range LOW:HIGH, or ingest with --map reward=NAME{scale} to make it the reward.",
             )
+
+
+def _warn_of_failure_words(words: dict[str, int], mapping: Mapping, notes: Notes) -> None:
+    if mapping.importer and not mapping.gives("failure_status"):
+        return
+    chosen = {word for codes in mapping.recodes.values() for word in codes.values()}
+    doubtful = [word for word in words if not _PLAINLY_A_FAILURE.search(word) and word not in chosen]
+    if doubtful:
+        counts = listed(f"'{word}' ({words[word]:,})" for word in doubtful)
+        notes.warn(
+            "words_counted_as_failures",
+            f"Calls with the failure_status {counts} were counted as failed. A word that means that the call "
+            f"worked needs an option such as --recode {shlex.quote(f'failure_status={doubtful[0]}:ok')}.",
+        )
+
+
+def _warn_of_times(addition: Addition, draft: Draft, notes: Notes) -> None:
+    database = addition.database
+    first, last = map(datetime.fromisoformat, addition.contents[draft.kind].times)
+
+    def warn(code: str, condition: str, what: str) -> None:
+        ((count, example),) = database.rows(
+            f"SELECT count(*), min((_source, _line, time)) FROM {draft.sql} WHERE {condition}"
+        )
+        if count:
+            source, line, time = example
+            where = f"{addition.tallies[source].file.name}, line {line} has {iso(time)}"
+            notes.warn(code, f"{counted(count, 'record is', 'records are')} dated {what}: {where}. {_FIX}")
+
+    latest = now() + _CLOCK_SLACK
+    if last > latest:
+        warn("future_times", f"time > {literal(latest)}", "in the future")
+    if last - first > _FAR:
+        days = database.rows(
+            f"SELECT time::DATE, count(*) FROM {draft.sql} WHERE time <= {literal(latest)} GROUP BY 1 ORDER BY 1"
+        )
+        if bulk := _bulk(days):
+            start, end = (literal(str(day)) for day in bulk)
+            outside = f"time::DATE NOT BETWEEN {start} AND {end} AND time <= {literal(latest)}"
+            warn("stray_times", outside, f"far from the rest, which run from {bulk[0]} to {bulk[1]}")
+
+
+def _bulk(days: list[tuple[date, int]]) -> tuple[date, date] | None:
+    """The first and last day but for a few rows that are further from the rest than the rest is long."""
+    total = sum(count for _, count in days)
+    if total < 5:
+        return None
+
+    def past_a_few(ordered: list[tuple[date, int]]) -> date:
+        seen = accumulate(count for _, count in ordered)
+        return next(day for (day, _), rows in zip(ordered, seen, strict=True) if rows > max(1, _FEW * total))
+
+    start, end = past_a_few(days), past_a_few(days[::-1])
+    reach = max(end - start, _FAR)
+    near = [day for day, _ in days if start - day <= reach and day - end <= reach]
+    return (near[0], near[-1]) if len(near) < len(days) else None
+
+
+def _warn_of_cell_spellings(cells: set[str], stored: Contents, notes: Notes) -> None:
+    """The log has only checksums of the stored cells, so it is asked for the usual other spellings."""
+    others = {
+        form for cell in cells for form in (cell.lower(), cell.upper(), cell.title(), cell.capitalize())
+    }
+    for names in case_variants(cells | set(filter(stored.may_have_cell, others))):
+        notes.warn(
+            "names_differ_in_case",
+            f"{listed(names)} count as different task cells. If they are one, they need "
+            f"--recode {shlex.quote(f'task_cell={names[0]}:{names[-1]}')}.",
+        )

@@ -109,6 +109,7 @@ def _append(
     if any(tally.bad for tally in addition.tallies):
         raise bad_rows_error(addition.tallies, "the files cannot be compared")
     warn_of_assumptions(addition, staging, notes)
+    addition.database.close()
     notes.exclude("duplicate", addition.duplicates.total())
     for tally in addition.tallies:
         for reason, count in tally.skipped.items():

@@ -63,8 +63,11 @@ def ingest_files(
             commits = not dry_run and any(tally.source for tally in addition.tallies)
             if not dry_run:
                 log.create(store)
+            # Nothing may fail once the rows are in, and a commit that loses a race has nothing to say.
+            warn_of_mistakes(addition, staging, known, advice := Notes())
+            addition.database.close()
             if not commits or _try_commit(addition, objects):
-                warn_of_mistakes(addition, staging, known, notes)
+                notes.absorb(advice)
                 return result_of(addition, commits, staging.drafts if dry_run else None)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
