@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gvss_cli.ingest import workers
+from gvss_cli.ingest import staging
 from tests.store.helpers import column, fates, requests, rows, saved
 
 LOGS = {
@@ -16,8 +16,8 @@ LOGS = {
 
 @pytest.mark.parametrize("form", LOGS)
 def test_many_small_files_take_one_conversion_and_stay_separate_sources(gvss, monkeypatch, form):
-    calls, convert = [], workers.convert
-    monkeypatch.setattr(workers, "convert", lambda *given: calls.append(1) or convert(*given))
+    calls, convert = [], staging.convert
+    monkeypatch.setattr(staging, "convert", lambda *given: calls.append(1) or convert(*given))
     for number in range(40):
         saved(f"logs/{number}.{form}", LOGS[form](number))
     assert [file["added"] for file in gvss.json("ingest", "logs")["files"]] == [2] * 40

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
@@ -17,8 +18,8 @@ from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.importers import dpg, dsjson, geneval, inspect_log, litellm, otel, promptfoo, replicate
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import json_documents, json_records
-from gvss_cli.ingest.readers.json_documents import DECODER, runs
+from gvss_cli.ingest.readers import json_records
+from gvss_cli.ingest.readers.json_records import DECODER, json_batch, runs
 from gvss_cli.ingest.readers.stream import PARQUET, ZIP, Block, Stream
 from gvss_cli.store.database import Database
 
@@ -35,7 +36,7 @@ IMPORTERS = (*_LOGS, Origin.PROMPTFOO, Origin.INSPECT)
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iterator[Piece]:
     for importer, documents in _parts(stream, mapping, may_grow, notes):
-        for some in json_documents.in_groups(documents):
+        for some in json_records.in_groups(documents):
             yield partial(_read, stream.file.name, some, importer, mapping)
 
 
@@ -53,13 +54,13 @@ def _parts(
             "cannot_read", f"{stream.file.name} is not JSON, as {mapping.origin} writes. Check --from."
         )
     elif mapping.origin is not Origin.PROMPTFOO:
-        split = json_documents.documents if json_documents.is_spread_out(opening) else _lines
+        split = json_records.documents if json_records.is_spread_out(opening) else _lines
         yield _LOGS[mapping.origin], split(stream, may_grow)
     elif promptfoo.TABLE.match(opening):
         fault = "is promptfoo's CSV export, in which a scorer that broke looks like a score of 0"
         fix = "Export JSON, with 'promptfoo eval -o results.json' or 'promptfoo export eval latest -o results.json'"
         raise InputError("cannot_read", f"{stream.file.name} {fault}. {fix}.")
-    elif json_documents.is_spread_out(opening) or promptfoo.RUN.match(opening):
+    elif json_records.is_spread_out(opening) or promptfoo.RUN.match(opening):
         for run in runs(stream, promptfoo.ROWS):
             yield partial(promptfoo.read, run.around), run.rows
     else:
@@ -67,7 +68,7 @@ def _parts(
 
 
 def _lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
-    for block in json_documents.whole_lines(stream, may_grow):
+    for block in json_records.whole_lines(stream, may_grow):
         for line, text in enumerate(block.data.split(b"\n"), block.line):
             if text.strip():
                 yield Block(line, text)
@@ -93,9 +94,7 @@ def _read(
             else:
                 text = _as_json(entry.fields) if entry.fields else None
                 bad.append(BadRow(document.line, entry.field, entry.reason, text))
-    batch = json_records.json_batch(
-        database, file, pa.array(lines, pa.int64()), pa.array(texts, pa.binary()), mapping
-    )
+    batch = json_batch(file, mapping, np.array(lines, int), pa.array(texts, pa.binary()), database)
     batch.unreadable += bad
     return replace(batch, skipped=skipped, notices=sorted(notices, key=str))
 

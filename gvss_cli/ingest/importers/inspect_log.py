@@ -23,7 +23,7 @@ from gvss_cli.ingest.importers import entries
 from gvss_cli.ingest.importers.entries import Entry, Skip, seconds_between
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_documents import DECODER, Run, runs
+from gvss_cli.ingest.readers.json_records import DECODER, Run, runs
 from gvss_cli.ingest.readers.stream import ZIP, Block, Stream
 
 # The first is written when a run ends.

@@ -13,7 +13,7 @@ from gvss_cli.ingest.batch import Piece
 from gvss_cli.ingest.importers import documents, dpg, inspect_log, open_bandit, promptfoo
 from gvss_cli.ingest.inputs import Input
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import delimited, json_documents, json_tables, parquet, workbooks
+from gvss_cli.ingest.readers import delimited, json_records, json_tables, parquet, workbooks
 from gvss_cli.ingest.readers.stream import OFFICE, PARQUET, ZIP, Block, Stream
 from gvss_cli.store.schema import ROUTING, field_named
 
@@ -48,9 +48,9 @@ def read(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iter
     if form in (Origin.JSON, Origin.JSONL):
         rows = _rows_inside(stream, mapping, may_grow)
         if rows is None and form is Origin.JSONL:
-            return json_documents.line_pieces(stream, mapping, may_grow)
-        rows = rows or json_documents.documents(stream, may_grow)
-        return json_documents.as_pieces(stream.file.name, rows, mapping)
+            return json_records.line_pieces(stream, mapping, may_grow)
+        rows = rows or json_records.documents(stream, may_grow)
+        return json_records.as_pieces(stream.file.name, rows, mapping)
     if form is Origin.CSV:
         pieces = delimited.pieces(stream, mapping, may_grow)
     else:
@@ -66,11 +66,11 @@ def _rows_inside(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[B
     if mapping.records == json_tables.WHOLE:
         return None
     if mapping.records:
-        return json_tables.rows_at_path(file, json_documents.documents(stream, may_grow), mapping)
+        return json_tables.rows_at_path(file, json_records.documents(stream, may_grow), mapping)
     suffixes = "".join(Path(file.lower()).suffixes)
     if stream.is_resumed or mapping.origin is Origin.JSONL or any(suffix in suffixes for suffix in _LINES):
         return None
-    document = json_documents.only_document(stream)
+    document = json_records.only_document(stream)
     if not document or (rows := json_tables.rows_inside(file, document, mapping)) is None:
         return None
     stream.take(len(stream.pending))
@@ -94,7 +94,7 @@ def _format_of(stream: Stream, mapping: Mapping) -> Origin:
     if mapping.origin is None and not text.startswith(b"{") and not name.endswith(("json", "jsonl")):
         is_array = text.startswith(b"[") and text[1:].lstrip()[:1] in (b"{", b"]")
         return Origin.JSON if is_array else Origin.CSV
-    return Origin.JSON if json_documents.is_spread_out(text) else Origin.JSONL
+    return Origin.JSON if json_records.is_spread_out(text) else Origin.JSONL
 
 
 def with_importer(mapping: Mapping, files: Sequence[Input]) -> Mapping:

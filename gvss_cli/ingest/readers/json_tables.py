@@ -9,7 +9,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.binding import path_steps
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.readers.json_documents import DECODER, skip
+from gvss_cli.ingest.readers.json_records import DECODER, skip
 from gvss_cli.ingest.readers.stream import Block, as_bytes, as_text
 from gvss_cli.store.schema import RECORD_KINDS, field_named, loose
 
