@@ -45,11 +45,6 @@ def find_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: s
     return fetched(named_inputs(sources, scratch, notes, label))
 
 
-def fetched(files: list[Input]) -> list[Input]:
-    _download([(file.remote, file.path) for file in files if file.remote])
-    return files
-
-
 def named_inputs(sources: Sequence[Source], scratch: Path, notes: Notes, label: str = "table") -> list[Input]:
     """As `find_inputs`, but objects in buckets are only listed."""
     inputs: dict[Location, Input] = {}
@@ -163,11 +158,13 @@ def copy_of(url: BucketUrl, path: Path) -> Path:
     """Fetches an object to `path`, once. If there is no such object, there is no such file."""
     if not path.exists():
         with suppress(FileNotFoundError):
-            _download([(BucketObject(url, storage_at(url).stat("")), path)])
+            fetched([Input(str(url), path, str(url), BucketObject(url, storage_at(url).stat("")))])
     return path
 
 
-def _download(wanted: Sequence[tuple[BucketObject, Path]]) -> None:
+def fetched(files: list[Input]) -> list[Input]:
+    """With a copy of each object in a bucket at its `path`."""
+
     def fetch(item: tuple[BucketObject, Path]) -> None:
         (url, stored), path = item
         with log.writing(path), path.open("wb") as file:
@@ -176,15 +173,15 @@ def _download(wanted: Sequence[tuple[BucketObject, Path]]) -> None:
                     file.write(block)
                     progress.advance(len(block))
             except FileNotFoundError:
-                raise InputError(
-                    "no_such_file", f"{url} was deleted just now. Run the command again."
-                ) from None
+                message = f"{url} was deleted just now. Run the command again."
+                raise InputError("no_such_file", message) from None
         # By its age, a line that was left unfinished is told from one that is being written.
         os.utime(path, ns=(stored.mtime_ns, stored.mtime_ns))
 
-    if wanted:
+    if wanted := [(file.remote, file.path) for file in files if file.remote]:
         with Download("logs", sum(found.stored.size for found, _ in wanted)) as progress:
             for_each(wanted[0][0].url, fetch, wanted)
+    return files
 
 
 def _matching(pattern: BucketUrl, notes: Notes) -> list[BucketObject]:

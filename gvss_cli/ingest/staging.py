@@ -76,39 +76,37 @@ class Staging:
         self._known = list(known or ())
         with closing(self._workers):
             for file in files:
-                stream, earlier = Stream(file, self.reading.mapping.encoding), None
-                try:
-                    if known is not None:
-                        stream, earlier = self._resumed(stream)
-                except sources.ShorterCopy as copy:
-                    self._pass_over(file, copy.source)
-                    continue
-                may_grow = known is not None and (self.reading.growing or bool(file.home))
-                stream.holds_last_line = may_grow and self.reading.growing and not stream.codec
-                with closing(stream):
-                    self._stage_file(stream, earlier, may_grow)
+                self._stage_file(file, is_whole=known is None)
             self._settle()
         self._check_paths_found(files[-1].name if files else "")
         for draft in self.drafts.values():
             draft.close()
 
-    def _resumed(self, stream: Stream) -> tuple[Stream, Source | None]:
-        if sources.Opening.of(stream).matches(self._unsettled):
-            self._settle()
-        return sources.resume(stream, self.reading.mapping, self._known, growing=self.reading.growing)
+    def _stage_file(self, file: Input, *, is_whole: bool) -> None:
+        mapping, growing = self.reading.mapping, self.reading.growing
+        stream, earlier = Stream(file, mapping.encoding), None
+        if not is_whole:
+            if sources.Opening.of(stream).matches(self._unsettled):
+                self._settle()
+            try:
+                stream, earlier = sources.resume(stream, mapping, self._known, growing=growing)
+            except sources.ShorterCopy as copy:
+                self.tallies.append(FileTally(file, sources.Opening(b"")))
+                self.notes.warn(
+                    "shorter_copy",
+                    f"{file.name} is a copy of the beginning of {copy.source.path}, whose rows were taken, so "
+                    "it adds nothing.",
+                )
+                return
+        may_grow = not is_whole and (growing or bool(file.home))
+        stream.holds_last_line = may_grow and growing and not stream.codec
+        with closing(stream):
+            self._stage_stream(stream, earlier, may_grow)
 
-    def _pass_over(self, file: Input, original: Source) -> None:
-        self.tallies.append(FileTally(file, sources.Opening(b"")))
-        self.notes.warn(
-            "shorter_copy",
-            f"{file.name} is a copy of the beginning of {original.path}, whose rows were taken, so it adds nothing.",
-        )
-
-    def _stage_file(self, stream: Stream, earlier: Source | None, may_grow: bool) -> None:
+    def _stage_stream(self, stream: Stream, earlier: Source | None, may_grow: bool) -> None:
         pieces = formats.read(stream, self.reading.mapping, may_grow, self.notes)
-        tally = FileTally(
-            stream.file, sources.Opening.of(stream), earlier, quarantines=self.reading.quarantine
-        )
+        opening = sources.Opening.of(stream)
+        tally = FileTally(stream.file, opening, earlier, quarantines=self.reading.quarantine)
         self._stage_source(tally, stream, iter(pieces.__next__, None))
         last_row = next(pieces, None)
         # Under --growing, a row with no newline is as likely torn as a row that is plainly cut short.

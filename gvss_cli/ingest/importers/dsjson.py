@@ -23,8 +23,7 @@ _MARKERS = re.compile(rb"(?:\s*\[[^{\n]*\][^{\n]*(?:\n|\Z))*\s*")
 
 
 def without_markers(text: bytes) -> bytes:
-    found = _MARKERS.match(text)
-    return text[found.end() :] if found else text
+    return _MARKERS.sub(b"", text, count=1)
 
 
 def read(event: Json, mapping: Mapping) -> Iterator[Entry]:
