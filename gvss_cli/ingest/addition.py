@@ -30,6 +30,8 @@ SourceRepeats = tuple[int, int, int, list[Span]]
 
 
 class Addition:
+    """Its maker closes `database`, once the advice on the drafts has been worked out."""
+
     def __init__(self, staging: Staging, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.tallies = [replace(tally) for tally in staging.tallies]

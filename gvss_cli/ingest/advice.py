@@ -53,9 +53,7 @@ def warn_of_assumptions(addition: Addition, staging: Staging, notes: Notes) -> N
 
 def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Source], notes: Notes) -> None:
     warn_of_assumptions(addition, staging, notes)
-    added = {
-        kind: contents for kind, contents in addition.contents.items() if contents.rows and kind != QUARANTINE
-    }
+    added = {kind: held for kind, held in addition.contents.items() if held.rows and kind != QUARANTINE}
     if any("id" not in contents.columns for contents in added.values()):
         for tally in addition.tallies:
             if tally.source and tally.good and not tally.earlier:
@@ -69,8 +67,13 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
     if added and mapping.reward_scale and not (has_rewards or mapping.is_saved or mapping.importer):
         notes.warn("no_rewards", "--reward-scale found no rewards to scale. Add --map reward=COLUMN.")
     _warn_of_imports(added, addition.tallies, mapping, notes)
-    if OUTCOME in added:
-        _warn_of_outcomes(added[OUTCOME], mapping, notes)
+    extras = added[OUTCOME].keys_of(EXTRA) if OUTCOME in added else []
+    if not mapping.kind and any(field_named(ROUTING, name) == "provider" for name in extras):
+        notes.warn(
+            "read_as_outcomes",
+            "Rows with both routing_id and provider were read as outcomes. If they are requests, they need "
+            "--map id=routing_id; if not, --kind outcome says so.",
+        )
 
 
 def _warn_if_counted_twice(
@@ -120,15 +123,6 @@ def _warn_of_spellings(added: Contents, stored: Contents, notes: Notes) -> None:
                 f"{listed(names)} count as different providers. If they are one, give them an alias in "
                 "gvss.toml, then retract these records and ingest them again.",
             )
-
-
-def _warn_of_outcomes(outcomes: Contents, mapping: Mapping, notes: Notes) -> None:
-    if not mapping.kind and any(field_named(ROUTING, name) == "provider" for name in outcomes.keys_of(EXTRA)):
-        notes.warn(
-            "read_as_outcomes",
-            "Rows with both routing_id and provider were read as outcomes. If they are requests, they need "
-            "--map id=routing_id; if not, --kind outcome says so.",
-        )
 
 
 def _warn_of_imports(

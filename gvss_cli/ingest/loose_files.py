@@ -3,6 +3,7 @@
 import os
 import shutil
 import weakref
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -51,8 +52,8 @@ def records_from_file(
             f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
             "provider or its version. Leave that out.",
         )
-    _append(snapshot, folder, files, wide if is_wide else mapping, notes, host)
-    return _records(snapshot, host), _name_of(source, "table"), is_wide
+    records = _records(snapshot, folder, [files], wide if is_wide else mapping, notes, host)
+    return records, _name_of(source, "table"), is_wide
 
 
 def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) -> Records:
@@ -60,10 +61,9 @@ def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) ->
 
     Ids are unique within one of them only. `provider` may be NULL, and `traffic` goes by the columns.
     """
-    (snapshot, folder), host = _empty_store(), Database(threads=1)
-    for label, source in sources.items():
-        _append(snapshot, folder, find_inputs([source], folder, notes, label), mapping, notes, host)
-    return _records(snapshot, host)
+    snapshot, folder = _empty_store()
+    sides = (find_inputs([source], folder, notes, label) for label, source in sources.items())
+    return _records(snapshot, folder, sides, mapping, notes, Database(threads=1))
 
 
 def _name_of(source: Source, label: str) -> str:
@@ -75,12 +75,6 @@ def _empty_store() -> tuple[Snapshot, Path]:
     weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
     log.create(snapshot.path)
     return snapshot, folder
-
-
-def _records(snapshot: Snapshot, host: Database) -> Records:
-    records = Records(snapshot, host)
-    records.commit = None
-    return records
 
 
 def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
@@ -98,20 +92,25 @@ def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
     return not missing
 
 
-def _append(
-    snapshot: Snapshot, folder: Path, files: list[Input], mapping: Mapping, notes: Notes, host: Database
-) -> None:
-    reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{snapshot.commit + 1}:"))
-    staging = Staging(reading, folder, notes, host)
-    staging.stage(files, known=None)
-    # Against an empty store at the same point, so that ids are not matched across paths.
-    addition = Addition(staging, Snapshot(snapshot.path, snapshot.commit, next_seq=dict(snapshot.next_seq)))
-    if any(tally.bad for tally in addition.tallies):
-        raise bad_rows_error(addition.tallies, "the files cannot be compared")
-    warn_of_assumptions(addition, staging, notes)
-    addition.database.close()
-    notes.exclude("duplicate", addition.duplicates.total())
-    for tally in addition.tallies:
-        for reason, count in tally.skipped.items():
-            notes.exclude(reason, count)
-    snapshot.try_commit(addition.change([data_files.admit(snapshot.path, d.path) for d in addition.drafts]))
+def _records(
+    store: Snapshot, folder: Path, sides: Iterable[list[Input]], mapping: Mapping, notes: Notes, db: Database
+) -> Records:
+    """With a commit for each side's files."""
+    for files in sides:
+        reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{store.commit + 1}:"))
+        staging = Staging(reading, folder, notes, db)
+        staging.stage(files, known=None)
+        # Against an empty store at the same point, so that ids are not matched across paths.
+        addition = Addition(staging, Snapshot(store.path, store.commit, next_seq=dict(store.next_seq)))
+        with closing(addition.database):
+            if any(tally.bad for tally in addition.tallies):
+                raise bad_rows_error(addition.tallies, "the files cannot be compared")
+            warn_of_assumptions(addition, staging, notes)
+        notes.exclude("duplicate", addition.duplicates.total())
+        for tally in addition.tallies:
+            for reason, count in tally.skipped.items():
+                notes.exclude(reason, count)
+        store.try_commit(addition.change([data_files.admit(store.path, d.path) for d in addition.drafts]))
+    records = Records(store, db)
+    records.commit = None
+    return records

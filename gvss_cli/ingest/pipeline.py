@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from gvss_cli.core.errors import GvssError
@@ -43,17 +44,19 @@ def ingest_files(
         named = named_inputs(sources, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         objects = TakenObjects(named, snapshot, mapping)
-        files = objects.to_read
         staging, known = None, list(snapshot.sources)
         # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
-                staging = _staged(files, reading, folder, snapshot, notes)
+                staging = _staged(objects.to_read, reading, folder, snapshot, notes)
                 staging.tallies += objects.tallies
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
-            if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
-                raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
+            with closing(addition.database):
+                if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
+                    raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
+                # Worked out first, since nothing may fail once the rows are in; given only if this turn is the last.
+                warn_of_mistakes(addition, staging, known, advice := Notes())
             if staging.superseded and not dry_run:
                 # Only now that the rows are known to be good.
                 for source in staging.superseded:
@@ -63,9 +66,6 @@ def ingest_files(
             commits = not dry_run and any(tally.source for tally in addition.tallies)
             if not dry_run:
                 log.create(store)
-            # Nothing may fail once the rows are in, and a commit that loses a race has nothing to say.
-            warn_of_mistakes(addition, staging, known, advice := Notes())
-            addition.database.close()
             if not commits or _try_commit(addition, objects):
                 notes.absorb(advice)
                 return result_of(addition, commits, staging.drafts if dry_run else None)
