@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.text import listed
 from gvss_cli.ingest.batch import Batch
-from gvss_cli.ingest.importers import named_scores
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping, Origin
 from gvss_cli.ingest.values import NULL_MARKERS, unit_named
 from gvss_cli.store.schema import (
@@ -32,6 +31,9 @@ from gvss_cli.store.schema import (
 )
 from gvss_cli.store.sql_text import json_pointer, literal
 
+# A list of scores under another name may be of things that a detector found, or of a router's candidates.
+_SCORES_COLUMN = re.compile(r"(?i)metric|score|eval|result")
+_SCORE_ITEMS = '[{"name": "VARCHAR", "score": "DOUBLE", "error": "VARCHAR"}]'
 # What other logs call a field. These are only ever suggested.
 _USUAL_NAMES = {
     "provider": (
@@ -61,6 +63,12 @@ _SIGNS = {
     Origin.REPLICATE: {"model", "status", "input", "created_at"},
 }
 OBJECT_FIELDS = ("task_context", "probabilities", "quality_metrics")
+# A record needs one field of each list.
+_REQUIRED = {
+    ROUTING: [["provider"]],
+    INJECTION: [["action"], ["report", "next_label"]],
+    OUTCOME: [["routing_id"]],
+}
 
 
 class Column(NamedTuple):
@@ -153,7 +161,7 @@ def _part(column: Column, pattern: str) -> Column:
     )
 
 
-def bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
+def _bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
     binding = Binding(kind)
     chosen = {name: locate(batch, path) for name, path in mapping.columns.items()}
     chosen |= {name: Column(literal(value)) for name, value in mapping.constants.items()}
@@ -186,16 +194,34 @@ def _read_listed_scores(binding: Binding, batch: Batch) -> None:
     """In `quality_metrics`, or where there is none, in the extra fields."""
     given = binding.fields.get("quality_metrics", [])
     for place, column in enumerate(given):
-        if not column.is_whole or named_scores.are_in("metrics", batch.table[column.sql]):
-            given[place] = Column(f"coalesce({named_scores.as_object(column.text)}, {column.text})")
-    lists = [
-        c
-        for name, c in binding.extras.items()
-        if c.is_whole and named_scores.are_in(name, batch.table[c.sql])
-    ]
+        if not column.is_whole or _may_list_scores("metrics", batch.table[column.sql]):
+            given[place] = Column(f"coalesce({_scores_by_name(column.text)}, {column.text})")
+    whole = {name: column for name, column in binding.extras.items() if column.is_whole}
+    lists = [column for name, column in whole.items() if _may_list_scores(name, batch.table[column.sql])]
     if lists and not given:
-        objects = ", ".join(f"coalesce({named_scores.as_object(column.text)}, '{{}}')" for column in lists)
+        objects = ", ".join(f"coalesce({_scores_by_name(column.text)}, '{{}}')" for column in lists)
         binding.add("quality_metrics", Column(f"json_merge_patch('{{}}', {objects})::VARCHAR"))
+
+
+def _may_list_scores(name: str, values: pa.ChunkedArray) -> bool:
+    is_text = values.type == pa.string()
+    return bool(is_text and _SCORES_COLUMN.search(name) and pc.any(pc.starts_with(values, "[")).as_py())
+
+
+def _scores_by_name(text: str) -> str:
+    """SQL for a list of objects with a `name` and a `score`, such as DeepEval's `metricsData`, as one object.
+
+    It is NULL for anything else. Scores that share a name are averaged.
+    """
+    items = f"json_transform({text}, '{_SCORE_ITEMS}')"
+    scores = f"[CASE WHEN coalesce(item.error, '') = '' THEN item.score END FOR item IN {items} IF item.name = label]"
+    means = f"""[
+        {{key: label, value: CASE WHEN list_count({scores}) = len({scores}) THEN list_avg({scores}) END}}
+        FOR label IN list_distinct([item.name FOR item IN {items}])
+    ]"""
+    is_such = f"list_bool_and([item.name IS NOT NULL FOR item IN {items}]) IS NOT false"
+    found = f"try(CASE WHEN {is_such} THEN to_json(map_from_entries({means}))::VARCHAR END)"
+    return f"CASE WHEN prefix({text}, '[') THEN {found} END"
 
 
 def _identity(kind: str, name: str) -> str:
@@ -215,8 +241,8 @@ def _recoded(column: Column, codes: dict[str, str]) -> Column:
 def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
     """Each kind that the batch may hold, with SQL for its rows. A row is of the first kind that it fits."""
     if mapping.kind:
-        return [(bind(batch, mapping, mapping.kind.value), "true")]
-    routing, injection, outcome = (bind(batch, mapping, kind) for kind in RECORD_KINDS)
+        return [(_bind(batch, mapping, mapping.kind.value), "true")]
+    routing, injection, outcome = (_bind(batch, mapping, kind) for kind in RECORD_KINDS)
     found = []
     signs = ("report", "next_label", "failure_label", "label_source")
     if "action" in injection.fields and injection.fields.keys() & signs:
@@ -231,18 +257,6 @@ def recognise(batch: Batch, mapping: Mapping) -> list[tuple[Binding, str]]:
     if not found or ("provider" in routing.fields and not shares_provider):
         found.append((routing, "true"))
     return [*found[:-1], (found[-1][0], "true")]
-
-
-def missing_field(binding: Binding, mapping: Mapping) -> str | None:
-    """A required field that no column gives."""
-    needs = {
-        ROUTING: [["provider"]],
-        INJECTION: [["action"], ["report", "next_label"]],
-        OUTCOME: [["routing_id"]],
-    }
-    if binding.kind == ROUTING and mapping.is_loose:
-        return None
-    return next((names[0] for names in needs[binding.kind] if not binding.fields.keys() & names), None)
 
 
 def _routing_only(routing: Binding) -> set[str]:
@@ -284,7 +298,12 @@ def _pruned(name: str, column: Column, mapping: Mapping) -> Column:
     return column
 
 
-def missing_field_error(file: str, name: str, kind: str, batch: Batch) -> InputError:
+def missing_field_error(file: str, binding: Binding, batch: Batch, mapping: Mapping) -> InputError | None:
+    """For a required field that no column gives."""
+    kind = binding.kind
+    name = next((names[0] for names in _REQUIRED[kind] if not binding.fields.keys() & names), None)
+    if not name or (kind == ROUTING and mapping.is_loose):
+        return None
     column = shlex.quote(f"{name}={likely_column(name, batch.names) or 'COLUMN'}")
     fix = f"Name one with --map {column}, or give every record a value with --set {name}=VALUE."
     if wrapper := _wrapper(batch):

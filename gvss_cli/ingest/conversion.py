@@ -20,7 +20,6 @@ from gvss_cli.ingest.binding import (
     Column,
     check_named_once,
     locate,
-    missing_field,
     missing_field_error,
     path_steps,
     recognise,
@@ -60,7 +59,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
     unreadable = [row._replace(text=None) if mapping.dropped else row for row in batch.unreadable]
     result = Converted(batch.names, batch.has_fixed_columns, unreadable, batch.skipped)
     if len(batch.table):
-        batch.table = cleaned(batch, mapping)
+        batch.table = _cleaned(batch, mapping)
         nesting.check_table(file, batch.table)
         check_named_once(file, batch, [*mapping.columns.values(), *mapping.wide])
         paths = [*mapping.columns.values(), *mapping.dropped, *mapping.wide]
@@ -72,8 +71,7 @@ def convert(database: Database, file: str, batch: Batch, mapping: Mapping) -> Co
         result.notices += batch.notices
         unclaimed = "true"
         for binding, fits in recognise(batch, mapping):
-            if name := missing_field(binding, mapping):
-                result.missing = missing_field_error(file, name, binding.kind, batch)
+            result.missing = missing_field_error(file, binding, batch, mapping) or result.missing
             result.recoded |= binding.recoded
             # One stray cell gives a sheet hundreds of empty columns.
             binding.extras = {name: c for name, c in binding.extras.items() if not _is_empty(batch, c)}
@@ -87,7 +85,7 @@ def _add_rows(
     result: Converted, db: Database, file: str, batch: Batch, binding: Binding, mapping: Mapping, rows: str
 ) -> None:
     """The rows of one kind, for which `rows` is SQL."""
-    locale = find_locale(db, batch, binding, mapping)
+    locale = _find_locale(db, batch, binding, mapping)
     metric_names = _metric_names(db, batch, binding)
     limits.check_columns(file, len(batch.names) + len(metric_names))
     # Most batches are clean, and a plan that reads only plain values is several times as fast.
@@ -209,7 +207,7 @@ def _total_labels(table: pa.Table, column: str) -> dict[int, str]:
     return dict(zip(rows["line"].to_pylist(), rows[column].to_pylist(), strict=True))
 
 
-def cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
+def _cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
     """Without what its writer added: spaces, markers for no value, and Python's way with dicts."""
     # JSON has a null of its own, so there the word in quotes is a name.
     markers = (*NULL_MARKERS, "null") if batch.is_sheet else NULL_MARKERS
@@ -262,7 +260,7 @@ class _PlainValues(ast.NodeTransformer):
         return self.visit(node.args[0]) if is_numpy else node
 
 
-def find_locale(database: Database, batch: Batch, binding: Binding, mapping: Mapping) -> Locale:
+def _find_locale(database: Database, batch: Batch, binding: Binding, mapping: Mapping) -> Locale:
     """How a sheet writes decimals and dates, by its own values where that was not given."""
     if batch.first_rows is None:
         return Locale(mapping.decimal, mapping.dates)

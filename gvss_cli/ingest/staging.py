@@ -143,7 +143,7 @@ class Staging:
         number = len(self.tallies)
         self.tallies.append(tally)
         for piece in pieces:
-            self._workers.add(Job(number, tally.file.name, piece))
+            self._workers.add(_Job(number, tally.file.name, piece))
             if self.reading.progress:
                 self.reading.progress(tally.file.name, stream.share_read)
         tally.taken = Source(
@@ -221,7 +221,7 @@ class Staging:
             self.notes.warn("unknown_column", message)
 
 
-class Job(NamedTuple):
+class _Job(NamedTuple):
     source: int
     file: str
     piece: Piece
@@ -241,14 +241,14 @@ class _Workers:
         self._count = min(usable_cores(), _MOST_WORKERS)
         self._pool = ThreadPoolExecutor(self._count)
         self._running: deque[Future[list[tuple[int, Converted]]]] = deque()
-        self._waiting: list[Job] = []
+        self._waiting: list[_Job] = []
         self._form: object = None
         self._size = 0
         self._idle: queue.SimpleQueue[Database] = queue.SimpleQueue()
         if host:
             self._idle.put(Database(threads=1, host=host))
 
-    def add(self, job: Job) -> None:
+    def add(self, job: _Job) -> None:
         # A wide sheet's prompts are named by all of its rows.
         records = job.piece if isinstance(job.piece, Records) and not self._mapping.wide else None
         form, size = (records.form, records.size) if records else (None, 0)
@@ -275,7 +275,7 @@ class _Workers:
             for source, converted in self._running.popleft().result():
                 self._keep(source, converted)
 
-    def _run(self, jobs: list[Job]) -> list[tuple[int, Converted]]:
+    def _run(self, jobs: list[_Job]) -> list[tuple[int, Converted]]:
         try:
             database = self._idle.get_nowait()
         except queue.Empty:
@@ -285,7 +285,7 @@ class _Workers:
         finally:
             self._idle.put(database)
 
-    def _converted(self, database: Database, jobs: list[Job]) -> list[tuple[int, Converted]]:
+    def _converted(self, database: Database, jobs: list[_Job]) -> list[tuple[int, Converted]]:
         """Whatever there is to say of a file is found by converting it alone."""
         source, file, piece = jobs[0]
         if len(jobs) == 1:

@@ -88,7 +88,7 @@ def first_faults(tallies: Sequence[FileTally]) -> list[Fault]:
     return faults[:FAULTS_SHOWN]
 
 
-def recoding_advice(tallies: Sequence[FileTally]) -> Iterator[str]:
+def _recoding_advice(tallies: Sequence[FileTally]) -> Iterator[str]:
     """For each field whose scores are a few words, such as grades."""
     for name in sorted({name for tally in tallies for name in tally.words}):
         words = sorted({word for tally in tallies for word in tally.words.get(name, ())})
@@ -104,7 +104,7 @@ def bad_rows_error(tallies: Sequence[FileTally], consequence: str, advice: str =
         lines.append(f"  ... and {total - len(faults):,} more.")
     return InputError(
         "bad_rows",
-        "\n".join(filter(None, [*lines, *recoding_advice(tallies), advice])),
+        "\n".join(filter(None, [*lines, *_recoding_advice(tallies), advice])),
         total=total,
         rows=faults,
     )

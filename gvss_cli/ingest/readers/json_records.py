@@ -40,7 +40,8 @@ from gvss_cli.store.sql_text import json_pointer, literal
 _SAMPLE_STEP = 97
 # Fractions stay as they were written: 1.10 may be a version.
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
-_BETWEEN_DOCUMENTS, _BETWEEN_MEMBERS = re.compile(r"[ \t\r\n,]*"), re.compile(r"[\s,:]*")
+_BETWEEN_DOCUMENTS = re.compile(r"[ \t\r\n,]*")
+_BETWEEN_MEMBERS = re.compile(r"[\s,:]*")
 # The end of a file cut inside a token, such as `tru` or `"\u00`.
 _CUT_SHORT = re.compile(r'("(?:[^"\\\n]|\\.)*+\\?|[-+.\w\\]*)\s*')
 _INCOMPLETE = "the JSON ends before it is complete. Copy the file again, once it is fully written"
@@ -113,7 +114,7 @@ def documents(stream: Stream, may_grow: bool) -> Iterator[Block]:
             except (ValueError, RecursionError) as error:
                 if _is_cut_short(error):
                     break
-                raise not_json(stream.file.name, stream.line, line, error) from None
+                raise _not_json(stream.file.name, stream.line, line, error) from None
             yield Block(line, as_bytes(text[start:end]))
             start = end
         stream.take(len(as_bytes(text[:start])))
@@ -138,16 +139,14 @@ def only_document(stream: Stream) -> Block | None:
     return None
 
 
-def not_json(file: str, first_line: int, line: int, error: Exception) -> InputError:
+def _not_json(file: str, first_line: int, line: int, error: Exception) -> InputError:
     """For the value on `line`, in text that begins on `first_line`."""
     if isinstance(error, RecursionError):
         return limits.too_deep(file, line)
     fault = "a number has thousands of digits. Put it in quotes"
     if isinstance(error, json.JSONDecodeError):
-        line, fault = (
-            first_line + error.lineno - 1,
-            _INCOMPLETE if _is_cut_short(error) else syntax_fault(error),
-        )
+        line = first_line + error.lineno - 1
+        fault = _INCOMPLETE if _is_cut_short(error) else syntax_fault(error)
     return InputError("bad_json", f"{file}, line {line}: {fault}. Nothing was added.")
 
 
@@ -186,7 +185,7 @@ def runs(stream: Stream, rows_at: tuple[str, ...]) -> Iterator[Run]:
         try:
             around, spans, end = _split(text, start, rows_at)
         except (ValueError, RecursionError) as error:
-            raise not_json(stream.file.name, first_line, first_line, error) from None
+            raise _not_json(stream.file.name, first_line, first_line, error) from None
         yield Run({}, rows([(start, end)])) if spans is None else Run(around, rows(spans))
 
 
