@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gvss_cli.core.results import Notice
 from gvss_cli.store.database import Database
@@ -102,12 +101,6 @@ def text_bytes(texts: pa.Array) -> np.ndarray:
         return np.zeros(0, np.uint8)
     ends = np.frombuffer(offsets, np.int32)
     return np.frombuffer(data, np.uint8)[ends[texts.offset] : ends[texts.offset + len(texts)]]
-
-
-def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """As signed bytes, what is not ASCII is below a space too."""
-    has_spaces = any(text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks)
-    return pc.utf8_trim_whitespace(column) if has_spaces else column
 
 
 def query(database: Database, table: pa.Table, sql: str) -> pa.Table:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gvss_cli.core.results import Notice
 from gvss_cli.core.text import listed
 from gvss_cli.ingest import limits, nesting, values, wide
-from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes, trimmed
+from gvss_cli.ingest.batch import BadRow, Batch, query, text_bytes
 from gvss_cli.ingest.binding import (
     OBJECT_FIELDS,
     Binding,
@@ -224,6 +224,12 @@ def _cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
                 column = _dicts_as_json(column)
         columns.append(column)
     return pa.table(columns, batch.table.column_names)
+
+
+def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As signed bytes, what is not ASCII is below a space too."""
+    has_spaces = any(text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks)
+    return pc.utf8_trim_whitespace(column) if has_spaces else column
 
 
 def _without(markers: tuple[str, ...], column: pa.ChunkedArray) -> pa.ChunkedArray:

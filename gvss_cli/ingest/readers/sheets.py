@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gvss_cli.core.errors import InputError
-from gvss_cli.ingest.batch import BadRow, Batch, numbered, trimmed
+from gvss_cli.ingest.batch import BadRow, Batch, numbered
+from gvss_cli.ingest.conversion import trimmed
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.store.schema import RECORD_KINDS, field_named
 
