@@ -1,27 +1,37 @@
-"""What staged rows add to one snapshot of the store, once repeated ids are taken out."""
+"""What staged rows add to one snapshot of the store. A repeated id is a duplicate, or else a bad row."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
-from gvss_cli.core.results import Json, Notes
-from gvss_cli.ingest import assumptions, limits
+import numpy as np
+
+from gvss_cli.core.results import Json
+from gvss_cli.ingest import limits
+from gvss_cli.ingest.batch import BadRow
 from gvss_cli.ingest.drafts import Draft, quarantined
 from gvss_cli.ingest.importers.linking import linked, unsettled_fields
-from gvss_cli.ingest.repeats import RepeatSearch
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FAULTS_SHOWN
 from gvss_cli.store.contents import Contents, survey
 from gvss_cli.store.data_files import DataFile, Fingerprint
+from gvss_cli.store.database import Database
 from gvss_cli.store.erasure import Erased
 from gvss_cli.store.records import StoreDatabase
 from gvss_cli.store.scans import stored_sql
-from gvss_cli.store.schema import QUARANTINE, RECORD_KINDS, ROUTING, TABLES
+from gvss_cli.store.schema import EXTRA, FIELDS, QUARANTINE, RECORD_KINDS, ROUTING, ROUTING_DEFAULTS, TABLES
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.spans import Span
 from gvss_cli.store.sql_text import all_of
 
+_MOST_WORDS = 20
+# A source's number, its duplicates, its conflicts, and the rows that it brought again.
+SourceRepeats = tuple[int, int, int, list[Span]]
+
 
 class Addition:
+    """Its maker closes `database`, once the advice on the drafts has been worked out."""
+
     def __init__(self, staging: Staging, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.tallies = [replace(tally) for tally in staging.tallies]
@@ -32,18 +42,15 @@ class Addition:
         # The rows that each source brought, new or not, by kind.
         self._spans: dict[int, dict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
         self._first_seqs: list[int] = []
-        self._database = StoreDatabase(snapshot, staging.host)
+        self.database = StoreDatabase(snapshot, staging.host)
         drafts, self._erasure = self._without_erased(staging.drafts)
         self._add(drafts[QUARANTINE])
+        staged, mapping = staging.drafts[ROUTING], staging.reading.mapping
         for kind in RECORD_KINDS:
-            if drafts[kind].rows:
-                self._add(self._linked(self._without_repeats(drafts[kind])))
+            if drafts[kind].rows and (new := self._without_repeats(drafts[kind])).rows:
+                self._add(linked(self.database, new, snapshot, staged, mapping))
         self._check_limits()
-        self.failure_words, self.notes = assumptions.failure_words(self._database, self.drafts), Notes()
-        names = [tally.file.name for tally in self.tallies]
-        for draft in self.drafts:
-            assumptions.warn_of_times(self._database, draft, self.contents[draft.kind], names, self.notes)
-        self._database.close()
+        self.failure_words = self._failure_words()
 
     def change(self, fingerprints: list[Fingerprint]) -> Json:
         """The commit, given the drafts' copies in the store."""
@@ -72,7 +79,7 @@ class Addition:
         start = self.snapshot.next_seq[draft.kind] + self.contents[draft.kind].rows
         self.drafts.append(draft)
         self._first_seqs.append(start)
-        self.contents[draft.kind].add(survey(self._database, draft.kind, draft.sql).as_json())
+        self.contents[draft.kind].add(survey(self.database, draft.kind, draft.sql).as_json())
         for source, rows in sorted(draft.rows_by_source.items()):
             self._spans[source][draft.kind].append((start, start + rows))
             start += rows
@@ -80,7 +87,7 @@ class Addition:
     def _without_erased(self, staged: dict[str, Draft]) -> tuple[dict[str, Draft], Json | None]:
         if not self.snapshot.erasures:
             return staged, None
-        database, drafts = self._database, dict(staged)
+        database, drafts = self.database, dict(staged)
         erased = Erased(database, Erased.of(self.snapshot))
         for kind in (kind for kind in TABLES if staged[kind].rows):
             rows = f"(SELECT * REPLACE (file_row_number AS _seq) FROM {staged[kind].sql})"
@@ -94,7 +101,7 @@ class Addition:
     def _without_repeats(self, draft: Draft) -> Draft:
         if "id" not in draft.columns:
             return draft
-        search = self._repeat_search(draft)
+        search = _RepeatSearch(self.database, draft, self.snapshot, self._staging)
         places, by_source = search.run()
         set_aside = Draft(QUARANTINE, draft.path.parent)
         for source, duplicates, conflicts, spans in by_source:
@@ -107,26 +114,109 @@ class Addition:
         self._add(set_aside.close())
         return draft.without(places) if len(places) else draft
 
-    def _repeat_search(self, draft: Draft) -> RepeatSearch:
-        columns = self.snapshot.contents[draft.kind].columns
-        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in self._staging.superseded)
-        stored = (
-            f"(FROM {stored_sql(self.snapshot, draft.kind)} WHERE {standing})" if "id" in columns else None
-        )
-        compared = (columns | draft.columns) - set(unsettled_fields(self._staging.reading.mapping))
-        return RepeatSearch(self._database, draft, stored, self.snapshot.next_seq[draft.kind], compared)
-
-    def _linked(self, draft: Draft) -> Draft:
-        staged, mapping = self._staging.drafts[ROUTING], self._staging.reading.mapping
-        return linked(self._database, draft, self.snapshot, staged, mapping) if draft.rows else draft
+    def _failure_words(self) -> dict[str, int]:
+        """The commonest values that were counted as failures."""
+        words = Counter[str]()
+        for draft in (draft for draft in self.drafts if "failure_status" in draft.columns):
+            rows = self.database.rows(
+                f"SELECT left(failure_status, 60), count(*) FROM {draft.sql} WHERE failure_status != 'ok' "
+                f"GROUP BY ALL ORDER BY 2 DESC, 1 LIMIT {_MOST_WORDS}"
+            )
+            words.update(dict(rows))
+        return dict(words.most_common(_MOST_WORDS))
 
     def _check_limits(self) -> None:
         for kind, added in self.contents.items():
             stored, name = self.snapshot.contents[kind], "This ingest"
-            keys = {
-                (column, key) for part in (stored, added) for column in part.keys for key in part.keys[column]
-            }
+            keys = {(c, key) for part in (stored, added) for c in part.keys for key in part.keys[c]}
             limits.check_columns(name, len(keys))
             if kind == ROUTING:
                 limits.check_distinct(name, "task_cell", len(stored.cells | added.cells))
                 limits.check_distinct(name, "provider", len(stored.providers | added.providers))
+
+
+class _RepeatSearch:
+    """A draft's ids against its own, and against the store's."""
+
+    def __init__(self, database: Database, draft: Draft, snapshot: Snapshot, staging: Staging) -> None:
+        self.database, self.draft, self.next_seq = database, draft, snapshot.next_seq[draft.kind]
+        known = snapshot.contents[draft.kind].columns
+        standing = all_of(f"(_commit, _source) != ({s.commit}, {s.number})" for s in staging.superseded)
+        self.stored = f"(FROM {stored_sql(snapshot, draft.kind)} WHERE {standing})" if "id" in known else None
+        compared = (known | draft.columns) - set(unsettled_fields(staging.reading.mapping))
+        self._names = [name for name in (*FIELDS[draft.kind], EXTRA) if name in compared]
+        self._content = f"hash({', '.join(ROUTING_DEFAULTS.get(n, n) for n in self._names)}) AS content"
+        columns = f"id, _draw, {self._content}, file_row_number AS place, _source AS source"
+        self._staged = f"(SELECT {columns} FROM {draft.sql})"
+
+    def run(self) -> tuple[np.ndarray, Iterator[SourceRepeats]]:
+        """The places of the rows not to add, and what they amount to for each source."""
+        self.database.execute(
+            "CREATE OR REPLACE TABLE repeats (place BIGINT, source INTEGER, original BIGINT, is_same BOOLEAN)"
+        )
+        if self.stored:
+            self._find_stored()
+        self._find_staged_twice()
+        found = self.database.arrays("FROM repeats ORDER BY place")
+        # A staged original moves up by the number of rows dropped before it.
+        originals = found["original"] - np.searchsorted(found["place"], found["original"] - self.next_seq)
+        return found["place"], _by_source(found["source"], originals, found["is_same"])
+
+    def conflicts(self, source: int, most: int | None) -> list[BadRow]:
+        """A source's rows that reuse an id with other content."""
+        columns = ", ".join(self._names)
+        earlier = f"SELECT {self.next_seq} + file_row_number AS turn, {columns} FROM {self.draft.sql}"
+        if self.stored:
+            earlier += f" UNION ALL SELECT _seq, {columns} FROM {self.stored}"
+        differing = ", ".join(
+            f"CASE WHEN new.{n} IS DISTINCT FROM old.{n} THEN '{n}' END" for n in self._names
+        )
+        record = f"to_json(struct_pack({', '.join(f'new.{name}' for name in self._names)}))"
+        limit = f"ORDER BY place LIMIT {most}" if most else ""
+        rows = self.database.rows(f"""
+            SELECT new._line, new.id, concat_ws(', ', {differing}), json_merge_patch('{{}}', {record})
+            FROM (FROM repeats WHERE NOT is_same AND source = {source} {limit}) r
+            JOIN (SELECT *, file_row_number AS place FROM {self.draft.sql}) new USING (place)
+            JOIN ({earlier}) old ON old.turn = r.original ORDER BY place""")
+        return [BadRow(line, "id", _conflict(name, fields), text) for line, name, fields, text in rows]
+
+    def _find_stored(self) -> None:
+        """Most ingests repeat nothing, or only recent rows, so ids are matched before any content is read."""
+        first, last = self.database.rows(
+            f"SELECT min(_seq), max(_seq) FROM {self.stored} WHERE id IN (SELECT id FROM {self.draft.sql})"
+        )[0]
+        if first is not None:
+            old = f"SELECT id, {self._content}, _seq FROM {self.stored} WHERE _seq BETWEEN {first} AND {last}"
+            self.database.execute(f"""
+                INSERT INTO repeats SELECT place, source, _seq, new.content = old.content
+                FROM {self._staged} new JOIN ({old}) old USING (id)""")
+
+    def _find_staged_twice(self) -> None:
+        twice = f"SELECT _draw FROM {self.draft.sql} WHERE _draw IS NOT NULL GROUP BY ALL HAVING count(*) > 1"
+        if self.database.rows(f"{twice} LIMIT 1"):
+            self.database.execute(f"""
+                INSERT INTO repeats
+                WITH copies AS MATERIALIZED (
+                    FROM {self._staged} SEMI JOIN ({twice}) USING (_draw) ANTI JOIN repeats USING (place)
+                ), firsts AS (
+                    SELECT id, min(place) AS first, arg_min(content, place) AS said FROM copies GROUP BY id
+                )
+                SELECT place, source, {self.next_seq} + first, content = said
+                FROM copies JOIN firsts USING (id) WHERE place > first""")
+
+
+def _by_source(sources: np.ndarray, originals: np.ndarray, is_same: np.ndarray) -> Iterator[SourceRepeats]:
+    starts = np.flatnonzero(np.diff(sources, prepend=-1)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(sources)], strict=False):
+        rows = np.sort(originals[start:stop][is_same[start:stop]])
+        breaks = np.flatnonzero(np.diff(rows) > 1)
+        firsts, lasts = np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:])
+        spans = list(zip(firsts.tolist(), (lasts + 1).tolist(), strict=True))
+        yield int(sources[start]), len(rows), stop - start - len(rows), spans
+
+
+def _conflict(record_id: str, fields: str) -> str:
+    return (
+        f"'{record_id[:60]}' came before with another {fields.replace(EXTRA, 'extra field')}. "
+        "Give each record its own id, or --drop id; send a correction as an outcome record"
+    )

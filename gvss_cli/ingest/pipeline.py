@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from gvss_cli.core.errors import GvssError
@@ -13,7 +14,6 @@ from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_mistakes
 from gvss_cli.ingest.inputs import Input, fetched, named_inputs
 from gvss_cli.ingest.mapping import Mapping
-from gvss_cli.ingest.preview import preview
 from gvss_cli.ingest.result import IngestResult, result_of
 from gvss_cli.ingest.sources import HalfWrittenLine, Opening
 from gvss_cli.ingest.staging import Progress, Reading, Staging
@@ -44,17 +44,19 @@ def ingest_files(
         named = named_inputs(sources, folder, notes)
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         objects = TakenObjects(named, snapshot, mapping)
-        files = objects.to_read
         staging, known = None, list(snapshot.sources)
         # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
-                staging = _staged(files, reading, folder, snapshot, notes)
+                staging = _staged(objects.to_read, reading, folder, snapshot, notes)
                 staging.tallies += objects.tallies
                 known = list(snapshot.sources)
             addition = Addition(staging, snapshot)
-            if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
-                raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
+            with closing(addition.database):
+                if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
+                    raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
+                # Worked out first, since nothing may fail once the rows are in; given only if this turn is the last.
+                warn_of_mistakes(addition, staging, known, advice := Notes())
             if staging.superseded and not dry_run:
                 # Only now that the rows are known to be good.
                 for source in staging.superseded:
@@ -65,8 +67,8 @@ def ingest_files(
             if not dry_run:
                 log.create(store)
             if not commits or _try_commit(addition, objects):
-                warn_of_mistakes(addition, staging, known, notes)
-                return result_of(addition, commits, preview(staging) if dry_run else None)
+                notes.absorb(advice)
+                return result_of(addition, commits, staging.drafts if dry_run else None)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -84,11 +86,8 @@ class TakenObjects:
         self.tallies, unread = list[FileTally](), []
         for file in files:
             version, read_with, source = snapshot.objects.get(file.home, ("", "", ""))
-            if (
-                file.remote
-                and (version, read_with) == (file.remote.version, self._mapping)
-                and source in standing
-            ):
+            is_same = file.remote and (version, read_with) == (file.remote.stored.version, self._mapping)
+            if is_same and source in standing:
                 self.tallies.append(FileTally(file, Opening(b""), earlier=standing[source]))
             else:
                 unread.append(file)
@@ -98,7 +97,7 @@ class TakenObjects:
         """What a commit adds to that memory. An object with a line held back has not been taken."""
         held_back = {tally.file for tally in tallies if tally.skipped["unfinished_last_line"]}
         taken = {
-            tally.file.home: [tally.file.remote.version, self._mapping, source.id]
+            tally.file.home: [tally.file.remote.stored.version, self._mapping, source.id]
             for tally in tallies
             if tally.file.remote and tally.file not in held_back and (source := tally.source or tally.earlier)
         }

@@ -1,13 +1,13 @@
 """Runs an importer over a file's JSON documents, and hands its records on to be checked like any others."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gvss_cli.core.errors import InputError
@@ -15,23 +15,12 @@ from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.ingest import nesting
 from gvss_cli.ingest.batch import NOT_UTF8, BadRow, Batch, Piece
 from gvss_cli.ingest.binding import path_steps
-from gvss_cli.ingest.importers import (
-    dpg_bench,
-    dsjson,
-    geneval,
-    inspect_archive,
-    inspect_log,
-    litellm,
-    otel,
-    promptfoo,
-    replicate,
-)
+from gvss_cli.ingest.importers import dpg, dsjson, geneval, inspect_log, litellm, otel, promptfoo, replicate
 from gvss_cli.ingest.importers.entries import Entry, Importer, Record, Refusal, Skip
-from gvss_cli.ingest.importers.runs import Run, runs
 from gvss_cli.ingest.mapping import Mapping, Origin
-from gvss_cli.ingest.readers import json_documents, json_lines, json_records
-from gvss_cli.ingest.readers.json_documents import DECODER, Document
-from gvss_cli.ingest.readers.stream import Stream
+from gvss_cli.ingest.readers import json_records
+from gvss_cli.ingest.readers.json_records import DECODER, json_batch, runs
+from gvss_cli.ingest.readers.stream import PARQUET, ZIP, Block, Stream
 from gvss_cli.store.database import Database
 
 _LOGS: dict[Origin | None, Importer] = {
@@ -40,80 +29,61 @@ _LOGS: dict[Origin | None, Importer] = {
     Origin.DSJSON: dsjson.read,
     Origin.REPLICATE: replicate.read,
     Origin.GENEVAL: geneval.read,
-    Origin.DPG: dpg_bench.read,
+    Origin.DPG: dpg.read,
 }
 IMPORTERS = (*_LOGS, Origin.PROMPTFOO, Origin.INSPECT)
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes) -> Iterator[Piece]:
     for importer, documents in _parts(stream, mapping, may_grow, notes):
-        for some in json_documents.in_groups(documents):
+        for some in json_records.in_groups(documents):
             yield partial(_read, stream.file.name, some, importer, mapping)
 
 
 def _parts(
     stream: Stream, mapping: Mapping, may_grow: bool, notes: Notes
-) -> Iterator[tuple[Importer, Iterator[Document]]]:
+) -> Iterator[tuple[Importer, Iterator[Block]]]:
     opening = stream.opening.lstrip()
     if mapping.origin is Origin.DSJSON:
         opening = dsjson.without_markers(opening)
     if mapping.origin is Origin.INSPECT:
-        for run in _inspect_runs(stream):
-            inspect_log.warn_of_run(stream.file.name, run.around, mapping, notes)
+        for run in inspect_log.logs(stream, mapping, notes):
             yield partial(inspect_log.read, run.around), run.rows
-    elif opening.startswith((inspect_archive.MAGIC, b"PAR1")):
+    elif opening.startswith((ZIP, PARQUET)):
         raise InputError(
             "cannot_read", f"{stream.file.name} is not JSON, as {mapping.origin} writes. Check --from."
         )
     elif mapping.origin is not Origin.PROMPTFOO:
-        split = json_documents.documents if json_documents.is_spread_out(opening) else _lines
+        split = json_records.documents if json_records.is_spread_out(opening) else _lines
         yield _LOGS[mapping.origin], split(stream, may_grow)
     elif promptfoo.TABLE.match(opening):
         fault = "is promptfoo's CSV export, in which a scorer that broke looks like a score of 0"
         fix = "Export JSON, with 'promptfoo eval -o results.json' or 'promptfoo export eval latest -o results.json'"
         raise InputError("cannot_read", f"{stream.file.name} {fault}. {fix}.")
-    elif json_documents.is_spread_out(opening) or promptfoo.RUN.match(opening):
+    elif json_records.is_spread_out(opening) or promptfoo.RUN.match(opening):
         for run in runs(stream, promptfoo.ROWS):
             yield partial(promptfoo.read, run.around), run.rows
     else:
         yield partial(promptfoo.read, {}), _lines(stream, may_grow)
 
 
-def _inspect_runs(stream: Stream) -> Iterator[Run]:
-    found: Iterable[Run] = ()
-    if not stream.opening.startswith(inspect_archive.MAGIC):
-        found = runs(stream, inspect_log.ROWS)
-    elif stream.pending or stream.fill():
-        stream.skip_to(sys.maxsize)
-        found = [Run(inspect_archive.header(stream.file), inspect_archive.samples(stream.file))]
-    for run in found:
-        if not inspect_log.is_log(run.around):
-            raise InputError(
-                "cannot_read",
-                f"{stream.file.name} is not a log of Inspect with its samples. Check --from, and run Inspect "
-                "without --no-log-samples.",
-            )
-        yield run
-
-
-def _lines(stream: Stream, may_grow: bool) -> Iterator[Document]:
-    for block in json_lines.whole_lines(stream, may_grow):
-        for line, text in enumerate(block.data.split(b"\n"), block.first_line):
+def _lines(stream: Stream, may_grow: bool) -> Iterator[Block]:
+    for block in json_records.whole_lines(stream, may_grow):
+        for line, text in enumerate(block.data.split(b"\n"), block.line):
             if text.strip():
-                yield Document(line, text)
+                yield Block(line, text)
 
 
 def _read(
-    file: str, documents: list[Document], importer: Importer, mapping: Mapping, database: Database
+    file: str, documents: list[Block], importer: Importer, mapping: Mapping, database: Database
 ) -> Batch:
     lines, texts, bad, notices, skipped = [], [], [], set(), Counter[str]()
+    paths = {path: path_steps(path) for path in mapping.columns.values()}
     for document in documents:
         nesting.check_text(file, *document)
-        for entry in _entries(document.text, importer, mapping):
+        for entry in _entries(document.data, importer, mapping):
             if isinstance(entry, Record):
-                mapped = {
-                    path: _look_up(entry.original, path_steps(path)) for path in mapping.columns.values()
-                }
+                mapped = {path: _look_up(entry.original, steps) for path, steps in paths.items()}
                 lines.append(document.line)
                 own = {name: value for name, value in entry.fields.items() if mapped.get(name) is None}
                 texts.append(_as_json(mapped | own))
@@ -124,12 +94,9 @@ def _read(
             else:
                 text = _as_json(entry.fields) if entry.fields else None
                 bad.append(BadRow(document.line, entry.field, entry.reason, text))
-    batch = json_records.json_batch(
-        database, file, pa.array(lines, pa.int64()), pa.array(texts, pa.binary()), mapping
-    )
-    return replace(
-        batch, unreadable=batch.unreadable + bad, skipped=skipped, notices=sorted(notices, key=str)
-    )
+    batch = json_batch(file, mapping, np.array(lines, int), pa.array(texts, pa.binary()), database)
+    batch.unreadable += bad
+    return replace(batch, skipped=skipped, notices=sorted(notices, key=str))
 
 
 def _entries(text: bytes, importer: Importer, mapping: Mapping) -> Iterable[Entry]:
