@@ -81,7 +81,7 @@ def test_each_doubt_and_each_warning_on_the_way_to_a_verdict_is_explained():
     assert set(re.findall(r"^\| `(\w+)` \|", doubts.split("## Doubts")[1], re.M)) == {"cause", *Cause}
     places = ["gate/*.py", "ope/*.py", "policy/*.py", "changes/*.py", "models/*.py", "evidence/*.py"]
     places += [f"evidence/{name}/*.py" for name in ("gate", "ope", "selection")]
-    places += [f"api/{name}.py" for name in ("drift_test", "gate_metrics", "people")]
+    places += [f"api/{name}.py" for name in ("drift_test", "fit", "gate_metrics", "people")]
     source = "".join(file.read_text() for place in places for file in (ROOT / "gvss_cli").glob(place))
     listed = set(re.findall(r"`(\w+)`", warnings.split("|", 1)[1]))
     assert listed == set(re.findall(r'\.warn\(\s*"(\w+)"', source))

@@ -3,7 +3,7 @@
 A gain depends on what each version earns, on what the router earns by its choices, and on the mix of cells.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -46,7 +46,7 @@ def judge_gains(
     )
     alpha, margin = inquiry.confidence.alpha, inquiry.settings.gate.margin
     warn_of_changes(selection, selection.actions, alpha, margin, inquiry.notes)
-    if passed := [name for name, value in values.items() if value.verdict is Verdict.PASS]:
+    if passed := {name: value for name, value in values.items() if value.verdict is Verdict.PASS}:
         for name, doubt, least in _hidden_losses(inquiry, selection, passed, required, baseline):
             values[name] = replace(values[name], findings=[doubt], least_gain=least)
     decided = {
@@ -76,10 +76,15 @@ def judge_gains(
 
 
 def _hidden_losses(
-    inquiry: Inquiry, selection: Selection, names: Sequence[str], required: float, baseline: Baseline | None
+    inquiry: Inquiry,
+    selection: Selection,
+    passed: Mapping[str, JudgedPolicy],
+    required: float,
+    baseline: Baseline | None,
 ) -> Iterator[tuple[str, Finding, float]]:
     """What a gain does not count in full: the heaviest units' requests, and those too young to have settled."""
     if unit := selection.unit:
+        names = list(passed)
         quiet, by_request = replace(inquiry, notes=Notes()), replace(selection.survey, unit="request")
         requests = replace(selection, survey=by_request, unit=None)
         for name, value in zip(
@@ -90,10 +95,13 @@ def _hidden_losses(
                 remedy = "Judge requests, with --unit request."
                 yield name, blocked(Cause.AVERAGE_REQUEST, reason, remedy), value.gain.estimate
     for action in selection.actions:
-        if young_loss(selection, action) > inquiry.settings.gate.margin.largest:
+        users = [
+            name for name, value in passed.items() if str(action) in value.providers or not value.providers
+        ]
+        if users and young_loss(selection, action) > inquiry.settings.gate.margin.largest:
             reason = f"may have lost its gain, since {action} does worse in the newest requests"
             yield from (
-                (name, blocked(Cause.CHANGED, reason, "Find out what changed."), np.inf) for name in names
+                (name, blocked(Cause.CHANGED, reason, "Find out what changed."), np.inf) for name in users
             )
 
 

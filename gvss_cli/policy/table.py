@@ -43,9 +43,10 @@ _COARSE_GRID = np.linspace(0, 1, 65)
 _MOST_UNKNOWN = 0.2
 # However alike the cells have been so far, a candidate may do this much better or worse in the next.
 _LEAST_OWN_PART = 0.1
+_SPREAD_OF_LEVELS = 0.2
 _ROUNDS = 20
-# A candidate with less chance than this of being best in a cell is not explored there.
-_HOPELESS = 0.01
+# A candidate with less than this share of an even chance of being best in a cell is not explored there.
+_HOPELESS = 0.05
 _DEARER, _HANDICAP_ERRORS, _LARGEST_HANDICAP = 1.1, 2.5, 0.05
 
 
@@ -99,7 +100,10 @@ def across_cells(n: Floats, mean: Floats, square: Floats) -> tuple[Floats, Float
         own = max(own * float((weight * (mean - level - lead) ** 2).sum()) / free, _LEAST_OWN_PART**2)
     parts, weight = (np.vstack([values, 0 * lead]) for values in (weight * (mean - level), weight))
     others = np.maximum(weight.sum(axis=0) - weight, 0).round(9)
-    expected = np.append(level, level.mean())[:, None] + ratio(parts.sum(axis=0) - parts, others)
+    # A thin cell's level is mostly noise, which must not push every candidate to an end of the range.
+    firm, usual = (1 / (noise + own)).sum(axis=1), float(level.mean())
+    level = usual + np.append((level[:, 0] - usual) * firm / (firm + _SPREAD_OF_LEVELS**-2), 0)
+    expected = level[:, None] + ratio(parts.sum(axis=0) - parts, others)
     return expected.clip(_NEVER_CERTAIN, 1 - _NEVER_CERTAIN), others / (1 + own * others)
 
 

@@ -115,7 +115,8 @@ def test_a_fit_during_an_outage_is_mended_by_the_next(store, kind):
     assert store.run("stale")["exit_code"] == 1 and fitted() == 600
     store.ingest(log([0.75] * 3, first=22))
     assert store.run("stale")["exit_code"] == 1 and store.run("stale", before)["exit_code"] == 0
-    assert fitted() == 25 * 300 and store.run("stale")["exit_code"] == 0
+    # A policy starts afresh, so that the outage stops counting against the provider.
+    assert fitted() == (3 if kind == "policy" else 25) * 300 and store.run("stale")["exit_code"] == 0
     assert [c["lasted"] for c in store.run("drift-test", "--scan")["scans"][0]["changes"]] == [False, False]
 
 

@@ -79,5 +79,5 @@ def test_in_the_files_for_ci(gvss, models, command):
     labels = [label for family in families for sample in family.samples for label in sample.labels.values()]
     assert cases and markdown_texts(Path("summary.md").read_text())
     if command != "audit":
-        assert all(any(name in label for label in labels) for name in NAMES)
+        assert all(any(name.replace("\x1b", "\\x1b") in label for label in labels) for name in NAMES)
         assert any(NAMES[0] in case.name for case in cases)

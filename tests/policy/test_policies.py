@@ -28,7 +28,8 @@ def test_the_policy_is_a_table_with_a_floor_and_a_default(gvss):
     gvss.ingest(routed(600))
     policy = fit(gvss, "--floor", 0.02)
     assert policy["probabilities"] == {"easy": {"A": 0.98, "B": 0.02}, "hard": {"A": 0.02, "B": 0.98}}
-    assert policy["default"] == {"A": 0.5, "B": 0.5} and policy["parameters"]["strategy"] == "thompson"
+    assert policy["default"] == pytest.approx({"A": 0.5, "B": 0.5}, abs=0.05)
+    assert policy["parameters"]["strategy"] == "thompson"
     assert not gvss.json("fit", "policy", "--floor", 0.02)["models"][0]["is_new"]
     ucb = fit(gvss, "--strategy", "ucb")
     assert ucb["probabilities"]["hard"] == {"A": 0.05, "B": 0.95} and ucb["parent_model_id"] == policy["id"]

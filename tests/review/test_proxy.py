@@ -174,7 +174,7 @@ def test_the_judge_works_beside_votes_too(gvss):
 @pytest.mark.slow
 def test_on_real_ratings_a_sample_stops_what_the_evaluators_let_through(gvss, real):
     found = list(bad_upgrades(real, seeds=range(1)))
-    assert (len(found), sum(one.proxy.verdict == "pass" for one in found)) == (30, 11)
+    assert (len(found), sum(one.proxy.verdict == "pass" for one in found)) == (30, 12)
     assert sum(one.verdict == "pass" for one in found) <= 1
     older = [one for one in found if one.baseline.endswith("1.5") and one.candidate.endswith("1.1")]
     assert [one.proxy.verdict for one in older] == ["pass"] * 5

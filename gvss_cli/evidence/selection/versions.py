@@ -176,15 +176,21 @@ class Versions:
 
 
 def most_recent(survey: Survey, order: Order, columns: str, condition: str) -> Versioned | None:
-    """The name and version behind most of the last day's records, or of the last few where it has hardly any."""
+    """The name and version behind most of the last records: as many as the busier of the last two days had.
+
+    So a rare provider's old version does not linger, and a canary is not current just because the rest of the log lags.
+    """
+    busier = (
+        ", ".join(f"count_if(age = {age}) OVER ()" for age in (0, 1)) if order.by_time else RECENT_RECORDS
+    )
     rows = survey.records.rows(f"""
         SELECT name, version FROM (
             FROM (
-                SELECT {columns}, {order.sql}, _seq FROM {survey.relation} WHERE {condition}
-                ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
-            ) recent(name, version, place, _seq)
-            QUALIFY {not order.by_time} OR place > max(place) OVER () - {DAY_MICROS}
-                    OR row_number() OVER (ORDER BY place DESC, _seq DESC) <= {2 * CONVINCING_ABSENCE}
+                SELECT *, (max(place) OVER () - place) // {DAY_MICROS} AS age FROM (
+                    SELECT {columns}, {order.sql}, _seq FROM {survey.relation} WHERE {condition}
+                    ORDER BY {order.newest_first_sql()} LIMIT {RECENT_RECORDS}
+                ) recent(name, version, place, _seq)
+            ) QUALIFY row_number() OVER (ORDER BY place DESC, _seq DESC) <= greatest({busier}, {2 * CONVINCING_ABSENCE})
         ) GROUP BY 1, 2 ORDER BY count(*) DESC, max(place) DESC, max(_seq) DESC LIMIT 1
     """)
     return Versioned(*rows[0]) if rows else None
