@@ -22,8 +22,8 @@ from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.tally import Tally
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.planning.calibration import plan_calibration
+from gvss_cli.policy.beliefs import Beliefs, preferences, with_floors
 from gvss_cli.policy.fit import EXPLORATION, MIN_SAMPLES
-from gvss_cli.policy.table import Beliefs, preferences, with_floors
 from gvss_cli.simulate.pipelines import CONTRIBUTIONS, PATHS
 from gvss_cli.simulate.routing_worlds import EASY_HARD, LESSONS, Lesson, Market, oracle_regret
 from gvss_cli.simulate.world import draw, rewards

@@ -117,7 +117,7 @@ class AuditedLog:
         log = Log(NAMES, ACTIONS, [], groups, chances * self.with_probabilities)
         evaluation = LiveEvaluation(_SELECTION, _ALPHA / PROVIDERS, Method.ANYTIME, None, Notes())
         return {
-            action: evaluation._value(Policy(str(action), {ANY_CELL: {action: 1.0}}), log, Span())
+            action: evaluation._value(Policy(str(action), {ANY_CELL: {action: 1.0}}), log, Span(), None)
             for action in ACTIONS
         }
 

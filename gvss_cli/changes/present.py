@@ -19,6 +19,7 @@ from gvss_cli.evidence.selection.survey import DAY_MICROS, Order
 
 # A version can be arbitrarily close to its limit, so no change is too small to matter.
 _ANY_SIZE = Margin(0.0, None)
+_NEW_PRICE = 0.25
 # More records may move a change's likeliest day by about this much.
 SAME_CHANGE = timedelta(days=2)
 
@@ -33,11 +34,12 @@ class DatedChange(Protocol):
 def lasting_changes(selection: Selection, action: Versioned, alpha: float, margin: Margin) -> list[datetime]:
     """When the version's scores changed and did not come back, oldest first."""
     scores, starts = scores_over_time(selection, action)
+    found = changes_in(scores, alpha, margin, scale := selection.reward.scale)
     if selection.reward.name == "cost":
-        # A price does not wander from day to day, so the records alone decide.
-        scores = replace(scores, calendar=replace(scores.calendar, days=np.full(len(starts), np.nan)))
-    found = changes_in(scores, alpha, margin, selection.reward.scale)
-    return [starts[change.start] for change in found if change.lasted]
+        # No day moves a price this much by chance, so the records alone can prove it, on its first day.
+        undated = replace(scores, calendar=replace(scores.calendar, days=np.full(len(starts), np.nan)))
+        found += changes_in(undated, alpha, Margin(scale, _NEW_PRICE), scale)
+    return sorted({starts[change.start] for change in found if change.lasted})
 
 
 def limit_since(measured: Selection, action: Versioned, alpha: float) -> datetime | None:

@@ -102,7 +102,8 @@ class ScoreCheck:
                 "Run both on the same prompts, with the same prompt_id and cell.",
             )
         cells, unseen = ("they never ran at like times there", "Run both versions at once."), 1.0 * has_none
-        if found.mix and matching.balance and not row and not matching.balance.will_even_out:
+        balance = matching.balance
+        if found.mix and balance and balance.gap and not (row or balance.will_even_out):
             cells = (
                 f"{found.mix.unseen_share:.1%} of the traffic has not been compared",
                 f"Send both versions traffic in {listed(found.mix.unseen_cells)}.",

@@ -31,6 +31,7 @@ from gvss_cli.models.artifact import Draft
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.policy_table import Strategy
 from gvss_cli.models.saved_question import scoring_key, unit_parameters
+from gvss_cli.policy.beliefs import DECIMALS
 from gvss_cli.policy.records import (
     after_changes,
     changes_as_json,
@@ -38,7 +39,7 @@ from gvss_cli.policy.records import (
     last_changes,
     saved_changes,
 )
-from gvss_cli.policy.table import DECIMALS, Recipe, policy_table
+from gvss_cli.policy.table import Recipe, policy_table
 
 METHOD_VERSION = 2
 DEFAULT_NAME = "router"

@@ -9,7 +9,7 @@ import pytest
 import gvss as api
 from benchmarks import nightly
 from benchmarks.accuracy.commands import times, trials
-from gvss_cli.policy.table import across_cells
+from gvss_cli.policy.beliefs import across_cells
 from tests.logs import dated, holds
 
 MEANS = {"a": 0.8, "b": 0.6, "c": 0.4}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gvss_cli.models.policy_table import Strategy
-from gvss_cli.policy.table import Beliefs, preferences, with_floors
+from gvss_cli.policy.beliefs import Beliefs, preferences, with_floors
 
 
 def binary(successes, trials):

@@ -1,5 +1,6 @@
 """examples/service.py under uvicorn with two workers, and examples/refit.sh beside it."""
 
+import json
 import os
 import random
 import socket
@@ -62,7 +63,8 @@ def test_the_service_learns_overnight_and_survives_an_outage(service):
 
     serve(20)
     early = refit()
-    assert early.returncode == 3 and "INCONCLUSIVE" in early.stdout and not Path("policy.json").exists()
+    # So few requests prove only a short step.
+    assert early.returncode == 0 and json.loads(Path("policy.json").read_text())["parameters"]["step"] < 0.5
     assert client.post("/images/null/rating", json={"liked": True}).status_code == 404
     before, night = serve(900), refit()
     assert (night.returncode, night.stdout, night.stderr) == (0, "", "")

@@ -13,6 +13,7 @@ from gvss_cli.evidence.gate.table import EvidenceTable, Stretch
 from gvss_cli.evidence.propensities.draws import is_testable, refutation
 from gvss_cli.evidence.selection.select import CERTAIN, Selection, select, traffic_sql
 from gvss_cli.evidence.selection.survey import action_sql
+from gvss_cli.evidence.selection.versions import CONVINCING_ABSENCE
 from gvss_cli.evidence.tally import optional
 from gvss_cli.stats.histogram import Floats, ratio
 from gvss_cli.stats.matched_sets import row_means
@@ -100,7 +101,8 @@ class Calls:
 
     def in_new_cells(self, table: EvidenceTable, parts: int) -> Iterator[Doubt]:
         """A cell that the baseline lacks has no weight, yet its calls may be the failed or the hard ones, renamed."""
-        rows, is_new_cell = table.rows, (table.n[0] == 0) & (table.n[1] > 0)
+        due = table.n[1] * ratio(table.n[0].sum(), table.n[1].sum())
+        rows, is_new_cell = table.rows, (table.n[0] == 0) & (due > CONVINCING_ABSENCE)
         means = row_means(rows.best, rows.cell, len(table.cells), rows.weight * rows.is_new)
         shares = ratio(table.traffic[1], table.traffic[1].sum()) * is_new_cell
         lost = float(shares @ (rows.worst[~rows.is_new].mean() - means)) if table.n[0].any() else 0.0
