@@ -85,7 +85,7 @@ def test_the_gate_is_decisive():
 def test_forecasts_are_near_what_is_needed():
     forecast, needed = forecasts.simulate("100 graded live records, equal", 30)
     assert forecasts.is_close(np.median(forecast), np.median(needed))
-    plans = trials(partial(forecasts.planned_suite, decisiveness.binary_differences), "plans", 10)
+    plans = trials(partial(forecasts.planned_suite, decisiveness.binary_differences), "plans", 30)
     _, fewer, _, more = np.mean(plans, axis=0)
     assert fewer <= forecasts.POWER <= more
 

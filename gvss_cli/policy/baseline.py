@@ -68,11 +68,12 @@ def baseline_of(inquiry: Inquiry, selection: Selection, allowed: Eligibility) ->
     own = [offer for offer in offers if offer.policy_version in live]
     if len(live) > 1 or not own or not all(offer.is_fixed for offer in own):
         return Baseline(live, {}, retired)
-    # A cell's latest offer with the most providers up; the policy's own table is better still.
+    # A cell's latest offer with the most providers up; the policy's own table, for these cells, is better still.
     ranked = sorted(offers, key=lambda offer: (offer.policy_version in live, -len(offer.down)))
     table = {offer.cell: offer.chances for offer in ranked}
-    if any(entry.id in live and entry.kind == "policy" for entry in inquiry.registry.entries):
-        artifact = inquiry.registry.load(live[0], "policy")
+    is_saved = any(entry.id in live and entry.kind == "policy" for entry in inquiry.registry.entries)
+    artifact = inquiry.registry.load(live[0], "policy") if is_saved else None
+    if artifact and artifact["version_key"]["encoder_version"] == selection.encoder_version:
         saved = dict.fromkeys([*table, ANY_CELL], artifact["default"]) | artifact["probabilities"]
         table = {cell: {Versioned.parse(key): p for key, p in row.items()} for cell, row in saved.items()}
     versions = Versions(selection.survey, inquiry.settings.current)

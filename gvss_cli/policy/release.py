@@ -63,10 +63,12 @@ def judge_release(
     if baseline and step < 1 and judged.verdict is Verdict.PASS:
         new = as_policy(artifact, Versions(selection.survey, inquiry.settings.current))
         mixed = table.with_shares(replace(baseline, step=step).toward(new))
+        # It may still route to a provider that the fit was told to leave out.
+        used = {name for row in (*mixed.probabilities.values(), mixed.default) for name in row}
+        key = draft.version_key | {"providers": sorted(used.union(draft.version_key["providers"]))}
         parameters = draft.parameters | {"step": step, "step_from": baseline.name}
-        fitted = inquiry.registry.save(
-            replace(draft, parameters=parameters, tables=draft.tables | vars(mixed))
-        )
+        mixture = replace(draft, version_key=key, parameters=parameters, tables=draft.tables | vars(mixed))
+        fitted = inquiry.registry.save(mixture)
         judged = replace(judged, policy=fitted.id)
     else:
         (judged, notes), step = whole, 1.0
