@@ -93,7 +93,7 @@ def no_providers(cause: str | None = None) -> UsageError:
 def _barred(artifact: "PolicyArtifact") -> dict[str | None, set[str]]:
     """The providers that a limit rules out, by cell. None stands for a new cell, and has all of them."""
     barred: dict[str | None, set[str]] = {}
-    for entry in (entry for entry in artifact["cells"] if entry["breach"]):
+    for entry in (entry for entry in artifact.get("cells", []) if entry.get("breach")):
         for cell in (entry["task_cell"], None):
             barred.setdefault(cell, set()).add(entry["provider"])
     return barred
