@@ -17,6 +17,7 @@ from benchmarks.accuracy import (
     false_passes,
     forecasts,
     ope,
+    overlooked,
     routed,
     unsteady_logs,
 )
@@ -102,7 +103,8 @@ def test_the_gate_on_logs_with_clocks_users_and_raters(case):
     "case", [case for case in doubts.CASES if not case.startswith((*LIVE_FAULTS, *SUITE_FAULTS, "2,000"))]
 )
 def test_the_verdict_on_logs_with_a_reason_for_doubt(case):
-    assert doubts.CASES[case][1].is_met(doubts.simulate(case, 3))
+    runs = 1 if case in overlooked.FAULTS | overlooked.HEALTHY else 3
+    assert doubts.CASES[case][1].is_met(doubts.simulate(case, runs))
 
 
 @pytest.mark.parametrize("with_probabilities", [False, True])

@@ -198,9 +198,9 @@ def _has_hope(recipe: Recipe, beliefs: Beliefs, breaches: Sequence[str | None]) 
     if columns:
         own = beliefs[columns]
         elsewhere = chance_of_being_best(*replace(own, n=0 * own.n).posterior())
-        has_hope[columns] = np.maximum(elsewhere, chance_of_being_best(*own.posterior())) >= _HOPELESS / len(
-            columns
-        )
+        chance = np.maximum(elsewhere, chance_of_being_best(*own.posterior()))
+        is_untried_elsewhere = own.firmness * np.isnan(own.prior) == 0
+        has_hope[columns] = is_untried_elsewhere | (chance >= _HOPELESS / len(columns))
     return has_hope
 
 
