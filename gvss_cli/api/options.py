@@ -97,6 +97,12 @@ class LimitOptions(TypedDict, total=False):
     ]
 
 
+class PriceOptions(TypedDict, total=False):
+    price: Annotated[
+        Assignments | None, Option("What one image from this model costs; repeatable.", "NAME=DOLLARS")
+    ]
+
+
 class CandidateOptions(TypedDict, total=False):
     provider: Annotated[
         Names | None,

@@ -14,9 +14,11 @@ from gvss_cli.api import (
     models,
     ope,
     plan,
+    rank,
     report,
     review,
     route,
+    savings,
     schema,
     simulate,
     sql,
@@ -64,11 +66,13 @@ class Store(Workspace):
     # After the other plans, since it hides their module.
     plan = plan.plan
     purge = upkeep.purge
+    rank = rank.rank
     repair = upkeep.repair
     report = report.report
     retract = upkeep.retract
     review = review.review
     route = route.route
+    savings = savings.savings
     schema = schema.schema
     simulate = simulate.simulate
     sql = sql.sql

@@ -120,6 +120,13 @@ class Workspace:
         settle = settings.settle if age is None else f"{age.total_seconds() / 86_400:f}d"
         return replace(settings, gate=gate, unit=options.get("unit") or settings.unit, settle=settle)
 
+    def prices(self, options: Given) -> dict[str, float]:
+        """Dollars for one image, by the model's name: --price, else `[models]`."""
+        prices = {
+            name: model.price for name, model in self.settings.models.items() if model.price is not None
+        }
+        return prices | dict(values.amounts(options.get("price"), "--price"))
+
     def filters(self, options: Given) -> Filters:
         return Filters(
             since=values.time(options.get("since"), "--since", self.now),

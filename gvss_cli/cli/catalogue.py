@@ -128,6 +128,20 @@ COMMANDS = {
         "--policy always:flux --policy new-router.json",
         is_monitor=True,
     ),
+    "rank": Command(
+        "api.rank.rank",
+        START,
+        "Which model is best, and which is the cheapest that is as good?",
+        "--file scores.csv --price flux=0.04",
+        common=("file", "votes", "price", "by", "margin", "html"),
+    ),
+    "savings": Command(
+        "api.savings.savings",
+        START,
+        "What is the cheapest way to route that is proven as good, and what does it save?",
+        "--volume 2000000 --publish policy.json",
+        common=("file", "price", "volume", "margin", "against", "publish", "html"),
+    ),
     "review": Command(
         "api.review.review",
         ROUTING,

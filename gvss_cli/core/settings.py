@@ -4,10 +4,12 @@ import tomllib
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.cell_settings import read_cells
 from gvss_cli.core.errors import UsageError, suggest
+from gvss_cli.core.event_settings import EventSettings
 from gvss_cli.core.gate_settings import GateSettings, LatencyLimit, Limits
 from gvss_cli.core.locations import is_url
 from gvss_cli.core.question import Method, Missing
@@ -45,6 +47,19 @@ class Utility:
                 not self.weights.get(name) or name in self.ranges,
                 f"'utility.ranges.{name}' is required. Add ranges = {{ {name} = [0, HIGH] }}.",
             )
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """A `[models.NAME]` table: how to call a model or a judge, and what one call costs in dollars."""
+
+    call: str | None = None
+    price: float | None = None
+    api_base: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(self.price is None or self.price >= 0, "A 'price' under [models] must be at least 0.")
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,8 @@ class Settings:
     gate: GateSettings = field(default_factory=GateSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
     utility: Utility | None = None
+    events: EventSettings | None = None
+    models: dict[str, ModelSettings] = field(default_factory=dict)
     sources: dict[str, SourceSettings] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     diagnostic: DiagnosticSettings = field(default_factory=DiagnosticSettings)

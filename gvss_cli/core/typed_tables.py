@@ -1,5 +1,6 @@
 """Reads TOML tables into dataclasses, refusing unknown keys and wrong types by name."""
 
+import json
 from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from types import NoneType, UnionType
@@ -40,6 +41,10 @@ def _read(hint: Any, value: Any, path: str) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is UnionType:
         return _read(next(item for item in arguments if item is not NoneType), value, path)
+    if hint is Any:
+        return json.loads(
+            json.dumps(value, default=lambda item: float(item) if isinstance(item, Decimal) else str(item))
+        )
     if hint is Margin:
         is_bare = not isinstance(value, str) or value.strip().endswith("%")
         _expect(is_bare, path, 'a number without quotes, or a percentage in quotes, such as "10%"')
