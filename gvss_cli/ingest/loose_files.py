@@ -1,9 +1,10 @@
-"""Files read as records with no store, for comparing two suite results."""
+"""Files read as records with no store, for comparing or ranking models."""
 
 import os
+import re
 import shutil
 import weakref
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,14 @@ from pathlib import Path
 from gvss_cli.core.errors import InputError, UsageError, suggest
 from gvss_cli.core.files import scratch_folder
 from gvss_cli.core.results import Notes
+from gvss_cli.ingest import values
 from gvss_cli.ingest.addition import Addition
 from gvss_cli.ingest.advice import warn_of_assumptions
+from gvss_cli.ingest.batch import Batch, query
+from gvss_cli.ingest.binding import likely_column, locate
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.inputs import Input, find_inputs
-from gvss_cli.ingest.mapping import Mapping
+from gvss_cli.ingest.mapping import DecimalMark, Mapping, Origin
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.staging import Reading, Staging
@@ -24,7 +28,14 @@ from gvss_cli.ingest.wide import score_column
 from gvss_cli.store import data_files, log
 from gvss_cli.store.database import Database
 from gvss_cli.store.records import Records
+from gvss_cli.store.schema import ROUTING, field_named, loose
 from gvss_cli.store.snapshot import Snapshot
+
+_SCORE_FIELDS = {"reward", "accepted", "quality_metrics"}
+# Only live traffic has these, so its prompts are not paired by their text.
+_LIVE_FIELDS = {"time", "propensity", "probabilities"}
+# Columns of numbers that count rows or repeats, and are no model's scores.
+_COUNTERS = re.compile(r"|#|index|row|seed|unnamed:?\d*")
 
 
 def records_from_files(
@@ -52,7 +63,7 @@ def records_from_file(
             f"{names[0]} and {names[1]} are columns of scores, so --map and --set cannot give the reward, the "
             "provider or its version. Leave that out.",
         )
-    records = _records(snapshot, folder, [files], wide if is_wide else mapping, notes, host)
+    records = _records(snapshot, folder, [(files, wide if is_wide else mapping)], notes, host)
     return records, _name_of(source, "table"), is_wide
 
 
@@ -62,8 +73,73 @@ def loose_records(sources: dict[str, Source], mapping: Mapping, notes: Notes) ->
     Ids are unique within one of them only. `provider` may be NULL, and `traffic` goes by the columns.
     """
     snapshot, folder = _empty_store()
-    sides = (find_inputs([source], folder, notes, label) for label, source in sources.items())
-    return _records(snapshot, folder, sides, mapping, notes, Database(threads=1))
+    sides = ((find_inputs([source], folder, notes, label), mapping) for label, source in sources.items())
+    return _records(snapshot, folder, sides, notes, Database(threads=1))
+
+
+def records_of_models(
+    sources: Sequence[Source], names: Sequence[str], fields: Collection[str], mapping: Mapping, notes: Notes
+) -> tuple[Records, list[str]]:
+    """The records of any number of models, and the columns that were read as models' scores.
+
+    Each file may name the model in each row, have a column of scores for each model, or hold the scores of the
+    one model that it is named after. `names` are the models asked for, if any. `fields` are columns that options
+    name, which are therefore no model's scores.
+    """
+    (snapshot, folder), host = _empty_store(), Database(threads=1)
+    files = find_inputs(sources, folder, notes)
+    stems = [Path(file.name).stem for file in files]
+    sides = []
+    for index, (file, stem) in enumerate(zip(files, stems, strict=True)):
+        label = stem if stems.count(stem) == 1 else file.name if file.home else f"{stem} {index + 1}"
+        sides.append(([file], _layout(file, label, names, fields, mapping, host)))
+    columns = list(dict.fromkeys(column for _, layout in sides for column in layout.wide))
+    return _records(snapshot, folder, sides, notes, host), columns
+
+
+def _layout(
+    file: Input, label: str, names: Sequence[str], fields: Collection[str], mapping: Mapping, host: Database
+) -> Mapping:
+    """The mapping, with what the file's header shows of where its models and its prompts are."""
+    named = replace(mapping, constants={"provider": label} | mapping.constants)
+    if importer := formats.with_importer(replace(mapping, is_loose=True), [file]).importer:
+        return (
+            named if importer in (Origin.GENEVAL, Origin.DPG) and not mapping.gives("provider") else mapping
+        )
+    batch = _first_batch(file, mapping, host)
+    if batch is None:
+        return mapping
+    given = {field_named(ROUTING, name.partition(".")[0]) for name in (*batch.names, *mapping.columns)}
+    given |= {field_named(ROUTING, name) for name in mapping.constants}
+    columns = dict(mapping.columns)
+    if locate(batch, columns.get("prompt", "prompt")) and not given & {"prompt_id", *_LIVE_FIELDS}:
+        text = columns.get("prompt", "prompt")
+        columns |= {"prompt_id": text, "prompt": text}
+    if "provider" in given or mapping.wide:
+        return replace(mapping, columns=columns)
+    if column := likely_column("provider", batch.names, cutoff=1):
+        return replace(mapping, columns=columns | {"provider": column})
+    if not given & _SCORE_FIELDS and not likely_column("reward", batch.names, cutoff=1):
+        taken = [*fields, *columns.values(), *mapping.dropped]
+        wide = [name for name in names if score_column(batch, name)] or _number_columns(batch, taken, host)
+        if wide:
+            return replace(mapping, columns=columns, wide=tuple(wide))
+    return replace(named, columns=columns)
+
+
+def _number_columns(batch: Batch, taken: Collection[str], database: Database) -> list[str]:
+    """The columns in which most values are numbers or booleans. A stray word is then refused, with its line."""
+    others, marks = set(map(loose, taken)), [values.Locale(mark) for mark in DecimalMark]
+    tests = {}
+    for index, name in enumerate(batch.names):
+        if not (field_named(ROUTING, name) or loose(name) in others or _COUNTERS.fullmatch(loose(name))):
+            text = f"nullif(trim(c{index}::VARCHAR), '')"
+            readings = [*(values.number(text, mark) for mark in marks), f"({values.boolean(text)})::DOUBLE"]
+            tests[name] = f"2 * count(coalesce({', '.join(readings)})) > count({text})"
+    if not tests:
+        return []
+    found = query(database, batch.table.slice(0, 200), f"SELECT [{', '.join(tests.values())}] FROM batch")
+    return [name for name, is_score in zip(tests, found[0][0].as_py(), strict=True) if is_score]
 
 
 def _name_of(source: Source, label: str) -> str:
@@ -77,13 +153,16 @@ def _empty_store() -> tuple[Snapshot, Path]:
     return snapshot, folder
 
 
-def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
-    """Whether the file's first rows have the columns in `mapping.wide`. Having only some is a mistake."""
+def _first_batch(file: Input, mapping: Mapping, database: Database) -> Batch | None:
     with closing(Stream(file, mapping.encoding)) as stream:
         piece = next(filter(None, formats.read(stream, mapping, may_grow=False, notes=Notes())), None)
-        if piece is None:
-            return False
-        batch = piece(database)
+        return piece(database) if piece else None
+
+
+def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
+    """Whether the file's first rows have the columns in `mapping.wide`. Having only some is a mistake."""
+    if (batch := _first_batch(file, mapping, database)) is None:
+        return False
     missing = [name for name in mapping.wide if not score_column(batch, name)]
     if 0 < len(missing) < len(mapping.wide):
         raise InputError(
@@ -93,10 +172,10 @@ def _has_columns(file: Input, mapping: Mapping, database: Database) -> bool:
 
 
 def _records(
-    store: Snapshot, folder: Path, sides: Iterable[list[Input]], mapping: Mapping, notes: Notes, db: Database
+    store: Snapshot, folder: Path, sides: Iterable[tuple[list[Input], Mapping]], notes: Notes, db: Database
 ) -> Records:
-    """With a commit for each side's files."""
-    for files in sides:
+    """Reads each side's files, with its own mapping, as one commit."""
+    for files, mapping in sides:
         reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{store.commit + 1}:"))
         staging = Staging(reading, folder, notes, db)
         staging.stage(files, known=None)

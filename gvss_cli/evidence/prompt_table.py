@@ -1,0 +1,84 @@
+"""A suite as a table of plain numbers, with a row for each prompt and a column for each model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.selection.select import Selection
+from gvss_cli.evidence.units import prompt_scores
+from gvss_cli.stats.histogram import Floats
+from gvss_cli.stats.matched_sets import Flags, Ints
+from gvss_cli.store.sql_text import literal
+
+
+@dataclass(frozen=True)
+class PromptTable:
+    """Repeats of a prompt are averaged, and a failed call scores 0. Records with no prompt_id are left out."""
+
+    models: list[Versioned]
+    cells: list[str]
+    # A temporary table with each prompt's `_row`, `task_cell` and `prompt_id`, to join to the records.
+    prompts: str
+    # By prompt: its index in `cells`, and its unit of evidence, which is its own row unless --unit groups prompts.
+    cell: Ints
+    unit: Ints
+    # The rest are by prompt and model.
+    ran: Flags
+    # On the 0 to 1 scale. Where the score is unknown, or the model never ran the prompt, these are 0 and 1.
+    worst: Floats
+    best: Floats
+    # Whether the prompt was left unscored by chance, so that the scored ones stand for it.
+    skipped: Flags
+    # Whether all of its calls failed.
+    failed: Flags
+    # One over its chance of being scored.
+    weight: Floats
+    # The mean over the calls that logged a cost, or NaN.
+    cost: Floats
+
+
+def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTable:
+    records = selection.records
+    named = ", ".join(
+        f"({literal(model.name)}, {literal(model.version)}::VARCHAR, {column})"
+        for column, model in enumerate(models)
+    )
+    scores = records.table(f"""
+        FROM {prompt_scores(selection, also=["cost"])}
+        JOIN (VALUES {named}) models(_name, _version, _column)
+        ON provider = _name AND provider_version IS NOT DISTINCT FROM _version WHERE prompt_id IS NOT NULL
+    """)
+    row = "row_number() OVER (ORDER BY task_cell, prompt_id) - 1"
+    prompts = records.table(f"""
+        SELECT task_cell, prompt_id, {row} AS _row, dense_rank() OVER (ORDER BY task_cell) - 1 AS _cell,
+               dense_rank() OVER (ORDER BY {"min(_unit)" if selection.unit else "task_cell, prompt_id"}) - 1 AS _group
+        FROM {scores} GROUP BY 1, 2
+    """)
+    cell, unit = records.arrays(f"SELECT _cell, _group FROM {prompts} ORDER BY _row").values()
+    found = records.arrays(f"""
+        SELECT _row, _column, present, worst, best, skipped, kind, relative_weight,
+               coalesce(cost, 'nan'::DOUBLE) AS cost
+        FROM {scores} JOIN {prompts} USING (task_cell, prompt_id)
+    """)
+
+    def spread(name: str, absent: float) -> np.ndarray:
+        values = np.full((len(cell), len(models)), absent)
+        values[found["_row"], found["_column"]] = found[name]
+        return values
+
+    return PromptTable(
+        models=list(models),
+        cells=[name for (name,) in records.rows(f"SELECT DISTINCT task_cell FROM {prompts} ORDER BY 1")],
+        prompts=prompts,
+        cell=cell,
+        unit=unit,
+        ran=spread("present", False),
+        worst=spread("worst", 0.0),
+        best=spread("best", 1.0),
+        skipped=spread("skipped", False),
+        failed=spread("kind", False),
+        weight=spread("relative_weight", 1.0),
+        cost=spread("cost", np.nan),
+    )
