@@ -122,15 +122,15 @@ def _prompt(rng: np.random.Generator, kind: str) -> _Prompt:
         rng.choice(list(names), 2, replace=False).tolist() for names in (SHAPES, COLOURS)
     )
     background, one = str(rng.choice(list(BACKGROUNDS))), Figure(shape, colour, 0.5, 0.5, 0.26)
-    named, ground = _a(f"{colour} {shape}"), f"on {_a(background)} background"
+    named, ground = with_article(f"{colour} {shape}"), f"on {with_article(background)} background"
     left, right = one._replace(x=0.28, radius=0.18), Figure(other_shape, other_colour, 0.72, 0.5, 0.18)
     prompt = _Prompt(kind, f"{named} {ground}", background, [one], [one._replace(colour=other_colour)])
     if kind == "counting":
         count = int(rng.choice(list(_NUMBERS)))
         text = f"{_NUMBERS[count]} {colour} {shape}s {ground}"
-        return replace(prompt, text=text, right=_ring_of(one, count), wrong=_ring_of(one, count + 1))
+        return replace(prompt, text=text, right=ring_of(one, count), wrong=ring_of(one, count + 1))
     if kind == "position":
-        text = f"{named} to the left of {_a(f'{other_colour} {other_shape}')} {ground}"
+        text = f"{named} to the left of {with_article(f'{other_colour} {other_shape}')} {ground}"
         return replace(
             prompt, text=text, right=[left, right], wrong=[left._replace(x=0.72), right._replace(x=0.28)]
         )
@@ -143,11 +143,11 @@ def _prompt(rng: np.random.Generator, kind: str) -> _Prompt:
     return prompt
 
 
-def _a(words: str) -> str:
+def with_article(words: str) -> str:
     return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
 
 
-def _ring_of(figure: Figure, count: int) -> list[Figure]:
+def ring_of(figure: Figure, count: int) -> list[Figure]:
     angles = 2 * np.pi * np.arange(count) / count
     return [figure._replace(x=0.5 + 0.3 * np.cos(a), y=0.5 + 0.3 * np.sin(a), radius=0.12) for a in angles]
 
