@@ -181,6 +181,7 @@ class DiagnosticParameters(Parameters):
     half_life_seconds: float | None
     report_bins: list[float]
     split_by: list[str]
+    situation: NotRequired[list[str]]
 
 
 class RowEstimate(TypedDict):
@@ -224,6 +225,7 @@ class SavedSplit(RowAndField):
 class SavedDependence(RowAndField):
     evidence: str
     holds_at_first: bool
+    tries: NotRequired[int | None]
 
 
 class SavedHistory(TypedDict):
@@ -255,6 +257,33 @@ class SavedLatentFit(TypedDict):
     restarts: list[Json]
 
 
+class SavedCost(TypedDict):
+    """An action's logged cost. `upper` bounds its mean."""
+
+    n: int
+    mean: float
+    upper: float
+
+
+class SavedStart(TypedDict):
+    """The look with which a repair loop begins, and the states of its first pictures."""
+
+    action: str
+    is_repeated: bool
+    n: float
+    estimate: Shares | None
+    interval: dict[str, Interval]
+
+
+class SavedSituation(TypedDict):
+    observation_rows: list[SavedRow]
+    transition_rows: list[SavedRow]
+    transition_rows_by_try: list[list[SavedRow]]
+    costs: dict[str, SavedCost]
+    start: SavedStart | None
+    history: SavedHistory
+
+
 class DiagnosticArtifact(Provenance):
     kind: Literal["diagnostic"]
     # Its fields are those that gvss.toml names, so they vary.
@@ -273,6 +302,10 @@ class DiagnosticArtifact(Provenance):
     assumptions: list[str]
     validation: Validation
     latent: SavedLatentFit | None
+    transition_rows_by_try: NotRequired[list[list[SavedRow]]]
+    costs: NotRequired[dict[str, SavedCost]]
+    start: NotRequired[SavedStart | None]
+    situations: NotRequired[dict[str, SavedSituation]]
 
 
 RoutingArtifact = CapabilityArtifact | PolicyArtifact
