@@ -155,6 +155,8 @@ def record_schema(kind: str) -> Json:
         name: {"type": [*_TYPES[type_name], "null"]} | _DETAILS.get(name, {})
         for name, type_name in stored.FIELDS[kind].items()
     }
+    if kind == OUTCOME:
+        properties[stored.EVENT] = {"type": ["string", "null"]}
     properties |= {alias: properties[name] for alias, name in stored.ALIASES[kind].items()}
     return {"type": "object", "properties": properties, "allOf": _REQUIREMENTS[kind]}
 

@@ -11,6 +11,7 @@ from gvss_cli.evidence.injections.names import Names, few_reports, read_names
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.evidence.selection.select import Selection, survey_routing
 from gvss_cli.evidence.selection.versions import Versions
+from gvss_cli.store.events import event_names
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.records import Records
 from gvss_cli.store.schema import EXTRA, ROUTING
@@ -126,11 +127,13 @@ class Inventory:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     names: Names | None = None
     reports: list[str] = field(default_factory=list)
+    events: list[str] = field(default_factory=list)
 
 
 def take_inventory(records: Records) -> Inventory:
     """From the records alone: no setting has a say."""
     inventory = _of_routing(records) if records.count("routing") else Inventory()
+    inventory = replace(inventory, events=list(event_names(records))[:MOST_LISTED])
     if not records.count("injection"):
         return inventory
     return replace(inventory, names=read_names(records), reports=few_reports(records))

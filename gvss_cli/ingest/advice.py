@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from itertools import accumulate
 
+from gvss_cli.core.event_settings import EXAMPLE
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import case_variants, counted, listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.ingest.addition import Addition
+from gvss_cli.ingest.binding import likely_column
 from gvss_cli.ingest.drafts import Draft
 from gvss_cli.ingest.importers.otel import NO_OUTPUT_TYPE
 from gvss_cli.ingest.mapping import Mapping, Origin, read_other_rows
@@ -18,7 +20,18 @@ from gvss_cli.ingest.sources import OPENING_BYTES
 from gvss_cli.ingest.staging import Staging
 from gvss_cli.ingest.tally import FileTally
 from gvss_cli.store.contents import Contents
-from gvss_cli.store.schema import EXTRA, FIELDS, OUTCOME, QUARANTINE, ROUTING, field_named, loose
+from gvss_cli.store.scans import stored_sql
+from gvss_cli.store.schema import (
+    EVENT,
+    EXTRA,
+    FIELDS,
+    OUTCOME,
+    QUARANTINE,
+    ROUTING,
+    field_named,
+    loose,
+    spelled_like,
+)
 from gvss_cli.store.snapshot import Source
 from gvss_cli.store.sql_text import literal
 
@@ -43,6 +56,9 @@ def warn_of_assumptions(addition: Addition, staging: Staging, notes: Notes) -> N
     _warn_of_cell_spellings(staging.distinct["task_cell"], addition.snapshot.contents[ROUTING], notes)
     for draft in (draft for draft in addition.drafts if "time" in draft.columns):
         _warn_of_times(addition, draft, notes)
+    for draft in (draft for draft in addition.drafts if draft.kind == OUTCOME):
+        _warn_of_overwritten_rewards(addition, draft, staging.reading.mapping, notes)
+        _warn_of_undated_events(addition.contents[OUTCOME], notes)
     for tally in (tally for tally in addition.tallies if tally.nan_rewards):
         notes.warn(
             "nan_rewards",
@@ -73,6 +89,40 @@ def warn_of_mistakes(addition: Addition, staging: Staging, known: Sequence[Sourc
             "read_as_outcomes",
             "Rows with both routing_id and provider were read as outcomes. If they are requests, they need "
             "--map id=routing_id; if not, --kind outcome says so.",
+        )
+
+
+def _warn_of_overwritten_rewards(addition: Addition, draft: Draft, mapping: Mapping, notes: Notes) -> None:
+    """A later reward corrects an earlier one, which is wrong where both stand for things that a user did."""
+    recoded = {field_named(OUTCOME, name) for name in mapping.recodes}
+    mapped = [n for n in ("reward", "accepted") if n in draft.columns and (mapping.gives(n) or n in recoded)]
+    if not mapped:
+        return
+    scorer, stored = "routing_id, evaluator, evaluator_version, rater", stored_sql(addition.snapshot, OUTCOME)
+    scores = f"SELECT {scorer}, {mapped[0]} AS score"
+    ((requests,),) = addition.database.rows(f"""
+        SELECT count(DISTINCT routing_id) FROM (
+            SELECT routing_id FROM (
+                {scores} FROM {draft.sql} UNION ALL {scores} FROM {stored} SEMI JOIN {draft.sql} USING (routing_id)
+            ) GROUP BY {scorer} HAVING min(score) < max(score)
+        )""")
+    if requests:
+        notes.warn(
+            "rewards_overwritten",
+            f"{counted(requests, 'request has', 'requests have')} rewards that differ, and only the latest counts. "
+            "If they stand for what users did, such as a download and then a regenerate, read them with "
+            f"--map event=COLUMN instead, and give their worth in gvss.toml, as in {EXAMPLE}. The best then counts.",
+        )
+
+
+def _warn_of_undated_events(added: Contents, notes: Notes) -> None:
+    extras = added.keys_of(EXTRA)
+    if spelled_like(EVENT, extras) and "time" not in added.columns:
+        column = shlex.quote(f"time={likely_column('time', extras) or 'COLUMN'}")
+        notes.warn(
+            "undated_events",
+            "The events have no time, so each counts however long after its request it came. If a column holds "
+            f"the time, it needs --map {column}.",
         )
 
 

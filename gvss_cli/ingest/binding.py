@@ -19,6 +19,7 @@ from gvss_cli.ingest.batch import Batch
 from gvss_cli.ingest.mapping import ANOTHER_RATING, Mapping, Origin
 from gvss_cli.ingest.values import NULL_MARKERS, unit_named
 from gvss_cli.store.schema import (
+    EVENT,
     INJECTION,
     NUMBER,
     OUTCOME,
@@ -308,6 +309,11 @@ def missing_field_error(file: str, binding: Binding, batch: Batch, mapping: Mapp
     fix = f"Name one with --map {column}, or give every record a value with --set {name}=VALUE."
     if wrapper := _wrapper(batch):
         fix = f"If the records are the list under '{wrapper}', add --records {shlex.quote(wrapper)}."
+    elif name == "provider" and column.endswith("COLUMN") and (request := _request_column(batch)):
+        fix += (
+            f" If each row is something that a user did, add --map {shlex.quote(f'routing_id={request}')}"
+            f"{'' if locate(batch, EVENT) else ', and --map event=COLUMN or --set event=NAME'}."
+        )
     elif name == "provider" and batch.is_sheet and column.endswith("COLUMN"):
         fix += " If each provider has a column of scores, name each with --wide COLUMN."
     fix += " For another program's log, see --from."
@@ -326,6 +332,10 @@ def likely_column(name: str, columns: list[str], cutoff: float = 0.75) -> str | 
     guesses = [usual for usual in _USUAL_NAMES.get(name, ()) if usual in by_loose_name]
     guesses += difflib.get_close_matches(loose(name), by_loose_name, 1, cutoff)
     return by_loose_name[guesses[0]] if guesses else None
+
+
+def _request_column(batch: Batch) -> str | None:
+    return likely_column("routing_id", [name for name in batch.names if loose(name) != "id"])
 
 
 def _wrapper(batch: Batch) -> str | None:

@@ -9,15 +9,18 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 import duckdb
 
 from gvss_cli.core.cell_rules import CellRules
+from gvss_cli.core.event_settings import EVENTS
 from gvss_cli.core.locations import Location
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters
+from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import now
 from gvss_cli.store import fields
 from gvss_cli.store.cache import COPY_NAME, Lease
 from gvss_cli.store.cell_views import RuledCells
 from gvss_cli.store.data_files import DataFile, check_fully, check_quickly
 from gvss_cli.store.database import Database
+from gvss_cli.store.events import EventRewards, read_events
 from gvss_cli.store.scans import stored_sql
 from gvss_cli.store.schema import INJECTION, OUTCOME, QUARANTINE, ROUTING, TABLES, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
@@ -77,6 +80,7 @@ class Records(StoreDatabase):
         super().__init__(snapshot, host)
         self.commit: int | None = snapshot.commit
         self.ruled: RuledCells | None = None
+        self.events: EventRewards | None = None
         # Once these are set, an analysis sees them as failed.
         self.unanswered: Unanswered | None = None
         self._remembered: dict[Hashable, Any] = {}
@@ -84,6 +88,14 @@ class Records(StoreDatabase):
         self._unopened = [(ROUTING, OUTCOME), (INJECTION,), (QUARANTINE,)]
         if not self._lease:
             self._open(TABLES)
+
+    def under(self, settings: Settings) -> Self:
+        """From now on, the routing records have the cells and the rewards that gvss.toml gives them."""
+        self.cut_by(settings.cells)
+        self.events = read_events(self, settings.events) if settings.events else None
+        if self.has_event_rewards:
+            self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS {self.view_sql(ROUTING)}")
+        return self
 
     def cut_by(self, rules: CellRules) -> Self:
         """From now on, a routing record's cell and encoder version come from these rules, if there are any."""
@@ -95,7 +107,7 @@ class Records(StoreDatabase):
     def recast(self, query: str, columns: set[str], keys: dict[str, set[str]]) -> Self:
         """`routing` now holds this query's rows, which also fill these columns, and have these keys in objects."""
         self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS FROM {self.table(query)}")
-        contents, self.ruled = self.snapshot.contents[ROUTING], None
+        contents, self.ruled, self.events = self.snapshot.contents[ROUTING], None, None
         contents.columns, contents.keys = contents.columns | columns, keys
         return self
 
@@ -103,9 +115,17 @@ class Records(StoreDatabase):
     def cell_rules(self) -> CellRules:
         return self.ruled.rules if self.ruled else CellRules()
 
+    @property
+    def has_event_rewards(self) -> bool:
+        return bool(self.events and self.events.traffic)
+
     def view_sql(self, kind: str) -> str:
-        logged = view_sql(self.snapshot, kind)
-        return self.ruled.applied_sql(f"({logged})") if self.ruled and kind == ROUTING else logged
+        query = view_sql(self.snapshot, kind)
+        if self.ruled and kind == ROUTING:
+            query = self.ruled.applied_sql(f"({query})")
+        if self.events and self.has_event_rewards and kind == ROUTING:
+            query = self.events.shown_sql(f"({query})")
+        return query
 
     def count(self, kind: str) -> int:
         return self.snapshot.contents[kind].rows
@@ -113,6 +133,7 @@ class Records(StoreDatabase):
     def has(self, kind: str, column: str) -> bool:
         """False only if the view's column is NULL in every record."""
         is_derived = self._is_ruled(column) or (column == "failure_status" and bool(self.unanswered))
+        is_derived |= self.has_event_rewards and column in ("reward", "evaluator", "evaluator_version")
         return column in present_columns(self.snapshot, kind) or (kind == ROUTING and is_derived)
 
     def key_sql(self, column: str) -> str:
@@ -132,8 +153,13 @@ class Records(StoreDatabase):
         """A condition that is never NULL."""
         return fields.filter_sql(self.snapshot, kind, filters)
 
-    def routing_sql(self, evaluator: Versioned | None = None) -> str:
-        """The `routing` view, with this evaluator's scores for every request that it scored."""
+    def routing_sql(self, evaluator: Versioned | None = None, *, with_events: bool = True) -> str:
+        """The `routing` view, with this evaluator's scores for every request that it scored.
+
+        Events are the evaluator unless another is named.
+        """
+        if self.events and self.has_event_rewards and with_events and is_events(evaluator):
+            return f"({self.events.judged_sql(self.routing_sql(with_events=False))})"
         joined = f"({joined_once_sql(self.snapshot, evaluator, self.table)})" if self.count(OUTCOME) else None
         relation, logged = joined or ROUTING, f"({view_sql(self.snapshot, ROUTING)})"
         if self.ruled:
@@ -182,6 +208,10 @@ class Records(StoreDatabase):
 
     def _is_ruled(self, column: str) -> bool:
         return bool(self.ruled) and column in ("task_cell", "encoder_version")
+
+
+def is_events(evaluator: Versioned | None) -> bool:
+    return evaluator is None or evaluator.name == EVENTS
 
 
 def open_records(path: Location, as_of: int | None = None) -> Records:

@@ -71,6 +71,8 @@ ALIASES: dict[str, dict[str, str]] = {
 
 # Fields that the schema does not name are kept as text, in this map.
 EXTRA = "_extra"
+# What a user did, on an outcome. It is stored among the extra fields, where every release has kept it.
+EVENT = "event"
 
 # `_source` and `_line` say which of a commit's files a row came from, and where. A writer cannot know its
 # commit number while it writes, so `_commit` and `_seq` are NULL until a file is rewritten.

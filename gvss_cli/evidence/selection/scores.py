@@ -1,5 +1,6 @@
 """Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
 
+from gvss_cli.core.event_settings import EVENTS, EXAMPLE
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Missing, Traffic
 from gvss_cli.core.results import Notes
@@ -7,14 +8,26 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.selection import instruments, weights
 from gvss_cli.evidence.selection.survey import Order, Stratum, Survey
 from gvss_cli.evidence.selection.unit import Unit
+from gvss_cli.store.events import EventRewards, event_names
 from gvss_cli.store.fields import keys_of
-from gvss_cli.store.schema import EXTRA, ROUTING
+from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
 from gvss_cli.store.sql_text import all_of
-from gvss_cli.store.views import has_sparse_outcomes
+from gvss_cli.store.views import has_sparse_outcomes, stored_view
 
 
 def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
+    events = survey.records.events
+    if events and survey.by_events and any(stratum.traffic in events.traffic for stratum in strata):
+        return (
+            "A request with no event gets `otherwise` only if it has an id and a time, and the ingested events "
+            f"reach {events.settings.within} past that time. Ingest later events, or read the requests with "
+            "--map id=COLUMN --map time=COLUMN."
+        )
     if not any(stratum.evaluator for stratum in survey.strata):
+        if events and not events.traffic:
+            return f"No event counts. {_unknown_names(events) or _uncounted(events)}"
+        if not events and (names := event_names(survey.records)):
+            return f"No record has a score. Say in gvss.toml what {listed(names)} are worth, as in {EXAMPLE}."
         unread = keys_of(survey.records.snapshot, ROUTING, EXTRA)
         mapping = (
             f" If a column holds them, read it with --map reward=COLUMN: {listed(unread, most=12)}."
@@ -31,6 +44,42 @@ def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
     return (
         f"{_wait(survey)} if scores come late, log rating_probability if they are sampled, "
         "or use --missing random if the scored calls are typical."
+    )
+
+
+def warn_of_events(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
+    records, events = survey.records, survey.records.events
+    is_used = survey.by_events and any(s.evaluator and s.evaluator.name == EVENTS for s in strata)
+    if not events or (events.traffic and not is_used):
+        return
+    if unknown := _unknown_names(events):
+        notes.warn("unknown_events", unknown)
+    if 2 * (events.unmatched + events.late) > sum(
+        events.names.get(name, 0) for name in events.settings.worth
+    ):
+        notes.warn("events_not_counted", _uncounted(events))
+    own = f"FROM {stored_view(ROUTING)} WHERE reward IS NOT NULL AND traffic IS DISTINCT FROM 'suite' LIMIT 1"
+    if is_used and (records.has(OUTCOME, "reward") or records.rows_once(own)):
+        notes.warn(
+            "other_evaluators",
+            "Rewards come from [events], and not from the logged scores. To use those, name their evaluator with "
+            "--evaluator, or remove [events] from gvss.toml.",
+        )
+
+
+def _unknown_names(events: EventRewards) -> str:
+    """Empty unless a name in gvss.toml may be misspelt."""
+    absent = [name for name in events.settings.worth if name not in events.names]
+    others = [name for name in events.names if name not in events.settings.worth]
+    if not (absent and others):
+        return ""
+    return f"[events] names {listed(absent)}, which no outcome has, and gives no reward to {listed(others)}."
+
+
+def _uncounted(events: EventRewards) -> str:
+    return (
+        f"Of the events with a reward, {events.unmatched:,} match no request's id, and {events.late:,} came more "
+        f"than {events.settings.within} after their request. Check the ids, the time zones and `within`."
     )
 
 

@@ -16,7 +16,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.selection import instruments
 from gvss_cli.evidence.selection.reward import Reward, reward_for
-from gvss_cli.evidence.selection.scores import ScoreWeights, unknown_reward_advice
+from gvss_cli.evidence.selection.scores import ScoreWeights, unknown_reward_advice, warn_of_events
 from gvss_cli.evidence.selection.survey import Order, Side, Stratum, Survey, action_sql, with_default_settle
 from gvss_cli.evidence.selection.unanswered import unanswered_calls
 from gvss_cli.evidence.selection.unit import Unit, unit_of
@@ -142,7 +142,7 @@ def survey_routing(
     records.unanswered = unanswered_calls(records)
     reward = reward_for(records, scoring, settings.utility)
     if reward.from_evaluator:
-        scoring = with_default_settle(records, settings, scoring)
+        scoring = with_default_settle(records, settings, scoring, reward)
     # Scored records stand for unscored ones within their cells.
     by_cell = by_cell or scoring.missing is Missing.RANDOM
     return Survey(
@@ -187,6 +187,7 @@ def select(
             notes.exclude(reason, count)
     strata = scope.strata(survey)
     _check_scores(survey, strata, notes)
+    warn_of_events(survey, strata, notes)
     is_suite, in_scope = traffic is Traffic.SUITE, f"(FROM {survey.relation} WHERE {scope.sql(survey)})"
     unit = unit_of(survey, in_scope, strata, notes, is_suite=is_suite)
     scored = ScoreWeights(survey, strata, evaluators, is_suite, rescored, unit)

@@ -11,7 +11,7 @@ from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
 from gvss_cli.evidence.conditions import Condition, of_version
 from gvss_cli.evidence.selection.reward import FAILED, Reward
-from gvss_cli.store.records import Records
+from gvss_cli.store.records import Records, is_events
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 from gvss_cli.store.sql_text import any_of, literal
 from gvss_cli.store.views import stored_view
@@ -148,9 +148,13 @@ class Source:
                    {f"CASE {self.cases} END" if self.cases else "NULL::VARCHAR"} AS _left_out
             FROM (
                 SELECT * REPLACE ({charged} AS provider_version), provider_version IS NULL AS _names_no_version
-                FROM {self.records.routing_sql(self.evaluator)} WHERE {self.only}
+                FROM {self.records.routing_sql(self.evaluator, with_events=self.by_events)} WHERE {self.only}
             )
         )"""
+
+    @property
+    def by_events(self) -> bool:
+        return is_by_events(self.records, self.reward, self.evaluator or self.scoring.evaluator)
 
     @cached_property
     def cases(self) -> str:
@@ -197,6 +201,8 @@ class Source:
                 reasons[f"later_{column}"] = f"{column} > 1"
         if settled_before:
             reasons["unsettled"] = self.unsettled
+        if self.by_events and records.events and records.events.begins:
+            reasons["before_events"] = records.events.too_early_sql
         if self.sides:
             reasons["not_compared"] = (
                 f"NOT coalesce({any_of(str(side.condition) for side in self.sides)}, false)"
@@ -261,11 +267,26 @@ def _placed_cell_sql(records: Records) -> str:
     return f"coalesce((SELECT _cell FROM {drawn} WHERE _placed = _seq), task_cell)"
 
 
-def with_default_settle(records: Records, settings: Settings, scoring: Scoring) -> Scoring:
+def is_by_events(records: Records, reward: Reward, evaluator: Versioned | None) -> bool:
+    """Whether events give the scores. They say nothing of a metric, which keeps its own evaluator."""
+    uses_reward = reward.name == "reward" or "reward" in (reward.definition or {}).get("weights", ())
+    return records.has_event_rewards and uses_reward and is_events(evaluator)
+
+
+def with_default_settle(records: Records, settings: Settings, scoring: Scoring, reward: Reward) -> Scoring:
     """Leaves out the requests whose outcomes are still to come, going by how long the others' took.
 
     That is only where the young requests have fewer outcomes: a log that was scored all at once is complete.
+    With events, it is the requests whose windows are still open.
     """
+    if (events := records.events) and is_by_events(records, reward, scoring.evaluator):
+        given = scoring.settled_before
+        if not (events.has_closed and events.open_from) or (given and given < events.open_from):
+            return scoring
+        is_off = settings.settle is not None and not given
+        return (
+            scoring if is_off else replace(scoring, settled_before=events.open_from, is_settle_default=True)
+        )
     is_timed = all(records.has(kind, "time") for kind in ("routing", "outcome"))
     if settings.settle is not None or scoring.settled_before or not is_timed:
         return scoring
