@@ -28,6 +28,7 @@ _REASONS = {
     "other_evaluator": "scored by another evaluator",
     "other_evidence": "of another kind of evidence",
     "other_period": "from times when only one version ran",
+    "other_run": "from other runs, other settings, or past where the run stopped",
     "other_traffic": "of another kind of traffic",
     "outside_time_range": "outside --since or --until",
     "outside_window": "older than --window",

@@ -89,6 +89,8 @@ class Snapshot:
     erasures: list[int] = field(default_factory=list)
     # By name, the id of the policy that was published last.
     published: dict[str, str] = field(default_factory=dict)
+    # By provider version, the commit with the plan of the last `gvss run` that named it.
+    plans: dict[str, int] = field(default_factory=dict)
     recent: list[Json] = field(default_factory=list, compare=False)
     checkpointed: int = field(default=0, compare=False)
 
@@ -147,6 +149,8 @@ class Snapshot:
                 self.models.append(_model(self.path, model["id"], model["kind"], model["name"], self.commit))
             case "publish":
                 self.published[entry["model"]["name"]] = entry["model"]["id"]
+            case "plan":
+                self.plans |= dict.fromkeys(entry["plan"]["records"], self.commit)
             case operation if operation == GAP:
                 self.gaps, self.sha256 = [*self.gaps, self.commit], ""
         if "erasure" in entry:
@@ -274,6 +278,7 @@ def _model(store: Location, model_id: str, kind: str, name: str, commit: int) ->
 
 def _is_large(entry: Json) -> bool:
     ranges = sum(len(spans) for source in entry.get("sources", ()) for spans in source["rows"].values())
+    ranges += sum(map(len, entry.get("plan", {}).get("records", {}).values()))
     return ranges + len(entry.get("replaced", ())) + len(entry.get("purged", ())) > _LARGE_ENTRY
 
 
@@ -314,6 +319,7 @@ def _write_checkpoint(snapshot: Snapshot) -> None:
         "objects": snapshot.objects,
         "erasures": snapshot.erasures,
         "published": snapshot.published,
+        "plans": snapshot.plans,
         "recent": snapshot.recent,
     }
     body = json.dumps(state, separators=(",", ":"))
@@ -345,6 +351,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
         objects=state.get("objects", {}),
         erasures=state.get("erasures", []),
         published=state.get("published", {}),
+        plans=state.get("plans", {}),
         recent=state.get("recent", []),
         checkpointed=state["commit"],
     )

@@ -13,6 +13,7 @@ from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.records import Records
+from gvss_cli.store.runs import RUN_FIELD
 from gvss_cli.store.schema import EXTRA, ROUTING, loose
 
 # Never NULL. A record with no prompt_id is a prompt of its own.
@@ -102,7 +103,7 @@ def own_fields(
     records = selection.records
     names = keys_of(records.snapshot, ROUTING, EXTRA)
     names += [f"task_context.{key}" for key in keys_of(records.snapshot, ROUTING, "task_context")]
-    taken = {*map(loose, metrics), loose(selection.unit.name if selection.unit else "")}
+    taken = {*map(loose, [*metrics, RUN_FIELD]), loose(selection.unit.name if selection.unit else "")}
     text = "" if with_prompt else prompt_sql(records) or ""
     by_sql = {records.field_sql(ROUTING, name): name for name in reversed(names) if loose(name) not in taken}
     return {name: f"{sql}::VARCHAR" for sql, name in reversed(by_sql.items()) if sql not in text}

@@ -1,0 +1,147 @@
+"""The records that `gvss run` made: which of them still count, which can be used again, and how far a plan has got."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from gvss_cli.core.names import Pair, Versioned
+from gvss_cli.evidence.conditions import Condition, of_version
+from gvss_cli.store.fields import keys_of
+from gvss_cli.store.records import Records
+from gvss_cli.store.runs import CALL_SQL, ROW_SQL, RUN_FIELD, RUN_SQL, SETTINGS_SQL, Plan, latest_plan
+from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
+from gvss_cli.store.sql_text import any_of, literal
+from gvss_cli.store.views import stored_view
+
+# Why a record is left out, in a result's `excluded`.
+OTHER_RUN = "other_run"
+_STORED = stored_view(ROUTING)
+
+
+class Made(NamedTuple):
+    """A picture that the store has, or a call that failed."""
+
+    id: str
+    time: datetime
+    image: str | None
+    failure_status: str | None
+    cost: float | None
+    latency: float | None
+
+
+class Answer(NamedTuple):
+    """What a judge said of one picture. `scores` is empty where it gave none."""
+
+    scores: dict[str, float]
+    version: str
+    has_erred: bool = False
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A plan, as far as both of two versions have carried it out with no gap."""
+
+    plan: Plan
+    prompts: int
+    records: Condition
+    evaluator: Versioned | None
+    # The judge's scores besides the reward.
+    metrics: list[str]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.prompts == self.plan.prompts
+
+
+def has_runs(records: Records) -> bool:
+    return RUN_FIELD in keys_of(records.snapshot, ROUTING, EXTRA)
+
+
+def superseded_sql(records: Records) -> str | None:
+    """Records made under a model's earlier settings or from a prompt's earlier row, and copies of one picture."""
+    if not has_runs(records):
+        return None
+    superseded = records.table(f"""
+        SELECT _seq AS _superseded FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL
+        QUALIFY {SETTINGS_SQL} <> arg_max({SETTINGS_SQL}, _seq) OVER (PARTITION BY provider, provider_version)
+            OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq) OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
+            OR _seq < max(_seq) OVER (PARTITION BY {CALL_SQL}, time)
+    """)
+    has_any = records.rows_once(f"FROM {superseded} LIMIT 1")
+    return f"_seq IN (FROM {superseded})" if has_any else None
+
+
+def made_before(records: Records, models: Sequence[Versioned]) -> dict[str, tuple[Made, str | None]]:
+    """By the digest of the call, its latest record; and the digest of its prompt's row, unless it is superseded."""
+    if not has_runs(records):
+        return {}
+    rows = records.rows(f"""
+        SELECT {CALL_SQL}, CASE WHEN NOT {superseded_sql(records) or "false"} THEN {ROW_SQL} END,
+               id, time, {EXTRA}['image'], failure_status, cost, latency
+        FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL AND {any_of(str(of_version(model)) for model in models)}
+        QUALIFY _seq = max(_seq) OVER (PARTITION BY {CALL_SQL})
+    """)
+    return {call: (Made(*made), row) for call, row, *made in rows}
+
+
+def answered_before(records: Records, ids: Collection[str], judge: str) -> dict[tuple[str, str], Answer]:
+    """By record and the digest of the question, this judge's latest answer."""
+    if not (ids and records.count(OUTCOME)):
+        return {}
+    rows = records.rows(f"""
+        SELECT routing_id, {RUN_SQL}, reward, quality_metrics, evaluator_version, {EXTRA}['judge_error'] IS NOT NULL
+        FROM outcome WHERE evaluator = {literal(judge)} AND routing_id IN {_table_of(ids)} ORDER BY _seq
+    """)
+    return {
+        (record, asked): Answer(
+            (metrics or {}) | ({} if reward is None else {"reward": reward}), version, erred
+        )
+        for record, asked, reward, metrics, version, erred in rows
+    }
+
+
+def stored_ids(records: Records, ids: Collection[str]) -> set[str]:
+    """Those that some record or outcome has."""
+    kinds = [kind for kind in (ROUTING, OUTCOME, "injection") if records.has(kind, "id")]
+    queries = (f"SELECT id FROM {stored_view(kind)} WHERE id IN {_table_of(ids)}" for kind in kinds)
+    return {found for query in queries for (found,) in records.rows(query)}
+
+
+def progress_of(records: Records, pair: Pair, plan: Plan | None = None) -> Progress | None:
+    """By default, of the candidate's last run, if the baseline was in it and no other suite of theirs came since."""
+    if plan is None:
+        commit, plan = latest_plan(records.snapshot, pair[1]) or (0, None)
+        since = f"""FROM {_STORED} WHERE _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
+                    AND ({of_version(pair[0]) | of_version(pair[1])}) LIMIT 1"""
+        if not (plan and pair[0] in plan.models and has_runs(records)) or records.rows_once(since):
+            return None
+    wanted = " UNION ALL ".join(
+        f"SELECT id, (place - 1) // {plan.repeats} AS place FROM {_table_of(plan.records[str(model)], numbered=True)}"
+        for model in pair
+    )
+    planned, judge = records.table(wanted), Versioned.parse(plan.judge) if plan.judge else Versioned("", "")
+    answers = f"""(
+        FROM outcome WHERE evaluator = {literal(judge.name)} AND routing_id IN (SELECT id FROM {planned})
+        AND starts_with(evaluator_version, {literal(judge.version)})
+    )"""
+    ((prompts,),) = records.rows_once(f"""
+        SELECT coalesce(min(place), {plan.prompts}) FROM {planned}
+        LEFT JOIN (SELECT id, failure_status IS NOT NULL AS has_failed FROM {_STORED}) USING (id)
+        LEFT JOIN (SELECT routing_id AS id, count(DISTINCT {RUN_SQL}) AS answers FROM {answers} GROUP BY 1) USING (id)
+        WHERE has_failed IS NULL OR (NOT has_failed AND coalesce(answers, 0) < {plan.questions})
+    """)
+    # A judge that gives probabilities for some pictures and only words for others is two evaluator versions.
+    versions = records.rows_once(f"""
+        SELECT evaluator_version, list_sort(list_distinct(flatten(list(map_keys(quality_metrics))))) FROM {answers}
+        WHERE reward IS NOT NULL OR quality_metrics IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1
+    """)
+    evaluator, metrics = (Versioned(judge.name, versions[0][0]), versions[0][1]) if versions else (None, [])
+    within = Condition(f"id IN (SELECT id FROM {planned} WHERE place < {prompts})")
+    return Progress(plan, prompts, within, evaluator, metrics)
+
+
+def _table_of(ids: Iterable[str], *, numbered: bool = False) -> str:
+    """One long text is far quicker to parse than a long list."""
+    listed = f"string_split({literal(' '.join(ids))}, ' ')"
+    return f"unnest({listed}) WITH ORDINALITY _(id, place)" if numbered else f"(SELECT unnest({listed}))"
