@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from gvss_cli.api import values
 from gvss_cli.api.compared_records import compared_records
@@ -26,6 +26,9 @@ from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.mapping import Kind
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.render.page import Page
+
+if TYPE_CHECKING:
+    from gvss_cli.evidence.gate.votes import VoteFiles
 
 _PANEL = "People and images"
 # What --range may call the votes' own scale.
@@ -89,6 +92,23 @@ def metrics_and_proxy(store: Workspace, options: Given, notes: Notes) -> tuple[l
     return metrics, proxy
 
 
+def read_votes(store: Workspace, options: Given, notes: Notes) -> "VoteFiles":
+    """The files of `votes`, read with the mapping options, and with the `range` of their winners if it is given."""
+    from gvss_cli.evidence.gate.votes import VoteFiles
+    from gvss_cli.ingest.loose_files import loose_records
+
+    mapping = mapping_of(only(options, MappingOptions), store.settings_with(options))
+    # Voters' files may number their rows alike.
+    mapping = replace(mapping, kind=Kind.ROUTING, dropped=(*mapping.dropped, "id"), is_saved=True)
+    source = options["votes"]
+    is_named = isinstance(source, str | Path) or (
+        isinstance(source, list) and source and isinstance(source[0], str)
+    )
+    label = listed(values.names(source)) if is_named else "The table of votes"
+    scale = next((span for name, span in spans_of(options.get("range")) if name in _OF_VOTES), None)
+    return VoteFiles(loose_records({"votes": source}, mapping, notes), label, scale)
+
+
 def gate_on_votes(
     store: Workspace,
     names: Sequence[str],
@@ -102,30 +122,24 @@ def gate_on_votes(
 
     Also gives the commit.
     """
-    from gvss_cli.evidence.gate.votes import VoteFiles, run_filters, vote_filters
-    from gvss_cli.ingest.loose_files import loose_records
+    from gvss_cli.evidence.gate.votes import run_filters, vote_filters
 
     settings, filters, (metrics, proxy) = store.settings_with(options), store.filters(options), judged
     ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", when="with --votes")
     of_votes, of_files = _reading(options, has_files=bool(files))
-    mapping = mapping_of(of_votes, settings)
-    # Voters' files may number their rows alike.
-    mapping = replace(mapping, kind=Kind.ROUTING, dropped=(*mapping.dropped, "id"), is_saved=True)
-    source = options["votes"]
-    is_named = isinstance(source, str | Path) or (
-        isinstance(source, list) and source and isinstance(source[0], str)
-    )
-    label = listed(values.names(source)) if is_named else "The table of votes"
-    cast = loose_records({"votes": source}, mapping, notes)
+    reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
+    votes = read_votes(store, reading | dict(of_votes), notes)
     confidence = store.confidence(options, may_approximate=True)
-    inquiry, runs = Inquiry(cast, store.registry(options), settings, filters, confidence, notes), None
+    inquiry, runs = (
+        Inquiry(votes.records, store.registry(options), settings, filters, confidence, notes),
+        None,
+    )
     try:
-        reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
         records, labels, _ = compared_records(store, names, files, reading | dict(of_files), notes)
         inquiry = replace(inquiry, records=records, filters=run_filters(records, filters))
         spelled = names
         if not files:
-            spelled = [own[0] for own in VoteFiles(cast, label).spellings([[name] for name in names])]
+            spelled = [own[0] for own in votes.spellings([[name] for name in names])]
         runs = runs_of(inquiry, spelled, labels)
     except (InputError, NoEvidenceError) as error:
         if files or proxy or error.code not in ("no_store", "no_records", "unknown_provider"):
@@ -141,8 +155,8 @@ def gate_on_votes(
     if runs and files:
         aliases = aliases or [[labels[0], "baseline"], [labels[1], "candidate"]]
         aliases = [[str(version), *more] for version, more in zip(runs[1], aliases, strict=True)]
-    scale = next((span for name, span in spans_of(options.get("range")) if name in _OF_VOTES), None)
-    votes = VoteFiles(cast if runs else cast.cut_by(settings.cells), label, scale)
+    if not runs:
+        votes.records.cut_by(settings.cells)
     if proxy and not votes.has_prompts:
         raise UsageError(
             "no_prompt_ids",

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gvss_cli.core.results import Interval
 
@@ -12,6 +12,8 @@ MODEL_A, MODEL_B, WINNER = "model_a", "model_b", "winner"
 MODEL, BASELINE, GAMES = "model", "baseline", "games"
 # The columns that may name who voted.
 VOTERS = ("voter", "voter_id", "rater", "annotator")
+# The voting page adds when a vote was cast, and the hashes of the two pictures.
+VOTED_AT, HASH_A, HASH_B = "voted_at", "sha256_a", "sha256_b"
 # At either end of a name, these do not make it another.
 STRAY_MARKS = " .,;:!?'\"`\u200b\ufeff"
 # The gate's name for what it judged, and the win rate of two equal versions.
@@ -34,6 +36,29 @@ Scale = tuple[float, float]
 
 
 @dataclass(frozen=True)
+class VoterRate:
+    """The candidate's wins, ties and losses in one person's votes. The rate counts a tie as half a win."""
+
+    voter: str
+    wins: int
+    ties: int
+    losses: int
+    win_rate: float
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How often two voters gave the same answer, on the prompts that several of them voted on."""
+
+    prompts: int
+    share: float
+    # The share if each answer were drawn at random from all of these answers.
+    by_chance: float
+    # Krippendorff's alpha: 1 for full agreement, 0 for chance. None where every answer is the same.
+    alpha: float | None
+
+
+@dataclass(frozen=True)
 class Votes:
     """The candidate's, counted one by one. `interval` is for its win rate, in which they are weighted."""
 
@@ -43,6 +68,9 @@ class Votes:
     # None where no vote names its voter.
     voters: int | None
     interval: Interval = (0.0, 1.0)
+    # The 50 who cast the most votes.
+    by_voter: list[VoterRate] = field(default_factory=list)
+    agreement: Agreement | None = None
 
 
 def is_no_vote(winner: str) -> bool:

@@ -4,7 +4,19 @@ import re
 
 from gvss_cli.core.errors import InputError
 from gvss_cli.core.text import FORMULA_STARTS, listed
-from gvss_cli.core.votes import BASELINE, GAMES, MODEL, MODEL_A, MODEL_B, STRAY_MARKS, VOTERS, WINNER
+from gvss_cli.core.votes import (
+    BASELINE,
+    GAMES,
+    HASH_A,
+    HASH_B,
+    MODEL,
+    MODEL_A,
+    MODEL_B,
+    STRAY_MARKS,
+    VOTED_AT,
+    VOTERS,
+    WINNER,
+)
 from gvss_cli.evidence.prompt_text import prompt_sql
 from gvss_cli.store.fields import extra_sql, keys_of
 from gvss_cli.store.records import Records
@@ -18,7 +30,10 @@ _OF_A_PROMPT = re.compile(
 
 
 def vote_rows(records: Records, label: str) -> str:
-    """A relation with `_left`, `_right`, `_winner`, `_voter` and `_prompt`. `_record` is the `_seq` of a vote's row."""
+    """A relation with `_left`, `_right`, `_winner`, `_voter`, `_prompt`, `_voted_at`, `_left_hash` and `_right_hash`.
+
+    `_record` is the `_seq` of a vote's row.
+    """
     extras = keys_of(records.snapshot, ROUTING, EXTRA)
 
     def text(*names: str) -> str:
@@ -51,6 +66,8 @@ def vote_rows(records: Records, label: str) -> str:
                    coalesce({_unguarded("prompt_id")}, {question}, _prompt) AS prompt_id,
                    {_unguarded("task_cell")} AS task_cell, 2 * _seq + _game AS _seq
                ), _seq AS _record, {_person(text(*VOTERS))} AS _voter,
+               coalesce(time, try_cast({text(VOTED_AT)} AS TIMESTAMP)) AS _voted_at,
+               lower({text(HASH_A)}) AS _left_hash, lower({text(HASH_B)}) AS _right_hash,
                coalesce({left}, '') AS _left, coalesce({right}, '') AS _right, coalesce({winner}, '') AS _winner
         FROM (SELECT *, {_unguarded(prompt_sql(records) or "NULL::VARCHAR")} AS _prompt FROM routing),
              (VALUES {games}) games(_game)

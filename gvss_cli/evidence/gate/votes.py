@@ -2,27 +2,34 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Pair
+from gvss_cli.core.privacy import is_private
 from gvss_cli.core.question import Filters
 from gvss_cli.core.results import Cause, Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.votes import (
     EVEN,
+    HASH_A,
+    HASH_B,
     MODEL_A,
     MODEL_B,
+    VOTED_AT,
     VOTERS,
     VOTES,
     WINNER,
+    Agreement,
     Scale,
+    VoterRate,
     Votes,
     is_no_vote,
     is_number,
@@ -48,8 +55,10 @@ from gvss_cli.store.views import stored_view
 # The most that one side is taken to add to a win rate, where the votes cannot show how much it does.
 _SIDES_ADVANTAGE = 0.1
 # How often voters who favour neither side are said to favour one.
-_VOTES_DUE = 7
 _FALSE_ALARMS = 0.01
+# A cell with no vote was passed over if more than this many were due there.
+_VOTES_DUE = 7
+_VOTERS_LISTED = 50
 # Weights are evened out by voter and by side in turn, this many times.
 _ROUNDS = 3
 
@@ -67,11 +76,21 @@ class _VoteShare(Reward):
 VOTE_SHARE = _VoteShare(VOTES, from_evaluator=False, scale=0.5)
 
 
+class VotedPictures(NamedTuple):
+    """Two pictures that were voted on, with the models as the votes spell them."""
+
+    prompt_id: str
+    left: str
+    right: str
+    left_hash: str
+    right_hash: str
+
+
 class VoteFiles:
     """Each record is a vote."""
 
     def __init__(self, records: Records, label: str, scale: Scale | None = None) -> None:
-        self._records, self._label, self._scale = records, label, scale
+        self.records, self._label, self._scale = records, label, scale
         if not records.count(ROUTING):
             raise NoEvidenceError("no_votes", f"{label} holds no votes.")
         self._extras = keys_of(records.snapshot, ROUTING, EXTRA)
@@ -81,6 +100,7 @@ class VoteFiles:
                    count(prompt_id)
             FROM {self._votes} GROUP BY ALL ORDER BY 5, 1, 2
         """)
+        self._is_outdated = "false"
         self.has_prompts = any(kind[-1] for kind in self._kinds)
         self.models = sorted({name for kind in self._kinds for name in kind[:2] if name})
 
@@ -91,25 +111,57 @@ class VoteFiles:
                 "bad_option",
                 f"--votes needs two names, baseline first. The votes are on {listed(self.models)}.",
             )
-        found = [[spelling for name in aliases for spelling in self._spellings_of(name)] for aliases in names]
-        for name in (aliases[0] for aliases, own in zip(names, found, strict=True) if not own):
-            raise NoEvidenceError(
-                "no_votes", f"No vote in {self._label} is on '{name}'. {suggest(name, self.models)}"
-            )
+        found = list(map(self._required, names))
         if set(found[0]) & set(found[1]):
             raise UsageError(
                 "same_version", f"Both names mean {found[0][0]}. Name two versions, baseline first."
             )
         return found
 
+    def pictures(self) -> list[VotedPictures]:
+        """Those that the votes name by their hashes, as votes from the voting page do."""
+        rows = self.records.rows(f"""
+            SELECT DISTINCT prompt_id, _left, _right, _left_hash, _right_hash FROM {self._votes}
+            WHERE prompt_id IS NOT NULL AND _left_hash IS NOT NULL AND _right_hash IS NOT NULL ORDER BY ALL
+        """)
+        return [VotedPictures(*row) for row in rows]
+
+    def leave_out(self, outdated: Sequence[VotedPictures]) -> None:
+        """Votes on these pictures will not count."""
+        rows = ", ".join(f"({', '.join(map(literal, row))})" for row in outdated)
+        self._is_outdated = f"[prompt_id, _left, _right, _left_hash, _right_hash] IN (SELECT [*COLUMNS(*)] FROM (VALUES {rows}))"
+
+    def among(self, names: Sequence[str], notes: Notes) -> tuple[list[str], str]:
+        """These models, or with no names all of them; and a table in `records` of the votes between any two.
+
+        The table has the routing fields; `_first` and `_second`, the places in the list of the models on the left
+        and the right; `_share`, the first's share of the vote; and `_voter`.
+        """
+        uses = Counter[str]()
+        for left, right, _, count, *_ in self._kinds:
+            uses[left] += count
+            uses[right] += count
+        commonest = {
+            spelling: min(own, key=lambda name: (-uses[name], name))
+            for own in (self._required([name]) for name in names or self.models)
+            for spelling in own
+        }
+        models = list(dict.fromkeys(commonest.values()))
+        places = {spelling: models.index(model) for spelling, model in commonest.items()}
+        return models, self._counted(self._shares(places, notes), notes)
+
     def as_scores(
         self, names: list[list[str]], pair: Pair, runs: Runs | None, fields: Sequence[str], notes: Notes
     ) -> Records:
         """The votes on the pair, as a record for each version. Of the votes' own columns, they keep `fields`."""
         self._note_near_names(names[0], names[1], notes)
-        records, votes = self._records, self._counted(self._shares(names[0], names[1], notes), notes)
-        if not self.has_prompts:
-            self._note_lack_of_prompts(notes)
+        roles = dict.fromkeys(names[0], 0) | dict.fromkeys(names[1], 1)
+        records, between = self.records, f"{names[0][0]} and {names[1][0]}"
+        votes = f"""(
+            SELECT * REPLACE (CASE WHEN _first = 1 THEN _share ELSE 1 - _share END AS _share),
+                   _first AS _is_left
+            FROM {self._counted(self._shares(roles, notes, between), notes)}
+        )"""
         own = {
             spelled[0]: extra_sql(spelled) for name in fields if (spelled := spelled_like(name, self._extras))
         }
@@ -151,9 +203,15 @@ class VoteFiles:
 
     def unread_fields(self) -> list[str]:
         """The votes' own columns that `as_scores` left out, but for those that make a vote."""
-        read = keys_of(self._records.snapshot, ROUTING, EXTRA)
-        taken = set(map(loose, (*read, MODEL_A, MODEL_B, WINNER, *VOTERS)))
+        read = keys_of(self.records.snapshot, ROUTING, EXTRA)
+        taken = set(map(loose, (*read, MODEL_A, MODEL_B, WINNER, *VOTERS, VOTED_AT, HASH_A, HASH_B)))
         return [name for name in self._extras if loose(name) not in taken]
+
+    def _required(self, aliases: Sequence[str]) -> list[str]:
+        if found := [spelling for name in aliases for spelling in self._spellings_of(name)]:
+            return found
+        advice = suggest(aliases[0], self.models)
+        raise NoEvidenceError("no_votes", f"No vote in {self._label} is on '{aliases[0]}'. {advice}")
 
     def _spellings_of(self, name: str) -> list[str]:
         """However it was typed, the nearest first. A provider stands for its version, if the votes have only one."""
@@ -166,15 +224,15 @@ class VoteFiles:
         found = found or (versions if len(set(map(name_key, versions))) == 1 else [])
         return sorted(found, key=lambda model: (model != name, len(model)))
 
-    def _shares(self, old: list[str], new: list[str], notes: Notes) -> str:
-        """For each way in which a vote on these two is written: the candidate's side, and its share of the vote."""
+    def _shares(self, names: Mapping[str, int], notes: Notes, between: str = "two models") -> str:
+        """For each way in which a vote is written: the numbers that `names` give its models, and the left one's share."""
         numbered, shares = numbered_sides({winner for _, _, winner, *_ in self._kinds}), []
         for left, right, winner, count, first, unnamed, _ in self._kinds:
             if is_no_vote(winner):
                 notes.exclude("no_vote", count)
             elif not (left and right):
                 raise self._bad_vote(first, f"{MODEL_B if left else MODEL_A} is empty. Name both models")
-            elif not ((left in old and right in new) or (left in new and right in old)):
+            elif left not in names or right not in names or names[left] == names[right]:
                 notes.exclude("not_compared", count)
             elif unnamed is not None and self.has_prompts:
                 raise self._bad_vote(unnamed, "prompt_id is missing. Give it, as the other votes do")
@@ -186,12 +244,11 @@ class VoteFiles:
                 fix = "Write left or right, or give the models longer names"
                 raise self._bad_vote(first, f"the winner '{winner}' is a model's name, and a vote too. {fix}")
             else:
-                (share,) = readings
-                row = left, right, winner, int(left in new), share if left in new else 1 - share
+                row = left, right, winner, names[left], names[right], readings.pop()
                 shares.append(f"({', '.join(map(literal, row))})")
         if not shares:
-            raise NoEvidenceError("no_votes", f"{self._label} has no vote between {old[0]} and {new[0]}.")
-        return f"(VALUES {', '.join(shares)}) read(_left, _right, _winner, _is_left, _share)"
+            raise NoEvidenceError("no_votes", f"{self._label} has no vote between {between}.")
+        return f"(VALUES {', '.join(shares)}) read(_left, _right, _winner, _first, _second, _share)"
 
     def _how_to_write(self, winner: str) -> str:
         if not is_number(winner):
@@ -225,7 +282,7 @@ class VoteFiles:
             )
 
     def _note_lack_of_prompts(self, notes: Notes) -> None:
-        if column := shared_prompt_column(self._records):
+        if column := shared_prompt_column(self.records):
             raise InputError(
                 "bad_vote",
                 f"{self._label} has no prompt_id, and its votes share values of `{column}`. If that is the prompt, "
@@ -239,7 +296,9 @@ class VoteFiles:
 
     def _counted(self, shares: str, notes: Notes) -> str:
         """A file that begins with all of another adds only what is new. A named voter's last vote counts."""
-        records = self._records
+        if not self.has_prompts:
+            self._note_lack_of_prompts(notes)
+        records = self.records
         placed = records.table(f"""
             SELECT * REPLACE (coalesce(prompt_id, 'vote ' || row_number() OVER (ORDER BY _seq)) AS prompt_id),
                    sum(hash(coalesce(prompt_id, _row::VARCHAR), task_cell, time, {EXTRA}))
@@ -250,7 +309,11 @@ class VoteFiles:
                 FROM {self._votes} JOIN (SELECT _seq AS _record, _source FROM {stored_view(ROUTING)}) USING (_record)
             )
         """)
-        cast = f"(FROM {placed} JOIN {shares} USING (_left, _right, _winner))"
+        read = f"(FROM {placed} JOIN {shares} USING (_left, _right, _winner))"
+        notes.exclude(
+            "other_pictures", records.rows(f"SELECT count(*) FROM {read} WHERE {self._is_outdated}")[0][0]
+        )
+        cast = f"(FROM {read} WHERE ({self._is_outdated}) IS NOT true)"
         votes = records.table(f"""
             SELECT * EXCLUDE (_repeated) FROM {cast} LEFT JOIN (
                 SELECT later._source, max(_row) AS _repeated
@@ -259,7 +322,7 @@ class VoteFiles:
             ) USING (_source)
             WHERE _row > coalesce(_repeated, 0)
             QUALIFY _voter IS NULL OR 1 = row_number() OVER (
-                PARTITION BY _voter, task_cell, prompt_id, _is_left ORDER BY time DESC NULLS LAST, _seq DESC
+                PARTITION BY _voter, task_cell, prompt_id, _first, _second ORDER BY _voted_at DESC NULLS LAST, _seq DESC
             )
         """)
         notes.exclude(
@@ -275,15 +338,15 @@ class VoteFiles:
         slots = "".join(
             f", {extra_sql(spelled_like(name, extras))} AS _field{i}" for i, name in enumerate(carried)
         )
-        voted = self._records.relation(f"SELECT DISTINCT prompt_id FROM {votes}").to_arrow_table()
+        voted = self.records.relation(f"SELECT DISTINCT prompt_id FROM {votes}").to_arrow_table()
         facts = f"""
             SELECT prompt_id, task_cell AS _cell, {prompt_sql(records) or "NULL::VARCHAR"} AS _text, _seq AS _place,
                    task_context AS _context, {action_sql(candidate)}::INT AS _is_new {slots}
             FROM {runs_sql(*runs)} SEMI JOIN batch USING (prompt_id)
             QUALIFY row_number() OVER (PARTITION BY prompt_id, _cell, _is_new ORDER BY _seq) = 1"""
-        self._records.connection.register("_facts", query(records, voted, facts))
+        self.records.connection.register("_facts", query(records, voted, facts))
         sql = f"SELECT DISTINCT prompt_id FROM {votes} ANTI JOIN _facts USING (prompt_id) ORDER BY 1"
-        if self.has_prompts and (unknown := [prompt for (prompt,) in self._records.rows(sql)]):
+        if self.has_prompts and (unknown := [prompt for (prompt,) in self.records.rows(sql)]):
             notes.warn(
                 "unknown_prompts",
                 f"The records of {baseline} and {candidate} lack {counted(len(unknown), 'prompt')} of the votes, such "
@@ -292,10 +355,10 @@ class VoteFiles:
         return "_facts", carried
 
     def _bad_vote(self, place: int, fault: str) -> InputError:
-        ((source, line),) = self._records.rows(
+        ((source, line),) = self.records.rows(
             f"SELECT _source, _line FROM {stored_view(ROUTING)} WHERE _seq = {place}"
         )
-        files = {source.number: source.path for source in self._records.snapshot.sources}
+        files = {source.number: source.path for source in self.records.snapshot.sources}
         return InputError("bad_vote", f"{files.get(source) or self._label}, line {line}: {fault}.")
 
 
@@ -335,7 +398,42 @@ def weighed_votes(selection: Selection, pair: Pair, margin: float) -> tuple[Sele
         relation = f"(SELECT * REPLACE ({step} AS weight) FROM {relation})"
     weighed = replace(selection, relation=records.table(f"FROM {relation}"), unit=unit)
     doubts = list(_doubts_of_sides(by_prompt, 0.0 if is_even else lean, margin, str(pair[1])))
-    return weighed, Votes(wins, ties, losses, voters), doubts
+    tally = Votes(wins, ties, losses, voters)
+    if voters:
+        tally = replace(tally, by_voter=_rates(records, own), agreement=_agreement(records, own))
+    return weighed, tally, doubts
+
+
+def _rates(records: Records, votes: str) -> list[VoterRate]:
+    rows = records.rows(f"""
+        SELECT coalesce(_voter, '(no name)'), count_if(reward > {EVEN}), count_if(reward = {EVEN}),
+               count_if(reward < {EVEN}), avg(reward)
+        FROM {votes} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {_VOTERS_LISTED}
+    """)
+    # Results are passed on, so an e-mail address or an account's id stays out of them.
+    return [
+        VoterRate(f"(voter {place})" if is_private("", [name]) else name, *tally)
+        for place, (name, *tally) in enumerate(rows, 1)
+    ]
+
+
+def _agreement(records: Records, votes: str) -> Agreement | None:
+    """Krippendorff's alpha for the answers win, tie and loss. It allows for voters who skip prompts."""
+    rows = records.rows(f"""
+        SELECT sum(same), sum(same * (same - 1) / (voters - 1)), sum(same / voters) FROM (
+            SELECT answer, count(*) AS same, sum(count(*)) OVER (PARTITION BY task_cell, prompt_id) AS voters FROM (
+                SELECT task_cell, prompt_id, sign(avg(reward) - {EVEN}) AS answer
+                FROM {votes} WHERE _voter IS NOT NULL GROUP BY task_cell, prompt_id, _voter
+            ) GROUP BY task_cell, prompt_id, answer
+        ) WHERE voters > 1 GROUP BY answer
+    """)
+    if not rows:
+        return None
+    counts, agreeing, prompts = np.array(rows, float).T
+    total = counts.sum()
+    share, by_chance = float(agreeing.sum() / total), float(counts @ (counts - 1) / (total * (total - 1)))
+    alpha = (share - by_chance) / (1 - by_chance) if len(rows) > 1 else None
+    return Agreement(round(prompts.sum()), share, by_chance, alpha)
 
 
 def _doubts_of_sides(by_prompt: np.ndarray, lean: float, margin: float, candidate: str) -> Iterator[Doubt]:
