@@ -103,7 +103,7 @@ class Workspace:
 
         if shared and self._held and self.commit_of(options) == self.as_of:
             return self._held[0]
-        return open_records(self.location, self.commit_of(options)).cut_by(self.settings.cells)
+        return open_records(self.location, self.commit_of(options)).under(self.settings)
 
     def registry(self, options: Given) -> Registry:
         return Registry(self.location, self.commit_of(options))

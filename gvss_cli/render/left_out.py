@@ -8,6 +8,7 @@ _REASONS = {
     _NOT_ASKED_ABOUT: "of other providers or versions",
     "after_success": "from after their job had succeeded",
     "before_change": "from before a lasting change",
+    "before_events": "from before the first ingested event",
     "broken_chain": "in jobs that lack an attempt",
     "contradictory_episode": "in episodes whose labels contradict each other",
     "disputed_label": "whose labels disagree",
