@@ -94,8 +94,9 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
         FROM (
             SELECT r._seq, {ROUTING_DEFAULTS["traffic"]} AS traffic, worth, epoch_us(coalesce(o.time, r.time)) AS came,
                    coalesce(came <= epoch_us(r.time) + {window}, true) AS in_time
-            FROM (SELECT routing_id, time, CASE lower({event}) {cases} END AS worth FROM {OUTCOME} WHERE {event} <> '') o
-            LEFT JOIN {requests} r ON routing_id = r.id
+            FROM (
+                SELECT routing_id, time, CASE lower({event}) {cases} END AS worth FROM {OUTCOME} WHERE {event} <> ''
+            ) o LEFT JOIN {requests} r ON routing_id = r.id
         ) GROUP BY _seq
     """)
     ((traffic, unmatched, late, first, last, reach),) = records.rows(f"""
