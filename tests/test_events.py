@@ -47,14 +47,17 @@ def traffic(n=2000, rates=RATES, seed=0):
 
 
 def value_of(gvss, provider, *options):
-    return gvss.json("ope", f"always:{provider}", *options)
+    return gvss.json("ope", "--policy", f"always:{provider}", *options)
 
 
 def test_each_request_gets_its_best_event_in_time_or_otherwise(gvss):
     gvss.configure(TABLE)
     gvss.ingest(
         [
-            *(request(name, 0) for name in ("both", "regenerated", "left", "late", "viewed", "edge", "skewed")),
+            *(
+                request(name, 0)
+                for name in ("both", "regenerated", "left", "late", "viewed", "edge", "skewed")
+            ),
             request("failed", 0, failure_status="timeout"),
             request("rated", 0, reward=0.7),
             request("suite", 0, traffic="suite"),
@@ -68,11 +71,20 @@ def test_each_request_gets_its_best_event_in_time_or_otherwise(gvss):
             event("late", "download", 120),
             event("viewed", "view", 1),
             event("edge", "download", 60),
+            event("suite", "download", 1),
             event("skewed", "download", -1),
             event("open-shared", "share", 101),
         ]
     )
-    known = {"both": 1, "regenerated": 0, "edge": 1, "skewed": 1, "failed": 0, "rated": 0.7, "open-shared": 0.8}
+    known = {
+        "both": 1,
+        "regenerated": 0,
+        "edge": 1,
+        "skewed": 1,
+        "failed": 0,
+        "rated": 0.7,
+        "open-shared": 0.8,
+    }
     known |= dict.fromkeys(["left", "late", "viewed"], 0.25)
     assert shown(gvss) == known | dict.fromkeys(["suite", "open", "undated", None])
 
@@ -104,7 +116,11 @@ def test_rewards_match_a_plain_loop_whatever_the_order_of_ingest(gvss):
 
 @pytest.mark.parametrize(
     ("first", "last", "stray", "reason"),
-    [(0, 2000, [], "unsettled"), (0, 2000, [event("r3", "view", 5000)], "unsettled"), (2000, 4100, [], "before_events")],
+    [
+        (0, 2000, [], "unsettled"),
+        (0, 2000, [event("r3", "view", 5000)], "unsettled"),
+        (2000, 4100, [], "before_events"),
+    ],
     ids=["late export", "one clock runs ahead", "export of the last days only"],
 )
 def test_requests_that_the_export_misses_are_left_out(gvss, first, last, stray, reason):
@@ -136,7 +152,13 @@ def test_three_commands_turn_a_table_of_downloads_into_a_policy(gvss):
     gvss.configure(DOWNLOADS)
 
     gvss.ingest(requests)
-    gvss("ingest", "downloads.csv", "--map=routing_id=request_id", "--map=time=timestamp", "--set=event=download")
+    gvss(
+        "ingest",
+        "downloads.csv",
+        "--map=routing_id=request_id",
+        "--map=time=timestamp",
+        "--set=event=download",
+    )
     gvss("fit", "policy", "--publish", "policy.json", code=0)
     assert json.loads(Path("policy.json").read_text())["version_key"]["evaluator"] == "events"
     with library.Router("policy.json", log="served.jsonl") as router:

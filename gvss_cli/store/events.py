@@ -99,8 +99,10 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
             ) o LEFT JOIN {requests} r ON routing_id = r.id
         ) GROUP BY _seq
     """)
+    # A suite has no users. In a file that is read with no store, though, any log with a prompt_id passes for one.
+    has_users = "traffic <> 'suite'" if records.commit is not None else "true"
     ((traffic, unmatched, late, first, last, reach),) = records.rows(f"""
-        SELECT list(DISTINCT traffic) FILTER (best IS NOT NULL AND _seq IS NOT NULL),
+        SELECT list(DISTINCT traffic) FILTER (best IS NOT NULL AND _seq IS NOT NULL AND {has_users}),
                max(rewarded) FILTER (_seq IS NULL), sum(late), min(first), max(last), max(reach) FROM {table}
     """)
     begins = open_from = earliest = None

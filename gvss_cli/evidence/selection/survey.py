@@ -10,6 +10,7 @@ from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.settings import Settings
 from gvss_cli.core.times import from_micros
 from gvss_cli.evidence.conditions import Condition, of_version
+from gvss_cli.evidence.runs import OTHER_RUN, superseded_sql
 from gvss_cli.evidence.selection.reward import FAILED, Reward
 from gvss_cli.store.records import Records, is_events
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
@@ -199,6 +200,8 @@ class Source:
         for column in ("attempt", "stage"):
             if records.has("routing", column):
                 reasons[f"later_{column}"] = f"{column} > 1"
+        if superseded := superseded_sql(records):
+            reasons[OTHER_RUN] = superseded
         if settled_before:
             reasons["unsettled"] = self.unsettled
         if self.by_events and records.events and records.events.begins:
