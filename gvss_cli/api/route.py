@@ -12,6 +12,7 @@ from gvss_cli.core.cell_rules import PROMPT, CellRules
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
+from gvss_cli.core.word_rule import POLICY_CELL, WordRule
 from gvss_cli.models.policy_table import PolicyTable
 from gvss_cli.models.registry import Registry, names_a_model
 from gvss_cli.render.page import Page
@@ -31,6 +32,8 @@ class RouteResult(Result):
     probabilities: dict[str, float]
     policy_version: str
     encoder_version: str | None = field(default=None, metadata=SOMETIMES)
+    # The row of the policy that the prompt's words led to.
+    policy_cell: str | None = field(default=None, metadata=SOMETIMES)
 
 
 @operation
@@ -38,7 +41,9 @@ def route(
     store: Workspace,
     *,
     cell: Annotated[str | None, Option("The request's task cell; all by default.", "CELL")] = None,
-    prompt: Annotated[str | None, Option("Find the cell from this, by the policy's rules.", "TEXT")] = None,
+    prompt: Annotated[
+        str | None, Option("The request's prompt, for the policy's rules or words.", "TEXT")
+    ] = None,
     set: Annotated[
         values.Assignments | None, Option("A field that the policy's rules read; repeatable.", "FIELD=VALUE")
     ] = None,
@@ -50,15 +55,23 @@ def route(
 ) -> RouteResult:
     """Which provider now? Prints a routing record, to be ingested once it has an outcome."""
     table, notes = PolicyTable(_find(store.registry({}), policy and str(policy))), Notes()
+    saved = table.artifact.get("word_rule")
+    # A policy from `gvss savings` serves a prompt whether or not it has rules for cells.
+    is_for_savings = "savings" in table.artifact
     if cell := (cell or "").strip():
-        ignore(notes, {"prompt": prompt, "set": set}, "prompt", "set", when="with --cell")
-    elif prompt is not None or set:
+        ignore(notes, {"prompt": None if saved else prompt, "set": set}, "prompt", "set", when="with --cell")
+    elif set or (prompt is not None and ("cell_rules" in table.artifact or not is_for_savings)):
         cell = _cell_by_rules(table.artifact, prompt, dict(values.assignments(set, "--set")), notes)
     cell = cell or "all"
+    routed = WordRule(saved).cell_of(cell, prompt) if saved and prompt else None
+    if saved and not routed:
+        notes.warn("no_prompt", "This policy routes by a prompt's words. Give --prompt TEXT.")
     if cell not in table.artifact["probabilities"]:
         known = suggest(cell, table.artifact["probabilities"])
         notes.warn("unknown_cell", f"The policy has no cell '{cell}', so its default is used. {known}")
-    record = table.draw(cell, random.Random(seed), id)
+    record = table.draw(routed or cell, random.Random(seed), id)
+    if routed:
+        record |= {"task_cell": cell, POLICY_CELL: routed}
     line = json.dumps(record) + "\n"
     return RouteResult.of(Page("", records=[record]), None, {"seed": seed}, notes, verbatim=line, **record)
 

@@ -146,6 +146,10 @@ class PolicyParameters(RoutingParameters):
     # A mixture is this share of the way from that policy to the fit.
     step: NotRequired[float]
     step_from: NotRequired[str]
+    # Of a policy from `gvss savings`: the margin, the critical cells, and a hash of its tables.
+    margin: NotRequired[str]
+    critical: NotRequired[list[str]]
+    tables_digest: NotRequired[str]
 
 
 class SavedPolicyCell(SavedCell):
@@ -160,6 +164,43 @@ class SavedRule(TypedDict):
     where: NotRequired[dict[str, list[str]]]
 
 
+class SavedWordRule(TypedDict):
+    """Each list has a number for each of `models`. In `base`, which is by cell, null bars a model."""
+
+    models: list[str]
+    base: dict[str, list[float | None]]
+    length: list[float]
+    words: dict[str, list[float]]
+
+
+class SavedReference(TypedDict):
+    """What a saving is measured from: shares by cell, with "*" for any other."""
+
+    name: str
+    shares: dict[str, Shares]
+    # For a router that looks at more than the cell: how much better it scored than those shares, from 0 to 1.
+    lead: float | None
+
+
+class SavedSavings(TypedDict):
+    """What `gvss savings` proved. Quality is in the reward's own units, and costs are for one image."""
+
+    reference: SavedReference
+    routes_by: Literal["words", "cells", "mix"]
+    saving: float
+    change: float
+    interval: Interval
+    margin: float
+    shares: Shares
+    cost: float
+    reference_cost: float
+    plain_mix_saving: float | None
+    held_cells: list[str]
+    prices: dict[str, float]
+    # Those that gvss.toml gave at the time.
+    listed_prices: dict[str, float]
+
+
 class PolicyArtifact(Provenance):
     kind: Literal["policy"]
     version_key: PolicyKey
@@ -169,6 +210,8 @@ class PolicyArtifact(Provenance):
     default: Shares
     cells: list[SavedPolicyCell]
     cell_rules: NotRequired[list[SavedRule]]
+    word_rule: NotRequired[SavedWordRule]
+    savings: NotRequired[SavedSavings]
 
 
 class DiagnosticParameters(Parameters):

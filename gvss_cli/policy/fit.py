@@ -89,7 +89,7 @@ def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name:
         inquiry.notes.warn("provider_gone", message)
     table = policy_table(selection, recipe, allowed, drifted, inquiry.confidence, inquiry.notes)
     parameters = population | limits.parameters() | _parameters(inquiry, selection, recipe, request)
-    if rules := _rules_of(inquiry, selection):
+    if rules := rules_of(inquiry, selection):
         # A policy that has them is another model than one fitted on the same records without.
         parameters["has_cell_rules"] = True
     return Draft(
@@ -179,8 +179,8 @@ def _parameters(inquiry: Inquiry, selection: Selection, recipe: Recipe, request:
     } | unit_parameters(selection)
 
 
-def _rules_of(inquiry: Inquiry, selection: Selection) -> Json:
-    """Those that gave the records their cells: today's, or an earlier policy's if no prompt was logged."""
+def rules_of(inquiry: Inquiry, selection: Selection) -> Json:
+    """The cell rules to carry in a policy: today's, or an earlier policy's if no prompt was logged."""
     encoder, rules = selection.encoder_version, inquiry.records.cell_rules
     if not is_of_rules(encoder):
         return {}

@@ -11,7 +11,7 @@ class Job(NamedTuple):
     """What a retry has in common with the attempt before it."""
 
     cell: str
-    # The cell as the policy's own rules have it, which differs while newer rules wait for a fit.
+    # The policy's row. It differs from the cell if the policy reads words, or newer rules wait for a fit.
     policy_cell: str
     sticks_to: str
     available: frozenset[str] | None

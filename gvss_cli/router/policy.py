@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from gvss_cli.core.cell_rules import CellRules
 from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import listed
+from gvss_cli.core.word_rule import WordRule, own_cell
 from gvss_cli.router import rows
 from gvss_cli.router.choice import Job
 from gvss_cli.router.offers import Lineup, Offer, Shares, eligible, version_named
@@ -26,6 +28,8 @@ class Policy:
         self.version = artifact["id"] if artifact else NO_POLICY
         self.encoder_version = artifact["version_key"]["encoder_version"] if artifact else None
         self.rules = CellRules.from_saved(artifact.get("cell_rules", []) if artifact else [])
+        self.words = WordRule(artifact["word_rule"]) if artifact and "word_rule" in artifact else None
+        self.is_for_savings = bool(artifact and "savings" in artifact)
         self._lineup, self._reports = lineup, Reports()
         tables = artifact["probabilities"] if artifact else {}
         self._tables = {cell: lineup.shares(_parsed(shares)) for cell, shares in tables.items()}
@@ -96,6 +100,11 @@ def _barred(artifact: "PolicyArtifact") -> dict[str | None, set[str]]:
     for entry in (entry for entry in artifact.get("cells", []) if entry.get("breach")):
         for cell in (entry["task_cell"], None):
             barred.setdefault(cell, set()).add(entry["provider"])
+    if "word_rule" in artifact:
+        own = {
+            cell: None if own_cell(cell) == ANY_CELL else own_cell(cell) for cell in artifact["probabilities"]
+        }
+        barred |= {cell: barred[own[cell]] for cell in own if own[cell] in barred}
     return barred
 
 

@@ -17,6 +17,7 @@ from gvss_cli.core.errors import GvssError, UsageError
 from gvss_cli.core.locations import is_url
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.settings import load_settings
+from gvss_cli.core.word_rule import POLICY_CELL
 from gvss_cli.router import rows
 from gvss_cli.router.choice import Choice, Job
 from gvss_cli.router.known_names import (
@@ -62,7 +63,7 @@ class RouterStatus:
 class Router:
     """One for the whole service: threads, tasks and forked workers may share it.
 
-    `log` is a folder for `gvss ingest`, and `policy` is where `gvss fit policy --publish` writes.
+    `log` is a folder for `gvss ingest`, and `policy` is the file that `--publish` writes.
     `canary` gives a new version a share of its provider's traffic, as in {"flux@1.2": 0.1}.
     `config` names a gvss.toml whose rules put a prompt in a cell. `seed` and `clock` are for simulations.
     """
@@ -164,12 +165,13 @@ class Router:
         evaluator: str | None = None,
         evaluator_version: str | None = None,
         rater: object = None,
+        event: str | None = None,
     ) -> None:
-        """A score that comes later, in any process."""
-        if reward is None and accepted is None and not quality_metrics:
-            raise UsageError("bad_value", "Feedback needs a reward, accepted or quality_metrics.")
+        """A score, or an event such as a download, that comes later, in any process."""
+        if reward is None and accepted is None and not quality_metrics and not text(event):
+            raise UsageError("bad_value", "Feedback needs a reward, accepted, quality_metrics or an event.")
         members = self._scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
-        self._write_outcome(id, members + rows.members(rater=text(rater) or None))
+        self._write_outcome(id, members + rows.members(rater=text(rater) or None, event=text(event) or None))
 
     def reload(self) -> None:
         """Look for a new policy now."""
@@ -252,7 +254,7 @@ class Router:
         extra, members = field_members(fields, self._keys), ""
         rules = self._rules or policy.rules
         if cell or not rules:
-            if not cell and prompt and not self._log_prompts:
+            if not cell and prompt and not (self._log_prompts or policy.is_for_savings):
                 self._reports.warn(
                     "no_rules",
                     "There are no rules to put a prompt in a cell, so every request is in one. Add [[cells]] to "
@@ -269,6 +271,13 @@ class Router:
             encoder = rules.version
             if policy.rules and policy.rules.version != encoder:
                 policy_cell = policy.rules.cell_of(prompt, known)
+        if policy.words and prompt and (routed := policy.words.cell_of(policy_cell, str(prompt))):
+            policy_cell, members = routed, f'{members},"{POLICY_CELL}":{quoted(routed)}'
+        elif policy.words:
+            self._reports.warn(
+                "no_prompt",
+                f"{policy.version} routes by a prompt's words. A request with no prompt saves next to nothing.",
+            )
         members += f',"task_cell":{quoted(cell)}'
         if encoder:
             members += f',"encoder_version":{quoted(encoder)}'
