@@ -1,5 +1,6 @@
 """Fixtures shared by all tests: the real command, run in an empty folder."""
 
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -7,10 +8,21 @@ from pathlib import Path
 
 import pytest
 
+# As in the command itself, where idle BLAS threads only spin. It must be set before numpy is imported.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 from gvss_cli.cli.main import run
+from tests import databases
 from tests.cli.every_command import build_store, full_log
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "real"
+
+databases.reuse()
+
+
+def pytest_collection_finish():
+    """Modules and collected tests are never garbage, so the collector need not go through them again."""
+    gc.freeze()
 
 
 def _refuse(constant):

@@ -161,7 +161,7 @@ def test_three_commands_turn_a_table_of_downloads_into_a_policy(gvss):
     )
     gvss("fit", "policy", "--publish", "policy.json", code=0)
     assert json.loads(Path("policy.json").read_text())["version_key"]["evaluator"] == "events"
-    with library.Router("policy.json", log="served.jsonl") as router:
+    with library.Router("served.jsonl", "policy.json") as router:
         assert sum(router.choose().provider == "B" for _ in range(200)) > 160
 
     gvss("stale", "policy.json", code=0)
@@ -174,9 +174,9 @@ def test_files_give_the_answer_of_the_store(gvss):
     gvss.configure(DOWNLOADS)
     gvss.ingest(requests + events)
     stored = gvss.json("drift-test", "B", "A", code=1)["comparisons"][0]
-    assert holds(stored["interval"], RATES["A"] - RATES["B"])
+    assert holds(stored["overall"]["interval"], RATES["A"] - RATES["B"])
     filed = gvss.json("drift-test", "B", "A", "--file", gvss.write(requests + events), code=1)
-    assert filed["comparisons"][0]["difference"] == pytest.approx(stored["difference"])
+    assert filed["comparisons"][0]["overall"] == stored["overall"]
 
 
 def test_events_never_mix_with_a_judges_scores(gvss):

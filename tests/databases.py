@@ -1,0 +1,52 @@
+"""Starting DuckDB takes as long as a small command's queries, so the tests empty a database and use it again.
+
+Tests that start the command as a process of its own still get a new one.
+"""
+
+import os
+import threading
+
+import duckdb
+
+from gvss_cli.store import database
+from gvss_cli.store.sql_text import literal
+
+_start = database._connect
+_lock = threading.Lock()
+# Each database, with its last user's scratch folder, which goes when that user closes it.
+_lent = []
+_MOST_KEPT = 8
+
+
+def _emptied(scratch):
+    while True:
+        with _lock:
+            place = next((place for place, (_, folder) in enumerate(_lent) if not folder.exists()), None)
+            if place is None:
+                return None
+            instance, _ = _lent.pop(place)
+        try:
+            instance.execute(f"""
+                SET temp_directory = {literal(str(scratch / "spill"))};
+                ATTACH ':memory:' AS spare; USE spare; DETACH memory;
+                ATTACH ':memory:' AS memory; USE memory; DETACH spare
+            """)
+            return instance
+        except duckdb.Error:
+            # It has spilled to disk, or `gvss sql` has locked its settings.
+            instance.close()
+
+
+def _connect(threads, scratch):
+    instance = _emptied(scratch) or _start(threads, scratch)
+    with _lock:
+        if len(_lent) == _MOST_KEPT:
+            return instance
+        _lent.append((instance, scratch))
+        return instance.cursor()
+
+
+def reuse():
+    database._connect = _connect
+    # A forked child has none of the databases' threads.
+    os.register_at_fork(after_in_child=lambda: setattr(database, "_connect", _start))
