@@ -11,7 +11,7 @@ import duckdb
 from gvss_cli.store import database
 from gvss_cli.store.sql_text import literal
 
-_start = database._connect
+start = database._connect
 _lock = threading.Lock()
 # Each database, with its last user's scratch folder, which goes when that user closes it.
 _lent = []
@@ -38,7 +38,7 @@ def _emptied(scratch):
 
 
 def _connect(threads, scratch):
-    instance = _emptied(scratch) or _start(threads, scratch)
+    instance = _emptied(scratch) or start(threads, scratch)
     with _lock:
         if len(_lent) == _MOST_KEPT:
             return instance
@@ -49,4 +49,4 @@ def _connect(threads, scratch):
 def reuse():
     database._connect = _connect
     # A forked child has none of the databases' threads.
-    os.register_at_fork(after_in_child=lambda: setattr(database, "_connect", _start))
+    os.register_at_fork(after_in_child=lambda: setattr(database, "_connect", start))

@@ -18,6 +18,7 @@ from gvss_cli.store.database import Database
 from gvss_cli.store.hashing import PROBE, PROBE_SUM
 from gvss_cli.store.records import open_records
 from gvss_cli.store.sql_text import literal
+from tests import databases
 from tests.logs import dated, easy_hard, live
 from tests.store.helpers import STORE, column, rows
 
@@ -63,6 +64,7 @@ def change_duckdbs_hash(monkeypatch):
         return connection
 
     monkeypatch.setattr(duckdb, "connect", changed)
+    monkeypatch.setattr("gvss_cli.store.database._connect", databases.start)
     assert Database().rows("SELECT hash('request-0001')") != [(oracle("request-0001"),)]
 
 
