@@ -51,9 +51,9 @@ def compared_records(
     mapping = mapping_of(cast(MappingOptions, options), settings)
     if len(files) == 2:
         records, labels = records_from_files(files[0], files[1], mapping, notes)
-        return Compared(records.cut_by(settings.cells), labels)
+        return Compared(records.under(settings), labels)
     records, label, is_wide = records_from_file(files[0], (names[0], names[1]), mapping, notes)
-    return Compared(records.cut_by(settings.cells), (label,), is_wide)
+    return Compared(records.under(settings), (label,), is_wide)
 
 
 def inquiry_into_models(
@@ -81,5 +81,5 @@ def inquiry_into_models(
             f"{listed(columns)} were read as models' scores, and a row's other columns are the same for each. "
             "Use --metric reward, or name the model in a column called provider.",
         )
-    confidence, records = store.confidence(options), records.cut_by(settings.cells)
+    confidence, records = store.confidence(options), records.under(settings)
     return Inquiry(records, Registry.at(records.snapshot), settings, filters, confidence, notes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from gvss_cli.capability.borrowing import lend, possible_loans
 from gvss_cli.capability.cells import CellCapability, cell_capability, without_evidence
 from gvss_cli.capability.limits import Eligibility, eligibility
+from gvss_cli.capability.pairing import leads_by_cell
 from gvss_cli.capability.priors import Priors
 from gvss_cli.capability.results import CapabilityMap, Choice, MappedCell, PriceStep, Region
 from gvss_cli.changes.rewards import warn_of_changes
@@ -43,10 +44,11 @@ def capability_map(
     notes: Notes,
     options: MapOptions | None = None,
 ) -> CapabilityMap:
-    """All intervals, and so all separations and regret bounds, hold at once."""
+    """All intervals hold at once, and so do all separations and regret bounds. A suite's come from paired prompts."""
     options = options or MapOptions()
     limits = settings.routing_limits(options.max_cost)
-    cells = _cells(selection, settings, confidence, notes, options, eligibility(selection, limits, notes))
+    allowed = eligibility(selection, limits, notes)
+    cells, unspent = _cells(selection, settings, confidence, notes, options, allowed)
     traffic: Counter[str] = Counter()
     candidates: dict[str, list[MappedCell]] = {}
     for cell in cells:
@@ -56,6 +58,12 @@ def capability_map(
             own.append(cell)
     options.priors.check_cells(traffic, notes)
     choices = [choose(name, traffic[name] / traffic.total(), own) for name, own in candidates.items()]
+    if selection.is_suite:
+        leaders = {c.task_cell: Versioned.parse(c.best) for c in choices if c.best}
+        leads = leads_by_cell(selection, leaders, unspent)
+        choices = [
+            choose(c.task_cell, c.share, candidates[c.task_cell], leads.get(c.task_cell)) for c in choices
+        ]
     if not all(choice.randomized or choice.reason == REFUTED for choice in choices):
         notes.warn(
             "not_randomized",
@@ -85,7 +93,8 @@ def _cells(
     notes: Notes,
     options: MapOptions,
     allowed: Eligibility,
-) -> list[MappedCell]:
+) -> tuple[list[MappedCell], Confidence]:
+    """The map's cells, and the error level that is left after proving any borrowed evidence."""
     versions = Versions(selection.survey, settings.current)
     for name in sorted(set(options.assumed_gaps) - set(versions.providers)):
         raise UsageError(
@@ -112,7 +121,7 @@ def _cells(
     for loan in loans:
         each = replace(share, alpha=share.alpha / max(proofs, 1))
         cells = lend(selection, cells, loan, settings.gate.margin, each, notes)
-    return cells
+    return cells, share
 
 
 def _marked(
@@ -127,14 +136,25 @@ def _marked(
     )
 
 
-def choose(task_cell: str, share: float, candidates: Sequence[MappedCell]) -> Choice:
+def choose(
+    task_cell: str,
+    share: float,
+    candidates: Sequence[MappedCell],
+    leads: Mapping[Versioned, float] | None = None,
+) -> Choice:
+    """`leads` has the least by which the leader beats each version that ran the same prompts."""
+    leads = leads or {}
     estimated = sorted(
         (cell for cell in candidates if cell.estimate is not None),
         key=lambda cell: (-_quality(cell), cell.cost or 0),
     )
     ranked = estimated + [cell for cell in candidates if cell.estimate is None]
     bar = max((cell.interval[0] for cell in ranked), default=0.0)
-    contenders = [cell for cell in ranked if cell.interval[1] >= bar]
+    contenders = [
+        cell
+        for cell in ranked
+        if (leads[cell.action] <= 0 if cell.action in leads else cell.interval[1] >= bar)
+    ]
     names = [str(cell.action) for cell in contenders]
     randomized = all(cell.support is not Support.OBSERVED_NONRANDOM for cell in candidates)
     if any(cell.reason == REFUTED for cell in candidates):
@@ -145,7 +165,8 @@ def choose(task_cell: str, share: float, candidates: Sequence[MappedCell]) -> Ch
         reason = "no contender has an estimate" if candidates else "no provider is within the limits"
         return Choice(task_cell, share, None, False, names, [], None, randomized, reason)
     best = contenders[0]
-    regret = max([0.0, *(cell.interval[1] - best.interval[0] for cell in ranked if cell is not best)])
+    least = [leads.get(c.action, best.interval[0] - c.interval[1]) for c in ranked if c is not best]
+    regret = max([0.0, *(-lead for lead in least)])
     pareto = [str(cell.action) for cell in _undominated(estimated)]
     return Choice(task_cell, share, names[0], len(contenders) == 1, names, pareto, regret, randomized)
 

@@ -1,11 +1,12 @@
 """A suite as a table of plain numbers, with a row for each prompt and a column for each model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.evidence.gate.table import with_raters
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.units import prompt_scores
 from gvss_cli.stats.histogram import Floats
@@ -37,16 +38,24 @@ class PromptTable:
     weight: Floats
     # The mean over the calls that logged a cost, or NaN.
     cost: Floats
+    # With a last axis for the raters: how much more of the score is each one's than usual.
+    raters: Floats
+    # Whether --unit groups the prompts.
+    has_units: bool
+
+    def by_cell(self, values: np.ndarray) -> Floats:
+        """Sums over each cell's prompts, which are in the order of their cells."""
+        return np.add.reduceat(values, np.searchsorted(self.cell, range(len(self.cells))), dtype=float)
 
 
 def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTable:
-    records = selection.records
+    records, (selection, raters) = selection.records, with_raters(selection)
     named = ", ".join(
         f"({literal(model.name)}, {literal(model.version)}::VARCHAR, {column})"
         for column, model in enumerate(models)
     )
     scores = records.table(f"""
-        FROM {prompt_scores(selection, also=["cost"])}
+        FROM {prompt_scores(selection, also=["cost", *raters])}
         JOIN (VALUES {named}) models(_name, _version, _column)
         ON provider = _name AND provider_version IS NOT DISTINCT FROM _version WHERE prompt_id IS NOT NULL
     """)
@@ -59,12 +68,12 @@ def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTab
     cell, unit = records.arrays(f"SELECT _cell, _group FROM {prompts} ORDER BY _row").values()
     found = records.arrays(f"""
         SELECT _row, _column, present, worst, best, skipped, kind, relative_weight,
-               coalesce(cost, 'nan'::DOUBLE) AS cost
+               coalesce(cost, 'nan'::DOUBLE) AS cost, {", ".join(raters)}
         FROM {scores} JOIN {prompts} USING (task_cell, prompt_id)
     """)
 
     def spread(name: str, absent: float) -> np.ndarray:
-        values = np.full((len(cell), len(models)), absent)
+        values = np.full((len(cell), len(models)), absent, order="F")
         values[found["_row"], found["_column"]] = found[name]
         return values
 
@@ -81,4 +90,12 @@ def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTab
         failed=spread("kind", False),
         weight=spread("relative_weight", 1.0),
         cost=spread("cost", np.nan),
+        raters=np.dstack([np.empty((len(cell), len(models), 0)), *(spread(name, 0.0) for name in raters)]),
+        has_units=bool(selection.unit),
     )
+
+
+def as_one_cell(selection: Selection) -> Selection:
+    """The same suite with all of its prompts in the cell `all`. Two cells may use one id for different prompts."""
+    cell = "'all' AS task_cell, length(task_cell) || ':' || task_cell || prompt_id AS prompt_id"
+    return replace(selection, relation=f"(SELECT * REPLACE ({cell}) FROM {selection.relation})")

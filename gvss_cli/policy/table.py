@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gvss_cli.capability.limits import Eligibility
+from gvss_cli.capability.pairing import on_equal_prompts
 from gvss_cli.capability.priors import Priors
 from gvss_cli.capability.reweighted_means import reweighted_samples
 from gvss_cli.core.artifacts import PolicyArtifact
@@ -22,6 +23,7 @@ from gvss_cli.evidence.costs import pair_costs
 from gvss_cli.evidence.coverage import Support, cell_coverage
 from gvss_cli.evidence.live_router import by_availability
 from gvss_cli.evidence.pair_scores import PairScores, pair_scores
+from gvss_cli.evidence.prompt_table import prompt_table
 from gvss_cli.evidence.propensities.draws import refutation
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import optional
@@ -138,14 +140,15 @@ def policy_table(
         return np.asarray((means - reward.offset) / reward.scale)
 
     is_thompson, cost = recipe.strategy is Strategy.THOMPSON, _costs(selection, names, recipe.actions)
-    expected, firmness = across_cells(n, mean, square)
+    level, square = _paired(selection, names, recipe.actions, mean, square)
+    expected, firmness = across_cells(n, level, square)
     firmness = firmness * is_thompson
     probabilities, cells = {}, []
     for row, cell in enumerate(names):
         breaches = [allowed.breach(cell, action) for action in recipe.actions]
         has_drifted = cell in drifted and recipe.strategy is not Strategy.GREEDY
         beliefs = Beliefs(
-            n[row], mean[row], square[row], priors(cell), expected[row], firmness[row], cost[row]
+            n[row], level[row], square[row], priors(cell), expected[row], firmness[row], cost[row]
         )
         explored = (held[row].round() < recipe.min_samples) & _has_hope(
             recipe, beliefs, breaches
@@ -166,7 +169,7 @@ def policy_table(
             for column, action in enumerate(recipe.actions)
         ]
     # In a new cell, a greedy policy takes the best overall.
-    overall = ratio(held.sum(axis=1) @ mean, held.sum(axis=1) @ (n > 0), priors(ANY_CELL))
+    overall = ratio(held.sum(axis=1) @ level, held.sum(axis=1) @ (n > 0), priors(ANY_CELL))
     guess, nothing = overall if recipe.strategy is Strategy.GREEDY else priors(ANY_CELL), 0 * n[0]
     beliefs = Beliefs(nothing, nothing, nothing, guess, expected[-1], firmness[-1], cost[-1])
     # It goes to those within the limits overall or, failing that, in some cell.
@@ -175,6 +178,19 @@ def policy_table(
         breaches = [min((allowed.breach(c, action) for c in names), key=bool) for action in recipe.actions]
     explored = _has_hope(recipe, beliefs, breaches) & (recipe.min_samples > 0)
     return Table(probabilities, _chances(recipe, ANY_CELL, beliefs, breaches, explored), cells)
+
+
+def _paired(
+    selection: Selection, cells: Sequence[str], actions: Sequence[Versioned], mean: Floats, square: Floats
+) -> tuple[Floats, Floats]:
+    """The same moments without a suite's hard and easy prompts, which move every candidate alike."""
+    if not selection.is_suite or not (table := prompt_table(selection, actions)).cells:
+        return mean, square
+    level, variance = np.full((2, *mean.shape), np.nan)
+    rows = np.searchsorted(cells, table.cells)
+    level[rows], variance[rows] = on_equal_prompts(table)
+    level = np.where(np.isnan(variance), mean, level.clip(0, 1))
+    return level, level**2 + np.minimum(np.fmin(variance, square - mean**2), level * (1 - level))
 
 
 def _costs(selection: Selection, cells: Sequence[str], actions: Sequence[Versioned]) -> Floats:

@@ -9,10 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gvss_cli import __version__
+from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.core.times import from_micros, iso, now
+from gvss_cli.ranking.ranks import Ranking
 from gvss_cli.render import figures
+from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
+from gvss_cli.render.report.frontier import rank_charts
 from gvss_cli.render.report.heat_maps import SHADES
 from gvss_cli.render.report.sections import AUDIT, Overview, Section, Standing
 
@@ -25,6 +29,7 @@ LABELS = {
 }
 # A cell can be a whole prompt that was mapped by mistake.
 _LONGEST_NAME, _LONGEST_TEXT = 80, 1200
+_MOST_GROUPS = 12
 _QUOTED_FIELD = re.compile(r"`([a-z_]+)`")
 
 
@@ -79,7 +84,8 @@ def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
     return Page(verdict.text, verdict.tone, [table], steps, summaries(sections))
 
 
-def report_html(overview: Overview, sections: Sequence[Section], title: str) -> str:
+def html_of(template: str, **values: object) -> str:
+    """Fills a template that extends frame.html, escaping all text."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -97,18 +103,27 @@ def report_html(overview: Overview, sections: Sequence[Section], title: str) -> 
         "split_at_fields": _QUOTED_FIELD.split,
     }
     environment.tests["table"] = lambda block: isinstance(block, Table)
-    return environment.get_template("report.html").render(
+    made = f"{now():%Y-%m-%d %H:%M} UTC"
+    return environment.get_template(template).render(shades=SHADES, version=__version__, made=made, **values)
+
+
+def report_html(overview: Overview, sections: Sequence[Section], title: str) -> str:
+    return html_of(
+        "report.html",
         title=title,
         headline=headline(sections),
         facts=_facts(overview),
         sections=sections,
         by_urgency=_by_urgency(sections),
         labels=LABELS,
-        shades=SHADES,
-        version=__version__,
-        made=f"{now():%Y-%m-%d %H:%M} UTC",
         commit=overview.commit,
     )
+
+
+def rank_html(found: Ranking, page: Page, notes: Notes) -> str:
+    charts = [chart for pick in found.picks[:_MOST_GROUPS] for chart in rank_charts(found, pick)]
+    left_out = left_out_sentence(notes.excluded, has_details=False)
+    return html_of("rank.html", page=page, charts=charts, warnings=notes.warnings, left_out=left_out)
 
 
 def _by_urgency(sections: Sequence[Section]) -> list[Section]:
