@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypedDict
 from gvss_cli.api import values
 from gvss_cli.api.operation import Option
 from gvss_cli.core.errors import UsageError
-from gvss_cli.diagnostics.parameters import FitParameters, LatentSearch
+from gvss_cli.diagnostics.parameters import TRIES, FitParameters, LatentSearch
 
 _FIT, _LATENT = "Diagnostic models", "Hidden states"
 _MOST_BINS = 100
@@ -55,12 +55,20 @@ class DiagnosticFitOptions(SearchOptions, total=False):
     split_by: Annotated[
         values.Names | None, Option("Also test whether rows differ by this field; repeatable.", "FIELD", _FIT)
     ]
+    situation: Annotated[
+        values.Names | None,
+        Option("Fit rows for each value of this field. 'tries' fits them for each try.", "FIELD", _FIT),
+    ]
     latent: Annotated[bool, Option("Also learn from unlabelled episodes.", "", _LATENT)]
 
 
 class BeliefOptions(TypedDict, total=False):
     prior: Annotated[values.Assignments | None, Option(_PRIOR_HELP, "STATE=P")]
     posterior: Annotated[bool, Option("Estimate from the rows' posterior means, prior included.")]
+    situation: Annotated[
+        values.Assignments | None,
+        Option("Use the rows of this situation, such as task_cell=text or tries=2.", "FIELD=VALUE"),
+    ]
 
 
 def fit_parameters(options: DiagnosticFitOptions, progress: Callable[[str], None]) -> FitParameters:
@@ -74,6 +82,11 @@ def fit_parameters(options: DiagnosticFitOptions, progress: Callable[[str], None
         raise UsageError("bad_option", "--latent cannot discount episodes. Use --window instead.")
     if "prior_weight" in options and not options.get("prior_model"):
         raise UsageError("bad_option", "--prior-weight belongs to a prior model. Add --prior-model MODEL.")
+    situation = tuple(sorted(set(values.names(options.get("situation")))))
+    if len(set(situation) - {TRIES}) > 1:
+        raise UsageError(
+            "bad_option", f"--situation takes one field, besides {TRIES}. Log them joined as one."
+        )
     search = LatentSearch(
         options.get("restarts") or LatentSearch.restarts,
         options.get("seed") or LatentSearch.seed,
@@ -91,6 +104,7 @@ def fit_parameters(options: DiagnosticFitOptions, progress: Callable[[str], None
         half_life=_positive_age(options.get("discount"), "--discount"),
         report_bins=report_edges(options.get("report_bins")),
         split_by=tuple(sorted(set(values.names(options.get("split_by"))))),
+        situation=situation,
     )
 
 

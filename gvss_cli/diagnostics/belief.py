@@ -55,21 +55,28 @@ def parse_step(text: str, model: Model, bins: Sequence[float]) -> Step:
 
 
 def diagnose(
-    model: Model, costs: Costs, prior: Floats, steps: Sequence[Step], horizon: int | None, notes: Notes
+    model: Model, costs: Costs | None, prior: Floats, steps: Sequence[Step], horizon: int | None, notes: Notes
 ) -> Diagnosis:
-    planner = Planner(model.kernels, costs)
+    """With no costs, it gives no next action."""
+    planner = Planner(
+        model.kernels, costs or Costs(np.zeros(model.kernels.transitions.known.shape), 0 * prior)
+    )
     horizon = solvable_horizon(planner, horizon)
     belief, updates, reason = _filtered(model, prior, steps, notes)
-    low, high = belief_bounds(_unrefuted(model, steps), prior, steps)
-    best = int(belief.argmax())
-    action = None if reason else int(planner.best_actions(belief[None], horizon)[0])
+    bounds = belief_bounds(_unrefuted(model, steps), prior, steps, model.kernels.start)
+    low, high = (np.minimum(model.merged(ends), 1) for ends in bounds)
+    best, action = int(model.merged(belief).argmax()), None
+    if costs and not reason:
+        is_opening = not steps and costs.opening is not None
+        action = costs.opening if is_opening else int(planner.best_actions(belief[None], horizon)[0])
     looks = [done for done, report in steps if report is not None or not model.is_probe(done)]
     note_repeats(_repeated_probes(model, [*looks, *([] if action is None else [action])]), notes)
-    note_planning(model, costs, prior, notes)
+    if costs:
+        note_planning(model, costs, prior, notes)
     return Diagnosis(
         prior=model.by_state(prior),
         steps=updates,
-        belief=None if reason else model.by_state(belief),
+        belief=None if reason else model.by_state(model.merged(belief)),
         belief_bounds=model.by_state(np.column_stack([low, high])),
         likeliest=None if reason else model.vocabulary.states[best],
         separated=not reason and bool(low[best] > np.delete(high, best).max(initial=0)),
@@ -79,13 +86,15 @@ def diagnose(
     )
 
 
-def belief_bounds(kernels: Iterable[Kernels], prior: Floats, steps: Sequence[Step]) -> Bounds:
-    """They hold for every model inside the boxes, which `kernels` gives for each step.
+def belief_bounds(
+    kernels: Iterable[Kernels], prior: Floats, steps: Sequence[Step], start: Bounds | None = None
+) -> Bounds:
+    """They hold for every model inside the boxes, which `kernels` gives for each step, and `start` for the prior.
 
     Two sound bounds are carried and intersected: one on the unnormalised belief, which is exact for probes,
     and one on the belief itself, which does not widen without end.
     """
-    least = most = low = high = prior
+    least, most = low, high = start or (prior, prior)
     for (action, report), boxes in zip(steps, kernels, strict=True):
         moves, reports = boxes.transitions, boxes.observations
         least, most = least @ moves.low[action], most @ moves.high[action]

@@ -1,7 +1,7 @@
 """What the repair loop should do, and what it can cost at worst when each row may be anywhere in its box."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -11,7 +11,7 @@ from gvss_cli.core.results import Notes
 from gvss_cli.core.text import listed
 from gvss_cli.diagnostics.kernels import Costs, Kernels, Model
 from gvss_cli.diagnostics.policy_search import STOPPED, Layer, Planner, Policy, tidied
-from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, AboutRow, Row
+from gvss_cli.evidence.injections.rows import OBSERVATION, TABLES, TRANSITION, AboutRow
 from gvss_cli.stats.categorical import extreme_mean, shares
 from gvss_cli.stats.histogram import Floats
 
@@ -38,6 +38,8 @@ class GapRow(AboutRow):
 
     tv_radius: float
     saving: float
+    # The number of earlier repairs, where the row differs by try.
+    tries: int | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Outlook:
 @dataclass(frozen=True)
 class Control(Outlook):
     horizon: int
+    # Whether the policy begins with a loop's first look, which the horizon does not count.
+    has_first_look: bool
     robust: bool
     prior: dict[str, float]
     stop_now_cost: float
@@ -88,16 +92,18 @@ def control(
     nodes = _nodes(policy, model, prior)
     again = {node.action for node in nodes for to in node.next.values() if nodes[to].action == node.action}
     note_repeats(again.intersection(model.vocabulary.probes), notes)
-    if not outlook.refuted_rows:
+    if not outlook.refuted_rows and model.tries[0] is None:
         note_retries(model, _retried(policy, model), notes)
     note_planning(model, costs, prior, notes)
     worst = outlook.worst_case_cost
+    first_look = 0 if costs.opening is None else costs.acting[costs.opening]
     return Control(
         **vars(outlook),
         horizon=horizon,
+        has_first_look=costs.opening is not None,
         robust=robust,
         prior=model.by_state(prior),
-        stop_now_cost=float(prior @ costs.stopping),
+        stop_now_cost=float(prior @ (costs.stopping + first_look)),
         policy=nodes,
         gap_rows=[] if worst is None else _gap_rows(policy, model, costs, prior, worst),
         nominal=_outlook(nominal, model, costs, prior, horizon) if robust else None,
@@ -108,17 +114,17 @@ def _outlook(policy: Policy, model: Model, costs: Costs, prior: Floats, horizon:
     kernels = model.kernels
     expected = expected_cost(policy, kernels, costs, prior)
     visited = row_visits(policy, kernels, prior)
-    holes: list[Row] = [
+    holes = dict.fromkeys(
         model.row(table, action, state)
         for table, visits in visited.items()
         for action, state in np.argwhere(visits.any(axis=0) & ~kernels.table(table).known)
-    ]
+    )
     first, unidentified = model.action_name(policy[0].actions[0]), [row._asdict() for row in holes]
     refuted = dict.fromkeys(
         found.row
         for step in range(len(policy))
         for found in model.refuted_after(actions_used(policy[:step]))
-        if visited[found.table][step][model.place(found.row)]
+        if visited[found.table][step][model.place(found.row)].any()
     )
     if refuted:
         reason = f"The policy depends on rows that the model's own episodes refute: {listed(refuted, 3)}."
@@ -160,12 +166,16 @@ def _nodes(policy: Policy, model: Model, prior: Floats) -> list[Node]:
 
 def _gap_rows(policy: Policy, model: Model, costs: Costs, prior: Floats, worst: float) -> list[GapRow]:
     rows, radii = [], {table: model.kernels.table(table).radius for table in TABLES}
-    for table, action, state in product(TABLES, actions_used(policy), range(len(prior))):
-        if radius := float(radii[table][action, state]):
-            pinned = model.kernels.near_point(table, action, state)
-            saving = worst - worst_cost(policy, pinned, costs, prior)
+    tables = [(OBSERVATION, None), *((TRANSITION, tries) for tries in model.tries[: len(policy)])]
+    for (table, tries), action, state in product(
+        tables, actions_used(policy), range(len(model.vocabulary.states))
+    ):
+        row = model.row(table, action, state)
+        place = model.place(row, tries)
+        if radius := float(radii[table][place].max()):
+            saving = worst - worst_cost(policy, model.kernels.near_point(table, *place), costs, prior)
             if saving > 1e-9 * abs(worst):
-                rows.append(GapRow(*model.row(table, action, state), radius, saving))
+                rows.append(GapRow(*row, radius, saving, tries))
     return sorted(rows, key=lambda row: -row.saving)[:_GAP_ROWS]
 
 
@@ -174,11 +184,11 @@ def worst_cost(policy: Policy, kernels: Kernels, costs: Costs, prior: Floats) ->
     values = costs.stopping[None]
     for layer in reversed(policy):
         values = _worst_values(layer, values, kernels, costs)
-    return float(prior @ values[0])
+    return float(extreme_mean(*kernels.start, values[0]) if kernels.start else prior @ values[0])
 
 
 def expected_cost(policy: Policy, kernels: Kernels, costs: Costs, prior: Floats) -> float:
-    return worst_cost(policy, kernels.at_points(), costs, prior)
+    return worst_cost(policy, kernels.at_points(), replace(costs, margins=None), prior)
 
 
 def occupancy(policy: Policy, kernels: Kernels, prior: Floats) -> list[Floats]:
@@ -219,6 +229,7 @@ def paper_gap(policy: Policy, kernels: Kernels, costs: Costs, horizon: int) -> f
     used = actions_used(policy)
     if not used:
         return 0.0
+    horizon += costs.opening is not None
     error = kernels.transitions.radius[used].max(axis=1) + kernels.observations.radius[used].max(axis=1)
     # The last stage pays for its action and for stopping.
     stage = sum(float(np.ptp(np.append(part, 0))) for part in (costs.acting[used], costs.stopping))
@@ -231,12 +242,19 @@ def robust_policy(nominal: Policy, kernels: Kernels, costs: Costs, prior: Floats
     From the last step back, each of a sample of beliefs keeps the node with the least worst-case cost.
     """
     planner, stop = Planner(kernels, costs), Layer.stop(kernels.observations.point.shape[2])
+    horizon += costs.opening is not None
     nominal = nominal + [stop] * (horizon + 1 - len(nominal))
     layers, values = [stop], costs.stopping[None]
     for depth, beliefs in reversed(list(enumerate(_sampled_beliefs(planner, prior, horizon)))):
         options = Layer.joined([stop, nominal[depth], *_proposals(planner, beliefs, values)])
+        is_opening = depth == 0 and costs.opening is not None
+        allowed = options.actions == costs.opening if is_opening else ~np.isin(options.actions, costs.barred)
+        options = options[np.flatnonzero(allowed)]
         option_values = _worst_values(options, values, kernels, costs)
-        best = np.unique((beliefs @ option_values.T).argmin(axis=1))
+        worst = beliefs @ option_values.T
+        if depth == 0 and kernels.start:
+            worst = extreme_mean(*kernels.start, option_values)[None]
+        best = np.unique(worst.argmin(axis=1))
         # The nominal nodes keep their places, since their parents point there.
         kept = best if depth == 0 else np.concatenate([1 + np.arange(len(nominal[depth].actions)), best])
         layers.insert(0, options[kept])
@@ -252,9 +270,8 @@ def _worst_values(layer: Layer, later: Floats, kernels: Kernels, costs: Costs) -
         nodes = layer.actions == action
         by_report = later[layer.successors[nodes]].transpose(0, 2, 1)
         on_arrival = extreme_mean(reports.low[action], reports.high[action], by_report)
-        values[nodes] = costs.acting[action] + extreme_mean(
-            moves.low[action], moves.high[action], on_arrival[:, None]
-        )
+        cost = costs.acting[action] + (0 if costs.margins is None else costs.margins[action])
+        values[nodes] = cost + extreme_mean(moves.low[action], moves.high[action], on_arrival[:, None])
     return values
 
 

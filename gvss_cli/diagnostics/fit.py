@@ -12,12 +12,13 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.results import Json, Notes, Notice
 from gvss_cli.core.text import case_variants, listed
 from gvss_cli.core.windows import Window
-from gvss_cli.diagnostics.history import History, find_history
+from gvss_cli.diagnostics.history import History
 from gvss_cli.diagnostics.latent import add_latent
-from gvss_cli.diagnostics.parameters import FitParameters
+from gvss_cli.diagnostics.parameters import TRIES, FitParameters
 from gvss_cli.diagnostics.row_changes import RowTest, Sides
 from gvss_cli.diagnostics.saved_model import KIND_NAME, current_key, regime_start
-from gvss_cli.diagnostics.tables import Loan, Prior, model_rows, model_tables
+from gvss_cli.diagnostics.situations import Fitter
+from gvss_cli.diagnostics.tables import Loan, Prior, model_tables
 from gvss_cli.diagnostics.vocabulary import (
     Vocabulary,
     declared_or_seen,
@@ -26,7 +27,7 @@ from gvss_cli.diagnostics.vocabulary import (
 )
 from gvss_cli.evidence.conditions import dated_from, passing
 from gvss_cli.evidence.injections.counts import Discount, Injections, Labelled, by_field, by_fold
-from gvss_cli.evidence.injections.episodes import count_steps
+from gvss_cli.evidence.injections.episodes import with_each_value
 from gvss_cli.evidence.injections.keys import (
     DATED,
     REAL,
@@ -37,7 +38,7 @@ from gvss_cli.evidence.injections.keys import (
     selected_keys,
     with_key,
 )
-from gvss_cli.evidence.injections.names import bin_names
+from gvss_cli.evidence.injections.names import MOST_NAMES, bin_names
 from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
     TRANSITION,
@@ -61,19 +62,19 @@ from gvss_cli.stats.categorical import (
     total_variation,
     tv_lower,
 )
-from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.schema import INJECTION, loose
 
 # Added to each count when predicting, so that a category unseen in training is not infinitely surprising.
 _SMOOTHING = 0.5
 _HISTORY_CODES = {TRANSITION: "hidden_difficulty", OBSERVATION: "reports_not_independent"}
 _HISTORY_MESSAGES = {
     TRANSITION: "How a repair turns out depends on earlier steps: {}. Some images are harder than their label "
-    "says, so costs and bounds over several steps do not hold. Give the hard ones their own label, and refit.",
+    "says, so costs and bounds over several steps do not hold. Label whole episodes, and refit.",
     OBSERVATION: "Reports depend on earlier steps: {}. Another look tells less than the model assumes, so costs "
     "and bounds over several steps do not hold. Make each evaluation afresh, or give the images that mislead "
     "the evaluator their own label, and refit.",
 }
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -176,8 +177,9 @@ def _draft(
         "half_life_seconds": parameters.half_life.total_seconds() if parameters.half_life else None,
         "report_bins": parameters.report_bins,
         "split_by": parameters.split_by,
+        "situation": parameters.situation,
     }
-    tables = _tables(inquiry, parameters, vocabulary, key_label(key), own, loan, prior)
+    tables = _tables(inquiry, parameters, injections, vocabulary, key_label(key), own, loan, prior)
     counted = injections_used(inquiry.records, used)
     return Draft(
         KIND_NAME, name or default_name(key), METHOD_VERSION, key, saved, own.window, counted, tables
@@ -197,6 +199,7 @@ def _prior(inquiry: Inquiry, parameters: FitParameters) -> tuple[Prior, str | No
 def _tables(
     inquiry: Inquiry,
     parameters: FitParameters,
+    injections: Injections,
     vocabulary: Vocabulary,
     label: str,
     own: Selection,
@@ -217,13 +220,23 @@ def _tables(
             notes.warn(
                 "names_differ_in_case", f"{listed(group)} count apart. If they are one, correct the log."
             )
-    rows = model_rows(tally, vocabulary, reports, alpha, method, prior, loan)
-    history = find_history(count_steps(labelled), rows, alpha)
+    fitter = Fitter(vocabulary, reports, method, prior, own.discount)
+    whole = fitter.situation(labelled, tally, alpha, loan)
     latent = parameters.latent and add_latent(
-        rows, labelled, vocabulary, reports, parameters.latent, history, alpha, notes
+        whole.rows, labelled, vocabulary, reports, parameters.latent, whole.history, alpha, notes
     )
+    whole = fitter.with_tries(whole, is_asked=TRIES in parameters.situation)
+    if whole.by_try and TRIES not in parameters.situation:
+        notes.warn(
+            "rows_by_try",
+            f"How a repair turns out depends on earlier steps ({label}), so each try has its own rows.",
+        )
+    field = next((name for name in parameters.situation if name != TRIES), None)
+    parts = _parts(injections, labelled, field) if field else {}
+    situations = {value: fitter.within(whole, part, alpha / len(parts)) for value, part in parts.items()}
     test = RowTest(alpha, method, inquiry.settings.gate.tv_margin)
-    doubts = find_doubts(labelled, tally, loan, vocabulary.declared_probes, test) + history_doubts(history)
+    doubts = find_doubts(labelled, tally, loan, vocabulary.declared_probes, test)
+    doubts += history_doubts(whole.history)
     for doubt in doubts:
         notes.warn(doubt.code, doubt.message)
     if not tally and not loan.tally:
@@ -233,8 +246,12 @@ def _tables(
             "is unidentified. Inject known failures, or have people label some.",
         )
     categories = {OBSERVATION: reports, TRANSITION: vocabulary.states}
-    validation = _validation(labelled, categories, parameters.split_by, test, label, notes)
-    return model_tables(rows, vocabulary, reports) | {
+    validation = _validation(labelled, categories, parameters.split_by, field, test, label, notes)
+    saved = whole.saved()
+    history = saved.pop("history")
+    return model_tables(whole.rows, vocabulary, reports) | {
+        **saved,
+        "situations": {value: situation.saved() for value, situation in situations.items()},
         "has_fixtures": labelled.has_units,
         "assumptions": _assumptions(parameters, method, loan, labelled.unit),
         "validation": validation | {"history": history, "doubts": doubts},
@@ -242,23 +259,37 @@ def _tables(
     }
 
 
+def _parts(injections: Injections, labelled: Labelled, field: str) -> dict[str, Labelled]:
+    conditions = with_each_value(labelled, field)
+    if len(conditions) > MOST_NAMES:
+        raise UsageError(
+            "too_many_situations",
+            f"--situation {field}: it has over {MOST_NAMES} values. Name a coarser field.",
+        )
+    return {value: injections.among(condition) for value, condition in conditions.items()}
+
+
 def _validation(
     labelled: Labelled,
     names: dict[str, list[str]],
     split_by: Sequence[str],
+    situation: str | None,
     test: RowTest,
     label: str,
     notes: Notes,
 ) -> Json:
     folds, fields = by_fold(labelled), by_field(labelled, split_by)
-    splits = find_splits(fields, names, test, dependent=labelled.repeats)
+    # Rows that differ by the situation are split already.
+    unsplit = {name: parts for name, parts in fields.items() if loose(name) != loose(situation or "")}
+    splits = find_splits(unsplit, names, test, dependent=labelled.repeats)
     clearest = {split.state: split for split in reversed(splits)}
     for split in reversed(clearest.values()):
         notes.warn(
             "taxonomy_too_coarse",
             f"Split the state '{split.state}' ({label}): {split.field} '{split.value}' and "
             f"'{split.other}' are {split.tv:.2f} apart in the {split.row}. "
-            "More samples will only sharpen their mixture.",
+            "More samples will only sharpen their mixture. If the field is known at the time, --situation "
+            "can name it.",
         )
     for name in sorted(set(split_by) - fields.keys()):
         notes.warn("not_split", f"--split-by {name} was not tested: it has too few values, or too many.")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gvss_cli.core.artifacts import DiagnosticArtifact
+from gvss_cli.core.artifacts import SavedHistory
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.tables import ModelRow
 from gvss_cli.evidence.injections.episodes import ATTEMPT, FIRST, MOVED, PREVIOUS_REPORT, RETRY, StepCounts
@@ -44,9 +44,8 @@ class History:
     retries: dict[str, int]
 
     @classmethod
-    def of(cls, artifact: DiagnosticArtifact) -> "History":
+    def of(cls, saved: SavedHistory | None) -> "History":
         """Release 0.1 made no such test, and a plan's model has its tables only."""
-        saved = artifact["validation"].get("history") if "validation" in artifact else None
         if not saved:
             return cls([], {})
         return cls([Dependence(**found) for found in saved["dependences"]], saved["retries"])
@@ -98,6 +97,14 @@ def find_history(counts: StepCounts, rows: Mapping[Row, ModelRow], alpha: float)
             retried = round(sum(by_field[ATTEMPT].get(RETRY, {}).values()))
             retries[row.action] = retries.get(row.action, 0) + retried
     return History([dependence for _, dependence in sorted(found, key=lambda pair: -pair[0])], retries)
+
+
+def retries_get_harder(counts: StepCounts, alpha: float) -> bool:
+    """Whether a retry leaves the state as it is more often than other attempts do.
+
+    A false alarm only gives each try its own rows, which widens intervals. So this test may spend all of alpha.
+    """
+    return bool(_persistent_rows(counts, TRANSITION, ATTEMPT, alpha))
 
 
 def _cells(by_value: _ByValue) -> Iterator[_Cell]:

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+# The situation that is no field: the number of earlier repairs in the episode.
+TRIES = "tries"
+
 
 @dataclass(frozen=True)
 class LatentSearch:
@@ -27,3 +30,5 @@ class FitParameters:
     half_life: timedelta | None = None
     report_bins: tuple[float, ...] = ()
     split_by: tuple[str, ...] = ()
+    # At most one field, and TRIES.
+    situation: tuple[str, ...] = ()

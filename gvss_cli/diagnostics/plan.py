@@ -8,16 +8,18 @@ import numpy as np
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.results import Json, Notes, plain
-from gvss_cli.diagnostics.control import actions_used, expected_cost, solvable_horizon, worst_cost
+from gvss_cli.diagnostics.control import actions_used, solvable_horizon, worst_cost
 from gvss_cli.diagnostics.coverage import covered
 from gvss_cli.diagnostics.fit import select
 from gvss_cli.diagnostics.kernels import Costs, Model
 from gvss_cli.diagnostics.parameters import FitParameters
 from gvss_cli.diagnostics.policy_search import Planner
 from gvss_cli.diagnostics.saved_model import current_key, newest_bins
+from gvss_cli.diagnostics.situations import saved_costs
 from gvss_cli.diagnostics.tables import model_rows, model_tables, paper_radius
 from gvss_cli.diagnostics.vocabulary import Vocabulary, few_enough, injections_of, place_of, read_vocabulary
 from gvss_cli.evidence.injections.counts import Injections
+from gvss_cli.evidence.injections.episodes import logged_costs
 from gvss_cli.evidence.injections.keys import REAL, SYNTHETIC, key_label, selected_keys
 from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
@@ -82,7 +84,7 @@ def sensitivity(model: Model, costs: Costs, prior: Floats, horizon: int | None) 
     """Weights from how much the best policy's cost rises when an experiment's rows are slightly wrong."""
     planner, exact = Planner(model.kernels, costs), model.kernels.at_points()
     policy = planner.policy(prior, solvable_horizon(planner, horizon))
-    cost = expected_cost(policy, exact, costs, prior)
+    cost = worst_cost(policy, exact, costs, prior)
     rises = {table: np.zeros(exact.transitions.known.shape) for table in TABLES}
     for table, action, state in product(TABLES, actions_used(policy), range(len(prior))):
         if table == OBSERVATION or not model.is_probe(action):
@@ -148,7 +150,9 @@ def plan_injections(
         "report", sorted({*settings.diagnostic.reports, *categories_of([tally])[OBSERVATION]})
     )
     rows = model_rows(tally, vocabulary, reports, alpha, inquiry.confidence.method_for(fixed_size=True))
-    tables = plain(model_tables(rows, vocabulary, reports))
+    # Logged costs mean nothing without stop_costs in the same money.
+    logged = saved_costs(logged_costs(labelled), alpha) if settings.control.stop_costs else {}
+    tables = plain(model_tables(rows, vocabulary, reports) | {"costs": logged})
     model, in_hand = Model.of(tables, posterior=True), covered(saved_tally(tables), vocabulary, key)
     held = np.array([row.n for row in in_hand], dtype=float).reshape(len(vocabulary.actions), -1)
 

@@ -56,6 +56,7 @@ class Planner:
         self._branches = np.concatenate(branches)
         self._owner = np.repeat(np.eye(len(branches)), [len(each) for each in branches], axis=1)
         self._last_step = costs.acting + self.transitions @ costs.stopping
+        self._bar = np.where(np.isin(np.arange(len(branches)), costs.barred), np.inf, 0)[:, None]
 
     @property
     def longest_horizon(self) -> int:
@@ -69,7 +70,7 @@ class Planner:
         """The least expected cost after stopping (row 0) or each action. Beliefs are unscaled columns."""
         stopping = self.costs.stopping @ beliefs if self.costs.may_stop else np.full(beliefs.shape[1], np.inf)
         if horizon == 1:
-            return np.vstack([stopping, self._last_step @ beliefs])
+            return np.vstack([stopping, self._last_step @ beliefs + self._bar])
         branches, states, _ = self._branches.shape
         onward = self._branches.transpose(2, 0, 1).reshape(-1, states)
         block = max(_BELIEFS_AT_ONCE // branches, 1)
@@ -79,7 +80,7 @@ class Planner:
             .reshape(branches, -1)
             for start in range(0, beliefs.shape[1], block)
         ]
-        return np.vstack([stopping, self.costs.acting @ beliefs + self._owner @ np.hstack(later)])
+        return np.vstack([stopping, self.costs.acting @ beliefs + self._owner @ np.hstack(later) + self._bar])
 
     def best_actions(self, beliefs: Floats, horizon: int) -> Indices:
         """For each row of beliefs. A tie goes to stopping."""
@@ -88,9 +89,10 @@ class Planner:
         return np.asarray((values <= least + _TIE * np.abs(least)).argmax(axis=0) - 1)
 
     def policy(self, prior: Floats, horizon: int) -> Policy:
-        reports, beliefs, layers = self.steps.shape[1], prior[None], []
-        for left in range(horizon, 0, -1):
-            actions = self.best_actions(beliefs, left)
+        """A loop's opening look comes before the `horizon` actions that the policy chooses."""
+        reports, beliefs, layers, opening = self.steps.shape[1], prior[None], [], self.costs.opening
+        for left in range(horizon + (opening is not None), 0, -1):
+            actions = np.array([opening]) if left > horizon else self.best_actions(beliefs, left)
             going = actions != STOPPED
             successors = np.zeros((len(actions), reports), dtype=np.intp)
             layers.append(Layer(actions, successors))

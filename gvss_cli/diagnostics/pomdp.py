@@ -27,16 +27,17 @@ def pomdp_text(artifact: DiagnosticArtifact, settings: ControlSettings, notes: N
     kernels, costs = model.kernels, model.costs(settings)
     require_evidence(artifact)
     note_basis(artifact, notes)
-    holes = [
+    holes = dict.fromkeys(
         model.row(table, *place) for table in TABLES for place in np.argwhere(~kernels.table(table).known)
-    ]
+    )
     if holes:
         notes.warn(
             "rows_filled_in",
             f"The format needs every row, so {counted(len(holes), 'row')} with no evidence got a stand-in "
             "that keeps the state or tells nothing. The file's comments list them.",
         )
-    given = model.vocabulary.states, model.vocabulary.actions, model.reports
+    by_try = [f"{s}_after_{tries}" if tries else s for tries in model.tries for s in model.vocabulary.states]
+    given = by_try, model.vocabulary.actions, model.reports
     states, actions, reports = (
         _names(names, last) for names, last in zip(given, (_DONE, STOP, _DONE), strict=True)
     )

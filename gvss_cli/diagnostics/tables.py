@@ -1,6 +1,6 @@
 """Counts into the rows of a model: estimates, simultaneous intervals and posterior means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,7 +72,7 @@ def model_rows(
     prior, loan = prior or Prior(), loan or Loan()
     evidence = loan.tally | tally
     names = {OBSERVATION: reports, TRANSITION: vocabulary.states}
-    tests = sum(free_categories(len(names[row.table])) for row in evidence)
+    tests = interval_count(evidence, vocabulary, reports)
     found = {}
     for table in TABLES:
         rows = [
@@ -106,6 +106,11 @@ def model_rows(
                 reason=reason,
             )
     return found
+
+
+def interval_count(rows: Iterable[Row], vocabulary: Vocabulary, reports: Sequence[str]) -> int:
+    """How many intervals these rows have, which share the error level."""
+    return sum(free_categories(len(reports if r.table == OBSERVATION else vocabulary.states)) for r in rows)
 
 
 def paper_radius(n: float, vocabulary: Vocabulary, categories: int, alpha: float) -> float | None:

@@ -67,7 +67,8 @@ def vocabulary_of(
     used, labels, moving = names.actions, names.labels, names.with_next_label
     states = declared_or_seen("state", declared.states, labels) if declared.states else _states(labels, notes)
     actions = declared_or_seen("action", declared.actions, used)
-    unmoved = [name for name in actions if name in used and name not in {*moving, *declared.probes}]
+    probes = names.probes.union(declared.probes)
+    unmoved = [name for name in actions if name in used and name not in moving | probes]
     inferred = unmoved if infer else []
     for name in sorted(set(declared.probes) - names.every_action - set(actions)):
         notes.warn("unknown_probe", f"The probe '{name}' in gvss.toml is no action. {suggest(name, actions)}")
@@ -80,9 +81,7 @@ def vocabulary_of(
             "list those that leave the state alone under diagnostic.probes in gvss.toml.",
         )
     unused = [] if declared.states or not labels else [name for name in states if name not in labels]
-    return Vocabulary(
-        states, actions, [name for name in actions if name in declared.probes], inferred, unused
-    )
+    return Vocabulary(states, actions, [name for name in actions if name in probes], inferred, unused)
 
 
 def inferred_probes_message(actions: Sequence[str]) -> str:

@@ -175,5 +175,5 @@ class Writer:
     def _report(self, error: OSError) -> None:
         self.error = f"Cannot write the log in {self._folder}: {error.strerror or error}."
         self._reports.warn(
-            "write", f"{self.error} Requests are still routed. Rows lost so far: {self.lost:,}."
+            "write", f"{self.error} Requests are still served. Rows lost so far: {self.lost:,}."
         )

@@ -1,4 +1,4 @@
-"""A model whose own episodes show that earlier steps matter gives no certificate and no latent row."""
+"""Where earlier steps matter, repairs get rows by try. Reports give no certificate, and no row is latent."""
 
 from functools import partial
 from itertools import pairwise, product
@@ -35,33 +35,27 @@ def codes(result):
     return [warning["code"] for warning in result["warnings"]]
 
 
-@pytest.mark.parametrize("name", ["episode_id", "fixture_id"])
-def test_retries_that_work_less_often_withhold_the_certificate(gvss, name):
-    model = model_of(gvss, loops([0.5, 0.2, 0.2], name=name)[::-1])
-    assert model["warnings"] == ["hidden_difficulty"]
-    assert model["validation"]["history"]["retries"] == {"resample": 720}
+@pytest.mark.parametrize(
+    ("name", "fixtures"), [("episode_id", True), ("fixture_id", True), ("episode_id", False)]
+)
+def test_retries_that_work_less_often_get_their_own_rows(gvss, name, fixtures):
+    model = model_of(gvss, loops([0.5, 0.2, 0.2], name=name, fixtures=fixtures)[::-1])
+    assert model["warnings"] == ["rows_by_try"]
+    assert model["validation"]["history"] == {"dependences": [], "retries": {"resample": 720}}
     for options in ((), ("--robust",)):
-        result = gvss.json("control", model["path"], *BROKEN, *options, code=3)
-        assert (result["worst_case_cost"], result["expected_cost"], result["paper_bound"]) == (None,) * 3
-        assert result["refuted_rows"] == [{"table": "transition", "action": "resample", "state": "bad"}]
-    assert "No cost is certified" in gvss("control", model["path"], *BROKEN, code=3).out
-    # One attempt is still what the row describes.
+        result = gvss.json("control", model["path"], *BROKEN, *options)
+        assert result["expected_cost"] == pytest.approx(1 + 0.5 * (1 + 0.8 * (1 + 0.8 * 10)))
+        assert result["expected_cost"] < result["worst_case_cost"] < 7
     assert gvss.json("control", model["path"], *BROKEN, "--horizon", 1)["expected_cost"] == pytest.approx(6)
 
 
-def test_every_reader_of_the_artifact_says_so(gvss):
+def test_every_reader_of_the_artifact_goes_by_try(gvss):
     model = model_of(gvss, loops([0.5, 0.2, 0.2]))
-    assert "depends on earlier steps" in gvss("models", "show", model["id"], code=0).out
-    gvss("report", "--out", "page.html")
-    assert "80% of 720 steps after a failed repair" in Path("page.html").read_text()
-    once, twice = (gvss.json("diagnose", model["path"], *BROKEN, *["resample"] * n) for n in (1, 2))
-    assert "hidden_difficulty" in codes(twice) and once["belief_bounds"]["bad"][0] > 0.4
-    assert twice["belief_bounds"]["bad"][1] >= 0.4
-
-
-def test_a_row_that_pools_first_attempts_with_retries_does_not_describe_even_one(gvss):
-    model = model_of(gvss, loops([0.5, 0.2, 0.2], fixtures=False))
-    gvss.json("control", model["path"], *BROKEN, "--horizon", 1, code=3)
+    assert "Where each action leads, by try" in gvss("models", "show", model["id"], code=0).out
+    assert "bad_after_2" in gvss("models", "export", model["id"], "--to", "pomdp", code=0).out
+    twice = gvss.json("diagnose", model["path"], *BROKEN, "resample", "resample")
+    low, high = twice["belief_bounds"]["bad"]
+    assert twice["belief"]["bad"] == pytest.approx(0.4) and 0.25 < low < 0.4 < high
 
 
 def test_steady_retries_keep_the_certificate_though_two_people_labelled_each_step(gvss):
@@ -83,7 +77,12 @@ def test_an_evaluator_that_repeats_itself_refutes_only_a_policy_that_heeds_a_lat
     repairs = moves("resample", "bad", {"ok": 50}) + moves("resample", "ok", {"ok": 50})
     model = model_of(gvss, looks + repairs)
     assert model["warnings"] == ["reports_not_independent"]
-    gvss.json("control", model["path"], "--horizon", 3, code=3)
+    result = gvss.json("control", model["path"], "--horizon", 3, code=3)
+    assert (result["worst_case_cost"], result["expected_cost"], result["paper_bound"]) == (None,) * 3
+    assert "No cost is certified" in gvss("control", model["path"], "--horizon", 3, code=3).out
+    assert "Reports depend on earlier steps" in gvss("models", "show", model["id"], code=0).out
+    gvss("report", "--out", "page.html")
+    assert "Reports depend on earlier steps" in Path("page.html").read_text()
     assert gvss.json("control", model["path"], "--horizon", 2)["first_action"] == "evaluate"
 
 
@@ -138,9 +137,9 @@ def test_the_benchmarks_true_cost_agrees_with_a_sum_by_hand():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("case", "given"), [(Retries(), True), (Retries(spread=0.4), False)])
-def test_simulated_loops_get_a_certificate_only_if_it_holds(case, given):
-    assert trials(partial(certify, case), case, 4) == [(given, False)] * 4
+@pytest.mark.parametrize("case", [Retries(), Retries(spread=0.4)])
+def test_simulated_loops_get_a_certificate_that_holds(case):
+    assert trials(partial(certify, case), case, 4) == [(True, False)] * 4
 
 
 @pytest.mark.slow

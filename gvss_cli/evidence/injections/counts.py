@@ -100,7 +100,7 @@ class Labelled:
 
         By the state before, and under the state '' for all records that were not injected.
         """
-        reported = f"FROM {self.relation} WHERE _report IS NOT NULL"
+        reported = f"FROM {self.steps_sql()} WHERE _report IS NOT NULL"
         by_label: dict[bool, Tally] = {True: {}, False: {}}
         for has_label, action, state, report, count in self.records.rows(f"""
             SELECT _after IS NOT NULL, action, '', _report, count(*) {reported}
@@ -124,8 +124,9 @@ class Labelled:
         if "disputed_label" in counts:
             notes.warn(
                 "disputed_labels",
-                "Fixtures whose independent labels disagree were left out. Add a record with label_source "
-                "'adjudication', or, if they are different images, give each its own fixture_id.",
+                "Fixtures whose independent labels disagree were left out. Settle them with 'gvss review --label "
+                "--disputed', or a record with label_source 'adjudication'. If they are different images, give "
+                "each its own fixture_id.",
             )
         return kept
 
@@ -140,6 +141,12 @@ class Labelled:
                    sum(weight) / CASE WHEN _unit IS NULL THEN 1 ELSE {repeats} END AS share
             FROM {outcomes} GROUP BY part, {_ROW}, _unit, category
         )"""
+
+    def steps_sql(self, episode: str = "episode_id", where: str = "true") -> str:
+        """One record for each step. A step is logged once by its loop, and again by each person who labels it."""
+        once = f"""QUALIFY {episode} IS NULL OR step IS NULL
+                   OR row_number() OVER (PARTITION BY {episode}, step ORDER BY _after IS NULL, _seq) = 1"""
+        return f"(SELECT * FROM {self.relation} WHERE {where} {once if self.has_steps else ''})"
 
     @property
     def has_steps(self) -> bool:

@@ -32,6 +32,7 @@ _COLUMNS_READ = (
     "step",
     "injection_mechanism",
     "synthetic_or_real",
+    "cost",
 )
 REAL, SYNTHETIC = "real", "synthetic"
 # These say what was run; the other fields say which version of it.

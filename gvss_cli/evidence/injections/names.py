@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from gvss_cli.core.question import Filters
 from gvss_cli.evidence.conditions import passing
+from gvss_cli.store.fields import known_field_sql
 from gvss_cli.store.records import Records
-from gvss_cli.store.schema import INJECTION
+from gvss_cli.store.schema import INJECTION, TRUE_WORDS
 from gvss_cli.store.sql_text import literal
 
 # Of each sort, in one model.
@@ -18,24 +19,34 @@ MOST_NAMES = 100
 
 @dataclass(frozen=True)
 class Names:
-    """`actions` and `labels` are those of the chosen records. The other two come from all records."""
+    """`actions` and `labels` are those of the chosen records. The others come from all records."""
 
     actions: set[str]
     labels: set[str]
     every_action: set[str]
     with_next_label: set[str]
+    # The actions that a record declares to be a probe.
+    probes: set[str]
+
+
+def is_probe_sql(records: Records) -> str:
+    """Whether the record has `probe: true`, which `gvss inject` and a repair loop's first look write."""
+    field = known_field_sql(records.snapshot, INJECTION, "probe")
+    return f"coalesce(lower({field}) IN {TRUE_WORDS}, false)" if field else "false"
 
 
 def read_names(records: Records, where: Sequence[tuple[str, str]] = ()) -> Names:
+    passes = passing(records, INJECTION, Filters(where=tuple(where)))
     rows = records.rows_once(f"""
-        SELECT action, failure_label, next_label, bool_or({passing(records, INJECTION, Filters(where=tuple(where)))})
+        SELECT action, failure_label, next_label, bool_or({passes}), bool_or({is_probe_sql(records)})
         FROM injection GROUP BY 1, 2, 3
     """)
     return Names(
-        {action for action, _, _, chosen in rows if chosen},
-        {label for _, *pair, chosen in rows if chosen for label in pair if label is not None},
+        {action for action, _, _, chosen, _ in rows if chosen},
+        {label for _, *pair, chosen, _ in rows if chosen for label in pair if label is not None},
         {action for action, *_ in rows},
-        {action for action, _, after, _ in rows if after is not None},
+        {action for action, _, after, *_ in rows if after is not None},
+        {action for action, *_, is_probe in rows if is_probe},
     )
 
 

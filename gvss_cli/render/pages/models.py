@@ -7,6 +7,7 @@ from gvss_cli.core.artifacts import Artifact, CapabilityArtifact, DiagnosticArti
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.diagnostics.diff import RowDiff
+from gvss_cli.diagnostics.kernels import situation_field
 from gvss_cli.evidence.injections.rows import (
     OBSERVATION,
     SHIFT_LEGEND,
@@ -181,6 +182,7 @@ def model_blocks(artifact: DiagnosticArtifact) -> list[Block]:
                 *numeric("may be off by"),
             ]
             blocks.append(Table(columns, lines, title=title))
+    blocks += _situation_blocks(artifact)
     statuses = Counter(Identification(saved["identification"]) for saved in rows.values())
     level = figures.level(artifact["parameters"]["alpha"])
     tallied = listed(f"{statuses[status]} {_STATUS[status].text}" for status in _STATUS if statuses[status])
@@ -196,6 +198,34 @@ def model_blocks(artifact: DiagnosticArtifact) -> list[Block]:
     if artifact["version_key"]["evidence"] == "synthetic":
         blocks.append(Toned("The evidence is synthetic: real failures may behave otherwise.", Tone.UNSURE))
     return [*blocks, Details([Toned(f"Assumes: {text}", Tone.FAINT) for text in artifact["assumptions"]])]
+
+
+def _situation_blocks(artifact: DiagnosticArtifact) -> list[Block]:
+    blocks: list[Block] = []
+    lines: list[list[Cell]] = [
+        [f"{row['action']}/{row['state']}", str(tries), figures.count(row["n"]), _law(estimate), _radius(row)]
+        for of_one_action in zip(*artifact.get("transition_rows_by_try", []), strict=True)
+        for tries, row in enumerate(of_one_action, 1)
+        if row["n"] and (estimate := row["estimate"])
+    ]
+    if lines:
+        columns: list[Column | str] = [
+            "action/state",
+            *numeric("try", "n"),
+            "likeliest",
+            *numeric("may be off by"),
+        ]
+        blocks.append(Table(columns, lines, title="Where each action leads, by try"))
+    if (start := artifact.get("start")) and start["estimate"]:
+        blocks.append(
+            f"First pictures, from {figures.count(start['n'])} labelled: {_law(start['estimate'])}."
+        )
+    if costs := artifact.get("costs"):
+        each = (f"{action} {figures.number(cost['mean'])}" for action, cost in costs.items())
+        blocks.append(f"Logged costs: {listed(each)}.")
+    if values := artifact.get("situations"):
+        blocks.append(f"The JSON also has rows for each {situation_field(artifact)}: {listed(values)}.")
+    return blocks
 
 
 def diff_blocks(rows: Sequence[RowDiff]) -> list[Block]:
