@@ -34,7 +34,7 @@ install-check: $(READY) $(UV)
 	PYTHON=$(PYTHON) UV=$(abspath $(UV)) bash .ci/install-check
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ONLY)
 
 docs: $(READY)
 	$(BIN)/python docs/write_commands.py > docs/commands.md

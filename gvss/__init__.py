@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gvss_cli import __version__
 from gvss_cli.core.errors import Exit, GvssError, InputError, NoEvidenceError, UsageError
 from gvss_cli.core.results import Notice, Verdict
+from gvss_cli.core.runs import Refused
 
 if TYPE_CHECKING:
     from gvss_cli.api.drift_test import DriftTestResult, compare
@@ -23,6 +24,7 @@ __all__ = [
     "NoEvidenceError",
     "NoProviderError",
     "Notice",
+    "Refused",
     "Result",
     "Router",
     "RouterStatus",

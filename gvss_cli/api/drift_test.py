@@ -14,6 +14,7 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.errors import Exit, UsageError
 from gvss_cli.core.results import EXIT_CODES, Json, Notes, Verdict
+from gvss_cli.core.runs import RunSummary
 from gvss_cli.core.settings import Settings
 from gvss_cli.diagnostics.comparisons import DiagnosticComparison, RowScan, compare_models
 from gvss_cli.evidence.gate.slices import Slicing, TopicFinder
@@ -25,6 +26,7 @@ from gvss_cli.models.contract import Inquiry
 from gvss_cli.models.registry import names_a_model
 from gvss_cli.render.pages.drift import drift_page, drift_signals, scan_page, scan_signals
 from gvss_cli.store.records import Records
+from gvss_cli.store.runs import Plan
 
 _NAMES_HELP = (
     "Two versions, providers or diagnostic models, baseline first; or one provider, for its newest version; "
@@ -78,6 +80,8 @@ class DriftTestResult(Savable):
     scans: list[RewardScan | RowScan] | None = field(default=None, metadata=SOMETIMES)
     # With `since_fit`: the changes that raise no alarm again.
     refitted: list[RefittedChange] | None = field(default=None, metadata=SOMETIMES)
+    # From `gvss run`: what it made and spent.
+    run: RunSummary | None = field(default=None, metadata=SOMETIMES)
 
     @property
     def reward_comparisons(self) -> list[Comparison]:
@@ -101,6 +105,7 @@ def drift_test(
     since_fit: Annotated[bool, Option("With --scan, repeat no alarm from before the last fit.")] = False,
     out: SavedIn = None,
     progress: Callable[[str], None] = lambda _text: None,
+    plan: Plan | None = None,
     **options: Unpack[GateOptions],
 ) -> DriftTestResult:
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
@@ -138,7 +143,9 @@ def drift_test(
     records, labels, is_wide = compared_records(store, names, runs, options, notes)
     if is_wide:
         require_own_scores(names, [*metrics, *filter(None, [proxy])], settings)
-    test = DriftTest(Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules, proxy)
+    test = DriftTest(
+        Inquiry(records, registry, settings, filters, confidence, notes), metrics, rules, proxy, plan
+    )
     if scan:
         provider, fitted_in = names[0] if names else None, store if since_fit else None
         return _scanned(test, provider, parameters, options, fitted_in).saved(out)

@@ -18,6 +18,7 @@ from gvss_cli.api import (
     report,
     review,
     route,
+    run,
     savings,
     schema,
     simulate,
@@ -72,6 +73,7 @@ class Store(Workspace):
     retract = upkeep.retract
     review = review.review
     route = route.route
+    run = run.run
     savings = savings.savings
     schema = schema.schema
     simulate = simulate.simulate

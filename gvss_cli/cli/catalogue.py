@@ -128,6 +128,14 @@ COMMANDS = {
         "--policy always:flux --policy new-router.json",
         is_monitor=True,
     ),
+    "run": Command(
+        "api.run.run",
+        START,
+        "Run prompts on models, judge the pictures, and give the verdict. Exits as drift-test does.",
+        "prompts.txt --model old=openai/gpt-image-1.5 --model new=openai/gpt-image-2 --judge openai/gpt-4o",
+        is_monitor=True,
+        common=("model", "judge", "budget", "dry_run", "repeats", "stop", "fresh", "margin", "html"),
+    ),
     "rank": Command(
         "api.rank.rank",
         START,

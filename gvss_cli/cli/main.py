@@ -33,12 +33,16 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    # The matrices are small, and starting BLAS threads costs more than they save.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage; looking for it takes a fifth of a short command's time.
-    gc.set_threshold(200_000)
-    sys.meta_path.insert(0, _WithoutExtras())
-    for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")):
+    endings = ["SIGINT", "SIGTERM", "SIGHUP"]
+    # Users' functions and LiteLLM need every package and thread, and a broken socket must not end them.
+    if sys.argv[1:2] not in (["run"], ["inject"]):
+        # The matrices are small, and starting BLAS threads costs more than they save.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Imports make many objects and no garbage; looking for it takes a fifth of a short command's time.
+        gc.set_threshold(200_000)
+        sys.meta_path.insert(0, _WithoutExtras())
+        endings.append("SIGPIPE")
+    for number in (getattr(signal, name, None) for name in endings):
         # Python itself ignores SIGPIPE; any other ignored signal is the caller's choice, as with nohup.
         if number and (number.name == "SIGPIPE" or signal.getsignal(number) is not signal.SIG_IGN):
             signal.signal(number, _end_by_signal)

@@ -89,7 +89,7 @@ def _print_json(result: Result) -> None:
 @contextmanager
 def for_the_terminal(command: str, form: Format, *, is_quiet: bool) -> Iterator[dict[str, Any]]:
     """Keywords that a command's function gets because it runs in a terminal: progress, and a limit on rows."""
-    if command == "ingest" and sys.stderr.isatty():
+    if command in ("ingest", "run", "inject") and sys.stderr.isatty():
         with _progress_bar() as bar:
             yield {"progress": bar}
         return
@@ -120,7 +120,7 @@ def _progress_bar() -> Iterator[Callable[[str, float], None]]:
         TimeElapsedColumn(),
     )
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading", total=1)
+        task = bar.add_task("Starting", total=1)
         # Short of 1, so that the clock runs on while ids are checked.
         yield lambda file, share: bar.update(task, description=printable(file), completed=min(share, 0.99))
 

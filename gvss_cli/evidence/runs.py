@@ -1,6 +1,6 @@
 """The records that `gvss run` made: which of them still count, which can be used again, and how far a plan has got."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -65,7 +65,8 @@ def superseded_sql(records: Records) -> str | None:
     superseded = records.table(f"""
         SELECT _seq AS _superseded FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL
         QUALIFY {SETTINGS_SQL} <> arg_max({SETTINGS_SQL}, _seq) OVER (PARTITION BY provider, provider_version)
-            OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq) OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
+            OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq)
+                OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
             OR _seq < max(_seq) OVER (PARTITION BY {CALL_SQL}, time)
     """)
     has_any = records.rows_once(f"FROM {superseded} LIMIT 1")
@@ -108,14 +109,25 @@ def stored_ids(records: Records, ids: Collection[str]) -> set[str]:
     return {found for query in queries for (found,) in records.rows(query)}
 
 
-def progress_of(records: Records, pair: Pair, plan: Plan | None = None) -> Progress | None:
-    """By default, of the candidate's last run, if the baseline was in it and no other suite of theirs came since."""
-    if plan is None:
-        commit, plan = latest_plan(records.snapshot, pair[1]) or (0, None)
-        since = f"""FROM {_STORED} WHERE _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
-                    AND ({of_version(pair[0]) | of_version(pair[1])}) LIMIT 1"""
-        if not (plan and pair[0] in plan.models and has_runs(records)) or records.rows_once(since):
-            return None
+def plan_of(records: Records, pair: Pair) -> Plan | None:
+    """That of the candidate's last run, if the baseline was in it and no other suite of theirs has come since."""
+    commit, plan = latest_plan(records.snapshot, pair[1]) or (0, None)
+    if not (plan and pair[0] in plan.models and has_runs(records)):
+        return None
+    since = f"""FROM {_STORED} WHERE _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
+                AND {of_version(pair[0]) | of_version(pair[1])} LIMIT 1"""
+    return None if records.rows_once(since) else plan
+
+
+def outside_sql(records: Records, runs: Mapping[Pair, Progress]) -> str:
+    """The records that a gate on these runs leaves out: their versions' other suites, and what is superseded."""
+    is_compared = any_of(str(of_version(model)) for pair in runs for model in pair)
+    within = any_of(str(run.records) for run in runs.values())
+    return f"""CASE WHEN traffic = 'suite' AND {is_compared} THEN NOT coalesce({within}, false)
+                    ELSE {superseded_sql(records) or "false"} END"""
+
+
+def progress_of(records: Records, pair: Pair, plan: Plan) -> Progress:
     wanted = " UNION ALL ".join(
         f"SELECT id, (place - 1) // {plan.repeats} AS place FROM {_table_of(plan.records[str(model)], numbered=True)}"
         for model in pair

@@ -9,8 +9,10 @@ import numpy as np
 
 from gvss_cli.core.names import Pair
 from gvss_cli.core.privacy import image_reference
-from gvss_cli.core.question import Confidence, Traffic
-from gvss_cli.core.results import Interval, Notes, Verdict
+from gvss_cli.core.question import Confidence, Method, Traffic
+from gvss_cli.core.results import Cause, Finding, Interval, Notes, Verdict, blocked
+from gvss_cli.core.runs import EARLY_SHARE
+from gvss_cli.core.text import counted
 from gvss_cli.core.votes import VOTES
 from gvss_cli.evidence.contents import cells_of
 from gvss_cli.evidence.gate.calls import Calls
@@ -26,6 +28,7 @@ from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, wo
 from gvss_cli.evidence.gate.recency import low_baseline
 from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
 from gvss_cli.evidence.outputs import telling_outputs
+from gvss_cli.evidence.runs import Progress
 from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import UNKNOWN_TOLERANCE, optional
@@ -121,6 +124,7 @@ def compare(
         *scores.findings(),
         *limit_findings(found),
     ]
+    findings = [*_unfinished(rules.run, is_clear=not findings), *findings]
     since = next((time for _, time in latest if time), None)
     found = replace(found, findings=findings or [scores.passing()], worse_since=since)
     found = replace(found, hint=_hint(found, selection, pair, rules))
@@ -155,7 +159,12 @@ def _doubts(
 def _error_levels(
     selection: Selection, estimates: Estimates, rules: Rules, confidence: Confidence, notes: Notes
 ) -> ErrorLevels:
-    method = confidence.method_for(fixed_size=selection.is_suite)
+    method, fail_share = confidence.method_for(fixed_size=selection.is_suite), 1.0
+    if run := rules.run:
+        if run.plan.every_look or not run.is_finished:
+            method = Method.NORMAL_ANYTIME if method.is_normal else Method.ANYTIME
+        if not run.plan.every_look and not (run.is_finished and run.plan.stop == "never"):
+            fail_share = 1 - EARLY_SHARE if run.is_finished else EARLY_SHARE
     if method.is_normal and estimates.change.pairs.worst.n[0] < FEWEST_UNITS:
         method = method.exact
         notes.warn(
@@ -164,7 +173,15 @@ def _error_levels(
         )
     cells = enumerate(estimates.matching.cells, 1)
     critical = [row for row, cell in cells if {cell, EVERY_CELL} & set(rules.critical)]
-    return ErrorLevels(critical, confidence.alpha, method, rules.comparisons)
+    return ErrorLevels(critical, confidence.alpha, method, rules.comparisons, fail_share)
+
+
+def _unfinished(run: Progress | None, *, is_clear: bool) -> list[Finding]:
+    """A run can pass before its end only if that was its rule from the start."""
+    if not run or run.is_finished or (is_clear and run.plan.stop == "verdict"):
+        return []
+    reason = f"has run only {run.prompts:,} of its {counted(run.plan.prompts, 'prompt')}"
+    return [blocked(Cause.MISSING_PROMPTS, reason, "Give 'gvss run' the same options again, and it goes on.")]
 
 
 def _note_assumptions(

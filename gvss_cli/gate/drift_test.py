@@ -1,6 +1,6 @@
 """The forms that a drift test takes: versions, files, models, a known time, or any time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -30,6 +30,7 @@ from gvss_cli.evidence.conditions import (
     of_version,
 )
 from gvss_cli.evidence.contents import every_cell, has_any, providers_of
+from gvss_cli.evidence.runs import OTHER_RUN, Progress, outside_sql, plan_of, progress_of
 from gvss_cli.evidence.selection.candidates import versions_in_use
 from gvss_cli.evidence.selection.select import Selection, exclude_uncompared, in_traffic, select
 from gvss_cli.evidence.selection.survey import Order, Side, Survey
@@ -48,6 +49,7 @@ from gvss_cli.gate.results import (
 )
 from gvss_cli.gate.versions import pairs_of, sides_of
 from gvss_cli.models.contract import Inquiry
+from gvss_cli.store.runs import Plan
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 if TYPE_CHECKING:
@@ -96,6 +98,8 @@ class DriftTest:
     rules: Rules
     # An automatic judge, beside a metric that people gave a random sample.
     proxy: Metric | None = None
+    # The plan of the run that is asking. By default it is the one that the store has.
+    plan: Plan | None = None
 
     def of_versions(self, names: Sequence[str], files: Sequence[str]) -> Drift:
         """`files` name those that the records were read from: two runs, one file of both, or none."""
@@ -105,7 +109,15 @@ class DriftTest:
         # Only a comparison of two providers reads the sums by cell.
         by_cell = len({name.partition("@")[0] for name in names}) > 1
         survey = self._survey(sides_of(inquiry, names, files), by_cell=by_cell)
-        return self._gate(survey, pairs_of(inquiry, survey, names))
+        pairs = self.plan.pairs if self.plan else pairs_of(inquiry, survey, names)
+        # People's ratings are a sample of the run, and --until asks about an earlier one.
+        plans = (
+            {}
+            if self.proxy or inquiry.filters.until
+            else {p: self.plan or plan_of(records, p) for p in pairs}
+        )
+        runs = {pair: progress_of(records, pair, plan) for pair, plan in plans.items() if plan}
+        return self._with_metrics_of(runs)._gate(survey, pairs, runs=runs)
 
     def of_votes(self, votes: Inquiry, pair: Pair, runs: "Runs | None") -> Drift:
         """`votes` has a record for each version in each vote. This test's own records are the runs, if any."""
@@ -207,7 +219,28 @@ class DriftTest:
             raise NoEvidenceError("no_records", f"There are no routing records. {step}")
         return self.inquiry.survey((metric or self.metrics[0]).scoring, sides, by_cell=by_cell)
 
-    def _gate(self, first: Survey, pairs: Sequence[Pair], people: "People | None" = None) -> Drift:
+    def _with_metrics_of(self, runs: Mapping[Pair, Progress]) -> "DriftTest":
+        """Unless metrics were named, each score that a run's judge gave must pass."""
+        (first, *_), names = self.metrics, sorted({name for run in runs.values() for name in run.metrics})
+        if (
+            first.scoring.metric
+            or self.inquiry.settings.utility
+            or first.scoring.traffic not in (None, Traffic.SUITE)
+        ):
+            return self
+        more = (
+            replace(first, scoring=replace(first.scoring, metric=name, traffic=Traffic.SUITE))
+            for name in names
+        )
+        return replace(self, metrics=[first, *more])
+
+    def _gate(
+        self,
+        first: Survey,
+        pairs: Sequence[Pair],
+        people: "People | None" = None,
+        runs: Mapping[Pair, Progress] | None = None,
+    ) -> Drift:
         """Compares each pair on each metric, in its suite and in its live traffic."""
         if self.proxy and not people:
             from gvss_cli.gate.people import People
@@ -216,6 +249,8 @@ class DriftTest:
         compared = people.compare if people else compare
         confidence, comparisons, parameters = self.inquiry.confidence, list[Comparison](), list[Json]()
         for metric, survey, notes in self._each_metric(people.sample(first, pairs) if people else first):
+            if runs:
+                survey = replace(survey, leaving_out={OTHER_RUN: outside_sql(survey.records, runs)}).taken()
             shared = {pair: _shared_traffic(survey, pair) for pair in pairs}
             used = {(action, traffic) for pair in pairs for traffic in shared[pair] for action in pair}
             exclude_uncompared(survey, used, notes)
@@ -232,10 +267,11 @@ class DriftTest:
                 if not shared[pair]:
                     own.append(_not_comparable(survey, pair, None, rules, confidence))
                 for traffic in shared[pair]:
-                    selection = _selection_in(traffic, survey, pair, notes)
+                    run = runs.get(pair) if runs and traffic is Traffic.SUITE else None
+                    selection = _selection_in(traffic, survey, pair, run, notes)
                     asked = selection.parameters() if selection else asked
                     if selection and set(pair) <= set(selection.actions):
-                        own.append(compared(selection, pair, rules, confidence, notes))
+                        own.append(compared(selection, pair, replace(rules, run=run), confidence, notes))
                     else:
                         own.append(_not_comparable(survey, pair, traffic, rules, confidence))
             _require_known_cells(survey, rules, own)
@@ -278,10 +314,15 @@ def _shared_traffic(survey: Survey, pair: Pair) -> list[Traffic]:
     return asked if Traffic.SUITE in shared and pair[1] in present.get(Traffic.LIVE, ()) else shared
 
 
-def _selection_in(traffic: Traffic, survey: Survey, pair: Pair, notes: Notes) -> Selection | None:
+def _selection_in(
+    traffic: Traffic, survey: Survey, pair: Pair, run: Progress | None, notes: Notes
+) -> Selection | None:
     if not any(stratum.action in pair and in_traffic(stratum, traffic) for stratum in survey.kept):
         return None
-    return select(survey.asking(replace(survey.scoring, traffic=traffic)), notes, pair)
+    scoring = replace(survey.scoring, traffic=traffic)
+    if run and not scoring.evaluator and scoring.metric in (None, "reward", *run.metrics):
+        scoring = replace(scoring, evaluator=run.evaluator)
+    return select(survey.asking(scoring), notes, pair)
 
 
 def _parameters(rules: Rules, comparisons: list[Comparison]) -> Json:

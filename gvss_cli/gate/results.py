@@ -13,6 +13,7 @@ from gvss_cli.core.votes import Votes
 from gvss_cli.evidence.gate.calls import SideEffects
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
 from gvss_cli.evidence.gate.slices import Slicing
+from gvss_cli.evidence.runs import Progress
 
 EVERY_CELL = "all"
 
@@ -41,6 +42,8 @@ class Rules:
     slicing: Slicing = field(default_factory=Slicing)
     # Whether to list the prompts that lost most whatever the verdict, and not only on a failure.
     lists_losses: bool = False
+    # Where `gvss run` made the suite, how far it has got. Its stopping rule decides which bounds hold.
+    run: Progress | None = None
 
 
 class Design(StrEnum):

@@ -28,10 +28,12 @@ class ErrorLevels:
     alpha: float
     method: Method
     comparisons: int = 1
+    # Where a run is looked at before its end, those looks and the last one share the error level for a fail.
+    fail_share: float = 1.0
 
     def for_a_fail(self, parts: int = 1) -> float:
         """Any comparison may cause a failure, and any of its `parts`, so they share alpha. A pass needs them all."""
-        return self.alpha / self.comparisons / max(parts, 1)
+        return self.fail_share * self.alpha / self.comparisons / max(parts, 1)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from gvss_cli.evidence.contents import (
 from gvss_cli.evidence.selection.survey import Side, Survey
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
+from gvss_cli.store.runs import latest_plan
 from gvss_cli.store.schema import UNKNOWN_PROVIDER
 
 
@@ -33,6 +34,12 @@ def pairs_of(inquiry: Inquiry, survey: Survey, names: Sequence[str]) -> list[Pai
     """The two sides; two versions or providers; one provider's newest version; or, with no name, every provider's."""
     if survey.sides:
         return [(survey.sides[0].label, survey.sides[1].label)]
+    _, plan = latest_plan(inquiry.records.snapshot) or (0, None)
+    # A run's models begin together, so only its plan says which is the baseline.
+    if plan and len(plan.pairs) == 1 and len(names) < 2 and not survey.filters.pool_versions:
+        is_asked = all(model.name == name for model in plan.models for name in names)
+        if is_asked and all(stratum.traffic == "suite" for stratum in survey.strata):
+            return plan.pairs
     versions = Versions(survey, inquiry.settings.current)
     return [_named_pair(versions, *names)] if len(names) == 2 else _upgrades(inquiry, versions, names)
 

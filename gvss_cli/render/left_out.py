@@ -33,6 +33,7 @@ _REASONS = {
     "other_traffic": "of another kind of traffic",
     "outside_time_range": "outside --since or --until",
     "outside_window": "older than --window",
+    "provider_down": "from when a model was not on offer",
     "repeat_visit": "that revisit a state in one episode",
     "repeated_stage": "in jobs that have one stage twice",
     "unlabelled": "with no label",

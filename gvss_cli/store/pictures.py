@@ -2,12 +2,20 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
+from contextlib import closing
 
 from gvss_cli.core.locations import Location
 from gvss_cli.store import log
-from gvss_cli.store.storage import storage_at
+from gvss_cli.store.runs import RUN_FIELD, RUN_SQL
+from gvss_cli.store.scans import stored_sql
+from gvss_cli.store.schema import EXTRA, ROUTING
+from gvss_cli.store.snapshot import Snapshot
+from gvss_cli.store.storage import Stored, storage_at
 
 PICTURES = "pictures"
+# Pillow knows many more, and hands some of them to other programs.
+FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
 _PREFIX = "sha256:"
 _REFERENCE = re.compile(_PREFIX + "[0-9a-f]{64}")
 
@@ -41,6 +49,30 @@ def read_picture(store: Location, reference: str) -> bytes:
     if reference_to(content) != reference:
         raise log.damaged(picture_path(store, reference), "was altered or cut short")
     return content
+
+
+def named_pictures(snapshot: Snapshot) -> dict[str, list[int]]:
+    """Each picture that a record of a run names, with the commits of those records."""
+    from gvss_cli.store.records import StoreDatabase
+
+    if RUN_FIELD not in snapshot.contents[ROUTING].keys_of(EXTRA):
+        return {}
+    with closing(StoreDatabase(snapshot)) as database:
+        rows = database.rows(f"""
+            SELECT {EXTRA}['image'] AS image, list(DISTINCT _commit) FROM {stored_sql(snapshot, ROUTING)}
+            WHERE {RUN_SQL} IS NOT NULL AND image IS NOT NULL GROUP BY 1 ORDER BY 1
+        """)
+    return {reference: commits for reference, commits in rows if is_stored_picture(reference)}
+
+
+def stored_pictures(store: Location) -> dict[str, Stored]:
+    """By reference."""
+    listing = storage_at(store).listing(PICTURES)
+    return {_PREFIX + name: file for name, file in listing.items() if is_stored_picture(_PREFIX + name)}
+
+
+def delete_pictures(store: Location, references: Iterable[str]) -> None:
+    storage_at(store).delete(map(_name, references))
 
 
 def _name(reference: str) -> str:

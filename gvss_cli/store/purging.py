@@ -9,6 +9,8 @@ from gvss_cli.core.errors import InputError
 from gvss_cli.core.locations import Location
 from gvss_cli.core.times import now
 from gvss_cli.store import cache, log
+from gvss_cli.store.pictures import PICTURES, delete_pictures, named_pictures, stored_pictures
+from gvss_cli.store.runs import RECEIPTS, read_receipts
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.storage import RANDOM_NAME_PATTERN, NoSpace, Stored, storage_at
 
@@ -41,7 +43,35 @@ def purge(store: Location, grace: timedelta, *, dry_run: bool = False) -> Purge:
             earlier = [name for entry in log.read_entries(store, reread) for name in entry.get("purged", ())]
             cache.forget([*due, *snapshot.last_purged, *earlier])
     size = sum(unused[name].size for name in due if name in unused)
-    return Purge(snapshot.commit, len(due), size, len(unused.keys() - set(due)))
+    pictures, waiting = _purge_pictures(snapshot, cutoff, dry_run=dry_run)
+    waiting += len(unused.keys() - set(due))
+    return Purge(snapshot.commit, len(due) + len(pictures), size + sum(pictures), waiting)
+
+
+def _purge_pictures(snapshot: Snapshot, cutoff: datetime, *, dry_run: bool) -> tuple[list[int], int]:
+    """The sizes of the pictures that go, and how many wait. A killed run's are paid for, so its receipts keep them."""
+    store, storage = snapshot.path, storage_at(snapshot.path)
+    stored, receipts = stored_pictures(store), storage.listing(RECEIPTS)
+    if not (stored or receipts):
+        return [], 0
+    # A receipt may hold what has been erased since.
+    erased_at = _time_of(store, max(snapshot.erasures, default=0))
+    outdated = {name for name, file in receipts.items() if erased_at and _is_older(file, erased_at)}
+    ids = [name.removesuffix(".json") for name in receipts.keys() - outdated if name.endswith(".json")]
+    # Receipts are read before the log, so that a run which commits them meanwhile is seen in one or the other.
+    in_use = {receipt.get("image") for receipt in read_receipts(store, ids)}
+    unused = stored.keys() - in_use - named_pictures(read_snapshot(store)).keys()
+    last_retraction = max([0, *(commit for _, commit in (*snapshot.withdrawn, *snapshot.lost))])
+    cutoff = max(cutoff, _time_of(store, last_retraction) or cutoff)
+    due = [reference for reference in unused if _is_older(stored[reference], cutoff)]
+    if not dry_run:
+        storage.delete(f"{RECEIPTS}/{name}" for name in outdated)
+        delete_pictures(store, due)
+    return [stored[reference].size for reference in due], len(unused) - len(due)
+
+
+def _time_of(store: Location, commit: int) -> datetime | None:
+    return datetime.fromisoformat(log.read_entry(store, commit)["time"]) if commit else None
 
 
 def unused_files(snapshot: Snapshot) -> dict[str, Stored]:
@@ -92,17 +122,16 @@ def _due(snapshot: Snapshot, unused: dict[str, Stored], cutoff: datetime) -> lis
     due |= {name for name, commit in snapshot.replaced.items() if commit not in young}
     due |= unused.keys() & snapshot.last_purged
     # An ingest that began before a retraction must write its files again, so its first ones are of no use.
-    for entry in log.read_entries(snapshot.path, filter(None, [last_retraction])):
-        cutoff = max(cutoff, datetime.fromisoformat(entry["time"]))
+    cutoff = max(cutoff, _time_of(snapshot.path, last_retraction) or cutoff)
     orphans = unused.keys() - snapshot.replaced.keys()
     return sorted(due | {name for name in orphans if _is_older(unused[name], cutoff)})
 
 
 def _old_drafts(store: Path, cutoff: datetime) -> list[str]:
-    """Entries and models that a killed writer never linked."""
+    """Files that a killed writer never gave their names."""
     return [
         f"{folder}/{name}"
-        for folder in (log.LOG, log.MODELS)
+        for folder in (log.LOG, log.MODELS, PICTURES, RECEIPTS)
         for name, file in storage_at(store).listing(folder).items()
         if fnmatchcase(name, f".{RANDOM_NAME_PATTERN}.tmp")
         and _is_older(file, cutoff)

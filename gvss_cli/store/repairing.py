@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gvss_cli.core.errors import InputError
@@ -13,14 +13,15 @@ from gvss_cli.store import log, spans
 from gvss_cli.store.data_files import DataFile, check_fully
 from gvss_cli.store.ingests import Ingests, brought_any
 from gvss_cli.store.models import check_model
-from gvss_cli.store.retraction import removal
+from gvss_cli.store.pictures import read_picture
+from gvss_cli.store.retraction import removal, retract
 from gvss_cli.store.rewriting import Rewriter, rewriting
 from gvss_cli.store.scans import files_sql, parquet_sql, readable_path
 from gvss_cli.store.schema import RECORD_KINDS, TABLES
-from gvss_cli.store.snapshot import CHECKPOINT, GAP, Snapshot, from_checkpoint, read_checkpoint
+from gvss_cli.store.snapshot import CHECKPOINT, GAP, Snapshot, from_checkpoint, read_checkpoint, read_snapshot
 from gvss_cli.store.spans import Span
 from gvss_cli.store.storage import storage_at
-from gvss_cli.store.verification import damage
+from gvss_cli.store.verification import damage, kept_pictures
 
 SET_ASIDE = "set-aside"
 
@@ -45,9 +46,29 @@ class Repair:
     rows_withdrawn: int = 0
     ingest_again: list[LostInput] = field(default_factory=list)
     models_lost: list[str] = field(default_factory=list)
+    pictures_lost: int = 0
 
 
 def repair(store: Location, *, dry_run: bool = False) -> Repair:
+    found = _repair_records(store, dry_run=dry_run)
+    if dry_run and found.faults:
+        return found
+    pictures = kept_pictures(read_snapshot(store))
+    if not (lost := damage(store, partial(read_picture, store), pictures)):
+        return found
+    commits = sorted({commit for reference in lost for commit in pictures[reference]})
+    gone = retract(store, [range(commit, commit + 1) for commit in commits], dry_run=dry_run)
+    return replace(
+        found,
+        commit=gone.commit,
+        faults=[*found.faults, *lost.values()],
+        set_aside=sorted([*found.set_aside, *commits]),
+        rows_withdrawn=found.rows_withdrawn + gone.removed,
+        pictures_lost=len(lost),
+    )
+
+
+def _repair_records(store: Location, *, dry_run: bool) -> Repair:
     while True:
         found = BrokenLog(store)
         snapshot = found.snapshot

@@ -4,17 +4,15 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Literal
 
 from gvss_cli.core.locations import Location
-from gvss_cli.core.names import Versioned
+from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.core.results import Json
+from gvss_cli.core.runs import Stop
 from gvss_cli.store import log
 from gvss_cli.store.schema import EXTRA
-from gvss_cli.store.snapshot import Snapshot
+from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.storage import for_each, storage_at
-
-Stop = Literal["fail", "verdict", "never"]
 
 RECEIPTS = "receipts"
 # The field that marks a run's records. It has three digests: of the model's settings, of the prompt's row, and of
@@ -46,6 +44,10 @@ class Plan:
     def models(self) -> list[Versioned]:
         return list(map(Versioned.parse, self.records))
 
+    @property
+    def pairs(self) -> list[Pair]:
+        return [(self.models[0], candidate) for candidate in self.models[1:]]
+
 
 def latest_plan(snapshot: Snapshot, model: Versioned | None = None) -> tuple[int, Plan] | None:
     """The last plan that names this model, or the last of all; and its commit."""
@@ -53,14 +55,18 @@ def latest_plan(snapshot: Snapshot, model: Versioned | None = None) -> tuple[int
     return (commit, Plan(**log.read_entry(snapshot.path, commit)["plan"])) if commit else None
 
 
-def commit_plan(snapshot: Snapshot, plan: Plan) -> None:
+def commit_plan(store: Location, plan: Plan) -> None:
+    """A plan that is already every model's last one is not written again."""
+    snapshot = read_snapshot(store)
     while any((latest_plan(snapshot, model) or (0, None))[1] != plan for model in plan.models):
         snapshot.try_commit({"operation": "plan", "plan": asdict(plan)})
 
 
 def keep_receipt(store: Location, record: Json) -> None:
     """Once this returns, the call is never paid for again. Of two runs that made one record, the first counts."""
-    storage_at(store).put_new(f"{RECEIPTS}/{record['id']}.json", json.dumps(record).encode())
+    storage = storage_at(store)
+    storage.make_folder(RECEIPTS)
+    storage.put_new(f"{RECEIPTS}/{record['id']}.json", json.dumps(record).encode())
 
 
 def receipt_ids(store: Location) -> list[str]:

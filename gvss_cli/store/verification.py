@@ -11,6 +11,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.store import log
 from gvss_cli.store.data_files import check_fully
 from gvss_cli.store.models import check_model
+from gvss_cli.store.pictures import named_pictures, read_picture
 from gvss_cli.store.purging import unused_files
 from gvss_cli.store.snapshot import Snapshot, read_snapshot, require_repaired
 from gvss_cli.store.storage import for_each
@@ -27,6 +28,7 @@ class Verification:
     files: int
     bytes: int
     models: int
+    pictures: int
     unused_files: int
 
 
@@ -42,8 +44,15 @@ def verify(store: Location) -> Verification:
     read_snapshot(store)
     files = [*snapshot.files.values(), *(retired.file for retired in snapshot.withdrawn)]
     _refuse(damage(store, partial(check_fully, store), files), damage(store, check_model, snapshot.models))
-    size, commit = sum(file.size for file in files), snapshot.commit
-    return Verification(commit, commit, len(files), size, len(snapshot.models), len(unused_files(snapshot)))
+    pictures = kept_pictures(snapshot)
+    _refuse(damage(store, partial(read_picture, store), pictures))
+    size, commit, unused = sum(file.size for file in files), snapshot.commit, len(unused_files(snapshot))
+    return Verification(commit, commit, len(files), size, len(snapshot.models), len(pictures), unused)
+
+
+def kept_pictures(snapshot: Snapshot) -> dict[str, list[int]]:
+    """A store that has made no run may hold another store's exported records, and never had their pictures."""
+    return named_pictures(snapshot) if snapshot.plans else {}
 
 
 def damage(store: Location, check: Callable[[Item], object], items: Iterable[Item]) -> dict[Item, str]:

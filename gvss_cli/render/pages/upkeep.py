@@ -74,9 +74,9 @@ def compact_page(result: "Compaction") -> Page:
 
 def verify_page(result: "Verification") -> Page:
     commits, files = counted(result.commits, "commit"), counted(result.files, "data file")
-    answer = (
-        f"The store is intact: {commits}, {files} and {counted(result.models, 'model')} match their hashes."
-    )
+    models, pictures = counted(result.models, "model"), counted(result.pictures, "picture")
+    last = f", {models} and {pictures}" if result.pictures else f" and {models}"
+    answer = f"The store is intact: {commits}, {files}{last} match their hashes."
     unused = f"'gvss purge' can delete {counted(result.unused_files, 'unused file')}."
     return Page(answer, Tone.GOOD, next_steps=[unused] if result.unused_files else [], records=[result])
 
@@ -113,6 +113,8 @@ def repair_page(result: "Repair", *, dry_run: bool) -> Page:
         )
     if result.models_lost:
         steps.append(f"Run 'gvss fit' to replace {listed(result.models_lost)}.")
+    if result.pictures_lost:
+        steps.append("Repeat 'gvss run', which makes the pictures of those commits again.")
     if dry_run:
         steps = [
             "Restore the files from a backup if you have one. If not, run this again without --dry-run.",

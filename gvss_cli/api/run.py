@@ -1,0 +1,286 @@
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
+
+from gvss_cli.api import values
+from gvss_cli.api.drift_test import DriftTestResult, GateOptions, drift_test
+from gvss_cli.api.mapping_options import MappingOptions, mapping_of
+from gvss_cli.api.operation import Option, given, ignore, only, operation
+from gvss_cli.api.options import PriceOptions, QuestionOptions, SavedIn
+from gvss_cli.api.people import metrics_and_proxy
+from gvss_cli.api.rank import RankResult, rank
+from gvss_cli.api.workspace import Given, Workspace
+from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
+from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes, Verdict
+from gvss_cli.core.runs import RunSummary, Stop
+from gvss_cli.core.settings import ModelSettings
+from gvss_cli.evidence.runs import progress_of
+from gvss_cli.gate.results import EVERY_CELL
+from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.prompt_lists import Prompt, read_prompts
+from gvss_cli.render.pages.run import progress_line, recorded_page, with_run
+from gvss_cli.store import log
+from gvss_cli.store.runs import Plan, commit_plan
+from gvss_cli.store.snapshot import read_snapshot
+
+if TYPE_CHECKING:
+    from gvss_cli.running.judges import Judge
+    from gvss_cli.running.painters import Painter
+
+Call = str | Callable[..., Any]
+Models = Sequence[str] | Mapping[str, Call] | str
+Progress = Callable[[str, float], None]
+
+_MODEL_HELP = (
+    "A model, baseline first; repeatable. CALL is VENDOR/MODEL, python:FILE:FUNCTION or folder:PATH. "
+    "Leave it out for a name under [models]."
+)
+_ONE_IN_A_RANKING = ("metric", "range", "by")
+DEFAULT_BUDGET, DEFAULT_CONCURRENCY = 10.0, 8
+
+
+class CallOptions(PriceOptions, total=False):
+    judge: Annotated[Call | None, Option("A vision model as VENDOR/MODEL, or python:FILE:FUNCTION.", "JUDGE")]
+    budget: Annotated[
+        float | None,
+        Option("The most that this command may spend; 10 by default.", "DOLLARS", least=0, most=1e9),
+    ]
+    concurrency: Annotated[int | None, Option("Calls at once; 8 by default.", "N", least=1, most=1000)]
+    dry_run: Annotated[bool, Option("Give the calls and their cost, and make none.")]
+
+
+class RunOptions(CallOptions, GateOptions):
+    pass
+
+
+@operation
+def run(
+    store: Workspace,
+    prompts: Annotated[
+        Source, Option("A .txt file with a prompt on each line, or a table with a prompt column.", "PROMPTS")
+    ],
+    *,
+    model: Annotated[Models | None, Option(_MODEL_HELP, "NAME=CALL")] = None,
+    ask: Annotated[
+        values.Assignments | None,
+        Option("Another yes-or-no question for the judge, as a metric; repeatable.", "NAME=QUESTION"),
+    ] = None,
+    repeats: Annotated[int, Option("Pictures of each prompt from each model.", "N", least=1, most=1000)] = 1,
+    stop: Annotated[
+        Stop, Option("End early on a proven fail, on any verdict, or never.", "fail|verdict|never")
+    ] = "fail",
+    fresh: Annotated[bool, Option("Generate again, though the store has the pictures.")] = False,
+    out: SavedIn = None,
+    progress: Progress = lambda _text, _share: None,
+    **options: Unpack[RunOptions],
+) -> DriftTestResult | RankResult:
+    """Run prompts on models, judge the pictures, and give the verdict. Exits as drift-test does.
+
+    In Python, `prompts` may be a list of texts, and a model or a judge may be a function: model={"old": f, "new": g}.
+    """
+    from gvss_cli.running.budget import Budget
+    from gvss_cli.running.looks import Looks
+    from gvss_cli.running.runner import Runner
+    from gvss_cli.running.suite import Suite, commit_receipts
+
+    location, notes, is_dry = store.writable_location, Notes(), bool(options.get("dry_run"))
+    texts = read_prompts(prompts, mapping_of(only(options, MappingOptions), store.settings), notes)
+    painters, judge = callers(store, model, options, texts, _questions(ask))
+    if not painters:
+        raise UsageError(
+            "usage", "Name the models, baseline first, with --model NAME=CALL. See 'gvss run --help'."
+        )
+    ending = _Ending(store, [str(painter.name) for painter in painters], bool(judge), options)
+    ending.check(texts, notes)
+
+    suite, commits = Suite(texts, painters, judge, repeats), list[int | None]()
+    if not is_dry:
+        log.create(location)
+        commits.append(commit_receipts(location))
+    suite.recall(location, fresh=fresh)
+    plan, budget = suite.plan(stop), Budget(float(only(options, "budget").get("budget", DEFAULT_BUDGET)))
+    looks = Looks(
+        painters,
+        stop,
+        store.confidence(options, may_approximate=True).alpha,
+        store.settings_with(options).gate.margin,
+    )
+    runner = Runner(location, suite, budget, looks)
+    if not is_dry:
+        commit_plan(location, plan)
+        commits.append(commit_receipts(location, (copy() for copy in suite.copies)))
+        runner.commits += filter(None, commits)
+        if ending.is_gate and stop != "never":
+            runner.is_decided = lambda: ending.is_decided(plan)
+        runner.run(
+            options.get("concurrency") or DEFAULT_CONCURRENCY, lambda *state: progress(*progress_line(*state))
+        )
+
+    summary = runner.summary()
+    warn_of_judge(judge, notes)
+    result = ending.result(plan, summary, budget.limit).warned(*notes.warnings)
+    return result.saved(out) if isinstance(result, DriftTestResult) else result
+
+
+def callers(
+    store: Workspace, models: Models | None, options: Given, prompts: list[Prompt], asks: Mapping[str, str]
+) -> tuple[list["Painter"], "Judge | None"]:
+    """The models and the judge that the options name, each with its settings and its price."""
+    from gvss_cli.running.functions import Functions
+    from gvss_cli.running.judges import judge_of
+    from gvss_cli.running.painters import painter_of
+
+    declared, prices, functions = store.settings.models, store.prices(options), Functions()
+    named, priced = _named_calls(models), set[str]()
+
+    def described(
+        name: str, call: Call | None, *other_names: str
+    ) -> tuple[str, Call, ModelSettings, float | None]:
+        names, own = (name, *other_names), declared.get(name, ModelSettings())
+        priced.update(names)
+        if not (call := call or own.call or (name if {"/", ":"} & set(name) else None)):
+            known = suggest(name, (key for key, entry in declared.items() if entry.call))
+            raise UsageError("bad_option", f"Say how to call {name}: {name}=CALL, or under [models]. {known}")
+        return name, call, own, next((prices[key] for key in names if key in prices), None)
+
+    painters = [
+        painter_of(*described(name, call, Versioned.parse(name).name), prompts, functions)
+        for name, call in named
+    ]
+    judge = None
+    if asked := options.get("judge"):
+        name, call = (asked, None) if isinstance(asked, str) else (getattr(asked, "__name__", "judge"), asked)
+        has_own = any(prompt.question for prompt in prompts)
+        about = described(name, call, "judge", name.rpartition(":")[2])
+        judge = judge_of(*about, asks, functions, has_own_questions=has_own)
+    elif asks:
+        raise UsageError("bad_option", "--ask needs a judge. Add --judge VENDOR/MODEL.")
+    for name, _ in values.amounts(options.get("price"), "--price"):
+        if name not in priced:
+            raise UsageError(
+                "bad_option", f"--price names '{name}', which is not called. {suggest(name, priced)}"
+            )
+    return painters, judge
+
+
+def warn_of_judge(judge: "Judge | None", notes: Notes) -> None:
+    if judge and judge.errors:
+        notes.warn(
+            "unknown_rewards",
+            f"The judge erred on every try for {len(judge.errors):,} of its questions, so those scores are unknown. "
+            f"Run the command again to ask only those. The last error was: {judge.errors[-1]}",
+        )
+
+
+def _named_calls(models: Models | None) -> list[tuple[str, Call | None]]:
+    if isinstance(models, Mapping):
+        return list(models.items())
+    named: list[tuple[str, Call | None]] = []
+    items: Sequence[Call] = [models] if isinstance(models, str) or callable(models) else models or ()
+    for item in items:
+        if callable(item):
+            named.append((getattr(item, "__name__", "model"), item))
+        elif "=" in item:
+            named += values.assignments(item, "--model")
+        else:
+            is_local = item.startswith(("python:", "folder:"))
+            named.append((Path(item.rpartition(":")[2]).name, item) if is_local else (item, None))
+    names = [name for name, _ in named]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(
+            "same_version", f"Two models are named {twice}. Give each its own: {twice}@1 and {twice}@2."
+        )
+    return named
+
+
+def _questions(ask: values.Assignments | None) -> dict[str, str]:
+    pairs = values.assignments(ask, "--ask")
+    taken = ["reward", "question", "cost", "latency"]
+    for name, text in pairs:
+        if name in taken or not text.strip():
+            raise UsageError("bad_option", f"--ask {name} needs a name of its own, and a question.")
+        taken.append(name)
+    return dict(pairs)
+
+
+class _Ending:
+    """What a run ends in: the gate for two models, a ranking for more, and otherwise only a count."""
+
+    def __init__(self, store: Workspace, names: list[str], is_judged: bool, options: Given) -> None:
+        self._store, self._names, self._is_judged, self._options = store, names, is_judged, options
+        self.is_gate, self._is_ranking = is_judged and len(names) == 2, is_judged and len(names) > 2
+        self._of_gate = {
+            name: options[name]
+            for name in given(options, GateOptions)
+            if name not in MappingOptions.__annotations__
+        }
+
+    def check(self, prompts: list[Prompt], notes: Notes) -> None:
+        """Finds a mistake in the gate's options before any money is spent."""
+        store, options = self._store, self._of_gate
+        if given(options, "votes", "proxy", "as_of", "until", "pool_versions"):
+            raise UsageError(
+                "bad_option",
+                "--votes, --proxy, --as-of, --until and --pool-versions are for drift-test, after the run.",
+            )
+        metrics_and_proxy(store, options, Notes())
+        store.filters(options)
+        cells = {prompt.fields.get("task_cell", EVERY_CELL) for prompt in prompts} | {EVERY_CELL}
+        for cell in () if store.settings.cells else set(values.names(options.get("critical"))) - cells:
+            raise UsageError(
+                "unknown_cell", f"No prompt has the critical cell '{cell}'. {suggest(cell, cells)}"
+            )
+        if self._is_ranking:
+            unused = set(options) - set(given(options, QuestionOptions, "margin", "html", "by"))
+            if any(
+                len(options[name]) > 1 for name in _ONE_IN_A_RANKING if isinstance(options.get(name), list)
+            ):
+                raise UsageError(
+                    "bad_option", "A ranking of three models or more takes one --metric and one --by."
+                )
+            ignore(notes, options, *sorted(unused), when="on a ranking of three models or more")
+        elif not self.is_gate:
+            ignore(notes, options, *options, when="without two models and a judge")
+
+    def is_decided(self, plan: Plan) -> bool:
+        # The first prompts may not yet have a cell or a score that the options name.
+        with suppress(NoEvidenceError, UsageError):
+            quiet = {name: value for name, value in self._of_gate.items() if name not in ("html", "images")}
+            return (
+                drift_test(self._store, *self._names, plan=plan, **quiet).verdict is not Verdict.INCONCLUSIVE
+            )
+        return False
+
+    def result(self, plan: Plan, summary: RunSummary, budget: float) -> DriftTestResult | RankResult:
+        is_dry = bool(self._options.get("dry_run"))
+        result: DriftTestResult | RankResult
+        if is_dry or not (summary.prompts and (self.is_gate or self._is_ranking)):
+            result = DriftTestResult.of(
+                recorded_page(summary, self._names, is_dry=is_dry),
+                read_snapshot(self._store.location).commit if log.exists(self._store.location) else None,
+                {"dry_run": is_dry},
+                exit_code=Exit.NO_ANSWER if summary.out_of_budget else Exit.OK,
+                verdict=Verdict.INCONCLUSIVE,
+                comparisons=[],
+            )
+        elif self.is_gate:
+            result = drift_test(self._store, *self._names, plan=plan, **self._of_gate)
+        else:
+            result = self._ranked(plan, summary)
+        return replace(result, run=summary, page=with_run(result.page, summary, budget, is_dry=is_dry))
+
+    def _ranked(self, plan: Plan, summary: RunSummary) -> RankResult:
+        options = only(self._options, QuestionOptions, "margin", "html", "by") | {"traffic": "suite"}
+        options |= {
+            name: options[name][0] for name in _ONE_IN_A_RANKING if isinstance(options.get(name), list)
+        }
+        with closing(self._store.records({})) as records:
+            evaluator = progress_of(records, plan.pairs[0], plan).evaluator
+        options.setdefault("evaluator", evaluator and str(evaluator))
+        prices = self._store.prices(self._options)
+        options["price"] = {name: prices[name] for name in self._names if name in prices}
+        found = rank(self._store, *self._names, **options)
+        return replace(found, exit_code=Exit.NO_ANSWER) if summary.out_of_budget else found

@@ -1,0 +1,132 @@
+"""The user's own functions: finding one by its name, and telling when it has changed."""
+
+import dis
+import hashlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from gvss_cli.core.errors import InputError, UsageError, suggest
+
+PYTHON = "python:"
+Function = Callable[..., Any]
+
+_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|authori[sz]ation", re.IGNORECASE)
+_SHORTEST_SECRET = 6
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not name.endswith("tokens")
+
+
+def without_keys(text: str, *secrets: object) -> str:
+    """Vendors and libraries quote keys in their errors."""
+    known = [*map(str, secrets), *(value for name, value in os.environ.items() if is_secret(name))]
+    for secret in sorted((s.strip() for s in known), key=len, reverse=True):
+        text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET else text
+    text = re.sub(r"\b(sk|r8|hf)[-_][\w*-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s]*(?=@)", "[key]", text)
+    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", " ".join(text.split()))[:400]
+
+
+def described(error: BaseException) -> str:
+    return without_keys(f"{type(error).__name__}: {error}").rstrip(".: ")
+
+
+class Functions:
+    """Loads each file once, so that models and a judge in one file share what it sets up."""
+
+    def __init__(self) -> None:
+        self._modules: dict[str, ModuleType] = {}
+
+    def find(self, call: str | Function) -> tuple[Function, str]:
+        """The function, and a digest that changes when it does."""
+        if not isinstance(call, str):
+            return call, digest(_identity(call))
+        file, _, name = call.removeprefix(PYTHON).rpartition(":")
+        if not (call.startswith(PYTHON) and file and name):
+            raise UsageError("bad_option", f"'{call}' must look like python:FILE:FUNCTION.")
+        if file not in self._modules:
+            self._modules[file] = _loaded(file)
+        module = self._modules[file]
+        if not callable(function := getattr(module, name, None)):
+            own = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+            raise UsageError("bad_option", f"{file} has no function '{name}'. {suggest(name, own)}")
+        # The file may only import the function, or wrap it.
+        is_own = getattr(getattr(function, "__code__", None), "co_filename", None) == module.__file__
+        return function, digest(_identity(function), *([] if is_own else [_text_of(module.__file__)]))
+
+
+def _loaded(file: str) -> ModuleType:
+    path = Path(file).expanduser().resolve()
+    spec = spec_from_file_location(f"gvss_user_{digest(str(path))}", path)
+    if spec and not path.is_file():
+        raise InputError("no_such_file", f"There is no file {file}. Check the path.")
+    try:
+        if spec is None:
+            return import_module(file)
+        # As when Python runs a script, it can import the files beside it.
+        sys.path.insert(0, str(path.parent))
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        # Cached bytecode would miss an edit that kept the file's size and its time to the second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError("function_failed", f"{file} cannot be loaded: {described(error)}.") from None
+    return module
+
+
+def _text_of(file: str | None) -> str | None:
+    with suppress(OSError):
+        return digest(Path(file or "").read_bytes().replace(b"\r\n", b"\n"))
+    return None
+
+
+def _identity(value: object, depth: int = 0) -> object:
+    """A function's file and code, and the plain values that it was made with, but for those that it changes."""
+    inner = partial(_identity, depth=depth + 1)
+    if depth > 6:
+        return None
+    if isinstance(value, str | bytes | int | float | Path | None):
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(inner, value))
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, inner(value.co_consts)
+    if isinstance(value, partial):
+        return inner((value.func, value.args, *sorted(value.keywords.items())))
+    if inspect.isfunction(value):
+        code, variables = value.__code__, inspect.getclosurevars(value)
+        text = _text_of(code.co_filename)
+        # A notebook's function has no file, so its globals are all that tell of its settings.
+        known = {**variables.nonlocals, **(value.__kwdefaults__ or {}), **({} if text else variables.globals)}
+        counters = {step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_")}
+        kept = sorted(
+            (name, item) for name, item in known.items() if name not in counters and not is_secret(name)
+        )
+        return text, value.__qualname__, inner(code), inner((value.__defaults__, *kept))
+    if inspect.ismethod(value) or (callable(value) and not depth):
+        owner, method = (
+            (value.__self__, value.__func__) if inspect.ismethod(value) else (value, type(value).__call__)
+        )
+        changed = {step.argval for step in _steps(method) if step.opname == "STORE_ATTR"}
+        settings = getattr(owner, "__dict__", {}).items()
+        return inner(
+            (method, *sorted(item for item in settings if item[0] not in changed and not is_secret(item[0])))
+        )
+    return None
+
+
+def _steps(method: object) -> list[dis.Instruction]:
+    return list(dis.get_instructions(method)) if inspect.isfunction(method) else []
