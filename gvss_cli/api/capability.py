@@ -42,7 +42,7 @@ def capability(
         selection = inquiry.select(scoring)
     found = capability_map(
         selection, settings, inquiry.confidence, notes, map_options(options, selection, gaps)
-    )
+    ).in_own_units()
     found = replace(found, parameters=found.parameters | {"by": by, "priors": options.get("priors")})
     exit_code = Exit.OK if any(choice.best for choice in found.choices) else Exit.NO_ANSWER
     page = capability_page(found)

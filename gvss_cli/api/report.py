@@ -11,7 +11,15 @@ from gvss_cli.api.coverage import CoverageOptions, coverage
 from gvss_cli.api.drift_test import drift_test
 from gvss_cli.api.ope import ope
 from gvss_cli.api.operation import IGNORED, Option, only, operation
-from gvss_cli.api.options import FileOption, IntervalOptions, MarginOptions, QuestionOptions, RecordOptions
+from gvss_cli.api.options import (
+    FileOption,
+    IntervalOptions,
+    MarginOptions,
+    PriceOptions,
+    QuestionOptions,
+    RecordOptions,
+)
+from gvss_cli.api.rank import rank
 from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.stale import stale
 from gvss_cli.api.workspace import Workspace
@@ -31,7 +39,7 @@ Answer = TypeVar("Answer", bound=Result)
 Drawn = TypeVar("Drawn")
 
 
-class ReportOptions(MarginOptions, QuestionOptions):
+class ReportOptions(PriceOptions, MarginOptions, QuestionOptions):
     pass
 
 
@@ -111,7 +119,8 @@ def _overview(
         parameters = inquiry.parameters(selection)
     except (NoEvidenceError, UsageError):
         selection, parameters = None, inquiry.filters.parameters() | vars(inquiry.confidence)
-    scans = _part(store, lambda: drift_test(store, scan=True, **options), lambda found: found.scans or [])
+    gated = only(options, MarginOptions, QuestionOptions)
+    scans = _part(store, lambda: drift_test(store, scan=True, **gated), lambda found: found.scans or [])
     # Records from before a change say who was best then.
     changes = (c for scan in scans.result or [] if isinstance(scan, RewardScan) for c in scan.changes)
     changed = max((change.change_time for change in changes if change.lasted), default=None)
@@ -120,6 +129,15 @@ def _overview(
     mapped = _part(store, lambda: capability(store, **present), lambda found: found)
     if policies and selection and isinstance(valued.fault, UsageError):
         raise valued.fault
+    has_costs = store.prices(options) or any(
+        cell.cost is not None for cell in (covered.result or ([], []))[0]
+    )
+    priced = present | only(options, "price", "margin")
+    if selection:
+        priced["traffic"] = selection.traffic.value
+    ranked = _part(store, lambda: rank(store, **priced), lambda found: found) if has_costs else None
+    if ranked and selection and isinstance(ranked.fault, UsageError):
+        raise ranked.fault
     checks = only(options, MarginOptions, RecordOptions, IntervalOptions, "settle")
     statuses = _part(store, lambda: stale(store, **checks), lambda found: found.models)
     overview = Overview(
@@ -130,11 +148,10 @@ def _overview(
         strata=selection.strata if selection else [],
         injections=inquiry.records.count("injection"),
         coverage=covered,
-        gate=_part(
-            store, lambda: drift_test(store, **options), lambda found: Drift(found.reward_comparisons)
-        ),
+        gate=_part(store, lambda: drift_test(store, **gated), lambda found: Drift(found.reward_comparisons)),
         policies=_dated(valued, changed),
         capability=_dated(mapped, changed),
+        ranking=ranked.result if ranked else None,
         audit=_part(store, lambda: audit(store, **question), lambda found: found),
         scans=scans,
         statuses=statuses,

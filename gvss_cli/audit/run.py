@@ -17,6 +17,7 @@ from gvss_cli.audit.propensities import (
 from gvss_cli.audit.results import Audit, AuditFinding, Severity, Standing, TaskMix
 from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.question import Confidence, Method, Missing
 from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import Settings
@@ -26,6 +27,7 @@ from gvss_cli.evidence.contents import label_sources
 from gvss_cli.evidence.propensities.draws import is_testable
 from gvss_cli.evidence.request_counts import Counts, count_requests
 from gvss_cli.evidence.selection.instruments import evaluator_label
+from gvss_cli.evidence.selection.reward import Reward
 from gvss_cli.evidence.selection.select import Selection, in_traffic
 from gvss_cli.evidence.selection.survey import Order, Stratum
 from gvss_cli.ope.evaluate import evaluate
@@ -89,7 +91,7 @@ def leaderboard(
 
 
 def reversal_findings(
-    board: Sequence[Standing], values: dict[Versioned, PolicyValue], mixes: Sequence[TaskMix], scale: float
+    board: Sequence[Standing], values: dict[Versioned, PolicyValue], mixes: Sequence[TaskMix], reward: Reward
 ) -> Iterator[AuditFinding]:
     """Proven by the intervals, or else shown by the estimates where a bias is proven."""
     biased = {Versioned(mix.provider, mix.provider_version) for mix in mixes if mix.differs}
@@ -100,7 +102,7 @@ def reversal_findings(
         gap = (ahead.corrected or 0) - (behind.corrected or 0)
         raw_gap = (behind.raw_mean or 0) - (ahead.raw_mean or 0)
         proven = ahead.interval[0] > behind.interval[1] and values[better].period == values[worse].period
-        if raw_gap > 0 and (proven or (min(gap, raw_gap) > _TIE * scale and biased & {better, worse})):
+        if raw_gap > 0 and (proven or (min(gap, raw_gap) > _TIE * reward.scale and biased & {better, worse})):
             found.append((not proven, -gap, better, worse))
     if not found:
         return
@@ -110,6 +112,7 @@ def reversal_findings(
     doubt = ", though the intervals still overlap" if unproven else ""
     others = likewise(len(found) - 1, "pair")
     is_clear = (ahead.corrected or 0) > behind.interval[1] and (behind.corrected or 0) < ahead.interval[0]
+    ahead, behind = _in_own_units([ahead, behind], reward)
     yield AuditFinding(
         "ranking_reversal",
         Severity.WARNING if is_clear else Severity.INFO,
@@ -118,6 +121,19 @@ def reversal_findings(
         "Use the corrected leaderboard, and fix any dashboard that ranks by raw means.",
         {"pairs": [{"better": a, "worse": b, "proven": not doubted} for doubted, _, a, b in found[:_SHOWN]]},
     )
+
+
+def _in_own_units(board: Sequence[Standing], reward: Reward) -> list[Standing]:
+    units = OwnUnits.of(reward.definition)
+    return [
+        replace(
+            standing,
+            raw_mean=None if standing.raw_mean is None else units.value(standing.raw_mean),
+            corrected=None if standing.corrected is None else units.value(standing.corrected),
+            interval=units.interval(standing.interval),
+        )
+        for standing in board
+    ]
 
 
 def _rank(values: dict[Versioned, float | None], action: Versioned) -> int | None:
@@ -141,7 +157,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
         *reweighting,
         *mismatches,
         *version_findings(selection),
-        *reversal_findings(board, values, mixes, selection.reward.scale),
+        *reversal_findings(board, values, mixes, selection.reward),
         *bias_findings(mixes, board, [*reweighting, *mismatches, *absences]),
         *absences,
         *feedback_findings(counts, alpha, is_weighted_for=is_sampled and not selection.has_unknown),
@@ -156,7 +172,7 @@ def audit(selection: Selection, settings: Settings, confidence: Confidence, note
         sorted(findings, key=lambda finding: finding.severity.rank),
         dict(zip(counts.cells, shares(counts.n.sum(axis=1)).tolist(), strict=True)),
         mixes,
-        board,
+        _in_own_units(board, selection.reward),
         float(counts.least.min()) if counts.sums["with_propensity"].any() else None,
         selection.parameters() | {"alpha": confidence.alpha, "method": method, "floor": floor},
     )

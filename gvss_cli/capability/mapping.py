@@ -183,8 +183,9 @@ def price_steps(candidates: Sequence[MappedCell], price_now: float) -> list[Pric
     quality, cost, leader = max(lines, key=lambda line: (line[0], -line[1]))
     steps = [PriceStep(leader.task_cell, 0.0, str(leader.action))]
     while crossings := [((quality - q) / (cost - c), c, q, cell) for q, c, cell in lines if c < cost]:
-        price, cost, quality, leader = min(crossings, key=lambda crossing: crossing[:2])
-        steps.append(PriceStep(leader.task_cell, price, str(leader.action)))
+        price, less, worse, leader = min(crossings, key=lambda crossing: crossing[:2])
+        steps.append(PriceStep(leader.task_cell, price, str(leader.action), cost - less, quality - worse))
+        cost, quality = less, worse
     return steps
 
 

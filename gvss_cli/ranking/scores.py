@@ -12,10 +12,12 @@ from gvss_cli.changes.rewards import warn_of_changes
 from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.question import Confidence, Scoring, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import listed
+from gvss_cli.evidence.contents import cells_of
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.evidence.periods import Span, live_span, shared_span
 from gvss_cli.evidence.prompt_table import PromptTable, as_one_cell, prompt_table
@@ -46,7 +48,9 @@ def rank_scores(
     selection, models = _selected(inquiry, survey, names)
     if selection.is_suite and not by:
         selection = as_one_cell(selection)
-    cells = cell_capability(selection, confidence, notes)
+    # Over several cells, neither the cells' own intervals nor `ope`'s is always narrower, so they share alpha.
+    is_weighed = not (selection.is_suite or by) and selection.is_randomized and len(cells_of(selection)) > 1
+    cells = cell_capability(selection, confidence, notes, share=0.5 if is_weighed else 1)
     groups: Groups = {}
     for cell in (cell for cell in cells if cell.action in models):
         groups.setdefault(cell.task_cell, []).append(_model(cell, cell.task_cell if by else None))
@@ -59,8 +63,8 @@ def rank_scores(
         warn_of_changes(selection, models, confidence.alpha, margin, notes)
     if not selection.is_suite and not by:
         overall = _over_all_cells(groups)
-        if selection.is_randomized:
-            overall, is_fair = _by_propensities(inquiry, selection, models, overall), True
+        if is_weighed:
+            overall, is_fair = _by_propensities(inquiry, selection, models, overall, is_fair), True
         groups = {ANY_CELL: overall}
     contests = (
         _paired(selection, table, groups, confidence, margin)
@@ -69,10 +73,18 @@ def rank_scores(
     )
     found = [contest.ranked(near, allowed, prices) for contest, near, allowed in contests]
     found.sort(key=lambda group: -sum(model.n for model in group[0]))
-    parameters = inquiry.parameters(selection) | margin.parameters() | {"by": by, "paired": bool(table)}
+    units = OwnUnits.of(selection.reward.definition)
     return Ranking(
-        [model for own, _ in found for model in own], [pick for _, pick in found], parameters, is_fair
+        [_in_own_units(model, units) for own, _ in found for model in own],
+        [replace(pick, margin=units.gain(pick.margin)) for _, pick in found],
+        inquiry.parameters(selection) | margin.parameters() | {"by": by, "paired": bool(table)},
+        is_fair,
     )
+
+
+def _in_own_units(model: RankedModel, units: OwnUnits) -> RankedModel:
+    estimate = None if model.estimate is None else units.value(model.estimate)
+    return replace(model, estimate=estimate, interval=model.interval and units.interval(model.interval))
 
 
 def _selected(inquiry: Inquiry, survey: Survey, names: Sequence[str]) -> tuple[Selection, list[Versioned]]:
@@ -173,16 +185,25 @@ def _over_all_cells(groups: Groups) -> list[RankedModel]:
 
 
 def _by_propensities(
-    inquiry: Inquiry, selection: Selection, models: Sequence[Versioned], plain: Sequence[RankedModel]
+    inquiry: Inquiry,
+    selection: Selection,
+    models: Sequence[Versioned],
+    mixed: Sequence[RankedModel],
+    is_fair: bool,
 ) -> list[RankedModel]:
-    """What each would earn on all of the traffic, as in `ope`."""
+    """What each would earn on all of the traffic, as in `ope`. The cells' bounds hold too if all were randomised."""
     policies = [Policy(str(model), {ANY_CELL: {model: 1.0}}) for model in models]
-    each = replace(inquiry.confidence, alpha=inquiry.confidence.alpha / len(models))
-    values = evaluate(selection, policies, each, inquiry.settings.routing.floor, inquiry.notes)
-    return [
-        replace(model, estimate=value.estimate, interval=value.interval, reason=value.reason)
-        for model, value in zip(plain, values, strict=True)
-    ]
+    each, notes = replace(inquiry.confidence, alpha=inquiry.confidence.alpha / 2 / len(models)), Notes()
+    values, found = evaluate(selection, policies, each, inquiry.settings.routing.floor, notes), []
+    notes.warnings = [notice for notice in notes.warnings if notice.code != "no_probabilities_or_floor"]
+    inquiry.notes.absorb(notes)
+    for model, value in zip(mixed, values, strict=True):
+        low, high = np.clip(
+            model.interval if is_fair and model.interval else value.interval, *value.interval
+        ).tolist()
+        estimate = None if value.estimate is None else min(max(value.estimate, low), high)
+        found.append(replace(model, estimate=estimate, interval=(low, high), reason=value.reason))
+    return found
 
 
 def _paired_table(selection: Selection, models: Sequence[Versioned], notes: Notes) -> PromptTable | None:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from itertools import pairwise
 
 from gvss_cli.capability.results import CapabilityMap, Choice, MappedCell, PriceStep
 from gvss_cli.core.names import Versioned
@@ -6,6 +7,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.pages.rank import IMAGES, RUNNING_COSTS, dollars, running_costs
 from gvss_cli.stats.propensities import REFUTED
 
 _NOTES = {
@@ -21,7 +23,7 @@ _REGRET = Toned("Regret is the most that taking the leader can lose against the 
 def capability_page(result: CapabilityMap) -> Page:
     choices = sorted(result.choices, key=lambda choice: -choice.share)
     place = {choice.task_cell: index for index, choice in enumerate(choices)}
-    cells = sorted(result.cells, key=lambda c: (place[c.task_cell], c.estimate is None, -(c.estimate or 0)))
+    cells = sorted(result.best_first, key=lambda cell: place[cell.task_cell])
     heading = result.parameters.get("by") or "Cell"
     blocks: list[Block] = [
         _estimates(cells, result, heading),
@@ -32,7 +34,8 @@ def capability_page(result: CapabilityMap) -> Page:
         f"{c.action} is ruled out in {c.task_cell}: {c.breach}." for c in cells if c.in_use and c.breach
     ]
     blocks += cut([Toned(breach, Tone.UNSURE) for breach in breaches], _BREACHES_SHOWN)
-    blocks += [_choices(choices, heading), Details([_REGRET]), *_prices(result.prices, heading)]
+    if result.has_rivals:
+        blocks += [_choices(choices, heading), Details([_REGRET]), *_prices(result.prices, heading)]
     steps = []
     if any(choice.reason == REFUTED for choice in choices):
         steps.append("gvss audit")
@@ -81,11 +84,12 @@ def _running_costs(cells: Sequence[MappedCell]) -> list[Table]:
     for action in sorted({cell.action for cell in cells if cell.n}, key=Versioned.sort_key):
         own = [cell for cell in cells if cell.action == action]
         last = max((cell.last_calibrated for cell in own if cell.last_calibrated), default=None)
-        means = (figures.number(_mean(own, name)) for name in ("cost", "latency", "failure_rate"))
+        texts = running_costs(*(_mean(own, name) for name in ("cost", "latency", "failure_rate")))
+        means = [text or figures.NOT_IDENTIFIED for text in texts]
         rows.append([str(action), *means, f"{last:%Y-%m-%d}" if last else figures.NOT_IDENTIFIED])
     return [
         Table(
-            ["Version", *numeric("Cost", "Latency", "Failure rate", "Last record")],
+            ["Version", *numeric(*RUNNING_COSTS, "Last record")],
             rows,
             title="Over all cells",
             caption="--format csv gives these by cell.",
@@ -99,7 +103,7 @@ def _mean(cells: Sequence[MappedCell], name: str) -> float | None:
 
 
 def _choices(choices: Sequence[Choice], heading: str) -> Table:
-    tradeoffs = ["Best at some price"] if any(len(choice.pareto) > 1 for choice in choices) else []
+    tradeoffs = ["Best for its cost"] if any(len(choice.pareto) > 1 for choice in choices) else []
     is_open = any(len(choice.contenders) > 1 for choice in choices)
     return Table(
         [heading, *numeric("Traffic"), "Leader", "Or maybe", *numeric("Regret", detail=True), *tradeoffs],
@@ -120,23 +124,31 @@ def _choices(choices: Sequence[Choice], heading: str) -> Table:
 
 
 def _prices(steps: Sequence[PriceStep], heading: str) -> list[Table]:
-    paths: dict[str, list[PriceStep]] = {}
-    for step in steps:
-        paths.setdefault(step.task_cell, []).append(step)
     rows = [
-        [cell, first.best, "; ".join(f"{step.best} from {step.price:.3g}" for step in later)]
-        for cell, (first, *later) in paths.items()
-        if later
+        [step.task_cell, before.best, step.best, dollars(step.saves), figures.number(step.loses)]
+        for before, step in pairwise(steps)
+        if before.task_cell == step.task_cell
     ]
-    caption = "A price is the reward given up for one unit of cost. These follow the estimates."
-    table = Table([heading, "At price 0", "Then"], rows, "As the price of cost rises", caption)
-    return [table] if rows else []
+    columns: list[Column | str] = [heading, "From", "To", *numeric(f"Saves per {IMAGES:,}", "Loses")]
+    caption = "These follow the estimates. 'gvss savings' finds a saving that is proven."
+    return [Table(columns, rows, "What a cheaper version would save", caption)] if rows else []
+
+
+def _only_version(result: CapabilityMap) -> str:
+    own = [cell for cell in result.best_first if cell.in_use and cell.estimate is not None]
+    answer = f"{Versioned(result.regions[0].provider, result.regions[0].provider_version)} is the only version in use"
+    if len(own) < 2:
+        return f"{answer}, so there is nothing to choose."
+    best, worst = (f"{cell.task_cell} ({figures.number(cell.estimate)})" for cell in (own[0], own[-1]))
+    return f"{answer}. It scored best in {best}, and worst in {worst}."
 
 
 def _answer(result: CapabilityMap) -> tuple[str, Tone]:
     leaders = sorted((region for region in result.regions if region.best), key=lambda region: -region.share)
     if not leaders:
         return f"No cell has a best provider: {result.choices[0].reason}.", Tone.UNSURE
+    if not result.has_rivals:
+        return _only_version(result), Tone.PLAIN
     total = len(result.choices)
     proven = sum(choice.separated for choice in result.choices)
 

@@ -9,6 +9,7 @@ from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, cut, numeric
 
 IMAGES = 1000
+RUNNING_COSTS = f"Per {IMAGES:,}", "Latency", "Failed"
 
 
 def rank_page(found: Ranking) -> Page:
@@ -26,7 +27,7 @@ def rank_page(found: Ranking) -> Page:
         blocks.append(figures.method_details(asked))
     if asked["by"]:
         blocks.append(_picks(found))
-    answer = _across_groups(found) if asked["by"] else answer_for(found, found.picks[0])
+    answer = _across_groups(found) if asked["by"] else _answer(found, found.picks[0])
     tone = Tone.GOOD if all(pick.proven for pick in found.picks) else Tone.PLAIN
     if not found.randomized:
         answer += (
@@ -43,7 +44,7 @@ def _table(found: Ranking) -> Table:
     counts = "Votes" if is_votes else "Prompts" if _is_suite(found) else "Requests"
     columns: list[Column | str] = [asked["by"] or "", "Set", *numeric("Rank"), "Model"]
     columns += [*numeric("Rating" if is_votes else "Score", "Interval"), Column("", drawing=True)]
-    columns += numeric(f"Per {IMAGES:,}", "Latency", "Failed", "Units" if asked.get("unit") else counts)
+    columns += numeric(*RUNNING_COSTS, "Units" if asked.get("unit") else counts)
     has_sets = any(model.connected > 1 for model in models)
     rows: list[list[Cell | None]] = [
         [
@@ -54,9 +55,7 @@ def _table(found: Ranking) -> Table:
             score(found, model.estimate),
             bounds(found, model),
             figures.bar(model.interval, model.estimate, axis) if model.interval else "",
-            None if model.cost is None else dollars(model.cost),
-            None if model.latency is None else f"{model.latency:,.2f} s",
-            None if model.failure_rate is None else figures.percent(model.failure_rate),
+            *running_costs(model.cost, model.latency, model.failure_rate),
             figures.count(model.n),
         ]
         for row, model in enumerate(models)
@@ -114,11 +113,19 @@ def dollars(cost: float) -> str:
     return f"${cost * IMAGES:,.2f}" if cost * IMAGES >= 0.1 or not cost else f"${cost * IMAGES:.4f}"
 
 
+def running_costs(cost: float | None, latency: float | None, failure_rate: float | None) -> list[str | None]:
+    return [
+        None if cost is None else dollars(cost),
+        None if latency is None else f"{latency:,.2f} s",
+        None if failure_rate is None else figures.percent(failure_rate),
+    ]
+
+
 def rank_range(model: RankedModel) -> str:
     return "-".join(map(str, dict.fromkeys(model.ranks)))
 
 
-def answer_for(found: Ranking, pick: Pick) -> str:
+def _answer(found: Ranking, pick: Pick) -> str:
     models = found.of_group(pick)
     best, cheapest = models[0], next((model for model in models if model.name == pick.cheapest), None)
     if models[-1].connected > 1:
@@ -135,7 +142,7 @@ def answer_for(found: Ranking, pick: Pick) -> str:
     if not pick.proven:
         rivals = _rivals(models)
         lead = f"{best.name} leads{own}" + (
-            f", though {listed(rivals, most=3)} may be better" if rivals else ""
+            f", but is not proven better than {listed(rivals, most=3)}" if rivals else ""
         )
     margin = f"{pick.margin:.0f} points" if found.parameters["metric"] == VOTES else f"{pick.margin:.3g}"
     if cheapest and cheapest is not best:

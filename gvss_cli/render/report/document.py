@@ -10,12 +10,12 @@ from markupsafe import Markup
 
 from gvss_cli import __version__
 from gvss_cli.core.results import Notes
-from gvss_cli.core.text import counted
+from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso, now
 from gvss_cli.ranking.ranks import Ranking
 from gvss_cli.render import figures
 from gvss_cli.render.left_out import left_out_sentence
-from gvss_cli.render.page import Cell, Page, Table, Tone, Toned, printable, toned
+from gvss_cli.render.page import Block, Details, Page, Table, Tone, Toned, printable, toned
 from gvss_cli.render.report.frontier import rank_charts
 from gvss_cli.render.report.heat_maps import SHADES
 from gvss_cli.render.report.sections import AUDIT, Overview, Section, Standing
@@ -64,6 +64,8 @@ def headline(sections: Sequence[Section]) -> Toned:
         return Toned(f"{counted(attention, 'finding needs', 'findings need')} attention.", Tone.BAD)
     if silent == len(sections):
         return Toned("These records answer none of the questions.", Tone.UNSURE)
+    for section in (section for section in sections if section.headline):
+        return Toned(section.headline, Tone.UNSURE)
     if unsettled:
         questions = counted(unsettled, "question is", "questions are")
         return Toned(f"No problem is proven, but {questions} not settled.", Tone.UNSURE)
@@ -75,13 +77,24 @@ def headline(sections: Sequence[Section]) -> Toned:
 
 
 def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
-    rows: list[list[Cell]] = [
-        [s.topic.title, LABELS[s.standing], s.page.answer] for s in _by_urgency(sections)
-    ]
+    def table(of: Sequence[Section]) -> Table:
+        return Table(
+            ["Section", "Status", "Answer"], [[s.topic.title, LABELS[s.standing], s.page.answer] for s in of]
+        )
+
+    answered, silent = (
+        [s for s in _by_urgency(sections) if s.is_answered],
+        [s for s in sections if not s.is_answered],
+    )
+    blocks: list[Block] = [table(answered or silent)]
+    if answered and silent:
+        titles = listed((section.topic.title for section in silent), most=len(sections))
+        blocks.append(
+            Details([table(silent)], Toned(f"No answer for {titles}; --details says why.", Tone.FAINT))
+        )
     verdict = headline(sections)
     steps = [f"Open {written} in a browser."] if written else []
-    table = Table(["Section", "Status", "Answer"], rows)
-    return Page(verdict.text, verdict.tone, [table], steps, summaries(sections))
+    return Page(verdict.text, verdict.tone, blocks, steps, summaries(sections))
 
 
 def html_of(template: str, **values: object) -> str:
@@ -113,8 +126,7 @@ def report_html(overview: Overview, sections: Sequence[Section], title: str) -> 
         title=title,
         headline=headline(sections),
         facts=_facts(overview),
-        sections=sections,
-        by_urgency=_by_urgency(sections),
+        sections=_by_urgency(sections),
         labels=LABELS,
         commit=overview.commit,
     )

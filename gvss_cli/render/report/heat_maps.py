@@ -106,7 +106,9 @@ def coverage_map(cells: Sequence[CellCoverage], parameters: Json) -> HeatMap:
 def capability_map(result: CapabilityMap) -> HeatMap:
     estimates = [cell.estimate for cell in result.cells if cell.estimate is not None]
     ends = min(estimates, default=0.0), max(estimates, default=0.0)
-    proven = {(c.task_cell, c.best) for c in result.choices if c.separated and c.randomized}
+    proven = {
+        (c.task_cell, c.best) for c in result.choices if c.separated and c.randomized and result.has_rivals
+    }
     tiles = {_place(c): _estimate_tile(c, ends, (c.task_cell, str(c.action)) in proven) for c in result.cells}
     asked, supports = result.parameters, {cell.support for cell in result.cells}
     caption = [
@@ -116,8 +118,7 @@ def capability_map(result: CapabilityMap) -> HeatMap:
     ]
     scale = (figures.number(ends[0]), figures.number(ends[1])) if estimates else None
     busiest = [choice.task_cell for choice in sorted(result.choices, key=lambda choice: -choice.share)]
-    by_estimate = sorted(result.cells, key=lambda cell: (cell.estimate is None, -(cell.estimate or 0)))
-    order = busiest, _in_order([_place(cell) for cell in by_estimate])[1]
+    order = busiest, _in_order([_place(cell) for cell in result.best_first])[1]
     return _laid_out(f"Mean {asked['metric']}", " ".join(caption), tiles, order, scale)
 
 

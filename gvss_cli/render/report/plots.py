@@ -13,6 +13,7 @@ from typing import ClassVar
 
 from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Interval, Json, Verdict
 from gvss_cli.core.text import counted, listed
@@ -101,9 +102,8 @@ class IntervalPlot:
 
 
 def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot:
-    ranked = sorted(
-        values, key=lambda value: (value.policy != LOGGED, value.estimate is None, -(value.estimate or 0))
-    )
+    sign = 1 if OwnUnits.of(parameters["utility"]).less_is_better else -1
+    ranked = sorted(values, key=lambda v: (v.policy != LOGGED, v.estimate is None, sign * (v.estimate or 0)))
     lines = [
         Line(v.policy, v.estimate, v.interval, _gain(v), _policy_detail(v), v.policy == LOGGED, v.reason)
         for v in ranked
@@ -224,7 +224,7 @@ class Trends:
     thin: int = THIN
 
 
-def trends(timeline: Timeline, scans: Sequence[RewardScan], metric: str) -> Trends:
+def trends(timeline: Timeline, scans: Sequence[RewardScan], parameters: Json) -> Trends:
     """A panel for each provider, all on the same axes: first those with an alarm or a new version, then the busiest."""
     by_provider: dict[str, list[Series]] = {}
     for series in timeline.series:
@@ -242,14 +242,16 @@ def trends(timeline: Timeline, scans: Sequence[RewardScan], metric: str) -> Tren
     names = sorted(sorted(by_provider), key=interest, reverse=True)
     means = [mean for name in names[:MOST_PANELS] for series in by_provider[name] for mean in series.periods]
     first, last = min(mean.start for mean in means), max(mean.start for mean in means)
-    known = [mean.estimate for mean in means if mean.estimate is not None]
+    units = OwnUnits.of(parameters["utility"])
+    known = [units.value(mean.estimate) for mean in means if mean.estimate is not None]
     frame = _Frame(
         Axis(first.timestamp(), last.timestamp() + timeline.period.total_seconds()),
         Axis.around(known, least_span=0.2 * max(map(abs, known), default=0)),
         timeline.period,
+        units,
     )
     return Trends(
-        f"Mean {metric} per {_period_name(timeline.period)}",
+        f"Mean {parameters['metric']} per {_period_name(timeline.period)}",
         [frame.panel(name, by_provider[name], changes.get(name, [])) for name in names[:MOST_PANELS]],
         len(names[MOST_PANELS:]),
         [Tick(round(100 - tick.place, 2), tick.label) for tick in frame.height.ticks],
@@ -262,6 +264,7 @@ class _Frame:
     time: Axis
     height: Axis
     period: timedelta
+    units: OwnUnits
 
     def panel(self, provider: str, versions: list[Series], changes: list[datetime]) -> Panel:
         shown = versions[-MOST_VERSIONS:]
@@ -281,10 +284,12 @@ class _Frame:
         points = {
             mean.start: Point(
                 self.time.place(mean.start.timestamp() + self.period.total_seconds() / 2),
-                None if mean.estimate is None else round(100 - self.height.place(mean.estimate), 2),
+                None
+                if mean.estimate is None
+                else round(100 - self.height.place(self.units.value(mean.estimate)), 2),
                 mean.n < THIN,
                 f"{self.date(mean.start)}: "
-                f"{'unknown' if mean.estimate is None else figures.number(mean.estimate)}, n {mean.n:,}",
+                f"{'unknown' if mean.estimate is None else figures.number(self.units.value(mean.estimate))}, n {mean.n:,}",
             )
             for mean in series.periods
         }

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import ClassVar, Generic, TypeVar
 
-from gvss_cli.audit.results import Audit, AuditFinding
+from gvss_cli.audit.results import Audit, AuditFinding, Severity
 from gvss_cli.audit.results import Standing as Ranked
 from gvss_cli.capability.results import CapabilityMap
 from gvss_cli.changes.rewards import RewardScan
 from gvss_cli.core.artifacts import Artifact
 from gvss_cli.core.errors import GvssError
 from gvss_cli.core.names import Versioned
-from gvss_cli.core.question import Filters, Scoring
+from gvss_cli.core.question import Filters, Scoring, Traffic
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import counted
 from gvss_cli.diagnostics.comparisons import RowScan
@@ -27,12 +27,14 @@ from gvss_cli.models.contract import Status
 from gvss_cli.models.registry import Lineage
 from gvss_cli.models.staleness import ModelStatus
 from gvss_cli.policy.values import JudgedPolicy
+from gvss_cli.ranking.ranks import Ranking
 from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import Page, Tone, Toned
 from gvss_cli.render.pages.audit import SEVERITY_TONES
 from gvss_cli.render.pages.models import described
+from gvss_cli.render.pages.rank import rank_page
 from gvss_cli.render.pages.stale import status_words
-from gvss_cli.render.report import heat_maps, plots
+from gvss_cli.render.report import frontier, heat_maps, plots
 
 MOST_FAMILIES = 60
 _URGENCY = [Status.INVALIDATED, Status.STALE, Status.UNIDENTIFIED, Status.TRANSFERRED, Status.VALID, None]
@@ -64,6 +66,8 @@ class Overview:
     gate: Part[Drift]
     policies: Part[list[JudgedPolicy]]
     capability: Part[CapabilityMap]
+    # Only where some models have costs.
+    ranking: Ranking | None
     audit: Part[Audit]
     scans: Part[list[RewardScan | RowScan]]
     statuses: Part[list[ModelStatus]]
@@ -103,6 +107,8 @@ class Section:
     shows_next_steps: bool = True
     # What the charts leave out.
     remarks: list[str] = field(default_factory=list)
+    # The page's headline, unless another section is more urgent.
+    headline: str = ""
 
     @property
     def lines(self) -> list[str]:
@@ -156,12 +162,30 @@ def _policies(overview: Overview) -> Section:
     section = _section(POLICIES, overview.policies)
     if not (values := overview.policies.result):
         return section
-    return replace(section, charts=[plots.policy_plot(values, overview.parameters)])
+    served = {str(stratum.action) for stratum in overview.strata}
+    if len(served.union(*(value.providers for value in values))) < 2:
+        nothing = Page(
+            f"Every request went to {served.pop()}, so there is no other routing to value.", Tone.FAINT
+        )
+        return Section(POLICIES, nothing, Notes(), is_answered=False)
+    page = section.page
+    # A suite has no router to improve on: its best model always beats the average.
+    if page.tone is Tone.GOOD and overview.parameters["traffic"] is Traffic.SUITE:
+        page = replace(page, tone=Tone.PLAIN)
+    elif page.tone is Tone.GOOD:
+        step = "Fit a better policy with 'gvss fit policy', or find the cheapest with 'gvss savings'."
+        page = replace(page, tone=Tone.BAD, next_steps=[step, *page.next_steps])
+    return replace(section, page=page, charts=[plots.policy_plot(values, overview.parameters)])
 
 
 def _capability(overview: Overview) -> Section:
     section, result = _section(CAPABILITY, overview.capability), overview.capability.result
-    return replace(section, charts=[heat_maps.capability_map(result)]) if result else section
+    if result is None:
+        return section
+    charts: list[object] = [heat_maps.capability_map(result)]
+    if (found := overview.ranking) and (plot := frontier.cost_plot(found, found.picks[0])):
+        charts.append(replace(plot, caption=f"Over all cells: {rank_page(found).answer} {plot.caption}"))
+    return replace(section, charts=charts)
 
 
 def _audit(overview: Overview) -> Section:
@@ -172,8 +196,14 @@ def _audit(overview: Overview) -> Section:
         (Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in result.findings
     ]
     charts: list[object] = [Findings(items)] if items else []
-    charts += [ranking(result.leaderboard)] if len(result.leaderboard) > 1 else []
-    return replace(section, charts=charts, shows_next_steps=False)
+    charts += [two_rankings(result.leaderboard)] if len(result.leaderboard) > 1 else []
+    worst = next((finding for finding in result.findings if finding.severity is not Severity.INFO), None)
+    page = replace(section.page, answer=f"{worst.message} {section.page.answer}") if worst else section.page
+    is_reversed = any(
+        f.code == "ranking_reversal" and f.severity is Severity.WARNING for f in result.findings
+    )
+    headline = "Raw means rank the providers wrongly." if is_reversed else ""
+    return replace(section, page=page, charts=charts, shows_next_steps=False, headline=headline)
 
 
 def _changes(overview: Overview) -> Section:
@@ -185,9 +215,7 @@ def _changes(overview: Overview) -> Section:
     if overview.timeline is None:
         return section
     of_rewards = [scan for scan in scans if isinstance(scan, RewardScan)]
-    return replace(
-        section, charts=[plots.trends(overview.timeline, of_rewards, overview.parameters["metric"])]
-    )
+    return replace(section, charts=[plots.trends(overview.timeline, of_rewards, overview.parameters)])
 
 
 def _coverage(overview: Overview) -> Section:
@@ -259,7 +287,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class TwoRankings:
     """The same versions in two orders."""
 
     template: ClassVar[str] = "ranking.html"
@@ -275,10 +303,10 @@ class Ranking:
         return list(dict.fromkeys(entry.reason for entry in uncorrected if entry.reason))[:3]
 
 
-def ranking(leaderboard: Sequence[Ranked]) -> Ranking:
+def two_rankings(leaderboard: Sequence[Ranked]) -> TwoRankings:
     standings = {str(Versioned(entry.provider, entry.provider_version)): entry for entry in leaderboard}
     raw = sorted(standings, key=lambda name: standings[name].raw_rank or len(standings) + 1)
-    return Ranking(raw, list(standings), standings)
+    return TwoRankings(raw, list(standings), standings)
 
 
 @dataclass(frozen=True)
