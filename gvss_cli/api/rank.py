@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -8,15 +8,16 @@ from gvss_cli.api.compared_records import ModelFiles, inquiry_into_models
 from gvss_cli.api.mapping_options import MappingOptions
 from gvss_cli.api.operation import Option, ignore, operation
 from gvss_cli.api.options import MARGIN_HELP, FileOption, PriceOptions, QuestionOptions, UnscoredOptions
-from gvss_cli.api.result import Result
+from gvss_cli.api.result import SOMETIMES, Result
 from gvss_cli.api.workspace import Given, Workspace
 from gvss_cli.core.errors import Exit, InputError, UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
+from gvss_cli.core.runs import RunSummary
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ranking.ranks import Prices, Ranking
 from gvss_cli.ranking.scores import rank_scores
-from gvss_cli.render.pages.rank import rank_page
+from gvss_cli.render.pages.rank import rank_page, rank_signals
 
 
 class RankOptions(PriceOptions, QuestionOptions, MappingOptions, total=False):
@@ -28,6 +29,8 @@ class RankResult(Result, Ranking):
     # Those of the only pick. None with --by.
     best: str | None
     cheapest: str | None
+    # From `gvss run`: what it made and spent.
+    run: RunSummary | None = field(default=None, metadata=SOMETIMES)
 
 
 @operation
@@ -67,6 +70,7 @@ def rank(
         found.parameters,
         notes,
         exit_code=Exit.OK if any(pick.best for pick in found.picks) else Exit.NO_ANSWER,
+        signals=rank_signals(found, page),
         best=None if by else pick.best,
         cheapest=None if by else pick.cheapest,
         **vars(found),

@@ -57,10 +57,13 @@ def test_t8_the_pareto_set_and_the_prices_at_which_the_best_changes(gvss):
     assert [choice["pareto"] for choice in result["choices"]] == [["A", "B", "C"], ["C"]]
     assert not any(choice["separated"] for choice in result["choices"])
     expected = [("easy", 0, "A"), ("easy", 5, "B"), ("easy", pytest.approx(20 / 3), "C"), ("hard", 0, "C")]
-    assert [tuple(step.values()) for step in result["prices"]] == expected
+    assert [tuple(step.values())[:3] for step in result["prices"]] == expected
+    assert [step["loses"] for step in result["prices"]] == pytest.approx(
+        [s["price"] * s["saves"] for s in result["prices"]]
+    )
     gvss.configure(UTILITY)
     priced = gvss.json("capability")
-    assert best(priced)["easy"] == "C" and [tuple(step.values()) for step in priced["prices"]] == expected
+    assert best(priced)["easy"] == "C" and [tuple(step.values())[:3] for step in priced["prices"]] == expected
 
 
 def test_t4_t7_the_regret_bound_and_separation_are_rarely_wrong():

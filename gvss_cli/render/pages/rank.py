@@ -2,11 +2,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gvss_cli.core.question import Traffic
+from gvss_cli.core.results import Verdict
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.votes import VOTES
 from gvss_cli.ranking.ranks import Pick, RankedModel, Ranking
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.signals import Signals
 
 IMAGES = 1000
 RUNNING_COSTS = f"Per {IMAGES:,}", "Latency", "Failed"
@@ -36,6 +38,15 @@ def rank_page(found: Ranking) -> Page:
     if not (found.randomized and any(pick.best for pick in found.picks)):
         tone = Tone.UNSURE
     return Page(answer, tone, blocks, _next_steps(found), models)
+
+
+def rank_signals(found: Ranking, page: Page) -> Signals:
+    signals, is_ranked = Signals(), any(pick.best for pick in found.picks)
+    signals.check("rank", "ranking", Verdict.PASS if is_ranked else Verdict.INCONCLUSIVE, page.answer)
+    for model in found.ranking:
+        labels = {"model": model.name} | ({} if model.group is None else {"group": model.group})
+        signals.gauge("model_score", "The model's mean score or rating.", model.estimate, labels)
+    return signals
 
 
 def _table(found: Ranking) -> Table:

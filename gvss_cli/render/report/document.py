@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gvss_cli import __version__
@@ -100,7 +100,7 @@ def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
 def html_of(template: str, **values: object) -> str:
     """Fills a template that extends frame.html, escaping all text."""
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("gvss_cli.render")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

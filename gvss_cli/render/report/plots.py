@@ -281,18 +281,15 @@ class _Frame:
         return Tick(self.time.place(time.timestamp()), label)
 
     def _curve(self, series: Series) -> Curve:
-        points = {
-            mean.start: Point(
+        points = {}
+        for mean in series.periods:
+            value = None if mean.estimate is None else self.units.value(mean.estimate)
+            points[mean.start] = Point(
                 self.time.place(mean.start.timestamp() + self.period.total_seconds() / 2),
-                None
-                if mean.estimate is None
-                else round(100 - self.height.place(self.units.value(mean.estimate)), 2),
+                None if value is None else round(100 - self.height.place(value), 2),
                 mean.n < THIN,
-                f"{self.date(mean.start)}: "
-                f"{'unknown' if mean.estimate is None else figures.number(self.units.value(mean.estimate))}, n {mean.n:,}",
+                f"{self.date(mean.start)}: {'unknown' if value is None else figures.number(value)}, n {mean.n:,}",
             )
-            for mean in series.periods
-        }
         known = [start for start, point in points.items() if point.y is not None]
         segments = [(points[a], points[b]) for a, b in pairwise(known) if b - a == self.period]
         return Curve(series.action.version or "", list(points.values()), segments)

@@ -276,7 +276,12 @@ def _diagnosis(overview: Overview) -> Section:
         page = replace(
             page, answer=f"{page.answer} The records go against what a model assumes.", tone=Tone.UNSURE
         )
-    return Section(DIAGNOSIS, page, notes, charts, remarks=_left_out(models, MOST_DIAGNOSTIC_MODELS, "model"))
+    remarks = _left_out(models, MOST_DIAGNOSTIC_MODELS, "model") + [
+        f"{model.id} has rows for each try. These charts pool the tries; 'gvss models show' lists each."
+        for model in models[:MOST_DIAGNOSTIC_MODELS]
+        if artifacts[model.id].get("transition_rows_by_try")
+    ]
+    return Section(DIAGNOSIS, page, notes, charts, remarks=remarks)
 
 
 @dataclass(frozen=True)
