@@ -26,8 +26,6 @@ from gvss_cli.store.models import register_publication
 from gvss_cli.store.storage import publish_text
 
 _POLICIES = "Policies"
-# An artifact's probabilities have six decimals.
-_LEAST_FLOOR = 1e-6
 
 
 class PolicyOptions(TypedDict, total=False):
@@ -49,6 +47,9 @@ class PolicyOptions(TypedDict, total=False):
     publish: Annotated[
         FileOption | None,
         Option("Replace this file, or this object in a bucket, with the policy.", "PATH", _POLICIES),
+    ]
+    replace_savings: Annotated[
+        bool, Option("Let --publish replace a policy that came from gvss savings.", "", _POLICIES)
     ]
     require_gain: Annotated[
         float | None,
@@ -138,11 +139,20 @@ def fit(
 def _fit_and_publish(
     inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions, parameters: Json
 ) -> FitResult:
+    from gvss_cli.policy.published import policy_at
     from gvss_cli.policy.release import HOLDOUT, judge_release
     from gvss_cli.policy.table import Table
 
     place, required = options.get("publish"), options.get("require_gain")
     target = None if place is None else str(located(place))
+    if not target:
+        ignore(inquiry.notes, options, "replace_savings", when="without --publish")
+    elif not options.get("replace_savings") and "savings" in (policy_at(target) or {}):
+        raise UsageError(
+            "savings_policy",
+            f"{target} holds a policy from 'gvss savings', and this fit would give up its saving. Refresh it with "
+            f"'gvss savings --publish {target}', or add --replace-savings.",
+        )
     if required is not None:
         if options.get("holdout") == 0:
             raise UsageError("bad_option", "--require-gain needs held-back records. Give --holdout above 0.")
@@ -189,13 +199,10 @@ def _fit_and_publish(
 
 
 def _fit_policy(inquiry: Inquiry, scoring: Scoring, name: str | None, options: FitOptions) -> Draft:
-    from gvss_cli.policy.fit import PolicyRequest, fit_policy
+    from gvss_cli.policy.fit import PolicyRequest, check_floor, fit_policy
 
     floor, priors = options.get("floor"), options.get("priors")
-    if floor and floor < _LEAST_FLOOR:
-        raise UsageError(
-            "bad_option", f"--floor, unless 0, must be between {_LEAST_FLOOR:g} and 1, and is {floor:g}."
-        )
+    check_floor(floor)
     request = PolicyRequest(
         strategy=Strategy(options.get("strategy") or Strategy.THOMPSON),
         floor=floor,

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -8,8 +9,10 @@ from gvss_cli.api.result import Savable
 from gvss_cli.api.workspace import Workspace
 from gvss_cli.capability.limits import eligibility
 from gvss_cli.core.errors import Exit, UsageError
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.results import EXIT_CODES, Notes, Verdict, worst_finding
 from gvss_cli.ope.policies import default_policies
+from gvss_cli.ope.results import Estimators, Gain
 from gvss_cli.policy.baseline import baseline_of
 from gvss_cli.policy.values import JudgedPolicy, judge_policies
 from gvss_cli.render.pages.ope import ope_page, ope_signals
@@ -18,7 +21,9 @@ _POLICY_HELP = (
     "logged, uniform, always:PROVIDER, column:FIELD, a fitted policy's id or name, or a JSON or TOML file of providers "
     "by cell; repeatable. By default logged, uniform and each provider."
 )
-_GAIN_HELP = "Exit 0 only if each named policy is proven to gain this much."
+_GAIN_HELP = (
+    "Exit 0 only if each named policy is proven to gain this much; for a metric, this share of its range."
+)
 
 
 class OpeOptions(LimitOptions, QuestionOptions):
@@ -55,6 +60,9 @@ def ope(
 
         baseline = baseline_of(inquiry, selection, eligibility(selection, limits, Notes()))
         judged = judge_gains(inquiry, selection, names, limits, require_gain, baseline)
+    units = OwnUnits.of(selection.reward.definition)
+    judged = [_in_own_units(value, units) for value in judged]
+    required = None if require_gain is None else units.gain(require_gain)
     parameters = inquiry.parameters(selection) | {
         "approximate": any(value.approximate for value in judged),
         "floor": inquiry.settings.routing.floor,
@@ -69,7 +77,7 @@ def ope(
         verdict = worst_finding(value.finding for value in judged).kind.verdict
         exit_code = EXIT_CODES[verdict]
     return OpeResult.of(
-        ope_page(judged, parameters, require_gain),
+        ope_page(judged, parameters, required),
         inquiry.commit,
         parameters,
         inquiry.notes,
@@ -78,3 +86,20 @@ def ope(
         policies=judged,
         verdict=verdict,
     ).saved(out)
+
+
+def _in_own_units(judged: JudgedPolicy, units: OwnUnits) -> JudgedPolicy:
+    def value(score: float | None) -> float | None:
+        return None if score is None else units.value(score)
+
+    gain, width = judged.gain, judged.width_with_floor
+    low, high = map(units.gain, gain.interval)
+    return replace(
+        judged,
+        estimate=value(judged.estimate),
+        interval=units.interval(judged.interval),
+        estimators=Estimators(*map(value, vars(judged.estimators).values())),
+        raw_mean=value(judged.raw_mean),
+        gain=Gain(gain.estimate and units.gain(gain.estimate), (low, high)),
+        width_with_floor=width and units.gain(width),
+    )

@@ -13,10 +13,10 @@ from gvss_cli.diagnostics import staleness as diagnostic
 from gvss_cli.evidence.arrivals import Arrival, arrivals
 from gvss_cli.models.contract import Check
 from gvss_cli.models.staleness import Kinds, ModelStatus, check_models, exit_code
-from gvss_cli.policy import staleness as policy
 from gvss_cli.render.pages.stale import stale_page, stale_signals
+from gvss_cli.savings import staleness as savings
 
-_KINDS: Kinds = {"capability": capability.KIND, "diagnostic": diagnostic.KIND, "policy": policy.KIND}
+_KINDS: Kinds = {"capability": capability.KIND, "diagnostic": diagnostic.KIND, "policy": savings.KIND}
 _CURRENT_HELP = "Take this version as current, such as flux=1.2; repeatable."
 
 

@@ -146,8 +146,8 @@ class PolicyParameters(RoutingParameters):
     # A mixture is this share of the way from that policy to the fit.
     step: NotRequired[float]
     step_from: NotRequired[str]
-    # Of a policy from `gvss savings`: the margin, the critical cells, and a hash of its tables.
-    margin: NotRequired[str]
+    # Of a policy from `gvss savings`. The default margin is null.
+    margin: NotRequired[str | None]
     critical: NotRequired[list[str]]
     tables_digest: NotRequired[str]
 
@@ -268,7 +268,6 @@ class SavedSplit(RowAndField):
 class SavedDependence(RowAndField):
     evidence: str
     holds_at_first: bool
-    tries: NotRequired[int | None]
 
 
 class SavedHistory(TypedDict):

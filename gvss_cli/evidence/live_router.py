@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.text import listed
+from gvss_cli.core.word_rule import POLICY_CELL
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import DAY_MICROS
+from gvss_cli.store.fields import known_field_sql
+from gvss_cli.store.schema import ROUTING
 from gvss_cli.store.sql_text import literal, one_of
 
 Shares = dict[Versioned, float]
@@ -62,19 +65,23 @@ def offers_of(selection: Selection) -> list[Offer]:
     if not (selection.records.has("routing", "probabilities") and live_versions(selection)):
         return []
     rows = selection.records.rows_once(f"""
-        SELECT task_cell, policy_version, _keys, (min(first), max(last)), arg_max(probabilities, last), count(*) = 1
+        SELECT task_cell, policy_version, _keys, (min(first), max(last)), arg_max(probabilities, last),
+               count(*) = 1 AND NOT bool_or(by_words), bool_or(by_words)
         FROM {_listings(selection)} GROUP BY 1, 2, 3 ORDER BY max(last), 1, 2, 3
     """)
-    offers = []
-    for cell, version, keys, span, listing, is_fixed in rows:
+    offers, by_words = [], {row[1] for row in rows if row[-1]}
+    for cell, version, keys, span, listing, is_fixed, _ in rows:
         chances = {Versioned.parse(key): chance for key, chance in json.loads(listing).items() if chance}
         offers.append(Offer(cell, version, keys, span, chances, is_fixed))
     of_policy, in_cell = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for offer in offers:
         of_policy[offer.policy_version] |= offer.providers
         in_cell[offer.cell] |= offer.providers
+    # A policy that reads words may pass over a provider that is up.
     return [
-        replace(o, down=frozenset(of_policy[o.policy_version] & in_cell[o.cell] - o.providers))
+        o
+        if o.policy_version in by_words
+        else replace(o, down=frozenset(of_policy[o.policy_version] & in_cell[o.cell] - o.providers))
         for o in offers
     ]
 
@@ -133,9 +140,12 @@ def _routed(selection: Selection) -> str:
 
 def _listings(selection: Selection) -> str:
     entries, order = "map_entries(probabilities::JSON::MAP(VARCHAR, DOUBLE))", selection.order.sql
+    is_by_cell = selection.survey.cell == "task_cell"
+    row = known_field_sql(selection.records.snapshot, ROUTING, POLICY_CELL) if is_by_cell else None
     return selection.records.table(f"""
         SELECT *, to_json(list_sort([entry.key FOR entry IN {entries} IF entry.value > 0]))::VARCHAR AS _keys FROM (
-            SELECT task_cell, policy_version, probabilities, min({order}) AS first, max({order}) AS last
+            SELECT task_cell, policy_version, probabilities, min({order}) AS first, max({order}) AS last,
+                   count({row or "NULL"}) > 0 AS by_words
             FROM {_routed(selection)} WHERE probabilities IS NOT NULL GROUP BY 1, 2, 3
         )
     """)

@@ -13,7 +13,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.core.times import iso, now
 from gvss_cli.evidence.injections.keys import VERSION_FIELDS
 from gvss_cli.evidence.model_records import have_rules_changed, last_policy_version
-from gvss_cli.models.contract import Check, Kind, ModelVerdict, Status
+from gvss_cli.models.contract import Check, Inquiry, Kind, ModelVerdict, Status
 
 Kinds = Mapping[str, Kind[Any]]
 
@@ -45,7 +45,7 @@ def check_models(check: Check, references: Sequence[str], kinds: Kinds) -> list[
             model["kind"],
             model["name"],
             dict(model["version_key"]),
-            **vars(_judge(share, model, kinds)),
+            **vars(judge_model(share, model, kinds)),
         )
         for model in models
     ]
@@ -62,7 +62,7 @@ def _newest_models(check: Check, kinds: Kinds) -> list[Artifact]:
     """A canary's model can be newer than the current version's, which is the one in use."""
     chosen = []
     for kind, name in sorted({(entry.kind, entry.name) for entry in check.registry.entries}):
-        if kind == "policy" and (served := _served_policy(check, name)):
+        if kind == "policy" and (served := served_policy_id(check, name)):
             chosen.append(check.registry.load(served))
             continue
         by_key: dict[str, Artifact] = {}
@@ -74,7 +74,7 @@ def _newest_models(check: Check, kinds: Kinds) -> list[Artifact]:
     return chosen
 
 
-def _served_policy(check: Check, name: str) -> str | None:
+def served_policy_id(check: Inquiry, name: str) -> str | None:
     """The one that was published last or, if it is newer, the one that chose the log's last request."""
     served = check.registry.snapshot.published.get(name), last_policy_version(check.records)
     own = [entry.id for entry in check.registry.entries if entry.name == name and entry.id in served]
@@ -101,7 +101,7 @@ def _require_known_fields(check: Check, models: Sequence[Artifact]) -> None:
         check.notes.warn("current_ignored", message)
 
 
-def _judge(check: Check, model: Artifact, kinds: Kinds) -> ModelVerdict:
+def judge_model(check: Check, model: Artifact, kinds: Kinds) -> ModelVerdict:
     if check.registry.holds(model) and (retracted := check.registry.retracted_commits(model)):
         reason = f"Records that it was fitted on were retracted (commit {listed(retracted)})."
         return ModelVerdict(
@@ -111,7 +111,8 @@ def _judge(check: Check, model: Artifact, kinds: Kinds) -> ModelVerdict:
         check.records, model["version_key"]["encoder_version"]
     ):
         reason = "The cell rules have changed since it was fitted, so its cells are not today's."
-        return ModelVerdict(Status.STALE, reason, f"Run 'gvss fit {model['kind']}'.")
+        command = "savings --publish FILE" if "savings" in model else f"fit {model['kind']}"
+        return ModelVerdict(Status.STALE, reason, f"Run 'gvss {command}'.")
     judgement = kinds[model["kind"]].judge(check, model)
     # A model is as old as its newest record: refitting old records does not make it young.
     ends = model["validity_interval"][1], model["created_at"]

@@ -7,6 +7,7 @@ from gvss_cli.core.errors import UsageError
 from gvss_cli.core.question import Confidence, Method
 from gvss_cli.core.results import Notes
 from gvss_cli.evidence.live_router import Offer, by_availability
+from gvss_cli.evidence.ope.policy_costs import column_cost, table_cost
 from gvss_cli.evidence.ope.suite_runs import SuiteRuns
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.tally import optional
@@ -30,7 +31,9 @@ def evaluate(
     """Each interval has the whole alpha to itself. `floor` is the logging router's declared least probability."""
     method = confidence.method_for(fixed_size=selection.is_suite)
     if selection.is_suite:
-        return SuiteEvaluation(selection, confidence.alpha, method, notes).values(policies)
+        return _priced(
+            SuiteEvaluation(selection, confidence.alpha, method, notes).values(policies), policies, selection
+        )
     live = LiveEvaluation(selection, confidence.alpha, method, floor, notes)
     # `always:` and `uniform` ask about providers, and any other table about a router that could be deployed.
     routers = [
@@ -38,11 +41,26 @@ def evaluate(
     ]
     parted, parts = by_availability(selection) if routers else (selection, {})
     if not parts:
-        return live.values(policies, draws)
-    served = iter(replace(live, selection=parted).values([_as_served(policy, parts) for policy in routers]))
+        return _priced(live.values(policies, draws), policies, selection)
+    as_served = [_as_served(policy, parts) for policy in routers]
+    served = iter(_priced(replace(live, selection=parted).values(as_served), as_served, parted))
     others = [policy for policy in policies if policy not in routers]
-    plain = iter(live.values(others, draws) if others else ())
+    plain = iter(_priced(live.values(others, draws), others, selection) if others else ())
     return [next(served if policy in routers else plain) for policy in policies]
+
+
+def _priced(values: list[PolicyValue], policies: Sequence[Policy], selection: Selection) -> list[PolicyValue]:
+    if not selection.records.has("routing", "cost"):
+        return values
+    return [
+        replace(
+            value,
+            cost=column_cost(selection, policy.column)
+            if policy.column
+            else table_cost(selection, policy.choice),
+        )
+        for value, policy in zip(values, policies, strict=True)
+    ]
 
 
 def _as_served(policy: Policy, parts: Mapping[str, Offer]) -> Policy:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gvss_cli.core.errors import suggest
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.question import Method, Traffic
 from gvss_cli.core.results import Notes
 from gvss_cli.core.table_files import ANY_CELL
@@ -125,13 +126,15 @@ def crossed(policy: Policy, notes: Notes) -> Problem:
 
 def warn_of_width(selection: Selection, values: Sequence[PolicyValue], notes: Notes) -> None:
     if wide := [value for value in values if value.width_with_floor]:
+        units = OwnUnits.of(selection.reward.definition)
         widest = max(wide, key=lambda value: value.interval[1] - value.interval[0])
+        width = units.gain(widest.interval[1] - widest.interval[0])
         least = min(stratum.least_propensity or 1 for stratum in selection.strata)
         notes.warn(
             "no_probabilities_or_floor",
-            f"The interval of {widest.policy} is {widest.interval[1] - widest.interval[0]:.2g} wide, because it "
+            f"The interval of {widest.policy} is {width:.2g} wide, because it "
             f"must allow for choices that the router makes too rarely for the log to show. It would be about "
-            f"{widest.width_with_floor:.2g} with `probabilities` in the log, or with [routing] floor in gvss.toml "
+            f"{units.gain(widest.width_with_floor or 0):.2g} with `probabilities` in the log, or with [routing] floor in gvss.toml "
             f"if the router has one (the least propensity here is {least:.2g}).",
         )
 

@@ -68,3 +68,5 @@ class PolicyValue:
     approximate: bool = False
     # About how wide `interval` would be with `probabilities` or a floor, where that is much less.
     width_with_floor: float | None = None
+    # The mean cost of a request, where every provider that it routes to has logged one.
+    cost: float | None = None

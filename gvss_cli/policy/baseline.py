@@ -7,6 +7,7 @@ from gvss_cli.capability.limits import Eligibility
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import listed
+from gvss_cli.core.word_rule import own_cell
 from gvss_cli.evidence.conditions import Condition
 from gvss_cli.evidence.live_router import (
     Shares,
@@ -36,11 +37,15 @@ class Baseline:
     def name(self) -> str:
         return listed(self.versions)
 
+    def _row(self, cell: str) -> Shares | None:
+        """A policy that reads words splits each cell, and this one treats the parts alike."""
+        return self.table.get(cell, self.table.get(own_cell(cell), self.table.get(ANY_CELL)))
+
     def toward(self, policy: Policy) -> dict[str, Shares]:
         """The mixture of the two, by cell."""
         mixed = {}
         for cell in {**policy.table, **(self.table if ANY_CELL in policy.table else {})}:
-            old = self.table.get(cell, self.table.get(ANY_CELL))
+            old = self._row(cell)
             new = dict(policy.choice(cell) or old or {})
             old = old or new
             shares = {a: self.step * new.get(a, 0) + (1 - self.step) * old.get(a, 0) for a in new | old}
@@ -55,7 +60,7 @@ class Baseline:
             cell: spread(shares, self.retired) or shares or None
             for cell, shares in self.toward(policy).items()
         }
-        old = {cell: self.table.get(cell, self.table.get(ANY_CELL)) or new[cell] for cell in new}
+        old = {cell: self._row(cell) or new[cell] for cell in new}
         comparable = while_on_offer(selection, self.table, self.table.get(ANY_CELL, {}))
         return replace(policy, table=new, baseline=Policy(self.name, old)), comparable
 

@@ -8,7 +8,7 @@ from gvss_cli.capability.priors import read_priors
 from gvss_cli.changes.rewards import model_history
 from gvss_cli.core.artifacts import PolicyArtifact
 from gvss_cli.core.cell_rules import is_of_rules
-from gvss_cli.core.errors import NoEvidenceError
+from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring
 from gvss_cli.core.results import Json, Notes, plain
@@ -45,6 +45,8 @@ METHOD_VERSION = 2
 DEFAULT_NAME = "router"
 EXPLORATION = 0.1
 MIN_SAMPLES = 30
+# An artifact's probabilities have six decimals.
+_LEAST_FLOOR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,13 @@ class PolicyRequest:
     max_cost: float | None = None
     providers: list[Versioned] = field(default_factory=list)
     priors: Path | None = None
+
+
+def check_floor(floor: float | None) -> None:
+    if floor and floor < _LEAST_FLOOR:
+        raise UsageError(
+            "bad_option", f"--floor, unless 0, must be between {_LEAST_FLOOR:g} and 1, and is {floor:g}."
+        )
 
 
 def fit_policy(inquiry: Inquiry, scoring: Scoring, request: PolicyRequest, name: str | None) -> Draft:

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.own_units import OwnUnits
 from gvss_cli.core.question import Traffic
 from gvss_cli.core.results import Json, Verdict, worst_verdict
 from gvss_cli.core.text import counted, listed
@@ -8,13 +9,15 @@ from gvss_cli.ope.policies import LOGGED
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.pages.rank import dollars
 from gvss_cli.render.signals import Signals
 
 _REASONS_SHOWN = 6
 
 
 def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: float | None) -> Page:
-    ranked = sorted(values, key=lambda value: (value.estimate is None, -(value.estimate or 0)))
+    sign = 1 if OwnUnits.of(parameters["utility"]).less_is_better else -1
+    ranked = sorted(values, key=lambda value: (value.estimate is None, sign * (value.estimate or 0)))
     answered = [value for value in ranked if value.estimate is not None]
     unanswered = [value for value in ranked if value.estimate is None]
     breaking = [value for value in ranked if value.breaches]
@@ -42,7 +45,7 @@ def ope_page(values: Sequence[JudgedPolicy], parameters: Json, required_gain: fl
     elif breaking and all(value.policy == LOGGED for value in within_limits):
         answer = "No policy with an estimate keeps to the limits on cost and latency.", Tone.UNSURE
     else:
-        answer = _answer(within_limits, unanswered)
+        answer = _answer(within_limits, unanswered, parameters)
     return Page(*answer, blocks, steps[:_REASONS_SHOWN], values)
 
 
@@ -66,12 +69,15 @@ def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
         population = f"{counted(n, 'value')} of {unit}, each counted once"
     method = parameters["method"] if any(v.approximate for v in ranked) else parameters["method"].exact
     asked = parameters | {"method": method, "unit": None}
+    has_costs = any(value.cost is not None for value in ranked)
+    fall = " A gain is a fall." * OwnUnits.of(parameters["utility"]).less_is_better
     table = Table(
         [
             "Policy",
             *numeric("Estimate", "Interval"),
             Column("", drawing=True),
             *numeric("Gain", "Gain interval"),
+            *numeric("Cost of 1,000") * has_costs,
             *numeric("Eff. n", detail=True),
         ],
         [
@@ -82,12 +88,14 @@ def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
                 figures.bar(value.interval, value.estimate, axis),
                 _gain(value),
                 "" if value.policy == LOGGED else figures.interval(value.gain.interval, signed=True),
+                *[figures.NOT_IDENTIFIED if value.cost is None else dollars(value.cost)] * has_costs,
                 figures.count(value.effective_n),
             ]
             for value in ranked
         ],
         title=f"Mean {parameters['metric']} on {population}",
-        caption=f"{figures.guarantee(asked, together=False)} Gain is over {rival_of(ranked[0])}; * marks a proven one.",
+        caption=f"{figures.guarantee(asked, together=False)} Gain is over {rival_of(ranked[0])}; * marks a proven "
+        f"one.{fall}",
     )
     return [table, figures.method_details(asked)]
 
@@ -111,23 +119,37 @@ def _estimators(answered: Sequence[JudgedPolicy]) -> Table:
     )
 
 
-def _answer(answered: list[JudgedPolicy], unanswered: list[JudgedPolicy]) -> tuple[str, Tone]:
+def _answer(
+    answered: list[JudgedPolicy], unanswered: list[JudgedPolicy], parameters: Json
+) -> tuple[str, Tone]:
+    """`answered` has the best first."""
+    falls = OwnUnits.of(parameters["utility"]).less_is_better
+    earn, earned = (
+        (f"{verb} a mean {parameters['metric']} of" for verb in ("have", "had"))
+        if falls
+        else ("earn", "earned")
+    )
     others = [value for value in answered if value.policy != LOGGED]
     if unanswered and not others:
         names = listed(value.policy for value in unanswered)
         return f"These records cannot say what {names} would earn, beyond the bounds shown.", Tone.UNSURE
     if not others:
-        return f"The logged policy earned {_with_interval(answered[0])}.", Tone.PLAIN
-    best = max(others, key=lambda value: (value.gain.interval[0] > 0, value.estimate))
+        return f"The logged policy {earned} {_with_interval(answered[0])}.", Tone.PLAIN
+    best = max(others, key=lambda value: value.gain.interval[0] > 0)
     low, high = best.gain.interval
     if best.gain.estimate is None or low <= 0 <= high:
         verdict, tone = "which is not proven better or worse than the logged policy", Tone.PLAIN
     else:
-        side, tone = ("more", Tone.GOOD) if low > 0 else ("less", Tone.PLAIN)
+        side, tone = "more" if (low > 0) != falls else "less", Tone.GOOD if low > 0 else Tone.PLAIN
         verdict = f"{figures.number(abs(best.gain.estimate))} {side} than the logged policy"
     if unanswered:
         verdict += f"; {counted(len(unanswered), 'other policy', 'other policies')} cannot be estimated"
-    return f"{_label(best)} would earn {_with_interval(best)}, {verdict}.", tone
+    answer = f"{_label(best)} would {earn} {_with_interval(best)}, {verdict}."
+    logged = next((value.cost for value in answered if value.policy == LOGGED), None)
+    if best.cost is not None and parameters["metric"] != "cost":
+        answer += f" It costs {dollars(best.cost)} for 1,000 requests"
+        answer += "." if logged is None else f", against {dollars(logged)}."
+    return answer, tone
 
 
 def _gate_answer(values: Sequence[JudgedPolicy], required: float) -> tuple[str, Tone]:
