@@ -1,6 +1,7 @@
 """The gate's options for people's votes and ratings, and for seeing what failed."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
@@ -16,9 +17,10 @@ from gvss_cli.core.errors import InputError, NoEvidenceError, UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
-from gvss_cli.core.results import Notes
+from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.core.votes import BASELINE, MODEL_A, MODEL_B, WINNER
+from gvss_cli.evidence.contents import providers_of
 from gvss_cli.gate.drift_test import Drift, DriftTest
 from gvss_cli.gate.results import Metric, Rules
 from gvss_cli.gate.versions import runs_of
@@ -29,6 +31,7 @@ from gvss_cli.render.page import Page
 
 if TYPE_CHECKING:
     from gvss_cli.evidence.gate.votes import VoteFiles
+    from gvss_cli.review.pictures import Pictures
 
 _PANEL = "People and images"
 # What --range may call the votes' own scale.
@@ -50,7 +53,8 @@ class PeopleOptions(TypedDict, total=False):
         Option("An automatic judge's metric, where people rated only a random sample.", "NAME", _PANEL),
     ]
     html: Annotated[
-        FileOption | None, Option("Also write a page with the images that lost most.", "FILE", _PANEL)
+        FileOption | None,
+        Option("Also write a page on which to browse the prompts and their images.", "FILE", _PANEL),
     ]
     images: ImageFolder
 
@@ -109,6 +113,20 @@ def read_votes(store: Workspace, options: Given, notes: Notes) -> "VoteFiles":
     return VoteFiles(loose_records({"votes": source}, mapping, notes), label, scale)
 
 
+def picture_folders(
+    store: Workspace, names: Sequence[str], files: Sequence[Source], options: Given
+) -> dict[str, list[Json]]:
+    """By model, the records of the folders of pictures that `files` are; or `names`, unless the store has those."""
+    from gvss_cli.review.folders import folder_runs
+
+    if len(files) == 1 or not (files or (len(names) > 1 and all(Path(name).is_dir() for name in names))):
+        return {}
+    with suppress(InputError):
+        if not files and Versioned.parse(names[0]).name in providers_of(store.records(options), "routing"):
+            return {}
+    return folder_runs(files or names)
+
+
 def gate_on_votes(
     store: Workspace,
     names: Sequence[str],
@@ -118,14 +136,17 @@ def gate_on_votes(
     options: Given,
     notes: Notes,
 ) -> tuple[Drift, int | None]:
-    """With `files` (two runs, or one file of both) or a store, the votes get their prompts' cells, text and images.
+    """With `files` or a store, the votes get their prompts' cells, text and images. Also gives the commit.
 
-    Also gives the commit.
+    `files` are two runs, two folders of pictures, or one file of both.
     """
     from gvss_cli.evidence.gate.votes import run_filters, vote_filters
+    from gvss_cli.review.ballot import require_same_pictures
 
     settings, filters, (metrics, proxy) = store.settings_with(options), store.filters(options), judged
     ignore(notes, options, UnscoredOptions, "traffic", "evaluator", "paired", when="with --votes")
+    if folders := picture_folders(store, names, files, options):
+        files, names = list(folders.values()), ()
     of_votes, of_files = _reading(options, has_files=bool(files))
     reading = {key: value for key, value in options.items() if key not in MappingOptions.__annotations__}
     votes = read_votes(store, reading | dict(of_votes), notes)
@@ -164,6 +185,9 @@ def gate_on_votes(
         )
     old, new = votes.spellings(aliases)
     pair = runs[1] if runs else (Versioned.parse(old[0]), Versioned.parse(new[0]))
+    require_same_pictures(
+        votes, runs[0] if runs else None, {pair[0]: old, pair[1]: new}, _pictures(options), notes
+    )
     fields = [*rules.slicing.by, *(name for name, _ in filters.where), *values.names(settings.unit)]
     scores = votes.as_scores([old, new], pair, runs, fields, notes)
     if rules.slicing.explore and (unread := votes.unread_fields()):
@@ -182,17 +206,27 @@ def gate_on_votes(
 def write_gate_page(drift: Drift, page: Page, options: Given, notes: Notes) -> InputError | None:
     """A page that cannot be written must not cost the verdict, so that fault is returned."""
     if not options.get("html"):
-        ignore(notes, options, "images", when="without --html")
+        if options.get("votes") is None:
+            ignore(notes, options, "images", when="without --html")
         return None
     from gvss_cli.render.images.documents import gate_html
-    from gvss_cli.review.gallery import galleries
+    from gvss_cli.review.gallery import Gallery
 
-    shown = galleries(drift.rewards, Path(options["images"]) if options.get("images") else None, notes)
+    path = Path(options["html"])
+    gallery = Gallery(path.parent, _pictures(options))
+    gallery.fill(drift.rewards)
+    gallery.reader.note_missing(notes)
     try:
-        write_atomically(Path(options["html"]), gate_html(page, drift.verdict, shown, notes.warnings))
+        write_atomically(path, gate_html(page, drift, gallery, notes.warnings))
     except InputError as fault:
         return fault
     return None
+
+
+def _pictures(options: Given) -> "Pictures":
+    from gvss_cli.review.pictures import Pictures
+
+    return Pictures(Path(options["images"]) if options.get("images") else None)
 
 
 def _reading(options: Given, *, has_files: bool) -> tuple[MappingOptions, MappingOptions]:

@@ -1,1 +1,1 @@
-"""People look at two versions' images: the sample that they vote on, and pictures fit for a page."""
+"""People look at pictures: the samples that they vote on or label, the gate's gallery, and pictures fit for a page."""

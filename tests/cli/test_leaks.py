@@ -178,4 +178,4 @@ def test_embedded_images_neither_swell_the_result_nor_exhaust_the_memory(gvss):
         gvss("ingest", file, code=0)
     gvss("compact", code=0)
     gvss("drift-test", "flux@1", "flux@2", "--explore", "--html", "gate.html", code=1)
-    assert Path("gate.html").read_text().count("data:image/jpeg") >= 10
+    assert Path("gate.html").read_text().count("data:image/webp") >= 10

@@ -8,7 +8,7 @@ import pytest
 
 from tests.render.test_report_browser import FLAGS
 
-PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
 DESK = {"viewport": {"width": 1200, "height": 800}}
 
 
@@ -25,6 +25,7 @@ def chromium():
 
 def opened(browser, path, device=DESK, scheme="light"):
     page = browser.new_context(**device, color_scheme=scheme).new_page()
+    page.set_default_timeout(20_000)
     page.goto(Path(path).resolve().as_uri())
     return page
 

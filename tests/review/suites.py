@@ -42,10 +42,38 @@ def as_files(gvss, old, new):
     return ["--baseline", gvss.write(old, "old.jsonl"), "--candidate", gvss.write(new, "new.jsonl")]
 
 
+def data_in(path):
+    return json.loads(re.search('type="application/json">(.*?)</script>', Path(path).read_text())[1])
+
+
 def ballot_in(path="review.html"):
     """The page's questions, and the rows that it would save."""
-    data = json.loads(re.search('type="application/json">(.*?)</script>', Path(path).read_text())[1])
-    return data["questions"], json.loads(base64.b64decode(data["sealedRows"]))
+    data = data_in(path)
+    return data["questions"], [entry["row"] for entry in json.loads(base64.b64decode(data["sealedRows"]))]
+
+
+def answered(path, choose, person="ann"):
+    """The rows that the page saves for someone who answers `choose(prompt, pictures)`, with no browser.
+
+    The browser tests check that this is what the page does.
+    """
+    data = data_in(path)
+    answers = {
+        question["key"]: choose(question["prompt"], [side["source"] for side in question["sides"]])
+        for question in data["questions"]
+    }
+    rows = []
+    for entry in json.loads(base64.b64decode(data["sealedRows"])):
+        given = {column: answers[key] for column, key in entry["asks"]}
+        own = {"voter": person}
+        if data["kind"] == "labels":
+            own = {"id": ":".join([entry["row"]["id"], person, *given.values()]), "labeller": person}
+        rows.append(entry["row"] | given | own)
+    return rows
+
+
+def for_the_baseline(_, pictures):
+    return "left" if version_shown(pictures[0]) == OLD else "right"
 
 
 def decoded(source):
@@ -53,7 +81,7 @@ def decoded(source):
 
 
 def version_shown(source):
-    red, _, blue = decoded(source).getpixel((5, 5))
+    red, _, blue = decoded(source).convert("RGB").getpixel((5, 5))
     return OLD if red > blue else NEW
 
 

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gvss_cli.core.results import Notes
-from gvss_cli.evidence.outputs import Output, PromptOutputs
-from gvss_cli.review.pictures import pictures_of
+from gvss_cli.evidence.outputs import Output
+from gvss_cli.review.pictures import Pictures
 from tests.logs import suite
 from tests.review.suites import decoded
 
@@ -18,8 +17,7 @@ from tests.review.suites import decoded
 @pytest.mark.parametrize("suffix", ["png", "tiff"])
 def test_sixteen_bits_of_grey_keep_their_shade(tmp_path, suffix):
     Image.fromarray(np.full((40, 40), 257 * 60, "u2")).save(file := tmp_path / f"grey.{suffix}")
-    output = Output(str(file))
-    ((picture, _),) = pictures_of([PromptOutputs("all", "1", None, output, output)], None, 64, Notes())
+    picture = Pictures(None).drawn(Output(str(file)))
     assert decoded(picture.source).getpixel((5, 5)) == (60, 60, 60)
 
 

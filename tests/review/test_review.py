@@ -75,7 +75,7 @@ def test_only_images_are_embedded_and_only_their_pixels(gvss):
         for question, row in zip(*ballot_in(), strict=True)
     }
     large = decoded(sides["p0"]["source"])
-    assert (large.size, large.getpixel((0, 0))) == ((768, 384), (255, 255, 255))
+    assert (large.size, large.getpixel((0, 0))) == ((2000, 1000), (255, 255, 255))
     assert b"zephyr" not in base64.b64decode(sides["p0"]["source"].partition(",")[2])
     assert (version_shown(sides["p1"]["source"]), sides["p2"]["source"]) == (NEW, url)
     assert [sides[f"p{n}"] for n in range(3, 8)] == [{"source": None, "failed": n == 7} for n in range(3, 8)]

@@ -129,7 +129,7 @@ class VoteFiles:
     def leave_out(self, outdated: Sequence[VotedPictures]) -> None:
         """Votes on these pictures will not count."""
         rows = ", ".join(f"({', '.join(map(literal, row))})" for row in outdated)
-        self._is_outdated = f"[prompt_id, _left, _right, _left_hash, _right_hash] IN (SELECT [*COLUMNS(*)] FROM (VALUES {rows}))"
+        self._is_outdated = f"(prompt_id, _left, _right, _left_hash, _right_hash) IN ({rows})"
 
     def among(self, names: Sequence[str], notes: Notes) -> tuple[list[str], str]:
         """These models, or with no names all of them; and a table in `records` of the votes between any two.
@@ -225,7 +225,7 @@ class VoteFiles:
         return sorted(found, key=lambda model: (model != name, len(model)))
 
     def _shares(self, names: Mapping[str, int], notes: Notes, between: str = "two models") -> str:
-        """For each way in which a vote is written: the numbers that `names` give its models, and the left one's share."""
+        """For each way in which a vote is written: its models' numbers in `names`, and the left one's share."""
         numbered, shares = numbered_sides({winner for _, _, winner, *_ in self._kinds}), []
         for left, right, winner, count, first, unnamed, _ in self._kinds:
             if is_no_vote(winner):

@@ -1,99 +1,195 @@
-"""The gate's answer with the images of the prompts that lost most, and the page on which people vote."""
+"""The gate's answer with its prompts and pictures, and the pages on which people vote or label."""
 
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from gvss_cli import __version__
-from gvss_cli.core.results import Notice, Verdict
+from gvss_cli.core.results import Json, Notice
 from gvss_cli.core.text import FORMULA_STARTS, counted
-from gvss_cli.gate.results import EVERY_CELL
-from gvss_cli.render import figures
-from gvss_cli.render.page import Page, Table, printable, toned
-from gvss_cli.render.pages.gate import LOST_PROMPTS
-from gvss_cli.review.ballot import Ballot, Question
-from gvss_cli.review.gallery import Gallery
-from gvss_cli.review.pictures import Absence
+from gvss_cli.gate.drift_test import Drift
+from gvss_cli.gate.results import CellStatus
+from gvss_cli.render.page import Details, Page, Table, printable, toned
+from gvss_cli.render.pages.gate import LOST_PROMPTS, status_of
+from gvss_cli.review.gallery import Gallery, View
+from gvss_cli.review.pictures import PAGE_BYTES, Absence
+from gvss_cli.review.questions import Entry, Question, Questionnaire, key_of
 
-VOTES_FILE = "votes.csv"
-
-
-def _environment() -> Environment:
-    """These pages share the report's colours, badges and tables."""
-    return Environment(
-        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("gvss_cli.render.report")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+# Room for a page's own markup, styles and script.
+_FRAME_BYTES = 100_000
 
 
-def gate_html(page: Page, verdict: Verdict, galleries: Sequence[Gallery], warnings: Sequence[Notice]) -> str:
-    templates = _environment()
-    templates.filters |= {
-        "toned": toned,
-        "counted": counted,
-        "number": figures.number,
-        "printable": printable,
-    }
-    blocks = page.shown
+@dataclass(frozen=True)
+class Part:
+    """One file of a review. `review` is the same in all of them, and names the files that people save."""
+
+    path: Path
+    html: str
+    review: str
+    questions: int
+
+
+def part_path(first: Path, number: int) -> Path:
+    return first if number == 1 else first.with_stem(f"{first.stem}-part-{number}")
+
+
+def review_parts(sheet: Questionnaire, out: Path) -> Iterator[Part]:
+    """As many pages as it takes to keep each small enough to send. Only one is in memory at a time."""
+    entries, keys, size, number, review = list[Entry](), set[str](), _FRAME_BYTES, 1, ""
+
+    def bytes_of(entry: Entry) -> int:
+        questions = {
+            question.key: _shown(question) for question in entry.asks.values() if question.key not in keys
+        }
+        return len(_as_json(questions)) + 2 * len(json.dumps(_row(entry)))
+
+    for entry in sheet.entries:
+        review = review or key_of([question.key for question in entry.asks.values()])[:6]
+        if entries and size + bytes_of(entry) > PAGE_BYTES:
+            yield _part(sheet, entries, out, review, number, is_last=False)
+            entries, keys, size, number = [], set(), _FRAME_BYTES, number + 1
+        size += bytes_of(entry)
+        entries.append(entry)
+        keys.update(question.key for question in entry.asks.values())
+    yield _part(sheet, entries, out, review, number, is_last=True)
+
+
+def gate_html(page: Page, drift: Drift, gallery: Gallery, warnings: Sequence[Notice]) -> str:
+    # What the terminal only counts is here in full.
+    blocks = [
+        shown
+        for block in page.blocks
+        for shown in (block.blocks if isinstance(block, Details) and block.instead else [block])
+    ]
+    # The gallery says all that the lists of prompts do.
+    shown = [
+        block
+        for block in replace(page, blocks=blocks).shown
+        if not (isinstance(block, Table) and block.title.startswith(LOST_PROMPTS))
+        and not (isinstance(block, str) and (block.startswith(("Worst in ", "  ")) or not block))
+    ]
+    verdict = drift.verdict
     label, _, answer = page.answer.partition(": ")
     has_label = label.startswith(verdict.upper())
-    return templates.get_template("gate.html").render(
-        label=label.capitalize() if has_label else verdict.capitalize(),
-        answer=answer if has_label else page.answer,
-        page=page,
-        # The galleries say all that the lists of prompts do.
-        tables=[
-            block for block in blocks if isinstance(block, Table) and not block.title.startswith(LOST_PROMPTS)
-        ],
-        lines=[
-            line for block in blocks if not isinstance(block, Table) and (line := toned(block)).text.strip()
-        ],
-        galleries=galleries,
-        warnings=warnings,
-        version=__version__,
-    )
+    is_one_pair = len({(found.baseline, found.candidate, found.traffic) for found in drift.rewards}) == 1
+    views = [_view(view, names_pair=not is_one_pair) for view in gallery.views]
+
+    def html(embedded: dict[str, str]) -> str:
+        return _html(
+            "gate",
+            {"views": views, "pictures": gallery.pictures, "embedded": embedded, "isOnePair": is_one_pair},
+            label=label.capitalize() if has_label else verdict.capitalize(),
+            answer=answer if has_label else page.answer,
+            page=page,
+            blocks=shown,
+            has_prompts=bool(views),
+            warnings=warnings,
+        )
+
+    room, fitting = PAGE_BYTES - len(html({}).encode(errors="backslashreplace")), {}
+    for key, source in gallery.embedded.items():
+        if (room := room - len(json.dumps({key: source}))) < 0:
+            break
+        fitting[key] = source
+    return html(fitting)
 
 
-def review_html(ballot: Ballot) -> str:
-    templates, questions = _environment(), ballot.questions
-    names = [ballot.baseline, ballot.candidate]
-    has_cells = any(question.task_cell != EVERY_CELL for question in questions)
-    # The saved file must name the versions. Encoded, they cannot be read by accident in the page's source.
-    rows = [
-        {"prompt_id": question.prompt_id}
-        | dict(zip(("model_a", "model_b"), names[::-1] if question.candidate_is_left else names, strict=True))
-        | {"winner": None}
-        | ({"task_cell": question.task_cell} if has_cells else {})
-        | {"prompt": question.prompt}
-        for question in questions
+def _view(view: View, *, names_pair: bool) -> Json:
+    found = view.comparison
+    pair = f": {found.baseline} → {found.candidate}, {found.traffic}" if names_pair else ""
+    parts = [
+        {
+            "name": name.partition(" ")[2] or "(overall)",
+            "kind": name.partition(" ")[0],
+            "status": status_of(part).text,
+            "isWorse": part.status is CellStatus.WORSE,
+            "meaning": getattr(part, "meaning", None),
+        }
+        for name, part in view.parts.items()
     ]
-    data = {
-        "questions": list(map(_shown, questions)),
-        "sealedRows": base64.b64encode(json.dumps(rows).encode()).decode(),
-        "formulaStarts": FORMULA_STARTS,
-        # A model that is called a or b must not be taken for a side.
-        "sideNames": {"a": "left", "b": "right"} if {"a", "b"} & {name.casefold() for name in names} else {},
-        "fileName": VOTES_FILE,
-    }
-    # Votes are kept under this name, so they never carry over to other prompts, sides or images.
-    data["id"] = hashlib.sha256(json.dumps(data).encode()).hexdigest()[:20]
-    script = templates.get_template("review.js").render()
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return templates.get_template("review.html").render(data=data, script=script, script_digest=digest)
-
-
-def _shown(question: Question) -> dict[str, object]:
-    """With no file names, which often say whose an image is."""
     return {
-        "prompt": question.prompt or question.prompt_id,
+        "metric": found.metric,
+        "title": f"{found.metric}{pair} ({found.verdict})",
+        "models": [found.baseline, found.candidate],
+        "isVotes": bool(found.votes),
+        "hasCells": len(found.cells) > 1,
+        "parts": parts,
+        "prompts": view.prompts,
+        "total": view.total,
+    }
+
+
+def _part(
+    sheet: Questionnaire, entries: list[Entry], out: Path, review: str, number: int, *, is_last: bool
+) -> Part:
+    questions = {question.key: question for entry in entries for question in reversed(entry.asks.values())}
+    data = {
+        "kind": sheet.kind,
+        "questions": list(map(_shown, questions.values())),
+        # The saved file must name the models, or the judge's reports. Encoded, they cannot be read by accident.
+        "sealedRows": base64.b64encode(json.dumps(list(map(_row, entries))).encode()).decode(),
+        "formulaStarts": FORMULA_STARTS,
+        "review": review,
+        "part": None if number == 1 and is_last else number,
+    }
+    following = None if is_last else part_path(out, number + 1).name
+    html = _html("review", data, choices=sheet.choices, following=following, link=quote(following or ""))
+    return Part(part_path(out, number), html, review, len(questions))
+
+
+def _row(entry: Entry) -> Json:
+    return {"row": entry.row, "asks": [(column, question.key) for column, question in entry.asks.items()]}
+
+
+def _shown(question: Question) -> Json:
+    """With no file names, which often say whose an image is."""
+    digests = [picture.digest or "" for picture in question.pictures]
+    return {
+        "key": question.key,
+        "prompt": question.prompt,
+        "hint": question.hint,
+        # A vote is kept for the picture and not for its side, which may be the other on another page.
+        "isTurned": digests != sorted(digests),
         "sides": [
             {"source": picture.source, "failed": picture.absence is Absence.FAILED}
             for picture in question.pictures
         ],
     }
+
+
+def _as_json(data: object) -> bytes:
+    """With no `<`, which could end the element that holds it."""
+    return json.dumps(data, ensure_ascii=False).replace("<", "\\u003c").encode(errors="backslashreplace")
+
+
+def _html(name: str, data: Json, **values: object) -> str:
+    templates = _templates()
+    script = "".join(templates.get_template(f"{own}.js").render() for own in ("viewer", name))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return templates.get_template(f"{name}.html").render(
+        values, name=name, data=data, json=_as_json(data).decode(), script=script, script_digest=digest
+    )
+
+
+@cache
+def _templates() -> Environment:
+    """These pages share the report's colours, badges and tables."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("gvss_cli.render.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"toned": toned, "counted": counted, "printable": printable}
+    templates.tests["table"] = lambda block: isinstance(block, Table)
+    templates.globals["version"] = __version__
+    return templates
