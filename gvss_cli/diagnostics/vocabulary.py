@@ -64,7 +64,7 @@ def injections_of(inquiry: Inquiry, vocabulary: Vocabulary, bins: Sequence[float
 def vocabulary_of(
     names: Names, declared: DiagnosticSettings, notes: Notes, *, infer: bool = True
 ) -> Vocabulary:
-    used, labels, moving = names.actions, names.labels, names.with_next_label
+    used, labels, moving = names.actions, names.labels, names.repairs
     states = declared_or_seen("state", declared.states, labels) if declared.states else _states(labels, notes)
     actions = declared_or_seen("action", declared.actions, used)
     probes = names.probes.union(declared.probes)

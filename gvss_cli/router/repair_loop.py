@@ -243,8 +243,7 @@ class Episode:
         loop = self._loop
         report = loop._named(report)
         members = f',"step":{self.steps},"action":{quoted(self.action)},"report":{quoted(report)}'
-        if not self.steps:
-            members += ',"probe":true'
+        members += ',"probe":false' if self.steps else ',"probe":true'
         if cost is not None:
             members += f',"cost":{number("cost", cost)!r}'
         if image is not None and (address := loop._address(image)):

@@ -169,7 +169,7 @@ class Start(NamedTuple):
 def read_start(labelled: Labelled, discount: Discount | None) -> Start | None:
     """None unless some episode has a step 0 that declares itself a probe, as a repair loop's does."""
     records, is_probe = labelled.records, is_probe_sql(labelled.records)
-    if is_probe == "false":
+    if not records.has(INJECTION, "episode_id"):
         return None
     first = (
         f"FROM injection WHERE {labelled.condition} AND step = 0 AND episode_id IS NOT NULL AND {is_probe}"

@@ -24,15 +24,16 @@ class Names:
     actions: set[str]
     labels: set[str]
     every_action: set[str]
-    with_next_label: set[str]
+    # The actions that have a next_label, or that a record declares to be no probe.
+    repairs: set[str]
     # The actions that a record declares to be a probe.
     probes: set[str]
 
 
 def is_probe_sql(records: Records) -> str:
-    """Whether the record has `probe: true`, which `gvss inject` and a repair loop's first look write."""
+    """The record's field `probe`, which `gvss inject` and a repair loop write. NULL if it has none."""
     field = known_field_sql(records.snapshot, INJECTION, "probe")
-    return f"coalesce(lower({field}) IN {TRUE_WORDS}, false)" if field else "false"
+    return f"(lower({field}) IN {TRUE_WORDS})" if field else "NULL::BOOLEAN"
 
 
 def read_names(records: Records, where: Sequence[tuple[str, str]] = ()) -> Names:
@@ -45,7 +46,7 @@ def read_names(records: Records, where: Sequence[tuple[str, str]] = ()) -> Names
         {action for action, _, _, chosen, _ in rows if chosen},
         {label for _, *pair, chosen, _ in rows if chosen for label in pair if label is not None},
         {action for action, *_ in rows},
-        {action for action, _, after, *_ in rows if after is not None},
+        {action for action, _, after, _, is_probe in rows if after is not None or is_probe is False},
         {action for action, *_, is_probe in rows if is_probe},
     )
 
