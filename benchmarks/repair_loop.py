@@ -104,14 +104,21 @@ def true_cost(nodes: list[Json], world: World) -> float:
 
 def learn(world: World, labelled: int, store: Store, seeds: np.random.Generator) -> Learned:
     """Run with no policy, label whole episodes at random, fit and publish."""
-    rng, log, policy = random.Random(int(seeds.integers(2**32))), store.folder / "log", store.folder / "policy.json"
+    rng, log, policy = (
+        random.Random(int(seeds.integers(2**32))),
+        store.folder / "log",
+        store.folder / "policy.json",
+    )
     with gvss.RepairLoop(log, policy, REPAIRS, tries=TRIES, seed=rng.getrandbits(32)) as loop:
         truth = dict(serve(loop, world, rng)[:2] for _ in range(2 * labelled))
     chosen, labels = set(rng.sample(list(truth), labelled)), []
     for step in (json.loads(line) for file in log.glob("*.jsonl") for line in file.read_text().splitlines()):
         if step["episode_id"] in chosen:
             states, place = truth[step["episode_id"]], step["step"]
-            known = {"failure_label": states[max(place - 1, 0)], "next_label": states[place] if place else None}
+            known = {
+                "failure_label": states[max(place - 1, 0)],
+                "next_label": states[place] if place else None,
+            }
             labels.append(step | known | {"id": None, "cost": None, "label_source": "human"})
     (log / "labels.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
     store.configure(f'[control]\nstop_costs = {{ "*" = {FAULTY} }}')
@@ -130,7 +137,9 @@ def learning_table(runs: int) -> str:
     for name, world in WORLDS.items():
         plain, mixed = (true_cost(until_it_passes(actions), world) for actions in (["resample"], REPAIRS))
         for labelled in (25, 100, 1000):
-            costs, worst, labels = np.transpose(trials(partial(learn, world, labelled), (world, labelled), runs))
+            costs, worst, labels = np.transpose(
+                trials(partial(learn, world, labelled), (world, labelled), runs)
+            )
             holds = rate(~(costs > worst))
             rows.append(
                 [
@@ -141,7 +150,9 @@ def learning_table(runs: int) -> str:
             )
     header = ["World", "Episodes (pictures) labelled", "Resample until it passes", "No policy", "Learned"]
     return table(
-        "The cost of a picture", [*header, "Saving", "Published", "Worst case", "It holds", "At least 95%"], rows
+        "The cost of a picture",
+        [*header, "Saving", "Published", "Worst case", "It holds", "At least 95%"],
+        rows,
     )
 
 
@@ -168,7 +179,9 @@ def _timed(loop: gvss.RepairLoop, log: Path) -> tuple[float, float]:
     with loop:
         two_steps()
         record = json.loads(next(log.glob("*.jsonl")).read_text().splitlines()[-1])
-        pairs = [(seconds_each(two_steps) / 2, seconds_each(lambda: json.dumps(record))) for _ in range(ROUNDS)]
+        pairs = [
+            (seconds_each(two_steps) / 2, seconds_each(lambda: json.dumps(record))) for _ in range(ROUNDS)
+        ]
     own, floor = zip(*pairs, strict=True)
     return median(own), median(floor)
 

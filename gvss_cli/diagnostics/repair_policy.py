@@ -11,22 +11,24 @@ from gvss_cli.diagnostics.kernels import situation_field
 from gvss_cli.diagnostics.vocabulary import OK
 
 _FIRST_LOOK = "evaluate"
+# A policy from fewer gives up on faults that it has not seen mended, and costs more than trying at random.
+_LEAST_REPAIRS = 30
 
 
 def first_look(artifact: DiagnosticArtifact) -> str:
     """The action whose report a loop starts from. Refuses a model from which no loop could be run."""
     start = artifact.get("start")
     action = start["action"] if start else _FIRST_LOOK
+    repairs = sum(row["n"] for row in artifact["transition_rows"] if row["state"] != OK)
     if not any(row["action"] == action and row["estimate"] for row in artifact["observation_rows"]):
-        lacking = f"the reports of '{action}', with which a repair loop begins"
-    elif not any(row["state"] != OK and row["estimate"] for row in artifact["transition_rows"]):
-        # Its policy would stop at once, which is worse than having none.
-        lacking = "what any repair does to a faulty picture"
+        lacking = f"no evidence on the reports of '{action}', with which a repair loop begins"
+    elif repairs < _LEAST_REPAIRS:
+        lacking = f"{repairs:,.0f} labelled repairs of faulty pictures, and a policy needs {_LEAST_REPAIRS}"
     else:
         return action
     raise NoEvidenceError(
         "nothing_to_publish",
-        f"The model has no evidence on {lacking}. Let the loop run, ingest its log, label some of it with "
+        f"The model has {lacking}. Let the loop run, ingest its log, label some of it with "
         "'gvss review --label', and refit.",
     )
 
