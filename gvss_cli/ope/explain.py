@@ -134,8 +134,8 @@ def warn_of_width(selection: Selection, values: Sequence[PolicyValue], notes: No
             "no_probabilities_or_floor",
             f"The interval of {widest.policy} is {width:.2g} wide, because it "
             f"must allow for choices that the router makes too rarely for the log to show. It would be about "
-            f"{units.gain(widest.width_with_floor or 0):.2g} with `probabilities` in the log, or with [routing] floor in gvss.toml "
-            f"if the router has one (the least propensity here is {least:.2g}).",
+            f"{units.gain(widest.width_with_floor or 0):.2g} with `probabilities` in the log, or with "
+            f"[routing] floor in gvss.toml if the router has one (the least propensity here is {least:.2g}).",
         )
 
 

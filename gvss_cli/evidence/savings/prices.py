@@ -31,15 +31,15 @@ def logged_prices(selection: Selection) -> dict[Versioned, LoggedPrice]:
     if not selection.records.has("routing", "cost"):
         return {}
     rows = selection.records.rows_once(f"""
-        SELECT provider, provider_version, weighted_avg(cost, reach), weighted_avg(cost, reach) FILTER (is_recent),
-               sqrt(greatest(weighted_avg(cost ^ 2, reach) - weighted_avg(cost, reach) ^ 2, 0)
-                    * sum(reach ^ 2) FILTER (is_recent)) / sum(reach) FILTER (is_recent), count(*)
+        SELECT provider, provider_version, mean, sum(call.cost * call.reach) / sum(call.reach),
+               sqrt(greatest(square - mean ^ 2, 0) * sum(call.reach ^ 2)) / sum(call.reach), count(*)
         FROM (
-            SELECT provider, provider_version, cost, 1 / greatest(coalesce(propensity, 1), 1e-30) AS reach,
-                   row_number() OVER (PARTITION BY provider, provider_version
-                                      ORDER BY {selection.order.newest_first_sql()}) <= {_RECENT_CALLS} AS is_recent
-            FROM {selection.relation} WHERE cost IS NOT NULL
-        ) GROUP BY 1, 2
+            SELECT provider, provider_version, weighted_avg(cost, reach) AS mean,
+                   weighted_avg(cost ^ 2, reach) AS square,
+                   unnest(arg_max({{cost: cost, reach: reach}}, ({selection.order.sql}, _seq), {_RECENT_CALLS})) AS call
+            FROM (SELECT *, 1 / greatest(coalesce(propensity, 1), 1e-30) AS reach FROM {selection.relation})
+            WHERE cost IS NOT NULL GROUP BY 1, 2
+        ) GROUP BY provider, provider_version, mean, square
     """)
     return {
         # A suite's order is that of its prompts, and its last ones are no sample of them.
