@@ -116,7 +116,7 @@ def test_votes_on_three_folders_give_their_ranking(gvss):
     assert len(sides) == 6 and set(sides.values()) <= {16, 17, 18}
     assert len({(vote["prompt_id"], *sorted([vote["model_a"], vote["model_b"]])) for vote in votes}) == 102
     saved(votes, f"votes-{made.review}-ann.csv")
-    assert [row["model"] for row in gvss.json(*next_command(made))["models"]] == ["bright", "fair", "dim"]
+    assert [row["name"] for row in gvss.json(*next_command(made))["ranking"]] == ["bright", "fair", "dim"]
 
 
 def brighter(left, right):
