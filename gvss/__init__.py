@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from gvss_cli.api.store import Store, open
     from gvss_cli.router.choice import Choice
     from gvss_cli.router.offers import NoProviderError
+    from gvss_cli.router.repair_loop import Episode, RepairLoop
     from gvss_cli.router.router import Router, RouterStatus
 
 __all__ = [
     "Choice",
     "DriftTestResult",
+    "Episode",
     "Exit",
     "GvssError",
     "InputError",
@@ -25,6 +27,7 @@ __all__ = [
     "NoProviderError",
     "Notice",
     "Refused",
+    "RepairLoop",
     "Result",
     "Router",
     "RouterStatus",
@@ -46,6 +49,8 @@ if not TYPE_CHECKING:
         "DriftTestResult": "api.drift_test",
         "Choice": "router.choice",
         "NoProviderError": "router.offers",
+        "Episode": "router.repair_loop",
+        "RepairLoop": "router.repair_loop",
         "Router": "router.router",
         "RouterStatus": "router.router",
     }

@@ -1,22 +1,19 @@
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 from gvss_cli.api import values
+from gvss_cli.api.callers import DEFAULT_CONCURRENCY, CallOptions, Models, Progress, budget_of, callers
 from gvss_cli.api.drift_test import DriftTestResult, GateOptions, drift_test
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, only, operation
-from gvss_cli.api.options import PriceOptions, QuestionOptions, SavedIn
+from gvss_cli.api.options import QuestionOptions, SavedIn
 from gvss_cli.api.people import metrics_and_proxy
 from gvss_cli.api.rank import RankResult, rank
 from gvss_cli.api.workspace import Given, Workspace
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
-from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.runs import RunSummary, Stop
-from gvss_cli.core.settings import ModelSettings
 from gvss_cli.evidence.runs import progress_of
 from gvss_cli.gate.results import EVERY_CELL
 from gvss_cli.ingest.frames import Source
@@ -26,30 +23,11 @@ from gvss_cli.store import log
 from gvss_cli.store.runs import Plan, commit_plan
 from gvss_cli.store.snapshot import read_snapshot
 
-if TYPE_CHECKING:
-    from gvss_cli.running.judges import Judge
-    from gvss_cli.running.painters import Painter
-
-Call = str | Callable[..., Any]
-Models = Sequence[str] | Mapping[str, Call] | str
-Progress = Callable[[str, float], None]
-
 _MODEL_HELP = (
     "A model, baseline first; repeatable. CALL is VENDOR/MODEL, python:FILE:FUNCTION or folder:PATH. "
     "Leave it out for a name under [models]."
 )
 _ONE_IN_A_RANKING = ("metric", "range", "by")
-DEFAULT_BUDGET, DEFAULT_CONCURRENCY = 10.0, 8
-
-
-class CallOptions(PriceOptions, total=False):
-    judge: Annotated[Call | None, Option("A vision model as VENDOR/MODEL, or python:FILE:FUNCTION.", "JUDGE")]
-    budget: Annotated[
-        float | None,
-        Option("The most that this command may spend; 10 by default.", "DOLLARS", least=0, most=1e9),
-    ]
-    concurrency: Annotated[int | None, Option("Calls at once; 8 by default.", "N", least=1, most=1000)]
-    dry_run: Annotated[bool, Option("Give the calls and their cost, and make none.")]
 
 
 class RunOptions(CallOptions, GateOptions):
@@ -81,7 +59,6 @@ def run(
 
     In Python, `prompts` may be a list of texts, and a model or a judge may be a function: model={"old": f, "new": g}.
     """
-    from gvss_cli.running.budget import Budget
     from gvss_cli.running.looks import Looks
     from gvss_cli.running.runner import Runner
     from gvss_cli.running.suite import Suite, commit_receipts
@@ -101,7 +78,7 @@ def run(
         log.create(location)
         commits.append(commit_receipts(location))
     suite.recall(location, fresh=fresh)
-    plan, budget = suite.plan(stop), Budget(float(only(options, "budget").get("budget", DEFAULT_BUDGET)))
+    plan, budget = suite.plan(stop), budget_of(options)
     looks = Looks(
         painters,
         stop,
@@ -120,80 +97,10 @@ def run(
         )
 
     summary = runner.summary()
-    warn_of_judge(judge, notes)
+    if judge:
+        judge.warn_of_errors(notes)
     result = ending.result(plan, summary, budget.limit).warned(*notes.warnings)
     return result.saved(out) if isinstance(result, DriftTestResult) else result
-
-
-def callers(
-    store: Workspace, models: Models | None, options: Given, prompts: list[Prompt], asks: Mapping[str, str]
-) -> tuple[list["Painter"], "Judge | None"]:
-    """The models and the judge that the options name, each with its settings and its price."""
-    from gvss_cli.running.functions import Functions
-    from gvss_cli.running.judges import judge_of
-    from gvss_cli.running.painters import painter_of
-
-    declared, prices, functions = store.settings.models, store.prices(options), Functions()
-    named, priced = _named_calls(models), set[str]()
-
-    def described(
-        name: str, call: Call | None, *other_names: str
-    ) -> tuple[str, Call, ModelSettings, float | None]:
-        names, own = (name, *other_names), declared.get(name, ModelSettings())
-        priced.update(names)
-        if not (call := call or own.call or (name if {"/", ":"} & set(name) else None)):
-            known = suggest(name, (key for key, entry in declared.items() if entry.call))
-            raise UsageError("bad_option", f"Say how to call {name}: {name}=CALL, or under [models]. {known}")
-        return name, call, own, next((prices[key] for key in names if key in prices), None)
-
-    painters = [
-        painter_of(*described(name, call, Versioned.parse(name).name), prompts, functions)
-        for name, call in named
-    ]
-    judge = None
-    if asked := options.get("judge"):
-        name, call = (asked, None) if isinstance(asked, str) else (getattr(asked, "__name__", "judge"), asked)
-        has_own = any(prompt.question for prompt in prompts)
-        about = described(name, call, "judge", name.rpartition(":")[2])
-        judge = judge_of(*about, asks, functions, has_own_questions=has_own)
-    elif asks:
-        raise UsageError("bad_option", "--ask needs a judge. Add --judge VENDOR/MODEL.")
-    for name, _ in values.amounts(options.get("price"), "--price"):
-        if name not in priced:
-            raise UsageError(
-                "bad_option", f"--price names '{name}', which is not called. {suggest(name, priced)}"
-            )
-    return painters, judge
-
-
-def warn_of_judge(judge: "Judge | None", notes: Notes) -> None:
-    if judge and judge.errors:
-        notes.warn(
-            "unknown_rewards",
-            f"The judge erred on every try for {len(judge.errors):,} of its questions, so those scores are unknown. "
-            f"Run the command again to ask only those. The last error was: {judge.errors[-1]}",
-        )
-
-
-def _named_calls(models: Models | None) -> list[tuple[str, Call | None]]:
-    if isinstance(models, Mapping):
-        return list(models.items())
-    named: list[tuple[str, Call | None]] = []
-    items: Sequence[Call] = [models] if isinstance(models, str) or callable(models) else models or ()
-    for item in items:
-        if callable(item):
-            named.append((getattr(item, "__name__", "model"), item))
-        elif "=" in item:
-            named += values.assignments(item, "--model")
-        else:
-            is_local = item.startswith(("python:", "folder:"))
-            named.append((Path(item.rpartition(":")[2]).name, item) if is_local else (item, None))
-    names = [name for name, _ in named]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise UsageError(
-            "same_version", f"Two models are named {twice}. Give each its own: {twice}@1 and {twice}@2."
-        )
-    return named
 
 
 def _questions(ask: values.Assignments | None) -> dict[str, str]:

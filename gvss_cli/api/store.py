@@ -10,6 +10,7 @@ from gvss_cli.api import (
     fit,
     ingest,
     init,
+    inject,
     jobs,
     models,
     ope,
@@ -60,6 +61,7 @@ class Store(Workspace):
     fit = fit.fit
     ingest = ingest.ingest
     init = init.init
+    inject = inject.inject
     ope = ope.ope
     plan_diagnostic = plan.plan_diagnostic
     plan_routing = plan.plan_routing

@@ -197,6 +197,13 @@ COMMANDS = {
         "A model as a file for other programs.",
         "diagnostic-3f2a --to pomdp --out repair.pomdp",
     ),
+    "inject": Command(
+        "api.inject.inject",
+        DIAGNOSIS,
+        "Break a run's pictures on purpose, and find which faults a judge is blind to.",
+        "--judge openai/gpt-4o --budget 5",
+        common=("judge", "budget", "prompts", "model", "fault"),
+    ),
     "control": Command(
         "api.diagnosis.control",
         DIAGNOSIS,

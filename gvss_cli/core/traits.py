@@ -23,7 +23,7 @@ def _words(*lists: str) -> str:
     return rf"\b({'|'.join(word.replace(' ', '[ -]') for words in lists for word in words.split(', '))})\b"
 
 
-_QUOTED = r""""[^"]+"|[“„«「][^”“»」]+[”“»」]|(^|[\s:(])['‘][^'’]+['’]($|[\s.,;:!?)])"""  # noqa: RUF001
+QUOTED = r""""[^"]+"|[“„«「][^”“»」]+[”“»」]|(^|[\s:(])['‘][^'’]+['’]($|[\s.,;:!?)])"""  # noqa: RUF001
 _WRITING = _words(
     "says, saying, that reads, written, spelled, spelling, the words?, text, the letters?, calligraphy",
     "lettering, typography, caption(ed)?, inscribed, inscription, labell?ed, titled, slogan, headline",
@@ -60,7 +60,7 @@ _PEOPLE = _words(
 
 # The rarer and harder ones come first, since as cells the first that matches wins.
 TRAITS = (
-    Trait("quoted-text", "ask for text or a logo in the image", f"{_QUOTED}|{_WRITING}"),
+    Trait("quoted-text", "ask for text or a logo in the image", f"{QUOTED}|{_WRITING}"),
     Trait("negation", "say what must not be there", rf"{_NEGATIONS}|[a-z]n['’]t\b"),  # noqa: RUF001
     Trait("counting", "say how many", f"{_COUNTS}|{_NUMBERS}"),
     Trait("viewpoint", "say where the camera is", _VIEWPOINTS),

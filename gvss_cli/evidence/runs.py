@@ -92,7 +92,7 @@ def answered_before(records: Records, ids: Collection[str], judge: str) -> dict[
         return {}
     rows = records.rows(f"""
         SELECT routing_id, {RUN_SQL}, reward, quality_metrics, evaluator_version, {EXTRA}['judge_error'] IS NOT NULL
-        FROM outcome WHERE evaluator = {literal(judge)} AND routing_id IN {_table_of(ids)} ORDER BY _seq
+        FROM outcome WHERE evaluator = {literal(judge)} AND routing_id IN {ids_sql(ids)} ORDER BY _seq
     """)
     return {
         (record, asked): Answer(
@@ -105,7 +105,7 @@ def answered_before(records: Records, ids: Collection[str], judge: str) -> dict[
 def stored_ids(records: Records, ids: Collection[str]) -> set[str]:
     """Those that some record or outcome has."""
     kinds = [kind for kind in (ROUTING, OUTCOME, "injection") if records.has(kind, "id")]
-    queries = (f"SELECT id FROM {stored_view(kind)} WHERE id IN {_table_of(ids)}" for kind in kinds)
+    queries = (f"SELECT id FROM {stored_view(kind)} WHERE id IN {ids_sql(ids)}" for kind in kinds)
     return {found for query in queries for (found,) in records.rows(query)}
 
 
@@ -129,7 +129,7 @@ def outside_sql(records: Records, runs: Mapping[Pair, Progress]) -> str:
 
 def progress_of(records: Records, pair: Pair, plan: Plan) -> Progress:
     wanted = " UNION ALL ".join(
-        f"SELECT id, (place - 1) // {plan.repeats} AS place FROM {_table_of(plan.records[str(model)], numbered=True)}"
+        f"SELECT id, (place - 1) // {plan.repeats} AS place FROM {ids_sql(plan.records[str(model)], numbered=True)}"
         for model in pair
     )
     planned, judge = records.table(wanted), Versioned.parse(plan.judge) if plan.judge else Versioned("", "")
@@ -153,7 +153,7 @@ def progress_of(records: Records, pair: Pair, plan: Plan) -> Progress:
     return Progress(plan, prompts, within, evaluator, metrics)
 
 
-def _table_of(ids: Iterable[str], *, numbered: bool = False) -> str:
+def ids_sql(ids: Iterable[str], *, numbered: bool = False) -> str:
     """One long text is far quicker to parse than a long list."""
     listed = f"string_split({literal(' '.join(ids))}, ' ')"
     return f"unnest({listed}) WITH ORDINALITY _(id, place)" if numbered else f"(SELECT unnest({listed}))"

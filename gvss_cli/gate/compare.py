@@ -27,6 +27,7 @@ from gvss_cli.evidence.gate.doubts import (
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, worst_prompts
 from gvss_cli.evidence.gate.recency import low_baseline
 from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
+from gvss_cli.evidence.injected import note_blind_spots
 from gvss_cli.evidence.outputs import telling_outputs
 from gvss_cli.evidence.runs import Progress
 from gvss_cli.evidence.selection.reward import Reward
@@ -96,6 +97,7 @@ def compare(
     if people.sharpen and levels.method.is_normal:
         estimates = people.sharpen(estimates)
     _note_assumptions(selection, pair, estimates, rules, notes)
+    note_blind_spots(selection.records, selection.evaluator, confidence.alpha, notes)
 
     rows, cells = row_statuses(estimates, levels), matching.cells
     if matching.pairs and selection.count_of(pair[1]) != matching.n_candidate[0]:

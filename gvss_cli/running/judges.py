@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gvss_cli.core.errors import InputError, UsageError
 from gvss_cli.core.names import Versioned
+from gvss_cli.core.results import Notes
 from gvss_cli.core.settings import ModelSettings
 from gvss_cli.evidence.runs import Answer
 from gvss_cli.ingest.prompt_lists import Prompt
@@ -62,6 +63,14 @@ class Judge:
             return Answer({}, str(self.name.version), has_erred=True)
         return Answer(scores, f"{self.name.version}{how}")
 
+    def warn_of_errors(self, notes: Notes) -> None:
+        if self.errors:
+            notes.warn(
+                "unknown_rewards",
+                f"The judge erred on every try for {len(self.errors):,} of its questions, so those scores are "
+                f"unknown. Run the command again to ask only those. The last error was: {self.errors[-1]}",
+            )
+
 
 def judge_of(
     name: str,
@@ -84,7 +93,7 @@ def judge_of(
         ask = partial(_by_function, partial(function, **model.parameters), label)
         return Judge(Versioned(label, f"v{settings[:8]}"), settings, price or FREE, ask, {REWARD: "{prompt}"})
     vendor = Vendor(name, call, model, price)
-    version = f"v{digest(vendor.settings, _SHOWS_PROMPT, sorted(asks.items()))[:8]}"
+    version = f"v{digest(vendor.settings, _SHOWS_PROMPT)[:8]}.{digest(sorted(asks.items()))[:4]}"
     every = {REWARD: _SHOWS_PROMPT, **({OWN_QUESTION: _SHOWS_PROMPT} if has_own_questions else {}), **asks}
     return Judge(
         Versioned(name, version), vendor.settings, vendor.question_price(), partial(_by_vendor, vendor), every

@@ -103,7 +103,7 @@ def painter_of(
     call: str | Function,
     model: ModelSettings,
     dollars: float | None,
-    prompts: list[Prompt],
+    prompts: list[Prompt] | None,
     functions: Functions,
 ) -> Painter:
     """The name is part of the settings, since a vendor can change the model behind one call."""
@@ -115,6 +115,8 @@ def painter_of(
             version, settings, price, partial(_by_function, partial(function, **model.parameters), name)
         )
     if call.startswith(FOLDER):
+        if prompts is None:
+            raise UsageError("bad_option", f"{name} is a folder, so it cannot draw new prompts.")
         files = _files_in(Path(call.removeprefix(FOLDER)).expanduser(), prompts)
         return Painter(
             version,

@@ -9,7 +9,7 @@ from gvss_cli.core.locations import Location
 from gvss_cli.store import log
 from gvss_cli.store.runs import RUN_FIELD, RUN_SQL
 from gvss_cli.store.scans import stored_sql
-from gvss_cli.store.schema import EXTRA, ROUTING
+from gvss_cli.store.schema import EXTRA, INJECTION, ROUTING
 from gvss_cli.store.snapshot import Snapshot
 from gvss_cli.store.storage import Stored, storage_at
 
@@ -55,11 +55,15 @@ def named_pictures(snapshot: Snapshot) -> dict[str, list[int]]:
     """Each picture that a record of a run names, with the commits of those records."""
     from gvss_cli.store.records import StoreDatabase
 
-    if RUN_FIELD not in snapshot.contents[ROUTING].keys_of(EXTRA):
+    kinds = [kind for kind in (ROUTING, INJECTION) if RUN_FIELD in snapshot.contents[kind].keys_of(EXTRA)]
+    if not kinds:
         return {}
+    stored = " UNION ALL ".join(
+        f"SELECT {EXTRA}, _commit FROM {stored_sql(snapshot, kind)}" for kind in kinds
+    )
     with closing(StoreDatabase(snapshot)) as database:
         rows = database.rows(f"""
-            SELECT {EXTRA}['image'] AS image, list(DISTINCT _commit) FROM {stored_sql(snapshot, ROUTING)}
+            SELECT {EXTRA}['image'] AS image, list(DISTINCT _commit) FROM ({stored})
             WHERE {RUN_SQL} IS NOT NULL AND image IS NOT NULL GROUP BY 1 ORDER BY 1
         """)
     return {reference: commits for reference, commits in rows if is_stored_picture(reference)}
