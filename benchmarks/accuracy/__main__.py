@@ -24,6 +24,7 @@ NAMES = (
     "forecasts",
     "exploring",
     "people",
+    "ranks",
 )
 # Simulated logs for each figure. Two parts run many more gates, so they get fewer.
 RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100}

@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from dataclasses import field, replace
+from pathlib import Path
 from typing import Annotated, Literal, TypedDict, Unpack
 
 from gvss_cli.api import values
@@ -111,6 +112,10 @@ def drift_test(
     """Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell."""
     files = [source for source in (baseline, candidate) if source is not None]
     has_votes = options.get("votes") is not None
+    # A shell turns --votes votes-*.csv into one value and some names.
+    if has_votes and (more := [name for name in names if name.endswith(".csv") and Path(name).is_file()]):
+        options["votes"] = [*values.names(options["votes"]), *more]
+        names = tuple(name for name in names if name not in more)
     _require_one_form(len(names), len(files), split=bool(split_at), scan=scan, votes=has_votes)
     if file is not None and (len(names) != 2 or files or split_at or scan):
         raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
@@ -236,7 +241,7 @@ def _judged(
         exit_code=exit_code,
         signals=drift_signals(drift),
         verdict=drift.verdict,
-        comparisons=[*drift.rewards, *drift.rows],
+        comparisons=[*(replace(found, prompt_list=None) for found in drift.rewards), *drift.rows],
     )
     return result.despite(fault) if fault else result
 

@@ -153,8 +153,9 @@ COMMANDS = {
     "review": Command(
         "api.review.review",
         ROUTING,
-        "Write a page on which people vote, blind, between two versions' images.",
-        "flux@1.0 flux@1.1 --prompts 100 --out review.html",
+        "Write a page on which people vote on pictures, or label them.",
+        "--baseline old/ --candidate new/",
+        common=("baseline", "candidate", "label", "prompts", "out"),
     ),
     "route": Command(
         "api.route.route",

@@ -24,6 +24,7 @@ from gvss_cli.evidence.gate.doubts import (
     unfit_records,
     unplaced_calls,
 )
+from gvss_cli.evidence.gate.prompt_list import PromptList
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt, note_merged_rows, worst_prompts
 from gvss_cli.evidence.gate.recency import low_baseline
 from gvss_cli.evidence.gate.slices import FEWEST_IN_A_SLICE, Slicer, has_prompts
@@ -300,10 +301,11 @@ def _with_examples(
         if not (own := outputs.get((lost.task_cell, lost.prompt_id))):
             return lost
         old, new = image_reference(own.baseline.image), image_reference(own.candidate.image)
-        return replace(
-            lost, prompt=own.prompt or lost.prompt, outputs=own, baseline_image=old, candidate_image=new
-        )
+        return replace(lost, prompt=own.prompt or lost.prompt, baseline_image=old, candidate_image=new)
 
+    if matching.pairs and rules.lists_losses:
+        tables, names = (matching.pairs.table, matching.slice_pairs), [part.name for part in matching.slices]
+        found = replace(found, prompt_list=PromptList(selection, runs, pair, tables, names))
     slices = [replace(part, worst_prompts=list(map(told, part.worst_prompts))) for part in found.slices]
     return replace(found, worst_prompts=list(map(told, worst)), slices=slices)
 

@@ -94,6 +94,8 @@ class Matching:
     n_candidate: Floats
     time_effects: TimeEffects
     slices: list[Slice] = field(default_factory=list)
+    # The table of the slices' pairs, if they are paired.
+    slice_pairs: str | None = None
     # A paired design has these, and the others have the rest.
     pairs: PromptPairs | None = None
     table: EvidenceTable | None = None
@@ -160,6 +162,7 @@ def _by_prompt(selection: Selection, pair: Pair, rules: Rules, notes: Notes) -> 
     pairs, count = rated_pairs(sliced.selection, sliced.raters, *pair), len(sliced.slices)
     sets = _one_set_a_unit(pairs)
     sets = replace(sets, cell=np.array(pairs.cells, np.intp)[sets.cell])
+    matching = replace(matching, slice_pairs=pairs.table)
     return matching.with_slices(sliced, sets, _paired_units(sets, count), np.zeros((3, count)))
 
 

@@ -11,6 +11,7 @@ from gvss_cli.core.question import Method, Scoring, Traffic
 from gvss_cli.core.results import Cause, Finding, Interval, Verdict, worst_finding
 from gvss_cli.core.votes import Votes
 from gvss_cli.evidence.gate.calls import SideEffects
+from gvss_cli.evidence.gate.prompt_list import PromptList
 from gvss_cli.evidence.gate.prompt_pairs import LostPrompt
 from gvss_cli.evidence.gate.slices import Slicing
 from gvss_cli.evidence.runs import Progress
@@ -199,6 +200,8 @@ class Comparison:
     allowances: list[Allowance] = field(default_factory=list)
     side_effects: SideEffects | None = None
     worst_prompts: list[LostPrompt] = field(default_factory=list)
+    # Every prompt, while the gate's page is written.
+    prompt_list: PromptList | None = field(default=None, repr=False, compare=False)
     # Advice that holds whatever the verdict.
     hint: str | None = None
     # With votes, the change is this rate less one half.

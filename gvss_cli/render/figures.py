@@ -34,6 +34,11 @@ def count(value: float | None) -> str:
     return NOT_IDENTIFIED if value is None else f"{value:,.0f}"
 
 
+def dollars(amount: float) -> str:
+    """With cents, or with more digits where it is under ten cents."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.095 or share == 0 else f"{100 * share:.2g}%"
 

@@ -20,6 +20,7 @@ from gvss_cli.gate.results import (
 )
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
+from gvss_cli.render.pages.review import voter_blocks
 
 # Most urgent first.
 STATUS_TONES = {
@@ -330,9 +331,9 @@ def _shortened(prompt: str) -> str:
     return words if len(words) <= _PROMPT_WIDTH else f"{words[: _PROMPT_WIDTH - 3]}..."
 
 
-def _people_lines(found: Comparison) -> list[Cell]:
-    lines: list[Cell] = [_votes(found, found.votes)] if found.votes else []
-    return lines + (_proxy(found, found.proxy) if found.proxy else [])
+def _people_lines(found: Comparison) -> list[Block]:
+    lines = [_votes(found, found.votes), *voter_blocks(found.candidate, found.votes)] if found.votes else []
+    return [*lines, *(_proxy(found, found.proxy) if found.proxy else [])]
 
 
 def _votes(found: Comparison, votes: Votes) -> str:

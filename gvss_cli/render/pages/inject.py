@@ -5,7 +5,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.injected import CatchRate, Injected
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Column, Page, Table, Tone, Toned, numeric
-from gvss_cli.render.pages.run import dollars
+from gvss_cli.render.figures import dollars
 
 
 def inject_page(found: Injected, asked: Json) -> Page:

@@ -8,17 +8,8 @@ from gvss_cli.core.results import Interval
 from gvss_cli.core.runs import RunSummary
 from gvss_cli.core.text import counted
 from gvss_cli.render import figures
+from gvss_cli.render.figures import dollars
 from gvss_cli.render.page import Block, Page, Tone
-
-
-def dollars(amount: float) -> str:
-    return (
-        f"${amount:,.2f}"
-        if amount >= 0.1 or not amount
-        else f"${amount:.2g}"
-        if amount >= 1e-4
-        else "under $0.01"
-    )
 
 
 def progress_line(images: int, wanted: int, spent: float, interval: Interval | None) -> tuple[str, float]:
