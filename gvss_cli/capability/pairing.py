@@ -88,7 +88,8 @@ def _standing_in(weight: Floats, skipped: Flags, alike: Ints) -> Floats:
 def _histograms(sets: Sets, cells: int) -> tuple[Floats, Floats]:
     """The masses of `Sets.histograms`, from each bin's mean, which is several times quicker."""
     largest = np.ones(cells)
-    np.maximum.at(largest, sets.cell, sets.weight)
+    if sets.weight.max(initial=1) > 1:
+        np.maximum.at(largest, sets.cell, sets.weight)
 
     def masses(difference: Floats) -> Floats:
         slot = sets.cell * _BINS + ((difference + 1) * (_BINS // 2)).astype(np.intp)

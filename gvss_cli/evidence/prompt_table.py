@@ -54,27 +54,31 @@ def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTab
         f"({literal(model.name)}, {literal(model.version)}::VARCHAR, {column})"
         for column, model in enumerate(models)
     )
-    scores = records.table(f"""
-        FROM {prompt_scores(selection, also=["cost", *raters])}
-        JOIN (VALUES {named}) models(_name, _version, _column)
+    own = f"""(
+        FROM {selection.relation} JOIN (VALUES {named}) models(_name, _version, _column)
         ON provider = _name AND provider_version IS NOT DISTINCT FROM _version WHERE prompt_id IS NOT NULL
-    """)
-    row = "row_number() OVER (ORDER BY task_cell, prompt_id) - 1"
+    )"""
+    group = f"min({selection.unit.sql})" if selection.unit else "task_cell, prompt_id"
     prompts = records.table(f"""
-        SELECT task_cell, prompt_id, {row} AS _row, dense_rank() OVER (ORDER BY task_cell) - 1 AS _cell,
-               dense_rank() OVER (ORDER BY {"min(_unit)" if selection.unit else "task_cell, prompt_id"}) - 1 AS _group
-        FROM {scores} GROUP BY 1, 2
+        SELECT task_cell, prompt_id, (row_number() OVER (ORDER BY task_cell, prompt_id) - 1)::INT AS _row,
+               dense_rank() OVER (ORDER BY task_cell) - 1 AS _cell, dense_rank() OVER (ORDER BY {group}) - 1 AS _group
+        FROM {own} GROUP BY 1, 2
     """)
     cell, unit = records.arrays(f"SELECT _cell, _group FROM {prompts} ORDER BY _row").values()
+    # Grouping by two small numbers takes a fraction of the time and memory that grouping by names does.
+    numbered = f"""(
+        SELECT * REPLACE (_row AS prompt_id, _column AS provider, false AS provider_version, false AS task_cell)
+        FROM {own} JOIN {prompts} USING (task_cell, prompt_id)
+    )"""
     found = records.arrays(f"""
-        SELECT _row, _column, present, worst, best, skipped, kind, relative_weight,
+        SELECT prompt_id AS _row, provider AS _column, present, worst, best, skipped, kind, relative_weight,
                coalesce(cost, 'nan'::DOUBLE) AS cost, {", ".join(raters)}
-        FROM {scores} JOIN {prompts} USING (task_cell, prompt_id)
+        FROM {prompt_scores(replace(selection, relation=numbered, unit=None), also=["cost", *raters])}
     """)
 
     def spread(name: str, absent: float) -> np.ndarray:
         values = np.full((len(cell), len(models)), absent, order="F")
-        values[found["_row"], found["_column"]] = found[name]
+        values[found["_row"], found["_column"]] = found.pop(name)
         return values
 
     return PromptTable(

@@ -18,6 +18,7 @@ from gvss_cli.core.table_files import ANY_CELL, read_table_file
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.model_records import surveyed_like
 from gvss_cli.evidence.ope.choices import chosen_by_column
+from gvss_cli.evidence.savings.words import cut_by_words
 from gvss_cli.evidence.selection.select import Selection, in_traffic, select
 from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
@@ -174,6 +175,8 @@ def _on_own_records(
     if artifact:
         survey = survey.keeping(unseen_by(inquiry, artifact), FITTED_ON)
     fitted_on = sum(s.n for s in survey.strata if s.left_out == FITTED_ON and in_traffic(s, whole.traffic))
+    if artifact:
+        survey = cut_by_words(survey, artifact)
     if baseline:
         policy, comparable = baseline.against(policy, whole)
         survey = survey.keeping(comparable, OTHER_POLICY)
@@ -208,7 +211,7 @@ def _unjudged(selection: Selection, policy: Policy, records: int) -> JudgedPolic
         gain=Gain(None, (-reward.scale, reward.scale)),
         reason="it may have been fitted on all of these records, which would flatter it"
         if records
-        else "the live policy has no settled records yet",
+        else "no settled record of the live policy, or none with a prompt, can judge it",
         next_step="Ingest later records, or keep some back with 'gvss fit policy --holdout 0.3'.",
         providers=list(map(str, policy.actions)),
         records_fitted_on=records,

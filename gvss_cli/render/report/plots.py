@@ -20,10 +20,11 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.timeline import Series, Timeline
 from gvss_cli.gate.results import CellDifference, Comparison, Design, Difference, LimitCheck
 from gvss_cli.ope.policies import LOGGED
-from gvss_cli.ope.results import PolicyValue
+from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Tone, Toned
 from gvss_cli.render.pages.gate import STATUS_TONES, status_of
+from gvss_cli.render.pages.rank import IMAGES, dollars
 
 MOST_PANELS, MOST_VERSIONS = 36, 4
 THIN = 30
@@ -101,7 +102,7 @@ class IntervalPlot:
     limits: Sequence[tuple[Toned, LimitCheck]] = ()
 
 
-def policy_plot(values: Sequence[PolicyValue], parameters: Json) -> IntervalPlot:
+def policy_plot(values: Sequence[JudgedPolicy], parameters: Json) -> IntervalPlot:
     sign = 1 if OwnUnits.of(parameters["utility"]).less_is_better else -1
     ranked = sorted(values, key=lambda v: (v.policy != LOGGED, v.estimate is None, sign * (v.estimate or 0)))
     lines = [
@@ -166,7 +167,7 @@ def _difference(label: str, part: Difference, unit: str, *, is_reference: bool =
     return Line(label, part.estimate, part.deciding_interval, status, detail, is_reference, part.reason)
 
 
-def _gain(value: PolicyValue) -> Toned:
+def _gain(value: JudgedPolicy) -> Toned:
     low, high = value.gain.interval
     if value.estimate is None:
         return Toned("unknown" if value.supported else "unsupported", Tone.UNSURE)
@@ -177,13 +178,15 @@ def _gain(value: PolicyValue) -> Toned:
     return Toned("better", Tone.GOOD) if low > 0 else Toned("worse", Tone.BAD)
 
 
-def _policy_detail(value: PolicyValue) -> str:
+def _policy_detail(value: JudgedPolicy) -> str:
     if value.estimate is None:
         return f"{figures.percent(value.unsupported_mass)} of it is untried" if value.unsupported_mass else ""
-    detail = f"effective n {figures.count(value.effective_n)}"
-    if value.policy == LOGGED or value.gain.estimate is None:
-        return detail
-    return f"gain {figures.number(value.gain.estimate, signed=True)}, {detail}"
+    facts = []
+    if value.policy != LOGGED and value.gain.estimate is not None:
+        facts.append(f"gain {figures.number(value.gain.estimate, signed=True)}")
+    if value.cost is not None:
+        facts.append(f"{dollars(value.cost)} per {IMAGES:,}")
+    return ", ".join(facts) or f"effective n {figures.count(value.effective_n)}"
 
 
 @dataclass(frozen=True)
