@@ -32,7 +32,9 @@ class World:
         marked = is_hard if self.words_tell else rng.random(n) < 0.4
         words = rng.choice(_FILLERS, (n, 7), p=zipf(len(_FILLERS)))
         words[marked, 3] = rng.choice(HARD_WORDS, int(marked.sum()))
-        means = 0.8 - np.where(is_hard[:, None], [0, 0.2, 0.35], [0, 0.02, 0.04]) + rng.uniform(-0.1, 0.1, (n, 1))
+        means = (
+            0.8 - np.where(is_hard[:, None], [0, 0.2, 0.35], [0, 0.02, 0.04]) + rng.uniform(-0.1, 0.1, (n, 1))
+        )
         return list(map(" ".join, words.tolist())), means
 
     def suite(self, rng: np.random.Generator, n: int) -> dict[str, Any]:
@@ -71,7 +73,9 @@ class World:
         shares = np.array([rows[rule.cell_of("all", text) if rule else "all"] for text in texts])
         (row,) = policy["savings"]["reference"]["shares"].values()
         old = np.array([row.get(model, 0) for model in MODELS])
-        return float(((shares - old) * means).sum(axis=1).mean()), float(1 - shares.mean(0) @ PRICES / (old @ PRICES))
+        return float(((shares - old) * means).sum(axis=1).mean()), float(
+            1 - shares.mean(0) @ PRICES / (old @ PRICES)
+        )
 
 
 CASES = {
@@ -99,6 +103,15 @@ def tables(runs: int) -> list[str]:
         published, by_words, change, saving, promised = np.array(trials(partial(trial, case), case, runs)).T
         lost, out = rate(change < -MARGIN), published > 0
         figures = [mean(values[out], ".1%") for values in (promised, saving)]
-        rows.append([case, rate(published), rate(by_words), f"{lost} ({outcome(lost.value <= ALPHA)})", *figures])
-    header = ["World", "Published", "By words", "Truly beyond the margin (target 5%)", "Promised saving", "True saving"]
+        rows.append(
+            [case, rate(published), rate(by_words), f"{lost} ({outcome(lost.value <= ALPHA)})", *figures]
+        )
+    header = [
+        "World",
+        "Published",
+        "By words",
+        "Truly beyond the margin (target 5%)",
+        "Promised saving",
+        "True saving",
+    ]
     return [table("Policies from `gvss savings`", header, rows)]

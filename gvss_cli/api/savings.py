@@ -49,6 +49,8 @@ class SavingsResult(Result):
     prices: dict[str, float]
     # The share of the bill that is saved.
     saving: float | None = None
+    # Two standard errors of that share.
+    saving_give_or_take: float | None = None
     # In the reward's own units, and negative for a loss.
     change: float | None = None
     interval: Interval | None = None

@@ -188,6 +188,7 @@ class SavedSavings(TypedDict):
     reference: SavedReference
     routes_by: Literal["words", "cells", "mix"]
     saving: float
+    saving_give_or_take: float
     change: float
     interval: Interval
     margin: float

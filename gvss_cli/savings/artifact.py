@@ -30,6 +30,7 @@ def proof_of(chosen: Candidate, mix: Candidate, listed_prices: Mapping[str, floa
         "reference": setting.reference,
         "routes_by": chosen.routes_by,
         "saving": chosen.saving,
+        "saving_give_or_take": chosen.saving_give_or_take,
         "change": chosen.change,
         "interval": chosen.interval,
         "margin": chosen.margin,

@@ -11,6 +11,9 @@ from gvss_cli.stats.bounds import lower_bound
 from gvss_cli.stats.histogram import SMALLEST_EDGE, Floats, Values, ratio
 from gvss_cli.stats.matched_sets import Flags
 
+# Standard errors for a one-sided 5%. Two rows each help to route the other, which can double the variance.
+_CLEARLY = 1.645 * 2**0.5
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -58,6 +61,14 @@ class Contrast:
         weights = self.trials.weight if by_request else self.trials.mass
         return float(ratio(values @ weights, weights.sum())) - self.lead
 
+    def standard_error(self, values: Floats) -> float:
+        """Of a mean over requests."""
+        trials = self.trials
+        by_unit = np.bincount(
+            trials.unit, trials.weight * (values - np.average(values, weights=trials.weight))
+        )
+        return float(np.sqrt(by_unit @ by_unit) / trials.weight.sum())
+
     def unknown_share(self, shares: Floats) -> float:
         """How much of the range unknown scores add to an interval, however many rows there are."""
         low, high = self._ends
@@ -74,9 +85,10 @@ class Contrast:
 
     def beats_chance(self, shares: Floats, blind: Floats) -> bool:
         """Whether `shares` do clearly better than `blind`, which gives the models as much traffic at random."""
-        gains = np.einsum("ij,ij->i", shares - blind, self.scores) * self.trials.mass
-        by_unit = np.bincount(self.trials.unit, gains)
-        return bool(by_unit.sum() > 1.645 * np.sqrt(by_unit @ by_unit) + 1e-9)
+        gains = np.einsum("ij,ij->i", shares - blind, self.scores)
+        return bool(
+            np.average(gains, weights=self.trials.weight) > _CLEARLY * self.standard_error(gains) + 1e-9
+        )
 
     @cached_property
     def _observed(self) -> Floats:

@@ -63,6 +63,15 @@ class Candidate:
         return round(float(1 - ratio(self.cost, self.reference_cost, 1.0)), 9)
 
     @property
+    def saving_give_or_take(self) -> float:
+        """Two standard errors, since other prompts will not split exactly as these did."""
+        setting, cell = self.setting, self.setting.contrast.trials.cell
+        # A table's folds differ only by chance, and it is their mean that is served.
+        shares = self.by_row if self.words else self.rung.tables.mean(axis=0)[cell]
+        left = ((shares - (1 - self.saving) * setting.terms.reference[cell]) * setting.costs).sum(axis=1)
+        return round(2 * setting.contrast.standard_error(left) / self.reference_cost, 6)
+
+    @property
     def change(self) -> float:
         return self._shown(self.setting.contrast.change(self.by_row))
 

@@ -43,12 +43,16 @@ def user_sql(records: Records) -> str:
 
 def words_in(records: Records, prompts: str) -> Words:
     """`prompts` has `_row`, `_text` and `_user`. The commonest words are kept, of those that enough users share."""
-    lists = records.table(f"SELECT _row, _user, {_split_sql('_text')} AS words FROM {prompts}")
-    uses = f"(SELECT _row, _user, hash(list_sort(words)) AS wording, unnest(words) AS word FROM {lists})"
+    lists = records.table(f"""
+        SELECT _row, words, _user IS NULL AS is_anonymous,
+               CASE WHEN is_anonymous THEN hash(list_sort(words)) ELSE hash(_user) END AS who
+        FROM (SELECT _row, _user, {_split_sql("_text")} AS words FROM {prompts})
+    """)
+    uses = f"(SELECT _row, is_anonymous, who, unnest(words) AS word FROM {lists})"
     kept = records.table(f"""
-        SELECT word, row_number() OVER (ORDER BY count(*) DESC, word) - 1 AS place FROM {uses} GROUP BY word
-        HAVING greatest(count(DISTINCT _user), count(DISTINCT wording) FILTER (_user IS NULL)) >= {LEAST_USERS}
-        QUALIFY place < {_MOST_WORDS}
+        SELECT word, row_number() OVER (ORDER BY sum(n) DESC, word) - 1 AS place
+        FROM (SELECT word, count(DISTINCT who) AS n FROM {uses} GROUP BY word, is_anonymous)
+        GROUP BY word HAVING max(n) >= {LEAST_USERS} QUALIFY place < {_MOST_WORDS}
     """)
     row, word = records.arrays(f"SELECT _row, place FROM {uses} JOIN {kept} USING (word)").values()
     (length,) = records.arrays(f"SELECT coalesce(len(words), 0) FROM {lists} ORDER BY _row").values()

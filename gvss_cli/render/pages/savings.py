@@ -55,6 +55,9 @@ def savings_page(
             Table(["Model", "Words that favour it", "Example"], examples, "Which words send a prompt where")
         )
     blocks += [_method(proof, has_words)]
+    if (spread := proof["saving_give_or_take"]) >= 0.005:
+        low, high = (figures.percent(max(proof["saving"] + end, 0)) for end in (-spread, spread))
+        blocks.append(f"On other prompts like these, expect this policy to save between {low} and {high}.")
     if proof["held_cells"]:
         blocks.append(
             Toned(
