@@ -27,7 +27,7 @@ def unknown_reward_advice(survey: Survey, strata: list[Stratum]) -> str:
         if events and not events.traffic:
             return f"No event counts. {_unknown_names(events) or _uncounted(events)}"
         if not events and (names := event_names(survey.records)):
-            return f"No record has a score. Say in gvss.toml what {listed(names)} are worth, as in {EXAMPLE}."
+            return f"Give the logged events ({listed(names)}) their worth in gvss.toml, as in {EXAMPLE}."
         unread = keys_of(survey.records.snapshot, ROUTING, EXTRA)
         mapping = (
             f" If a column holds them, read it with --map reward=COLUMN: {listed(unread, most=12)}."
