@@ -178,7 +178,7 @@ class SavedReference(TypedDict):
 
     name: str
     shares: dict[str, Shares]
-    # For a router that looks at more than the cell: how much better it scored than those shares, from 0 to 1.
+    # For a router that looks at more than the cell: the most by which it beats those shares, from 0 to 1.
     lead: float | None
 
 

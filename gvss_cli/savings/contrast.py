@@ -22,7 +22,7 @@ class Contrast:
     trials: Trials
     reference: Floats
     method: Method
-    # What the reference's shares are known to fall short of the router that they stand for.
+    # The most by which the reference's shares fall short of the router that they stand for.
     lead: float = 0.0
 
     @cached_property

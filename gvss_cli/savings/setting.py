@@ -130,9 +130,9 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
     method = inquiry.confidence.method_for(fixed_size=whole.is_suite)
     contrast = Contrast(trials, table[trials.cell], method, reference["lead"] or 0.0)
     if is_measured_here and reference["lead"] is not None:
-        # Now the router's own choices are the reference. Later runs have only its shares, and this lead.
+        # Now the router's own choices are the reference. Later runs have only its shares, and a bound on its lead.
         as_logged = replace(contrast, reference=trials.served * trials.chance)
-        reference = reference | {"lead": max(-as_logged.change(contrast.reference), 0.0)}
+        reference = reference | {"lead": max(-as_logged.least(contrast.reference, alpha / 2), 0.0)}
         contrast = as_logged
 
     is_open = is_lawful & (is_covered | (table > 0))

@@ -573,3 +573,29 @@ def test_a_plain_callback_routes_an_edit_and_its_fallback(litellm, providers):
         ("atlas", 1, 1, "given"),
         ("brush", 2, 1, "given"),
     ]
+
+
+def test_a_policy_from_savings_routes_by_the_prompts_words(litellm, providers, gvss):
+    gvss.configure("")
+    gvss.ingest(
+        {
+            "prompt_id": i,
+            "prompt": f"a {word} {i}",
+            "provider": name,
+            "provider_version": "1",
+            "traffic": "suite",
+        }
+        | {"reward": 0.0 if (name, word) == ("brush", "sign") else 0.8, "cost": cost}
+        for i, word in enumerate(["sign", "pear"] * 100)
+        for name, cost in (("atlas", 0.04), ("brush", 0.01))
+    )
+    gvss("savings", "--floor", 0, "--publish", "policy.json", code=0)
+    gateway = gateway_of(litellm, providers)
+    attached(gateway, config=None)
+
+    async def work():
+        for prompt in ("a sign", "a pear"):
+            await gateway.aimage_generation(prompt, "images")
+
+    run(work)
+    assert [row["provider"] for row in logged() if "propensity" in row] == ["atlas", "brush"]

@@ -9,7 +9,6 @@ from gvss_cli.ope.policies import LOGGED
 from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.pages.rank import dollars
 from gvss_cli.render.signals import Signals
 
 _REASONS_SHOWN = 6
@@ -88,7 +87,8 @@ def _values(ranked: Sequence[JudgedPolicy], parameters: Json) -> list[Block]:
                 figures.bar(value.interval, value.estimate, axis),
                 _gain(value),
                 "" if value.policy == LOGGED else figures.interval(value.gain.interval, signed=True),
-                *[figures.NOT_IDENTIFIED if value.cost is None else dollars(value.cost)] * has_costs,
+                *[figures.NOT_IDENTIFIED if value.cost is None else figures.dollars(1000 * value.cost)]
+                * has_costs,
                 figures.count(value.effective_n),
             ]
             for value in ranked
@@ -147,8 +147,8 @@ def _answer(
     answer = f"{_label(best)} would {earn} {_with_interval(best)}, {verdict}."
     logged = next((value.cost for value in answered if value.policy == LOGGED), None)
     if best.cost is not None and parameters["metric"] != "cost":
-        answer += f" It costs {dollars(best.cost)} for 1,000 requests"
-        answer += "." if logged is None else f", against {dollars(logged)}."
+        answer += f" It costs {figures.dollars(1000 * best.cost)} for 1,000 requests"
+        answer += "." if logged is None else f", against {figures.dollars(1000 * logged)}."
     return answer, tone
 
 

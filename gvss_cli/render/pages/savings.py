@@ -11,11 +11,10 @@ from gvss_cli.savings.search import Destination
 _LONGEST_EXAMPLE = 100
 
 
-def dollars(amount: float) -> str:
-    """To three digits, since the proof is no finer, and with cents where they matter."""
+def _roughly(amount: float) -> str:
+    """To three digits, since a saving is known no more finely."""
     rounded = float(f"{amount:.3g}")
-    decimals = 0 if rounded >= 100 or rounded == round(rounded) else 2
-    return f"${rounded:,.{decimals}f}" if rounded >= 0.1 or not rounded else f"${rounded:.2g}"
+    return figures.dollars(rounded).removesuffix(".00")
 
 
 def savings_page(
@@ -30,14 +29,14 @@ def savings_page(
         {"model": name, "share": share, "price": proof["prices"][name]} for name, share in shares.items()
     ]
     rows = [
-        [name, figures.percent(share), dollars(1000 * proof["prices"][name])]
+        [name, figures.percent(share), figures.dollars(1000 * proof["prices"][name])]
         for name, share in shares.items()
     ]
     floor = f" Each share includes a floor of {figures.percent(asked['floor'])}, for exploring." * bool(
         asked["floor"]
     )
     caption = (
-        f"1,000 images cost {dollars(1000 * proof['cost'])}, against {dollars(1000 * proof['reference_cost'])} "
+        f"1,000 images cost {_roughly(1000 * proof['cost'])}, against {_roughly(1000 * proof['reference_cost'])} "
         f"with {against}.{floor}"
     )
     blocks: list[Block] = [
@@ -76,7 +75,7 @@ def savings_page(
     ]
     saved = proof["reference_cost"] - proof["cost"]
     monthly = (
-        f", or {dollars(saved * asked['volume'])} a month at --volume {asked['volume']}"
+        f", or {_roughly(saved * asked['volume'])} a month at --volume {asked['volume']}"
         if asked["volume"]
         else ""
     )
@@ -87,7 +86,7 @@ def savings_page(
     )
     quality = "Quality" if asked["metric"] == "reward" else f"The {asked['metric']}"
     answer = (
-        f"{_advice(shares, against, asked['floor'])} That saves {dollars(1000 * saved)} for 1,000 images "
+        f"{_advice(shares, against, asked['floor'])} That saves {_roughly(1000 * saved)} for 1,000 images "
         f"({figures.percent(proof['saving'])}){monthly}. "
         f"{quality} changes by {change}, and by {worst} at worst. {fate}"
     )
@@ -97,7 +96,8 @@ def savings_page(
 
 def unproven_page(against: str, reason: str, step: str, prices: Mapping[str, float], fate: str) -> Page:
     table = Table(
-        ["Model", *numeric("Price of 1,000")], [[name, dollars(1000 * p)] for name, p in prices.items()]
+        ["Model", *numeric("Price of 1,000")],
+        [[name, figures.dollars(1000 * p)] for name, p in prices.items()],
     )
     records = [{"model": name, "share": None, "price": price} for name, price in prices.items()]
     answer = f"No saving is proven against {against}: {reason}. {fate}".rstrip()
@@ -116,7 +116,7 @@ def savings_html(
         proof=proof,
         volume=volume,
         warnings=warnings,
-        dollars=dollars,
+        dollars=_roughly,
         percent=figures.percent,
     )
 
