@@ -31,6 +31,8 @@ from gvss_cli.core.times import iso
 from gvss_cli.evidence.timeline import reward_timeline
 from gvss_cli.gate.drift_test import Drift
 from gvss_cli.models.registry import lineages
+from gvss_cli.policy.fit import DEFAULT_NAME
+from gvss_cli.policy.published import served_policy
 from gvss_cli.render.page import Page, Tone
 from gvss_cli.render.report.document import SectionSummary, report_html, summaries, verdict_page
 from gvss_cli.render.report.sections import Overview, Part, sections
@@ -150,6 +152,7 @@ def _overview(
         coverage=covered,
         gate=_part(store, lambda: drift_test(store, **gated), lambda found: Drift(found.reward_comparisons)),
         policies=_dated(valued, changed),
+        is_saving="savings" in (served_policy(inquiry, DEFAULT_NAME) or {}),
         capability=_dated(mapped, changed),
         ranking=ranked.result if ranked else None,
         audit=_part(store, lambda: audit(store, **question), lambda found: found),

@@ -55,8 +55,8 @@ def prompt_table(selection: Selection, models: Sequence[Versioned]) -> PromptTab
         for column, model in enumerate(models)
     )
     own = f"""(
-        FROM {selection.relation} JOIN (VALUES {named}) models(_name, _version, _column)
-        ON provider = _name AND provider_version IS NOT DISTINCT FROM _version WHERE prompt_id IS NOT NULL
+        FROM {selection.relation} JOIN (VALUES {named}) models(_model, _model_version, _column)
+        ON provider = _model AND provider_version IS NOT DISTINCT FROM _model_version WHERE prompt_id IS NOT NULL
     )"""
     group = f"min({selection.unit.sql})" if selection.unit else "task_cell, prompt_id"
     prompts = records.table(f"""

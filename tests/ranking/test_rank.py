@@ -191,7 +191,7 @@ def test_capability_and_policies_pair_a_suite(gvss):
         choices = gvss.json("capability", "--store", store)["choices"]
         assert [(c["separated"], c["regret_bound"] == 0) for c in choices] == [(store == "paired",) * 2] * 2
         gvss("fit", "policy", "--floor", 0, "--store", store, code=0)
-        chance = gvss.json("route", "--cell", "a", "--store", store)["record"]["probabilities"]["a"]
+        chance = gvss.json("route", "--cell", "a", "--store", store)["probabilities"]["a"]
         assert (chance > 0.999) == (store == "paired")
 
 

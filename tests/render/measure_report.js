@@ -28,7 +28,7 @@ function contrast(element) {
 
 function spills(element) {
   const own = element.getBoundingClientRect();
-  const card = element.closest("section, header, footer").getBoundingClientRect();
+  const card = element.closest("section, header, footer, main").getBoundingClientRect();
   return !element.closest(".scroll") && (own.left < card.left - 1 || own.right > card.right + 1);
 }
 
@@ -38,7 +38,10 @@ function measure(page) {
   const folded = rows().length;
   all("summary").forEach((summary) => summary.click());
   const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
-  const texts = all("body :not(title)").filter(hasText);
+  const texts = all("body :not(title)").filter((element) => hasText(element) && element.checkVisibility());
+  const names = all(".frontier .name").filter((name) => name.getBoundingClientRect().width);
+  const boxes = names.map((name) => name.getBoundingClientRect());
+  const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom - 2 && b.top < a.bottom - 2;
   return {
     width: page.documentElement.scrollWidth,
     spilled: texts.filter(spills).map((element) => element.textContent),
@@ -46,9 +49,12 @@ function measure(page) {
     leastContrast: texts.map(contrast).reduce((a, b) => (a.ratio <= b.ratio ? a : b)),
     foreign: all("script, img, link, iframe").length + page.defaultView.performance.getEntriesByType("resource").length,
     background: backdrop(page.body),
-    shades: [...page.querySelector(".ramp").children].map(backdrop),
+    shades: all(".ramp").slice(0, 1).flatMap((ramp) => [...ramp.children].map(backdrop)),
     holes: all(".hole").map((hole) => getComputedStyle(hole).backgroundImage),
-    firstVerdictEnds: page.querySelector(".verdicts li").getBoundingClientRect().bottom,
+    firstVerdictEnds: page.querySelector(".verdicts li, .lead").getBoundingClientRect().bottom,
+    cutOff: all(".heat, .stacks").filter((table) => table.parentElement.scrollWidth > table.parentElement.clientWidth).length,
+    tileNames: all("#capability .heat td[data-of]").map((tile) => getComputedStyle(tile, "::before").content),
+    plotted: { names: names.length, overlaps: boxes.filter((a) => boxes.some((b) => overlap(a, b))).length },
     rows: { folded, unfolded: rows().length },
     labels: all("#capability .heat th").map((heading) => heading.textContent),
   };

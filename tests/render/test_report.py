@@ -37,9 +37,11 @@ def assert_agrees_with_commands(gvss, *options):
     for name, command in COMMANDS.items():
         run = gvss(*command, *options)
         answer = sections[name]["answer"]
-        assert answer in (run.out + run.err).replace("No answer: ", "").splitlines(), name
+        lines = (run.out + run.err).replace("No answer: ", "").splitlines()
+        assert any(line and answer.endswith(line) for line in lines), name
         assert text(having(section(page, name), "lead")[0]) == answer.replace("`", "")
-        assert (sections[name]["status"] == "attention") == (run.code == 1), name
+        is_urgent = run.code == 1 or "more than the logged policy" in answer
+        assert (sections[name]["status"] == "attention") == is_urgent, name
     return page, sections
 
 
@@ -65,6 +67,39 @@ def test_settings_and_options_reach_every_section(gvss):
     assert sections["gate"]["status"] == "attention"
     assert "Limit of 0.100" in text(section(page, "gate").find("figure"))
     assert "where task_cell=a" in text(page.find(".//header"))
+
+
+def test_a_policy_that_is_proven_to_earn_more_needs_attention_and_has_its_cost(gvss):
+    gvss.ingest([record | {"cost": 0.02} for record in easy_hard(3000, 1)])
+    page, sections = report(gvss)
+    assert (
+        sections["policies"]["status"] == "attention"
+        and text(page.find(".//h1")) == "1 finding needs attention."
+    )
+    assert "$20.00 per 1,000" in text(section(page, "policies").find("figure"))
+
+
+def test_a_suites_best_model_is_no_finding_about_routing(gvss):
+    gvss.ingest(suite("1", [0.9] * 50) + suite("1", [0.1] * 50, provider="other"))
+    assert report(gvss)[1]["policies"]["status"] == "information"
+
+
+def test_the_first_screen_names_the_audits_finding_and_leaves_out_what_has_no_answer(gvss):
+    gvss("ingest", Path(__file__).parents[2] / "sample_logs/easy-hard/routing.jsonl", code=0)
+    page, sections = report(gvss)
+    verdicts = [text(answer) for answer in having(page.find(".//header"), "answer")]
+    assert text(page.find(".//h1")) == "Raw means rank the providers wrongly."
+    assert verdicts[0].startswith("Raw means put A above B") and page.find(".//section").get("id") == "audit"
+    assert len(verdicts) == sum(found["status"] != "no_answer" for found in sections.values()) < len(sections)
+
+
+def test_one_model_is_not_called_best(gvss):
+    gvss.ingest(live("1", {"a": (1, 0.7), "b": (1, 0.4)}, 200, propensity=1))
+    page, sections = report(gvss)
+    assert sections["capability"]["answer"].startswith(
+        "flux@1 is the only version in use. It scored best in a"
+    )
+    assert sections["policies"]["status"] == "no_answer" and "★" not in text(page.find("body"))
 
 
 def test_an_interval_is_drawn_where_its_axis_says(gvss):

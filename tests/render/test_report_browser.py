@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.logs import suite
 from tests.render.report_pages import HOSTILE, fill_everything, fill_grid, fill_hostile
 
 CHROMIUM = shutil.which("chromium")
@@ -32,9 +33,9 @@ PHONE, DESK = 375, 1200
 MEASURE = Path(__file__).with_name("measure_report.js").read_text()
 
 
-def measure(gvss, *, dark=False):
+def measure(gvss, page=None, *, dark=False):
     """The page at both widths. It is framed, since it allows no script and a window cannot be so narrow."""
-    source = html.escape(gvss("report", "--out", "-", code=0).out)
+    source = html.escape(page or gvss("report", "--out", "-", code=0).out)
     frames = "".join(
         f'<iframe width={width} height=800 srcdoc="{source}"></iframe>' for width in (PHONE, DESK)
     )
@@ -58,6 +59,7 @@ def assert_reads_well(widths):
         assert found["smallestText"] >= 10.5
         assert found["leastContrast"]["ratio"] >= 4.5, found["leastContrast"]
         assert found["foreign"] == 0
+    assert widths[0]["cutOff"] == 0, "a table is cut off on a phone"
 
 
 @pytest.mark.slow
@@ -71,6 +73,24 @@ def test_the_page_reads_well_in_each_scheme_and_in_greyscale(gvss, dark):
     assert phone["shades"] == sorted(set(phone["shades"]), reverse=not dark) and len(phone["shades"]) == 7
     assert phone["holes"] and all("gradient" in image for image in phone["holes"])
     assert phone["firstVerdictEnds"] < 400
+    assert '"brush@2.0"' in phone["tileNames"] and set(widths[1]["tileNames"]) == {"none"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("models", "dark"), [(6, False), (30, True)])
+def test_the_page_of_rank_reads_well_and_no_name_covers_another(gvss, models, dark):
+    gvss.ingest(
+        record
+        for n in range(models)
+        for record in suite(
+            "1", [0.2 + n * 7 % 11 / 20] * 40, provider=f"image-model-{n}", cost=0.001 * (n + 1) ** 2
+        )
+    )
+    gvss("rank", "--html", "rank.html", code=0)
+    widths = measure(gvss, Path("rank.html").read_text(encoding="utf-8"), dark=dark)
+    assert_reads_well(widths)
+    assert (widths[0]["background"] < 0.1) == dark
+    assert all(found["plotted"]["names"] >= 6 and not found["plotted"]["overlaps"] for found in widths)
 
 
 @pytest.mark.slow

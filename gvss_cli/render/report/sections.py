@@ -65,6 +65,8 @@ class Overview:
     coverage: Part[tuple[list[CellCoverage], list[CoverageRow]]]
     gate: Part[Drift]
     policies: Part[list[JudgedPolicy]]
+    # Whether the served policy is from `gvss savings`, and so gives up some quality on purpose.
+    is_saving: bool
     capability: Part[CapabilityMap]
     # Only where some models have costs.
     ranking: Ranking | None
@@ -170,7 +172,7 @@ def _policies(overview: Overview) -> Section:
         return Section(POLICIES, nothing, Notes(), is_answered=False)
     page = section.page
     # A suite has no router to improve on: its best model always beats the average.
-    if page.tone is Tone.GOOD and overview.parameters["traffic"] is Traffic.SUITE:
+    if page.tone is Tone.GOOD and (overview.is_saving or overview.parameters["traffic"] is Traffic.SUITE):
         page = replace(page, tone=Tone.PLAIN)
     elif page.tone is Tone.GOOD:
         step = "Fit a better policy with 'gvss fit policy', or find the cheapest with 'gvss savings'."
