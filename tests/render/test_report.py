@@ -50,9 +50,10 @@ def test_every_answer_is_its_commands_own_and_the_worst_come_first(gvss):
     fill_everything(gvss)
     page, sections = assert_agrees_with_commands(gvss)
     verdicts = [text(answer) for answer in having(page.find(".//header"), "answer")]
-    assert text(page.find(".//h1")) == "2 findings need attention."
-    assert verdicts[:2] == [
+    assert text(page.find(".//h1")) == "3 findings need attention."
+    assert verdicts[:3] == [
         "FAIL: brush@2.0 is worse than brush@1.0 in typography.",
+        sections["policies"]["answer"],
         sections["models"]["answer"],
     ]
     assert sorted(verdicts) == sorted(found["answer"] for found in sections.values())

@@ -7,7 +7,7 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.render import figures
 from gvss_cli.render.page import Block, Cell, Column, Details, Page, Table, Tone, Toned, cut, numeric
-from gvss_cli.render.pages.rank import IMAGES, RUNNING_COSTS, dollars, running_costs
+from gvss_cli.render.pages.rank import IMAGES, RUNNING_COSTS, per_thousand, running_costs
 from gvss_cli.stats.propensities import REFUTED
 
 _NOTES = {
@@ -125,7 +125,7 @@ def _choices(choices: Sequence[Choice], heading: str) -> Table:
 
 def _prices(steps: Sequence[PriceStep], heading: str) -> list[Table]:
     rows = [
-        [step.task_cell, before.best, step.best, dollars(step.saves), figures.number(step.loses)]
+        [step.task_cell, before.best, step.best, per_thousand(step.saves), figures.number(step.loses)]
         for before, step in pairwise(steps)
         if before.task_cell == step.task_cell
     ]

@@ -119,14 +119,13 @@ def bounds(found: Ranking, model: RankedModel) -> str:
     return figures.interval(model.interval)
 
 
-def dollars(cost: float) -> str:
-    """For 1,000 images."""
-    return f"${cost * IMAGES:,.2f}" if cost * IMAGES >= 0.1 or not cost else f"${cost * IMAGES:.4f}"
+def per_thousand(cost: float) -> str:
+    return figures.dollars(cost * IMAGES)
 
 
 def running_costs(cost: float | None, latency: float | None, failure_rate: float | None) -> list[str | None]:
     return [
-        None if cost is None else dollars(cost),
+        None if cost is None else per_thousand(cost),
         None if latency is None else f"{latency:,.2f} s",
         None if failure_rate is None else figures.percent(failure_rate),
     ]
@@ -157,8 +156,8 @@ def _answer(found: Ranking, pick: Pick) -> str:
         )
     margin = f"{pick.margin:.0f} points" if found.parameters["metric"] == VOTES else f"{pick.margin:.3g}"
     if cheapest and cheapest is not best:
-        against = "" if best.cost is None else f" against {dollars(best.cost)}"
-        price = f"{dollars(cheapest.cost or 0)} for {IMAGES:,} images{against}"
+        against = "" if best.cost is None else f" against {per_thousand(best.cost)}"
+        price = f"{per_thousand(cheapest.cost or 0)} for {IMAGES:,} images{against}"
         return f"{lead}; the cheapest that is proven within {margin} of it is {cheapest.name}, at {price}."
     if near := [model.name for model in models[1:] if model.within_margin and model.cost is None]:
         return f"{lead}; {listed(near, most=3)} {'are' if near[1:] else 'is'} proven within {margin} of it."

@@ -91,7 +91,7 @@ def cost_plot(found: Ranking, pick: Pick) -> CostPlot | None:
         if is_on_frontier := not frontier or place_of[model.name] < place_of[frontier[-1]]:
             frontier.append(model.name)
         y, bottom, top = (round(100 - up.place(value), 2) for value in (estimate, *ends))
-        tip = f"{rank.score(found, estimate)} {rank.bounds(found, model)}, {rank.dollars(cost / rank.IMAGES)}"
+        tip = f"{rank.score(found, estimate)} {rank.bounds(found, model)}, {figures.dollars(cost)}"
         dots[model.name] = Dot(model.name, across.place(scale(cost)), y, top, bottom, is_on_frontier, tip)
     by_rank = [dots[model.name] for model, *_ in points]
     for screen, size in _SCREENS.items():

@@ -24,7 +24,7 @@ from gvss_cli.policy.values import JudgedPolicy
 from gvss_cli.render import figures
 from gvss_cli.render.page import Tone, Toned
 from gvss_cli.render.pages.gate import STATUS_TONES, status_of
-from gvss_cli.render.pages.rank import IMAGES, dollars
+from gvss_cli.render.pages.rank import IMAGES, per_thousand
 
 MOST_PANELS, MOST_VERSIONS = 36, 4
 THIN = 30
@@ -185,7 +185,7 @@ def _policy_detail(value: JudgedPolicy) -> str:
     if value.policy != LOGGED and value.gain.estimate is not None:
         facts.append(f"gain {figures.number(value.gain.estimate, signed=True)}")
     if value.cost is not None:
-        facts.append(f"{dollars(value.cost)} per {IMAGES:,}")
+        facts.append(f"{per_thousand(value.cost)} per {IMAGES:,}")
     return ", ".join(facts) or f"effective n {figures.count(value.effective_n)}"
 
 
