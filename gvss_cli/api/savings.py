@@ -166,8 +166,7 @@ def _stays(
         return False
     quiet = replace(inquiry, notes=Notes(), filters=Filters())
     check = Check(**vars(quiet), settled_before=scoring.settled_before, missing=scoring.missing)
-    verdict = judge_model(check, served, {"policy": staleness.KIND})
-    return verdict.status is Status.VALID and verdict.evidence.get("change", 0.0) >= -recorded["margin"]
+    return judge_model(check, served, {"policy": staleness.KIND}).status is Status.VALID
 
 
 def _publish(inquiry: Inquiry, draft: Draft, target: str) -> str:

@@ -130,11 +130,11 @@ def test_a_critical_cell_that_is_not_proven_stays_with_the_reference(gvss):
         600, lambda i: 0.78 if i % 20 else 0, lambda i: {"task_cell": "art" if i % 20 else "text"}
     )
     gvss.configure('[gate]\ncritical = ["text", "art"]\n')
-    found = gvss.json("savings", "--file", gvss.write(records), "--publish", "policy.json")
+    found = gvss.json("savings", "--file", gvss.write(records), "--floor", 0.1, "--publish", "policy.json")
     policy = json.loads(Path("policy.json").read_text())
     assert found["held_cells"] == ["text"]
     assert policy["probabilities"]["text"] == policy["default"] == {"dear": 1}
-    assert policy["probabilities"]["art"]["cheap"] == pytest.approx(0.95)
+    assert policy["probabilities"]["art"]["cheap"] == pytest.approx(0.9)
 
 
 def test_cells_stand_in_for_words_and_limits_hold(gvss):
