@@ -154,7 +154,7 @@ def _overview(
         policies=_dated(valued, changed),
         is_saving="savings" in (served_policy(inquiry, DEFAULT_NAME) or {}),
         capability=_dated(mapped, changed),
-        ranking=ranked.result if ranked else None,
+        ranking=ranked,
         audit=_part(store, lambda: audit(store, **question), lambda found: found),
         scans=scans,
         statuses=statuses,

@@ -202,7 +202,7 @@ def test_the_plot_marks_the_frontier_and_keeps_names_as_text(gvss):
     gvss("rank", "--html", "rank.html", code=0)
     gvss("report", code=0)
     for page in map(read_page, ("rank.html", "gvss-report.html")):
-        best, cheap, beaten = dots = having(page, "dot")
+        best, cheap, beaten = dots = having(page, "dot")[::-1]
         assert [text(dot).rpartition(": ")[0] for dot in dots] == [HOSTILE[0], HOSTILE[2], HOSTILE[1]]
         assert having(page, "beaten") == [beaten] and page.find(".//script") is None
         x, y = (

@@ -37,8 +37,7 @@ def assert_agrees_with_commands(gvss, *options):
     for name, command in COMMANDS.items():
         run = gvss(*command, *options)
         answer = sections[name]["answer"]
-        lines = (run.out + run.err).replace("No answer: ", "").splitlines()
-        assert any(line and answer.endswith(line) for line in lines), name
+        assert answer in (run.out + run.err).replace("No answer: ", "").splitlines(), name
         assert text(having(section(page, name), "lead")[0]) == answer.replace("`", "")
         is_urgent = run.code == 1 or "more than the logged policy" in answer
         assert (sections[name]["status"] == "attention") == is_urgent, name
@@ -89,7 +88,7 @@ def test_the_first_screen_names_the_audits_finding_and_leaves_out_what_has_no_an
     gvss("ingest", Path(__file__).parents[2] / "sample_logs/easy-hard/routing.jsonl", code=0)
     page, sections = report(gvss)
     verdicts = [text(answer) for answer in having(page.find(".//header"), "answer")]
-    assert text(page.find(".//h1")) == "Raw means rank the providers wrongly."
+    assert text(page.find(".//h1")) == "Raw means seem to rank the providers wrongly."
     assert verdicts[0].startswith("Raw means put A above B") and page.find(".//section").get("id") == "audit"
     assert len(verdicts) == sum(found["status"] != "no_answer" for found in sections.values()) < len(sections)
 

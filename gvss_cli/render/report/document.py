@@ -79,7 +79,7 @@ def headline(sections: Sequence[Section]) -> Toned:
 def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
     def table(of: Sequence[Section]) -> Table:
         return Table(
-            ["Section", "Status", "Answer"], [[s.topic.title, LABELS[s.standing], s.page.answer] for s in of]
+            ["Section", "Status", "Answer"], [[s.topic.title, LABELS[s.standing], s.summary] for s in of]
         )
 
     answered, silent = (
@@ -139,11 +139,10 @@ def rank_html(found: Ranking, page: Page, notes: Notes) -> str:
 
 
 def _by_urgency(sections: Sequence[Section]) -> list[Section]:
-    """Among equals, doubts about the logs come first, since they bear on the rest."""
-    doubtful = (Standing.ATTENTION, Standing.UNSETTLED)
+    """Findings first, then doubts, then the rest as they were. Those about the logs lead, since they bear on all."""
+    urgency = {Standing.ATTENTION: 0, Standing.UNSETTLED: 1}
     return sorted(
-        sections,
-        key=lambda s: (list(Standing).index(s.standing), not (s.topic is AUDIT and s.standing in doubtful)),
+        sections, key=lambda s: (urgency.get(s.standing, 2), s.standing in urgency and s.topic is not AUDIT)
     )
 
 

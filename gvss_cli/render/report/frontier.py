@@ -85,7 +85,8 @@ def cost_plot(found: Ranking, pick: Pick) -> CostPlot | None:
     costs = [cost for _, cost, _, _ in points]
     is_logarithmic = 0 < 10 * min(costs) < max(costs)
     scale = math.log10 if is_logarithmic else float
-    across, up = Axis.around(map(scale, costs)), Axis.around(end for *_, ends in points for end in ends)
+    across = Axis.around(map(scale, costs if is_logarithmic else [0, *costs]))
+    up = Axis.around(end for *_, ends in points for end in ends)
     dots, frontier, place_of = {}, list[str](), {model.name: place for place, model in enumerate(models)}
     for model, cost, estimate, ends in sorted(points, key=lambda point: round(point[1], 9)):
         if is_on_frontier := not frontier or place_of[model.name] < place_of[frontier[-1]]:

@@ -32,7 +32,6 @@ from gvss_cli.render.left_out import left_out_sentence
 from gvss_cli.render.page import Page, Tone, Toned
 from gvss_cli.render.pages.audit import SEVERITY_TONES
 from gvss_cli.render.pages.models import described
-from gvss_cli.render.pages.rank import rank_page
 from gvss_cli.render.pages.stale import status_words
 from gvss_cli.render.report import frontier, heat_maps, plots
 
@@ -69,7 +68,7 @@ class Overview:
     is_saving: bool
     capability: Part[CapabilityMap]
     # Only where some models have costs.
-    ranking: Ranking | None
+    ranking: Part[Ranking] | None
     audit: Part[Audit]
     scans: Part[list[RewardScan | RowScan]]
     statuses: Part[list[ModelStatus]]
@@ -111,6 +110,12 @@ class Section:
     remarks: list[str] = field(default_factory=list)
     # The page's headline, unless another section is more urgent.
     headline: str = ""
+    # What the first screen says, where the page's answer only counts findings.
+    finding: str = ""
+
+    @property
+    def summary(self) -> str:
+        return self.finding or self.page.answer
 
     @property
     def lines(self) -> list[str]:
@@ -185,9 +190,11 @@ def _capability(overview: Overview) -> Section:
     if result is None:
         return section
     charts: list[object] = [heat_maps.capability_map(result)]
-    if (found := overview.ranking) and (plot := frontier.cost_plot(found, found.picks[0])):
-        charts.append(replace(plot, caption=f"Over all cells: {rank_page(found).answer} {plot.caption}"))
-    return replace(section, charts=charts)
+    ranked, notes = overview.ranking, Notes(list(section.notes.warnings), section.notes.excluded)
+    if ranked and ranked.result and (plot := frontier.cost_plot(ranked.result, ranked.result.picks[0])):
+        charts.append(replace(plot, caption=f"Over all cells: {ranked.page.answer} {plot.caption}"))
+        notes.absorb(Notes(ranked.notes.warnings))
+    return replace(section, charts=charts, notes=notes)
 
 
 def _audit(overview: Overview) -> Section:
@@ -198,14 +205,19 @@ def _audit(overview: Overview) -> Section:
         (Toned(finding.severity, SEVERITY_TONES[finding.severity]), finding) for finding in result.findings
     ]
     charts: list[object] = [Findings(items)] if items else []
-    charts += [two_rankings(result.leaderboard)] if len(result.leaderboard) > 1 else []
-    worst = next((finding for finding in result.findings if finding.severity is not Severity.INFO), None)
-    page = replace(section.page, answer=f"{worst.message} {section.page.answer}") if worst else section.page
-    is_reversed = any(
-        f.code == "ranking_reversal" and f.severity is Severity.WARNING for f in result.findings
-    )
-    headline = "Raw means rank the providers wrongly." if is_reversed else ""
-    return replace(section, page=page, charts=charts, shows_next_steps=False, headline=headline)
+    if (
+        any(entry.raw_rank != entry.corrected_rank for entry in result.leaderboard)
+        and len(result.leaderboard) > 1
+    ):
+        charts.append(two_rankings(result.leaderboard))
+    serious = [finding for finding in result.findings if finding.severity is not Severity.INFO]
+    headline = ""
+    for reversal in (finding for finding in serious if finding.code == "ranking_reversal"):
+        verb = "rank" if reversal.evidence["pairs"][0]["proven"] else "seem to rank"
+        headline = f"Raw means {verb} the providers wrongly."
+    more = f" The audit has {counted(len(serious) - 1, 'more finding')}." if serious[1:] else ""
+    finding = serious[0].message + more if serious else ""
+    return replace(section, charts=charts, shows_next_steps=False, finding=finding, headline=headline)
 
 
 def _changes(overview: Overview) -> Section:
