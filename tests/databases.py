@@ -5,6 +5,7 @@ Tests that start the command as a process of its own still get a new one.
 
 import os
 import threading
+from collections import deque
 
 import duckdb
 
@@ -14,8 +15,7 @@ from gvss_cli.store.sql_text import literal
 start = database._connect
 _lock = threading.Lock()
 # Each database, with its last user's scratch folder, which goes when that user closes it.
-_lent = []
-_MOST_KEPT = 8
+_lent = deque(maxlen=8)
 
 
 def _emptied(scratch):
@@ -24,7 +24,8 @@ def _emptied(scratch):
             place = next((place for place, (_, folder) in enumerate(_lent) if not folder.exists()), None)
             if place is None:
                 return None
-            instance, _ = _lent.pop(place)
+            instance, _ = _lent[place]
+            del _lent[place]
         try:
             instance.execute(f"""
                 SET temp_directory = {literal(str(scratch / "spill"))};
@@ -40,8 +41,6 @@ def _emptied(scratch):
 def _connect(threads, scratch):
     instance = _emptied(scratch) or start(threads, scratch)
     with _lock:
-        if len(_lent) == _MOST_KEPT:
-            return instance
         _lent.append((instance, scratch))
         return instance.cursor()
 

@@ -22,7 +22,7 @@ from gvss_cli.store.data_files import DataFile, check_fully, check_quickly
 from gvss_cli.store.database import Database
 from gvss_cli.store.events import EventRewards, read_events
 from gvss_cli.store.scans import stored_sql
-from gvss_cli.store.schema import INJECTION, OUTCOME, QUARANTINE, ROUTING, TABLES, TRAFFIC
+from gvss_cli.store.schema import INJECTION, OUTCOME, QUARANTINE, ROUTING, TRAFFIC
 from gvss_cli.store.snapshot import Snapshot, read_snapshot
 from gvss_cli.store.sql_text import literal
 from gvss_cli.store.views import joined_once_sql, present_columns, stored_view, view_sql
@@ -84,10 +84,8 @@ class Records(StoreDatabase):
         # Once these are set, an analysis sees them as failed.
         self.unanswered: Unanswered | None = None
         self._remembered: dict[Hashable, Any] = {}
-        # A view reads its files as it is made. So from a bucket, a table waits for the first query that names it.
+        # A view reads its files as it is made. So a table waits for the first query that names it.
         self._unopened = [(ROUTING, OUTCOME), (INJECTION,), (QUARANTINE,)]
-        if not self._lease:
-            self._open(TABLES)
 
     def under(self, settings: Settings) -> Self:
         """From now on, the routing records have the cells and the rewards that gvss.toml gives them."""
