@@ -12,6 +12,7 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from gvss_cli.cli.main import run
+from gvss_cli.cli.parsing import Call
 from tests import databases
 from tests.cli.every_command import build_store, full_log
 
@@ -81,6 +82,30 @@ def gvss(tmp_path, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COLUMNS", "80")
     return Gvss(capsys)
+
+
+@pytest.fixture
+def kept_results(monkeypatch):
+    """Each command's result is worked out once and then only shown again, until this dict is cleared.
+
+    It is for tests that look at one result in several formats.
+    """
+    results, run_command = {}, Call.run
+
+    def run_once(call, values):
+        function = call.function
+
+        def remembered(store, *arguments, **options):
+            key = call.name, repr((arguments, options | {"progress": None}))
+            if key not in results:
+                results[key] = function(store, *arguments, **options)
+            return results[key]
+
+        call.function = remembered
+        return run_command(call, values)
+
+    monkeypatch.setattr(Call, "run", run_once)
+    return results
 
 
 @pytest.fixture(scope="session")

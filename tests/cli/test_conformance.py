@@ -33,9 +33,10 @@ def validate(document):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("line", COMMANDS)
-def test_every_command_conforms(gvss, stores, line):
+def test_every_command_conforms(gvss, stores, kept_results, line):
     for (store, (folder, models)), code in zip(stores.items(), COMMANDS[line], strict=True):
         results = {}
+        kept_results.clear()
         for form in ("json", "table", "markdown", "csv"):
             with chdir(shutil.copytree(folder, f"{store}-{form}")):
                 results[form] = gvss(*arguments(line, models), "--format", form, code=code)

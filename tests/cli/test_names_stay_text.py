@@ -40,7 +40,7 @@ def markdown_texts(text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("line", [line for line in COMMANDS if not line.startswith(("schema", "simulate"))])
-def test_in_every_command(gvss, models, line, monkeypatch):
+def test_in_every_command(gvss, models, kept_results, line, monkeypatch):
     command, before = arguments(line, models), set(Path("..").iterdir())
     table = gvss(*command, code=COMMANDS[line][2])
     assert "\x1b" not in table.out + table.err and "two\nlines" not in table.out + table.err
