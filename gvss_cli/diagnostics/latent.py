@@ -37,22 +37,28 @@ _EQUAL_NATS, _EQUAL_NATS_A_STEP = 2.0, 2e-5
 _CONVINCING_NATS = 10
 _WIDER_STARTS, _TRIAL_ITERATIONS, _WIDER_ITERATIONS = 6, 20, 120
 _BLUR = 0.1
+# Keeps a long episode's likelihood ratio, and its square, within what a sum of floats can hold beside 1.
+_MOST_NATS = 10
 
 
 @dataclass(frozen=True)
 class Scores:
     # Each row's largest standard error. It is huge where the score matrix lacks rank in the row's direction.
     errors: dict[str, Floats]
-    # Normal scores: that a report repeats the one before, and for each state that it resists a second repair.
+    # How far each row would move if the model allowed for hard images, which no repair changes.
+    shifts: dict[str, Floats]
+    # Normal scores: that a report repeats the one before, for each state that it resists a second repair, and
+    # that some images are hard.
     repeating: float
     resisting: Floats
+    hard: float
 
 
 def score_fit(episodes: Episodes, laws: Laws, probes: Flags) -> Scores:
     """The normal scores are Neyman's C(alpha) tests: they count only what other rows could not explain."""
     tables = list(vars(laws).values())
     sizes = [table.size for table in tables]
-    own, size = sum(sizes), sum(sizes) + 1 + len(laws.initial)
+    own, size = sum(sizes), sum(sizes) + 2 + len(laws.initial)
     information, total = _RIDGE * np.eye(size), np.zeros(size)
     repaired = follows_a_repair(episodes, probes)
     for batch in batches_of(episodes, max(_SLOPES_AT_ONCE // size, 1)):
@@ -60,26 +66,36 @@ def score_fit(episodes: Episodes, laws: Laws, probes: Flags) -> Scores:
         slopes.transitions[:, probes] = 0
         # A row sums to 1, so only slopes that differ from their mean can move it.
         centred = [slope - slope.mean(axis=-1, keepdims=True) for slope in vars(slopes).values()]
-        parts = [*centred, history_slopes(batch, laws, probes, repaired)]
+        parts = [*centred, history_slopes(batch, laws, probes, repaired), hard_slopes(batch, laws)]
         scores = np.hstack([part.reshape(len(batch.weights), -1) for part in parts])
         total += batch.weights @ scores
         scores *= np.sqrt(batch.weights)[:, None]
         information += scores.T @ scores
     covariance = np.linalg.inv(information[:own, :own])
-    normal = _unexplained(total, information, tables)
+    normal, hard_share, moved = _unexplained(total, information, tables)
+    _, moves, reports = np.split(moved, np.cumsum(sizes)[:-1])
+    # A row describes a first attempt on any image, so the hard ones count in it too.
+    moves = moves.reshape(tables[1].shape) + hard_share * (np.eye(len(laws.initial)) - laws.transitions)
+    shifts = {
+        TRANSITION: total_variation(moves),
+        OBSERVATION: total_variation(reports.reshape(tables[2].shape)),
+    }
     errors = [
         # The direction that changes a row's sum is free, and no part of the model.
         np.sqrt(np.abs(part.reshape(table.shape) - 1 / (_RIDGE * table.shape[-1]))).max(axis=-1)
         for part, table in zip(np.split(np.diag(covariance), np.cumsum(sizes)[:-1]), tables, strict=True)
     ]
-    return Scores({TRANSITION: errors[1], OBSERVATION: errors[2]}, float(normal[0]), normal[1:])
+    return Scores(
+        {TRANSITION: errors[1], OBSERVATION: errors[2]}, shifts, normal[0], normal[1:-1], normal[-1]
+    )
 
 
-def _unexplained(total: Floats, information: Floats, tables: list[Floats]) -> Floats:
+def _unexplained(total: Floats, information: Floats, tables: list[Floats]) -> tuple[Floats, float, Floats]:
     """Normal scores of the slopes that come after the tables' own, less what moving the tables explains.
 
     The tables move in log odds, with the weight of one sample against it. So a probability of 0, whose slope
     does not average 0 even under the true model, stays where it is.
+    Also gives one Newton step along the last slope, if it is upward, and the tables' move that goes with it.
     """
     moves, own = np.eye(len(total)), 0
     for law in (law for table in tables for law in table.reshape(-1, table.shape[-1])):
@@ -88,7 +104,16 @@ def _unexplained(total: Floats, information: Floats, tables: list[Floats]) -> Fl
     total, information = moves @ total, moves @ information @ moves
     explained = np.linalg.solve(information[:own, :own] + np.eye(own), information[:own, own:]).T
     spread = np.diag(information[own:, own:] - explained @ information[:own, own:])
-    return np.asarray((total[own:] - explained @ total[:own]) / np.sqrt(np.maximum(spread, _RIDGE)))
+    left, spread = total[own:] - explained @ total[:own], np.maximum(spread, _RIDGE)
+    step = float(np.clip(left[-1] / spread[-1], 0, 1))
+    return left / np.sqrt(spread), step, -step * moves[:own, :own] @ explained[-1]
+
+
+def hard_slopes(batch: Batch, laws: Laws) -> Floats:
+    """Each episode's slope of log-likelihood in the share of images that no repair changes, at a share of 0."""
+    idle = replace(laws, transitions=np.broadcast_to(np.eye(len(laws.initial)), laws.transitions.shape))
+    hard, usual = (batch.log_likelihoods(batch.forward(each)) for each in (idle, laws))
+    return np.asarray(np.expm1(np.minimum(hard - usual, _MOST_NATS)))
 
 
 def history_slopes(batch: Batch, laws: Laws, probes: Flags, repaired: Flags) -> Floats:
@@ -171,8 +196,10 @@ def fit_latent(
     refuted, too_few = _contradicts(best.laws, labelled, probes), _lacks_a_state(batches, best, probes)
     scores, level = score_fit(episodes, best.laws, probes), alpha * ALPHA_SHARE
     repeats = scores.repeating > -NormalDist().inv_cdf(level)
-    resists = scores.resisting > -NormalDist().inv_cdf(level / states)
-    failures = _failures(best, runs, anchors, scores.errors, misfits=refuted or too_few)
+    # The test for hard images is the stronger on short episodes, and the test of each state on long ones.
+    resists = scores.resisting > -NormalDist().inv_cdf(level / 2 / states)
+    resists |= scores.hard > -NormalDist().inv_cdf(level / 2)
+    failures = _failures(best, runs, anchors, scores, misfits=refuted or too_few)
     return LatentFit(best, runs, anchors, failures, contradictory, refuted, too_few, repeats, resists)
 
 
@@ -204,11 +231,11 @@ def _aliased(best: Run, errors: Floats) -> Flags:
 
 
 def _failures(
-    best: Run, runs: list[Run], anchors: Floats, errors: dict[str, Floats], *, misfits: bool
+    best: Run, runs: list[Run], anchors: Floats, scores: Scores, *, misfits: bool
 ) -> dict[str, NDArray[np.object_]]:
     equal = _EQUAL_NATS + _EQUAL_NATS_A_STEP * best.counts.transitions.sum()
     rivals = [run for run in runs if best.log_likelihoods[-1] - run.log_likelihoods[-1] <= equal]
-    aliased, unanchored = _aliased(best, errors[OBSERVATION]), anchors < LEAST_ANCHORS
+    aliased, unanchored = _aliased(best, scores.errors[OBSERVATION]), anchors < LEAST_ANCHORS
     found = {}
     for table in TABLES:
         laws = table_of(best.laws, table)
@@ -224,7 +251,9 @@ def _failures(
             "The latent fit did not converge.": not best.converged,
             "These states do not explain the episodes and the labels.": misfits,
             "Restarts that fit equally well disagree about it.": disagreement > _APART,
-            "The episodes fit other values of it about as well.": ~(errors[table] <= _LARGEST_ERROR),
+            "The episodes fit other values of it about as well.": ~(
+                np.hypot(scores.errors[table], scores.shifts[table]) <= _LARGEST_ERROR
+            ),
         }
         found[table] = np.full(laws.shape[:2], "", dtype=object)
         for reason, failed in reversed(checks.items()):
@@ -336,7 +365,7 @@ def _dependences(fit: LatentFit, rows: Iterable[Row], states: list[str]) -> Iter
                 yield Dependence(*row, PREVIOUS_REPORT, said)
         # Where both show, the repeated reports may be all that makes a state seem to last.
         elif fit.resists_retries[states.index(row.state)] and not fit.repeats_reports:
-            said = f"the state {row.state} outlasts later repairs more often than first ones"
+            said = "a state outlasts later repairs more often than first ones"
             yield Dependence(*row, ATTEMPT, said)
 
 

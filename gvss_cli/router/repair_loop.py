@@ -24,7 +24,7 @@ from gvss_cli.router.router import Place, RouterStatus
 from gvss_cli.router.rows import number, quoted, text
 from gvss_cli.store.schema import INJECTION, field_named, loose
 
-FIRST_LOOK, PASS, FAIL, UNKNOWN = "evaluate", "pass", "fail", "unknown"
+FIRST_LOOK, PASS, FAIL, NO_SCORE = "evaluate", "pass", "fail", "no_score"
 AT_RANDOM = "random"
 # Ingest passes over a hidden folder without a word.
 PICTURES = ".pictures"
@@ -191,7 +191,7 @@ class RepairLoop:
 
     def _named(self, report: Report) -> str:
         if report is None:
-            return UNKNOWN
+            return NO_SCORE
         if isinstance(report, bool):
             return PASS if report else FAIL
         if not isinstance(report, str):
@@ -231,7 +231,7 @@ class Episode:
     __slots__ = ("_loop", "_members", "_node", "action", "id", "report", "steps")
 
     def __init__(self, loop: RepairLoop, node: _Node | None, members: str) -> None:
-        self.id, self.steps, self.report = os.urandom(16).hex(), 0, UNKNOWN
+        self.id, self.steps, self.report = os.urandom(16).hex(), 0, NO_SCORE
         self.action: str | None = FIRST_LOOK
         self._loop, self._node = loop, node
         self._members = f',"episode_id":"{self.id}","fixture_id":"{self.id}"{members}'
