@@ -18,7 +18,12 @@ from gvss.painter import moody as paint
 PICTURE, REWRITING = 0.01, 0.002
 
 loop = gvss.RepairLoop(
-    log="repairs", policy="repair.json", actions=["resample", "rewrite"], provider="moody", evaluator="judge"
+    log="repairs",
+    policy="repair.json",
+    actions=["resample", "rewrite"],
+    # As `gvss run` and `gvss inject` name them, so that all the records are of one version.
+    provider="moody",
+    evaluator="judge@v1dfd99d7",
 )
 
 

@@ -15,7 +15,9 @@ _MOST_BINS = 100
 _PRIOR_HELP = "A state's chance at the start; repeatable, or joined by commas. The others share the rest."
 
 Evidence = Literal["real", "synthetic"]
-DiagnosticModel = Annotated[str, Option("A diagnostic model's id, or its file.", "MODEL")]
+DiagnosticModel = Annotated[
+    str, Option("A diagnostic model's id or file, or its name for the newest.", "MODEL")
+]
 Bins = str | int | tuple[float, ...]
 ReportBins = Annotated[
     Bins | None, Option("Bin numeric reports: edges (0.5,0.8), or a count of bins in [0, 1].", "BINS", _FIT)

@@ -310,7 +310,11 @@ def note_planning(model: Model, costs: Costs, prior: Floats, notes: Notes) -> No
     untried = []
     for action in range(len(model.vocabulary.actions)):
         table = OBSERVATION if model.is_probe(action) else TRANSITION
-        states = np.flatnonzero((prior > 0) & ~model.kernels.table(table).known[action])
+        matters = prior > 0
+        if costs.opening is not None and table == TRANSITION:
+            # A loop has no need to repair a picture that is as good as any.
+            matters &= costs.stopping > costs.stopping.min()
+        states = np.flatnonzero(matters & ~model.kernels.table(table).known[action])
         untried += [model.row(table, action, int(state)) for state in states]
     if untried:
         notes.warn(

@@ -73,9 +73,9 @@ class Registry:
     @overload
     def load(self, reference: str, kind: str | None = None) -> Artifact: ...
     def load(self, reference: str, kind: str | None = None) -> Artifact:
-        """A model by its file's path, its id, or the start of its id."""
+        """A model by its file's path, its id or the start of it; or the newest of this kind with that name."""
         is_path = reference.endswith(".json") or is_url(reference) or Path(reference).is_file()
-        artifact = read_model(located(reference) if is_path else self._entry(reference).path)
+        artifact = read_model(located(reference) if is_path else self._entry(reference, kind).path)
         found = artifact.get("kind")
         if found not in MODEL_KINDS:
             raise InputError("not_a_model", f"{reference} is a saved result, not a model from 'gvss fit'.")
@@ -142,8 +142,9 @@ class Registry:
     def _exact(self, model_id: str) -> ModelEntry | None:
         return next((entry for entry in self.entries if entry.id == model_id), None)
 
-    def _entry(self, reference: str) -> ModelEntry:
+    def _entry(self, reference: str, kind: str | None) -> ModelEntry:
         matches = [entry for entry in self.entries if reference and entry.id.startswith(reference)]
+        matches = matches or [e for e in self.entries if e.name == reference and kind in (None, e.kind)][-1:]
         if len(matches) > 1:
             ids = listed(entry.id for entry in matches)
             raise UsageError("ambiguous_model", f"'{reference}' begins several ids: {ids}. Give more of it.")

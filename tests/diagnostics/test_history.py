@@ -10,7 +10,7 @@ import pytest
 from benchmarks.accuracy.commands import trials
 from benchmarks.accuracy.hidden_difficulty import NEAR, Hidden, Retries, certify, infer, true_cost
 from gvss_cli.diagnostics.baum_welch import batches_of
-from gvss_cli.diagnostics.latent import follows_a_repair, history_slopes
+from gvss_cli.diagnostics.latent import follows_a_repair, hard_slopes, history_slopes
 from gvss_cli.evidence.injections.episodes import UNKNOWN
 from tests.diagnostics.logs import PROBE, evaluations, model_of, moves, reports
 from tests.diagnostics.test_latent import loop_records, packed, random_episodes, random_laws, statuses
@@ -131,6 +131,25 @@ def test_the_slopes_are_those_of_the_richer_likelihood_by_enumeration():
     assert slopes == pytest.approx((np.array(moved) - base) / 1e-7, rel=1e-3)
 
 
+def test_the_slope_in_the_share_of_hard_images_is_that_by_enumeration():
+    rng = np.random.default_rng(0)
+    laws, episodes = random_laws(rng, 2), random_episodes(rng, 25, 2, labelled=0.3)
+
+    def likelihood(episode, moves):
+        total = 0
+        for path in product(range(3), repeat=len(episode) + 1):
+            chance = laws.initial[path[0]] if episode[0, 2] == UNKNOWN else 1
+            for (action, report, before, after), k, j in zip(episode, path, path[1:], strict=False):
+                chance *= moves[action][k, j] * (before in (UNKNOWN, k)) * (after in (UNKNOWN, j))
+                chance *= 1 if report == UNKNOWN else laws.observations[action, j, report]
+            total += chance
+        return total
+
+    ratios = [likelihood(e, [np.eye(3)] * 2) / likelihood(e, laws.transitions) for e in episodes]
+    slope = sum(batch.weights @ hard_slopes(batch, laws) for batch in batches_of(packed(episodes), 10))
+    assert slope == pytest.approx(sum(ratios) - len(ratios))
+
+
 def test_the_benchmarks_true_cost_agrees_with_a_sum_by_hand():
     retry = [{"next": {"pass": 2, "blur": 1}}, {"next": {"pass": 2, "blur": 2}}, {"next": {}}]
     assert true_cost(retry, mends=0.5, right=1, sticky=0) == pytest.approx(0.5 + 0.5 * (0.5 + 0.5 * 10))
@@ -147,3 +166,9 @@ def test_simulated_episodes_get_latent_rows_unless_the_evaluator_is_sticky():
     healthy, sticky = (np.array(trials(partial(infer, c), c, 2)) for c in (Hidden(), Hidden((0.1, 0.95))))
     assert np.isfinite(healthy).any(axis=1).all() and np.nanmedian(healthy) < NEAR / 2
     assert np.isnan(sticky).all()
+
+
+@pytest.mark.slow
+def test_no_latent_row_is_far_off_where_some_images_are_hard():
+    case = Hidden(hard=0.3)
+    assert not (np.array(trials(partial(infer, case), case, 4)) > NEAR).any()
