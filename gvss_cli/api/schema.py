@@ -119,7 +119,7 @@ def result_classes() -> dict[str, type[Result]]:
 
 
 def json_schema(name: str) -> Json:
-    """Takes a document's own `schema` value too, such as gvss.ope/1."""
+    """The schema with this name, which may be a document's own `schema` value, such as gvss.ope/1."""
     known, bare = kinds(), re.sub(r"^gvss\.|/\d+$", "", name)
     kind = next((k for k in (bare, f"{bare}-model", bare.removesuffix("-record")) if k in known), None)
     if kind is None:
@@ -150,7 +150,7 @@ def json_schema(name: str) -> Json:
 
 
 def record_schema(kind: str) -> Json:
-    """In its plain form. `ingest` reads other spellings too."""
+    """The schema of a record in its plain form. `ingest` reads other spellings too."""
     properties = {
         name: {"type": [*_TYPES[type_name], "null"]} | _DETAILS.get(name, {})
         for name, type_name in stored.FIELDS[kind].items()

@@ -28,7 +28,7 @@ def has_any(records: Records, kind: str, condition: Condition) -> bool:
 
 
 def providers_of(records: Records, kind: str) -> set[str]:
-    """An injection record need not name one, which gives an empty name."""
+    """The providers' names. An injection record that names none gives an empty one."""
     query = f"SELECT DISTINCT provider FROM {kind}"
     return {name or "" for (name,) in records.rows(query)} if records.count(kind) else set()
 
@@ -94,7 +94,7 @@ class CellContents:
 
 
 def cell_contents(selection: Selection) -> list[CellContents]:
-    """In the order of the rules, with those that match nothing; else the largest first. Examples are random."""
+    """Each cell with random examples: in the rules' order, empty ones too, or with no rules the largest first."""
     records, rules = selection.records, selection.records.cell_rules
     rows = records.rows(f"""
         SELECT task_cell, count(*), arg_min(_prompt, _draw, {_DRAWN}) FILTER (_prompt IS NOT NULL)
@@ -131,7 +131,7 @@ class Inventory:
 
 
 def take_inventory(records: Records) -> Inventory:
-    """From the records alone: no setting has a say."""
+    """What the records hold, whatever gvss.toml says."""
     inventory = _of_routing(records) if records.count("routing") else Inventory()
     inventory = replace(inventory, events=list(event_names(records))[:MOST_LISTED])
     if not records.count("injection"):

@@ -40,18 +40,18 @@ _PLAINLY_A_FAILURE = re.compile(
     r"unavail|overload|exceed|crash|nsfw|moderat|safety|policy|violat|forbid|unauth|oom|outage|\b[45](\d\d|xx)\b",
     re.IGNORECASE,
 )
-# Covers a local time that was logged with no offset.
+# A local time that was logged with no offset can be up to a day ahead.
 _CLOCK_SLACK = timedelta(days=1)
 _FAR = timedelta(days=30)
 _FEW = 0.02
 _FIX = "Check the clock, and how the time is written."
 _MISSPELLING = 0.88
-# Such a file begins afresh each time that it is rotated. A table that does was probably exported again.
+# Logs with these endings are rotated. Any other file whose content is replaced was probably exported again.
 _ROTATING = (".jsonl", ".ndjson", ".log")
 
 
 def warn_of_assumptions(addition: Addition, staging: Staging, notes: Notes) -> None:
-    """What holds for files that are only compared, too."""
+    """The warnings that also apply to files that are read with no store."""
     _warn_of_failure_words(addition.failure_words, staging.reading.mapping, notes)
     _warn_of_cell_spellings(staging.distinct["task_cell"], addition.snapshot.contents[ROUTING], notes)
     for draft in (draft for draft in addition.drafts if "time" in draft.columns):
@@ -135,7 +135,7 @@ def _warn_if_counted_twice(
     # A file whose earlier rows have turned up under another name was rotated too.
     rotates = name.endswith(_ROTATING) or staging.reading.growing
     rotates |= any(other.earlier and other.earlier.path == source.path for other in staging.tallies)
-    # One that had bad rows was probably corrected by hand, unless a program is writing it.
+    # A file that had bad rows was probably corrected by hand, unless a program is writing it.
     mends = not staging.reading.growing
     at_home = [other for other in known if source.path and other.path == source.path]
     changed = {other for other in at_home if other in alike or not rotates or (mends and other.quarantined)}
@@ -240,7 +240,10 @@ def _warn_of_times(addition: Addition, draft: Draft, notes: Notes) -> None:
 
 
 def _bulk(days: list[tuple[date, int]]) -> tuple[date, date] | None:
-    """The first and last day but for a few rows that are further from the rest than the rest is long."""
+    """The first and last day of the log without its stray rows, or None if it has none.
+
+    Stray rows are a few that lie further from the rest than the rest is long.
+    """
     total = sum(count for _, count in days)
     if total < 5:
         return None
@@ -256,7 +259,7 @@ def _bulk(days: list[tuple[date, int]]) -> tuple[date, date] | None:
 
 
 def _warn_of_cell_spellings(cells: set[str], stored: Contents, notes: Notes) -> None:
-    """The log has only checksums of the stored cells, so it is asked for the usual other spellings."""
+    """The commit log has only checksums of the stored cells, so each usual spelling is looked up in it."""
     others = {
         form for cell in cells for form in (cell.lower(), cell.upper(), cell.title(), cell.capitalize())
     }

@@ -32,7 +32,7 @@ from gvss_cli.store.schema import (
 )
 from gvss_cli.store.sql_text import json_pointer, literal
 
-# A list of scores under another name may be of things that a detector found, or of a router's candidates.
+# Only columns with such names give metrics. Other lists of scores may be of detected objects, or of candidates.
 _SCORES_COLUMN = re.compile(r"(?i)metric|score|eval|result")
 _SCORE_ITEMS = '[{"name": "VARCHAR", "score": "DOUBLE", "error": "VARCHAR"}]'
 # What other logs call a field. These are only ever suggested.
@@ -123,12 +123,12 @@ class Binding:
 
 
 def composed(text: str) -> str:
-    """In the Unicode form in which names are stored: é as one character, and not as e and an accent."""
+    """The text in the Unicode form in which names are stored: é is one character, not e and an accent."""
     return unicodedata.normalize("NFC", text)
 
 
 def path_steps(path: str) -> list[str]:
-    """`a.b.0`, which may also be written `$.a.b[0]`; without any `~PATTERN`."""
+    """The steps of a path such as `a.b.0` or `$.a.b[0]`, without any `~PATTERN`."""
     return re.sub("~.*[(].*", "", path).removeprefix("$.").replace("[", ".").replace("]", "").split(".")
 
 
@@ -149,7 +149,7 @@ def locate(batch: Batch, path: str) -> Column | None:
 
 
 def _part(column: Column, pattern: str) -> Column:
-    """A value that does not match is kept whole."""
+    """The part of each value that the pattern captures. A value that does not match is kept whole."""
     try:
         pc.replace_substring_regex("", pattern, r"\1")
     except (pa.ArrowInvalid, UnicodeError):
@@ -192,7 +192,7 @@ def _bind(batch: Batch, mapping: Mapping, kind: str) -> Binding:
 
 
 def _read_listed_scores(binding: Binding, batch: Batch) -> None:
-    """In `quality_metrics`, or where there is none, in the extra fields."""
+    """Read lists of named scores as metrics: from `quality_metrics`, or else from the extra fields."""
     given = binding.fields.get("quality_metrics", [])
     for place, column in enumerate(given):
         if not column.is_whole or _may_list_scores("metrics", batch.table[column.sql]):
@@ -230,7 +230,7 @@ def _identity(kind: str, name: str) -> str:
 
 
 def _recoded(column: Column, codes: dict[str, str]) -> Column:
-    """All at once, so that two values may change places. A marker for no value is a blank by now."""
+    """Apply all the codes at once, so that two values can swap. Markers such as NULL are blanks by now."""
     text = column.text if column.type != NUMBER else rf"regexp_replace({column.text}, '\.0$', '')"
     spelled = {"" if old in NULL_MARKERS else composed(old): new for old, new in codes.items()}
     if column.type == NUMBER:
@@ -300,7 +300,7 @@ def _pruned(name: str, column: Column, mapping: Mapping) -> Column:
 
 
 def missing_field_error(file: str, binding: Binding, batch: Batch, mapping: Mapping) -> InputError | None:
-    """For a required field that no column gives."""
+    """The error for a required field that no column gives, or None."""
     kind = binding.kind
     name = next((names[0] for names in _REQUIRED[kind] if not binding.fields.keys() & names), None)
     if not name or (kind == ROUTING and mapping.is_loose):

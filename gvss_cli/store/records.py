@@ -81,7 +81,7 @@ class Records(StoreDatabase):
         self.commit: int | None = snapshot.commit
         self.ruled: RuledCells | None = None
         self.events: EventRewards | None = None
-        # Once these are set, an analysis sees them as failed.
+        # Calls that never got an answer. Once this is set, analyses count them as failed.
         self.unanswered: Unanswered | None = None
         self._remembered: dict[Hashable, Any] = {}
         # A view reads its files as it is made. So a table waits for the first query that names it.
@@ -103,7 +103,7 @@ class Records(StoreDatabase):
         return self
 
     def recast(self, query: str, columns: set[str], keys: dict[str, set[str]]) -> Self:
-        """`routing` now holds this query's rows, which also fill these columns, and have these keys in objects."""
+        """Replace `routing` with a query's rows. `columns` are those it adds, and `keys` those in its objects."""
         self.execute(f"CREATE OR REPLACE VIEW {ROUTING} AS FROM {self.table(query)}")
         contents, self.ruled, self.events = self.snapshot.contents[ROUTING], None, None
         contents.columns, contents.keys = contents.columns | columns, keys
@@ -135,7 +135,7 @@ class Records(StoreDatabase):
         return column in present_columns(self.snapshot, kind) or (kind == ROUTING and is_derived)
 
     def key_sql(self, column: str) -> str:
-        """A routing column to GROUP BY ALL: a literal where it never varies, which then costs nothing."""
+        """SQL for a routing column to group by. It is a constant if no record fills it, which is quicker."""
         if column in self.snapshot.contents[ROUTING].columns or self._is_ruled(column):
             return column
         return f"{'NULL' if column != 'traffic' else literal(TRAFFIC[0])}::VARCHAR AS {column}"
@@ -148,7 +148,7 @@ class Records(StoreDatabase):
         return fields.find_field(self.snapshot, kind, name).sql
 
     def filter_sql(self, kind: str, filters: Filters) -> str:
-        """A condition that is never NULL."""
+        """SQL for whether a record passes the filters. It is never NULL."""
         return fields.filter_sql(self.snapshot, kind, filters)
 
     def routing_sql(self, evaluator: Versioned | None = None, *, with_events: bool = True) -> str:

@@ -98,7 +98,7 @@ ROUTING_DEFAULTS = {"task_cell": "coalesce(task_cell, 'all')", "traffic": "coale
 # How spreadsheets, databases and data frames write "no value".
 NO_VALUE = ("null", "na", "n/a", "#n/a", "<na>", "-", "\\n")
 _SUCCESS = ("ok", "success", "succeeded", "successful", "complete", "completed", "done", "finished")
-# Why a model stopped, when it was because it had answered.
+# The stop reasons that mean that a model finished its answer.
 _ENDED = ("stop", "end_turn")
 _NO_ERROR = ("none", "false", "f", "no", "n", "0", "nan", "{}", "[]")
 # A pattern for a failure_status in lower case. Data frames write 200 as 200.0, and servers as 200 OK.

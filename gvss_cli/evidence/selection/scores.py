@@ -68,7 +68,7 @@ def warn_of_events(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
 
 
 def _unknown_names(events: EventRewards) -> str:
-    """Empty unless a name in gvss.toml may be misspelt."""
+    """A sentence on the names in [events] that may be misspelt, or an empty one."""
     absent = [name for name in events.settings.worth if name not in events.names]
     others = [name for name in events.names if name not in events.settings.worth]
     if not (absent and others):
@@ -124,7 +124,8 @@ class ScoreWeights:
         unexplained = [stratum for stratum in self.strata if stratum.action not in sampled]
         unscored = sum(stratum.unscored for stratum in unexplained)
         foreign = sum(s.n for s in self._foreign if s.action not in sampled)
-        # Evaluators named on the requests split the traffic; those that come later may pick and choose.
+        # Evaluators named on the requests split the traffic, so one's records can stand for another's. An evaluator
+        # that scores later may have picked its records, so they cannot.
         stands_in = bool(unscored + foreign) if at_random else bool(foreign) and not self._rescored
         unknown, skipped, table, relation = unscored + foreign, 0, None, scored
         if stands_in:
@@ -149,12 +150,12 @@ class ScoreWeights:
         return weighted, bool(sampled) or stands_in, bool(sampled) or (at_random and stands_in), bool(unknown)
 
     def totals(self, scope: str) -> str | None:
-        """The survey's totals by cell, where they are those of `relation`: no score was set aside."""
+        """The survey's totals by cell, or None if another evaluator's scores were set aside since."""
         is_whole = self._survey.by_cell and not self._foreign
         return f"(FROM {self._survey.totals} WHERE {scope})" if is_whole else None
 
     def _evaluators_period(self, scope: str, is_foreign: str, notes: Notes) -> str:
-        """Before an evaluator began and after it stopped, failures too belong to another's records."""
+        """SQL for the period in which the evaluator ran. Failures outside it belong with another's records."""
         order = Order.of(self.strata)
         own = [stratum for stratum in self.strata if stratum.evaluator in self._evaluators]
         if not own:

@@ -42,13 +42,13 @@ class Selection:
     strata: list[Stratum]
     evaluator: Versioned | None
     encoder_version: str | None
-    # Whether any weight is not 1; whether scored records stand for unscored ones; whether any is left over.
+    # Whether any weight is not 1, whether scored records stand for unscored ones, and whether a score stays unknown.
     is_weighted: bool
     skips_unscored: bool
     has_unknown: bool
     # None where each request, or in a suite each prompt, counts once.
     unit: Unit | None = None
-    # The survey's totals of these records, by their relation: a selection made from this one finds none.
+    # The survey's totals of these records. The key is the relation, so a narrower selection cannot use them.
     totals: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -97,7 +97,7 @@ class Selection:
         return replace(self, relation=f"(FROM {self.relation} WHERE {condition})")
 
     def unweighted(self) -> "Selection":
-        """As if it had no propensities, so that no request stands for those that the router sent elsewhere."""
+        """The selection without propensities, so that no request stands for those that were sent elsewhere."""
         return replace(self, strata=[replace(stratum, with_propensity=0) for stratum in self.strata])
 
     def between(self, first: int, last: int) -> "Selection":
@@ -105,7 +105,7 @@ class Selection:
         return self.where(f"{self.order.sql} BETWEEN {first} AND {last}")
 
     def once(self, name: str, work: Callable[[], Result]) -> Result:
-        """What `work` makes of these records, which several models may ask for."""
+        """The result of `work` on these records, worked out once, since several models may ask for it."""
         return self.records.once((name, self.relation), work)
 
     def strata_of(self, action: Versioned) -> list[Stratum]:
@@ -210,7 +210,7 @@ def select(
 
 
 def _among(survey: Survey, compared: Collection[Versioned]) -> str:
-    """Each version that is named costs a comparison for every record, so the shorter list is named."""
+    """SQL for the compared versions. It names them or the others, whichever list is shorter and so quicker."""
     others = dict.fromkeys(s.action for s in survey.strata if s.action not in compared)
     if len(others) < len(compared):
         return f"NOT {any_of(map(action_sql, others))}"
@@ -253,7 +253,7 @@ class _Scope:
         return counts.excluded
 
     def sql(self, survey: Survey) -> str:
-        """Only the conditions that drop something, since each one costs a column to read."""
+        """SQL for the scope. Conditions that drop nothing are left out, since each costs a column to read."""
         needed = [sql for _, sql, keeps in self._steps if not all(map(keeps, survey.kept))]
         return all_of(needed + (["_left_out IS NULL"] if len(survey.kept) < len(survey.strata) else []))
 
@@ -347,7 +347,7 @@ def _check_range(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
 
 
 def _is_mostly_clipped(strata: list[Stratum]) -> bool:
-    """For every version. One that alone is beyond the range is very quick or very slow, and is judged so."""
+    """Whether most records of every version are beyond the range. If only one version's are, it is judged by them."""
     inside = Counter[Versioned]()
     for s in strata:
         if s.evaluator is not None:

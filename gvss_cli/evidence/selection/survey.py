@@ -23,7 +23,7 @@ _UNDATED = -(2**62)
 # A request has settled at the age by which this share of the outcomes have come.
 _SETTLED_SHARE = 0.95
 _SAMPLED_REQUESTS = 200_000
-# Where more of the calls that worked have no cell, `all` is a cell like any other.
+# If more than this share of the calls that worked have no cell, `all` is a cell like any other.
 _STRAY_SHARE = 0.05
 
 
@@ -79,7 +79,7 @@ class Order:
 
     @property
     def ends_sql(self) -> tuple[str, str]:
-        """The first place and the last, over rows of `totals_sql`."""
+        """SQL for the first and last place in this order, over rows of `totals_sql`."""
         if not self.by_time:
             return "min(first_seq)", "max(last_seq)"
         first = f"min(CASE WHEN dated < records THEN {_UNDATED} ELSE epoch_us(earliest) END)"
@@ -226,7 +226,7 @@ class Survey(Source):
         return replace(self, scoring=scoring)
 
     def with_unsettled(self) -> "Survey":
-        """With the young records that only the default of --settle left out."""
+        """The survey with the young records put back, if only the default of --settle left them out."""
         if not self.scoring.is_settle_default:
             return self
         return self.asking(replace(self.scoring, settled_before=None, is_settle_default=False)).taken()
@@ -239,7 +239,7 @@ class Survey(Source):
         return replace(self, leaving_out={**self.leaving_out, **dropped}).taken()
 
     def taken(self) -> "Survey":
-        # Two files say by themselves whose each call is.
+        # When two files are compared, a call's file already says which version made it.
         is_told = self.sides and self.records.commit is None
         if self.records.has("routing", "failure_status") and not (self.charged or is_told):
             whole = replace(self, sides=()) if self.sides else self
@@ -249,7 +249,10 @@ class Survey(Source):
 
 
 def _placed_cell_sql(records: Records) -> str:
-    """A live call can fail before it gets a cell. It draws that of one of its version's calls that worked that day."""
+    """SQL for the cell. A live call that failed before it got one takes that of a random call that worked.
+
+    That call is of the same version and day.
+    """
     contents = records.snapshot.contents["routing"]
     has_both = contents.may_have_cell("all") and len(contents.cells) > 1
     if not (has_both and records.has("routing", "failure_status")):
@@ -320,7 +323,7 @@ def with_default_settle(records: Records, settings: Settings, scoring: Scoring, 
 
 
 def _charged_versions(strata: Sequence[Stratum]) -> Iterator[str]:
-    """A call can fail before its version is known. There is no doubt while its provider has only one in use."""
+    """SQL cases that charge a failed call with no version to the only version that its provider had in use."""
     for name in sorted({s.action.name for s in strata if s.action.version is None and s.failed}):
         own = [s for s in strata if s.action.name == name and (s.action.version or s.failed < s.n)]
         versions, live = {s.action.version for s in own}, [s for s in own if s.traffic != "suite"]
@@ -346,7 +349,7 @@ def totals_sql(records: Records, *, by_cell: bool = True, share: str | None = No
     """Keys and sums, to GROUP BY ALL. In `draws` and `reach` a request counts by its `share`."""
 
     def of(column: str, total: str = "count") -> str:
-        """Even a sum of nothing takes time, for every record."""
+        """SQL for a column's total. It is a constant if no record fills the column, which is quicker."""
         nothing = "0" if total == "count" else "NULL::DOUBLE"
         return f"{total}({column})" if records.has("routing", column) else nothing
 
