@@ -25,6 +25,8 @@ NAMES = (
     "exploring",
     "people",
     "ranks",
+    "savings",
+    "stopping",
 )
 # Simulated logs for each figure. Two parts run many more gates, so they get fewer.
 RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100}

@@ -49,7 +49,7 @@ class Runner:
                         routine, patient_until = max(2 * prompts, _FIRST_ROUTINE_LOOK), _PATIENCE * prompts
                         if is_promising or self._look():
                             # Calls in flight add prompts, and the verdict must stand with them.
-                            workers.pause()
+                            workers.pause(self._has_begun)
                             if self._advance() < len(self.suite.rounds) and self._look():
                                 self.stopped_early = True
                                 break
@@ -89,6 +89,11 @@ class Runner:
     def _fill(self, slot: Slot) -> None:
         if slot.painter not in self.looks.dropped:
             slot.fill(self.store, self.suite.judge, self.budget)
+
+    def _has_begun(self, slot: Slot) -> bool:
+        """Whether a picture of its prompt was just made. If that were left unpaired, a later run could pair it."""
+        rounds = self.suite.rounds[self.looks.prompts :]
+        return any(other.was_generated for own in rounds if own[0].prompt is slot.prompt for other in own)
 
     def _advance(self) -> int:
         """How many prompts are done with no gap. Quick calls may be the bad ones, so later prompts wait their turn."""

@@ -41,14 +41,17 @@ class Workers(Generic[Task]):
             future.result()
         return bool(ended)
 
-    def pause(self) -> None:
-        """Lets the calls in flight end, and takes back the tasks that have not begun."""
-        queued = [task for future, task in reversed(self._begun.items()) if future.cancel()]
-        self._waiting.extendleft(queued)
+    def pause(self, is_wanted: Callable[[Task], bool]) -> None:
+        """Lets the calls in flight end, and takes back the tasks that have not begun, but for the wanted ones."""
+        self._waiting.extendleft([task for future, task in reversed(self._begun.items()) if future.cancel()])
         for future in self._begun:
             if not future.cancelled():
                 future.result()
         self._begun.clear()
+        wanted = []
+        while self._waiting and is_wanted(self._waiting[0]):
+            wanted.append(self._waiting.popleft())
+        list(self._pool.map(self._do, wanted))
 
     def _do(self, task: Task) -> None:
         try:
