@@ -118,4 +118,4 @@ def tables(runs: int) -> Iterator[str]:
     yield f"`inject`'s interval held the true share in {injection_coverage(runs):.1%} of runs."
     if RATINGS.is_file():
         needed = median(prompts_to_fail("DALLE_3", "SDXL_Base", runs))
-        yield f"DALLE_3 to SDXL_Base failed after a median of {needed} prompts: {outcome(needed.value <= _MOST_PROMPTS)}."
+        yield f"DALLE_3 to SDXL_Base: a fail after {needed} prompts (median), {outcome(needed.value <= _MOST_PROMPTS)}."

@@ -105,7 +105,7 @@ def run(
 
 def _questions(ask: values.Assignments | None) -> dict[str, str]:
     pairs = values.assignments(ask, "--ask")
-    taken = ["reward", "question", "cost", "latency"]
+    taken = ["reward", "own_question", "cost", "latency"]
     for name, text in pairs:
         if name in taken or not text.strip():
             raise UsageError("bad_option", f"--ask {name} needs a name of its own, and a question.")

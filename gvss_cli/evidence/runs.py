@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gvss_cli.core.names import Pair, Versioned
 from gvss_cli.evidence.conditions import Condition, of_version
-from gvss_cli.store.fields import keys_of
+from gvss_cli.store.fields import keys_of, known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.runs import CALL_SQL, ROW_SQL, RUN_FIELD, RUN_SQL, SETTINGS_SQL, Plan, latest_plan
 from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
@@ -149,6 +149,11 @@ def progress_of(records: Records, pair: Pair, plan: Plan) -> Progress:
         WHERE reward IS NOT NULL OR quality_metrics IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1
     """)
     evaluator, metrics = (Versioned(judge.name, versions[0][0]), versions[0][1]) if versions else (None, [])
+    # A column of the prompts may have a score's name, and the bare name would then mean the column.
+    metrics = [
+        f"quality_metrics.{name}" if known_field_sql(records.snapshot, ROUTING, name) else name
+        for name in metrics
+    ]
     within = Condition(f"id IN (SELECT id FROM {planned} WHERE place < {prompts})")
     return Progress(plan, prompts, within, evaluator, metrics)
 

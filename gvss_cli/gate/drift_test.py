@@ -229,9 +229,7 @@ class DriftTest:
         ):
             return self
         more = (
-            replace(
-                first, scoring=replace(first.scoring, metric=f"quality_metrics.{name}", traffic=Traffic.SUITE)
-            )
+            replace(first, scoring=replace(first.scoring, metric=name, traffic=Traffic.SUITE))
             for name in names
         )
         return replace(self, metrics=[first, *more])
@@ -322,11 +320,7 @@ def _selection_in(
     if not any(stratum.action in pair and in_traffic(stratum, traffic) for stratum in survey.kept):
         return None
     scoring = replace(survey.scoring, traffic=traffic)
-    if (
-        run
-        and not scoring.evaluator
-        and (scoring.metric or "reward").removeprefix("quality_metrics.") in ("reward", *run.metrics)
-    ):
+    if run and not scoring.evaluator and scoring.metric in (None, "reward", *run.metrics):
         scoring = replace(scoring, evaluator=run.evaluator)
     return select(survey.asking(scoring), notes, pair)
 

@@ -19,7 +19,7 @@ from gvss_cli.running.functions import PYTHON, Function, Functions, described, d
 from gvss_cli.running.painters import decoded
 from gvss_cli.running.vendors import Vendor
 
-REWARD, OWN_QUESTION = "reward", "question"
+REWARD, OWN_QUESTION = "reward", "own_question"
 _SHOWS_PROMPT = 'Does this picture show "{prompt}"?'
 _LARGEST_SIDE = 1024
 

@@ -192,8 +192,9 @@ class Vendor:
             getattr(error, "status_code", None),
         )
         told, cause = str(error), error.__cause__ or error.__context__
-        # For OpenAI, only the cause keeps the error's code.
+        # For OpenAI, only the cause keeps the error's code, and in older releases its headers.
         while cause:
+            headers = headers or getattr(getattr(cause, "response", None), "headers", None) or None
             told, cause = f"{told} {getattr(cause, 'body', '')}", cause.__cause__ or cause.__context__
         message = without_keys(re.sub(r"^(\S+(Error|Exception)(:| -) )+", "", str(error)), *self._secrets)
         message = f"{message.rstrip('.')}."

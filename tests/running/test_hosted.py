@@ -74,7 +74,7 @@ def test_a_vision_model_gives_its_probability_and_never_hears_a_models_name(gvss
     assert "--price dim=DOLLARS" in gvss(*command, code=2).err and not vendors.requests
     command += ["--price", "dim=0.02"]
     found = gvss.json(*command, code=1)
-    assert [c["metric"] for c in found["comparisons"]] == ["reward", "question"]
+    assert [c["metric"] for c in found["comparisons"]] == ["reward", "own_question"]
     assert found["comparisons"][0]["overall"]["baseline_mean"] == pytest.approx(220 / 255)
     asked = vendors.bodies("chat")
     assert len(asked) == 64 and not any("flux" in str(body) for body in asked)

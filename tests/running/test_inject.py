@@ -11,13 +11,14 @@ import gvss as api
 from gvss import painter
 from gvss_cli.running.faults import without_details
 
+JUDGE = "python:gvss.painter:judge"
 BUILT_IN = ["wrong_image", "blank", "blur", "noise", "crop"]
 
 
 @pytest.fixture
 def store(gvss):
     store = api.open()
-    store.run(painter.prompts(30), model={"p@1": painter.careful}, judge=painter.judge)
+    store.run(painter.prompts(30), model={"p@1": painter.careful}, judge=JUDGE)
     return store
 
 
@@ -26,7 +27,7 @@ def lenient(image_bytes, prompt):
 
 
 def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
-    command = ["inject", "--judge", "python:gvss.painter:judge", "--model", "p@1=python:gvss.painter:careful"]
+    command = ["inject", "--judge", JUDGE, "--model", "p@1=python:gvss.painter:careful"]
     found = gvss.json(*command)
     faults = {fault["name"]: fault for fault in found["faults"]}
     assert list(faults) == [*BUILT_IN, "dropped_words"] and found["blind"] == ["blur"]
@@ -42,20 +43,17 @@ def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
     assert {tuple(row.values()) for row in labels} == {(name, "injection") for name in faults}
 
     gvss("purge", "--grace", "0s", code=0)
-    assert store.inject(judge=lenient, model={"p@1": painter.careful}).generated == 0
-    gate = store.run(
-        painter.prompts(30), model={"p@1": painter.careful, "p@2": painter.careful}, judge=painter.judge
-    )
+    assert store.inject(judge=lenient, model="p@1=python:gvss.painter:careful").generated == 0
+    gate = store.run(painter.prompts(30), model={"p@1": painter.careful, "p@2": painter.careful}, judge=JUDGE)
     assert "blind to blur," in next(
         notice.message for notice in gate.warnings if notice.code == "blind_judge"
     )
 
 
 def test_two_judges_can_be_fitted_and_compared_with_no_glue(gvss, store):
-    models = []
-    for judge in (painter.judge, lenient):
-        found = store.inject(judge=judge)
-        models.append(gvss.json("fit", "diagnostic")["models"][0]["id"])
+    store.inject(judge=JUDGE)
+    found = store.inject(judge=lenient)
+    models = [model["id"] for model in gvss.json("fit", "diagnostic")["models"]]
     assert found.blind == BUILT_IN
     assert gvss.json("drift-test", *models, code=1)["verdict"] == "fail"
     # The judge that was only tested gives the run no scores.
@@ -84,16 +82,16 @@ def test_the_users_own_fault_is_added(store):
             else None
         )
 
-    found = store.inject(judge=painter.judge, fault={"inverted": inverted}, prompts=20)
+    found = store.inject(judge=JUDGE, fault={"inverted": inverted}, prompts=20)
     assert [fault.name for fault in found.faults] == [*BUILT_IN, "inverted"]
     assert found.faults[-1].caught == 1 and found.faults[-1].n < found.faults[0].n <= 20
 
 
 def test_a_plan_spends_the_budget_as_plan_diagnostic_advises(gvss, store):
-    store.inject(judge=painter.judge, fault="blur", prompts=8)
+    store.inject(judge=JUDGE, fault="blur", prompts=8)
     gvss.configure(f"[diagnostic]\nstates = {BUILT_IN}\n")
-    advice = store.plan_diagnostic(budget=0.5, cost={"evaluate": 0.01})
-    found = store.inject(judge=painter.judge, price={"judge": 0.01}, budget=0.5, plan=True)
+    advice = api.open().plan_diagnostic(budget=0.5, cost={"evaluate": 0.01})
+    found = store.inject(judge=JUDGE, price={"judge": 0.01}, budget=0.5, plan=True)
     assert found.planned["blur"] < found.planned["crop"] and found.judged == sum(found.planned.values()) == 50
     assert all(abs(found.planned[row.state] - row.samples) <= 1 for row in advice.allocations)
     assert found.spent == pytest.approx(0.5)
