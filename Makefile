@@ -4,9 +4,10 @@ READY := .venv/.ready
 # The other environments are made with uv, which takes seconds and can pick the lowest versions.
 UV := .venv-tools/uv/bin/uv
 LITELLM := .venv-tools/litellm
+LOCAL_JUDGE := .venv-tools/local-judge
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 
-.PHONY: demo test test-slow test-litellm test-litellm-oldest test-litellm-newest lint install-check bench samples docs
+.PHONY: demo test test-slow test-litellm test-litellm-oldest test-litellm-newest test-local-judge lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -22,7 +23,11 @@ test-litellm: test-litellm-oldest test-litellm-newest
 
 test-litellm-oldest test-litellm-newest: test-litellm-%: $(LITELLM)-%/.ready
 	@$(UV) pip list --quiet --python $(LITELLM)-$* | grep '^litellm '
-	$(LITELLM)-$*/bin/pytest -q tests/router/test_litellm.py
+	$(LITELLM)-$*/bin/pytest -q tests/router/test_litellm.py tests/running/test_hosted.py
+
+# It downloads PyTorch and a model of about 500 MB, so CI leaves it out.
+test-local-judge: $(LOCAL_JUDGE)/.ready
+	$(LOCAL_JUDGE)/bin/pytest -q tests/running/test_local_judge.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -50,6 +55,11 @@ $(READY): pyproject.toml
 $(UV):
 	$(PYTHON) -m venv .venv-tools/uv
 	.venv-tools/uv/bin/pip install --quiet uv
+
+$(LOCAL_JUDGE)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable . torch==2.13.0 transformers pytest
+	touch $@
 
 $(LITELLM)-oldest/.ready: WANTED := --resolution lowest-direct 'litellm[proxy]'
 $(LITELLM)-%/.ready: pyproject.toml | $(UV)

@@ -3,7 +3,7 @@
 import os
 import random
 import re
-import shutil
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,10 +14,11 @@ from junitparser import JUnitXml
 
 import gvss as api
 from tests.logs import holds
+from tests.running import studio
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-WORLDS = [("safe-upgrade", 0), ("typography-regression", 1)]
+PROPOSALS = [("twin", 0), ("poor", 1)]
 
 
 def shell(script, **variables):
@@ -35,28 +36,32 @@ def serve(log, n, seed, brush=0.7, **options):
             router.record(choice, reward=rng.random() < (brush if choice.provider == "brush" else 0.5))
 
 
-def lay_out_results(world):
-    Path("results").mkdir()
-    for side in ("baseline", "candidate"):
-        shutil.copy(ROOT / "sample_logs" / world / f"suite-{side}.jsonl", f"results/{side}.jsonl")
+def lay_out_repository(proposed):
+    Path("prompts.txt").write_text("\n".join(studio.prompts(40)))
+    calls = {"current": "good", "proposed": proposed, "judge": "judge"}
+    tables = (f"[models.{name}]\ncall = 'python:{studio.FILE}:{call}'\n" for name, call in calls.items())
+    Path("gvss.toml").write_text("[gate]\nmargin = 0.25\n" + "".join(tables))
 
 
-@pytest.mark.parametrize(("world", "code"), WORLDS)
-def test_github_actions(gvss, world, code):
-    lay_out_results(world)
+@pytest.mark.parametrize(("proposed", "code"), PROPOSALS)
+def test_github_actions(gvss, proposed, code):
+    lay_out_repository(proposed)
     steps = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
-    (gate,) = [step["run"] for step in steps if step.get("name") == "Gate"]
-    assert shell(gate, GITHUB_STEP_SUMMARY="summary.md").returncode == code
-    assert ("**PASS", "**FAIL")[code] in Path("summary.md").read_text()
-    assert list(Path(steps[-1]["with"]["path"]).glob("drift-test-*.json"))
+    scripts = {step.get("name"): step.get("run") for step in steps}
+    gvss(*shlex.split(scripts["Gate"])[1:], code=code)
+    posting = 'gh() { cat "$5" > "comment-$3"; }\n' + scripts["Post the summary"]
+    assert shell(posting, GITHUB_STEP_SUMMARY="summary.md", PULL_REQUEST="7").returncode == 0
+    assert ("**PASS", "**FAIL")[code] in Path("comment-7").read_text()
+    assert all(Path(step["with"]["path"]).exists() for step in steps if "path" in step.get("with", {}))
 
 
-@pytest.mark.parametrize(("world", "code"), WORLDS)
-def test_gitlab(gvss, world, code):
-    lay_out_results(world)
+@pytest.mark.parametrize(("proposed", "code"), PROPOSALS)
+def test_gitlab(gvss, proposed, code):
+    lay_out_repository(proposed)
     job = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["upgrade-gate"]
-    assert shell("\n".join(job["script"])).returncode == code
+    gvss(*shlex.split(job["script"][0])[1:], code=code)
     assert bool(JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures) == bool(code)
+    assert all(Path(path).exists() for path in [*job["cache"]["paths"], "gate.md"])
 
 
 @pytest.mark.slow

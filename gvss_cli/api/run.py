@@ -59,11 +59,14 @@ def run(
 
     In Python, `prompts` may be a list of texts, and a model or a judge may be a function: model={"old": f, "new": g}.
     """
+    from gvss_cli.running.functions import PYTHON, Functions
     from gvss_cli.running.looks import Looks
     from gvss_cli.running.runner import Runner
     from gvss_cli.running.suite import Suite, commit_receipts
 
     location, notes, is_dry = store.writable_location, Notes(), bool(options.get("dry_run"))
+    if isinstance(prompts, str | Path) and str(prompts).startswith(PYTHON):
+        prompts = Functions().find(str(prompts))[0]()
     texts = read_prompts(prompts, mapping_of(only(options, MappingOptions), store.settings), notes)
     painters, judge = callers(store, model, options, texts, _questions(ask))
     if not painters:

@@ -16,9 +16,17 @@ from gvss_cli.api.workspace import Workspace
 from gvss_cli.core.errors import Exit, GvssError, UsageError
 from gvss_cli.render.page import Page, Table, Tone, numeric
 
+_PAINTERS = "--model careful=python:gvss.painter:careful --model cheap=python:gvss.painter:cheap"
 STEPS = (
     Step(
-        "Two simulated providers, atlas and brush, serve four kinds of image. brush is truly the better at all four.",
+        "Two simulated models draw the same prompts, and a judge looks at the pixels. Is the cheap one as good?",
+        f"gvss run python:gvss.painter:prompts {_PAINTERS} --judge python:gvss.painter:judge "
+        "--price careful=0.02 --price cheap=0.005 --stop never --store suite",
+        Exit.FINDING,
+    ),
+    Step("Not on the whole. But it will do for some prompts.", "gvss savings --volume 2000000 --store suite"),
+    Step(
+        "Now a router's log. Two simulated providers, atlas and brush, serve four kinds of image. brush is better at all.",
         "gvss simulate typography-regression --out logs",
     ),
     Step("Store the first week's routing log.", "gvss ingest logs/week-1.jsonl"),
@@ -62,10 +70,11 @@ def demo(
         ["Step", "Command", *numeric("Exit")], [[s.story, s.command, str(int(s.exit_code))] for s in STEPS]
     )
     page = Page(
-        "The raw means misled, ope corrected them, the gate stopped a bad upgrade, and stale caught the old model.",
+        "run gave a verdict, savings found a cheaper mix, ope corrected a misleading log, the gate stopped a bad "
+        "upgrade, and stale caught the old model.",
         Tone.GOOD,
         [] if aloud else [table],
-        ["Repeat these commands in an empty folder, or bring your own log: gvss ingest FILE --dry-run"],
+        ["Repeat these commands in an empty folder, or bring your own prompts: gvss run --help"],
         steps,
     )
     return DemoResult.of(page, steps=steps)

@@ -58,7 +58,7 @@ class _Scene(NamedTuple):
         return Image.open(io.BytesIO(png_of(moved, self.background)))
 
 
-def prompts(count: int = 400) -> list[str]:
+def prompts(count: int = 288) -> list[str]:
     """Up to 576 different prompts, the same each time. The first 288 are half of one shape, and half of several."""
     rng, ones, several = Random(0), [], []
     for colour, shape, background in product(COLOURS, SHAPES, BACKGROUNDS):

@@ -71,7 +71,10 @@ def test_the_demo_shows_commands_that_a_reader_can_repeat(gvss, monkeypatch):
     assert not list(Path().iterdir())
     commands = [line[2:] for line in shown.splitlines() if line.startswith("$ ")]
     outputs = [gvss(*shlex.split(command)[1:]).out for command in commands]
-    assert len(commands) == 8 and all(output in shown for output in outputs)
+    # Two runs differ in their latencies.
+    assert commands[0].startswith("gvss run") and outputs.pop(0).splitlines()[-2] in shown
+    assert len(commands) == 10 and all(output in shown for output in outputs)
+    assert "a month" in outputs.pop(0)
     assert (
         outputs[2].index("atlas") < outputs[2].index("brush") and "always:brush@1.0 would earn" in outputs[3]
     )
