@@ -36,7 +36,7 @@ class RankResult(Result, Ranking):
 @operation
 def rank(
     store: Workspace,
-    *names: Annotated[str, Option("The models to rank; by default all that are in use.", "MODEL...")],
+    *names: Annotated[str, Option("The models to rank; by default all that are in use.", "MODEL")],
     file: ModelFiles = None,
     votes: Annotated[
         Sequence[str] | Source | None,
@@ -51,6 +51,8 @@ def rank(
     **options: Unpack[RankOptions],
 ) -> RankResult:
     """Which model is best, and which is the cheapest that is as good? Exits 3 if none can be compared."""
+    for name in (name for name in names if Path(name).suffix[1:].isalpha() and Path(name).is_file()):
+        raise UsageError("bad_option", f"{name} is a file. Put --file or --votes before each one.")
     prices = Prices(dict(values.amounts(options.get("price"), "--price")), store.prices({}))
     if votes is None:
         inquiry = inquiry_into_models(store, file, {**options, "by": by}, names)

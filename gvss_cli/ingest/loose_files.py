@@ -121,7 +121,8 @@ def _layout(
         return replace(mapping, columns=columns | {"provider": column})
     if not given & _SCORE_FIELDS and not likely_column("reward", batch.names, cutoff=1):
         taken = [*fields, *columns.values(), *mapping.dropped]
-        wide = [name for name in names if score_column(batch, name)] or _number_columns(batch, taken, host)
+        is_named = names and all(score_column(batch, name) for name in names)
+        wide = list(dict.fromkeys(names)) if is_named else _number_columns(batch, taken, host)
         if wide:
             return replace(mapping, columns=columns, wide=tuple(wide))
     return replace(named, columns=columns)

@@ -129,7 +129,9 @@ def _selected(inquiry: Inquiry, survey: Survey, names: Sequence[str]) -> tuple[S
             raise NoEvidenceError(
                 "not_comparable", f"{listed(partial)} were never all live at once. Run them on one suite."
             )
-        selection = select(survey.keeping(span.condition(selection), "other_period"), notes := Notes())
+        selection = select(
+            survey.keeping(span.condition(selection), "outside_shared_period"), notes := Notes()
+        )
         message = (
             f"Only the period in which {listed(partial)} was live counts. To use more, name other models."
         )

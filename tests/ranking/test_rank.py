@@ -86,6 +86,8 @@ def test_long_wide_and_one_file_a_model_give_one_ranking(gvss):
     ]
     first, *others = (gvss.json("rank", *(f"--file={file}" for file in way))["ranking"] for way in ways)
     assert others == [first] * 3 and first[-1]["ranks"] == [3, 3]
+    assert "Did you mean 'near'" in gvss("rank", "dear", "naer", "--file", wide, code=3).err
+    assert "Put --file" in gvss("rank", "--file", *own, code=2).err
 
 
 def test_a_dropped_model_is_compared_on_the_prompts_that_it_ran(gvss):

@@ -184,11 +184,13 @@ def _next_steps(found: Ranking) -> list[str]:
             steps.append(
                 "Run the models on the same prompts. If this is live traffic, add --set traffic=production."
             )
+    if not any(pick.best for pick in found.picks):
+        return steps
     if unpriced := list(dict.fromkeys(model.name for model in found.ranking if model.cost is None)):
         steps.append(
             f"To compare costs, give --price NAME=DOLLARS for one image of {listed(unpriced, most=3)}."
         )
-    elif asked["metric"] != VOTES and any(pick.best for pick in found.picks):
+    elif asked["metric"] != VOTES:
         steps.append("See what sending only some prompts to a cheaper model saves, with 'gvss savings'.")
     return steps
 
