@@ -1,7 +1,7 @@
 import math
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Literal, Unpack, cast
 
 from gvss_cli.api import values
 from gvss_cli.api.compared_records import ModelFiles, inquiry_into_models
@@ -96,7 +96,8 @@ def savings(
     check_floor(floor)
     inquiry, scoring = inquiry_into_models(store, file, options), store.scoring(options)
     target, name, max_cost = publish and str(located(publish)), name or DEFAULT_NAME, options.get("max_cost")
-    served = (policy_at(target) if target else None) or served_policy(inquiry, name)
+    in_file = policy_at(target) if target else None
+    served = in_file if in_file and "savings" in in_file else served_policy(inquiry, name)
     recorded = served.get("savings") if served else None
     request = SavingsRequest(
         against=Versioned.parse(against) if against else None,
@@ -116,15 +117,20 @@ def savings(
     own: Json = {"against": setting.reference["name"], "prices": setting.prices, "area": last.area}
     own["published"], fate = (False, f"{target} is left as it was.") if target else (None, "")
     fault = None
-    if served and recorded and _stays(inquiry, scoring, setting, served, proof, max_cost):
-        proof, chosen, own["policy"] = recorded, None, served["id"]
-        fate = f"That is {served['id']}, which still holds, and these records prove no larger saving. {fate}"
-    elif chosen and proof and target:
+    kept = served if served and _stays(inquiry, scoring, setting, served, proof, max_cost) else None
+    if kept:
+        proof, chosen, own["policy"] = recorded, None, kept["id"]
+    policy = kept or (
+        draft_of(inquiry, chosen, proof, name, max_cost) if target and chosen and proof else None
+    )
+    if target and policy and policy != in_file:
         try:
-            own["policy"] = _publish(inquiry, draft_of(inquiry, chosen, proof, name, max_cost), target)
+            own["policy"] = _publish(inquiry, policy, target)
             own["published"], fate = True, f"Published {own['policy']} to {target}."
         except GvssError as error:
             fault = error
+    if kept:
+        fate = f"That is {kept['id']}, which still holds, and these records prove no larger saving. {fate}"
     if proof:
         own |= {key: value for key, value in proof.items() if key in SavingsResult.__annotations__}
         own["monthly_saving"] = volume and volume * (proof["reference_cost"] - proof["cost"])
@@ -151,9 +157,10 @@ def _stays(
     max_cost: float | None,
 ) -> bool:
     """A young log proves less than the suite before it did. That is no reason to give up a policy that still holds."""
-    recorded, asked = served["savings"], terms_of(inquiry, setting, max_cost)
+    recorded, asked = served.get("savings"), terms_of(inquiry, setting, max_cost)
     if (
-        setting.selection.is_suite
+        not recorded
+        or setting.selection.is_suite
         or (proof and proof["saving"] >= recorded["saving"])
         or recorded["reference"] != setting.reference
         or served["utility"] != plain(setting.selection.reward.definition)
@@ -169,12 +176,16 @@ def _stays(
     return judge_model(check, served, {"policy": staleness.KIND}).status is Status.VALID
 
 
-def _publish(inquiry: Inquiry, draft: Draft, target: str) -> str:
-    """The records of a file have no store to keep the policy in."""
-    if inquiry.commit is None:
-        publish_text(target, artifact_text(model_artifact(draft, draft.identity(), None)))
-        return draft.identity()
-    fitted = inquiry.registry.save(draft)
-    publish_text(target, artifact_text(inquiry.registry.load(fitted.id, "policy")))
-    register_publication(inquiry.registry.store, draft.name, fitted.id)
-    return fitted.id
+def _publish(inquiry: Inquiry, policy: Draft | PolicyArtifact, target: str) -> str:
+    """The records of a file have no store to keep a new policy in."""
+    registry, has_store = inquiry.registry, inquiry.commit is not None
+    if not isinstance(policy, Draft):
+        artifact = policy
+    elif has_store:
+        artifact = registry.load(registry.save(policy).id, "policy")
+    else:
+        artifact = cast(PolicyArtifact, model_artifact(policy, policy.identity(), None))
+    publish_text(target, artifact_text(artifact))
+    if has_store and registry.holds(artifact):
+        register_publication(registry.store, artifact["name"], artifact["id"])
+    return artifact["id"]

@@ -169,25 +169,15 @@ def what_is_missing(mix: Candidate) -> tuple[str, str]:
     weights = np.bincount(contrast.trials.cell, contrast.trials.weight, len(terms.stay))
     least = np.where(terms.is_open, terms.prices, np.inf).min(axis=1)
     if weights @ least >= weights @ terms.reference @ terms.prices * (1 - 1e-9):
-        return (
-            f"no model that may be used costs less than {name}",
-            "Add a cheaper model, or name a dearer one with --against.",
-        )
-    if mix.rung.held and mix.saving <= 0:
-        held = listed(setting.cells[cell] for cell in mix.rung.held)
-        return f"the critical cells are not proven ({held})", "Add prompts or requests in those cells."
+        fix = "Add a cheaper model, or name a dearer one with --against."
+        return f"no model that may be used costs less than {name}", fix
+    if held := listed(setting.cells[cell] for cell in mix.rung.held):
+        return f"the critical cells are not proven ({held})", "Collect more records in those cells."
+    fix = "Lower --floor, or widen --margin." if terms.floor else "Widen --margin."
     if mix.is_proven:
-        return "the exploration floor costs more than routing saves", "Lower --floor, or widen --margin."
-    if mix.rung.held and not terms.is_exact:
-        held = listed(setting.cells[cell] for cell in mix.rung.held)
-        return (
-            f"the critical cells are not proven ({held})",
-            "Add requests in those cells, or name a model with --against.",
-        )
-    room = mix.margin + mix.change
-    width, unknown = mix.change - mix.interval[0], contrast.unknown_share(mix.by_row)
+        return "exploring costs more than routing saves", fix
+    room, unknown = mix.margin + mix.change, contrast.unknown_share(mix.by_row)
     if room <= 0:
-        fix = "Lower --floor, or widen --margin." if terms.floor else "Widen --margin."
         return (
             f"even the safest step seems to lose {-mix.change:.3g}, and the margin is {mix.margin:.3g}",
             fix,
@@ -198,6 +188,7 @@ def what_is_missing(mix: Candidate) -> tuple[str, str]:
     if setting.selection.unit:
         noun = f"values of {setting.selection.unit.name}"
     # At the first rung the bound's width is mostly its allowance for rare losses, which falls as 1 / n.
-    needed = float(f"{units * max(width / room, 1) * 1.5:.2g}")
+    needed = float(f"{units * max((mix.change - mix.interval[0]) / room, 1) * 1.5:.2g}")
     reason = f"{units:,} {noun} are too few to rule out a loss of {mix.margin:.3g}"
-    return reason, f"Collect about {needed:,.0f} {noun} in all for a first saving, or widen --margin."
+    how = " 'gvss run --stop never' runs every prompt." * contrast.trials.is_suite
+    return reason, f"Collect about {needed:,.0f} {noun} in all for a first saving, or widen --margin.{how}"

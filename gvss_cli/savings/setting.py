@@ -107,6 +107,8 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
     trials = trials_of(selection, models, alpha)
     if not len(trials.row):
         raise NoEvidenceError("no_records", _NO_PROMPTS if whole.is_suite else whole.unknown_advice)
+    if whole.is_suite and inquiry.settings.gate.mix:
+        trials = _at_mix(trials, inquiry.settings.gate.mix)
     # A critical cell with no records needs a row too, so that it is held.
     critical = inquiry.settings.gate.critical
     trials = replace(trials, cells=[*trials.cells, *sorted(set(critical) - {*trials.cells, EVERY_CELL})])
@@ -252,6 +254,20 @@ def _present_part(inquiry: Inquiry, selection: Selection, models: Sequence[Versi
         inquiry.notes.warn("partial_period", "Only the requests from when every model was on offer are used.")
         part = part.where(span.condition(selection))
     return part.where(usable_records(selection, inquiry.notes))
+
+
+def _at_mix(trials: Trials, mix: Mapping[str, float]) -> Trials:
+    """A suite's cells count by their share of the traffic, which `[gate] mix` gives."""
+    if lacking := [cell for cell, share in mix.items() if share and cell not in trials.cells]:
+        raise NoEvidenceError(
+            "no_records", f"[gate] mix has {listed(lacking)}, and the suite has no such prompts."
+        )
+    factor = ratio(
+        [mix.get(cell, 0.0) for cell in trials.cells],
+        np.bincount(trials.cell, trials.weight, len(trials.cells)),
+    )
+    factor = (factor / factor.max())[trials.cell]
+    return replace(trials, weight=trials.weight * factor, mass=trials.mass * factor).where(factor > 0)
 
 
 def _coverage(selection: Selection, trials: Trials, notes: Notes) -> Flags:

@@ -12,8 +12,8 @@ from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.margin import Margin
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.own_units import OwnUnits
-from gvss_cli.core.question import Method, Traffic
-from gvss_cli.core.results import Notes
+from gvss_cli.core.question import Method, Scoring, Traffic
+from gvss_cli.core.results import Notes, plain
 from gvss_cli.core.table_files import ANY_CELL
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.word_rule import own_cell
@@ -23,6 +23,7 @@ from gvss_cli.evidence.ope.weighted_groups import usable_records
 from gvss_cli.evidence.savings.prices import logged_prices
 from gvss_cli.evidence.savings.trials import trials_of
 from gvss_cli.evidence.savings.words import cut_by_words
+from gvss_cli.evidence.selection.reward import reward_for
 from gvss_cli.evidence.selection.select import Selection, select, survey_routing
 from gvss_cli.evidence.selection.survey import Survey
 from gvss_cli.evidence.selection.versions import Versions
@@ -58,6 +59,9 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
     survey = survey_routing(check.records, settings, saved_population(artifact), scoring)
     is_later = after_policy(check.registry, artifact, undated=True)
     models = list(map(Versioned.parse, artifact["version_key"]["providers"]))
+    if not {model.name for model in models} & {stratum.action.name for stratum in survey.strata}:
+        reason = f"This store has no records of {listed(models)}, so nothing here can test it."
+        return ModelVerdict(Status.UNIDENTIFIED, reason, "Check --store, or ingest its traffic.")
     outdated = list(_changed_settings(check, artifact, survey, models))
     try:
         later = select(
@@ -119,6 +123,12 @@ def _changed_settings(
             yield f"the price of {model} is now ${price:.4g}, and was ${was:.4g}"
     if set(check.settings.gate.critical) - set(artifact["parameters"]["critical"]):
         yield "there is a new critical cell"
+    saved, utility = artifact["utility"], check.settings.utility
+    if (
+        "metric" not in (saved or {})
+        and plain(reward_for(check.records, Scoring(), utility).definition) != saved
+    ):
+        yield "[utility] has changed"
 
 
 def _changes_in(

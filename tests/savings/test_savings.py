@@ -299,3 +299,14 @@ def test_the_real_data(gvss, real):
         "savings", "--file", real / "gsm8k-two-models.csv", "--price=gpt-4=0.02", "--price=mixtral=0.001"
     )
     assert sums["area"] >= 0.625
+
+
+def test_a_suite_counts_at_the_declared_mix_of_cells(gvss):
+    records = suite(
+        2000, lambda i: 0.78 if i % 10 else 0.5, lambda i: {"task_cell": "art" if i % 10 else "text"}
+    )
+    gvss.configure("[gate]\nmix = { art = 0.5, text = 0.5 }\n")
+    found = gvss.json("savings", "--file", gvss.write(records), "--publish", "policy.json")
+    table = json.loads(Path("policy.json").read_text())["probabilities"]
+    truth = -0.01 * table["art"]["cheap"] - 0.15 * table["text"]["cheap"]
+    assert -0.05 < truth == pytest.approx(found["change"], abs=0.002)

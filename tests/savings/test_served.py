@@ -45,6 +45,10 @@ def test_the_bill_falls_by_what_was_promised(gvss, promised):
     before = Path("policy.json").read_text()
     night = gvss.json("savings", "--publish", "policy.json")
     assert (night["published"], night["policy"], night["against"]) == (False, promised["policy"], "atlas")
+    assert (
+        gvss.json("savings", "--publish", "copy.json")["published"]
+        and Path("copy.json").read_text() == before
+    )
     assert "--replace-savings" in gvss("fit", "policy", "--publish", "policy.json", code=2).err
     assert Path("policy.json").read_text() == before
     gvss("fit", "policy", "--publish", "policy.json", "--replace-savings", code=0)

@@ -9,7 +9,7 @@ from gvss_cli.evidence.selection.select import Selection
 _RECENT_CALLS, _FEWEST_CALLS = 100, 20
 _STANDARD_ERRORS = 4
 # Prices that are logged to a few digits differ by less than this share.
-_ROUNDING = 0.005
+_ROUNDING = 0.01
 
 
 class LoggedPrice(NamedTuple):
@@ -32,14 +32,13 @@ def logged_prices(selection: Selection) -> dict[Versioned, LoggedPrice]:
         return {}
     rows = selection.records.rows_once(f"""
         SELECT provider, provider_version, mean, sum(call.cost * call.reach) / sum(call.reach),
-               sqrt(greatest(square - mean ^ 2, 0) * sum(call.reach ^ 2)) / sum(call.reach), count(*)
+               sqrt(var_pop(call.cost) * sum(call.reach ^ 2)) / sum(call.reach), count(*)
         FROM (
             SELECT provider, provider_version, weighted_avg(cost, reach) AS mean,
-                   weighted_avg(cost ^ 2, reach) AS square,
                    unnest(arg_max({{cost: cost, reach: reach}}, ({selection.order.sql}, _seq), {_RECENT_CALLS})) AS call
             FROM (SELECT *, 1 / greatest(coalesce(propensity, 1), 1e-30) AS reach FROM {selection.relation})
             WHERE cost IS NOT NULL GROUP BY 1, 2
-        ) GROUP BY provider, provider_version, mean, square
+        ) GROUP BY provider, provider_version, mean
     """)
     return {
         # A suite's order is that of its prompts, and its last ones are no sample of them.

@@ -105,8 +105,10 @@ def _of_log(selection: Selection, models: Sequence[Versioned], alpha: float) -> 
     draw, unit = ("_unit_draw", "_unit") if selection.unit else ("_draw", "_seq")
     group = draw if selection.unit else "coalesce(md5_number_lower(_text), _draw)"
     chosen = " ".join(f"WHEN {of_version(model)} THEN {m}" for m, model in enumerate(models))
+    # The keys of `probabilities` may name versions, which pooled records no longer have.
+    is_unlisted = "true" if selection.survey.filters.pool_versions else "probabilities IS NULL"
     listed = ", ".join(
-        f"""CASE WHEN probabilities IS NULL THEN 'nan' ELSE coalesce(probabilities ->> {json_pointer([str(model)])},
+        f"""CASE WHEN {is_unlisted} THEN 'nan' ELSE coalesce(probabilities ->> {json_pointer([str(model)])},
             probabilities ->> {json_pointer([str(Versioned(model.name))])}, '0') END::DOUBLE AS chance{m}"""
         for m, model in enumerate(models)
     )
