@@ -66,7 +66,7 @@ def test_no_command_is_left_out():
 def test_the_demo_conforms(gvss):
     validate(gvss.json("demo"))
     assert "gvss drift-test brush" in gvss("demo", "--format", "markdown", code=0).out.replace("\\", "")
-    assert len(list(csv.DictReader(io.StringIO(gvss("demo", "--format", "csv", code=0).out)))) == 8
+    assert len(list(csv.DictReader(io.StringIO(gvss("demo", "--format", "csv", code=0).out)))) == 10
 
 
 def test_artifacts_match_their_schemas(stores):
