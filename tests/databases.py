@@ -6,13 +6,14 @@ Tests that start the command as a process of its own still get a new one.
 import os
 import threading
 from collections import deque
+from functools import partial
 
 import duckdb
 
-from gvss_cli.store import database
+from gvss_cli.store import database, hashing
 from gvss_cli.store.sql_text import literal
 
-start = database._connect
+_start = database._connect
 _lock = threading.Lock()
 # Each database, with its last user's scratch folder, which goes when that user closes it.
 _lent = deque(maxlen=8)
@@ -39,13 +40,30 @@ def _emptied(scratch):
 
 
 def _connect(threads, scratch):
-    instance = _emptied(scratch) or start(threads, scratch)
+    instance = _emptied(scratch) or _start(threads, scratch)
     with _lock:
         _lent.append((instance, scratch))
         return instance.cursor()
 
 
+def _hash_is_built_in():
+    with duckdb.connect() as probed:
+        return probed.execute(hashing.PROBE.format(hash="hash")).fetchall() == [(hashing.PROBE_SUM,)]
+
+
+def _define_hash(connection):
+    connection.execute("CREATE MACRO gvss_hash(value) AS hash(value)")
+
+
 def reuse():
-    database._connect = _connect
-    # A forked child has none of the databases' threads.
-    os.register_at_fork(after_in_child=lambda: setattr(database, "_connect", start))
+    # The function that stands in for a changed hash would outlive the emptying.
+    if _hash_is_built_in():
+        database._connect, database.define_hash = _connect, _define_hash
+        # A forked child has none of the databases' threads.
+        os.register_at_fork(after_in_child=partial(start_afresh, setattr))
+
+
+def start_afresh(patch):
+    """From now on, each database is a new one. `patch` is a function like `setattr`."""
+    patch(database, "_connect", _start)
+    patch(database, "define_hash", hashing.define_hash)

@@ -64,7 +64,7 @@ def change_duckdbs_hash(monkeypatch):
         return connection
 
     monkeypatch.setattr(duckdb, "connect", changed)
-    monkeypatch.setattr("gvss_cli.store.database._connect", databases.start)
+    databases.start_afresh(monkeypatch.setattr)
     assert Database().rows("SELECT hash('request-0001')") != [(oracle("request-0001"),)]
 
 
