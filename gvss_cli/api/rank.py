@@ -102,6 +102,6 @@ def _by_votes(
         read_votes(store, options, notes),
     )
     votes.records.cut_by(settings.cells)
-    models, groups = read_battles(votes, names, filters, by, notes)
+    models, groups, voters = read_battles(votes, names, filters, by, notes)
     found = rank_votes(models, groups, store.confidence(options).alpha, settings.gate.margin, prices)
-    return replace(found, parameters=filters.parameters() | found.parameters | {"by": by})
+    return replace(found, parameters=filters.parameters() | found.parameters | {"by": by, "voters": voters})

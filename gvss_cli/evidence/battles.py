@@ -14,8 +14,8 @@ from gvss_cli.store.schema import ROUTING
 
 def read_battles(
     votes: VoteFiles, names: Sequence[str], filters: Filters, by: str | None, notes: Notes
-) -> tuple[list[str], dict[str | None, Battles]]:
-    """The models, and their votes for each value of the field `by`; with no field, under None."""
+) -> tuple[list[str], dict[str | None, Battles], int]:
+    """The models; their votes for each value of the field `by`, or else under None; and how many voters are named."""
     records, (models, table) = votes.records, votes.among(names, notes)
     group = f"coalesce({records.field_sql(ROUTING, by)}::VARCHAR, '(none)')" if by else "NULL::VARCHAR"
     kept = f"(SELECT *, {group} AS _group FROM {table} WHERE {records.filter_sql(ROUTING, filters)})"
@@ -31,4 +31,5 @@ def read_battles(
     left_out = records.rows(f"SELECT count(*) FROM {table}")[0][0] - int(ends[-1])
     notes.exclude("where" if filters.where else "outside_time_range", left_out)
     parts = zip(*(np.split(column, ends[:-1]) for column in columns), strict=True)
-    return models, {name: Battles(*part) for (name, _), part in zip(sizes, parts, strict=True)}
+    ((voters,),) = records.rows(f"SELECT count(DISTINCT _voter) FROM {kept}")
+    return models, {name: Battles(*part) for (name, _), part in zip(sizes, parts, strict=True)}, voters

@@ -79,16 +79,21 @@ class Strengths:
         alone, _ = variance_by(*self._alone)
         of_prompts, prompts = variance_by(*self._prompts)
         of_voters, voters = variance_by(*self._voters)
-        of_prompts, of_tastes = np.maximum(of_prompts, alone), np.maximum(of_voters - alone, 0)
-        variance = of_prompts + of_tastes
-        # Satterthwaite's degrees of freedom. Few voters cost little, unless they are seen to disagree.
-        degrees = ratio(
-            variance**2, ratio(of_prompts**2, prompts) + ratio(of_tastes * of_voters, voters), 1.0
+        of_prompts = np.maximum(of_prompts, alone)
+
+        def radius(with_tastes: Floats, taste_degrees: Floats) -> Floats:
+            """With Satterthwaite's degrees of freedom, few voters cost little unless they are seen to disagree."""
+            of_tastes = np.maximum(with_tastes - alone, 0)
+            variance = of_prompts + of_tastes
+            doubt = ratio(of_prompts**2, prompts) + ratio(of_tastes * with_tastes, taste_degrees)
+            return t_quantile(error, np.maximum(ratio(variance**2, doubt), 1)) * np.sqrt(variance)
+
+        # A few voters may agree on one pair by chance, so their tastes count for at least as much as on the average pair.
+        usual = alone * ratio(of_voters.sum(), alone.sum())
+        reach = np.maximum(radius(of_voters, voters), radius(usual, voters * (len(self.estimate) - 1)))
+        return np.where(
+            prompts > 0, contrasts @ self._centre - reach - abs(contrasts @ self._side_bias), -np.inf
         )
-        radius = t_quantile(error, np.maximum(degrees, 1)) * np.sqrt(variance) + abs(
-            contrasts @ self._side_bias
-        )
-        return np.where(prompts > 0, contrasts @ self._centre - radius, -np.inf)
 
     def _fit(self, imaginary: float) -> tuple[Floats, Floats, Floats]:
         """By Newton's method: the strengths, each vote's chance for the left, and the log likelihood's curvature."""

@@ -66,6 +66,17 @@ def test_many_votes_on_a_few_prompts_or_by_one_voter_count_as_few(gvss):
     assert next(iter(rank(gvss, crowd + votes("x1", "y1", 500, 0, voter="fan")))) == "y1"
 
 
+def test_a_few_voters_who_disagree_speak_only_for_themselves(gvss):
+    panel = [
+        v
+        for name, wins in (("ann", 180), ("bo", 150), ("cy", 90))
+        for v in votes("x1", "y1", wins, 200 - wins, voter=name)
+    ]
+    assert rank(gvss, panel)["x1"]["ranks"] == [1, 2]
+    assert rank(gvss, panel, options=["--drop", "voter"])["x1"]["ranks"] == [1, 1]
+    assert "x1 is proven best for this voter" in gvss("rank", "--votes", gvss.write(panel[:200])).out
+
+
 def test_a_model_that_is_always_on_the_left_must_win_by_more(gvss):
     fixed = [vote | {"model_a": "x1", "model_b": "y1"} for vote in votes("x1", "y1", 570, 430)]
     assert rank(gvss, fixed)["x1"]["ranks"] == [1, 2]

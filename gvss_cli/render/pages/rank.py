@@ -104,7 +104,11 @@ def _picks(found: Ranking) -> Table:
 def title(found: Ranking) -> str:
     asked = found.parameters
     if asked["metric"] == VOTES:
-        return "Ratings from side-by-side votes"
+        return (
+            f"Ratings from the votes of {counted(asked['voters'], 'voter')}"
+            if asked["voters"]
+            else "Ratings from votes"
+        )
     place = "on the suite" if _is_suite(found) else f"in {asked['traffic']} traffic"
     return f"Mean {asked['metric']} {place}"
 
@@ -148,6 +152,8 @@ def _answer(found: Ranking, pick: Pick) -> str:
     if not pick.best:
         return "These records cannot say which model is best."
     own = f" on the {counted(best.n, 'prompt')} that it ran" if best.partial else ""
+    if found.parameters.get("voters") == 1:
+        own = " for this voter"
     lead = f"{best.name} is proven best{own}"
     if not pick.proven:
         rivals = _rivals(models)
@@ -186,6 +192,8 @@ def _next_steps(found: Ranking) -> list[str]:
             )
     if not any(pick.best for pick in found.picks):
         return steps
+    if asked.get("voters", 0) > 1 and not all(pick.proven for pick in found.picks):
+        steps.append("Collect votes from more people. To rank for these voters alone, add --drop voter.")
     if unpriced := list(dict.fromkeys(model.name for model in found.ranking if model.cost is None)):
         steps.append(
             f"To compare costs, give --price NAME=DOLLARS for one image of {listed(unpriced, most=3)}."
