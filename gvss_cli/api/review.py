@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Annotated, NamedTuple, Unpack
 
@@ -24,7 +24,7 @@ from gvss_cli.evidence.unlabelled import has_steps, sample_pictures, sample_step
 from gvss_cli.gate.versions import runs_of
 from gvss_cli.ingest.frames import Source
 from gvss_cli.models.contract import Inquiry
-from gvss_cli.render.images.documents import part_path, review_parts
+from gvss_cli.render.images.documents import is_part, part_path, review_parts
 from gvss_cli.render.pages.review import ballot_text, review_page, sample_text, saving_step
 from gvss_cli.review.ballot import NO_IMAGES, draw_ballot
 from gvss_cli.review.labels import label_sheet
@@ -121,7 +121,7 @@ def review(
         command = ["ingest", f"labels-{written.review}-*.jsonl", *common]
         steps = [
             saving_step("label", command, has_parts=len(written.sizes) > 1),
-            "Then run 'gvss fit diagnostic'. Where people differ, 'gvss review --label --disputed' asks a third.",
+            "Run 'gvss fit diagnostic'. If it says that labels disagree, settle them with --label --disputed.",
         ]
     else:
         inquiry, survey, models, runs = _runs(store, names, files, file, options)
@@ -214,7 +214,8 @@ def _labels(
         raise NoEvidenceError("no_images", NO_IMAGES)
     if not sample.total and disputed:
         raise NoEvidenceError(
-            "no_disputes", "People's labels of these pictures do not differ. There is nothing to settle."
+            "no_disputes",
+            "People's labels of these pictures do not differ. For a run's pictures, name its models.",
         )
     if not sample.total:
         raise NoEvidenceError(
@@ -233,8 +234,8 @@ def _write(sheet: Questionnaire, out: Path) -> _Written:
         size = {str(part.path): len(part.html.encode(errors="backslashreplace"))}
         written = _Written(part.review, written.sizes | size, written.questions + part.questions)
     # The last parts of a longer review that this one replaces would be taken for its own.
-    for stale in takewhile(
-        Path.is_file, (part_path(out, number) for number in count(len(written.sizes) + 1))
-    ):
+    for number in count(len(written.sizes) + 1):
+        if not is_part(stale := part_path(out, number), number):
+            break
         stale.unlink()
     return written

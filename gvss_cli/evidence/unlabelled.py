@@ -105,8 +105,11 @@ def sample_pictures(
 
 
 def _is_step_sql(records: Records) -> str:
+    """An episode that began with an injected fault is no sample of real pictures."""
     return f"""episode_id IS NOT NULL AND step IS NOT NULL AND {image_sql(records, INJECTION)} IS NOT NULL
-               AND coalesce(label_source, '') NOT IN ('injection', 'benchmark')"""
+               AND episode_id NOT IN (
+                   SELECT episode_id FROM injection WHERE synthetic_or_real = 'synthetic' AND episode_id IS NOT NULL
+               )"""
 
 
 def _version_fields(settings: Settings) -> list[str]:

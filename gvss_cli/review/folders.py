@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from gvss_cli.core.errors import InputError, UsageError
@@ -9,7 +10,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.evidence.outputs import Output
 from gvss_cli.ingest.frames import Source
-from gvss_cli.review.pictures import Pictures
+from gvss_cli.review.pictures import Pictures, in_threads
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff")
 _TEXT_LOGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
@@ -35,13 +36,13 @@ def folder_runs(sources: Sequence[Source]) -> dict[str, list[Json]]:
     if len(set(names)) < len(names):
         names = [folder.relative_to(os.path.commonpath(whole)).as_posix() for folder in whole]
     return {
-        str(Versioned.parse(name)): [_record(name, folder, file) for file in own]
+        str(Versioned.parse(name)): list(in_threads(partial(_record, name, folder), own))
         for name, folder, own in zip(names, folders, files, strict=True)
     }
 
 
 def _pictures_in(folder: Path) -> list[Path]:
-    """None where the folder also has a log of its pictures, since that says more of them."""
+    """Empty where the folder also has a log of its pictures, since that says more of them."""
     files = [
         file
         for file in sorted(folder.rglob("*"))

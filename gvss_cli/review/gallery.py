@@ -44,7 +44,7 @@ class Gallery:
 
     def fill(self, comparisons: Sequence[Comparison]) -> None:
         """Failures come first, and share the room for pictures."""
-        listed = [found for found in comparisons if getattr(found, "prompt_list", None)]
+        listed = [found for found in comparisons if found.prompt_list]
         listed.sort(key=lambda found: WORST_FIRST.index(found.verdict))
         for place, found in enumerate(listed):
             sharing = sum(other.verdict is found.verdict for other in listed[place:])

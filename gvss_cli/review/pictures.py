@@ -92,10 +92,10 @@ class Pictures:
 
     def located(self, output: Output) -> Picture:
         """With its file, if that begins as an image does, and with no source unless it is on the web."""
-        return self._counted(self._read(output, _require_image))
+        return self._counted(_stored(output) or self._read(output, _require_image))
 
     def digest(self, output: Output) -> str | None:
-        return self._read(output, lambda file: {"digest": _digest(file)}).digest
+        return (_stored(output) or self._read(output, lambda file: {"digest": _digest(file)})).digest
 
     def note_missing(self, notes: Notes) -> None:
         if example := self._example:
@@ -127,10 +127,8 @@ class Pictures:
         try:
             file = self._file(address, output)
             if not isinstance(file, Absence):
-                read = use(file)
-                return Picture(
-                    picture.name, read.get("source"), None, read.get("digest"), _path(file, output)
-                )
+                read, path = use(file), file if isinstance(file, Path) else (_stored(output) or picture).file
+                return replace(picture, source=read.get("source"), digest=read.get("digest"), file=path)
         except Image.DecompressionBombError:
             file = Absence.TOO_LARGE
         except InputError:
@@ -170,11 +168,12 @@ def in_threads(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[
             yield from made
 
 
-def _path(file: Path | io.BytesIO, output: Output) -> Path | None:
-    if output.store and output.image and is_stored_picture(output.image):
-        kept = picture_path(output.store, output.image)
-        return kept if isinstance(kept, Path) else None
-    return file if isinstance(file, Path) else None
+def _stored(output: Output) -> Picture | None:
+    """A picture that the store keeps is named by its hash, so it is known without being read."""
+    if not (output.store and output.image and is_stored_picture(output.image)):
+        return None
+    kept, digest = picture_path(output.store, output.image), output.image.partition(":")[2]
+    return Picture(output.image, digest=digest, file=kept if isinstance(kept, Path) else None)
 
 
 def _digest(file: Path | io.BytesIO) -> str:

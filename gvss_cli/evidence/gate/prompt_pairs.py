@@ -1,7 +1,7 @@
 """The queries of a paired design: both versions' scores on each prompt."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from gvss_cli.core.text import counted, listed
 from gvss_cli.core.votes import VOTERS
 from gvss_cli.evidence.gate.request_fields import PROMPT_KEY, own_fields, sounds_like_an_outcome
 from gvss_cli.evidence.gate.table import with_raters
-from gvss_cli.evidence.outputs import PromptOutputs
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.evidence.selection.survey import action_sql
 from gvss_cli.evidence.units import prompt_scores, with_prompt_weights
@@ -38,7 +37,6 @@ class LostPrompt:
     prompt: str | None = None
     baseline_image: str | None = None
     candidate_image: str | None = None
-    outputs: PromptOutputs | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -38,6 +39,14 @@ class Part:
 
 def part_path(first: Path, number: int) -> Path:
     return first if number == 1 else first.with_stem(f"{first.stem}-part-{number}")
+
+
+def is_part(path: Path, number: int) -> bool:
+    """Whether the file is that part of some review, going by its title."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb"<title>Review \w+, part %d:" % number, file.read(2000)))
 
 
 def review_parts(sheet: Questionnaire, out: Path) -> Iterator[Part]:
