@@ -88,7 +88,7 @@ class Strengths:
             doubt = ratio(of_prompts**2, prompts) + ratio(of_tastes * with_tastes, taste_degrees)
             return t_quantile(error, np.maximum(ratio(variance**2, doubt), 1)) * np.sqrt(variance)
 
-        # A few voters may agree on one pair by chance, so their tastes count for at least as much as on the average pair.
+        # A few voters may agree on one pair by chance, so tastes count for at least as much as on the average pair.
         usual = alone * ratio(of_voters.sum(), alone.sum())
         reach = np.maximum(radius(of_voters, voters), radius(usual, voters * (len(self.estimate) - 1)))
         return np.where(

@@ -63,7 +63,13 @@ def rank_charts(found: Ranking, pick: Pick) -> list[object]:
         return [plot]
     lines = [
         Line(
-            m.name, m.estimate, m.interval, Toned(f"rank {rank.rank_range(m)}", _tone(m)), "", reason=m.reason
+            m.name,
+            m.estimate,
+            m.interval,
+            Toned(f"rank {rank.rank_range(m)}", _tone(m)),
+            "",
+            reason=m.reason,
+            written=(rank.score(found, m.estimate), rank.bounds(found, m)),
         )
         for m in models
         if m.interval

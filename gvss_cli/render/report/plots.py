@@ -84,6 +84,8 @@ class Line:
     detail: str
     is_reference: bool = False
     reason: str | None = None
+    # The estimate and the interval as text, where three decimals do not suit them.
+    written: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
