@@ -29,7 +29,8 @@ class Policy:
         self.encoder_version = artifact["version_key"]["encoder_version"] if artifact else None
         self.rules = CellRules.from_saved(artifact.get("cell_rules", []) if artifact else [])
         self.words = WordRule(artifact["word_rule"]) if artifact and "word_rule" in artifact else None
-        self.is_for_savings = bool(artifact and "savings" in artifact)
+        savings = artifact.get("savings") if artifact else None
+        self.needs_cells = not savings or savings["routes_by"] == "cells" or bool(savings["held_cells"])
         self._lineup, self._reports = lineup, Reports()
         tables = artifact["probabilities"] if artifact else {}
         self._tables = {cell: lineup.shares(_parsed(shares)) for cell, shares in tables.items()}

@@ -254,7 +254,7 @@ class Router:
         extra, members = field_members(fields, self._keys), ""
         rules = self._rules or policy.rules
         if cell or not rules:
-            if not cell and prompt and not (self._log_prompts or policy.is_for_savings):
+            if not cell and prompt and policy.needs_cells and not self._log_prompts:
                 self._reports.warn(
                     "no_rules",
                     "There are no rules to put a prompt in a cell, so every request is in one. Add [[cells]] to "

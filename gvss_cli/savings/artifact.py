@@ -99,8 +99,11 @@ def _tables(chosen: Candidate) -> Json:
     def written(shares: Floats) -> dict[str, float]:
         return named(models, as_written(shares))
 
-    # With a rule of words, a cell's own row serves the requests that have no prompt.
-    own = terms.served(terms.stay, list(rung.held)) if chosen.words else rung.tables.mean(axis=0)
+    # A request that lacks what the policy reads, a prompt or a known cell, stays with the reference.
+    safe = terms.served(terms.stay, list(rung.held))
+    own = safe if chosen.words else rung.tables.mean(axis=0)
+    if chosen.routes_by == "cells":
+        own[-1] = safe[-1]
     rows = dict(zip(setting.cells, map(written, own), strict=True))
     tables: Json = {"probabilities": rows, "default": rows.pop(ANY_CELL), "cells": _cells(chosen, own)}
     if chosen.words:

@@ -44,13 +44,20 @@ class Contrast:
         return self.reach * (self.trials.worst - self._mean), self.reach * (self.trials.best - self._mean)
 
     @cached_property
+    def _model_means(self) -> Floats:
+        weights = self._is_known * self.reach * self.trials.weight[:, None]
+        return ratio((weights * self.trials.worst).sum(axis=0), weights.sum(axis=0), self._mean)
+
+    @cached_property
+    def _observed(self) -> Floats:
+        """For estimates, in which a model's own mean stands in for an unknown score."""
+        low, high = self._ends
+        return np.asarray(low + (high - low) * self._model_means)
+
+    @cached_property
     def scores(self) -> Floats:
-        """Doubly robust scores, less the mean of them all. A model's own mean stands in for an unknown one."""
-        trials = self.trials
-        weights = self._is_known * self.reach * trials.weight[:, None]
-        means = ratio((weights * trials.worst).sum(axis=0), weights.sum(axis=0), self._mean)
-        filled = trials.worst + (trials.best - trials.worst) * means
-        return np.asarray(means - self._mean + self.reach * (filled - means))
+        """Doubly robust scores, less the mean of them all."""
+        return np.asarray(self._observed + (1 - self.reach) * (self._model_means - self._mean))
 
     def level(self, rows: Flags | slice = slice(None)) -> float:
         """The reference's mean score."""
@@ -89,12 +96,6 @@ class Contrast:
         return bool(
             np.average(gains, weights=self.trials.weight) > _CLEARLY * self.standard_error(gains) + 1e-9
         )
-
-    @cached_property
-    def _observed(self) -> Floats:
-        """The middle of the two ends, so that the estimate is inside every interval."""
-        low, high = self._ends
-        return np.asarray(low + (high - low) * self._mean)
 
     def _average(self, values: Floats, rows: Flags | slice = slice(None)) -> float:
         return float(ratio(values[rows] @ self.trials.mass[rows], self.trials.mass[rows].sum()))

@@ -1,4 +1,4 @@
-"""Ridge regressions of each model's score on a prompt's cell and words, one without each fold."""
+"""Ridge regressions of each model's score on a prompt's cell or its words, one without each fold."""
 
 from dataclasses import dataclass
 

@@ -91,10 +91,7 @@ class Candidate:
         """A rule that wins only by the luck of its bound is no better than the simpler one."""
         if self.routes_by == "mix":
             return True
-        trials = self.setting.contrast.trials
-        sums = trials.by_cell(self.by_row)
-        blind = ratio(sums, sums.sum(axis=1, keepdims=True))[trials.cell] if self.words else self.shares
-        return self.setting.contrast.beats_chance(self.by_row, blind)
+        return self.setting.contrast.beats_chance(self.by_row, self.shares)
 
     @property
     def area(self) -> float | None:
@@ -148,10 +145,11 @@ def candidates(setting: Setting, alpha: float) -> Iterator[Candidate]:
         yield Candidate("cells" if by_cell else "mix", setting, predicted, rung, is_proven, error, None)
     if words.names and has_text.any():
         # The rule will serve only requests that have a prompt, so it is proven on those.
+        # It reads no cell, since a service that has prompts may not know their cells.
         contrast = replace(
             setting.contrast, trials=trials.where(has_text), reference=setting.contrast.reference[has_text]
         )
-        predicted = predictions(contrast.trials, contrast.scores, by_cell=has_cells, words=words)
+        predicted = predictions(contrast.trials, contrast.scores, by_cell=False, words=words)
         rung, is_proven = climb(contrast, terms, ladder_of_words(contrast, terms, predicted), error)
         own = replace(setting, contrast=contrast, costs=setting.costs[has_text])
         yield Candidate("words", own, predicted, rung, is_proven, error, words)

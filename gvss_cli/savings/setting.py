@@ -105,8 +105,12 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
     if not whole.is_suite and not (reference := reference or references.of_live_policy(inquiry, whole)):
         selection = selection.where(chosen_by(live)) if (live := live_versions(whole)) else selection
     trials = trials_of(selection, models, alpha)
-    if not len(trials.row):
-        raise NoEvidenceError("no_records", _NO_PROMPTS if whole.is_suite else whole.unknown_advice)
+    if whole.is_suite and not whole.records.has("routing", "prompt_id"):
+        raise NoEvidenceError(
+            "no_prompt_ids", "The suite has no prompt_id. Log it, so that models can be matched."
+        )
+    if not (trials.worst == trials.best).any():
+        raise NoEvidenceError("unknown_rewards", f"No score can be used. {whole.unknown_advice}")
     if whole.is_suite and inquiry.settings.gate.mix:
         trials = _at_mix(trials, inquiry.settings.gate.mix)
     # A critical cell with no records needs a row too, so that it is held.
@@ -124,7 +128,7 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
     is_measured_here = not reference
     if not reference:
         reference = (
-            _best_model(trials, is_lawful[-1] & is_covered[-1])
+            _best_model(trials, prices, is_lawful[-1] & is_covered[-1])
             if whole.is_suite
             else references.of_choices(trials)
         )
@@ -157,11 +161,6 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
     )
     costs = prices + contrast.reach * np.nan_to_num(trials.cost - prices) * is_logged
     return Setting(whole, contrast, terms, reference, costs, breaches)
-
-
-_NO_PROMPTS = (
-    "No prompt has a known score from each model. Log `prompt_id` or `prompt`, and a score, with each record."
-)
 
 
 def _select(inquiry: Inquiry, scoring: Scoring) -> Selection:
@@ -320,9 +319,10 @@ def _breaches(
     return [[found.get((cell, model)) for model in models] for cell in cells]
 
 
-def _best_model(trials: Trials, is_eligible: Flags) -> SavedReference:
+def _best_model(trials: Trials, prices: Floats, is_eligible: Flags) -> SavedReference:
+    """Among equals it is the dearest, from which there is something to save."""
     means = ratio(trials.mass @ trials.worst, trials.mass @ trials.served)
-    return references.of_model(trials.models[int(np.argmax(means + is_eligible))])
+    return references.of_model(trials.models[np.lexsort((prices, means.round(9), is_eligible))[-1]])
 
 
 def _floor(inquiry: Inquiry, asked: float | None, models: int) -> float:

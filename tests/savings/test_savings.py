@@ -147,8 +147,9 @@ def test_cells_stand_in_for_words_and_limits_hold(gvss):
     ]
     gvss.configure("[utility]\nmax_latency = { seconds = 20 }\n")
     found = gvss.json("savings", "--file", gvss.write(records), "--publish", "policy.json")
-    table = json.loads(Path("policy.json").read_text())["probabilities"]
-    assert found["routes_by"] == "cells"
+    policy = json.loads(Path("policy.json").read_text())
+    table = policy["probabilities"]
+    assert found["routes_by"] == "cells" and policy["default"] == {"dear": 1}
     assert (
         table["b"]["cheap"] == pytest.approx(0.95) and table["a"]["cheap"] < 0.3 and "cheap" not in table["c"]
     )
@@ -216,6 +217,8 @@ def test_a_log_that_cannot_be_reweighted_proves_nothing(gvss):
     assert "did not log random choices" in gvss("savings", "--file", gvss.write(sure), code=3).err
     wrong = [record | {"propensity": 0.5} for record in log(3000, lambda i: 0.1, lambda i, name: 0.8)]
     assert "propensities" in gvss("savings", "--file", gvss.write(wrong), code=3).err
+    unscored = log(300, lambda i: 0.5, lambda i, name: None)
+    assert "No score" in gvss("savings", "--file", gvss.write(unscored), code=3).err
     # The cheap model only ever had a chance at half of the requests.
     partly = log(6000, lambda i: 0.3 * (i % 2), lambda i, name: 0.8)
     assert "not_covered" in gvss("savings", "--file", gvss.write(partly), "--format", "json", code=3).warnings
@@ -310,3 +313,11 @@ def test_a_suite_counts_at_the_declared_mix_of_cells(gvss):
     table = json.loads(Path("policy.json").read_text())["probabilities"]
     truth = -0.01 * table["art"]["cheap"] - 0.15 * table["text"]["cheap"]
     assert -0.05 < truth == pytest.approx(found["change"], abs=0.002)
+
+
+def test_a_request_with_no_cell_is_not_routed_blind(gvss):
+    records = suite(
+        600, lambda i: 0.78 if i % 4 else 0.2, lambda i: {"task_cell": "art" if i % 4 else "text"}
+    )
+    assert gvss.json("savings", "--file", gvss.write(records), "--publish", "policy.json")["saving"] > 0.5
+    assert json.loads(Path("policy.json").read_text())["default"] == {"cheap": 0.05, "dear": 0.95}

@@ -146,5 +146,5 @@ def _method(proof: SavedSavings, has_words: bool) -> str:
         else "Too few prompts are logged to learn from their words"
     )
     if proof["routes_by"] == "cells":
-        return f"{cause}, so this routes by cell. {plain}"
+        return f"{cause}, so this routes by cell, and each request must have its cell. {plain}"
     return f"{cause}, so this is a plain mix: each request is drawn at random."
