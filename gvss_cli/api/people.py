@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from gvss_cli.api import values
-from gvss_cli.api.compared_records import compared_records
+from gvss_cli.api.compared_records import compared_records, inquiry_into_models
 from gvss_cli.api.gate_metrics import metric_key, metrics_of, spans_of
 from gvss_cli.api.mapping_options import MappingOptions, mapping_of
 from gvss_cli.api.operation import Option, given, ignore, only
@@ -125,6 +125,20 @@ def picture_folders(
         if not files and Versioned.parse(names[0]).name in providers_of(store.records(options), "routing"):
             return {}
     return folder_runs(files or names)
+
+
+def require_voted_pictures(store: Workspace, votes: "VoteFiles", notes: Notes) -> None:
+    """For votes on any number of models. Their pictures are in the store, or in folders that bear their names."""
+    from gvss_cli.review.ballot import require_same_pictures
+
+    if not votes.pictures():
+        return
+    runs, survey = picture_folders(store, votes.models, [], {}), None
+    with suppress(InputError):
+        inquiry = inquiry_into_models(store, [record for run in runs.values() for record in run], {})
+        survey = inquiry.survey(Scoring(metric="reward"), by_cell=False)
+    spellings = {Versioned.parse(model): [model] for model in votes.models}
+    require_same_pictures(votes, survey, spellings, _pictures({}), notes)
 
 
 def gate_on_votes(

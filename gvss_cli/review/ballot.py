@@ -147,13 +147,8 @@ def require_same_pictures(
     if outdated:
         votes.leave_out(list(outdated))
     if unchecked:
-        fix = (
-            "Name their folder with --images DIR"
-            if survey
-            else "Give --baseline and --candidate, or the store"
-        )
         notes.warn(
             "pictures_not_checked",
             f"The pictures of {counted(len(unchecked), 'prompt')} are not at hand, so the votes may be on earlier "
-            f"ones. {fix}.",
+            "ones. Give the store, the logs or the folders that 'gvss review' was given.",
         )

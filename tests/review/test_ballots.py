@@ -190,3 +190,13 @@ def test_a_voter_s_later_vote_counts_whichever_file_is_read_first(gvss):
         for day, share in ((9, 1), (1, 0))
     )
     assert gate([saved(later, "votes (1).csv"), saved(earlier)]).comparisons[0].win_rate == 1
+
+
+def test_a_ranking_refuses_votes_on_pictures_that_were_replaced(gvss):
+    for name in "xyz":
+        folder_of(name, RED, 3)
+    gvss("review", *"xyz", code=0)
+    votes = saved(answered("review.html", lambda *_: "tie"))
+    assert not gvss("rank", "--votes", votes, "--format", "json").warnings
+    folder_of("z", BLUE, 1)
+    assert gvss.json("rank", "--votes", votes, code=4)["error"]["code"] == "pictures_changed"
