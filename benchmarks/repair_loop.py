@@ -29,12 +29,13 @@ class World(NamedTuple):
     """The chances of the simulated painter `moody`, with no pixels drawn.
 
     On the share `hard` of the prompts, words are dropped 80% of the time, or `rewritten` after a rewrite.
-    The judge is wrong about the share `errs` of the pictures.
+    The judge is wrong about the share `errs` of the pictures. With `cells`, a task_cell marks the hard prompts.
     """
 
     hard: float = 0.3
     rewritten: float = 0.05
     errs: float = 0.0
+    cells: bool = False
 
     def states(self, is_hard: bool, action: str) -> dict[str, float]:
         plain, rewritten = (0.8, self.rewritten) if is_hard else (0.1, 0.05)
@@ -49,6 +50,7 @@ WORLDS = {
     "30% hard prompts, which a rewrite mends": World(),
     "The same, with a judge that errs on 5%": World(errs=0.05),
     "30% hard prompts, which nothing mends": World(rewritten=0.8),
+    "10% hard prompts, in a situation of their own": World(hard=0.1, errs=0.05, cells=True),
     "No hard prompts": World(hard=0),
 }
 
@@ -58,6 +60,8 @@ class Learned(NamedTuple):
 
     cost: float
     worst_case: float
+    # Whether the cost is within the worst case, in every situation.
+    holds: bool
     labels: int
 
 
@@ -70,7 +74,8 @@ def serve(loop: gvss.RepairLoop, world: World, rng: random.Random) -> tuple[str,
         states.extend(rng.choices(list(law), list(law.values())))
         return rng.random() < world.passes(states[-1])
 
-    episode, spent = loop.start(judged("evaluate"), cost=COSTS["evaluate"]), COSTS["evaluate"]
+    fields, spent = {"task_cell": "hard" if is_hard else "easy"} if world.cells else {}, COSTS["evaluate"]
+    episode = loop.start(judged("evaluate"), cost=spent, fields=fields)
     while action := episode.action:
         episode.record(judged(action), cost=COSTS[action])
         spent += COSTS[action]
@@ -123,29 +128,41 @@ def learn(world: World, labelled: int, store: Store, seeds: np.random.Generator)
     (log / "labels.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
     store.configure(f'[control]\nstop_costs = {{ "*" = {FAULTY} }}')
     store.api.ingest(log)
-    (model,) = store.run("fit", "diagnostic")["models"]
+    (model,) = store.run("fit", "diagnostic", *["--situation=task_cell"] * world.cells)["models"]
     result, at_random = store.run("control", model["path"], "--publish", policy), until_it_passes(REPAIRS)
     if not result.get("published"):
-        return Learned(true_cost(at_random, world), np.nan, len(labels))
-    nodes = json.loads(policy.read_text())["pooled"]["nodes"]
-    cost = (1 - EXPLORE) * true_cost(nodes, world) + EXPLORE * true_cost(at_random, world)
-    return Learned(cost, result["worst_case_cost"], len(labels))
+        return Learned(true_cost(at_random, world), np.nan, True, len(labels))
+    published, shares, costs, worst = json.loads(policy.read_text()), [], [], []
+    cells = [("easy", 1 - world.hard, 0), ("hard", world.hard, 1)] if world.cells else [("", 1, world.hard)]
+    for cell, share, hard in cells:
+        own, part = published["situations"].get(cell, published["pooled"]), world._replace(hard=hard)
+        followed = true_cost(own["nodes"] if own else at_random, part)
+        shares.append(share)
+        costs.append((1 - EXPLORE) * followed + EXPLORE * true_cost(at_random, part))
+        worst.append(own["worst_case_cost"] if own else np.nan)
+    return Learned(
+        np.dot(shares, costs), np.dot(shares, worst), not np.greater(costs, worst).any(), len(labels)
+    )
 
 
 def learning_table(runs: int) -> str:
     rows = []
     for name, world in WORLDS.items():
         plain, mixed = (true_cost(until_it_passes(actions), world) for actions in (["resample"], REPAIRS))
-        for labelled in (25, 100, 1000):
-            costs, worst, labels = np.transpose(
+        for labelled in (50, 100, 1000):
+            costs, worst, held, labels = np.transpose(
                 trials(partial(learn, world, labelled), (world, labelled), runs)
             )
-            holds = rate(~(costs > worst))
+            holds = rate(held)
             rows.append(
                 [
                     *(name, f"{labelled:,} ({labels.mean():,.0f})", f"{plain:.4f}", f"{mixed:.4f}"),
                     *(mean(costs, ".4f"), f"{1 - costs.mean() / plain:.0%}", rate(np.isfinite(worst))),
-                    *(f"{np.nanmedian(worst):.3f}", holds, outcome(holds.value >= 0.95)),
+                    *(
+                        f"{np.nanmedian(worst):.3f}" if np.isfinite(worst).any() else "-",
+                        holds,
+                        outcome(holds.value >= 0.95),
+                    ),
                 ]
             )
     header = ["World", "Episodes (pictures) labelled", "Resample until it passes", "No policy", "Learned"]
@@ -189,7 +206,7 @@ def _timed(loop: gvss.RepairLoop, log: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=["learning", "speed"], help="repeatable")
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=60)
     options = parser.parse_args()
     for name in options.only or ["learning", "speed"]:
         print(speed_table() if name == "speed" else learning_table(options.runs), end="\n\n", flush=True)

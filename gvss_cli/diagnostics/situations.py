@@ -104,7 +104,10 @@ class Fitter:
         """The situation of some of the pooled records."""
         own = self.situation(labelled, labelled.tally(self.discount), alpha, Loan())
         start = own.start
-        if start and pooled.start:
+        if pooled.start:
+            start = start or self._start(
+                Start(pooled.start["action"], pooled.start["is_repeated"], {}), alpha
+            )
             start = start | {"estimate": _filled(start["estimate"], start["n"], pooled.start["estimate"])}
         own = replace(
             own, rows=_borrowing(own.rows, pooled.rows), costs=pooled.costs | own.costs, start=start

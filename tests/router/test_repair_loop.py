@@ -168,5 +168,5 @@ def test_the_benchmarks_true_cost_is_what_the_loop_spends():
 @pytest.mark.slow
 def test_the_learned_loop_saves_a_quarter_and_stays_within_its_worst_case():
     plain = true_cost(until_it_passes(["resample"]), World())
-    for cost, worst_case, _ in trials(partial(learn, World(), 100), "repairs", 3):
+    for cost, worst_case, *_ in trials(partial(learn, World(), 100), "repairs", 3):
         assert cost < 0.75 * plain and cost <= worst_case
