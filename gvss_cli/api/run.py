@@ -1,5 +1,6 @@
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Unpack
 
 from gvss_cli.api import values
@@ -25,7 +26,7 @@ from gvss_cli.store.snapshot import read_snapshot
 
 _MODEL_HELP = (
     "A model, baseline first; repeatable. CALL is VENDOR/MODEL, python:FILE:FUNCTION or folder:PATH. "
-    "Leave it out for a name under [models]."
+    "Leave it out for a model that gvss.toml describes."
 )
 _ONE_IN_A_RANKING = ("metric", "range", "by")
 

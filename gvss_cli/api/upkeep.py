@@ -95,7 +95,7 @@ def purge(
 
 @operation
 def verify(store: Workspace) -> VerifyResult:
-    """Check the hash of every commit, data file and model."""
+    """Check the hash of every commit, data file, model and picture."""
     found = verification.verify(store.location)
     return VerifyResult.of(verify_page(found), found.commit, **vars(found))
 
@@ -106,7 +106,7 @@ def repair(
     *,
     dry_run: Annotated[bool, Option("Say what would be set aside, and change nothing.")] = False,
 ) -> RepairResult:
-    """Set aside commits whose files are lost, and say what to ingest again."""
+    """Mend a damaged store, not images: set aside what is lost, and say what to ingest again."""
     found = repairing.repair(store.writable_location, dry_run=dry_run)
     page, parameters = repair_page(found, dry_run=dry_run), {"dry_run": dry_run}
     return RepairResult.of(page, found.commit, parameters, needs_attention=bool(found.faults), **vars(found))

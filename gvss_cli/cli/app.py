@@ -16,7 +16,7 @@ from gvss_cli.cli.catalogue import COMMANDS, MODELS, MODELS_SUMMARY, named_comma
 from gvss_cli.cli.parsing import KEYWORD, Call, default_of, typed_as
 from gvss_cli.core.errors import Exit, UsageError
 
-_SUMMARY = "Turns image-generation routing logs into answers, or says that the evidence cannot answer."
+_SUMMARY = "Says which image model to ship and what it saves, or that the evidence cannot tell."
 
 
 class _Adjusted:

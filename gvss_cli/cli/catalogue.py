@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-START, STORE, ROUTING, MODELS, DIAGNOSIS = "Start here", "The store", "Routing", "Models", "Diagnosis"
+START, ROUTING, MODELS, DIAGNOSIS = "Start here", "Routing", "Models", "Diagnosis"
+TOOLS, STORE = "Tools", "The store's upkeep"
 MODELS_SUMMARY = "List, show, compare and export fitted models."
 
 
@@ -22,112 +23,6 @@ class Command:
 
 
 COMMANDS = {
-    "demo": Command(
-        "cli.demo.demo",
-        START,
-        "Watch the main commands at work on simulated logs.",
-        "--keep demo",
-        uses_store=False,
-    ),
-    "ingest": Command(
-        "api.ingest.ingest",
-        START,
-        "Append logs to the store: JSON, CSV, Parquet or workbooks. Ingesting twice adds nothing.",
-        "export.csv --map provider=Model --dry-run",
-    ),
-    "init": Command(
-        "api.init.init", START, "Write a commented gvss.toml from what the store holds.", "--out -"
-    ),
-    "report": Command(
-        "api.report.report",
-        START,
-        "Put every answer on one HTML page, which needs no network.",
-        "--since 30d --out report.html",
-    ),
-    "simulate": Command(
-        "api.simulate.simulate",
-        START,
-        "Write simulated logs from a world whose truth is known, with that truth beside them.",
-        "easy-hard --out logs",
-        uses_store=False,
-    ),
-    "compact": Command(
-        "api.upkeep.compact", STORE, "Merge small files, so that queries run faster. No result changes."
-    ),
-    "purge": Command(
-        "api.upkeep.purge",
-        STORE,
-        "Delete retracted records, and replaced and orphaned files, for good.",
-        "--dry-run",
-    ),
-    "repair": Command(
-        "api.upkeep.repair",
-        STORE,
-        "Set aside commits whose files are lost, and say what to ingest again.",
-        "--dry-run",
-    ),
-    "retract": Command(
-        "api.upkeep.retract",
-        STORE,
-        "Undo an ingest with a new commit, or erase one user's records.",
-        "12",
-    ),
-    "schema": Command(
-        "api.schema.schema",
-        STORE,
-        "Print the JSON Schema of a record, a model artifact or a command's result.",
-        "routing",
-        uses_store=False,
-    ),
-    "sql": Command(
-        "api.sql.sql",
-        STORE,
-        "Query the tables routing, injection, outcome and quarantine.",
-        '"SELECT provider, count(*) FROM routing GROUP BY ALL"',
-    ),
-    "status": Command(
-        "api.status.status",
-        STORE,
-        "Show what is stored: records, providers and the latest commits.",
-        "--commits 50",
-    ),
-    "verify": Command("api.upkeep.verify", STORE, "Check the hash of every commit, data file and model."),
-    "attribute": Command(
-        "api.jobs.attribute",
-        ROUTING,
-        "Which path, and which stage, earned the reward?",
-        "--where task_cell=portrait",
-    ),
-    "audit": Command(
-        "api.audit.audit",
-        ROUTING,
-        "Can these logs be trusted for comparing providers?",
-        "--since 30d --fail-on warning",
-        is_monitor=True,
-    ),
-    "capability": Command("api.capability.capability", ROUTING, "Who is best where?", "--max-cost 0.05"),
-    "cells": Command(
-        "api.cells.cells", ROUTING, "What is in each cell, and is routing by cell worth it?", "--since 30d"
-    ),
-    "coverage": Command(
-        "api.coverage.coverage", ROUTING, "Where is there evidence, and where none?", "--since 7d"
-    ),
-    "drift-test": Command(
-        "api.drift_test.drift_test",
-        ROUTING,
-        "Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell.",
-        "flux@1.0 flux@1.1 --critical typography",
-        is_monitor=True,
-        common=("baseline", "candidate", "file", "metric", "margin", "critical", "explore", "html", "scan"),
-    ),
-    "fallback": Command("api.jobs.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
-    "ope": Command(
-        "api.ope.ope",
-        ROUTING,
-        "What would another routing policy earn?",
-        "--policy always:flux --policy new-router.json",
-        is_monitor=True,
-    ),
     "run": Command(
         "api.run.run",
         START,
@@ -135,6 +30,14 @@ COMMANDS = {
         "prompts.txt --model old=openai/gpt-image-1.5 --model new=openai/gpt-image-2 --judge openai/gpt-4o",
         is_monitor=True,
         common=("model", "judge", "budget", "dry_run", "repeats", "stop", "fresh", "margin", "html"),
+    ),
+    "drift-test": Command(
+        "api.drift_test.drift_test",
+        START,
+        "Is the new version safe to ship? Exits 0 on a pass, 1 on a fail, 3 when it cannot tell.",
+        "flux@1.0 flux@1.1 --critical typography",
+        is_monitor=True,
+        common=("baseline", "candidate", "file", "metric", "margin", "critical", "explore", "html", "scan"),
     ),
     "rank": Command(
         "api.rank.rank",
@@ -152,10 +55,54 @@ COMMANDS = {
     ),
     "review": Command(
         "api.review.review",
-        ROUTING,
+        START,
         "Write a page on which people vote on pictures, or label them.",
         "--baseline old/ --candidate new/",
         common=("baseline", "candidate", "label", "prompts", "out"),
+    ),
+    "ingest": Command(
+        "api.ingest.ingest",
+        START,
+        "Append logs to the store: JSON, CSV, Parquet or workbooks. Ingesting twice adds nothing.",
+        "export.csv --map provider=Model --dry-run",
+        common=("dry_run", "map", "set", "from_", "quarantine", "growing"),
+    ),
+    "report": Command(
+        "api.report.report",
+        START,
+        "Put every answer on one HTML page, which needs no network.",
+        "--since 30d --out report.html",
+        common=("out", "title", "since"),
+    ),
+    "demo": Command(
+        "cli.demo.demo",
+        START,
+        "Watch the main commands at work on simulated logs.",
+        "--keep demo",
+        uses_store=False,
+    ),
+    "audit": Command(
+        "api.audit.audit",
+        ROUTING,
+        "Can these logs be trusted for comparing providers?",
+        "--since 30d --fail-on warning",
+        is_monitor=True,
+        common=("since", "fail_on"),
+    ),
+    "capability": Command(
+        "api.capability.capability",
+        ROUTING,
+        "Who is best where?",
+        "--max-cost 0.05",
+        common=("by", "metric", "max_cost", "since"),
+    ),
+    "ope": Command(
+        "api.ope.ope",
+        ROUTING,
+        "What would another routing policy earn?",
+        "--policy always:flux --policy new-router.json",
+        is_monitor=True,
+        common=("policy", "require_gain", "since"),
     ),
     "route": Command(
         "api.route.route",
@@ -163,17 +110,34 @@ COMMANDS = {
         "Which provider now? Prints a routing record, to be ingested once it has an outcome.",
         "--cell typography",
     ),
+    "cells": Command(
+        "api.cells.cells",
+        ROUTING,
+        "What is in each cell, and is routing by cell worth it?",
+        "--since 30d",
+        common=("since",),
+    ),
+    "coverage": Command(
+        "api.coverage.coverage",
+        ROUTING,
+        "Where is there evidence, and where none?",
+        "--since 7d",
+        common=("since",),
+    ),
+    "fallback": Command("api.jobs.fallback", ROUTING, "Is B worth trying after A failed?", "--loss 0.5"),
+    "attribute": Command(
+        "api.jobs.attribute",
+        ROUTING,
+        "Which path, and which stage, earned the reward?",
+        "--where task_cell=portrait",
+        common=("since", "where"),
+    ),
     "fit": Command(
         "api.fit.fit",
         MODELS,
         "Fit models, and keep them as immutable, hashed artifacts.",
         "capability --since 30d",
-    ),
-    "plan": Command(
-        "api.plan.plan",
-        MODELS,
-        "Where should the next samples go, and how many prompts does the gate need?",
-        "routing --budget 500",
+        common=("since", "publish", "situation", "name"),
     ),
     "stale": Command(
         "api.stale.stale",
@@ -181,6 +145,14 @@ COMMANDS = {
         "Do the fitted models still hold?",
         "--max-age 30d --max-silence 24h --quiet",
         is_monitor=True,
+        common=("max_age", "max_silence", "current"),
+    ),
+    "plan": Command(
+        "api.plan.plan",
+        MODELS,
+        "Where should the next samples go, and how many prompts does the gate need?",
+        "routing --budget 500",
+        common=("budget", "margin", "cost"),
     ),
     "models list": Command(
         "api.models.list_models", MODELS, "Every model in the store, oldest first, with its parent."
@@ -205,20 +177,73 @@ COMMANDS = {
         "--judge openai/gpt-4o --budget 5",
         common=("judge", "budget", "prompts", "model", "fault"),
     ),
-    "control": Command(
-        "api.diagnosis.control",
-        DIAGNOSIS,
-        "What should the repair loop do, and what can it cost at worst?",
-        "model.json --horizon 4 --robust",
-    ),
     "diagnose": Command(
         "api.diagnosis.diagnose",
         DIAGNOSIS,
         "What is probably wrong with this image?",
         "model.json evaluate=artifact resample=pass",
     ),
+    "control": Command(
+        "api.diagnosis.control",
+        DIAGNOSIS,
+        "What should the repair loop do, and what can it cost at worst?",
+        "model.json --horizon 4 --robust",
+    ),
     "transfer": Command(
         "api.transfer.transfer", DIAGNOSIS, "Do injected failures look like real ones?", "--loss 10"
+    ),
+    "init": Command(
+        "api.init.init", TOOLS, "Write a commented gvss.toml from what the store holds.", "--out -"
+    ),
+    "sql": Command(
+        "api.sql.sql",
+        TOOLS,
+        "Query the tables routing, injection, outcome and quarantine.",
+        '"SELECT provider, count(*) FROM routing GROUP BY ALL"',
+    ),
+    "schema": Command(
+        "api.schema.schema",
+        TOOLS,
+        "Print the JSON Schema of a record, a model artifact or a command's result.",
+        "routing",
+        uses_store=False,
+    ),
+    "simulate": Command(
+        "api.simulate.simulate",
+        TOOLS,
+        "Write simulated logs from a world whose truth is known, with that truth beside them.",
+        "easy-hard --out logs",
+        uses_store=False,
+    ),
+    "status": Command(
+        "api.status.status",
+        STORE,
+        "Show what is stored: records, providers and the latest commits.",
+        "--commits 50",
+    ),
+    "retract": Command(
+        "api.upkeep.retract",
+        STORE,
+        "Undo an ingest with a new commit, or erase one user's records.",
+        "12",
+    ),
+    "compact": Command(
+        "api.upkeep.compact", STORE, "Merge small files, so that queries run faster. No result changes."
+    ),
+    "purge": Command(
+        "api.upkeep.purge",
+        STORE,
+        "Delete retracted records, and replaced and orphaned files, for good.",
+        "--dry-run",
+    ),
+    "verify": Command(
+        "api.upkeep.verify", STORE, "Check the hash of every commit, data file, model and picture."
+    ),
+    "repair": Command(
+        "api.upkeep.repair",
+        STORE,
+        "Mend a damaged store, not images: set aside what is lost, and say what to ingest again.",
+        "--dry-run",
     ),
 }
 

@@ -26,7 +26,7 @@ STEPS = (
     ),
     Step("Not on the whole. But it will do for some prompts.", "gvss savings --volume 2000000 --store suite"),
     Step(
-        "Now a router's log. Two simulated providers, atlas and brush, serve four kinds of image. brush is better at all.",
+        "In a simulated router's log, atlas and brush serve four kinds of image. brush is truly better at all four.",
         "gvss simulate typography-regression --out logs",
     ),
     Step("Store the first week's routing log.", "gvss ingest logs/week-1.jsonl"),

@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -22,6 +22,7 @@ Function = Callable[..., Any]
 
 _SECRET_NAME = re.compile(r"key|token|secret|passw|credential|authori[sz]ation", re.IGNORECASE)
 _SHORTEST_SECRET = 6
+_DEEPEST = 12
 
 
 def digest(*parts: object) -> str:
@@ -87,16 +88,17 @@ def _loaded(file: str) -> ModuleType:
     return module
 
 
-def _text_of(file: str | None) -> str | None:
+def _text_of(file: str | None) -> bytes:
+    """Empty if there is no such file."""
     with suppress(OSError):
-        return digest(Path(file or "").read_bytes().replace(b"\r\n", b"\n"))
-    return None
+        return Path(file or "").read_bytes().replace(b"\r\n", b"\n")
+    return b""
 
 
 def _identity(value: object, depth: int = 0) -> object:
-    """A function's file and code, and the plain values that it was made with, but for those that it changes."""
+    """A function's file, and the plain values that it was made with, but for those that it changes."""
     inner = partial(_identity, depth=depth + 1)
-    if depth > 6:
+    if depth > _DEEPEST:
         return None
     if isinstance(value, str | bytes | int | float | Path | None):
         return value
@@ -105,28 +107,31 @@ def _identity(value: object, depth: int = 0) -> object:
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, inner(value.co_consts)
     if isinstance(value, partial):
-        return inner((value.func, value.args, *sorted(value.keywords.items())))
+        return inner((value.func, value.args, *_settings(value.keywords, value)))
     if inspect.isfunction(value):
         code, variables = value.__code__, inspect.getclosurevars(value)
-        text = _text_of(code.co_filename)
-        # A notebook's function has no file, so its globals are all that tell of its settings.
-        known = {**variables.nonlocals, **(value.__kwdefaults__ or {}), **({} if text else variables.globals)}
-        counters = {step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_")}
-        kept = sorted(
-            (name, item) for name, item in known.items() if name not in counters and not is_secret(name)
-        )
-        return text, value.__qualname__, inner(code), inner((value.__defaults__, *kept))
-    if inspect.ismethod(value) or (callable(value) and not depth):
-        owner, method = (
-            (value.__self__, value.__func__) if inspect.ismethod(value) else (value, type(value).__call__)
-        )
-        changed = {step.argval for step in _steps(method) if step.opname == "STORE_ATTR"}
-        settings = getattr(owner, "__dict__", {}).items()
-        return inner(
-            (method, *sorted(item for item in settings if item[0] not in changed and not is_secret(item[0])))
-        )
-    return None
+        known = {**variables.nonlocals, **(value.__kwdefaults__ or {})}
+        source: object = _text_of(code.co_filename), code.co_firstlineno
+        # A notebook's function has no file, and an imported one's may have been edited since.
+        if not _is_as_in_its_file(code):
+            known, source = {**variables.globals, **known}, (source, inner(code))
+        return digest(source), value.__qualname__, inner((value.__defaults__, *_settings(known, value)))
+    if inspect.ismethod(value):
+        return inner((value.__func__, *_settings(getattr(value.__self__, "__dict__", {}), value.__func__)))
+    return inner(value.__call__) if callable(value) and not depth else None
 
 
-def _steps(method: object) -> list[dis.Instruction]:
-    return list(dis.get_instructions(method)) if inspect.isfunction(method) else []
+def _settings(values: Mapping[str, object], function: object) -> list[tuple[str, object]]:
+    """Leaves out keys, and what the function assigns to, such as a count of its calls."""
+    steps = dis.get_instructions(function) if inspect.isfunction(function) else ()
+    assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
+    return [(name, values[name]) for name in sorted(values) if name not in assigned and not is_secret(name)]
+
+
+def _is_as_in_its_file(code: CodeType) -> bool:
+    with suppress(SyntaxError, ValueError):
+        unseen = [compile(_text_of(code.co_filename), code.co_filename, "exec", dont_inherit=True)]
+        while unseen and code not in unseen:
+            unseen = [item for outer in unseen for item in outer.co_consts if isinstance(item, CodeType)]
+        return bool(unseen)
+    return False
