@@ -43,7 +43,7 @@ def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
     assert {tuple(row.values()) for row in labels} == {(name, "injection") for name in faults}
 
     gvss("purge", "--grace", "0s", code=0)
-    assert store.inject(judge=lenient, model="p@1=python:gvss.painter:careful").generated == 0
+    assert store.inject(judge=lenient, model="p@1=python:gvss.painter:careful").generated == 30 - passed
     gate = store.run(painter.prompts(30), model={"p@1": painter.careful, "p@2": painter.careful}, judge=JUDGE)
     assert "blind to blur," in next(
         notice.message for notice in gate.warnings if notice.code == "blind_judge"
