@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -123,6 +124,18 @@ def row(name: str, runs: int) -> list[object]:
     return [name, rate(wrong), rate(too_cheap), f"{ordered.mean():.0%}", outcome(is_met)]
 
 
+def false_leaders(runs: int) -> list[bool]:
+    """Whether `capability` proved a leader in some cell of a suite, although the models are equal."""
+    found = []
+    for seed in range(runs):
+        with TemporaryDirectory() as folder:
+            store = gvss.open(f"{folder}/store")
+            pairs = suite(np.random.default_rng(seed), EQUAL, cells=4)["file"]
+            store.ingest(pairs.filter(np.arange(len(pairs)) % 6 < 2), set={"traffic": "suite"})
+            found.append(any(choice.separated for choice in store.capability().choices))
+    return found
+
+
 def tables(runs: int) -> Iterator[str]:
     header = [
         "Six models",
@@ -132,3 +145,6 @@ def tables(runs: int) -> Iterator[str]:
         "At most 5%",
     ]
     yield table("The ranges of `rank`", header, (row(name, runs) for name in WORLDS))
+    wrong = rate(false_leaders(runs))
+    figures = ["Two equal models, 4 cells", wrong, outcome(wrong.value <= _MOST_WRONG)]
+    yield table("`capability` on a paired suite", ["Suite", "A leader is proven", "At most 5%"], [figures])

@@ -90,7 +90,7 @@ def rank(
 def _by_votes(
     store: Workspace, names: Sequence[str], by: str | None, prices: Prices, options: Given, notes: Notes
 ) -> Ranking:
-    from gvss_cli.api.people import read_votes
+    from gvss_cli.api.people import read_votes, require_voted_pictures
     from gvss_cli.evidence.battles import read_battles
     from gvss_cli.ranking.votes import rank_votes
 
@@ -101,6 +101,7 @@ def _by_votes(
         store.filters(options),
         read_votes(store, options, notes),
     )
+    require_voted_pictures(store, votes, notes)
     votes.records.cut_by(settings.cells)
     models, groups, voters = read_battles(votes, names, filters, by, notes)
     found = rank_votes(models, groups, store.confidence(options).alpha, settings.gate.margin, prices)
