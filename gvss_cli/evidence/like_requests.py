@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gvss_cli.evidence.periods import Span
+from gvss_cli.evidence.selection.reward import FAILED
 from gvss_cli.evidence.selection.select import Selection
 from gvss_cli.store.records import Records
 from gvss_cli.store.scans import parquet_sql, readable_path
@@ -10,6 +11,8 @@ from gvss_cli.store.schema import ROUTING
 
 SCORE_BINS = 32
 FOLD_AND_BIN = f"(_draw & 1)::TINYINT AS fold, floor(score * {SCORE_BINS}) AS bin"
+# A failed call that logged no cost was not billed.
+BILLED = f"coalesce(cost, CASE WHEN {FAILED} THEN 0 END)"
 _SAMPLED = 50_000
 _FEW = 200
 
@@ -32,11 +35,27 @@ def like_requests(selection: Selection, cuts: Sequence[int], also: str = "") -> 
     query = f"""
         SELECT task_cell, provider, provider_version, {segment_sql(selection, cuts)} AS segment, {FOLD_AND_BIN},
                propensity, {"probabilities IS NULL" if records.has(ROUTING, "probabilities") else "true"} AS unlisted,
-               count(*) AS n, coalesce(sum(score), 0) AS known, {also}
+               count(*) AS n, coalesce(sum(score), 0) AS known, {_cost_sums(records)}, {also}
         FROM {selection.relation} GROUP BY ALL
     """
     earliest = records.once(("like", selection.relation, *cuts), lambda: records.table(query))
+    records.once(("costs", selection.relation), lambda: earliest)
     return records.table(query) if also else earliest
+
+
+def cost_totals(selection: Selection) -> str:
+    """By cell, version and propensity: `n` requests, `priced` with a cost, and the `spent` of the `billed` ones."""
+    sums = (
+        f"task_cell, provider, provider_version, propensity, count(*) AS n, {_cost_sums(selection.records)}"
+    )
+    # Where like requests were merged, that scan has these sums already.
+    return selection.once("costs", lambda: f"(SELECT {sums} FROM {selection.relation} GROUP BY ALL)")
+
+
+def _cost_sums(records: Records) -> str:
+    if not records.has(ROUTING, "cost"):
+        return "0 AS priced"
+    return f"count(cost) AS priced, count({BILLED}) AS billed, coalesce(sum(cost), 0) AS spent"
 
 
 def has_few_propensities(records: Records) -> bool:

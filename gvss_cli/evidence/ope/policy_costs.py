@@ -1,4 +1,4 @@
-"""What a policy would cost for a request. A failed call that logged no cost was not billed."""
+"""What a policy would cost for a request."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gvss_cli.core.names import Versioned
-from gvss_cli.evidence.selection.reward import FAILED
+from gvss_cli.evidence.like_requests import BILLED, cost_totals
 from gvss_cli.evidence.selection.select import Selection
 
-_COST = f"coalesce(cost, CASE WHEN {FAILED} THEN 0 END)"
 _REACH = "1 / greatest(coalesce(propensity, 1), 1e-30)"
 
 
@@ -18,10 +17,9 @@ def table_cost(
 ) -> float | None:
     """A version that logged no cost in a cell costs there what it does in the others."""
     rows = selection.records.rows_once(f"""
-        SELECT task_cell, provider, provider_version, count(*), count(cost),
-               coalesce(sum({_COST} * {_REACH}), 0), coalesce(sum({_REACH}) FILTER ({_COST} IS NOT NULL), 0),
-               coalesce(avg({_COST}), 0)
-        FROM {selection.relation} GROUP BY ALL
+        SELECT task_cell, provider, provider_version, sum(n), sum(priced), sum(spent * {_REACH}),
+               sum(billed * {_REACH}), sum(spent) / greatest(sum(billed), 1)
+        FROM {cost_totals(selection)} GROUP BY ALL
     """)
     sums: dict[tuple[str | None, Versioned], np.ndarray] = defaultdict(lambda: np.zeros(2))
     requests, logged = Counter[str](), defaultdict[str, float](float)
@@ -43,7 +41,7 @@ def table_cost(
 def column_cost(selection: Selection, column: str) -> float | None:
     weight = f"TRY_CAST({selection.records.field_sql('routing', column)} AS DOUBLE) * {_REACH}"
     ((cost,),) = selection.records.rows(f"""
-        SELECT sum({_COST} * {weight}) / nullif(sum({weight}) FILTER ({_COST} IS NOT NULL), 0)
+        SELECT sum({BILLED} * {weight}) / nullif(sum({weight}) FILTER ({BILLED} IS NOT NULL), 0)
         FROM {selection.relation}
     """)
     return None if cost is None else float(cost)
