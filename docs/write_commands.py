@@ -1,58 +1,100 @@
 """Prints the command reference from the commands' own declarations. `make docs` saves it."""
 
-from collections.abc import Iterator
-from typing import Any
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import typer
 
 from gvss_cli.cli.app import build_app
 
-_SHARED = ("Common", "Which records", "Which reward", "Intervals", "CI and cron")
+# Each group's title, by the title of its panel in the help.
+_GROUPS = {
+    "Common": "Common",
+    "Which records": "Records",
+    "Which reward": "Rewards",
+    "Intervals": "Intervals",
+    "Reading files": "Files",
+    "CI and cron": "CI",
+}
+_OTHER = "Others"
+_INDENT, _WIDTH = 32, 110
 _INTRODUCTION = """# Command reference
 
-`make docs` writes this page from the commands' own help. [Conventions and settings](settings.md) has the exit codes
-and output formats, and `gvss schema COMMAND` the JSON keys."""
+`make docs` writes this page from the help. Each command has an example, its own options, and the
+[shared options](#shared-options) that it takes. Every command takes the [common](#common) ones."""
+
+
+class Option(NamedTuple):
+    flag: str
+    usage: str
+    meaning: str
 
 
 def reference() -> str:
-    shared: dict[str, dict[str, str]] = {panel: {} for panel in _SHARED}
-    sections = [
-        _section(name, command, shared) for name, command in _commands(typer.main.get_command(build_app()))
-    ]
-    groups = [f"### {panel}\n\n{_table(list(rows.values()))}" for panel, rows in shared.items()]
-    return "\n\n".join([_INTRODUCTION, *sections, "## Shared options", *groups]) + "\n"
+    commands = dict(commands_of(typer.main.get_command(build_app())))
+    groups = _shared_groups([parameter for command in commands.values() for parameter in command.params])
+    sections = [_section(name, command, groups) for name, command in commands.items()]
+    shared = [f"### {title}\n\n{_block(map(_described, group))}" for title, group in groups.items()]
+    return "\n\n".join([_INTRODUCTION, *sections, "## Shared options", *shared]) + "\n"
 
 
-def _commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def commands_of(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, command in sorted(group.commands.items()):
         if hasattr(command, "commands"):
-            yield from _commands(command, f"{name} ")
+            yield from commands_of(command, f"{name} ")
         else:
             yield prefix + name, command
 
 
-def _section(name: str, command: Any, shared: dict[str, dict[str, str]]) -> str:
-    own, panels = [], {}
-    for parameter in command.params:
-        panel = parameter.rich_help_panel
-        if panel in shared:
-            shared[panel].setdefault(parameter.name, _row(parameter))
-            panels[panel] = f"[{panel}](#{panel.lower().replace(' ', '-')})"
-        else:
-            own.append(_row(parameter))
-    example = f"```sh\n{command.epilog.removeprefix('Example: ')}\n```"
-    parts = [f"## gvss {name}", command.help, example, _table(own), f"Also: {', '.join(panels.values())}."]
-    return "\n\n".join(filter(None, parts))
-
-
-def _row(parameter: Any) -> str:
+def _option(parameter: Any) -> Option:
+    """An argument has no flag."""
     flag = parameter.opts[0] if parameter.opts[0].startswith("-") else ""
     usage = f"{flag} {parameter.metavar or ''}".strip() or parameter.name.upper()
-    return "| " + " | ".join(text.replace("|", "\\|") for text in (f"`{usage}`", parameter.help or "")) + " |"
+    return Option(flag, usage, parameter.help or "")
 
 
-def _table(rows: list[str]) -> str:
-    return "\n".join(["| Option | Meaning |", "|---|---|", *rows]) if rows else ""
+def _shared_groups(parameters: list[Any]) -> dict[str, list[Option]]:
+    """The options that several commands take. A flag with several meanings is shared only in its commonest."""
+    uses = Counter(map(_option, parameters))
+    commonest: dict[str, Option] = {}
+    for option, count in uses.most_common():
+        if option.flag and count > 1:
+            commonest.setdefault(option.flag, option)
+    # A command's help may show an option first, outside its usual panel, so any one use in the panel counts.
+    panels = {_option(p): _GROUPS[p.rich_help_panel] for p in parameters if p.rich_help_panel in _GROUPS}
+    groups: dict[str, list[Option]] = {title: [] for title in [*_GROUPS.values(), _OTHER]}
+    for option in sorted(commonest.values()):
+        groups[panels.get(option, _OTHER)].append(option)
+    return groups
+
+
+def _section(name: str, command: Any, groups: dict[str, list[Option]]) -> str:
+    options = [*map(_option, command.params)]
+    whole = {title: group for title, group in groups.items() if set(group) <= set(options)}
+    rest = [option for option in options if not any(option in group for group in whole.values())]
+    single = [option for option in rest if any(option in group for group in groups.values())]
+    shared = [f"`{option.flag}`" for option in single]
+    shared += [f"[{title}](#{title.lower()})" for title in whole if title != "Common"]
+    arguments_first = sorted(rest, key=lambda option: bool(option.flag))
+    own = [_described(option) for option in arguments_first if option not in single]
+    example = command.epilog.removeprefix("Example: ")
+    parts = [f"## {name}", command.help, _block([example, *own])]
+    if shared:
+        parts.append(f"Shared: {', '.join(shared)}.")
+    return "\n\n".join(parts)
+
+
+def _described(option: Option) -> str:
+    start = f"  {option.usage}  ".ljust(_INDENT)
+    return textwrap.fill(
+        option.meaning, _WIDTH, initial_indent=start, subsequent_indent=" " * _INDENT, break_on_hyphens=False
+    )
+
+
+def _block(lines: Iterable[str]) -> str:
+    return "\n".join(["```text", *lines, "```"])
 
 
 if __name__ == "__main__":

@@ -9,12 +9,18 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
-from docs.write_commands import reference
+from docs.write_commands import commands_of, reference
+from gvss_cli.cli.app import build_app
 from gvss_cli.core.results import Cause
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_logs/README.md"]
+PAGES = [
+    page
+    for folder in (".", "docs", "benchmarks", "sample_logs")
+    for page in sorted(ROOT.glob(f"{folder}/*.md"))
+]
 SHELL_SYNTAX = re.compile(r"[|<>*$]|&&")
 
 
@@ -74,6 +80,24 @@ def test_links_lead_somewhere(page):
 
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text() == reference(), "Run 'make docs'."
+
+
+def test_the_command_reference_gives_each_command_its_options_and_no_others():
+    own, shared = reference().split("\n## Shared options\n")
+    sections = dict(part.split("\n", 1) for part in own.split("\n## ")[1:])
+    groups = dict(part.split("\n", 1) for part in shared.split("\n### ")[1:])
+    for name, command in commands_of(typer.main.get_command(build_app())):
+        text, _, also = sections[name].partition("\nShared: ")
+        text += "".join(groups[title] for title in ["Common", *re.findall(r"\[(\w+)\]", also)])
+        listed = re.findall(r"^  (--[\w-]+)", text, re.M) + re.findall(r"`(.*?)`", also)
+        assert sorted(listed) == sorted(p.opts[0] for p in command.params if p.opts[0][0] == "-"), name
+        words = " ".join((text + shared).split())
+        assert [p.name for p in command.params if (p.help or "") not in words] == [], name
+
+
+def test_the_index_has_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
+    assert linked | {"README.md"} == {page.name for page in ROOT.glob("docs/*.md")}
 
 
 def test_each_doubt_and_each_warning_on_the_way_to_a_verdict_is_explained():

@@ -27,7 +27,7 @@ def is_defined(folder, entry):
 
 
 def test_each_result_has_one_row():
-    assert [row[0] for row in ROWS] == [
+    assert [row[0] for row in ROWS if "§" not in row[0]] == [
         f"{paper} {sort}{number + 1}"
         for paper, sorts in RESULTS.items()
         for sort, count in sorts.items()

@@ -81,7 +81,7 @@ class MarginOptions(TypedDict, total=False):
     tv_margin: Annotated[
         float | None,
         Option(
-            "The same for a diagnostic row, in total variation; 0.1 by default.",
+            "The margin for a diagnostic row, in total variation; 0.1 by default.",
             "TV",
             None,
             0,

@@ -2,7 +2,8 @@
 
 For X >= 0 and a candidate mean m, a bet c multiplies wealth by 1 + c (X/m - 1). At the true mean the
 mixture's wealth is a non-negative martingale, so by Ville's inequality it ever reaches 1/a with
-probability at most a. The bets never change, so the order of the records is irrelevant.
+probability at most a. The bets never change, so the order of the records is irrelevant, and no state is
+kept between runs. Nine tenths of the wealth is spread over 32 bets, c = 1 / (1 + exp(j/2 - 4)).
 """
 
 from collections.abc import Callable, Sequence

@@ -4,6 +4,10 @@ Records of one day share its prompts, users and load, so many records do not mak
 t test on daily means, with the variance, the weekdays' levels and the correlation between neighbouring days
 all taken from before the boundary. A young log has shown none of those, so each starts from an assumed value
 that counts for a few days. Unlike the test on records, it is approximate: daily means are taken to be normal.
+
+It learns from the 16 weeks before the boundary. Days that are alike count as fewer days. Weekdays get their own levels
+after three weeks; until then a weekend's dip counts as variation. A young log whose days vary several times as much as
+is assumed can raise a false alarm.
 """
 
 from dataclasses import dataclass, replace

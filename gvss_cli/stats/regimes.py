@@ -53,7 +53,11 @@ def find_changes(
 
 
 def _slow_drift(periods: Sample, alpha: float, matters: Matters, calendar: Calendar) -> Found | None:
-    """The first week that is proven beyond the margin from where the log, or the fit, began."""
+    """The first week that is proven beyond the margin from where the log, or the fit, began.
+
+    A steady fall has no one day of change. So from the fourteenth day on, the latest seven days are set against the
+    first seven, or against a model's own days.
+    """
     if len(calendar.days) < 2 * WEEK or np.isnan(calendar.days).all():
         return None
     daily = DailySums.of(periods, calendar)

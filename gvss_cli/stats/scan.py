@@ -5,7 +5,11 @@ two-sample bound, so one error level covers every later look. The k-th boundary'
 of a fixed series that sums to 1, and is split among the series that had records by then. Neither depends on
 when the scan runs: if no mean ever changes, the chance of ever raising an alarm is at most alpha.
 
-The stretch must also stand out among the days before it (`days`), which can only remove alarms.
+That share is 180 / ((179 + k)(180 + k)). The scan replays each day's look, so one run gives the first alarm that a
+run at every midnight would have given. The day that it names is the likeliest one, and has no interval.
+
+The stretch must also stand out among the days before it (days.py), which can only remove alarms. regimes.py adds a
+test of all series together and one for a slow drift, and decides whether a change lasted.
 """
 
 from collections.abc import Callable

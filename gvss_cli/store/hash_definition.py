@@ -1,4 +1,4 @@
-"""What `gvss_hash` computes, as docs/store.md states it. DuckDB 2.0's `hash` gave release 0.1 the same numbers."""
+"""What `gvss_hash` computes, as docs/format.md states it. DuckDB 2.0's `hash` gave release 0.1 the same numbers."""
 
 from functools import reduce
 
