@@ -19,7 +19,7 @@ from gvss_cli.ingest.batch import Batch, query
 from gvss_cli.ingest.binding import likely_column, locate
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.inputs import Input, find_inputs
-from gvss_cli.ingest.mapping import DecimalMark, Mapping, Origin
+from gvss_cli.ingest.mapping import DecimalMark, Kind, Mapping, Origin
 from gvss_cli.ingest.readers import formats
 from gvss_cli.ingest.readers.stream import Stream
 from gvss_cli.ingest.staging import Reading, Staging
@@ -93,6 +93,9 @@ def records_of_models(
     for index, (file, stem) in enumerate(zip(files, stems, strict=True)):
         label = stem if stems.count(stem) == 1 else file.name if file.home else f"{stem} {index + 1}"
         sides.append(([file], _layout(file, label, names, fields, mapping, host)))
+    # A file of outcomes belongs to the requests in the other files.
+    if any(layout.kind is Kind.OUTCOME for _, layout in sides):
+        sides = [(own, replace(layout, id_prefix="1:")) for own, layout in sides]
     columns = list(dict.fromkeys(column for _, layout in sides for column in layout.wide))
     return _records(snapshot, folder, sides, notes, host), columns
 
@@ -109,6 +112,8 @@ def _layout(
     batch = _first_batch(file, mapping, host)
     if batch is None:
         return mapping
+    if locate(batch, "routing_id") and not locate(batch, "provider"):
+        return replace(mapping, kind=Kind.OUTCOME)
     given = {field_named(ROUTING, name.partition(".")[0]) for name in (*batch.names, *mapping.columns)}
     given |= {field_named(ROUTING, name) for name in mapping.constants}
     columns = dict(mapping.columns)
@@ -177,7 +182,9 @@ def _records(
 ) -> Records:
     """Reads each side's files, with its own mapping, as one commit."""
     for files, mapping in sides:
-        reading = Reading(replace(mapping, is_loose=True, id_prefix=f"{store.commit + 1}:"))
+        reading = Reading(
+            replace(mapping, is_loose=True, id_prefix=mapping.id_prefix or f"{store.commit + 1}:")
+        )
         staging = Staging(reading, folder, notes, db)
         staging.stage(files, known=None)
         # Against an empty store at the same point, so that ids are not matched across paths.
