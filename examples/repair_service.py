@@ -23,7 +23,7 @@ loop = gvss.RepairLoop(
     actions=["resample", "rewrite"],
     # As `gvss run` and `gvss inject` name them, so that all the records are of one version.
     provider="moody",
-    evaluator="judge@v1dfd99d7",
+    evaluator="judge@v358b6b08",
 )
 
 
