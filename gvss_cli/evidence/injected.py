@@ -15,6 +15,7 @@ from gvss_cli.evidence.runs import has_runs, ids_sql, superseded_sql
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Histogram, Sample
 from gvss_cli.store.fields import keys_of
+from gvss_cli.store.pictures import lost_pictures
 from gvss_cli.store.records import Records
 from gvss_cli.store.runs import CALL_SQL, RUN_FIELD, RUN_SQL
 from gvss_cli.store.schema import EXTRA, INJECTION, ROUTING
@@ -90,7 +91,8 @@ def run_pictures(records: Records, models: Sequence[Versioned], prompts: int | N
             QUALIFY _seq = max(_seq) OVER (PARTITION BY {CALL_SQL})
         ) WHERE place <= {prompts or "place"} ORDER BY place, id
     """)
-    return list(map(RunPicture._make, rows))
+    lost = lost_pictures(records.snapshot)
+    return [picture for picture in map(RunPicture._make, rows) if picture.image not in lost]
 
 
 def tried_before(records: Records) -> tuple[dict[str, Tried], dict[str, str]]:
@@ -102,7 +104,8 @@ def tried_before(records: Records) -> tuple[dict[str, Tried], dict[str, str]]:
         FROM injection WHERE {RUN_SQL} IS NOT NULL ORDER BY _seq
     """)
     answers = {asked: Tried(score, version) for (asked, _), score, version, _ in rows}
-    return answers, {broken: image for (_, broken), _, _, image in rows if image}
+    lost = lost_pictures(records.snapshot)
+    return answers, {broken: image for (_, broken), _, _, image in rows if image and image not in lost}
 
 
 def catch_rates(

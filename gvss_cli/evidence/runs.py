@@ -119,12 +119,12 @@ def plan_of(records: Records, pair: Pair) -> Plan | None:
     return None if records.rows_once(since) else plan
 
 
-def outside_sql(records: Records, runs: Mapping[Pair, Progress]) -> str:
+def outside_of(records: Records, runs: Mapping[Pair, Progress]) -> Condition:
     """The records that a gate on these runs leaves out: their versions' other suites, and what is superseded."""
     is_compared = any_of(str(of_version(model)) for pair in runs for model in pair)
     within = any_of(str(run.records) for run in runs.values())
-    return f"""CASE WHEN traffic = 'suite' AND {is_compared} THEN NOT coalesce({within}, false)
-                    ELSE {superseded_sql(records) or "false"} END"""
+    return Condition(f"""CASE WHEN traffic = 'suite' AND {is_compared} THEN NOT coalesce({within}, false)
+                              ELSE {superseded_sql(records) or "false"} END""")
 
 
 def progress_of(records: Records, pair: Pair, plan: Plan) -> Progress:

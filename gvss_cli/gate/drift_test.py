@@ -30,7 +30,7 @@ from gvss_cli.evidence.conditions import (
     of_version,
 )
 from gvss_cli.evidence.contents import every_cell, has_any, providers_of
-from gvss_cli.evidence.runs import OTHER_RUN, Progress, outside_sql, plan_of, progress_of
+from gvss_cli.evidence.runs import OTHER_RUN, Progress, outside_of, plan_of, progress_of
 from gvss_cli.evidence.selection.candidates import versions_in_use
 from gvss_cli.evidence.selection.select import Selection, exclude_uncompared, in_traffic, select
 from gvss_cli.evidence.selection.survey import Order, Side, Survey
@@ -250,7 +250,9 @@ class DriftTest:
         confidence, comparisons, parameters = self.inquiry.confidence, list[Comparison](), list[Json]()
         for metric, survey, notes in self._each_metric(people.sample(first, pairs) if people else first):
             if runs:
-                survey = replace(survey, leaving_out={OTHER_RUN: outside_sql(survey.records, runs)}).taken()
+                survey = replace(
+                    survey, leaving_out={OTHER_RUN: str(outside_of(survey.records, runs))}
+                ).taken()
             shared = {pair: _shared_traffic(survey, pair) for pair in pairs}
             used = {(action, traffic) for pair in pairs for traffic in shared[pair] for action in pair}
             exclude_uncompared(survey, used, notes)

@@ -19,7 +19,7 @@ from gvss_cli.running.functions import digest
 from gvss_cli.running.judges import REWARD, Judge, Question
 from gvss_cli.running.painters import Painter
 from gvss_cli.store import log
-from gvss_cli.store.pictures import keep_picture, read_picture
+from gvss_cli.store.pictures import keep_picture, lost_pictures, read_picture
 from gvss_cli.store.records import Records, open_records
 from gvss_cli.store.runs import (
     RUN_FIELD,
@@ -169,12 +169,13 @@ class Suite:
         begun = {name for own in planned.values() for name in own}
         # The scores of a retracted record stay in the store, so its id must not come back.
         era = len(snapshot.retracted), len(snapshot.erasures)
+        lost = lost_pictures(snapshot)
         for slot in self.slots:
             _, row, call = slot.mark.split(".")
             made, its_row = before.get(call, (None, None))
             slot.id = f"r{digest(slot.mark, made and made.id, era)}"
             # An id that the last plan has and the store lacks is one that a fresh run did not reach.
-            if made and not fresh and not (its_row == row and slot.id in begun):
+            if made and not fresh and made.image not in lost and not (its_row == row and slot.id in begun):
                 slot.made = made
                 if its_row == row:
                     slot.id = made.id

@@ -51,28 +51,31 @@ def read_picture(store: Location, reference: str) -> bytes:
     return content
 
 
-def named_pictures(snapshot: Snapshot) -> dict[str, list[int]]:
-    """Each picture that a record of a run names, with the commits of those records."""
+def named_pictures(snapshot: Snapshot) -> set[str]:
+    """The pictures that the records of `run` and `inject` name."""
     from gvss_cli.store.records import StoreDatabase
 
     kinds = [kind for kind in (ROUTING, INJECTION) if RUN_FIELD in snapshot.contents[kind].keys_of(EXTRA)]
     if not kinds:
-        return {}
-    stored = " UNION ALL ".join(
-        f"SELECT {EXTRA}, _commit FROM {stored_sql(snapshot, kind)}" for kind in kinds
+        return set()
+    query = " UNION ".join(
+        f"SELECT {EXTRA}['image'] FROM {stored_sql(snapshot, kind)} WHERE {RUN_SQL} IS NOT NULL"
+        for kind in kinds
     )
     with closing(StoreDatabase(snapshot)) as database:
-        rows = database.rows(f"""
-            SELECT {EXTRA}['image'] AS image, list(DISTINCT _commit) FROM ({stored})
-            WHERE {RUN_SQL} IS NOT NULL AND image IS NOT NULL GROUP BY 1 ORDER BY 1
-        """)
-    return {reference: commits for reference, commits in rows if is_stored_picture(reference)}
+        return {reference for (reference,) in database.rows(query) if is_stored_picture(reference or "")}
 
 
 def stored_pictures(store: Location) -> dict[str, Stored]:
     """By reference."""
     listing = storage_at(store).listing(PICTURES)
     return {_PREFIX + name: file for name, file in listing.items() if is_stored_picture(_PREFIX + name)}
+
+
+def lost_pictures(snapshot: Snapshot) -> set[str]:
+    """Those that a repair found lost, and that have not been drawn again."""
+    forgotten = set(snapshot.forgotten_pictures)
+    return forgotten - stored_pictures(snapshot.path).keys() if forgotten else forgotten
 
 
 def delete_pictures(store: Location, references: Iterable[str]) -> None:

@@ -60,7 +60,7 @@ def _purge_pictures(snapshot: Snapshot, cutoff: datetime, *, dry_run: bool) -> t
     ids = [name.removesuffix(".json") for name in receipts.keys() - outdated if name.endswith(".json")]
     # Receipts are read before the log, so that a run which commits them meanwhile is seen in one or the other.
     in_use = {receipt.get("image") for receipt in read_receipts(store, ids)}
-    unused = stored.keys() - in_use - named_pictures(read_snapshot(store)).keys()
+    unused = stored.keys() - in_use - named_pictures(read_snapshot(store))
     last_retraction = max([0, *(commit for _, commit in (*snapshot.withdrawn, *snapshot.lost))])
     cutoff = max(cutoff, _time_of(store, last_retraction) or cutoff)
     due = [reference for reference in unused if _is_older(stored[reference], cutoff)]

@@ -13,8 +13,8 @@ from gvss_cli.store import log, spans
 from gvss_cli.store.data_files import DataFile, check_fully
 from gvss_cli.store.ingests import Ingests, brought_any
 from gvss_cli.store.models import check_model
-from gvss_cli.store.pictures import read_picture
-from gvss_cli.store.retraction import removal, retract
+from gvss_cli.store.pictures import delete_pictures, read_picture
+from gvss_cli.store.retraction import removal
 from gvss_cli.store.rewriting import Rewriter, rewriting
 from gvss_cli.store.scans import files_sql, parquet_sql, readable_path
 from gvss_cli.store.schema import RECORD_KINDS, TABLES
@@ -53,18 +53,15 @@ def repair(store: Location, *, dry_run: bool = False) -> Repair:
     found = _repair_records(store, dry_run=dry_run)
     if dry_run and found.faults:
         return found
-    pictures = kept_pictures(read_snapshot(store))
-    if not (lost := damage(store, partial(read_picture, store), pictures)):
-        return found
-    commits = sorted({commit for reference in lost for commit in pictures[reference]})
-    gone = retract(store, [range(commit, commit + 1) for commit in commits], dry_run=dry_run)
+    snapshot = read_snapshot(store)
+    lost = damage(store, partial(read_picture, store), kept_pictures(snapshot))
+    if lost and not dry_run:
+        # Their records and scores still hold.
+        delete_pictures(store, lost)
+        while not snapshot.try_commit({"operation": "forget", "pictures": sorted(lost)}):
+            pass
     return replace(
-        found,
-        commit=gone.commit,
-        faults=[*found.faults, *lost.values()],
-        set_aside=sorted([*found.set_aside, *commits]),
-        rows_withdrawn=found.rows_withdrawn + gone.removed,
-        pictures_lost=len(lost),
+        found, commit=snapshot.commit, faults=[*found.faults, *lost.values()], pictures_lost=len(lost)
     )
 
 

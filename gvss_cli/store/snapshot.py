@@ -91,6 +91,8 @@ class Snapshot:
     published: dict[str, str] = field(default_factory=dict)
     # By provider version, the commit with the plan of the last `gvss run` that named it.
     plans: dict[str, int] = field(default_factory=dict)
+    # Pictures that a repair found lost.
+    forgotten_pictures: list[str] = field(default_factory=list)
     recent: list[Json] = field(default_factory=list, compare=False)
     checkpointed: int = field(default=0, compare=False)
 
@@ -151,6 +153,8 @@ class Snapshot:
                 self.published[entry["model"]["name"]] = entry["model"]["id"]
             case "plan":
                 self.plans |= dict.fromkeys(entry["plan"]["records"], self.commit)
+            case "forget":
+                self.forgotten_pictures += entry["pictures"]
             case operation if operation == GAP:
                 self.gaps, self.sha256 = [*self.gaps, self.commit], ""
         if "erasure" in entry:
@@ -320,6 +324,7 @@ def _write_checkpoint(snapshot: Snapshot) -> None:
         "erasures": snapshot.erasures,
         "published": snapshot.published,
         "plans": snapshot.plans,
+        "forgotten_pictures": snapshot.forgotten_pictures,
         "recent": snapshot.recent,
     }
     body = json.dumps(state, separators=(",", ":"))
@@ -352,6 +357,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
         erasures=state.get("erasures", []),
         published=state.get("published", {}),
         plans=state.get("plans", {}),
+        forgotten_pictures=state.get("forgotten_pictures", []),
         recent=state.get("recent", []),
         checkpointed=state["commit"],
     )

@@ -11,7 +11,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.store import log
 from gvss_cli.store.data_files import check_fully
 from gvss_cli.store.models import check_model
-from gvss_cli.store.pictures import named_pictures, read_picture
+from gvss_cli.store.pictures import lost_pictures, named_pictures, read_picture
 from gvss_cli.store.purging import unused_files
 from gvss_cli.store.snapshot import Snapshot, read_snapshot, require_repaired
 from gvss_cli.store.storage import for_each
@@ -50,9 +50,9 @@ def verify(store: Location) -> Verification:
     return Verification(commit, commit, len(files), size, len(snapshot.models), len(pictures), unused)
 
 
-def kept_pictures(snapshot: Snapshot) -> dict[str, list[int]]:
+def kept_pictures(snapshot: Snapshot) -> list[str]:
     """A store that has made no run may hold another store's exported records, and never had their pictures."""
-    return named_pictures(snapshot) if snapshot.plans else {}
+    return sorted(named_pictures(snapshot) - lost_pictures(snapshot)) if snapshot.plans else []
 
 
 def damage(store: Location, check: Callable[[Item], object], items: Iterable[Item]) -> dict[Item, str]:

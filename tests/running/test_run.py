@@ -249,8 +249,8 @@ def test_verify_retract_purge_and_repair_cover_pictures(gvss):
     assert len(left) == 5
     left[0].write_bytes(b"altered")
     assert left[0].name in gvss("verify", code=4).err
-    assert gvss.json("repair")["pictures_lost"] == 1
-    assert counts(gvss.json(*line("twin", count=5))) == (5, 0, 5) and gvss.json("verify")["pictures"] == 5
+    assert gvss.json("repair")["pictures_lost"] == 1 and gvss.json("verify")["pictures"] == 4
+    assert counts(gvss.json(*line("twin", count=5))) == (1, 4, 1) and gvss.json("verify")["pictures"] == 5
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.text import counted, listed
 from gvss_cli.evidence.injected import CatchRate, Injected
 from gvss_cli.render import figures
-from gvss_cli.render.page import Block, Column, Page, Table, Tone, Toned, numeric
 from gvss_cli.render.figures import dollars
+from gvss_cli.render.page import Block, Column, Page, Table, Tone, Toned, numeric
 
 
 def inject_page(found: Injected, asked: Json) -> Page:

@@ -114,7 +114,7 @@ def repair_page(result: "Repair", *, dry_run: bool) -> Page:
     if result.models_lost:
         steps.append(f"Run 'gvss fit' to replace {listed(result.models_lost)}.")
     if result.pictures_lost:
-        steps.append("Repeat 'gvss run', which makes the pictures of those commits again.")
+        steps.append("Repeat 'gvss run', which draws only the lost pictures again.")
     if dry_run:
         steps = [
             "Restore the files from a backup if you have one. If not, run this again without --dry-run.",
@@ -126,7 +126,7 @@ def repair_page(result: "Repair", *, dry_run: bool) -> Page:
         answer = (
             f"{'A repair would lose' if dry_run else 'The store works again, and lost'} no current record."
         )
-        return Page(answer, Tone.GOOD, blocks, records=result.ingest_again)
+        return Page(answer, Tone.GOOD, blocks, steps if result.pictures_lost else [], result.ingest_again)
     answer = f"{'Would set' if dry_run else 'Set'} aside {' and '.join(parts) or 'the lost rows'}"
     if result.rows_lost:
         answer += f", with {counted(result.rows_lost, 'lost row')}"
