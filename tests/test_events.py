@@ -179,6 +179,13 @@ def test_files_give_the_answer_of_the_store(gvss):
     assert filed["comparisons"][0]["overall"] == stored["overall"]
 
 
+def test_rank_takes_the_events_from_a_file_of_their_own(gvss):
+    gvss.configure(DOWNLOADS)
+    files = [f"--file={gvss.write(records)}" for records in traffic()]
+    ranking = gvss.json("rank", *files)["ranking"]
+    assert {model["name"]: model["estimate"] for model in ranking} == pytest.approx(RATES, abs=0.04)
+
+
 def test_events_never_mix_with_a_judges_scores(gvss):
     requests, events = traffic()
     scores = {"reward": 0.9, "quality_metrics": {"clip": 0.8}, "evaluator": "judge"}

@@ -15,6 +15,10 @@ from benchmarks.accuracy.world import generator
 PAIR = ("flux@1", "flux@2")
 
 
+def slow(*cases):
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 def by_version(table):
     return [table.filter(pc.equal(table["provider_version"], version)) for version in "12"]
 
@@ -58,8 +62,8 @@ def numbers(result):
     ]
 
 
-@pytest.mark.parametrize("beside", ["alone", pytest.param("beside a suite", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("users", ["no users", pytest.param("users", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("beside", ["alone", *slow("beside a suite")])
+@pytest.mark.parametrize("users", ["no users", *slow("users")])
 @pytest.mark.parametrize("fault", faults.LIVE_FAULTS.values(), ids=lambda fault: fault.log.__name__)
 def test_no_fault_in_live_traffic_passes(gvss, fault, users, beside):
     rng = generator(fault.log.__name__, 0)
@@ -72,7 +76,7 @@ def test_no_fault_in_live_traffic_passes(gvss, fault, users, beside):
     assert len({result["verdict"] for result in results.values()}) == 1
 
 
-@pytest.mark.parametrize("beside", ["alone", "beside a canary", "beside a canary with users"])
+@pytest.mark.parametrize("beside", ["alone", *slow("beside a canary", "beside a canary with users")])
 @pytest.mark.parametrize("fault", faults.SUITE_FAULTS.values(), ids=lambda fault: fault.log.__name__)
 def test_no_fault_in_a_suite_passes(gvss, fault, beside):
     rng = generator(fault.log.__name__, 0)
@@ -80,8 +84,8 @@ def test_no_fault_in_a_suite_passes(gvss, fault, beside):
     assert passes(ways_in(gvss, faults.as_table(*logs), fault.options)) == []
 
 
-@pytest.mark.parametrize("has_suite", [False, True])
-@pytest.mark.parametrize("users", [False, True])
+@pytest.mark.parametrize("has_suite", [False, *slow(True)])
+@pytest.mark.parametrize("users", [False, *slow(True)])
 @pytest.mark.parametrize("log", [faults.canary, partial(faults.ramp, change=0), faults.cut_over])
 def test_a_healthy_log_passes_with_the_same_numbers_however_it_came(gvss, log, users, has_suite):
     rng = generator("healthy", 0)
@@ -124,7 +128,7 @@ VOTES = {
 }
 
 
-@pytest.mark.parametrize("proxy", [(), ("--proxy", "reward")])
+@pytest.mark.parametrize("proxy", [(), *slow(("--proxy", "reward"))])
 @pytest.mark.parametrize("case", VOTES)
 def test_only_healthy_votes_pass_whatever_stands_beside_them(gvss, case, proxy):
     rng = generator(case, 0)

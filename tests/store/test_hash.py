@@ -1,4 +1,4 @@
-"""gvss's hash against its definition in docs/store.md, and under a DuckDB whose `hash` has changed."""
+"""gvss's hash against its definition in docs/format.md, and under a DuckDB whose `hash` has changed."""
 
 import hashlib
 import json
