@@ -96,6 +96,9 @@ def savings(
     check_floor(floor)
     inquiry, scoring = inquiry_into_models(store, file, options), store.scoring(options)
     target, name, max_cost = publish and str(located(publish)), name or DEFAULT_NAME, options.get("max_cost")
+    if target and floor == 0:
+        message = "With no floor, this policy's log cannot show that it still holds, nor improve on it."
+        inquiry.notes.warn("no_exploration", message)
     in_file = policy_at(target) if target else None
     served = in_file if in_file and "savings" in in_file else served_policy(inquiry, name)
     recorded = served.get("savings") if served else None

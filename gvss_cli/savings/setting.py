@@ -164,18 +164,22 @@ def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> S
 
 
 def _select(inquiry: Inquiry, scoring: Scoring) -> Selection:
-    """Live traffic if its router drew at random, and else a suite."""
+    """Live traffic if it has scores and its router drew at random, and else a suite."""
     survey = inquiry.survey(scoring)
     selection = select(survey, notes := Notes())
-    if not (selection.is_suite or selection.is_randomized):
-        if scoring.traffic or not any(stratum.traffic == Traffic.SUITE for stratum in survey.kept):
-            raise NoEvidenceError(
-                "no_propensities",
-                "The router did not log random choices, so the log cannot say how a model would do on another's "
-                "requests. Run a suite on the models with 'gvss run', or route with gvss.Router.",
-            )
+    is_usable = selection.is_randomized and any(stratum.evaluator for stratum in selection.strata)
+    has_suite = not scoring.traffic and any(stratum.traffic == Traffic.SUITE for stratum in survey.kept)
+    if has_suite and not (selection.is_suite or is_usable):
         selection = select(survey.asking(replace(survey.scoring, traffic=Traffic.SUITE)), notes := Notes())
-        notes.warn("suite_used", "The live traffic has no random choices, so this answer is from the suite.")
+        notes.warn(
+            "suite_used", "The live traffic lacks scores or random choices, so this is from the suite."
+        )
+    if not (selection.is_suite or selection.is_randomized):
+        raise NoEvidenceError(
+            "no_propensities",
+            "The router did not log random choices, so the log cannot say how a model would do on another's "
+            "requests. Run a suite on the models with 'gvss run', or route with gvss.Router.",
+        )
     inquiry.notes.absorb(notes)
     if refuted := refutation(selection, inquiry.confidence.alpha):
         raise NoEvidenceError(

@@ -87,9 +87,8 @@ def _judge(check: Check, artifact: PolicyArtifact) -> ModelVerdict:
     if broken or outdated:
         reason = f"It is out of date: {listed([*broken, *sorted(outdated)], most=3)}."
         return ModelVerdict(Status.INVALIDATED if broken else Status.STALE, reason, _REFIT, n, None, evidence)
-    if is_blind(
-        n, unscored := sum(stratum.unscored for stratum in later.strata) / n * (not later.skips_unscored)
-    ):
+    unscored = 0.0 if later.skips_unscored else sum(stratum.unscored for stratum in later.strata) / n
+    if is_blind(n, unscored):
         return ModelVerdict(Status.UNIDENTIFIED, *blindness(unscored), n)
     if change is None or unknown:
         reason = (

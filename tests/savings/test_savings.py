@@ -222,7 +222,7 @@ def test_a_log_that_cannot_be_reweighted_proves_nothing(gvss):
     # The cheap model only ever had a chance at half of the requests.
     partly = log(6000, lambda i: 0.3 * (i % 2), lambda i, name: 0.8)
     assert "not_covered" in gvss("savings", "--file", gvss.write(partly), "--format", "json", code=3).warnings
-    gvss.ingest(sure + suite(200, lambda i: 0.79))
+    gvss.ingest(unscored + suite(200, lambda i: 0.79))
     assert gvss.json("savings")["parameters"]["traffic"] == "suite"
 
 
