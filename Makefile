@@ -6,17 +6,22 @@ UV := .venv-tools/uv/bin/uv
 LITELLM := .venv-tools/litellm
 LOCAL_JUDGE := .venv-tools/local-judge
 SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
+# Many tests start the command afresh, and would compile it each time.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-litellm test-litellm-oldest test-litellm-newest test-local-judge lint install-check bench samples docs
+.PHONY: demo test test-slow test-all test-litellm test-litellm-oldest test-litellm-newest test-local-judge lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto -m "not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n auto -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+
+test-all: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # Both ends of the extra's range. LiteLLM needs older releases of other packages, so each has its own environment.
 test-litellm: test-litellm-oldest test-litellm-newest
