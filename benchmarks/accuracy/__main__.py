@@ -28,8 +28,8 @@ NAMES = (
     "savings",
     "stopping",
 )
-# Simulated logs for each figure. Two parts run many more gates, so they get fewer.
-RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100}
+# Simulated logs for each figure. Three parts run many more gates, so they get fewer.
+RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100, "stopping": 100}
 
 
 def main(arguments: list[str] | None = None) -> None:

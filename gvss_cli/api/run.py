@@ -13,6 +13,7 @@ from gvss_cli.api.people import metrics_and_proxy
 from gvss_cli.api.rank import RankResult, rank
 from gvss_cli.api.workspace import Given, Workspace
 from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
+from gvss_cli.core.gate_settings import GateSettings
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.runs import RunSummary, Stop
 from gvss_cli.evidence.runs import progress_of
@@ -83,13 +84,14 @@ def run(
         commits.append(commit_receipts(location))
     suite.recall(location, fresh=fresh)
     plan, budget = suite.plan(stop), budget_of(options)
-    looks = Looks(
-        painters,
-        stop,
+    alpha, margin = (
         store.confidence(options, may_approximate=True).alpha,
         store.settings_with(options).gate.margin,
     )
-    runner = Runner(location, suite, budget, looks)
+    looks = Looks(
+        painters, stop if ending.is_gate or ending.takes_scores_as_given else "never", alpha, margin
+    )
+    runner = Runner(location, suite, budget, looks, has_more_rules=ending.has_more_rules(texts))
     if not is_dry:
         commit_plan(location, plan)
         commits.append(commit_receipts(location, (copy() for copy in suite.copies)))
@@ -128,6 +130,20 @@ class _Ending:
             for name in given(options, GateOptions)
             if name not in MappingOptions.__annotations__
         }
+
+    @property
+    def takes_scores_as_given(self) -> bool:
+        return not (given(self._of_gate, "metric", "range", "where", "unit") or self._store.settings.utility)
+
+    def has_more_rules(self, prompts: list[Prompt]) -> bool:
+        """Whether the gate does more than hold each of the judge's scores to the margin, over all prompts."""
+        settings = self._store.settings
+        return bool(
+            self._of_gate.keys() - {"margin", "alpha", "html", "on_inconclusive"}
+            or settings.gate != GateSettings(margin=settings.gate.margin)
+            or any((settings.cells, settings.utility, settings.method, settings.unit))
+            or any("task_cell" in prompt.fields for prompt in prompts)
+        )
 
     def check(self, prompts: list[Prompt], notes: Notes) -> None:
         """Finds a mistake in the gate's options before any money is spent."""

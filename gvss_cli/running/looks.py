@@ -27,8 +27,7 @@ class Looks:
         self.painters, self._stop, self._alpha, self._margin = list(painters), stop, alpha, margin
         self.prompts, self._next = 0, 1.0
         self.is_promising = False
-        # Of the second model's reward less the first's.
-        self.interval: Interval | None = None
+        self._interval: Interval | None = None
         self.dropped: dict[Painter, int] = {}
         self._cells: dict[str | None, int] = {}
         self._cell: list[int] = []
@@ -44,11 +43,29 @@ class Looks:
         for painter, own in self._slots.items():
             own.append([slot for slot in slots if slot.painter is painter])
         if self.prompts >= self._next:
-            self._next = self.prompts * _GROWTH
+            self._next, self._interval = self.prompts * _GROWTH, None
             if len(self.painters) == 2:
                 self._weigh(*self.painters)
             elif self._stop != "never":
                 self._drop_beaten()
+
+    @property
+    def interval(self) -> Interval | None:
+        """Of the second model's reward less the first's."""
+        if (
+            self._interval is None
+            and len(self.painters) == 2
+            and self.prompts
+            and self._slots[self.painters[0]][0][0].questions
+        ):
+            (old_worst, old_best), (new_worst, new_best) = (
+                self._ends(painter, REWARD) for painter in self.painters
+            )
+            low, high = (
+                _least(gap, self._alpha / 2)[0] for gap in (new_worst - old_best, old_worst - new_best)
+            )
+            self._interval = float(low), -float(high)
+        return self._interval
 
     def _weigh(self, old: Painter, new: Painter) -> None:
         may_fail, may_pass, cells = False, self._stop == "verdict", len(self._cells)
@@ -62,13 +79,10 @@ class Looks:
             losses, gains = old_worst - new_best, new_worst - old_best
             for part, parts in {cells: np.array(self._cell), 1: np.zeros(self.prompts, int)}.items():
                 is_large = ratio(np.bincount(parts, losses), np.bincount(parts)) > margin
-                may_fail |= bool((is_large & (_least(losses, error / part, parts) > 0)).any())
-            may_pass &= bool(_least(gains, self._alpha)[0] > -margin)
-            if metric == REWARD:
-                self.interval = (
-                    float(_least(gains, self._alpha / 2)[0]),
-                    -float(_least(losses, self._alpha / 2)[0]),
+                may_fail |= bool(
+                    is_large.any() and (is_large & (_least(losses, error / part, parts) > 0)).any()
                 )
+            may_pass = may_pass and bool(_least(gains, self._alpha)[0] > -margin)
         self.is_promising = may_fail or may_pass
 
     def _drop_beaten(self) -> None:

@@ -10,9 +10,8 @@ from gvss_cli.core.runs import RunSummary
 from gvss_cli.running.budget import Budget
 from gvss_cli.running.looks import Looks
 from gvss_cli.running.suite import Slot, Suite, commit_receipts
-from gvss_cli.running.workers import working_on
+from gvss_cli.running.workers import Workers, working_on
 
-# The gate also sees what the quick bounds do not, such as slices and limits. So it is asked at each doubling too.
 _FIRST_ROUTINE_LOOK = 32
 # After a look that decided nothing, this many times the prompts are run before the quick bounds prompt another.
 _PATIENCE = 1.2
@@ -26,35 +25,23 @@ class Runner:
     looks: Looks
     # Asks the gate about the records in the store. None where the run is not to stop early.
     is_decided: Callable[[], bool] | None = None
+    # Whether the gate judges what the quick bounds do not follow, such as slices. It is then asked at each doubling.
+    has_more_rules: bool = False
     commits: list[int] = field(default_factory=list)
     stopped_early: bool = False
+    _last_look: int = 0
 
     def run(self, concurrency: int, report: Callable[[int, int, float, Interval | None], None]) -> None:
         """`report` is given the images that are done and wanted, the money spent, and the interval so far."""
         total = len(self.suite.rounds) * len(self.suite.rounds[0])
         wanted = [slot for slot in self.suite.slots if not slot.made or slot.open_questions]
-        # A run that had stopped is looked at again before any call is made.
-        routine, patient_until = min(_FIRST_ROUTINE_LOOK, self._advance() or _FIRST_ROUTINE_LOOK), 0.0
         try:
             with working_on(wanted, self._fill, self.budget, concurrency) as workers:
-                while True:
-                    prompts = self._advance()
+                # A run that had stopped is looked at again before any call is made.
+                self.stopped_early = self._is_proven(workers, is_resumed=True)
+                while not self.stopped_early and workers.step():
+                    self.stopped_early = self._is_proven(workers)
                     report(total - workers.left, total, self.budget.spent, self.looks.interval)
-                    is_promising = self.looks.is_promising and prompts >= patient_until
-                    if (
-                        self.is_decided
-                        and prompts < len(self.suite.rounds)
-                        and (is_promising or prompts >= routine)
-                    ):
-                        routine, patient_until = max(2 * prompts, _FIRST_ROUTINE_LOOK), _PATIENCE * prompts
-                        if is_promising or self._look():
-                            # Calls in flight add prompts, and the verdict must stand with them.
-                            workers.pause(self._has_begun)
-                            if self._advance() < len(self.suite.rounds) and self._look():
-                                self.stopped_early = True
-                                break
-                    if not workers.step():
-                        break
         except InputError as error:
             kept = "What was made so far is kept. Run the command again to go on."
             raise InputError(error.code, f"{error.message} {kept}", **error.details) from None
@@ -85,6 +72,19 @@ class Runner:
             judge=str(judge.name) if judge else None,
             commits=self.commits,
         )
+
+    def _is_proven(self, workers: Workers[Slot], *, is_resumed: bool = False) -> bool:
+        prompts, last = self._advance(), self._last_look
+        is_promising = self.looks.is_promising and prompts >= _PATIENCE * last
+        is_due = is_resumed or (self.has_more_rules and prompts >= max(2 * last, _FIRST_ROUTINE_LOOK))
+        if not (self.is_decided and 0 < prompts < len(self.suite.rounds) and (is_promising or is_due)):
+            return False
+        self._last_look = prompts
+        if not (is_promising or self._look()):
+            return False
+        # Calls in flight add prompts, and the verdict must stand with them.
+        workers.pause(self._has_begun)
+        return self._advance() < len(self.suite.rounds) and self._look()
 
     def _fill(self, slot: Slot) -> None:
         if slot.painter not in self.looks.dropped:

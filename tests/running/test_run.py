@@ -43,6 +43,11 @@ def test_a_fail_ends_the_run_and_the_gate_says_so_later(gvss):
     assert gvss.json("drift-test", "p@1", "p@2", code=1)["comparisons"] == first["comparisons"]
 
 
+def test_a_broken_limit_ends_the_run_too(gvss):
+    gvss.configure("[gate]\nmax_failure_rate = 0.01\nmargin = 0.5")
+    assert gvss.json(*line("good", "prudish", count=200), code=1)["run"]["prompts"] < 100
+
+
 def test_a_finished_suite_gives_what_its_files_give(gvss):
     found = gvss.json(*line("good", "twin", count=150), "--stop", "never")["comparisons"][0]
     gvss("sql", "SELECT provider, prompt_id, reward FROM routing", "--out", "scores.csv", code=0)
