@@ -1,19 +1,25 @@
 """Starting DuckDB takes as long as a small command's queries, so the tests empty a database and use it again.
 
-Tests that start the command as a process of its own still get a new one.
+Many tests also ingest the same rows, whose conversion is then worked out once. A command that is started as a process
+of its own does neither.
 """
 
+import hashlib
 import os
 import threading
 from collections import deque
 from functools import partial
 
 import duckdb
+import pyarrow as pa
 
+from gvss_cli.ingest import batch
 from gvss_cli.store import database, hashing
 from gvss_cli.store.sql_text import literal
 
-_start = database._connect
+_start, _run_query = database._connect, batch.query
+_converted = {}
+_LARGEST_KEPT, _MOST_KEPT = 1 << 20, 200
 _lock = threading.Lock()
 # Each database, with its last user's scratch folder, which goes when that user closes it.
 _lent = deque(maxlen=8)
@@ -46,6 +52,20 @@ def _connect(threads, scratch):
         return instance.cursor()
 
 
+def _query(db, table, sql):
+    """A plain database has no tables, so the result depends only on the rows and the SQL."""
+    if type(db) is not database.Database or database._connect is _start or table.nbytes > _LARGEST_KEPT:
+        return _run_query(db, table, sql)
+    with pa.ipc.new_stream(written := pa.BufferOutputStream(), table.schema) as stream:
+        stream.write_table(table)
+    key = sql, hashlib.sha256(written.getvalue()).digest()
+    if (result := _converted.get(key)) is None:
+        if len(_converted) >= _MOST_KEPT:
+            _converted.clear()
+        result = _converted[key] = _run_query(db, table, sql)
+    return result
+
+
 def _hash_is_built_in():
     with duckdb.connect() as probed:
         return probed.execute(hashing.PROBE.format(hash="hash")).fetchall() == [(hashing.PROBE_SUM,)]
@@ -59,6 +79,7 @@ def reuse():
     # The function that stands in for a changed hash would outlive the emptying.
     if _hash_is_built_in():
         database._connect, database.define_hash = _connect, _define_hash
+        batch.query = _query
         # A forked child has none of the databases' threads.
         os.register_at_fork(after_in_child=partial(start_afresh, setattr))
 

@@ -65,7 +65,7 @@ def test_every_flag_is_still_accepted(release, name):
 
 
 @pytest.mark.parametrize(("release", "line"), each("lines"))
-def test_every_key_column_and_gauge_is_still_there(gvss, release, line):
+def test_every_key_column_and_gauge_is_still_there(gvss, kept_results, release, line):
     def run(*more):
         shutil.rmtree(".gvss", ignore_errors=True)
         shutil.copytree(FROZEN / STORES[release], ".gvss")

@@ -76,6 +76,7 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_a_small_file_that_stands_for_gigabytes_is_refused_by_name(gvss, name):
     write, cause = SMALL[name]
