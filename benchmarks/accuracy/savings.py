@@ -92,20 +92,17 @@ def trial(case: str, store: Store, rng: np.random.Generator) -> tuple[float, ...
     store.ingest(getattr(world, records)(rng, n))
     found = store.api.savings(margin=MARGIN, publish=store.folder / "policy.json")
     if not found.published:
-        return False, False, 0.0, 0.0, 0.0, 0.0
+        return False, False, 0.0, 0.0, 0.0
     change, saving = world.truth(rng, json.loads((store.folder / "policy.json").read_text()))
-    return True, found.routes_by == "words", change, saving, found.saving, found.saving_give_or_take
+    return True, found.routes_by == "words", change, saving, found.saving
 
 
 def tables(runs: int) -> list[str]:
     rows = []
     for case in CASES:
-        published, by_words, change, saving, promised, spread = np.array(
-            trials(partial(trial, case), case, runs)
-        ).T
+        published, by_words, change, saving, promised = np.array(trials(partial(trial, case), case, runs)).T
         lost, out = rate(change < -MARGIN), published > 0
         figures = [mean(values[out], ".1%") for values in (promised, saving)]
-        figures.append(rate((abs(saving - promised) <= spread + 0.001)[out]))
         rows.append(
             [case, rate(published), rate(by_words), f"{lost} ({outcome(lost.value <= ALPHA)})", *figures]
         )
@@ -116,6 +113,5 @@ def tables(runs: int) -> list[str]:
         "Truly beyond the margin (target 5%)",
         "Promised saving",
         "True saving",
-        "Within the stated range",
     ]
     return [table("Policies from `gvss savings`", header, rows)]

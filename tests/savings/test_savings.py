@@ -288,7 +288,7 @@ def test_published_policies_keep_their_promise():
     for seed, case in enumerate([*CASES, *list(CASES)[:2] * 3]):
         with empty_store() as store:
             found.append(trial(case, store, np.random.default_rng(seed)))
-    published, _, change, saving, promised, _ = np.array(found).T
+    published, _, change, saving, promised = np.array(found).T
     assert published.all() and (change >= -0.05).all()
     assert saving.mean() == pytest.approx(promised.mean(), abs=0.02)
 
