@@ -64,6 +64,8 @@ def _pictures_in(folder: Path) -> list[Path]:
 def _record(model: str, folder: Path, file: Path) -> Json:
     """Its prompt is the text file of the same name, if there is one."""
     name, text = file.relative_to(folder).with_suffix("").as_posix(), file.with_suffix(".txt")
+    if (readable := str(file).encode(errors="replace").decode()) != str(file):
+        raise InputError("cannot_read", f"The name of {readable} is not UTF-8 text. Rename the file.")
     provider, version = Versioned.parse(model)
     record = {"provider": provider, "provider_version": version, "traffic": "suite", "prompt_id": name}
     if text.is_file():

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -151,8 +152,9 @@ class Pictures:
         elif "://" in address:
             return Absence.NOT_FOR_BROWSERS
         folders = [self.folder] if self.folder else [output.folder or Path(), Path()]
-        # A log that was written on Windows has its separators.
-        paths = (folder / name for folder in folders for name in (address, address.replace("\\", "/")))
+        # A log from Windows has its separators. Records compose accents, and files from a Mac may not.
+        names = address, address.replace("\\", "/"), unicodedata.normalize("NFD", address)
+        paths = (folder / name for folder in folders for name in names)
         return next((path for path in paths if path.is_file()), Absence.NOT_FOUND)
 
 

@@ -79,7 +79,9 @@ def test_votes_on_pictures_that_were_replaced_are_refused_until_they_are_cast_ag
 def test_a_broken_file_in_a_folder_is_a_picture_that_the_model_failed_to_make(gvss):
     folder_of("old", RED, 2), folder_of("new", BLUE, 2)
     Path("new/cat 0.png").write_text("rate limit exceeded")
-    gvss("review", "old", "new", code=0)
+    for folder in ("old", "new"):
+        Path(folder, "cat 1.png").rename(Path(folder, "cafe\u0301.png"))
+    assert gvss.json("review", "old", "new")["missing_images"] == 0
     assert sum(side["failed"] for question in ballot_in()[0] for side in question["sides"]) == 1
     assert "named twice" in gvss("review", "old", "./old/", code=2).err
     assert "not a folder of pictures" in gvss("review", "--baseline", "old", "--candidate", "nwe", code=4).err
