@@ -142,7 +142,7 @@ class _Ending:
             self._of_gate.keys() - {"margin", "alpha", "html", "on_inconclusive"}
             or settings.gate != GateSettings(margin=settings.gate.margin)
             or any((settings.cells, settings.utility, settings.method, settings.unit))
-            or any("task_cell" in prompt.fields for prompt in prompts)
+            or len({prompt.fields.get("task_cell") for prompt in prompts}) > 1
         )
 
     def check(self, prompts: list[Prompt], notes: Notes) -> None:
