@@ -93,6 +93,15 @@ def test_each_request_gets_its_best_event_in_time_or_otherwise(gvss):
     assert shown(gvss, "--as-of", 1)["open"] is None
 
 
+def test_without_times_an_event_counts_and_silence_stays_unknown(gvss):
+    gvss.configure(TABLE)
+    gvss.ingest([{"id": name, "provider": "A"} for name in "ab"])
+    (warning,) = gvss.ingest([{"routing_id": "a", "event": "share", "timestamp": at(0)}])["warnings"]
+    assert "--map time=timestamp" in warning["message"]
+    gvss.ingest([event("unknown", "download", 500)])
+    assert shown(gvss) == {"a": 0.8, "b": None}
+
+
 def test_rewards_match_a_plain_loop_whatever_the_order_of_ingest(gvss):
     requests, events = traffic(400)
     events += [event(f"r{index}", "share", 2 * index + index % 90) for index in range(0, 350, 3)]

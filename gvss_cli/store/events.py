@@ -116,7 +116,7 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
                 WHERE id IS NOT NULL AND {one_of(ROUTING_DEFAULTS["traffic"], traffic)}
             )
         """)
-        usual = heard / max(during, heard)
+        usual = heard / max(during, heard, 1)
         begins = first if heard >= _MISSED and before * usual >= _MISSED else None
         # One event from a clock that runs ahead must not close the windows of all that is yet to be exported.
         open_from = (last if after * usual >= _MISSED else reach) - window
