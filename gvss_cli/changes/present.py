@@ -36,14 +36,18 @@ def lasting_changes(selection: Selection, action: Versioned, alpha: float, margi
     scores, starts = scores_over_time(selection, action)
     found = changes_in(scores, alpha, margin, scale := selection.reward.scale)
     if selection.reward.name == "cost":
-        # No day moves a price this much by chance, so the records alone can prove it, on its first day.
+        # A price does not move this much from day to day by chance, so skip the test on days. A new price is then found
+        # on its first day.
         undated = replace(scores, calendar=replace(scores.calendar, days=np.full(len(starts), np.nan)))
         found += changes_in(undated, alpha, Margin(scale, _NEW_PRICE), scale)
     return sorted({starts[change.start] for change in found if change.lasted})
 
 
 def limit_since(measured: Selection, action: Versioned, alpha: float) -> datetime | None:
-    """The time from which a limit must hold as well. The scores are what the limit measures."""
+    """When what a limit measures last changed, if it did. The limit must also hold since then.
+
+    `measured` has the limited quantity, such as the cost, as its score.
+    """
     return max(lasting_changes(measured, action, alpha, _ANY_SIZE), default=None)
 
 
@@ -61,14 +65,17 @@ def scores_over_time(selection: Selection, action: Versioned) -> tuple[DailyScor
 
 
 def cut_at(change: ModelChange, selection: Selection, fitted: Window | None) -> Boundary:
-    """Where a model's records begin."""
+    """The boundary from which a model uses records after this change."""
     if fitted and not change.change_time:
         return fitted.end
     return Boundary(selection.records.commit or 0, change.change_time)
 
 
 def was_undone(cut: datetime, changes: Iterable[DatedChange]) -> bool:
-    """A fit during an outage cannot know that it will end. `changes` are those of the whole log."""
+    """Whether the change at `cut` turned out not to last, which a fit made during an outage could not know.
+
+    `changes` are those of the whole log.
+    """
     return any(not c.lasted and c.change_time and abs(c.change_time - cut) <= SAME_CHANGE for c in changes)
 
 

@@ -118,7 +118,7 @@ def model_history(
 
 
 def is_blind(later_records: int, unknown_share: float) -> bool:
-    """Whether a model has had later records that could not have shown it to be wrong."""
+    """Whether a model has many later records, but too few with a known reward to show a change."""
     return later_records >= _FEW_LATER and unknown_share >= _BLINDING_SHARE
 
 
@@ -136,7 +136,7 @@ def unseen_loss(
 
 
 def blindness(unknown_share: float) -> tuple[str, str]:
-    """The reason and the remedy."""
+    """What to tell the user when too many rewards are unknown: the reason, and the remedy."""
     reason = f"The reward is unknown in {unknown_share:.0%} of the later records, so no change could be seen."
     return (
         reason,
@@ -158,7 +158,7 @@ def changes_in(daily: DailyScores, alpha: float, margin: Margin, scale: float) -
 def warn_of_changes(
     selection: Selection, actions: Sequence[Versioned], alpha: float, margin: Margin, notes: Notes
 ) -> None:
-    """Of lasting changes within the selection, which an average over it would hide."""
+    """Warns of lasting changes within the selection, which an average over it would hide."""
     scans = scan_rewards(selection, actions, alpha / max(len(actions), 1), margin)
     for scan in (scan for scan in scans if scan.changes):
         day = iso(scan.changes[-1].change_time)[:10]

@@ -52,9 +52,9 @@ def arrivals(records: Records, filters: Filters, longest: timedelta) -> list[Arr
 
 
 def _latest_sql(records: Records, kind: str) -> str:
-    """The newest time, and the last commit of a record that was logged with none.
+    """SQL for the newest time, and for the last commit that brought an undated record.
 
-    A time that has not yet come is no sign of life, unless there is no other.
+    Times in the future are ignored unless there are no others, so that a wrong clock cannot hide a silent log.
     """
     undated = f"_seq IN (SELECT _seq FROM {stored_sql(records.snapshot, kind)} WHERE time IS NULL)"
     past = f"time <= {literal(now())}"

@@ -62,7 +62,7 @@ def confounded_pairs(selection: Selection, alpha: float = Confidence.alpha) -> s
 def confounded_cells(selection: Selection) -> set[str]:
     if not selection.has_propensities:
         return set()
-    # Asked once for each version, and the work grows with the versions too.
+    # This is asked once for each version and reads every version, so the answer is cached.
     pairs = selection.records.once(("confounded", selection.relation), lambda: confounded_pairs(selection))
     return {cell for cell, _ in pairs}
 
@@ -96,7 +96,10 @@ def short_providers(selection: Selection, alpha: float) -> dict[tuple[str, str],
 
 
 def _requests_while_live(selection: Selection, providers: set[str]) -> dict[tuple[str | None, ...], float]:
-    """By cell, batch and provider, for those that joined or left: that too goes by the date."""
+    """By cell, batch and provider, the requests made while the provider was live.
+
+    It covers only providers that joined or left during the log.
+    """
     periods = {}
     for provider in sorted(providers):
         spans = [live_span(selection, action) for action in selection.actions if action.name == provider]

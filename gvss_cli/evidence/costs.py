@@ -33,9 +33,9 @@ def pair_costs(
     late_after: float | None = None,
     since: Mapping[tuple[str, Versioned], datetime] | None = None,
 ) -> dict[tuple[str, Versioned], Costs]:
-    """On all of a cell's requests, whichever of them the router sent to the version.
+    """Each cell and version's costs, reweighted to stand for all of the cell's requests.
 
-    `since` gives the time from which a version's `cost` or `latency` counts, where not all of it does.
+    `since` may give a time before which a version's `cost` or `latency` does not count.
     """
     reach, counts = reweighted_sql("1", confounded_cells(selection)), dict.fromkeys(_MEASURES, EVERY_RECORD)
     for (column, action), time in (since or {}).items():
@@ -81,7 +81,7 @@ def measured_by(measure: Reward, selection: Selection, *, known_only: bool = Fal
 
 
 def scores_of(selection: Selection, action: Versioned, reweighted_cells: Collection[str]) -> Tally:
-    """By cell; with a unit, which can be in several, in one."""
+    """A version's scores by cell. Under a unit all cells are taken as one, since a unit can be in several."""
     own = selection.where(of_version(action))
     if selection.unit:
         own = replace(own, relation=f"(SELECT * REPLACE ('all' AS task_cell) FROM {own.relation})")

@@ -72,9 +72,10 @@ def hourly_scores(selection: Selection, action: Versioned) -> tuple[DailyScores,
 
 
 def history_of(selection: Selection, action: Versioned, first: int, last: int) -> Selection:
-    """Records that give a version's days between these places: all of them, if they give the same days.
+    """A selection that has the version's records from `first` to `last`.
 
-    Then one scan serves every version. It is known without another that none is reweighted.
+    If the whole selection gives the same days and none of its cells is reweighted, it is returned as it is, so that one
+    scan serves every version.
     """
     began, ended = selection.order.span(selection.strata_of(action))
     is_summed = selection.relation in selection.totals and not selection.unit
@@ -84,7 +85,7 @@ def history_of(selection: Selection, action: Versioned, first: int, last: int) -
 
 
 def as_one_version(selection: Selection, label: Versioned) -> Selection:
-    """With no propensities, so that nothing is reweighted."""
+    """All the records under one label. They are marked as having no propensities, so that nothing is reweighted."""
     renamed = f"{literal(label.name)} AS provider, {literal(label.version)}::VARCHAR AS provider_version"
     strata = [replace(stratum, action=label, with_propensity=0) for stratum in selection.strata]
     relation = f"(SELECT * REPLACE ({renamed}) FROM {selection.relation})"

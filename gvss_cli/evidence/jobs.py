@@ -128,7 +128,7 @@ class PathScores:
     paths: list[Path]
     # By path and cell. The sum `failed` is of jobs whose last call failed.
     finals: Tally
-    # By path and stage, of (change + 1) / 2. The sum `varied` is of jobs whose stages' scores are not all one.
+    # Tallies (change + 1) / 2 by path and stage. The sum `varied` counts jobs whose stages have different scores.
     changes: Tally
     # By path alone, where a unit may be in several cells.
     pooled: Tally | None = None
@@ -255,9 +255,10 @@ class Trials:
     is_symmetric: bool = False
 
     def steps(self, *, within_cells: bool = False, of_chains: bool = False) -> dict[Step, Floats]:
-        """A unit counts once in each step, over all of its cells or `within_cells`.
+        """The six sums of each step. A unit counts once in a step, over all cells or, with `within_cells`, in each.
 
-        The links `of_chains` must multiply up, so there it counts once in the first step, and by its share later.
+        With `of_chains`, the steps' rates will be multiplied. A unit then counts once in a chain's first step, and in
+        later steps by the share of its jobs that got there.
         """
         share = "1"
         if self.jobs.unit:

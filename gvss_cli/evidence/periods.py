@@ -25,9 +25,9 @@ class Span(NamedTuple):
 
 
 def live_span(selection: Selection, action: Versioned) -> Span:
-    """Open at an end unless the version's absence there is too long to be chance.
+    """The span in which the version was on offer. An end is open unless its absence there is too long to be chance.
 
-    The first record is left out with what precedes it: it is in the span because it chose this version.
+    Its first record is left out. That record was picked for having chosen this version, so it would bias the span.
     """
     own = selection.strata_of(action)
     (start, end), (first, last) = selection.order.span(selection.strata), selection.order.span(own)

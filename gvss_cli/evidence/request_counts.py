@@ -104,7 +104,7 @@ def count_requests(selection: Selection) -> Counts:
 
 
 def _parts(selection: Selection) -> str:
-    """Requests, or sums over like ones."""
+    """SQL for the requests, with alike ones summed into one row where that is possible."""
     records, newest = selection.records, selection.order.span(selection.strata)[1]
     merges = not selection.unit and has_few_propensities(records)
 
@@ -119,7 +119,7 @@ def _parts(selection: Selection) -> str:
         {count(FAILED, "failure_status")} AS failed, {count("_evaluated")} AS evaluated,
         {count(f"human_review AND NOT {FAILED}", "human_review")} AS reviewed"""
     if merges and not selection.is_weighted:
-        # With the cuts at which the audit then values each version, so that one scan serves both.
+        # Cut where the audit will later value each version, so that one scan serves both.
         cuts = cuts_of(live_span(selection, a) for a in selection.actions if a.name != UNKNOWN_PROVIDER)
         table = like_requests(selection, cuts, own)
         return f"(SELECT *, known AS earned, n * (bin IS NOT NULL)::INT AS scored FROM {table})"

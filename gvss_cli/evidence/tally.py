@@ -30,7 +30,7 @@ class Tally:
         return {key: row for row, key in enumerate(self.keys)}
 
     def keys_of(self, action: Versioned) -> list[Key]:
-        """Where the keys begin with the cell and the version."""
+        """The keys of this version. Each key must begin with the cell and the version."""
         return self._by_version.get(action, [])
 
     @cached_property
@@ -46,7 +46,7 @@ class Tally:
 
     @property
     def sample(self) -> Sample:
-        """Thinned, in expectation, to the least chance of being scored, so no unit counts more than once."""
+        """The sample for a bound. Its weights are divided by the largest, so that no unit counts more than once."""
         return self.weighted.scaled(ratio(1, self.largest_weight))
 
     def mean(self, column: str) -> Floats:

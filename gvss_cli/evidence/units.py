@@ -23,7 +23,7 @@ def _request_units(selection: Selection, reweighted_cells: Collection[str], peri
     relation = f"(SELECT *, {period or 'NULL'} AS period FROM {selection.relation})"
     weight = reweighted_sql("weight", reweighted_cells)
     if period and selection.assumes_random:
-        # The scored share changes from day to day, so failures are thinned to each period's own.
+        # The scored share changes from day to day, so a failure is weighted by its own period's share.
         relation = f"""(
             SELECT * REPLACE (CASE WHEN {FAILED} THEN _share ELSE 1 END AS weight) FROM {relation} JOIN (
                 SELECT provider, provider_version AS _served, period,
@@ -55,8 +55,8 @@ def _grouped(parts: str, unit: str, also: Sequence[str]) -> str:
 def prompt_scores(selection: Selection, period: str | None = None, also: Sequence[str] = ()) -> str:
     """One row for each prompt and version, since repeated scores of a prompt are not independent.
 
-    Its scored calls stand for the rest that worked. With none, it is `skipped` if other prompts may.
-    The columns in `also` are averaged.
+    A prompt's scored calls stand for its other calls that worked. If it has none, and scores are taken to be a random
+    sample, it is marked `skipped`. The columns in `also` are averaged.
     """
     mean = f"""(coalesce(sum(coalesce(score, {{0}})) FILTER ({FAILED}), 0) + count_if(NOT {FAILED}) * coalesce(
         sum(weight * coalesce(score, {{0}})) FILTER (NOT {FAILED}) / nullif(sum(weight) FILTER (NOT {FAILED}), 0),

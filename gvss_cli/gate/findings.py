@@ -36,7 +36,7 @@ class ScoreCheck:
     top_up: TopUp | None = None
 
     def findings(self) -> Iterator[Finding]:
-        """Those that stand against a pass."""
+        """The findings that stand against a pass."""
         found, statuses = self.found, self.rows.statuses
         if CellStatus.WORSE in statuses:
             is_worse = found.overall.status is CellStatus.WORSE
@@ -88,7 +88,7 @@ class ScoreCheck:
         return None
 
     def _gaps(self, row: int) -> list[tuple[Doubt, float]]:
-        """What the row's sets lack, each with how wide it leaves the change: scores, prompts, and whole cells."""
+        """Doubts for the scores, prompts and cells that the row lacks, each with how much it widens the interval."""
         found, estimates, matching = self.found, self.estimates, self.estimates.matching
         lacking = counted(int(matching.n_baseline[row] - matching.n_candidate[row]), found.unit_noun)
         has_none = bool(np.isnan(estimates.at_best[row]))
@@ -154,7 +154,7 @@ class ScoreCheck:
         )
 
     def _remedy(self) -> str:
-        """For an open question with no forecast."""
+        """The advice for an open question when there is no forecast of the records needed."""
         found = self.found
         if found.mix and found.mix.unseen_cells:
             return f"Send both versions traffic in {listed(found.mix.unseen_cells)}."
@@ -180,7 +180,7 @@ class ScoreCheck:
             unmet = np.array([matching.mix.shares[cell] for cell in matching.mix.unseen_cells])
 
         def is_enough(doublings: float) -> bool:
-            # Sets count alike only once the cells that have none hold no more than the margin.
+            # The plain mean of the sets applies only once the cells with no set hold no more traffic than the margin.
             still_unmet = unmet @ np.exp(-unmet * len(matching.overall.cell) * (2**doublings - 1))
             future = evened if still_unmet <= estimates.margin[0] else estimates
             return self._chance_of_a_verdict(future, rows, 2**doublings) >= 0.5
@@ -194,7 +194,11 @@ class ScoreCheck:
         return float(2**high)
 
     def _chance_of_a_verdict(self, estimates: Estimates, rows: np.ndarray, growth: float) -> float:
-        """Estimates move as records come. Holding them still would ask for an endless sample near the margin."""
+        """The chance of a verdict with more sets.
+
+        The estimates are allowed to move as records come. If they stood still, one near the margin would need an
+        endless sample.
+        """
         together, _, room = bounds_of(estimates, self.levels, rows, growth)
         moves = _MOVES * np.sqrt(estimates.change[rows].squared_error * (1 - 1 / growth))
         together, room = ((low + moves, high + moves) for low, high in (together, room))
@@ -224,6 +228,6 @@ class ScoreCheck:
 
 
 def _rounded_up(count: float) -> int:
-    """To two digits, since it is a forecast."""
+    """Rounds up to two significant digits, since it is a forecast."""
     step = 10 ** max(math.floor(math.log10(max(count, 1))) - 1, 0)
     return int(max(math.ceil(count / step), 1) * step)

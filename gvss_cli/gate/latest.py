@@ -25,7 +25,7 @@ from gvss_cli.stats.matched_sets import Rows, matched_sets, row_means
 _FEWEST_SETS = 8
 # With fewer records than this after the baseline's last, the candidate has not gone on alone.
 _FEWEST_ALONE = 20
-# Amid its run, a shorter stretch with no match comes by chance where the baseline has little traffic.
+# In mid-run, a shorter stretch of candidate records with no match may only mean that the baseline has little traffic.
 _LONG_ALONE = 100
 _MOST_DROPS_TESTED, _MOST_STEPS = 4, 3
 # A stretch that is this many standard errors within the margin would hold in any case.
@@ -44,7 +44,7 @@ class LatestCheck:
     levels: ErrorLevels
 
     def findings(self) -> Iterator[tuple[Finding, datetime | None]]:
-        """Each with the time from which the candidate is worse by the margin, if it is."""
+        """Each finding, with the time from which the candidate is worse by the margin, or None."""
         selection, estimates = self.selection, self.whole
         rules, averages = replace(self.rules, slicing=Slicing()), [_average_request(estimates)]
         if estimates.matching.pairs and (run := latest_run(selection, self.pair[1])):
@@ -61,7 +61,8 @@ class LatestCheck:
             # Each voter weighs the same, however many votes they cast.
             averages += [estimates.of_records[0]] if selection.reward.name != VOTES else []
         if matcher.reader.is_dated:
-            # A blank must not excuse a drop. Side by side it counts as 0, since a backlog that both share cancels.
+            # Unknown scores must not hide a drop. Side by side they count as 0, since a backlog that both versions
+            # share cancels. Otherwise they are left out.
             is_concurrent = estimates.matching.design is Design.CONCURRENT
             matcher = replace(matcher, reading=Rows.at_worst if is_concurrent else Rows.known)
             if selection.has_unknown:
@@ -75,7 +76,10 @@ class LatestCheck:
         return weigh(matching, self.rules.margin, self.selection.reward.scale)
 
     def _pairs_hide_time(self) -> bool:
-        """Pairs leave out live prompts that one version served, and average a prompt's runs over all their times."""
+        """Whether pairing could hide a late drop, so that the records must also be matched by time.
+
+        Pairs leave out live prompts that only one version served, and average a prompt's runs over all their times.
+        """
         selection, pairs = self.selection, self.whole.matching.pairs
         if not pairs or (selection.survey.scoring.is_sample and selection.reward.name != VOTES):
             return False
@@ -135,13 +139,14 @@ class LatestCheck:
         assert table and matched
         rows, start = matched.rows, old[1] + 1
         newest = np.flatnonzero(rows.is_new)[np.argsort(-rows.time[rows.is_new], kind="stable")]
-        # A stray record of the baseline's must not hide that those around it have no match.
+        # Count +1 for an unmatched record and -1 for a matched one, so that one stray match does not end a stretch.
         unmatched, times = (
             np.where(matched.influence[newest] > 0, -1, 1),
             (rows.time[newest] * DAY_MICROS).astype(int),
         )
         by_cell = np.argsort(rows.cell[newest], kind="stable")
-        # The longest such stretch in any cell. Each cell starts afresh, by a step that no surplus makes up for.
+        # Find the stretch in any one cell where unmatched records most outnumber matched ones. A large negative step at
+        # each cell's start resets the running sum.
         fresh = np.diff(rows.cell[newest][by_cell], prepend=0) > 0
         running = np.cumsum(unmatched[by_cell] - len(newest) * fresh)
         gained = running - np.minimum.accumulate(np.minimum(running, 0))
@@ -168,7 +173,10 @@ class LatestCheck:
     def _unsettled(
         self, matcher: TimeMatcher, *, is_concurrent: bool
     ) -> Iterator[tuple[Finding, datetime | None]]:
-        """Requests that are too young to judge by still show a collapse, since the baseline's are as young."""
+        """Findings for a collapse among the requests that are too young to settle.
+
+        They can be judged because the baseline's requests of the same age lack as many scores.
+        """
         survey = self.selection.survey
         if not (survey.scoring.is_settle_default and survey.scoring.settled_before):
             return
@@ -187,7 +195,10 @@ class LatestCheck:
     def _losses(
         self, recent: Estimates, start: int | None, end: int | None = None
     ) -> Iterator[tuple[Finding, datetime | None]]:
-        """Rows that are beyond the margin by more than the luck of a few records. A bad day excuses only a cell."""
+        """Findings for the rows whose recent loss is beyond the margin, and proven to be a loss.
+
+        A cell's bound allows for good and bad days. The overall's does not.
+        """
         change = recent.change.seen()
         change = replace(change, shared_error=np.append(0, change.shared_error[1:]))
         is_beyond = recent.of_records < -recent.margin

@@ -61,7 +61,7 @@ def check_limits(
         if since:
             recent = replace(limit, selection=limit.selection.where(dated_from(since)))
             now = _checked(recent, candidate, estimates, levels, len(limits), since)
-            # After a change for the better, a few records need not prove what the whole does.
+            # If the recent estimate is better, keep the verdict of the whole: a few records need not prove it again.
             is_better = None not in (now.estimate, check.estimate) and (
                 direction * (now.estimate or 0) <= direction * (check.estimate or 0)
             )
@@ -157,7 +157,7 @@ def _checked(
     below, above = errors[::-1] if limit.is_floor else errors
     low = (1 - gap) * lower_bound(sample.worst, below, method)[0]
     high = (1 - gap) * upper_bound(sample.best, above, method)[0] + gap
-    # A failed call scores 0, counts as slow, and is not billed.
+    # Allow for failures that the log may hide. Each would score 0 and count as slow, but would not be billed.
     hidden = min(sum(doubt.hidden_failures for doubt, *_ in estimates.doubts), 1)
     if name == "cost" and not limit.is_floor:
         hidden = 0
@@ -206,7 +206,7 @@ def _at_the_same_mix(
 
 
 def _dearest(seen: float, limit: float, declared: float | None, notes: Notes) -> float:
-    """No sample bounds a mean from above without a largest possible value."""
+    """The most that one call is taken to cost. An upper bound on a mean needs a largest possible value."""
     if declared and limit < declared and seen <= declared:
         return declared
     dearest = float(2 * max(seen, limit)) or 1.0

@@ -26,7 +26,7 @@ _TREND = (
 
 @dataclass(frozen=True)
 class RaterOffsets:
-    """For each row: what to add to its difference, that estimate's error, and what no estimate can reach."""
+    """For each row: the correction to its difference, that correction's error, and the imbalance that is left."""
 
     shift: Floats
     error: Floats
@@ -67,7 +67,7 @@ class Estimates:
 
     @property
     def deciding(self) -> Floats:
-        """What must be beyond the margin for a failure."""
+        """The estimate that must be beyond the margin for a fail, with every doubt taken in the candidate's favour."""
         return self.of_records + self.change.above
 
     @property
@@ -116,7 +116,7 @@ def weigh(matching: Matching, margin: Margin, scale: float, doubts: Sequence[Dou
         Doubt(Cause.RATERS, *_OTHER_RATERS, bias=(raters.slack, raters.slack)),
         Doubt(Cause.TREND, *_TREND, bias=(np.maximum(timing.trend, 0), np.maximum(-timing.trend, 0))),
     ]
-    # An unknown score takes the place of a typical one, and may be 0 or 1.
+    # A doubt replaces some scores by unknown ones. Each replaced score is taken to be the version's mean.
     old, new = (
         np.where(present > 0, (worst + best) / 2, 0.5)
         for worst, best in ((old_worst, old_best), (new_worst, new_best))

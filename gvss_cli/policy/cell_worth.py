@@ -32,7 +32,7 @@ _HELD_OUT = 0.5
 class Worth(StrEnum):
     BETTER = "better"
     WORSE = "worse"
-    # The records that choose put one provider first in every cell, so there is nothing to compare.
+    # The half of the records that chooses puts one provider first in every cell, so there is nothing to compare.
     SAME = "same"
     UNDECIDED = "undecided"
     UNIDENTIFIED = "unidentified"
@@ -79,7 +79,7 @@ def _unidentified(reason: str, next_step: str | None) -> CellRouting:
 
 
 def _part(whole: Selection, condition: Condition) -> Selection:
-    """With the population, evaluator and encoder of the whole."""
+    """The records that meet the condition, with the same population, evaluator and encoder as the whole."""
     survey = surveyed_like(whole)
     if not survey.filters.pool_versions:
         condition &= of_encoder(whole.encoder_version)
@@ -102,7 +102,7 @@ def _chosen(
     # Where a provider has no scores, its mean elsewhere stands in, and the comparison then finds no support.
     mean = np.where(n > 0, mean, ratio((n * mean).sum(axis=0), n.sum(axis=0), -1.0))
     single = int(np.argmax(np.array(list(shares.values())) @ mean))
-    # One more unit of the largest variance keeps a few lucky scores from leading.
+    # Add one unit of the largest possible variance, so that a few lucky scores cannot take the lead.
     variance = ratio(n * np.maximum(square - mean**2, 0) + 0.25, n**2, np.inf)
     lead = mean - mean[:, [single]] - np.sqrt(variance + variance[:, [single]])
     lead = np.where(n[:, [single]] > 0, lead, np.where(n > 0, 1 + mean, -np.inf))
@@ -118,7 +118,10 @@ def _compared(
     moved: Mapping[str, Versioned],
     found: CellRouting,
 ) -> CellRouting:
-    """Each side is bounded at half of the error level. Where they agree, both leave a request as it was logged."""
+    """Compares routing by cell with the single provider, on the held-back records.
+
+    Each is bounded at half of the error level. In cells where they agree, both keep the logged choice.
+    """
     span = shared_span(live_span(whole, action) for action in {single, *moved.values()})
     if span is None:
         reason, step = "the providers never ran at the same time", "Run them side by side, at random."

@@ -82,7 +82,7 @@ def _hidden_losses(
     required: float,
     baseline: Baseline | None,
 ) -> Iterator[tuple[str, Finding, float]]:
-    """What a gain does not count in full: the heaviest units' requests, and those too young to have settled."""
+    """Findings for losses that a gain can hide: on the heaviest units' requests, and on those too young to settle."""
     if unit := selection.unit:
         names = list(passed)
         quiet, by_request = replace(inquiry, notes=Notes()), replace(selection.survey, unit="request")
@@ -108,7 +108,7 @@ def _hidden_losses(
 def _changes(
     inquiry: Inquiry, selection: Selection, spare: float, baseline: Baseline | None
 ) -> Iterator[tuple[datetime, str]]:
-    """Those that lasted, each with what changed."""
+    """The time of each change that lasted, and what changed."""
     # A version with no times has no days to test, and must not hide those of the others.
     dated = [action for action in selection.actions if Order.of(selection.strata_of(action)).by_time]
     if not dated:
@@ -122,7 +122,7 @@ def _changes(
             yield time, f"the rewards of {action}"
     if not selection.is_suite:
         router = as_one_version(selection, _ROUTER)
-        # Where the baseline is the live policy, what earlier ones earned has no part in the gain.
+        # If the gain is over the live policy, a change in what earlier policies earned does not affect it.
         for time in () if baseline else lasting_changes(router, _ROUTER, alpha, margin):
             yield time, "what the router earns"
         scores, starts = scores_over_time(router, _ROUTER)

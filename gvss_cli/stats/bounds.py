@@ -18,7 +18,7 @@ _TUNED_TO = 500
 
 
 def lower_bound(sample: Histogram, error: float, method: Method, largest: float = 1.0) -> Floats:
-    """Above the mean of X >= 0 with probability at most `error`. Only Hoeffding needs `largest`."""
+    """A lower bound on the mean of X >= 0, wrong with probability at most `error`. Only Hoeffding needs `largest`."""
     if method.is_normal:
         radius = normal_radius(sample.variance, sample.n, error, anytime=method.is_anytime)
         bound, few = np.array(np.maximum(sample.mean - radius, 0)), sample.n < FEWEST_UNITS - 1e-9
@@ -33,7 +33,7 @@ def lower_bound(sample: Histogram, error: float, method: Method, largest: float 
 
 
 def upper_bound(sample: Histogram, error: float, method: Method) -> Floats:
-    """Below the mean of X <= 1 with probability at most `error`."""
+    """An upper bound on the mean of X <= 1, wrong with probability at most `error`."""
     return np.asarray(1 - lower_bound(sample.flipped(), error, method))
 
 

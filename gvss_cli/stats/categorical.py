@@ -43,9 +43,9 @@ def total_variation(difference: Floats) -> Floats:
 def tv_upper(low: Floats, high: Floats) -> Floats:
     """A bound on the distance between two laws whose differences lie in these intervals."""
     if low.shape[-1] == 1:
-        # What the only category seen gains or loses belongs to one not yet seen.
+        # With one category seen, any gain or loss of its is matched by a category that has not been seen.
         return np.asarray(np.maximum(high, -low)[..., 0])
-    # Not every category can gain, nor every one lose.
+    # At least one category does not gain, and at least one does not lose, so the smallest term is dropped.
     gained, lost = (np.sort(np.maximum(ends, 0))[..., 1:].sum(axis=-1) for ends in (high, -low))
     return np.asarray(np.minimum(np.minimum(gained, lost), 1))
 
@@ -86,7 +86,9 @@ class TwoSamples:
         return TwoSamples(self.baseline[rows] * factor, self.candidate[rows] * factor, self.independent)
 
     def event_interval(self, rows: Indices, events: Flags, alpha: float, method: Method) -> Bounds:
-        """For each set of categories, the change in its probability in the row beside it."""
+        """An interval for the change in probability of each set of categories in `events`, in the matching one of
+        `rows`.
+        """
         old, new = (
             Sample.known(Histogram.binary((counts * events).sum(axis=1), counts.sum(axis=1)))
             for counts in (self.baseline[rows], self.candidate[rows])
@@ -120,7 +122,7 @@ class PairedSamples:
     def event_interval(self, rows: Indices, events: Flags, alpha: float, method: Method) -> Bounds:
         gains, losses, shared, missing = (counts[rows] for counts in vars(self).values())
         net, inside = (((gains + sign * losses) * events).sum(axis=1) for sign in (-1, 1))
-        # No more units can have crossed the set's edge than touched either side of it, or moved at all.
+        # Bound how many units moved into or out of the set: no more than touched it, touched its complement, or moved.
         moved = gains.sum(axis=1)
         crossed = np.minimum(np.minimum(inside, 2 * moved - inside), moved)
         down, ties, up = np.maximum([(crossed - net) / 2, shared - crossed, (crossed + net) / 2], 0)

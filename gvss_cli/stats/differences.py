@@ -18,7 +18,7 @@ Bounds = tuple[Floats, Floats]
 class Differences:
     """Each array has an entry for each row, such as a cell. Scores are in [0, 1], and differences in [-1, 1]."""
 
-    # Of (difference + 1) / 2.
+    # A sample of (difference + 1) / 2.
     pairs: Sample
     # The share of the population that no pair stands for, where the difference could be anything.
     gap: Floats

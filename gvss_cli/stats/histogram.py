@@ -109,7 +109,7 @@ class Values(NamedTuple):
     mass: Floats
 
     def histogram(self, shift: float = 0) -> Histogram:
-        """Of the values plus `shift`, which must make them non-negative."""
+        """A histogram of the values plus `shift`, which must make them non-negative."""
         above = log_edges(max(self.values.max(initial=0), SMALLEST_EDGE))
         edges = np.concatenate([-log_edges(shift)[:0:-1], above]) if shift else above
         return Histogram(Histogram.of(self.values, self.mass, edges).mass, edges + shift)

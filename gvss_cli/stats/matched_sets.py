@@ -41,7 +41,7 @@ class Rows:
         return (self.worst + self.best) / 2
 
     def known(self) -> "Rows":
-        """With only the scores that are known."""
+        """The rows whose scores are known."""
         rows = self[self.best - self.worst < 1 - 1e-9]
         scores = rows.worst / (1 - rows.best + rows.worst)
         return replace(rows, worst=scores, best=scores)
@@ -75,7 +75,7 @@ class Sets:
     new: Means
     # The share of the set that the candidate never ran. Both versions count as unknown there.
     absent: Floats
-    # The candidate's.
+    # The time of the candidate's rows in the set.
     time: Floats
     # The candidate's raters minus the baseline's.
     raters: Floats
@@ -87,7 +87,7 @@ class Sets:
         return _mapped(lambda *both: np.concatenate(both), self, others)
 
     def histograms(self, row: Ints, rows: int, mass: Floats, kept: Floats | float = 1.0) -> Sample:
-        """Of (candidate - kept x baseline + 1) / 2, with each set's mass in its row."""
+        """Histograms of (candidate - kept x baseline + 1) / 2, with each set's mass in its row."""
         worst, best = (
             Histogram.of((new - kept * old + 1) / 2, mass, PAIR_EDGES, sample=row, samples=rows)
             for new, old in ((self.new.worst, self.old.best), (self.new.best, self.old.worst))
@@ -182,7 +182,7 @@ def row_means(values: Floats, row: Ints, rows: int, weight: Floats) -> Floats:
 
 
 def _mapped(change: Callable[..., np.ndarray], *alike: _Arrays) -> _Arrays:
-    """`change` of each array, taken from all of `alike` at once."""
+    """A new object, in which each field is `change` of that field of all of `alike`."""
     parts = ([getattr(one, item.name) for one in alike] for item in fields(alike[0]))
     changed: list[Any] = [
         _mapped(change, *part) if isinstance(part[0], Means) else change(*part) for part in parts

@@ -13,7 +13,7 @@ _NO_SPREAD = 1e-12
 
 @dataclass(frozen=True)
 class Gain:
-    """What predictions do for a sample's mean: move it, leave a share of its variance, and add their own error."""
+    """How predictions improve a sample's mean: a shift, the share of its variance that is left, and their own error."""
 
     shift: float = 0.0
     variance_left: float = 1.0
@@ -52,7 +52,10 @@ def gain(ends: tuple[Floats, Floats], predicted: Floats, weight: Floats, populat
 
 
 def sharpened(change: Differences, gains: list[Gain]) -> Differences:
-    """For the normal bound alone, which reads nothing of a row but its size, mean and variance."""
+    """Applies the gains to the differences. Use the result only with the normal bound.
+
+    It narrows each sample around its mean, which is valid only for a bound that reads just size, mean and variance.
+    """
     spread = np.sqrt([[row.variance_left] for row in gains])
 
     def drawn_in(pairs: Histogram) -> Histogram:

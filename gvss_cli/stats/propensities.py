@@ -15,7 +15,7 @@ from gvss_cli.stats.histogram import Floats, Histogram, ratio
 
 Ints = NDArray[np.intp]
 
-# Groups of draws must not straddle these bins of log2(propensity), nor offers these bands of probability.
+# A group of draws must lie within one bin of log2(propensity), and a group of offers within one band of probability.
 BINS_PER_DOUBLING = 4
 BAND_SQL = "(value >= 0.1)::INT + (value >= 0.5)::INT"
 _BANDS = 3
@@ -115,7 +115,7 @@ def shortfalls(
 
     def proven(reach: Floats, requests: Floats, least: Floats) -> NDArray[np.bool_]:
         short = reach < (1 - material) * requests
-        # Scaled by the least propensity the weights are in [0, 1], and are most spread out at its ends.
+        # Times the least propensity, the weights lie in [0, 1]. Treating them as all 0 or 1 is the cautious case.
         scale = np.minimum(least[short], 0.999)
         missed = Histogram.binary(requests[short] - reach[short] * scale, requests[short])
         short[short.copy()] = log_wealth(missed.mass, missed.points, 1 - scale)[0] >= -np.log(error)
@@ -147,7 +147,7 @@ def _overweighted(draws: Draws, error: float) -> list[Mismatch]:
 
 
 def _excess_evidence(weights: Histogram) -> Floats:
-    """A mean that is not above its due earns no bet anything, and is passed over."""
+    """The log wealth against each row's mean weight being ROUNDING. Rows whose mean is no higher get 0."""
     rows = weights.as_rows()
     evidence, above = np.zeros(len(rows.mass)), rows.mean > ROUNDING
     evidence[above] = log_wealth(rows.mass[above], rows.points, np.full(above.sum(), ROUNDING))[0]

@@ -13,7 +13,7 @@ _STEPS = 240
 _TILTS = 2.0 ** np.arange(-1, 9)
 # The pooled test has this many steps on either side of no change.
 _POOLED_STEPS = 32
-# A cell may vary more than the others. Its own differences show that as much as the pool does once it has this many.
+# A cell may vary more than the others. With this many differences, its own spread counts as much as the pool's.
 _OWN_SPREAD_FROM = 30
 
 

@@ -20,10 +20,11 @@ from gvss_cli.stats.matched_sets import row_means
 from gvss_cli.stats.propensities import FIX, REFUTED, Refutation, shortfalls
 from gvss_cli.store.sql_text import one_of
 
-# A gap between the versions' counts is looked into from this many standard errors; in one of many cells, from more.
+# A gap between the versions' counts is suspect from this many standard errors. One of many cells needs more.
 _SUSPECT_ERRORS = 2.5
 _MATERIAL_SHORTFALL = 0.01
-# Two versions with a chance each stand for all the requests twice. With their provider's chance, they do so once.
+# If each version logs its own chance, their sums of 1/propensity add up to twice the requests. If both log their
+# provider's chance, they add up to the requests once. This ratio tells the two cases apart.
 _TWICE = 1.25
 
 
@@ -73,7 +74,10 @@ class Calls:
         return cls(selection, pair, list(column_of), dict(zip(sums, table, strict=True)), stretches)
 
     def lately(self, *, is_concurrent: bool) -> Iterator["Calls"]:
-        """The candidate's latest calls and the baseline's to set against them, where there is anything to check."""
+        """Yields the calls of the candidate's latest stretch, with the baseline's to compare them with.
+
+        It yields nothing if no call was clipped or has a propensity, since there is then nothing to check.
+        """
         old, new = self.stretches
         if new and (self.sums["clipped_off"].any() or self.sums["drawn"].any()):
             latest = int(new[1] - LATEST_SHARE * (new[1] - new[0])), new[1]
@@ -84,7 +88,10 @@ class Calls:
         return SideEffects(*(BeforeAndAfter(*map(optional, self._means(*names))) for names in ratios))
 
     def beyond_range(self, cells: list[str], slices: int) -> Iterator[Doubt]:
-        """Calls that are slower or dearer than the range all score 0, and yet one version's may be much worse."""
+        """A doubt for what clipping hides.
+
+        All calls beyond the range score 0, though one version's may be much worse.
+        """
         if not self.sums["clipped_off"].any():
             return
         overall = float(np.nan_to_num(np.diff(self._means("clipped_off", "n"))[0]))
@@ -100,7 +107,10 @@ class Calls:
         )
 
     def in_new_cells(self, table: EvidenceTable, parts: int) -> Iterator[Doubt]:
-        """A cell that the baseline lacks has no weight, yet its calls may be the failed or the hard ones, renamed."""
+        """A doubt if the candidate scores low in cells that the baseline lacks.
+
+        Those cells have no weight in the mix, but may hold the failed or the hard calls under another name.
+        """
         due = table.n[1] * ratio(table.n[0].sum(), table.n[1].sum())
         rows, is_new_cell = table.rows, (table.n[0] == 0) & (due > CONVINCING_ABSENCE)
         means = row_means(rows.best, rows.cell, len(table.cells), rows.weight * rows.is_new)
@@ -117,7 +127,10 @@ class Calls:
             yield Doubt(Cause.UNSEEN_CELLS, reason, remedy, bias=(bias, 0.0), hidden_failures=float(failed))
 
     def more_failures(self) -> Iterator[Doubt]:
-        """For a verdict that rests on other records than these."""
+        """A doubt if more of the candidate's live calls fail.
+
+        It is for a verdict that rests on people's view of a suite.
+        """
         rates, n = self._means("failed", "n"), np.maximum(self.sums["n"].sum(axis=1), 1)
         if (excess := float(rates[1] - rates[0])) > _SUSPECT_ERRORS * np.sqrt(rates.mean() * (1 / n).sum()):
             reason = f"{excess:.0%} more of its live calls fail, and people judged only the suite"
@@ -148,7 +161,10 @@ class Calls:
             yield Doubt(Cause.MISCOUNTED, reason, remedy, lost, hidden_failures=lost[1])
 
     def _lost_shares(self, alpha: float, is_concurrent: bool) -> tuple[float, float]:
-        """The worst place counts for all: the same code logged the others, where there is less to go on."""
+        """The share of each version's calls that seem to be missing from the log.
+
+        The worst cell counts for all, because the same code logged the cells that have too few records to show it.
+        """
         shared, is_one_provider = (self.sums["drawn"] > 0).all(axis=0), self.pair[0].name == self.pair[1].name
         if not shared.any():
             return 0.0, 0.0
@@ -190,7 +206,7 @@ class Calls:
         return old, new
 
     def _requests(self) -> Floats:
-        """Those that the router drew for in each version's stretch, whoever served them."""
+        """By version and cell, the requests that the router drew for in that version's stretch, whoever served them."""
         (old, new), chance = map(_during_sql, self.stretches), _chance_sql(self.pair)
         rows = self.selection.records.rows(f"""
             SELECT task_cell, count(CASE WHEN {old} THEN {chance} END), count(CASE WHEN {new} THEN {chance} END)
@@ -200,7 +216,7 @@ class Calls:
         return np.array([by_cell[cell] for cell in self.cells], float).T
 
     def _requests_alike(self) -> float:
-        """How many requests come of one draw, as the mean request sees it."""
+        """The size of the average request's unit, which is how many requests share one draw of the router."""
         if not (unit := self.selection.unit):
             return 1.0
         sizes = f"(SELECT count(*) AS n FROM {self.selection.relation} GROUP BY {unit.sql})"
@@ -223,7 +239,7 @@ class Calls:
 
 
 def _every_call(selection: Selection, of: Sequence[Versioned] = ()) -> str:
-    """With those that another encoder or evaluator handled. `of` spares reading other providers' calls."""
+    """SQL for the calls, including those of other encoders and evaluators. `of` limits it to those providers."""
     named = one_of("provider", sorted({action.name for action in of})) if of else "true"
     return f"""(FROM {selection.survey.relation}
                 WHERE coalesce(_left_out = 'not_compared', true) AND {traffic_sql(selection.traffic)} AND {named})"""
@@ -235,6 +251,6 @@ def _during_sql(stretch: Stretch | None) -> str:
 
 
 def _chance_sql(pair: Pair) -> str:
-    """Where the router was certain, a provider's two versions had the same chance: all of it, or none."""
+    """SQL for a record's propensity. Between one provider's versions a certain choice is NULL, since it was no draw."""
     is_one_provider = pair[0].name == pair[1].name
     return f"CASE WHEN propensity < {CERTAIN} THEN propensity END" if is_one_provider else "propensity"

@@ -21,7 +21,7 @@ from gvss_cli.store.sql_text import any_of, literal
 
 # Counts are estimates of rates, so they are moved by this many standard errors toward the worst case.
 _ERRORS = 2
-# One place among many stands out from this many.
+# A count that is one of many must be this many standard errors out to be proven unusual.
 _PROOF_ERRORS = 4
 # A doubt is also measured on this last share of the time, since an average would hide one that began lately.
 LATEST_SHARE = 1 / 16
@@ -78,15 +78,16 @@ def unplaced_calls(selection: Selection, pair: Pair, cells: list[str], slices: i
 def _unplaced_counts(
     selection: Selection, pair: Pair, action: Versioned, vague: set[Versioned], cells: list[str]
 ) -> tuple[Floats, float, float]:
-    """The unplaced failures, the provider's calls and the version's; and those failures' usual share, with its error.
+    """Counts of failures that have no version, then their usual share of calls, and that share's standard error.
 
-    The counts are since the candidate began: in all, lately, and in each cell.
+    The counts have three rows: those failures, the provider's calls, and the version's calls. Their columns are the
+    time since the candidate began, the latest part of that time, and each cell.
     """
     survey, order, is_vague = selection.survey, selection.order, any_of(map(action_sql, vague))
     began = order.span(selection.strata_of(pair[1]))[0]
     latest = began + (1 - LATEST_SHARE) * (order.span(survey.kept)[1] - began)
     since = f"coalesce(epoch_us(time) >= {began}, true)" if order.by_time else "true"
-    # A score counts as the part of a failure by which it is below the mean.
+    # A low score counts as part of a failure. For example, half the mean score is half a failure.
     blank = "NULL" if survey.scoring.missing is Missing.RANDOM else "0"
     part = f"greatest(1 - coalesce(score, {blank}) / nullif((SELECT avg(score) FROM {selection.relation}), 0), 0)"
     part = "0" if vague & set(pair) else f"CASE WHEN {since} AND {is_vague} THEN {part} END"
@@ -101,7 +102,7 @@ def _unplaced_counts(
     for _, cell, is_latest, *own in (row for row in rows if not row[0]):
         counts += np.outer(own, [True, is_latest, *(cell == name for name in cells)])
     failed, calls = np.reshape([row[3:5] for row in rows if row[0]], (-1, 2)).T
-    # An outage is not usual.
+    # Leave the days of an outage out of the usual rate.
     expected = calls * ratio(failed.sum(), calls.sum())
     is_usual = failed <= expected + _PROOF_ERRORS * np.sqrt(expected + 1)
     usual, among = failed @ is_usual, calls @ is_usual
@@ -144,7 +145,10 @@ def set_aside_calls(selection: Selection, pair: Pair) -> Iterator[Doubt]:
 
 
 def _loss_set_aside(selection: Selection, pair: Pair) -> Iterator[Doubt]:
-    """Within another encoder's cell and another evaluator's scores, the versions can still be compared."""
+    """A doubt if the candidate is worse on the records that were left out for their encoder or evaluator.
+
+    The versions are compared only within one encoder's cell and one evaluator's scores.
+    """
     is_new, alike = action_sql(pair[1]), "prompt_id" if selection.is_suite else "time::DATE"
     ((lost, variance),) = selection.records.rows(f"""
         SELECT sum(new * (old_mean - new_mean)), sum(new ^ 2 * spread * (1 / old + 1 / new)) FROM (
@@ -166,7 +170,10 @@ def _loss_set_aside(selection: Selection, pair: Pair) -> Iterator[Doubt]:
 
 
 def edited_prompts(selection: Selection, pair: Pair, pairs: str) -> Iterator[Doubt]:
-    """Easier prompts under old ids would flatter the candidate. If nearly all differ, that is the change on trial."""
+    """A doubt if some prompts have another text under the same id, since easier ones would flatter the candidate.
+
+    If nearly all differ, the new wording is itself the change that is being tested.
+    """
     if not (text := prompt_sql(selection.records)):
         return
     old, new = (f"min(lower(trim({text}))) FILTER ({action_sql(action)})" for action in pair)

@@ -97,7 +97,7 @@ class _Found:
     n: tuple[int, int]
     mean: float
     variance: float
-    # The same for slices of the same units.
+    # Equal for two slices that hold the same units.
     mark: tuple[object, ...]
 
 
@@ -133,7 +133,7 @@ class Slicer:
             )
             return None
         n = np.array([item.n for item in found], float).T
-        # A pair needs the same lot to keep both of its sides.
+        # Both versions get the same chance, so that thinning keeps or drops a pair whole.
         chances = shares_kept(
             n[[0, 0]].clip(max=n[1]) if self.is_paired else n,
             np.array([item.mean for item in found]),
@@ -230,7 +230,10 @@ class Slicer:
         return self._filled_in(self._respelled(table, fields), list(sources))
 
     def _respelled(self, table: str, columns: list[str]) -> str:
-        """A value that only the candidate has, such as True for true, would part its prompt from the baseline's."""
+        """Gives a prompt the baseline's value where the candidate's is one that the baseline never has.
+
+        Otherwise a spelling such as True for true would put the two sides of a pair in different slices.
+        """
         records, respelled = self.selection.records, []
         for column in columns:
             is_foreign = (
@@ -249,7 +252,7 @@ class Slicer:
         )
 
     def _filled_in(self, table: str, columns: list[str]) -> str:
-        """What only some of a prompt's records say of it, such as one version's file, holds for the others too."""
+        """Fills a blank value from the prompt's other records, since only one version's file may have the column."""
         records = self.selection.records
         (counts,) = records.rows(
             f"SELECT {', '.join(f'count(*) - count({c})' for c in columns)} FROM {table}"

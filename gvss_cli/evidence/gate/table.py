@@ -19,8 +19,8 @@ from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING, spelled_like
 from gvss_cli.store.sql_text import literal
 
 LOTS = 2**20
-# A long log is thinned by lot. Each version keeps this many units, and each cell enough for an interval of about
-# a third of the margin, within the last limit for all cells.
+# A long log is thinned by lot. Each version keeps _UNITS_KEPT units, and each cell enough for an interval of about a
+# third of the margin. All cells together keep at most _MOST_UNITS.
 _UNITS_KEPT, _UNITS_PER_VARIANCE, _MOST_UNITS = 100_000, 300, 1_000_000
 # A unit's requests make one row in each of about this many periods, so that a burst cannot fill a group by itself.
 _PERIODS = 500
@@ -86,8 +86,8 @@ class TableReader:
         units = evidence_units(source, self.reweighted_cells, also=["_time", *raters])
         overall = "true"
         if selection.unit:
-            # A unit counts toward the overall in one of its cells, drawn by its requests there. The draws go by
-            # its name, so that they are the same however the records came.
+            # A unit counts toward the overall in one of its cells, drawn in proportion to its requests there. The draw
+            # is a hash of its name, so the order of the records has no effect.
             lap = "-ln((gvss_hash(row(_unit, task_cell)) + 1.0) / 2 ^ 64) / parts"
             overall = f"{lap} = min({lap}) OVER (PARTITION BY provider, provider_version, _unit)"
             units = f"(SELECT * REPLACE (gvss_hash(_unit) AS _draw) FROM {units})"
@@ -198,7 +198,7 @@ def _rows(selection: Selection, query: str, raters: list[str]) -> Rows:
 
 
 def shares_kept(n: Floats, mean: Floats, variance: Floats, margin: Margin, scale: float) -> Floats:
-    """For each version and cell, from its units and the baseline's scores there."""
+    """The share of units that thinning keeps, by version and cell. `mean` and `variance` are the baseline's."""
     margins = np.array([margin.at(score, scale) for score in mean])
     in_cell = np.minimum(
         ratio(_UNITS_PER_VARIANCE * np.maximum(variance, 0.01), margins**2, np.inf), _MOST_UNITS
@@ -218,7 +218,7 @@ def with_raters(selection: Selection) -> tuple[Selection, list[str]]:
         return selection, []
     scored = f"(FROM {selection.relation} WHERE {_SCORED})"
     if records.has(OUTCOME, "rater"):
-        # An outcome that names no evaluator fills in for its request's.
+        # An outcome that names no evaluator counts as being from its request's evaluator.
         own = f"{evaluator_sql([selection.evaluator])} OR" if selection.evaluator else "true OR"
         rated.append(f"""SELECT _seq, rater FROM (SELECT id, _seq FROM {scored}) JOIN (
             SELECT routing_id, rater FROM outcome

@@ -14,9 +14,10 @@ from gvss_cli.store.sql_text import literal
 
 @dataclass(frozen=True)
 class UnitMeans:
-    """A row of `table` has a unit's `mass`, which is 1 unless only some requests were scored, and its means.
+    """`table` has a row for each unit, with its `mass` and its means. The mass is 1 unless scores were sampled.
 
-    Those are of w; of w r and r, with 0 for an unknown r; and, where r is unknown, of w, 1 and min(w - 1, 0).
+    With w the importance weight and r the score, the means are of w, w r and r, where an unknown r is 0. Three more are
+    0 where r is known, and otherwise w, 1 and min(w - 1, 0).
     """
 
     records: Records
@@ -66,7 +67,10 @@ class UnitMeans:
         return self._binned(f"(w - {k}) * (1 - {b}) - ({most})" if flipped else f"{least} - (w - {k}) * {b}")
 
     def _binned(self, value: str) -> Values:
-        """Each bin lies between two of a histogram's edges, so its mean stands for it. Masses are thinned to 1."""
+        """The units' values in bins, with masses scaled so that no unit counts more than once.
+
+        No bin crosses an edge of the histogram, so a bin's mean can stand for its values.
+        """
         columns = self.records.arrays(f"""
             SELECT sum(mass * value) / sum(mass) AS value, sum(mass) / {literal(self._totals[1])} AS mass
             FROM (SELECT mass, round({value}, 12) AS value FROM {self.table}) unit

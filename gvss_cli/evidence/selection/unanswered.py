@@ -14,10 +14,10 @@ _HAS_SCORE = "(reward IS NOT NULL OR accepted IS NOT NULL OR quality_metrics IS 
 
 
 def unanswered_calls(records: Records) -> Unanswered | None:
-    """None if there are none. An answer is a cost, a latency or a failure.
+    """Finds the router's choices that never got an answer, which is a cost, a latency or a failure. None if none.
 
-    A provider's silence counts only if its scored calls have an answer, and the log is seen to record answers for
-    more than the scored calls: some of its own that have no score have one, or nearly all of another provider's do.
+    A missing answer counts as a failure only if the log usually records answers. That needs the provider's scored calls
+    to have one, and also some of its unscored calls, or nearly all of another provider's.
     """
     is_timed = records.has(ROUTING, "time") and records.has(OUTCOME, "time")
     if not (is_timed and (records.has(OUTCOME, "cost") or records.has(OUTCOME, "latency"))):

@@ -15,7 +15,8 @@ _USER = "user_id"
 _ID_LIKE = re.compile(
     r"(.*[\W_])?(id|uuid|tenant|account|customer|org|organi[sz]ation|team|workspace|user|session)"
 )
-# These say what served a request, or which request it is. A version sticks to them without having been drawn by them.
+# Fields with these names say what served a request, or which request it is. Each value has one version, but the router
+# did not draw by them, so they are no unit.
 _NOT_DRAWN = re.compile(
     r"model|provider|deploy|version|variant|experiment|release|build|commit|config|policy|server|host|instance|worker|"
     r"pod|endpoint|run|batch|call|request|response|trace|span|image|output|rater|voter|judge|evaluator"
@@ -77,9 +78,10 @@ def _sticky_field(records: Records, relation: str, strata: Sequence[Stratum]) ->
     ((is_declared, *sizes),) = records.rows_once(f"SELECT bool_or({says_so}), {counts} FROM {relation}")
     coarsest = None
     for name, size in sorted(zip(fields, sizes, strict=True), key=lambda item: -item[1]):
-        # A user whose sessions are each drawn afresh also seldom switches, so only new sessions count for one.
+        # A user seldom switches even if each session is drawn afresh. So once a finer id is found, a coarser one is
+        # judged only by the switches between the finer one's values.
         finer = fields[coarsest] if coarsest else "NULL"
-        # A field with a value for each version only names the version.
+        # A field with no more values than there are versions may only name the version, so it is no unit.
         if (name == _USER and is_declared) or (
             size > versions and _sticks(records, relation, strata, fields[name], finer)
         ):
@@ -92,7 +94,7 @@ def _sticks(records: Records, relation: str, strata: Sequence[Stratum], unit: st
 
     That other is its neighbour in the cell or, if hardly any unit ever switches, any unit at all.
     """
-    # A sample of the units shows small ones, and a sample of the records large ones.
+    # Sample both by unit, which keeps small units whole, and by record, which catches the large ones.
     every = sum(stratum.n for stratum in strata) // _SAMPLED_RECORDS + 1
     ((repeats, switches, repeating, neighbours, overall),) = records.rows_once(f"""
         WITH sample AS MATERIALIZED (

@@ -121,7 +121,7 @@ class Versions:
         return Upgrade(baseline, newest, is_gone, beside)
 
     def _starts(self, versions: list[Versioned]) -> dict[Versioned, int]:
-        """Each one's first time, past a few strays, which are never more than half of its records."""
+        """Each version's start. A few early strays are skipped, but never more than half of its records."""
         rows = self._survey.records.rows(f"""
             SELECT provider, provider_version, min(epoch_us(time), {2 * _STRAY_RECORDS + 1})
             FROM {self._survey.relation} WHERE time IS NOT NULL AND {any_of(map(action_sql, versions))} GROUP BY 1, 2
@@ -197,7 +197,7 @@ def most_recent(survey: Survey, order: Order, columns: str, condition: str) -> V
 
 
 def _only_recent_version(live: list[Stratum], order: Order, before: int | None) -> Versioned | None:
-    """The answer where it needs no scan: one version only, or one that has had enough records to itself."""
+    """The current version, if the strata alone show it: it is the only one, or has lately had enough records alone."""
     actions = {stratum.action for stratum in live}
     if len(actions) == 1 or before is not None:
         return actions.pop() if len(actions) == 1 else None

@@ -16,7 +16,7 @@ from gvss_cli.evidence.selection.unit import Unit
 from gvss_cli.store.sql_text import any_of
 
 _STANDARD_ERRORS_ALLOWED = 4
-# An excess of blanks is looked into from the first many standard errors, and is proven from the second.
+# A version's excess of blanks is examined from _SUSPECT_ERRORS standard errors, and is proven from _PROOF_ERRORS.
 _SUSPECT_ERRORS, _PROOF_ERRORS = 2, 2.6
 _LOTS = 2**16
 
@@ -58,7 +58,7 @@ def excess_blanks_sql(
         variance = n * share * (1 - share) * (1 - n / max(worked.total(), 1))
         if n * share - scored[action] <= _SUSPECT_ERRORS * sqrt(variance):
             continue
-        # Versions that ran on the same days are compared within each, since the scored share changes over time.
+        # Where the versions ran on the same days, compare them day by day, since the scored share changes over time.
         first, last = order.span(s for s in strata if s.action == action)
         began, ended = order.span(s for s in strata if s.action != action)
         shares_days = order.by_time and min(last, ended) - max(first, began) > (last - first) / 4
@@ -112,7 +112,7 @@ def sample_sql(relation: str, sampled: Sequence[Versioned]) -> str:
 
 
 def scored_apart_sql(relation: str, stand_ins: str) -> str:
-    """The same weights where every unscored record is stood for, in a form that lets `weight > 0` skip those."""
+    """As `weighted_sql`, for when scored records stand for all unscored ones. Here `weight > 0` can skip those."""
     return f"""(
         FROM {weighted_sql(f"(FROM {relation} WHERE score IS NOT NULL)", [], stand_ins)}
         UNION ALL BY NAME SELECT *, 0::DOUBLE AS weight FROM {relation} WHERE score IS NULL
@@ -120,10 +120,10 @@ def scored_apart_sql(relation: str, stand_ins: str) -> str:
 
 
 def stand_in_sql(relation: str, *, is_summed: bool) -> str:
-    """By cell and version, the records that each scored one stands for: itself and its share of
-    those marked `_stood_for`. Where none was scored that is NULL, and nothing is assumed.
+    """SQL for how many records each scored one stands for, by cell and version.
 
-    If `is_summed`, the relation is a survey's totals, and every unscored record that worked is stood for.
+    That is itself and its share of those marked `_stood_for`. It is NULL where none was scored. If `is_summed`, the
+    relation is a survey's totals, and the scored records stand for every unscored one that worked.
     """
     unscored = "count(*) - count(score)"
     skippable = f"count_if(score IS NULL AND _stood_for AND NOT {FAILED})"
@@ -139,7 +139,7 @@ def stand_in_sql(relation: str, *, is_summed: bool) -> str:
 
 
 def stood_for_sql(stand_ins: str) -> str:
-    """How many unscored records stay unknown, and how many others stand for."""
+    """SQL for two counts of unscored records: those that stay unknown, and those that scored ones stand for."""
     skipped = "CASE WHEN _stands_for IS NULL THEN 0 ELSE _skippable END"
     return f"SELECT sum(_unscored - {skipped}), sum({skipped}) FROM {stand_ins}"
 
