@@ -30,7 +30,7 @@ SourceRepeats = tuple[int, int, int, list[Span]]
 
 
 class Addition:
-    """Its maker closes `database`, once the advice on the drafts has been worked out."""
+    """What staged rows would add to a snapshot. The caller closes `database` once it has checked the drafts."""
 
     def __init__(self, staging: Staging, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -150,7 +150,7 @@ class _RepeatSearch:
         self._staged = f"(SELECT {columns} FROM {draft.sql})"
 
     def run(self) -> tuple[np.ndarray, Iterator[SourceRepeats]]:
-        """The places of the rows not to add, and what they amount to for each source."""
+        """The places of the repeated rows, which are not added, and each source's duplicates and conflicts."""
         self.database.execute(
             "CREATE OR REPLACE TABLE repeats (place BIGINT, source INTEGER, original BIGINT, is_same BOOLEAN)"
         )

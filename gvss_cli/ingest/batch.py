@@ -81,7 +81,7 @@ def cut_at(starts: np.ndarray, data: bytes) -> pa.Array:
 
 
 def as_strings(raw: pa.Array) -> tuple[pa.Array, list[int]]:
-    """With the places of the records that hold bytes which the stream could not decode. Those are escaped."""
+    """The records as text, and the places of those with bytes that could not be decoded. Such bytes are escaped."""
     try:
         return raw.cast(pa.string()), []
     except pa.ArrowInvalid:

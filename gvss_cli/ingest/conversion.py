@@ -175,7 +175,7 @@ def _gathered(table: pa.Table, name: str, keys: list[str]) -> pa.Table:
 
 
 def _total_rows(file: str, batch: Batch, mapping: Mapping) -> list[Notice]:
-    """Sheets often end in rows that sum up others. Their label is first in the row, or where a name should be."""
+    """Warns of rows that look like a sheet's totals, by a label in their first cell or where a name should be."""
     found: dict[int, str] = {}
     names = ("provider", "task_cell", "prompt_id") if batch.is_sheet else ("provider",)
     named = (locate(batch, mapping.columns.get(name, name)) for name in names)
@@ -208,7 +208,7 @@ def _total_labels(table: pa.Table, column: str) -> dict[int, str]:
 
 
 def _cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
-    """Without what its writer added: spaces, markers for no value, and Python's way with dicts."""
+    """The batch with spaces trimmed, markers for no value made NULL, and Python's dicts made JSON."""
     # JSON has a null of its own, so there the word in quotes is a name.
     markers = (*NULL_MARKERS, "null") if batch.is_sheet else NULL_MARKERS
     objects = {
@@ -227,13 +227,13 @@ def _cleaned(batch: Batch, mapping: Mapping) -> pa.Table:
 
 
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """As signed bytes, what is not ASCII is below a space too."""
+    """Trims only if some byte may be a space. Read as signed, every byte that is not ASCII counts as one."""
     has_spaces = any(text_bytes(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in column.chunks)
     return pc.utf8_trim_whitespace(column) if has_spaces else column
 
 
 def _without(markers: tuple[str, ...], column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Every marker has an N or a `null`, and most columns have neither."""
+    """Makes the markers NULL. Each contains N or `null`, so a column with neither is returned at once."""
     if not any(b"N" in data or b"null" in data for data in map(bytes, map(text_bytes, column.chunks))):
         return column
     return pc.if_else(pc.is_in(column, pa.array(markers)), None, column)

@@ -175,7 +175,7 @@ def fetched(files: list[Input]) -> list[Input]:
             except FileNotFoundError:
                 message = f"{url} was deleted just now. Run the command again."
                 raise InputError("no_such_file", message) from None
-        # By its age, a line that was left unfinished is told from one that is being written.
+        # Keep the object's time, because a file's age tells an abandoned last line from one that is being written.
         os.utime(path, ns=(stored.mtime_ns, stored.mtime_ns))
 
     if wanted := [(file.remote, file.path) for file in files if file.remote]:

@@ -93,7 +93,10 @@ class Mapping:
         return {loose(name) for path in paths for name in (path, re.split(r"[.\[~]", path)[0]) if name}
 
     def fingerprint(self) -> str:
-        """What makes the same bytes a different source. A new alias must not bring a whole log in again."""
+        """A digest of the options that make the same bytes a different source.
+
+        Aliases are left out, so that a new alias does not bring a whole log in again.
+        """
         scale = self.reward_scale and [float(end) for end in self.reward_scale]
         parts: list[object] = [self.importer, self.columns, self.constants, scale, sorted(self.dropped)]
         # Only where given, so that a store knows the sources that it took before there were such options.

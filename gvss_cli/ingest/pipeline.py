@@ -45,7 +45,7 @@ def ingest_files(
         snapshot = read_snapshot(store) if log.exists(store) else Snapshot(store)
         objects = TakenObjects(named, snapshot, mapping)
         staging, known = None, list(snapshot.sources)
-        # Each turn after the first follows a commit: another process's, or the retraction of a half-written line.
+        # The loop repeats only after a commit: another process's, or this one's retraction of a half-written line.
         while True:
             if staging is None or _was_overtaken(staging, known, snapshot.sources):
                 staging = _staged(objects.to_read, reading, folder, snapshot, notes)
@@ -55,7 +55,8 @@ def ingest_files(
             with closing(addition.database):
                 if refused := [tally for tally in addition.tallies if tally.bad and not tally.quarantines]:
                     raise bad_rows_error(refused, "nothing was added", _QUARANTINE)
-                # Worked out first, since nothing may fail once the rows are in; given only if this turn is the last.
+                # Work out the warnings now, since nothing may fail after the commit. They are shown only on the last
+                # turn.
                 warn_of_mistakes(addition, staging, known, advice := Notes())
             if staging.superseded and not dry_run:
                 # Only now that the rows are known to be good.
@@ -94,7 +95,7 @@ class TakenObjects:
         self.to_read = fetched(unread)
 
     def change(self, tallies: Sequence[FileTally]) -> Json:
-        """What a commit adds to that memory. An object with a line held back has not been taken."""
+        """The objects for this commit to record as ingested. One whose last line was held back is left out."""
         held_back = {tally.file for tally in tallies if tally.skipped["unfinished_last_line"]}
         taken = {
             tally.file.home: [tally.file.remote.stored.version, self._mapping, source.id]

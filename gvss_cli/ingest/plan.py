@@ -14,7 +14,7 @@ from gvss_cli.store.sql_text import any_of, json_pointer, literal, one_of
 _NOT_AN_OBJECT = '{} is not an object. Write it like {"name": 0.5}'
 # Most records lack these, and a placeholder must not become a state.
 _LABEL_FIELDS = ("failure_label", "next_label", "label_source")
-# These may be the name of a cell or an action, but not of a version or a request.
+# These mean no value in a version or an id. A cell or an action may really have such a name.
 _NO_KEY = ("None", "null", "NA", "N/A", "n/a", "-")
 # Longer text is no name by which to group, and is slow to compose.
 _LONGEST_NAME = 200
@@ -44,7 +44,10 @@ class Check(NamedTuple):
 
 
 class Plan:
-    """Unless it is thorough, a plan fails every value that is not plainly written, and explains nothing."""
+    """Builds the query that reads a batch.
+
+    Unless it `is_thorough`, it is quick: it rejects every value that is not plainly written, and gives no reason.
+    """
 
     def __init__(self, locale: Locale, *, is_sheet: bool, is_thorough: bool) -> None:
         self.locale = locale
@@ -106,7 +109,7 @@ class Plan:
         return value
 
     def sql(self, rows: str) -> str:
-        """The fields; a map's keys as NAME0, NAME1, ...; `_check`, the first that failed; and its `_shown`."""
+        """Selects the fields, a map's keys as NAME0, NAME1, ..., the first failed `_check`, and its `_shown`."""
         relation = f"(FROM batch WHERE {rows})"
         for depth in sorted(self._steps):
             relation = f"(SELECT *, {', '.join(self._steps[depth])} FROM {relation})"

@@ -76,9 +76,9 @@ def resume(
                 is_at_end or was_torn or stream.pending.startswith((b"\r", b"\n"))
             ):
                 grown.append(source)
-    # Even a newline may make a row of a line that was set aside.
+    # A torn line that was set aside may be a good row now, even if only its newline was added.
     grown += shared[-1:] if was_torn and not is_at_end else []
-    # A source from before the last that the file begins with is of a log that has since been cut back.
+    # Only sources after the last match count. Earlier ones are from before the log was cut back.
     later = candidates[candidates.index(shared[-1]) + 1 :] if shared else candidates
     longer = [source for source in later if source.size > stream.size]
     if longer and not is_at_end and _is_copy_of(longer[-1], stream, mapping, growing):
@@ -101,7 +101,7 @@ def resume(
 
 
 def _is_copy_of(source: Source, stream: Stream, mapping: Mapping, growing: bool) -> bool:
-    """Whether a file that was read to its end, and opens as a longer source does, holds nothing else."""
+    """Whether the whole file is only the beginning of a longer stored source."""
     try:
         if not _names_its_events(stream.file, mapping, stream.start + len(stream.opening)):
             return False
@@ -109,13 +109,13 @@ def _is_copy_of(source: Source, stream: Stream, mapping: Mapping, growing: bool)
         return False
     if _digest_at_home(source, source.size, stream.file, mapping) == source.digest:
         return _digest_at_home(source, stream.size, stream.file, mapping) == stream.digest
-    # The log was emptied after the copy was made, so its name and its opening are all that there is to go by.
+    # The original log was emptied after the copy was made, so judge by the copy's name.
     old, new = Path(source.path), Path(stream.file.home)
     return growing and old != new and old.parent == new.parent and _was_rotated(source, stream.file, mapping)
 
 
 def _digest_at_home(source: Source, size: int, file: Input, mapping: Mapping) -> str | None:
-    """Of the first bytes of what is now where the source was. Only the bucket that `file` is in is asked."""
+    """The digest of the first `size` bytes now at the source's path. No bucket but that of `file` is asked."""
     old = Path(source.path)
     if file.remote and source.path.startswith(bucket := f"{replace(file.remote.url, key='')}/"):
         url = replace(file.remote.url, key=source.path.removeprefix(bucket))
@@ -137,7 +137,7 @@ def _is_same_log(file: Input, mapping: Mapping, shared: list[Source]) -> bool:
 
 
 def _was_rotated(source: Source, file: Input, mapping: Mapping) -> bool:
-    """Whether the bytes have left their file, for one with a name such as app.log.1 or app-2026-03-01.log."""
+    """Whether the source has left its path, and `file` has a rotated name such as app.log.1 or app-2026-03-01.log."""
     old = Path(source.path)
     if not source.path or not re.match(
         rf"{re.escape(old.name.partition('.')[0])}[-._]", Path(file.home).name

@@ -33,10 +33,10 @@ from gvss_cli.store.snapshot import Source
 _MOST_WORKERS = 4
 _JOINED_BYTES = 8 << 20
 _PARTS = 8
-# While pieces are joined, a line's number is counted from its source's number times this.
+# While pieces of several files are joined, each source's line numbers are offset by a multiple of this.
 _LINES = 1 << 36
 OVERDUE = "lines_held_back"
-# Told the file being read, and the share of it that is done.
+# Called with the file that is being read, and the share of it that is done.
 Progress = Callable[[str, float], None]
 _TORN = (
     "the last line was never finished, as when its writer is killed. If it is whole, close any open quote and end "
@@ -169,7 +169,10 @@ class Staging:
         self._unsettled = []
 
     def _keep(self, source: int, converted: Converted) -> None:
-        """Only good rows may be of later sources too."""
+        """Adds converted rows to the drafts.
+
+        Good rows may also be from later sources; bad ones are all from `source`.
+        """
         tally = self.tallies[source]
         self._check_columns(tally, converted)
         for kind, rows in converted.rows.items():
@@ -286,7 +289,7 @@ class _Workers:
             self._idle.put(database)
 
     def _converted(self, database: Database, jobs: list[_Job]) -> list[tuple[int, Converted]]:
-        """Whatever there is to say of a file is found by converting it alone."""
+        """Converts the jobs together. If that gives any fault or notice, it splits them until one file can be named."""
         source, file, piece = jobs[0]
         if len(jobs) == 1:
             return [(source, _numbered(convert(database, file, piece(database), self._mapping), source))]

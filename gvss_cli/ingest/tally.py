@@ -58,7 +58,7 @@ class FileTally:
         self.first_bad = by_line[:FAULTS_SHOWN]
 
     def turn_bad(self, first: Sequence[BadRow], count: int) -> None:
-        """Count as bad some rows that had passed, of which `first` are the first."""
+        """Counts `count` rows as bad that had passed. `first` has the first few of them."""
         self.count_bad(first)
         self.good, self.bad = self.good - count, self.bad + count - len(first)
 

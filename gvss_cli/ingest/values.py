@@ -17,7 +17,7 @@ _SECONDS_IN = {
     "d day days": 86_400.0,
 }
 _UNITS = {unit: seconds for units, seconds in _SECONDS_IN.items() for unit in units.split()}
-# In a column's name, these may be a minimum or a mean.
+# These are not taken for units in a column's name, where they may mean a minimum or a mean.
 _NOT_IN_NAMES = ("m", "min", "d", "h")
 _PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(sorted(_UNITS, key=len, reverse=True))})"
 _CLOCK = r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
@@ -53,7 +53,7 @@ def means_absent(text: str) -> str:
 
 
 def bare_number(text: str) -> str:
-    """Without the signs around it. A space inside may only group thousands, so it becomes an apostrophe."""
+    """SQL for the number without the symbols around it. A space inside groups thousands, and becomes an apostrophe."""
     undressed = rf"regexp_replace(replace({text}, '{_MINUS}', '-'), {literal(_DRESSED)}, '\1\2')"
     return f"regexp_replace({undressed}, '[{_SPACE}]', chr(39), 'g')"
 

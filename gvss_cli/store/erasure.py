@@ -32,8 +32,8 @@ _AROUND_A_VALUE = (r'[",;\t|]', r"""[\s"',;|:=\\{}\[\]()]""")
 class Erased:
     """Finds the rows that some erasures cover. Ask for requests before outcomes, since those follow their requests.
 
-    An erasure has a `salt`, which all of a store's share; the digests of `values` by field, which cover the records
-    dated `until` then; and the digests of the `requests`' ids.
+    An erasure has three parts. `salt` is the same for all of a store's. `values` has digests by field, and covers
+    records dated up to `until`. `requests` has the digests of the erased requests' ids.
     """
 
     def __init__(self, database: Database, erasures: Sequence[Json]) -> None:

@@ -21,7 +21,7 @@ class Ingests:
         self._live = {source.id for source in snapshot.sources}
 
     def sources_of(self, commits: Iterable[int]) -> set[str]:
-        """With the earlier sources that they grew from."""
+        """The live sources that these commits brought, with the earlier sources that those grew from."""
         found: set[str] = set()
         for commit in commits:
             for name in self._named_by(commit):

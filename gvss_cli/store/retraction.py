@@ -92,7 +92,10 @@ def _ingests_named(wanted: list[range], ingests: Ingests, last: int) -> set[int]
 
 
 def removal(rewriter: Rewriter, removed: dict[str, list[Span]]) -> Json:
-    """The files to swap, and what each of these tables then holds. A file that loses only some rows is split in two."""
+    """The part of a commit that removes these rows: the files to swap, and what each table then holds.
+
+    A file that loses only some rows is split in two.
+    """
     snapshot = rewriter.snapshot
     change: Json = {"replaced": [], "added": [], "withdrawn": [], "contents": {}}
     for kind in removed:

@@ -57,7 +57,7 @@ class Rewriter(StoreDatabase):
         return file
 
     def check(self, files: Sequence[DataFile]) -> None:
-        """A copy gets a fresh hash, which would hide any damage in its original."""
+        """Checks the files' hashes before they are copied, since a copy's fresh hash would hide any damage."""
         if self._lease:
             self._lease.fetch(files)
             self._lease.check(files)

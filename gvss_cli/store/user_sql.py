@@ -54,7 +54,7 @@ def run_query(records: Records, query: str, filters: Filters, most_rows: int | N
 
 
 def export_query(records: Records, query: str, filters: Filters, out: Path) -> Exported:
-    """Stream the result to `out`, as Parquet or CSV by its suffix. As after `run_query`, `records` is spent."""
+    """Stream the result to `out`, as Parquet or CSV by its suffix. `records` cannot be queried afterwards."""
     file_format = format_for(out, records.snapshot.path)
     with replacing(out) as partial, _locked_query(records, query, filters, partial) as relation:
         names = _distinct([file_format.heading(name) for name in relation.columns], str.lower)

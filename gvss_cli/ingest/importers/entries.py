@@ -57,7 +57,7 @@ def seconds_between(start: float, end: float) -> float | None:
 
 
 def suite_record(fields: Json, original: Json, mapping: Mapping) -> Record:
-    """A reward that the user names replaces the harness's own judgement, which must not fill its gaps."""
+    """A suite's record. If the user names a reward, the harness's own judgement is dropped and never fills its gaps."""
     named = {*mapping.columns, *mapping.constants}
     replaced = named | ({"accepted", "evaluator"} if "reward" in named else set())
     fields = {name: v for name, v in ({"traffic": "suite"} | fields).items() if name not in replaced}

@@ -22,7 +22,7 @@ def unsettled_fields(mapping: Mapping) -> tuple[str, ...]:
     if mapping.origin is Origin.PROMPTFOO:
         return ("time",)  # Its JSON has one, and its JSON Lines none.
     if mapping.origin is Origin.LITELLM:
-        # These are settled below. Calls that were stored before gvss kept `model_id` lack it.
+        # The functions below may change these. Calls that were stored before gvss kept `model_id` lack it.
         return *_left_to_importer(mapping, "attempt", "provider", "provider_version", "cost"), EXTRA
     return ()
 
@@ -94,7 +94,7 @@ def _deployments_that_failed(draft: Draft, stored: str, mapping: Mapping) -> str
 
 
 def _failures_of_unpriced_models(draft: Draft, stored: str) -> str:
-    """A failure is free. Were that a model's only known cost, the model would look free too."""
+    """SQL that blanks the zero cost of failures where the model has no other known cost, or it would look free."""
     return f"""
         SELECT file_row_number AS place, NULL::DOUBLE AS cost FROM {draft.sql} f
         WHERE cost = 0 AND provider != {literal(UNKNOWN_PROVIDER)} AND NOT EXISTS (
@@ -116,7 +116,7 @@ def _spans_of_responses(draft: Draft, requests: str) -> str:
 
 
 def _rival_evaluations(draft: Draft, stored: str) -> str:
-    """Of several evaluations none is the reward, since nothing says which one means that an image is good."""
+    """SQL that blanks the reward if there are several kinds of evaluation, since none is known to be the one."""
     name = f"{EXTRA}['{EVALUATION}']"
     return f"""
         SELECT file_row_number AS place, NULL::DOUBLE AS reward, NULL::BOOLEAN AS accepted, NULL::VARCHAR AS evaluator

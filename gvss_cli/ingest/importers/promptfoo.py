@@ -89,7 +89,10 @@ def _failure(row: Json, response: Json) -> str | None:
 
 
 def _scores(row: Json, variables: Json) -> Json:
-    """promptfoo scores 0 where a scorer broke or none has weight, and 1 where there is none. That is no judgement."""
+    """The row's scores, without those that are no judgement.
+
+    promptfoo gives 0 where a scorer broke or none has weight, and 1 where there is no scorer.
+    """
     grading, named = row.get("gradingResult") or {}, row.get("namedScores") or {}
     if row.get("failureReason") == _FAILED_WITH_AN_ERROR or grading.get("reason") == "No assertions":
         return {}

@@ -69,7 +69,7 @@ class Header(NamedTuple):
 
 
 def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece | None]:
-    """None comes before a last row that has not ended."""
+    """The file's pieces. A None among them means that the next piece is a last row with no newline."""
     if not (header := _find_header(stream, mapping)):
         return
     file, opening, has_grown = stream.file.name, stream.opening, stream.is_resumed
@@ -83,7 +83,8 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece |
         return replace(_batch(file, header, lines, raw), first_rows=first_rows())
 
     def piece(block: Block) -> Piece:
-        # Only a file's first rows show its locale by themselves.
+        # Only a file's first block may be joined with other files' blocks. Later ones need its first rows for the
+        # locale.
         form = header if block.line == first.line else None
         return Records(form, len(block.data), partial(_cut, block, header), read)
 
@@ -97,7 +98,7 @@ def pieces(stream: Stream, mapping: Mapping, may_grow: bool) -> Iterator[Piece |
 
 
 def _never_closes(stream: Stream, header: Header, data: bytes) -> bool:
-    """Whether the lines after an open quote, at the end of the file, are rows that its writer went on to."""
+    """Whether an open quote near the end of the file is a mistake, because the lines after it are whole rows."""
     later = _early_rows(data.partition(stream.newline)[2], header.dialect)
     are_full = [
         not row.fault and row.span <= len(header.row.cells) and _has_all(row, header) for row in later
@@ -181,7 +182,7 @@ def _batch(file: str, header: Header, lines: np.ndarray, raw: pa.Array) -> Batch
 
 
 def _rows_in_a_cell(file: str, header: Header, lines: np.ndarray, raw: pa.Array) -> list[Notice]:
-    """Of the first row whose every line would be a row by itself, as between two quotes that are both stray."""
+    """Warns of the first row that spans lines which each look like a row, as happens between two stray quotes."""
     delimiter, newline = (mark.encode() for mark in header.dialect)
     for place in np.flatnonzero(np.diff(lines, append=0) != 1) if header.row.span > 2 else ():
         own = raw[place].as_py().rstrip().split(newline)

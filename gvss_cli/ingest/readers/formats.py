@@ -132,7 +132,10 @@ def _common_origin(files: Sequence[Input], mapping: Mapping) -> Origin | None:
 
 
 def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
-    """Whoever names a log's provider is reading it as a plain file. A harness's rows mislead when so read."""
+    """The program that wrote the file, or None for a plain file.
+
+    A log is read as plain if its provider is named or mapped. A harness's results never are, since that would mislead.
+    """
     if opening.startswith(ZIP):
         return Origin.INSPECT if file.name.endswith(".eval") or inspect_log.is_archive(file.path) else None
     lines, says_who_served = opening.split(b"\n", _OPENING_LINES), mapping.gives("provider")
@@ -153,7 +156,7 @@ def _origin(file: Input, opening: bytes, mapping: Mapping) -> Origin | None:
 
 
 def _record_at(lines: list[bytes]) -> dict[str, Any]:
-    """As much of the record that begins on the first of these lines as they hold."""
+    """Parses the JSON record that begins on the first line, as far as these lines go."""
     if not lines[0].startswith((b"{", b"[")):
         return {}
     from pydantic_core import from_json

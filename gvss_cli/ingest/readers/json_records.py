@@ -259,13 +259,16 @@ def _names(file: str, shapes: list[list[str] | None]) -> list[str]:
 
 
 def _is_complete(values: pa.Table, names: list[str], texts: pa.Array) -> bool:
-    """Whether each line is a record of just these values. Any other key or line leaves a comma over."""
+    """Whether the values that were read account for every line, so that no key was missed.
+
+    It counts commas: any other key, or a line that is no record, would leave one over.
+    """
     columns = [chunk for column in values.columns[1:] for chunk in column.chunks]
     inside = sum(map(_commas, columns))
     between = sum(len(chunk) - chunk.null_count for chunk in columns) - len(values)
     if _commas(texts) != between + inside:
         return False
-    # A number also finds a value in a list, and an escaped comma is one only once it is read.
+    # The count is unsure if a key is a number, which also finds a list's item, or if a comma may be escaped.
     has_escapes = inside and pc.any(pc.match_substring(texts, r"\u002")).as_py()
     return not has_escapes and not any(name.isdecimal() for name in names)
 

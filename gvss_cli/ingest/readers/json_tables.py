@@ -79,7 +79,7 @@ def rows_at_path(file: str, documents: Iterator[Block], mapping: Mapping) -> Ite
 def rows_inside(file: str, document: Block, mapping: Mapping) -> list[Block] | None:
     """The rows of a file's only document, or None if it is a record itself."""
     root = _root(file, document)
-    # One of several columns is no value of a record.
+    # If every value is an object and they share keys, they are a table's columns, and not one record's fields.
     has_columns = set(map(type, root.value.values())) == {dict} and _share_keys(root)
     values = {key for key, value in root.value.items() if not (has_columns or isinstance(value, list))}
     own = _fields(values, mapping)
@@ -161,7 +161,7 @@ def _rows_of(node: Node, mapping: Mapping) -> list[Row] | None:
 
 
 def _as_columns(names: set[str], mapping: Mapping) -> tuple[int, bool]:
-    """How much these look like the names of columns, and not of rows."""
+    """A sort key that is higher where the names look like those of columns, and not of rows."""
     return sum(map(mapping.wants, names)), not all(map(str.isdecimal, names))
 
 

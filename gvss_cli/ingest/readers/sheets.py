@@ -45,7 +45,7 @@ class Row(NamedTuple):
 def likeliest_header(rows: list[Row], mapping: Mapping) -> tuple[Row, int]:
     """The row that names the most fields, and how many; failing that, the first that is as wide as the table.
 
-    A record may hold a field's name too, but beside a number, or as other records do.
+    A record can contain a field's name too. So a name does not count beside a number, or if other rows have it.
     """
     seen = Counter(text for texts in {frozenset(row.texts) for row in rows} for text in texts)
     usual = sorted(row.span for row in rows)[3 * (len(rows) - 1) // 4]
@@ -73,7 +73,7 @@ def check_header(file: str, header: Row, rows: list[Row], mapping: Mapping) -> N
 
 
 def _table_above(header: Row, above: list[Row], mapping: Mapping) -> Row | None:
-    """Where records begin that would be skipped as a title: under an earlier header, or as full rows."""
+    """The row at which an earlier table begins, if the rows above the header are records and not a title."""
     for row, below in pairwise(above):
         names = sum(map(mapping.wants, set(row.texts)))
         if names >= min(2, row.filled, header.filled) and below.filled >= row.filled:
@@ -90,7 +90,7 @@ def batch_of(
     written: Callable[[Sequence[int]], list[str]],
     faults: dict[int, str],
 ) -> Batch:
-    """The records among numbered rows: not those that are blank, repeat the header or, by place, have a fault."""
+    """A batch of the rows that are records. It leaves out blank rows, repeated headers, and the places in `faults`."""
     lines, header = table["line"].to_numpy(), list(map(str.strip, header))
     table = numbered(table["line"], list(map(trimmed, table.columns[1:])))
     # A name that is a number could be a score.

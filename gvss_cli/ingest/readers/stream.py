@@ -94,7 +94,10 @@ class Stream:
         return bool(self.codec) or self.idle_seconds >= IDLE_SECONDS
 
     def fill(self, count: int | None = None) -> bool:
-        """Read on. False at the end of the file, as it was when first reached: a busy log has no other."""
+        """Reads more.
+
+        It is False once the end has been reached, even if the file has grown since, as a busy log does.
+        """
         more = b"" if self.is_drained else self._in_utf8(self._read(count or BLOCK_BYTES))
         self.pending += more
         return bool(more) or not self.is_drained

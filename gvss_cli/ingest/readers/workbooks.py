@@ -54,7 +54,10 @@ def pieces(stream: Stream, mapping: Mapping) -> Iterator[Piece]:
 
 
 def _try_opening(stream: Stream, content: bytes, mapping: Mapping) -> None:
-    """In a process that may die of it. Any fault but its size comes up again when the workbook is read."""
+    """Opens the workbook in another process first, and refuses it if that runs out of memory.
+
+    Any other fault is ignored here, since it comes up again when the workbook is read.
+    """
     least, factor = limits.WORKBOOK_MEMORY
     most = max(least, factor * stream.file.path.stat().st_size)
     wanted = [] if mapping.sheet is None else [mapping.sheet.casefold()]
