@@ -18,7 +18,7 @@ def write_ci_files(
     summary: FileOption | None,
     prometheus: FileOption | None,
 ) -> list[InputError]:
-    """Each file is tried, whatever became of the others."""
+    """Writes each file even if another fails, and returns the failures."""
     files = []
     if junit:
         from gvss_cli.render.terminal import terminal_text

@@ -35,7 +35,7 @@ class _AsPlain(GenerateJsonSchema):
         return False
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Json:
-        """Only fields that the JSON lacks hold such types."""
+        """Allows any value. Types with no schema occur only in fields that the JSON leaves out."""
         return {}
 
     def sort(self, value: Json, parent_key: str | None = None) -> Json:
@@ -51,7 +51,7 @@ def class_schema(cls: Any) -> Json:
 
 
 def _inlined(part: Any, definitions: Json) -> Any:
-    """With no references, a script finds a key in the schema where it finds it in the document."""
+    """Replaces each reference by its definition, so that a key has the same path in the schema as in the document."""
     if isinstance(part, list):
         return [_inlined(item, definitions) for item in part]
     if not isinstance(part, dict):

@@ -31,7 +31,7 @@ class MetricOptions(TypedDict, total=False):
 
 
 def metrics_of(store: Workspace, options: Given, notes: Notes) -> list[Metric]:
-    """Those that `--metric` names, else those of gvss.toml, else the reward. An option overrules the file."""
+    """The metrics that `--metric` names, else those of gvss.toml, else the reward. An option overrules the file."""
     gate = store.settings_with(options).gate
     declared = {metric_key(name): settings for name, settings in gate.metrics.items()}
     # Two keys of quality_metrics may differ only in case, so each spelling is judged.
@@ -49,7 +49,7 @@ def metrics_of(store: Workspace, options: Given, notes: Notes) -> list[Metric]:
 
 
 def warn_of_unjudged(settings: Settings, metrics: Sequence[Metric], notes: Notes, *, is_scan: bool) -> None:
-    """Of what `[gate.metrics]` asks for, and this run leaves out."""
+    """Warns of the metrics and floors in `[gate.metrics]` that this run does not check."""
     declared, judged = settings.gate.metrics, {metric_key(metric.scoring.metric or "") for metric in metrics}
     if left_out := [name for name in declared if metric_key(name) not in judged]:
         notes.warn(
@@ -85,7 +85,10 @@ def metric_key(name: str) -> str:
 
 
 def _ranges(given: object, names: list[str], notes: Notes) -> tuple[dict[str, Range], list[str]]:
-    """A range names its metric; or there is one for each metric, in order; or one that all the rest share."""
+    """Each metric's range, and the metrics that share one.
+
+    A range may name its metric. The unnamed ones go to the other metrics in order, or to all of them if there is one.
+    """
     spans = spans_of(given)
     named: dict[str, Range] = {}
     if spans and not names:
@@ -112,7 +115,7 @@ def _ranges(given: object, names: list[str], notes: Notes) -> tuple[dict[str, Ra
 
 
 def spans_of(given: object) -> list[tuple[str, Range]]:
-    """Each with its metric's name, which may be empty."""
+    """The given ranges, each with its metric's name, which is empty if none was given."""
     if isinstance(given, dict):
         return [(name, values.span(span, "--range")) for name, span in given.items()]
     is_several = isinstance(given, list | tuple) and not any(isinstance(end, Real) for end in given)

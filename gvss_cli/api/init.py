@@ -71,7 +71,7 @@ def _vocabulary(inventory: Inventory, notes: Notes) -> Vocabulary | None:
 
 
 def _folder(store: Workspace, written: Path) -> Location:
-    """The settings that are about to be written need not be there yet, or be readable."""
+    """The store's location, even if the settings file that is about to be written is missing or unreadable."""
     try:
         return store.location
     except UsageError:

@@ -77,7 +77,7 @@ class MappingOptions(TypedDict, total=False):
 
 
 def mapping_of(options: MappingOptions, settings: Settings, wide: values.Names | None = None) -> Mapping:
-    """The options, over those of the source that they name."""
+    """The mapping of the saved source that `--source` names, if any, with the other options overruling it."""
     source = options.get("source")
     if source is not None and source not in settings.sources:
         known = suggest(source, settings.sources)

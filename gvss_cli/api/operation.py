@@ -19,7 +19,7 @@ IGNORED = "ignored_option"
 
 @dataclass(frozen=True)
 class Option:
-    """A parameter without one is for Python alone."""
+    """Makes a parameter an option of the command line. A parameter without one is for Python alone."""
 
     help: str
     metavar: str = ""
@@ -69,7 +69,7 @@ def declared(hint: Any) -> tuple[Option | None, list[Any]]:
 
 
 def given(options: Mapping[str, object], *groups: Any) -> list[str]:
-    """The names that were given, of these: each a name, or a TypedDict for all of its keys."""
+    """The options in `groups` that the caller gave. A group is a name, or a TypedDict that stands for all its keys."""
     names = [
         name for group in groups for name in ([group] if isinstance(group, str) else group.__annotations__)
     ]

@@ -136,7 +136,7 @@ class Result(_Frozen):
 
 
 class Savable(Result):
-    """With `out`, a result is also kept as an artifact, and has these."""
+    """A result that `out` can save as an artifact. The fields below are set only once it is saved."""
 
     id: str | None = field(default=None, metadata=SOMETIMES)
     kind: str | None = field(default=None, metadata=SOMETIMES)

@@ -182,7 +182,10 @@ class Credit:
         return np.array([total[0] / covered, total[1] - (1 - covered), total[2] + (1 - covered)]).clip(-1, 1)
 
     def _usable(self, other: Path, cell: object, path: Path) -> _Mean | None:
-        """Jobs that ended early because a call failed are not a shorter path, and are missing from the longer."""
+        """The mean of the path `other` in this cell, or None if it is unknown or failures could have biased it.
+
+        A job that ended early because a call failed looks like a shorter path, and is missing from the longer one.
+        """
         mean = self._by_cell.get(other, {}).get(cell)
         is_start = other != path and other == path[: len(other)]
         if mean is None or np.isnan(mean.estimate) or (is_start and mean.failed > UNKNOWN_TOLERANCE):

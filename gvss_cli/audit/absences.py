@@ -37,7 +37,7 @@ class Absences:
 
     @cached_property
     def _n(self) -> Floats:
-        """Cells by actions by ages."""
+        """Counts of requests, with the axes (cell, action, age)."""
         table = np.zeros((*self.counts.n.shape, self._ages))
         np.add.at(table, (self.counts.cell, self.counts.action, self.counts.age), self.counts.sums["n"])
         return table
@@ -52,7 +52,7 @@ class Absences:
 
     @cached_property
     def _listing(self) -> Floats:
-        """Requests with `probabilities`, cells by ages."""
+        """Counts of the requests that logged `probabilities`, with the axes (cell, age)."""
         table = np.zeros((len(self.counts.cells), self._ages))
         np.add.at(table, (self.counts.cell, self.counts.age), self.counts.sums["listing"])
         return table
@@ -91,7 +91,7 @@ class Absences:
             yield AuditFinding("starvation", Severity.WARNING, message, fix, {"pairs": starved[:_SHOWN]})
 
     def _chances(self, provider: str) -> Floats:
-        """The sum of its logged probabilities, cells by ages."""
+        """The sum of the provider's logged probabilities, with the axes (cell, age)."""
         table, offers = np.zeros_like(self._listing), self.counts.offers
         if offers:
             own = np.array([key.name == provider for key in offers.keys])[offers.key]

@@ -68,7 +68,7 @@ def overlap_findings(counts: Counts, floor: float | None) -> Iterator[AuditFindi
     if thin:
         thin.sort(key=lambda entry: entry["least_propensity"])
         first = thin[0]
-        # At a workable floor, more traffic cures it.
+        # Unless the least propensity is tiny and below the floor, more traffic will spread the weight.
         is_lasting = first["least_propensity"] < min(_TINY_PROPENSITY, floor or 1)
         yield AuditFinding(
             "thin_overlap",
@@ -102,7 +102,10 @@ def outage_findings(values: Iterable[PolicyValue]) -> Iterator[AuditFinding]:
 
 
 def _shortfalls(counts: Counts, alpha: float, floor: float | None) -> Iterator[AuditFinding]:
-    """Those that the log does not explain, as `probabilities` or a router that was certain would."""
+    """Findings for providers whose records stand for too few requests.
+
+    There are none if the log has `probabilities` or the router was often certain, since those explain a shortfall.
+    """
     sums, logged = counts.sums, counts.sums["with_propensity"]
     if counts.offers or not logged.any() or sums["certain"].sum() > _FEW * logged.sum():
         return

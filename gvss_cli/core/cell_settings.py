@@ -16,7 +16,7 @@ _WHERE = 'a table of fields and values, such as { tier = "pro", size = [512, 102
 class _Entry:
     name: str
     prompt: str | None = None
-    # Read apart, since it takes several forms.
+    # `_conditions` reads this key, since it takes several forms.
     where: str | None = None
 
 
@@ -63,7 +63,7 @@ def _conditions(where: object, place: str) -> Iterator[tuple[str, str]]:
         return
     for text in where if isinstance(where, list) else [where]:
         field, equals, value = str(text).partition("=")
-        # Quotes or a second operator would be SQL, whose value no record has.
+        # Quotes or another operator mean that the user wrote SQL, which would match no record.
         is_plain = bool(equals and field.strip()) and not {*field} & {*"!<>"} and not {*value} & {*"='\""}
         require(isinstance(text, str) and is_plain, f"{place} must be {_WHERE}.")
         yield field, value

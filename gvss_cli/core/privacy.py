@@ -43,7 +43,7 @@ def image_reference(address: str | None) -> str | None:
         return None
     if embedded := re.match(r"\s*(data:[\w/+.-]{0,40})", address, re.IGNORECASE):
         return f"{embedded[1]} ({len(address):,} characters)"
-    # A file may have ? or # in its name, but then no = after it.
+    # In a file's path, ? or # starts a query only if an = follows, since a name may contain them.
     address = re.sub(
         r"[?#;].*" if "//" in address[:20] else r"[?#][^=]*=.*", "", address[:4000], flags=re.DOTALL
     )
@@ -53,7 +53,7 @@ def image_reference(address: str | None) -> str | None:
 
 def without_folders(text: str) -> str:
     """Absolute paths as their last parts, since folders name people and machines."""
-    # A folder that is there may have spaces in its name.
+    # Look on disk for the folder first, since its name may contain spaces.
     for start in reversed([found.start() for found in re.finditer(r"(?<![\w:/.~<>-])/", text)]):
         ends = [found.end() for found in re.compile(r"[^/\n]{1,255}/").finditer(text, start, start + 1000)]
         end = max((end for end in ends if os.path.isdir(text[start:end])), default=start + 1)  # noqa: PTH112 (never raises)

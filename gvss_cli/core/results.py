@@ -69,13 +69,17 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """What one check makes of a candidate or a policy. `reason` goes on from its name."""
+    """What one check concludes about a candidate or a policy.
+
+    `reason` continues a sentence that starts with its name.
+    """
 
     kind: FindingKind
     reason: str
     next_step: str | None = None
     cause: Cause | None = None
-    # More units of the smaller sample, for an even chance of a verdict; None when decided, or when none would do.
+    # How many more units the smaller sample needs for an even chance of a verdict. It is None if the question is
+    # decided, or if no number would do.
     records_needed: int | None = None
 
 

@@ -155,7 +155,10 @@ def fallbacks(survey: Survey, stakes: Stakes, confidence: Confidence, notes: Not
 def _steps(
     trials: Trials, *, at_random: bool, of_chains: bool
 ) -> tuple[dict[Step, Floats], dict[Step, float]]:
-    """A unit counts once in a total, and once in each of its cells. Also gives each step's least share scored."""
+    """Each step's sums, and the least share of its attempts that were scored.
+
+    A unit counts once in a step over all cells, and once in each cell's own step.
+    """
     steps: dict[Step, Floats] = {}
     scored: dict[Step, float] = {}
     for within_cells in (False, True):

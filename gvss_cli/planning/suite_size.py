@@ -50,7 +50,10 @@ def default_pilot(selection: Selection, versions: Versions) -> list[Versioned]:
 
 
 def pilot_of(selection: Selection, actions: Sequence[Versioned]) -> Pilot:
-    """From the prompts that two versions share. With none, as if runs were independent, which is the most."""
+    """A pilot from the prompts that two versions share.
+
+    If they share none, two runs are taken to be independent, which is the cautious choice.
+    """
     unit = selection.unit.name if selection.unit else None
     shared = shared_prompts(selection, actions[0], actions[-1]) if len(actions) > 1 else None
     if shared and shared.keys:
@@ -77,7 +80,7 @@ def pilot_of(selection: Selection, actions: Sequence[Versioned]) -> Pilot:
 
 
 def declared_pilot(spread: float) -> Pilot:
-    """The widest law with this standard deviation: a prompt flips wholly, or not at all."""
+    """The hardest case with this standard deviation: each prompt's difference is -1, 0 or 1."""
     law = np.zeros(len(PAIR_EDGES))
     law[[0, len(law) // 2, -1]] = spread**2 / 2, 1 - spread**2, spread**2 / 2
     return Pilot(law, [], 0, True)
@@ -124,7 +127,7 @@ def plan_suite_size(pilot: Pilot, question: SuiteQuestion, scale: float) -> Suit
 
 
 def plan_votes(ties: float, question: SuiteQuestion) -> SuitePlan:
-    """`margin` is on the win rate. A vote that is no tie is a whole flip, and moves that rate by half as much."""
+    """`margin` is on the win rate. A vote is a difference of -1, 0 or 1, so the margin on those is twice as large."""
     plan = plan_suite_size(declared_pilot(sqrt(1 - ties)), replace(question, margin=2 * question.margin), 0.5)
     return replace(plan, votes=plan.prompts)
 

@@ -60,7 +60,7 @@ def _case(suite: ElementTree.Element, group: str, name: str) -> ElementTree.Elem
 
 
 def prometheus_text(command: str, exit_code: Exit, gauges: Iterable[Gauge], file: str) -> str:
-    """Every series names its file, since the collector drops one that two files both hold."""
+    """The gauges as text. Each series has a `file` label, since the collector drops a series that two files hold."""
     run, codes = {"command": command}, "0 done, 1 a finding, 3 no answer, else an error"
     finished = Gauge("last_run_timestamp_seconds", "When the command last finished.", int(time.time()), run)
     exited = Gauge("exit_code", f"Its exit code: {codes}.", exit_code, run)

@@ -20,7 +20,10 @@ LONGEST = 1000
 
 
 class KnownNames:
-    """The file has hashes, and is only added to. Its order settles a race, so it needs no lock."""
+    """The first names that a folder's routers met, kept as hashes in a file.
+
+    The file is only appended to, and its order decides a race, so it needs no lock.
+    """
 
     def __init__(self, folder: Path, kind: str, most: int) -> None:
         self._path, self._kind, self._most = folder.absolute() / f".{kind}", kind, most
@@ -48,12 +51,15 @@ class KnownNames:
         return False
 
     def divided(self, values: Mapping[Any, Any], parent: str = "") -> tuple[dict[Any, Any], dict[Any, Any]]:
-        """Those whose keys are admitted, and the rest."""
+        """Splits the values into those whose keys are admitted, and the rest."""
         kept = {key: value for key, value in values.items() if self.admits(f"{parent}{key!r}")}
         return kept, {key: value for key, value in values.items() if key not in kept}
 
     def _listed(self, own: str) -> list[str]:
-        """With no file, each process keeps its own count."""
+        """The file's hashes, after adding `own` if there is room.
+
+        Empty if it cannot be opened; each process then counts alone.
+        """
         with suppress(OSError), self._path.open("a+b", buffering=0) as file:
             file.seek(0)
             listed = file.read().decode(errors="replace").split()
@@ -66,7 +72,7 @@ class KnownNames:
 
 
 def field_members(fields: Mapping[str, object] | None, keys: KnownNames) -> str:
-    """A caller's fields, to follow other members of a row."""
+    """A caller's fields as JSON members, with a leading comma so that they can follow others in a row."""
     if not fields:
         return ""
     kept, rest = keys.divided(rows.checked_fields(fields))

@@ -14,7 +14,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.router import rows
 
 Shares = dict[Versioned, float]
-# What is left of a sticky user's clocks after a job's attempts so far.
+# By runner, the time left on a sticky user's clock after a job's attempts so far; see `draw_for`.
 Clocks = dict[str, float]
 
 
@@ -84,7 +84,7 @@ class Lineup:
         return self._with_canaries(dict.fromkeys([*known, *others], 1.0))
 
     def by_name(self, shares: Shares) -> Shares:
-        """With the versions of a provider that is given with none taken as one."""
+        """Sums the shares of a provider's versions, where the service names that provider with no version."""
         whole: Shares = {}
         for version, share in shares.items():
             name = bare if (bare := Versioned(version.name)) in self.providers else version
@@ -159,9 +159,10 @@ class Offer:
 
 
 def _race(user: str, rates: Mapping[str, float], clocks: Clocks) -> str:
-    """Runs `clocks` down. Losing shows that a clock is slow, but what is left of it is as good as new.
+    """Returns the runner whose clock ends first, and takes the elapsed time off `clocks`.
 
-    So a retry's odds hold even where its runners or their rates are not those of the attempt before.
+    Exponential clocks have no memory, so a loser's remaining time is as good as a new draw. A retry's probabilities are
+    therefore exact, even if its runners or their rates differ from the attempt before.
     """
     left = {runner: clocks[runner] if runner in clocks else _clock(user, runner) for runner in rates}
     winner = min(rates, key=lambda runner: left[runner] / rates[runner])

@@ -43,7 +43,7 @@ def _second(whole: int) -> str:
 
 
 def text(value: object) -> str:
-    """As ingest will read it."""
+    """The value as ingest will read it: as text, trimmed, and empty for None."""
     return "" if value is None else str(value).strip()
 
 
@@ -95,7 +95,7 @@ def number(name: str, value: Any, least: float = 0.0, most: float = math.inf) ->
 
 
 def members(**values: object) -> str:
-    """Those that are not None, to follow other members of a JSON object."""
+    """The values that are not None as JSON members, each with a leading comma."""
     return "".join(f',"{name}":{to_json(value)}' for name, value in values.items() if value is not None)
 
 

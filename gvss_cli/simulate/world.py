@@ -34,7 +34,7 @@ class Scenario:
     summary: str
     default_records: int
     build: Callable[[np.random.Generator, int], World]
-    # Where each record costs a file.
+    # A limit, for scenarios that write a file for each record.
     most_records: int | None = None
 
 

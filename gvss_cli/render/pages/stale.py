@@ -52,7 +52,7 @@ def _silence_sentence(arrival: Arrival) -> str:
 
 
 def status_words(model: ModelStatus) -> Toned:
-    """A model that nothing has contradicted is `valid` in JSON, even where nothing could have."""
+    """A status for the table. A model with no later records is shown as untested, though the JSON says `valid`."""
     if model.status is Status.VALID and not model.later_records:
         return _UNTESTED
     return _STATUSES[model.status]
