@@ -133,6 +133,8 @@ class Workspace:
             until=values.time(options.get("until"), "--until", self.now),
             where=tuple(values.assignments(options.get("where"), "--where")),
             pool_versions=bool(options.get("pool_versions")),
+            newest_pictures=bool(options.get("newest_pictures")),
+            of_run=tuple(options.get("of_run", ())),
         )
 
     def scoring(self, options: Given) -> Scoring:

@@ -62,6 +62,10 @@ class Filters:
     until: datetime | None = None
     where: tuple[tuple[str, str], ...] = ()
     pool_versions: bool = False
+    # Where `gvss run` has drawn a prompt again, as every night, whether only the last picture counts.
+    newest_pictures: bool = False
+    # The ids of one run's records, if no other suite record is to count.
+    of_run: tuple[str, ...] = ()
 
     def parameters(self) -> Json:
         where = [f"{name}={value}" for name, value in self.where]
