@@ -60,6 +60,7 @@ def inquiry_into_models(
     store: Workspace, file: Source | Sequence[Source] | None, options: Given, names: Sequence[str] = ()
 ) -> Inquiry:
     """The records of any number of models: those of `--file`, else the store's. `names` pick a sheet's columns."""
+    options = {**options, "newest_pictures": True}
     if file is None or (isinstance(file, Sequence) and not file):
         if given(options, MappingOptions):
             raise UsageError("bad_option", "The options for reading files need --file.")

@@ -103,15 +103,14 @@ def inject(
 
 
 def _models(snapshot: Snapshot, names: tuple[str, ...]) -> list[Versioned]:
-    _, plan = latest_plan(snapshot) or (0, None)
-    known = list(map(Versioned.parse, snapshot.plans))
+    known = list(dict.fromkeys(Versioned.parse(name) for _, models in snapshot.plans for name in models))
     for name in names:
         if not any(map(Versioned.parse(name).covers, known)):
             raise UsageError(
-                "unknown_provider", f"No run has the model '{name}'. {suggest(name, snapshot.plans)}"
+                "unknown_provider", f"No run has the model '{name}'. {suggest(name, map(str, known))}"
             )
     asked = [model for model in known if any(Versioned.parse(name).covers(model) for name in names)]
-    return asked or (plan.models if plan else [])
+    return asked or (last.plan.models if (last := latest_plan(snapshot)) else [])
 
 
 def _asked_faults(given: Models | None) -> dict[str, Call | None]:

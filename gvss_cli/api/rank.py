@@ -48,6 +48,7 @@ def rank(
     html: Annotated[
         FileOption | None, Option("Also write a page that plots quality against cost.", "FILE")
     ] = None,
+    of_run: Sequence[str] = (),
     **options: Unpack[RankOptions],
 ) -> RankResult:
     """Which model is best, and which is the cheapest that is as good? Exits 3 if none can be compared."""
@@ -55,7 +56,7 @@ def rank(
         raise UsageError("bad_option", f"{name} is a file. Put --file or --votes before each one.")
     prices = Prices(dict(values.amounts(options.get("price"), "--price")), store.prices({}))
     if votes is None:
-        inquiry = inquiry_into_models(store, file, {**options, "by": by}, names)
+        inquiry = inquiry_into_models(store, file, {**options, "by": by, "of_run": of_run}, names)
         found = rank_scores(inquiry, store.scoring(options), names, by, prices)
         notes, commit = inquiry.notes, inquiry.commit
     elif file is not None or options.get("metric"):

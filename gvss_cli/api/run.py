@@ -1,4 +1,4 @@
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -12,7 +12,7 @@ from gvss_cli.api.options import QuestionOptions, SavedIn
 from gvss_cli.api.people import metrics_and_proxy
 from gvss_cli.api.rank import RankResult, rank
 from gvss_cli.api.workspace import Given, Workspace
-from gvss_cli.core.errors import Exit, NoEvidenceError, UsageError, suggest
+from gvss_cli.core.errors import Exit, InputError, NoEvidenceError, UsageError, suggest
 from gvss_cli.core.gate_settings import GateSettings
 from gvss_cli.core.results import Notes, Verdict
 from gvss_cli.core.runs import RunSummary, Stop
@@ -20,9 +20,10 @@ from gvss_cli.evidence.runs import progress_of
 from gvss_cli.gate.results import EVERY_CELL
 from gvss_cli.ingest.frames import Source
 from gvss_cli.ingest.prompt_lists import Prompt, read_prompts
-from gvss_cli.render.pages.run import progress_line, recorded_page, with_run
+from gvss_cli.render.pages.run import how_to_go_on, progress_line, recorded_page, with_run
 from gvss_cli.store import log
 from gvss_cli.store.runs import Plan, commit_plan
+from gvss_cli.store.schema import spelled_like
 from gvss_cli.store.snapshot import read_snapshot
 
 _MODEL_HELP = (
@@ -98,14 +99,20 @@ def run(
         runner.commits += filter(None, commits)
         if ending.is_gate and stop != "never":
             runner.is_decided = lambda: ending.is_decided(plan)
-        runner.run(
-            options.get("concurrency") or DEFAULT_CONCURRENCY, lambda *state: progress(*progress_line(*state))
-        )
+        try:
+            concurrency = options.get("concurrency") or DEFAULT_CONCURRENCY
+            runner.run(concurrency, lambda *state: progress(*progress_line(*state)))
+        except InputError as error:
+            raise InputError(
+                error.code, f"{error.message} {how_to_go_on(fresh=fresh)}", **error.details
+            ) from None
 
     summary = runner.summary()
     if judge:
         judge.warn_of_errors(notes)
-    result = ending.result(plan, summary, budget.limit).warned(*notes.warnings)
+    result = ending.result(plan, summary)
+    page = with_run(result.page, summary, budget.limit, is_dry=is_dry, fresh=fresh)
+    result = replace(result, run=summary, page=page).warned(*notes.warnings)
     return result.saved(out) if isinstance(result, DriftTestResult) else result
 
 
@@ -160,6 +167,10 @@ class _Ending:
             raise UsageError(
                 "unknown_cell", f"No prompt has the critical cell '{cell}'. {suggest(cell, cells)}"
             )
+        fields = {"task_cell", "prompt", "prompt_id", "seed"}.union(*(prompt.fields for prompt in prompts))
+        for name in values.names(options.get("by")):
+            if not spelled_like(name.partition(".")[0], fields):
+                raise UsageError("unknown_field", f"No prompt has a field '{name}'. {suggest(name, fields)}")
         if self._is_ranking:
             unused = set(options) - set(given(options, QuestionOptions, "margin", "html", "by"))
             if any(
@@ -173,31 +184,31 @@ class _Ending:
             ignore(notes, options, *options, when="without two models and a judge")
 
     def is_decided(self, plan: Plan) -> bool:
-        # The first prompts may not yet have a cell or a score that the options name.
-        with suppress(NoEvidenceError, UsageError):
-            quiet = {name: value for name, value in self._of_gate.items() if name not in ("html", "images")}
+        quiet = {name: value for name, value in self._of_gate.items() if name not in ("html", "images")}
+        try:
             return (
                 drift_test(self._store, *self._names, plan=plan, **quiet).verdict is not Verdict.INCONCLUSIVE
             )
-        return False
+        except (NoEvidenceError, UsageError) as error:
+            # The first prompts may not yet have a cell or a field that the options name.
+            if isinstance(error, UsageError) and error.code not in ("unknown_cell", "unknown_field"):
+                raise
+            return False
 
-    def result(self, plan: Plan, summary: RunSummary, budget: float) -> DriftTestResult | RankResult:
+    def result(self, plan: Plan, summary: RunSummary) -> DriftTestResult | RankResult:
         is_dry = bool(self._options.get("dry_run"))
-        result: DriftTestResult | RankResult
-        if is_dry or not (summary.prompts and (self.is_gate or self._is_ranking)):
-            result = DriftTestResult.of(
-                recorded_page(summary, self._names, is_dry=is_dry),
-                read_snapshot(self._store.location).commit if log.exists(self._store.location) else None,
-                {"dry_run": is_dry},
-                exit_code=Exit.NO_ANSWER if summary.out_of_budget else Exit.OK,
-                verdict=Verdict.INCONCLUSIVE,
-                comparisons=[],
-            )
-        elif self.is_gate:
-            result = drift_test(self._store, *self._names, plan=plan, **self._of_gate)
-        else:
-            result = self._ranked(plan, summary)
-        return replace(result, run=summary, page=with_run(result.page, summary, budget, is_dry=is_dry))
+        if summary.prompts and self.is_gate and not is_dry:
+            return drift_test(self._store, *self._names, plan=plan, **self._of_gate)
+        if summary.prompts and self._is_ranking and not is_dry:
+            return self._ranked(plan, summary)
+        return DriftTestResult.of(
+            recorded_page(summary, self._names, is_dry=is_dry),
+            read_snapshot(self._store.location).commit if log.exists(self._store.location) else None,
+            {"dry_run": is_dry},
+            exit_code=Exit.NO_ANSWER if summary.out_of_budget else Exit.OK,
+            verdict=Verdict.INCONCLUSIVE,
+            comparisons=[],
+        )
 
     def _ranked(self, plan: Plan, summary: RunSummary) -> RankResult:
         options = only(self._options, QuestionOptions, "margin", "html", "by") | {"traffic": "suite"}
@@ -209,5 +220,10 @@ class _Ending:
         options.setdefault("evaluator", evaluator and str(evaluator))
         prices = self._store.prices(self._options)
         options["price"] = {name: prices[name] for name in self._names if name in prices}
-        found = rank(self._store, *self._names, **options)
+        found = rank(
+            self._store,
+            *self._names,
+            of_run=[name for own in plan.records.values() for name in own],
+            **options,
+        )
         return replace(found, exit_code=Exit.NO_ANSWER) if summary.out_of_budget else found

@@ -21,6 +21,8 @@ class RunSummary:
     # Pictures for which the judge was called.
     judged: int
     spent: float
+    # For calls that went wrong, which a vendor may or may not charge. It counts against the budget.
+    maybe_spent: float
     stopped_early: bool
     out_of_budget: bool
     # The prompts that every model has run, and those that were planned.

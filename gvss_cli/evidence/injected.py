@@ -25,6 +25,8 @@ from gvss_cli.store.views import stored_view
 PASS, FAIL, NO_SCORE = "pass", "fail", "no_score"
 # A judge is blind to a fault when it is proven to catch less than this share.
 _BLIND = 0.5
+# The fault, in a record for which the judge has not answered.
+_UNANSWERED = f"{EXTRA}['unanswered']"
 
 
 class RunPicture(NamedTuple):
@@ -100,12 +102,15 @@ def tried_before(records: Records) -> tuple[dict[str, Tried], dict[str, str]]:
     if not _has_injected(records):
         return {}, {}
     rows = records.rows(f"""
-        SELECT string_split({RUN_SQL}, '.'), {EXTRA}['score']::DOUBLE, evaluator_version, {EXTRA}['image']
+        SELECT string_split({RUN_SQL}, '.'), {EXTRA}['score']::DOUBLE, evaluator_version, {EXTRA}['image'],
+               {_UNANSWERED} IS NULL
         FROM injection WHERE {RUN_SQL} IS NOT NULL ORDER BY _seq
     """)
-    answers = {asked: Tried(score, version) for (asked, _), score, version, _ in rows}
+    answers = {
+        asked: Tried(score, version) for (asked, _), score, version, _, is_answered in rows if is_answered
+    }
     lost = lost_pictures(records.snapshot)
-    return answers, {broken: image for (_, broken), _, _, image in rows if image and image not in lost}
+    return answers, {broken: image for (_, broken), _, _, image, _ in rows if image and image not in lost}
 
 
 def catch_rates(
@@ -120,12 +125,14 @@ def note_blind_spots(records: Records, judge: Versioned | None, alpha: float, no
     """A version's first part stands for the judge's settings, and the rest for what it was asked."""
     if not (judge and judge.version and _has_injected(records)):
         return
-    own = f"""{RUN_SQL} IS NOT NULL AND evaluator = {literal(judge.name)} AND failure_label IS NOT NULL
+    own = f"""{RUN_SQL} IS NOT NULL AND evaluator = {literal(judge.name)}
               AND regexp_extract(evaluator_version, '^\\w+') = regexp_extract({literal(judge.version)}, '^\\w+')"""
-    ((faults, version),) = records.rows_once(
-        f"SELECT count(DISTINCT failure_label), arg_max(evaluator_version, _seq) FROM injection WHERE {own}"
-    )
-    rates = _rates(records, f"{own} AND evaluator_version = {literal(version)}", alpha / max(faults, 1))
+    ((faults, version),) = records.rows_once(f"""
+        SELECT count(DISTINCT failure_label), arg_max(evaluator_version, _seq) FROM injection
+        WHERE {own} AND failure_label IS NOT NULL
+    """)
+    latest = f"{own} AND (evaluator_version = {literal(version)} OR {_UNANSWERED} IS NOT NULL)"
+    rates = _rates(records, latest, alpha / max(faults, 1))
     if blind := [rate.name for rate in rates if rate.blind]:
         notes.warn(
             "blind_judge",
@@ -143,10 +150,13 @@ def _rates(records: Records, condition: str, alpha: float) -> list[CatchRate]:
     if not _has_injected(records):
         return []
     rows = records.rows_once(f"""
-        SELECT failure_label, sum(n), list(least), list(most) FROM (
-            SELECT failure_label, count(*) AS n, avg((report = '{FAIL}')::INT) AS least,
-                   avg((report <> '{PASS}')::INT) AS most
-            FROM injection WHERE failure_label IS NOT NULL AND {condition} GROUP BY failure_label, fixture_id
+        SELECT fault, sum(n), list(least), list(most) FROM (
+            SELECT fault, count(*) AS n, avg((report = '{FAIL}')::INT) AS least, avg((report <> '{PASS}')::INT) AS most
+            FROM (
+                SELECT *, coalesce(failure_label, {_UNANSWERED}) AS fault FROM injection
+                WHERE fault IS NOT NULL AND {condition}
+                QUALIFY row_number() OVER (PARTITION BY {RUN_SQL} ORDER BY failure_label IS NULL) = 1
+            ) GROUP BY fault, fixture_id
         ) GROUP BY 1 ORDER BY 1
     """)
     rates = []

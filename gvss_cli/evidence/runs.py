@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from gvss_cli.core.names import Pair, Versioned
+from gvss_cli.core.question import Filters
 from gvss_cli.evidence.conditions import Condition, of_version
 from gvss_cli.store.fields import keys_of, known_field_sql
 from gvss_cli.store.records import Records
@@ -58,16 +59,20 @@ def has_runs(records: Records) -> bool:
     return RUN_FIELD in keys_of(records.snapshot, ROUTING, EXTRA)
 
 
-def superseded_sql(records: Records) -> str | None:
+def superseded_sql(records: Records, filters: Filters | None = None) -> str | None:
     """Records made under a model's earlier settings or from a prompt's earlier row, and copies of one picture."""
     if not has_runs(records):
         return None
+    if filters and filters.of_run:
+        return f"traffic = 'suite' AND NOT coalesce(id IN {ids_sql(filters.of_run)}, false)"
+    # With --until, the last picture may be one that is not asked about.
+    is_newest_only = filters and filters.newest_pictures and not filters.until
     superseded = records.table(f"""
         SELECT _seq AS _superseded FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL
         QUALIFY {SETTINGS_SQL} <> arg_max({SETTINGS_SQL}, _seq) OVER (PARTITION BY provider, provider_version)
             OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq)
                 OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
-            OR _seq < max(_seq) OVER (PARTITION BY {CALL_SQL}, time)
+            OR _seq < max(_seq) OVER (PARTITION BY {CALL_SQL} {"" if is_newest_only else ", time"})
     """)
     has_any = records.rows_once(f"FROM {superseded} LIMIT 1")
     return f"_seq IN (FROM {superseded})" if has_any else None
@@ -109,14 +114,18 @@ def stored_ids(records: Records, ids: Collection[str]) -> set[str]:
     return {found for query in queries for (found,) in records.rows(query)}
 
 
-def plan_of(records: Records, pair: Pair) -> Plan | None:
-    """That of the candidate's last run, if the baseline was in it and no other suite of theirs has come since."""
-    commit, plan = latest_plan(records.snapshot, pair[1]) or (0, None)
-    if not (plan and pair[0] in plan.models and has_runs(records)):
+def plan_of(records: Records, pair: Pair, until: datetime | None) -> Plan | None:
+    """That of the last run with both versions, unless newer records of their suite have taken its place."""
+    if not (has_runs(records) and (found := latest_plan(records.snapshot, *pair))):
         return None
-    since = f"""FROM {_STORED} WHERE _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
-                AND {of_version(pair[0]) | of_version(pair[1])} LIMIT 1"""
-    return None if records.rows_once(since) else plan
+    commit, began, plan = found
+    own = f"id IN {ids_sql(plan.records[str(pair[1])])}"
+    newer = f"""
+        FROM {_STORED} WHERE {own} AND {superseded_sql(records, Filters(newest_pictures=not until)) or "false"}
+        OR _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
+            AND {of_version(pair[0]) | of_version(pair[1])} LIMIT 1
+    """
+    return None if (until and until <= began) or records.rows_once(newer) else plan
 
 
 def outside_of(records: Records, runs: Mapping[Pair, Progress]) -> Condition:

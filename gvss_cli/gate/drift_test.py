@@ -110,12 +110,12 @@ class DriftTest:
         by_cell = len({name.partition("@")[0] for name in names}) > 1
         survey = self._survey(sides_of(inquiry, names, files), by_cell=by_cell)
         pairs = self.plan.pairs if self.plan else pairs_of(inquiry, survey, names)
-        # People's ratings are a sample of the run, and --until asks about an earlier one.
-        plans = (
-            {}
-            if self.proxy or inquiry.filters.until
-            else {p: self.plan or plan_of(records, p) for p in pairs}
-        )
+        # People's ratings are a sample of the run, whatever its plan was.
+        plans = {
+            pair: self.plan or plan_of(records, pair, inquiry.filters.until)
+            for pair in pairs
+            if not self.proxy
+        }
         runs = {pair: progress_of(records, pair, plan) for pair, plan in plans.items() if plan}
         return self._with_metrics_of(runs)._gate(survey, pairs, runs=runs)
 

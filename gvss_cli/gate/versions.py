@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
 from gvss_cli.core.names import Pair, Versioned
@@ -34,7 +35,7 @@ def pairs_of(inquiry: Inquiry, survey: Survey, names: Sequence[str]) -> list[Pai
     """The two sides; two versions or providers; one provider's newest version; or, with no name, every provider's."""
     if survey.sides:
         return [(survey.sides[0].label, survey.sides[1].label)]
-    _, plan = latest_plan(inquiry.records.snapshot) or (0, None)
+    plan = last.plan if (last := latest_plan(inquiry.records.snapshot)) else None
     # A run's models begin together, so only its plan says which is the baseline.
     if plan and len(plan.pairs) == 1 and len(names) < 2 and not survey.filters.pool_versions:
         is_asked = all(model.name == name for model in plan.models for name in names)
@@ -47,6 +48,7 @@ def pairs_of(inquiry: Inquiry, survey: Survey, names: Sequence[str]) -> list[Pai
 def runs_of(inquiry: Inquiry, names: Sequence[str], files: Sequence[str]) -> tuple[Survey, Pair]:
     """One pair's records, for people to look at and vote on."""
     # Nothing here reads a score, so a utility whose metrics these records lack must not stop it.
+    inquiry = replace(inquiry, filters=replace(inquiry.filters, newest_pictures=True))
     survey = inquiry.survey(Scoring(metric="reward"), sides_of(inquiry, names, files), by_cell=False)
     if not survey.strata:
         raise NoEvidenceError("no_records", "There are no routing records. Add some with 'gvss ingest FILE'.")

@@ -1,10 +1,11 @@
 """The prompts of a run: a text file with one on each line, or any table with a `prompt` column."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,11 +20,13 @@ from gvss_cli.ingest.mapping import Kind, Mapping
 from gvss_cli.store.fields import keys_of, known_field_sql
 from gvss_cli.store.prompts import prompt_sql
 from gvss_cli.store.runs import RUN_FIELD
-from gvss_cli.store.schema import EXTRA, ROUTING, loose
+from gvss_cli.store.schema import EXTRA, FIELDS, ROUTING, loose
 from gvss_cli.store.views import stored_view
 
-# A run writes these itself. So it does every field of the schema but the cell, its encoder and the context.
+_DESCRIBE_A_PROMPT = ("id", "prompt_id", "task_cell", "task_context", "encoder_version")
+# A run writes these itself.
 _WRITTEN = {loose(name) for name in ("prompt", "seed", "image", "routing_id", RUN_FIELD)}
+_RESULTS = [name for name in FIELDS[ROUTING] if name not in _DESCRIBE_A_PROMPT]
 _HEADER = re.compile(r'(.*[\t,;])?"?prompt"?([\t,;].*)?', re.IGNORECASE)
 
 
@@ -40,8 +43,13 @@ class Prompt:
 def read_prompts(source: Source | Sequence[str], mapping: Mapping, notes: Notes) -> list[Prompt]:
     """A prompt with no `prompt_id` or `id` is known by a digest of its text, so that it can move in its file."""
     label = str(source) if isinstance(source, str | os.PathLike) else "The table of prompts"
-    table = _as_table(source, mapping)
-    with closing(loose_records({"prompts": table}, replace(mapping, kind=Kind.ROUTING), Notes())) as records:
+    mapping = replace(mapping, kind=Kind.ROUTING, dropped=(*mapping.dropped, *_RESULTS))
+    try:
+        records = loose_records({"prompts": _as_table(source, mapping)}, mapping, Notes())
+    except InputError as error:
+        message = error.message.replace("the files cannot be compared", "nothing was run").replace("'1:", "'")
+        raise InputError(error.code, message, **error.details) from None
+    with closing(records):
         snapshot = records.snapshot
         if not (text := prompt_sql(snapshot)):
             columns = listed(keys_of(snapshot, ROUTING, EXTRA), most=12)
@@ -82,13 +90,19 @@ def read_prompts(source: Source | Sequence[str], mapping: Mapping, notes: Notes)
     if repeated := len(rows) - len(prompts):
         notes.warn(
             "rows_merged",
-            f"The prompts of {counted(repeated, 'row')} came earlier in the file, and are run once. For more "
-            "pictures of each prompt, use --repeats.",
+            f"The prompts of {counted(repeated, 'row')} came earlier in the file, so those rows are not used. "
+            "To run them too, give each row its own prompt_id. For more pictures of each prompt, use --repeats.",
         )
     return list(prompts.values())
 
 
 def _as_table(source: Source | Sequence[str], mapping: Mapping) -> Source:
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json":
+        with suppress(ValueError, OSError):
+            texts = json.loads(Path(source).read_bytes())
+            source = (
+                texts if isinstance(texts, list) and all(isinstance(text, str) for text in texts) else source
+            )
     if isinstance(source, list | tuple) and all(isinstance(item, str) for item in source):
         lines = list(source)
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".txt":

@@ -42,11 +42,11 @@ class RateLimited(Exception):
 
 
 class CallFailed(Exception):
-    """A call that may work if it is tried again. Its message holds no key."""
+    """A call that may work if it is tried again. Its message holds no key, and `status` is None if no reply came."""
 
-    def __init__(self, message: str, *, was_answered: bool = True) -> None:
+    def __init__(self, message: str, status: int | None = 500) -> None:
         super().__init__(message)
-        self.was_answered = was_answered
+        self.status = status
 
 
 class Halted(Exception):

@@ -3,10 +3,11 @@
 import dis
 import hashlib
 import inspect
+import json
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -20,7 +21,12 @@ from gvss_cli.core.errors import InputError, UsageError, suggest
 PYTHON = "python:"
 Function = Callable[..., Any]
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|authori[sz]ation", re.IGNORECASE)
+# Whatever may be a key is kept out of messages. Only what is surely one is left out of the settings.
+_MAY_BE_SECRET = re.compile(r"key|token(?!s)|secret|passw|credential|authori[sz]ation", re.IGNORECASE)
+_SECRET = re.compile(
+    r"secret|passw|credential|authori[sz]ation|(^|(api|access|auth|session|bearer|hf|_ad).?)(key|token)(_id)?$",
+    re.IGNORECASE,
+)
 _SHORTEST_SECRET = 6
 _DEEPEST = 12
 
@@ -29,21 +35,34 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
 
 
-def is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not name.endswith("tokens")
+def public(parameters: Mapping[str, object]) -> list[tuple[str, object]]:
+    """A new key changes no picture."""
+    return [
+        (name, public(value) if isinstance(value, dict) else value)
+        for name, value in sorted(parameters.items())
+        if not _SECRET.search(name)
+    ]
 
 
-def without_keys(text: str, *secrets: object) -> str:
+def _secrets_in(values: Mapping[str, object]) -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _secrets_in(value)
+        elif _MAY_BE_SECRET.search(name):
+            yield str(value)
+
+
+def without_keys(text: str, parameters: Mapping[str, object] | None = None) -> str:
     """Vendors and libraries quote keys in their errors."""
-    known = [*map(str, secrets), *(value for name, value in os.environ.items() if is_secret(name))]
+    known = [*_secrets_in(parameters or {}), *_secrets_in(os.environ)]
     for secret in sorted((s.strip() for s in known), key=len, reverse=True):
         text = text.replace(secret, "[key]") if len(secret) >= _SHORTEST_SECRET else text
     text = re.sub(r"\b(sk|r8|hf)[-_][\w*-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s]*(?=@)", "[key]", text)
     return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", " ".join(text.split()))[:400]
 
 
-def described(error: BaseException) -> str:
-    return without_keys(f"{type(error).__name__}: {error}").rstrip(".: ")
+def described(error: BaseException, parameters: Mapping[str, object] | None = None) -> str:
+    return without_keys(f"{type(error).__name__}: {error}", parameters).rstrip(".: ")
 
 
 class Functions:
@@ -107,7 +126,9 @@ def _identity(value: object, depth: int = 0) -> object:
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, inner(value.co_consts)
     if isinstance(value, partial):
-        return inner((value.func, value.args, *_settings(value.keywords, value)))
+        given = (*enumerate(value.args), *public(value.keywords))
+        # Unlike a closure's, a dict that is bound as an argument is surely a setting.
+        return inner(value.func), [(name, _as_data(item) or inner(item)) for name, item in given]
     if inspect.isfunction(value):
         code, variables = value.__code__, inspect.getclosurevars(value)
         known = {**variables.nonlocals, **(value.__kwdefaults__ or {})}
@@ -121,11 +142,19 @@ def _identity(value: object, depth: int = 0) -> object:
     return inner(value.__call__) if callable(value) and not depth else None
 
 
+def _as_data(value: object) -> str | None:
+    with suppress(TypeError, ValueError):
+        return json.dumps(value, sort_keys=True)
+    return None
+
+
 def _settings(values: Mapping[str, object], function: object) -> list[tuple[str, object]]:
     """Leaves out keys, and what the function assigns to, such as a count of its calls."""
     steps = dis.get_instructions(function) if inspect.isfunction(function) else ()
     assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
-    return [(name, values[name]) for name in sorted(values) if name not in assigned and not is_secret(name)]
+    return [
+        (name, values[name]) for name in sorted(values) if name not in assigned and not _SECRET.search(name)
+    ]
 
 
 def _is_as_in_its_file(code: CodeType) -> bool:

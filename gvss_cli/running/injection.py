@@ -178,25 +178,41 @@ class Injector:
             content, kept = self._made(picture, fault)
             if content is None:
                 return None
+            if kept:
+                # It is paid for, whatever becomes of the judge's call.
+                self._record(picture, fault, None, kept)
             answer = self._judge.answer(content, self._question(picture), self._budget)
-            if answer.has_erred:
-                return None
-            self._tried[key] = Tried(answer.scores.get(REWARD), answer.version)
-        tried = self._tried[key]
+            if not answer.has_erred:
+                self._tried[key] = Tried(answer.scores.get(REWARD), answer.version)
+        tried = self._tried.get(key)
+        if fault or (is_new and tried):
+            self._record(picture, fault, tried, kept)
+        with self._lock:
+            self.counts["judged"] += is_new
+        return tried and self._report(tried)
+
+    def _record(
+        self, picture: RunPicture, fault: Fault | None, tried: Tried | None, kept: str | None
+    ) -> None:
+        """With no answer, the record has no label, so that no model is fitted on it; it only widens the interval."""
+        key, label = self._key(picture, fault), fault.name if fault and tried else None
         # Reports at another threshold mean something else, so they are another evaluator version's.
-        how = "".join(tried.evaluator_version.partition(_AT_THRESHOLD)[0].partition("-")[1:])
+        how = "".join(
+            (tried.evaluator_version if tried else "").partition(_AT_THRESHOLD)[0].partition("-")[1:]
+        )
         at = "" if self._threshold == DEFAULT_THRESHOLD else f"{_AT_THRESHOLD}{self._threshold:g}"
         version = f"{self._judge.name.version}{how}{at}"
         record = {
-            "id": f"i{digest(key, version)}",
+            "id": f"i{digest(key, version, bool(tried))}",
             "time": iso(now()),
             "action": "evaluate",
             "probe": True,
-            "report": self._report(tried),
-            "score": tried.score,
+            "report": self._report(tried) if tried else NO_SCORE,
+            "score": tried and tried.score,
+            "unanswered": fault.name if fault and not tried else None,
             # A picture that was left whole has no label: that the judge passed it does not make it right.
-            "failure_label": fault and fault.name,
-            "label_source": fault and "injection",
+            "failure_label": label,
+            "label_source": label and "injection",
             "injection_mechanism": fault and fault.mechanism,
             "synthetic_or_real": "synthetic",
             "fixture_id": picture.prompt_id,
@@ -209,13 +225,10 @@ class Injector:
             "image": kept,
             RUN_FIELD: f"{key}.{self._broken(picture, fault)}",
         }
-        if is_new or fault:
-            keep_receipt(self._store, record)
+        keep_receipt(self._store, record)
         with self._lock:
             self.ids.append(str(record["id"]))
-            self.counts["judged"] += is_new
-            self.version = version
-        return self._report(tried)
+            self.version = version if tried else self.version
 
     def _made(self, picture: RunPicture, fault: Fault | None) -> tuple[bytes | None, str | None]:
         """The picture to judge; and its reference, if it was paid for and so is kept."""
@@ -267,4 +280,7 @@ def _by_function(store: Location, function: Function, name: str, picture: RunPic
         broken = function(whole, picture.prompt)
     except (Exception, SystemExit) as error:
         raise InputError("function_failed", f"The fault {name} raised {described(error)}.") from None
-    return None if broken is None else as_bytes(broken, f"The fault {name}")
+    content = None if broken is None else as_bytes(broken, f"The fault {name}")
+    if content is not None and decoded(content) is None:
+        raise InputError("function_failed", f"The fault {name} returned bytes that are no picture.")
+    return content

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
+from threading import Event
 from typing import Any, NamedTuple
 
 from gvss_cli.core.errors import InputError, UsageError
@@ -15,13 +16,14 @@ from gvss_cli.core.settings import ModelSettings
 from gvss_cli.evidence.runs import Answer
 from gvss_cli.ingest.prompt_lists import Prompt
 from gvss_cli.running.budget import FREE, Budget, CallFailed, Price, Reply
-from gvss_cli.running.functions import PYTHON, Function, Functions, described, digest
+from gvss_cli.running.functions import PYTHON, Function, Functions, described, digest, public
 from gvss_cli.running.painters import decoded
 from gvss_cli.running.vendors import Vendor
 
 REWARD, OWN_QUESTION = "reward", "own_question"
 _SHOWS_PROMPT = 'Does this picture show "{prompt}"?'
 _LARGEST_SIDE = 1024
+_FIRST_REJECTIONS = 2
 
 
 class Question(NamedTuple):
@@ -42,6 +44,7 @@ class Judge:
     # By metric, the question, in which {prompt} stands for the prompt.
     asks: Mapping[str, str]
     errors: list[str] = field(default_factory=list)
+    answered: Event = field(default_factory=Event)
 
     def questions(self, prompt: Prompt) -> list[Question]:
         """A prompt with no question of its own is asked the usual one, so that each metric covers the whole suite."""
@@ -55,12 +58,15 @@ class Judge:
         try:
             scores, how = budget.call(self.price, partial(self.ask, picture, question)).value
         except CallFailed as fault:
-            if not fault.was_answered:
+            # A judge that rejects picture after picture, and has taken none, is not set up for this.
+            is_unfit = not self.answered.is_set() and len(self.errors) >= _FIRST_REJECTIONS
+            if fault.status is None or (is_unfit and fault.status in (400, 422)):
                 raise InputError(
                     "call_failed", f"The judge {self.name.name} gave no answer: {fault}"
                 ) from None
             self.errors.append(str(fault))
             return Answer({}, str(self.name.version), has_erred=True)
+        self.answered.set()
         return Answer(scores, f"{self.name.version}{how}")
 
     def warn_of_errors(self, notes: Notes) -> None:
@@ -89,8 +95,8 @@ def judge_of(
                 "bad_option", "--ask needs a hosted judge. A function can return a dict of scores."
             )
         function, identity = functions.find(call)
-        settings, label = digest(identity, sorted(model.parameters.items())), name.rpartition(":")[2]
-        ask = partial(_by_function, partial(function, **model.parameters), label)
+        settings, label = digest(identity, public(model.parameters)), name.rpartition(":")[2]
+        ask = partial(_by_function, function, model, label)
         return Judge(Versioned(label, f"v{settings[:8]}"), settings, price or FREE, ask, {REWARD: "{prompt}"})
     vendor = Vendor(name, call, model, price)
     version = f"v{digest(vendor.settings, _SHOWS_PROMPT)[:8]}.{digest(sorted(asks.items()))[:4]}"
@@ -101,12 +107,12 @@ def judge_of(
 
 
 def _by_function(
-    function: Function, name: str, picture: bytes, question: Question
+    function: Function, model: ModelSettings, name: str, picture: bytes, question: Question
 ) -> Reply[tuple[dict[str, float], str]]:
     try:
-        given = function(picture, question.text)
+        given = function(picture, question.text, **model.parameters)
     except (Exception, SystemExit) as error:
-        raise CallFailed(f"{described(error)}.") from None
+        raise CallFailed(f"{described(error, model.parameters)}.") from None
     named = given if isinstance(given, Mapping) else {REWARD: given}
     scores = {str(metric): _score(value, name) for metric, value in named.items()}
     # Commands that need one number take the mean. The gate judges each score too.

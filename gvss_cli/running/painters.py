@@ -17,7 +17,7 @@ from gvss_cli.core.settings import ModelSettings
 from gvss_cli.core.text import counted, listed
 from gvss_cli.ingest.prompt_lists import Prompt
 from gvss_cli.running.budget import FREE, Budget, CallFailed, Price, Reply
-from gvss_cli.running.functions import PYTHON, Function, Functions, described, digest
+from gvss_cli.running.functions import PYTHON, Function, Functions, described, digest, public
 from gvss_cli.running.vendors import Vendor
 from gvss_cli.store.pictures import FORMATS, reference_to
 
@@ -44,6 +44,8 @@ class Painter:
     price: Price | None
     draw: Callable[[Prompt, int], Drawn]
     takes_seed: bool = True
+    # The user's own price, which also holds for the pictures that are used again.
+    stated_price: float | None = None
     # For a folder, the hash of each prompt's file.
     variant: Callable[[Prompt], str] = lambda _prompt: ""
 
@@ -70,7 +72,8 @@ class Painter:
         try:
             return call(partial(self.draw, prompt, seed), tries=1)
         except CallFailed as fault:
-            if not fault.was_answered:
+            # A gateway's or a busy service's error says nothing of the model.
+            if fault.status is None or fault.status > 500:
                 raise InputError("call_failed", f"{self.name} gave no answer: {fault}") from None
             return Reply(ERROR, 0.0)
 
@@ -107,19 +110,20 @@ def painter_of(
     functions: Functions,
 ) -> Painter:
     """The name is part of the settings, since a vendor can change the model behind one call."""
-    version, price = Versioned.parse(name), None if dollars is None else Price(dollars, dollars)
+    price = None if dollars is None else Price(dollars, dollars)
+    named = partial(Painter, Versioned.parse(name), stated_price=dollars)
     if not isinstance(call, str) or call.startswith(PYTHON):
         function, identity = functions.find(call)
-        settings = digest(name, identity, sorted(model.parameters.items()))
-        return Painter(
-            version, settings, price, partial(_by_function, partial(function, **model.parameters), name)
+        return named(
+            digest(name, identity, public(model.parameters)),
+            price,
+            partial(_by_function, function, model, name),
         )
     if call.startswith(FOLDER):
         if prompts is None:
             raise UsageError("bad_option", f"{name} is a folder, so it cannot draw new prompts.")
         files = _files_in(Path(call.removeprefix(FOLDER)).expanduser(), prompts)
-        return Painter(
-            version,
+        return named(
             digest(name, call),
             # Its price is logged, for comparing models, but these pictures are already paid for.
             None if dollars is None else Price(dollars, 0.0),
@@ -128,8 +132,7 @@ def painter_of(
             variant=lambda prompt: reference_to(files[prompt.id].read_bytes()),
         )
     vendor = Vendor(name, call, model, price)
-    return Painter(
-        version,
+    return named(
         digest(name, vendor.settings),
         vendor.image_price(),
         lambda prompt, seed: vendor.draw(prompt.text, seed),
@@ -137,16 +140,16 @@ def painter_of(
     )
 
 
-def _by_function(function: Function, name: str, prompt: Prompt, seed: int) -> Drawn:
+def _by_function(function: Function, model: ModelSettings, name: str, prompt: Prompt, seed: int) -> Drawn:
     began = time.perf_counter()
     try:
-        made = function(prompt.text, seed)
+        made = function(prompt.text, seed, **model.parameters)
     except Refused:
         return Reply(REFUSED, seconds=time.perf_counter() - began)
     except (Exception, SystemExit) as error:
         raise InputError(
             "function_failed",
-            f"{name} raised {described(error)}. If the model refused the prompt, raise gvss.Refused.",
+            f"{name} raised {described(error, model.parameters)}. If the model refused the prompt, raise gvss.Refused.",
         ) from None
     seconds = time.perf_counter() - began
     return Reply(as_bytes(made, name), seconds=seconds)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gvss_cli.core.errors import InputError
 from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Interval
 from gvss_cli.core.runs import RunSummary
@@ -42,9 +41,6 @@ class Runner:
                 while not self.stopped_early and workers.step():
                     self.stopped_early = self._is_proven(workers)
                     report(total - workers.left, total, self.budget.spent, self.looks.interval)
-        except InputError as error:
-            kept = "What was made so far is kept. Run the command again to go on."
-            raise InputError(error.code, f"{error.message} {kept}", **error.details) from None
         finally:
             self._commit()
 
@@ -59,6 +55,7 @@ class Runner:
             reused=sum(bool(slot.made) and not slot.was_generated for own in reached for slot in own),
             judged=sum(slot.was_judged for slot in slots),
             spent=self.budget.spent,
+            maybe_spent=self.budget.in_doubt,
             stopped_early=self.stopped_early
             or any(not slot.made for slot in slots if slot.painter in dropped),
             out_of_budget=self.budget.is_used_up and not self.stopped_early,

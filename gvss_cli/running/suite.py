@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC
 from functools import partial
 
 from gvss_cli.core.locations import Location
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.runs import Stop
-from gvss_cli.core.times import iso, now
+from gvss_cli.core.times import iso, now, to_micros
 from gvss_cli.evidence.runs import Answer, Made, answered_before, made_before, stored_ids
 from gvss_cli.ingest.mapping import Mapping
 from gvss_cli.ingest.pipeline import ingest_files
@@ -17,7 +18,7 @@ from gvss_cli.ingest.prompt_lists import Prompt
 from gvss_cli.running.budget import Budget
 from gvss_cli.running.functions import digest
 from gvss_cli.running.judges import REWARD, Judge, Question
-from gvss_cli.running.painters import Painter
+from gvss_cli.running.painters import ERROR, Painter
 from gvss_cli.store import log
 from gvss_cli.store.pictures import keep_picture, lost_pictures, read_picture
 from gvss_cli.store.records import Records, open_records
@@ -133,6 +134,7 @@ class Suite:
         # What the store has under another row or another version of the judge, to be written again for this run.
         self.copies: list[Callable[[], Json]] = []
         self._earlier: Plan | None = None
+        self._fresh_since: int | None = None
         seen = Counter[str]()
         for place, prompt in enumerate(sorted(prompts, key=lambda prompt: digest(prompt.id, prompt.text))):
             seen[prompt.text] += 1
@@ -163,38 +165,42 @@ class Suite:
 
     def _recall_pictures(self, records: Records, fresh: bool) -> None:
         snapshot, names = records.snapshot, [painter.name for painter in self.painters]
-        before = made_before(records, names)
-        self._earlier = (latest_plan(snapshot, names[-1]) or (0, None))[1]
-        planned = self._earlier.records if self._earlier and self._earlier.models == names else {}
-        begun = {name for own in planned.values() for name in own}
+        self._earlier = last.plan if (last := latest_plan(snapshot, *names)) else None
+        if fresh:
+            self._fresh_since = to_micros(now())
+        elif self._earlier and self._earlier.models == names:
+            self._fresh_since = self._earlier.fresh_since
+        since = self._fresh_since
+        before, lost = made_before(records, names), lost_pictures(snapshot)
         # The scores of a retracted record stay in the store, so its id must not come back.
         era = len(snapshot.retracted), len(snapshot.erasures)
-        lost = lost_pictures(snapshot)
         for slot in self.slots:
             _, row, call = slot.mark.split(".")
             made, its_row = before.get(call, (None, None))
             slot.id = f"r{digest(slot.mark, made and made.id, era)}"
-            # An id that the last plan has and the store lacks is one that a fresh run did not reach.
-            if made and not fresh and made.image not in lost and not (its_row == row and slot.id in begun):
-                slot.made = made
-                if its_row == row:
-                    slot.id = made.id
-                else:
-                    self.copies.append(slot.record)
+            if (
+                not made
+                or fresh
+                or made.image in lost
+                or (since and to_micros(made.time.replace(tzinfo=UTC)) < since)
+            ):
+                continue
+            price = slot.painter.stated_price
+            slot.made = made if price is None or made.failure_status == ERROR else made._replace(cost=price)
+            if its_row == row and slot.made == made:
+                slot.id = made.id
+            else:
+                self.copies.append(slot.record)
 
     def plan(self, stop: Stop) -> Plan:
         records = {str(p.name): [slot.id for slot in self.slots if slot.painter is p] for p in self.painters}
+        suite = digest(sorted({(slot.prompt.text, slot.seed) for slot in self.slots}))
         every_look = stop == "verdict"
-        if earlier := self._earlier:
-            shared = [
-                name
-                for name, ids in records.items()
-                if not set(ids).isdisjoint(earlier.records.get(name, ()))
-            ]
-            is_changed = any(records[name] != earlier.records[name] for name in shared)
-            every_look |= len(shared) > 1 and (earlier.every_look or is_changed)
+        # Where two models' pictures have been looked at before, as part of another suite, this is a second look.
+        if self._earlier and len({slot.painter for slot in self.slots if slot.made}) > 1:
+            every_look |= self._earlier.every_look or self._earlier.suite != suite
         judge, questions = (str(self.judge.name), len(self.judge.asks)) if self.judge else (None, 0)
-        return Plan(records, self.repeats, stop, every_look, judge, questions)
+        return Plan(records, self.repeats, suite, self._fresh_since, stop, every_look, judge, questions)
 
     def _recall_answers(self, records: Records, judge: Judge) -> None:
         made = {slot: slot.made.id for slot in self.slots if slot.made}

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from threading import local
@@ -17,7 +17,7 @@ from gvss_cli.core.results import Json
 from gvss_cli.core.runs import Refused
 from gvss_cli.core.settings import ModelSettings
 from gvss_cli.running.budget import CallFailed, Price, RateLimited, Reply
-from gvss_cli.running.functions import digest, is_secret, without_keys
+from gvss_cli.running.functions import digest, public, without_keys
 
 # OpenAI has no seed, and refuses a request that gives one.
 _TAKE_SEEDS = ("fal_ai", "replicate", "black_forest_labs", "stability")
@@ -35,8 +35,8 @@ _NO_MONEY = re.compile(
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(
-    r"moderation_blocked|content.?(policy|filter|moderated)|nsfw|E005|safety.(system|filter)|as sensitive",
-    re.IGNORECASE,
+    r"\b(moderation_blocked|content_policy_violation|content_filter|ContentPolicyViolationError)\b|"
+    r"NSFW content|\(E005\)|flagged as sensitive|Content Moderated"
 )
 
 
@@ -52,7 +52,6 @@ class Vendor:
         self._litellm, self._name, self._call, self._price = _litellm(), name, call, price
         self._vendor, _, self._model = call.partition("/")
         self._parameters, self._seen = dict(model.parameters), local()
-        self._secrets = list(_secrets_in(model.parameters))
         self._shared = {
             "model": call,
             "api_base": model.api_base,
@@ -66,7 +65,7 @@ class Vendor:
                 "bad_config", f"{name} is to make one image for each call. For more, use --repeats."
             )
         self.takes_seed = self._vendor in _TAKE_SEEDS or "seed" in self._parameters
-        self.settings = digest(call, model.api_base, _public(model.parameters))
+        self.settings = digest(call, model.api_base, public(model.parameters))
         self._asks_for_probabilities, self._has_given_probabilities = True, False
 
     def image_price(self) -> Price:
@@ -133,7 +132,8 @@ class Vendor:
                 self._asks_for_probabilities = False
                 return self.ask(png, question)
             raise
-        choice = response.model_dump()["choices"][0]
+        if not (choice := next(iter(response.model_dump()["choices"]), None)):
+            raise CallFailed("Its reply was empty.")
         tokens = (choice.get("logprobs") or {}).get("content") or [{}]
         if top := tokens[0].get("top_logprobs"):
             self._has_given_probabilities = True
@@ -187,16 +187,14 @@ class Vendor:
             raise self._blamed(error) from None
 
     def _blamed(self, error: Exception) -> Exception:
-        headers, status = (
-            getattr(error, "litellm_response_headers", None),
-            getattr(error, "status_code", None),
-        )
-        told, cause = str(error), error.__cause__ or error.__context__
-        # For OpenAI, only the cause keeps the error's code, and in older releases its headers.
+        headers, status = getattr(error, "litellm_response_headers", None), getattr(error, "status_code", 500)
+        told, cause = f"{type(error).__name__} {error}", error.__cause__ or error.__context__
+        # Only the causes keep OpenAI's code, Replicate's own status and, in older releases, the headers.
         while cause:
             headers = headers or getattr(getattr(cause, "response", None), "headers", None) or None
+            status = getattr(cause, "status_code", status)
             told, cause = f"{told} {getattr(cause, 'body', '')}", cause.__cause__ or cause.__context__
-        message = without_keys(re.sub(r"^(\S+(Error|Exception)(:| -) )+", "", str(error)), *self._secrets)
+        message = without_keys(re.sub(r"^(\S+(Error|Exception)(:| -) )+", "", str(error)), self._parameters)
         message = f"{message.rstrip('.')}."
         if status == 402 or _NO_MONEY.search(told):
             return InputError("no_credit", f"The account for {self._call} has no credit left: {message}")
@@ -208,7 +206,7 @@ class Vendor:
             return InputError("wrong_key", f"{self._call} did not accept the key: {message}")
         if status == 404:
             return InputError("call_failed", f"{self._call} was not found: {message}")
-        return CallFailed(message, was_answered=headers is not None)
+        return CallFailed(message, None if headers is None else status)
 
     def _downloaded(self, url: str) -> bytes:
         """At once, since such addresses expire. One that has is no fault of the model's, so it draws again."""
@@ -220,7 +218,7 @@ class Vendor:
                 return bytes(self._http.get(url).raise_for_status().content)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 fault = without_keys(str(error).partition("\n")[0])
-        raise CallFailed(f"its picture could not be downloaded: {fault}.", was_answered=False)
+        raise CallFailed(f"its picture could not be downloaded: {fault}.", None)
 
     @cached_property
     def _http(self) -> Any:
@@ -265,17 +263,3 @@ def _retry_after(headers: Any) -> float | None:
         with suppress(KeyError, ValueError):
             return unit * float(headers[name])
     return None
-
-
-def _public(parameters: Json) -> list[tuple[str, object]]:
-    """A new key changes no picture."""
-    return sorted(
-        (name, _public(value) if isinstance(value, dict) else value)
-        for name, value in parameters.items()
-        if not is_secret(name)
-    )
-
-
-def _secrets_in(parameters: Json) -> Iterator[object]:
-    for name, value in parameters.items():
-        yield from _secrets_in(value) if isinstance(value, dict) else [value] * is_secret(name)

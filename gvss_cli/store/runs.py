@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import NamedTuple
 
 from gvss_cli.core.locations import Location
 from gvss_cli.core.names import Pair, Versioned
@@ -29,6 +31,10 @@ class Plan:
     # By model, baseline first: the records' ids, prompt by prompt in the order of the run.
     records: dict[str, list[str]]
     repeats: int
+    # A digest of the prompts and their seeds.
+    suite: str
+    # After --fresh, the time from which on a picture is new enough, in microseconds since 1970.
+    fresh_since: int | None
     stop: Stop
     # Whether a pass could have been declared at more than one size, so that it must hold at every look.
     every_look: bool
@@ -49,16 +55,25 @@ class Plan:
         return [(self.models[0], candidate) for candidate in self.models[1:]]
 
 
-def latest_plan(snapshot: Snapshot, model: Versioned | None = None) -> tuple[int, Plan] | None:
-    """The last plan that names this model, or the last of all; and its commit."""
-    commit = snapshot.plans.get(str(model)) if model else max(snapshot.plans.values(), default=None)
-    return (commit, Plan(**log.read_entry(snapshot.path, commit)["plan"])) if commit else None
+class Planned(NamedTuple):
+    commit: int
+    time: datetime
+    plan: Plan
+
+
+def latest_plan(snapshot: Snapshot, *models: Versioned) -> Planned | None:
+    """The last one that has all of these models."""
+    names = set(map(str, models))
+    if not (commit := max((commit for commit, own in snapshot.plans if names <= set(own)), default=None)):
+        return None
+    entry = log.read_entry(snapshot.path, commit)
+    return Planned(commit, datetime.fromisoformat(entry["time"]), Plan(**entry["plan"]))
 
 
 def commit_plan(store: Location, plan: Plan) -> None:
-    """A plan that is already every model's last one is not written again."""
+    """A plan that is already these models' last one is not written again."""
     snapshot = read_snapshot(store)
-    while any((latest_plan(snapshot, model) or (0, None))[1] != plan for model in plan.models):
+    while not ((last := latest_plan(snapshot, *plan.models)) and last.plan == plan):
         snapshot.try_commit({"operation": "plan", "plan": asdict(plan)})
 
 

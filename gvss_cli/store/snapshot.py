@@ -89,8 +89,8 @@ class Snapshot:
     erasures: list[int] = field(default_factory=list)
     # By name, the id of the policy that was published last.
     published: dict[str, str] = field(default_factory=dict)
-    # By provider version, the commit with the plan of the last `gvss run` that named it.
-    plans: dict[str, int] = field(default_factory=dict)
+    # For each list of models that `gvss run` was given, the commit of its last plan.
+    plans: list[tuple[int, list[str]]] = field(default_factory=list)
     # Pictures that a repair found lost.
     forgotten_pictures: list[str] = field(default_factory=list)
     recent: list[Json] = field(default_factory=list, compare=False)
@@ -152,7 +152,8 @@ class Snapshot:
             case "publish":
                 self.published[entry["model"]["name"]] = entry["model"]["id"]
             case "plan":
-                self.plans |= dict.fromkeys(entry["plan"]["records"], self.commit)
+                models = list(entry["plan"]["records"])
+                self.plans = [*(plan for plan in self.plans if plan[1] != models), (self.commit, models)]
             case "forget":
                 self.forgotten_pictures += entry["pictures"]
             case operation if operation == GAP:
@@ -356,7 +357,7 @@ def from_checkpoint(store: Location) -> Snapshot | None:
         objects=state.get("objects", {}),
         erasures=state.get("erasures", []),
         published=state.get("published", {}),
-        plans=state.get("plans", {}),
+        plans=[(commit, models) for commit, models in state.get("plans", [])],
         forgotten_pictures=state.get("forgotten_pictures", []),
         recent=state.get("recent", []),
         checkpointed=state["commit"],

@@ -105,6 +105,7 @@ def test_the_budget_covers_calls_in_flight_and_retries(gvss, vendors):
     [
         ((401, {"error": {"message": f"Incorrect API key provided: {KEY}"}}), "did not accept the key"),
         ((429, {"error": {"message": "Check your plan", "code": "insufficient_quota"}}), "no credit left"),
+        ((422, {"error": {"message": "input.safety_filter_level or nsfw is wrong"}}), "safety_filter_level"),
         ((503, {"error": {"message": "Down for now"}}), "cannot be called"),
     ],
 )
@@ -121,6 +122,13 @@ def test_a_fault_of_the_account_or_the_service_stops_the_run_and_loses_nothing(
     assert KEY not in error and not any(KEY.encode() in file.read_bytes() for file in files)
     vendors.outage = None
     assert gvss.json(*command)["run"]["generated"] == 3
+
+
+def test_a_judge_that_takes_no_pictures_stops_the_run(gvss, vendors):
+    command = line([f"thing {n}" for n in range(5)], "pro")
+    gvss(*command, code=0)
+    vendors.outage = lambda calls: (400, {"error": {"message": "This model takes only text"}})
+    assert "takes only text" in gvss(*command, "--judge", "eyes", code=4).err
 
 
 def test_a_dead_network_is_no_ones_failure(gvss, vendors):

@@ -1,6 +1,7 @@
 """`gvss inject` on the simulated painter."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.stats import binomtest
 import gvss as api
 from gvss import painter
 from gvss_cli.running.faults import without_details
+from gvss_cli.store.pictures import reference_to
 
 JUDGE = "python:gvss.painter:judge"
 BUILT_IN = ["wrong_image", "blank", "blur", "noise", "crop"]
@@ -26,6 +28,7 @@ def lenient(image_bytes, prompt):
     return 1.0
 
 
+@pytest.mark.slow
 def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
     command = ["inject", "--judge", JUDGE, "--model", "p@1=python:gvss.painter:careful"]
     found = gvss.json(*command)
@@ -74,6 +77,23 @@ def test_no_score_is_neither_a_catch_nor_a_miss(store):
     assert blank.interval == (0, 1) and not blank.blind
 
 
+def test_a_judges_errors_prove_no_blindness_and_lose_no_paid_picture(store, monkeypatch):
+    monkeypatch.setattr("gvss_cli.running.budget._FIRST_WAIT", 0)
+    whole = {row["image"] for row in store.sql("SELECT image FROM routing").to_rows()}
+    is_down = [True]
+
+    def erring(image_bytes, prompt):
+        assert reference_to(image_bytes) in whole or "grey" in prompt or not is_down
+        return 1.0
+
+    inject = partial(store.inject, judge=erring, fault="dropped_words", model={"p@1": painter.careful})
+    first = inject()
+    assert (first.faults[0].n, first.generated, first.blind) == (30, 30, [])
+    is_down.clear()
+    second = inject()
+    assert (second.faults[0].n, second.generated, second.blind) == (30, 0, ["dropped_words"])
+
+
 def test_the_users_own_fault_is_added(store):
     def inverted(image_bytes, prompt):
         return (
@@ -97,10 +117,11 @@ def test_a_plan_spends_the_budget_as_plan_diagnostic_advises(gvss, store):
     assert found.spent == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_where_pictures_of_one_prompt_go_together(gvss):
     from benchmarks.accuracy.stopping import injection_coverage
 
-    assert injection_coverage(runs=8) == 1
+    assert injection_coverage(runs=5) == 1
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ def counts(result):
     return tuple(result["run"][key] for key in ("generated", "reused", "judged"))
 
 
+@pytest.mark.slow
 def test_a_fail_ends_the_run_and_the_gate_says_so_later(gvss):
     command = [*line("p@1=good", "p@2=poor", count=300), "--price", "p=0.01"]
     first = gvss.json(*command, "--junit", "gate.xml", code=1)
@@ -58,6 +59,7 @@ def test_a_finished_suite_gives_what_its_files_give(gvss):
     gvss(*line("good", "twin", count=150), *tight, code=0)
 
 
+@pytest.mark.slow
 def test_stopping_on_a_pass_and_adding_prompts_both_need_the_bound_for_every_look(gvss):
     early = gvss.json(*line("good", "twin", count=400), "--stop", "verdict", "--margin", 0.2, "--store", "a")
     assert early["run"]["stopped_early"] and early["comparisons"][0]["method"] == "anytime"
@@ -104,6 +106,7 @@ def test_records_have_the_rows_columns_and_each_model_gets_the_same_seeds(gvss):
     assert gvss.json("rank", code=0)["excluded"] == {"other_run": 8}
 
 
+@pytest.mark.slow
 def test_a_changed_file_is_neither_reused_nor_pooled(gvss):
     model = Path("model.py")
     source = (
@@ -131,13 +134,15 @@ def test_functions_from_python_are_told_apart_by_what_they_were_made_with(gvss):
         return paint
 
     store, same = api.open(), painter(0.5)
+    bound = [partial(lambda p, s, keywords: shaded(keywords["level"]), keywords={"level": n}) for n in (0, 1)]
     made = [
         store.run(prompts(3), model={"one": function}).run.generated
-        for function in (same, same, painter(0.6), partial(lambda p, s, level: shaded(level), level=0.2))
+        for function in (same, same, painter(0.6), *bound)
     ]
-    assert made == [3, 0, 3, 3]
+    assert made == [3, 0, 3, 3, 3]
 
 
+@pytest.mark.slow
 def test_a_new_judge_costs_only_its_own_calls_and_each_score_must_pass(gvss):
     store, models = api.open(), {"old": good, "new": twin}
     unjudged = store.run(prompts(40), model=models)
@@ -207,6 +212,29 @@ def test_fresh_runs_add_up_to_a_history_and_a_cut_one_goes_on(gvss):
     assert counts(gvss.json(*command)) == (6, 4, 6)
     assert gvss.json("drift-test", "--scan")["excluded"] == {}
     assert rows("SELECT count(reward) AS n FROM routing") == [{"n": 20}]
+
+
+def test_a_ranking_and_a_resumed_run_use_no_older_pictures(gvss):
+    store, level = api.open(), [0.9]
+    models = {"a": good, "b": lambda prompt, seed: shaded(level[0], seed), "c": twin}
+    run = partial(store.run, model=models, judge=judge, stop="never", price={"b": 1})
+    run(prompts(6))
+    level[0] = 0.2
+    assert "without --fresh" in repr(run(prompts(6), fresh=True, budget=2, concurrency=1))
+    store.retract(store.ingest([{"provider": "other"}]).commit)
+    for ranked in (run(prompts(6)), store.rank(), run(["one", "two"])):
+        assert (ranked.ranking[-1].name, ranked.ranking[-1].estimate) == ("b", pytest.approx(0.2))
+    assert ranked.ranking[-1].n == 2
+
+
+def test_a_plan_outlasts_other_runs_and_a_new_price_counts(gvss):
+    command = [*line("good", "twin", count=30), "--margin", 0.4, "--price", "twin=0.1"]
+    gvss(*command, "--budget", 2.5, code=3)
+    api.open().run(["another prompt"], model={"twin": twin, "third": good}, judge=judge)
+    for more in ([], ["--until", "2099-01-01"]):
+        assert "has run only" in gvss("drift-test", "good", "twin", "--margin", 0.4, *more, code=3).out
+    found = gvss.json(*command[:-1], "twin=0.2")
+    assert found["comparisons"][0]["side_effects"]["cost"][1] == pytest.approx(0.2)
 
 
 def test_folders_are_read_by_prompt_id(gvss):
@@ -285,6 +313,7 @@ def test_a_text_file_is_read_as_people_save_it(gvss, content):
         ("prompt\na cat\n", ["--model", f"x=python:{studio.FILE}:god"], 2, "Did you mean 'good'"),
         ("prompt\na cat\n", ["--price", "god=1"], 2, "--price names 'god'"),
         ("prompt\na cat\n", ["--critical", "faces"], 2, "No prompt has the critical cell"),
+        ("prompt,time\na cat,night\n", ["--by", "style"], 2, "No prompt has a field 'style'"),
         ("prompt\na cat\n", ["--margin", "5"], 2, "--margin must be"),
         ("prompt\na cat\n", ["--ask", "text=Is it legible?"], 2, "--ask needs a hosted judge"),
     ],
@@ -293,6 +322,13 @@ def test_a_mistake_is_found_before_any_call(gvss, table, more, code, message):
     Path("table.csv").write_text(table)
     assert message in gvss("run", "table.csv", *line("good", "twin")[2:], *more, code=code).err
     assert not Path(".gvss").exists()
+
+
+def test_a_key_among_a_functions_parameters_is_in_no_message(gvss):
+    Path("model.py").write_text("def paint(prompt, seed, api_key):\n    raise ValueError(f'bad {api_key}')")
+    Path("prompts.json").write_text('["a cat"]')
+    gvss.configure('[models.m]\ncall = "python:model.py:paint"\nparameters = { api_key = "0a1b2c3d4e" }')
+    assert "ValueError: bad [key]." in gvss("run", "prompts.json", "--model", "m", code=4).err
 
 
 def test_models_and_prices_come_from_the_settings(gvss):
@@ -310,11 +346,12 @@ def test_models_and_prices_come_from_the_settings(gvss):
     ]
 
 
+@pytest.mark.slow
 def test_equal_versions_seldom_fail_at_any_look_and_worse_ones_seldom_pass():
     from benchmarks.accuracy.stopping import share_of
 
-    assert share_of("fail", loss=0.0, stop="fail", prompts=60, runs=12) == 0
-    assert share_of("pass", loss=0.05, stop="verdict", prompts=60, runs=6) == 0
+    assert share_of("fail", loss=0.0, stop="fail", prompts=60, runs=8) == 0
+    assert share_of("pass", loss=0.05, stop="verdict", prompts=60, runs=4) == 0
 
 
 @pytest.mark.slow

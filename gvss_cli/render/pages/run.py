@@ -17,6 +17,10 @@ def progress_line(images: int, wanted: int, spent: float, interval: Interval | N
     return f"{images:,} of {wanted:,} images, {dollars(spent)}{change}", images / wanted
 
 
+def how_to_go_on(*, fresh: bool) -> str:
+    return f"What was made is kept. To go on, run the command again{' without --fresh' if fresh else ''}."
+
+
 def recorded_page(run: RunSummary, names: Sequence[str], *, is_dry: bool) -> Page:
     """For a run that ends in no comparison."""
     if is_dry:
@@ -34,7 +38,7 @@ def recorded_page(run: RunSummary, names: Sequence[str], *, is_dry: bool) -> Pag
     return Page(answer, next_steps=steps, records=[run])
 
 
-def with_run(page: Page, run: RunSummary, budget: float, *, is_dry: bool) -> Page:
+def with_run(page: Page, run: RunSummary, budget: float, *, is_dry: bool, fresh: bool) -> Page:
     if is_dry:
         lines: list[Block] = [
             f"{counted(run.planned, 'prompt')}. The store has {run.reused:,} of their images."
@@ -56,11 +60,13 @@ def with_run(page: Page, run: RunSummary, budget: float, *, is_dry: bool) -> Pag
         for name, prompts in run.dropped.items()
         if prompts < run.planned
     ]
+    if run.maybe_spent:
+        lines.append(f"Calls that went wrong may have cost up to {dollars(run.maybe_spent)} more.")
     steps = list(page.next_steps)
     if run.out_of_budget:
         steps = [
             f"The budget of {dollars(budget)} ran out after {run.prompts:,} of {counted(run.planned, 'prompt')}. The "
-            f"rest would {_rest(run)}. Run the command again to go on; nothing is paid for twice."
+            f"rest would {_rest(run)}. {how_to_go_on(fresh=fresh)}"
         ]
     elif run.stopped_early and run.prompts < run.planned:
         saved = f", which saved about {dollars(run.cost_left)}" if run.cost_left else ""
