@@ -1,3 +1,3 @@
 """Trustworthy answers from image-generation routing logs."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
