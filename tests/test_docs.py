@@ -46,6 +46,7 @@ def output_of(gvss, command):
     return result.returncode, result.stderr + result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
 def test_commands_run_as_shown(gvss, page, monkeypatch):
     for folder in ("sample_logs", "examples"):
