@@ -200,7 +200,7 @@ class Source:
         for column in ("attempt", "stage"):
             if records.has("routing", column):
                 reasons[f"later_{column}"] = f"{column} > 1"
-        if superseded := superseded_sql(records):
+        if superseded := superseded_sql(records, filters):
             reasons[OTHER_RUN] = superseded
         if settled_before:
             reasons["unsettled"] = self.unsettled
