@@ -30,6 +30,7 @@ def traffic(gvss, n, world=None, policy="policy.json", seed=0, **options):
     return found
 
 
+@pytest.mark.slow
 def test_the_bill_falls_by_what_was_promised(gvss, promised):
     saving, change = traffic(gvss, 4000)
     assert saving == pytest.approx(promised["saving"], abs=2 * promised["saving_give_or_take"])
@@ -105,6 +106,7 @@ class Worse(World):
         return texts, means - [0, 0.25, 0.25]
 
 
+@pytest.mark.slow
 def test_a_broken_promise_invalidates_it_and_is_not_kept(gvss, promised):
     traffic(gvss, 6000, Worse())
     (model,) = gvss.json("stale", code=1)["models"]
@@ -113,6 +115,7 @@ def test_a_broken_promise_invalidates_it_and_is_not_kept(gvss, promised):
     assert night["published"] and night["saving"] < 0.12
 
 
+@pytest.mark.slow
 def test_losses_do_not_add_up(gvss):
     world = World(words_tell=False)
     gvss.ingest(rows(world.log(np.random.default_rng(0), 6000) | {"time": None}))
