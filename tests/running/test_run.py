@@ -234,7 +234,7 @@ def test_a_plan_outlasts_other_runs_and_a_new_price_counts(gvss):
     for more in ([], ["--until", "2099-01-01"]):
         assert "has run only" in gvss("drift-test", "good", "twin", "--margin", 0.4, *more, code=3).out
     found = gvss.json(*command[:-1], "twin=0.2")
-    assert found["comparisons"][0]["side_effects"]["cost"][1] == pytest.approx(0.2)
+    assert found["comparisons"][0]["side_effects"]["cost"]["candidate"] == pytest.approx(0.2)
 
 
 def test_folders_are_read_by_prompt_id(gvss):
