@@ -209,6 +209,21 @@ def test_events_never_mix_with_a_judges_scores(gvss):
         assert not answer["excluded"]
 
 
+def test_no_policy_is_published_where_only_the_worthless_event_is_spelt_right(gvss):
+    requests, events = traffic(200)
+    gvss.configure("[events]\nrewards = { downlod = 1, regenerate = 0 }")
+    gvss.ingest(requests + events + [one | {"event": "regenerate"} for one in events])
+    assert "every request would score 0" in gvss("fit", "policy", "--publish", "policy.json", code=3).err
+    assert not Path("policy.json").exists()
+
+
+def test_events_dated_before_their_requests_are_warned_of(gvss):
+    requests, events = traffic(200)
+    gvss.configure(DOWNLOADS)
+    gvss.ingest(requests + [one | {"time": at(-900)} for one in events])
+    assert "dated before their request" in gvss("capability").err
+
+
 @pytest.mark.parametrize(
     ("table", "change", "advice"),
     [

@@ -71,6 +71,8 @@ def callers(
     judge = None
     if asked := options.get("judge"):
         name, call = (asked, None) if isinstance(asked, str) else (getattr(asked, "__name__", "judge"), asked)
+        if isinstance(asked, str) and "=" in asked:
+            ((name, call),) = values.assignments(asked, "--judge")
         has_own = any(prompt.question for prompt in prompts or ())
         about = described(name, call, "judge", name.rpartition(":")[2])
         judge = judge_of(*about, asks, functions, has_own_questions=has_own)

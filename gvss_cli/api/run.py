@@ -58,7 +58,7 @@ def run(
     progress: Progress = lambda _text, _share: None,
     **options: Unpack[RunOptions],
 ) -> DriftTestResult | RankResult:
-    """Run prompts on models, judge the pictures, and give the verdict. Exits as drift-test does.
+    """Run prompts on models, judge the pictures, and say whether the new model is safe to ship.
 
     In Python, `prompts` may be a list of texts, and a model or a judge may be a function: model={"old": f, "new": g}.
     """

@@ -26,7 +26,7 @@ COMMANDS = {
     "run": Command(
         "api.run.run",
         START,
-        "Run prompts on models, judge the pictures, and give the verdict. Exits as drift-test does.",
+        "Run prompts on models, judge the pictures, and say whether the new model is safe to ship.",
         "prompts.txt --model old=openai/gpt-image-1.5 --model new=openai/gpt-image-2 --judge openai/gpt-4o",
         is_monitor=True,
         common=("model", "judge", "budget", "dry_run", "repeats", "stop", "fresh", "margin", "html"),

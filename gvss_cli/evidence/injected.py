@@ -11,13 +11,13 @@ from gvss_cli.core.question import Method
 from gvss_cli.core.results import Interval, Notes
 from gvss_cli.core.text import listed
 from gvss_cli.evidence.conditions import of_version
-from gvss_cli.evidence.runs import has_runs, ids_sql, superseded_sql
+from gvss_cli.evidence.runs import MODELS_CALL, has_runs, ids_sql, superseded_sql
 from gvss_cli.stats.bounds import mean_interval
 from gvss_cli.stats.histogram import Histogram, Sample
 from gvss_cli.store.fields import keys_of
 from gvss_cli.store.pictures import lost_pictures
 from gvss_cli.store.records import Records
-from gvss_cli.store.runs import CALL_SQL, RUN_FIELD, RUN_SQL
+from gvss_cli.store.runs import RUN_FIELD, RUN_SQL
 from gvss_cli.store.schema import EXTRA, INJECTION, ROUTING
 from gvss_cli.store.sql_text import any_of, literal
 from gvss_cli.store.views import stored_view
@@ -90,7 +90,7 @@ def run_pictures(records: Records, models: Sequence[Versioned], prompts: int | N
             FROM {stored_view(ROUTING)}
             WHERE {RUN_SQL} IS NOT NULL AND image IS NOT NULL AND NOT {superseded_sql(records) or "false"}
                 AND {any_of(str(of_version(model)) for model in models)}
-            QUALIFY _seq = max(_seq) OVER (PARTITION BY {CALL_SQL})
+            QUALIFY _seq = max(_seq) OVER (PARTITION BY {MODELS_CALL})
         ) WHERE place <= {prompts or "place"} ORDER BY place, id
     """)
     lost = lost_pictures(records.snapshot)
@@ -136,7 +136,7 @@ def note_blind_spots(records: Records, judge: Versioned | None, alpha: float, no
     if blind := [rate.name for rate in rates if rate.blind]:
         notes.warn(
             "blind_judge",
-            f"'gvss inject' found the judge {judge.name} blind to {listed(blind)}, so these scores would not show "
+            f"'gvss inject' found the judge '{judge.name}' blind to {listed(blind)}, so these scores would not show "
             "more of such faults.",
         )
 

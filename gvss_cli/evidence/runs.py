@@ -1,6 +1,6 @@
 """The records that `gvss run` made: which of them still count, which can be used again, and how far a plan has got."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -12,11 +12,12 @@ from gvss_cli.store.fields import keys_of, known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.runs import CALL_SQL, ROW_SQL, RUN_FIELD, RUN_SQL, SETTINGS_SQL, Plan, latest_plan
 from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
-from gvss_cli.store.sql_text import any_of, literal
+from gvss_cli.store.sql_text import any_of, literal, one_of
 from gvss_cli.store.views import stored_view
 
 # Why a record is left out, in a result's `excluded`.
 OTHER_RUN = "other_run"
+MODELS_CALL = f"provider, provider_version, {CALL_SQL}"
 _STORED = stored_view(ROUTING)
 
 
@@ -72,23 +73,27 @@ def superseded_sql(records: Records, filters: Filters | None = None) -> str | No
         QUALIFY {SETTINGS_SQL} <> arg_max({SETTINGS_SQL}, _seq) OVER (PARTITION BY provider, provider_version)
             OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq)
                 OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
-            OR _seq < max(_seq) OVER (PARTITION BY {CALL_SQL} {"" if is_newest_only else ", time"})
+            OR _seq < max(_seq) OVER (PARTITION BY {MODELS_CALL} {"" if is_newest_only else ", time"})
     """)
     has_any = records.rows_once(f"FROM {superseded} LIMIT 1")
     return f"_seq IN (FROM {superseded})" if has_any else None
 
 
-def made_before(records: Records, models: Sequence[Versioned]) -> dict[str, tuple[Made, str | None]]:
-    """By the digest of the call, its latest record; and the digest of its prompt's row, unless it is superseded."""
+def made_before(
+    records: Records, settings: Iterable[str]
+) -> dict[str, dict[Versioned, tuple[Made, str | None]]]:
+    """By the digest of the call and by model: its latest record, and the digest of its row unless it is superseded."""
+    found: dict[str, dict[Versioned, tuple[Made, str | None]]] = {}
     if not has_runs(records):
-        return {}
-    rows = records.rows(f"""
-        SELECT {CALL_SQL}, CASE WHEN NOT {superseded_sql(records) or "false"} THEN {ROW_SQL} END,
-               id, time, {EXTRA}['image'], failure_status, cost, latency
-        FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL AND {any_of(str(of_version(model)) for model in models)}
-        QUALIFY _seq = max(_seq) OVER (PARTITION BY {CALL_SQL})
-    """)
-    return {call: (Made(*made), row) for call, row, *made in rows}
+        return found
+    for call, row, provider, version, *made in records.rows(f"""
+        SELECT {CALL_SQL}, CASE WHEN NOT {superseded_sql(records) or "false"} THEN {ROW_SQL} END, provider,
+               provider_version, id, time, {EXTRA}['image'], failure_status, cost, latency
+        FROM {_STORED} WHERE {one_of(SETTINGS_SQL, settings)}
+        QUALIFY _seq = max(_seq) OVER (PARTITION BY {MODELS_CALL}) ORDER BY time
+    """):
+        found.setdefault(call, {})[Versioned(provider, version)] = Made(*made), row
+    return found
 
 
 def answered_before(records: Records, ids: Collection[str], judge: str) -> dict[tuple[str, str], Answer]:

@@ -44,6 +44,7 @@ class Painter:
     price: Price | None
     draw: Callable[[Prompt, int], Drawn]
     takes_seed: bool = True
+    is_hosted: bool = False
     # The user's own price, which also holds for the pictures that are used again.
     stated_price: float | None = None
     # For a folder, the hash of each prompt's file.
@@ -109,13 +110,12 @@ def painter_of(
     prompts: list[Prompt] | None,
     functions: Functions,
 ) -> Painter:
-    """The name is part of the settings, since a vendor can change the model behind one call."""
     price = None if dollars is None else Price(dollars, dollars)
     named = partial(Painter, Versioned.parse(name), stated_price=dollars)
     if not isinstance(call, str) or call.startswith(PYTHON):
         function, identity = functions.find(call)
         return named(
-            digest(name, identity, public(model.parameters)),
+            digest(identity, public(model.parameters)),
             price,
             partial(_by_function, function, model, name),
         )
@@ -124,7 +124,7 @@ def painter_of(
             raise UsageError("bad_option", f"{name} is a folder, so it cannot draw new prompts.")
         files = _files_in(Path(call.removeprefix(FOLDER)).expanduser(), prompts)
         return named(
-            digest(name, call),
+            digest(call),
             # Its price is logged, for comparing models, but these pictures are already paid for.
             None if dollars is None else Price(dollars, 0.0),
             lambda prompt, _seed: Reply(files[prompt.id].read_bytes()),
@@ -133,10 +133,11 @@ def painter_of(
         )
     vendor = Vendor(name, call, model, price)
     return named(
-        digest(name, vendor.settings),
+        vendor.settings,
         vendor.image_price(),
         lambda prompt, seed: vendor.draw(prompt.text, seed),
         vendor.takes_seed,
+        is_hosted=True,
     )
 
 

@@ -8,6 +8,7 @@ from datetime import UTC
 from functools import partial
 
 from gvss_cli.core.locations import Location
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json, Notes
 from gvss_cli.core.runs import Stop
 from gvss_cli.core.times import iso, now, to_micros
@@ -171,13 +172,16 @@ class Suite:
         elif self._earlier and self._earlier.models == names:
             self._fresh_since = self._earlier.fresh_since
         since = self._fresh_since
-        before, lost = made_before(records, names), lost_pictures(snapshot)
+        before, lost = (
+            made_before(records, {painter.settings for painter in self.painters}),
+            lost_pictures(snapshot),
+        )
         # The scores of a retracted record stay in the store, so its id must not come back.
         era = len(snapshot.retracted), len(snapshot.erasures)
         for slot in self.slots:
             _, row, call = slot.mark.split(".")
-            made, its_row = before.get(call, (None, None))
-            slot.id = f"r{digest(slot.mark, made and made.id, era)}"
+            made, its_row = self._latest(slot.painter, before.get(call, {}))
+            slot.id = f"r{digest(slot.painter.name, slot.mark, made and made.id, era)}"
             if (
                 not made
                 or fresh
@@ -191,6 +195,19 @@ class Suite:
                 slot.id = made.id
             else:
                 self.copies.append(slot.record)
+
+    def _latest(
+        self, painter: Painter, by_model: dict[Versioned, tuple[Made, str | None]]
+    ) -> tuple[Made | None, str | None]:
+        """A hosted model keeps its pictures under a new name, as when the candidate becomes the baseline.
+
+        A new version does not, nor one of two models with the same settings: what is behind the call may have changed.
+        """
+        if painter.name in by_model:
+            return by_model[painter.name]
+        is_alone = [other.settings for other in self.painters].count(painter.settings) == 1
+        renamed = [made for model, (made, _) in by_model.items() if model.name != painter.name.name]
+        return (renamed[-1] if renamed and painter.is_hosted and is_alone else None), None
 
     def plan(self, stop: Stop) -> Plan:
         records = {str(p.name): [slot.id for slot in self.slots if slot.painter is p] for p in self.painters}
@@ -230,4 +247,4 @@ def commit_receipts(store: Location, more: Iterable[Json] = ()) -> int | None:
 def _mark(painter: Painter, prompt: Prompt, words: str, seed: int) -> str:
     variant = painter.variant(prompt)
     row = digest(prompt.id, words, sorted(prompt.fields.items()), variant)
-    return f"{painter.settings[:10]}.{row[:10]}.{digest(painter.settings, words, seed, variant)}"
+    return f"{painter.settings}.{row[:10]}.{digest(painter.settings, words, seed, variant)}"

@@ -26,6 +26,8 @@ class EventRewards:
     # How many of the events with a reward match no request, and how many came after their request's window.
     unmatched: int
     late: int
+    # Those dated before their request still count, but they show that a clock or a time zone is wrong.
+    early: int
     # The table of each request's best event, and the kinds of traffic in which some request has one.
     table: str
     traffic: list[str]
@@ -89,11 +91,13 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
     # The events that match no request share one row. An event with no time came no sooner than its request.
     table = records.table(f"""
         SELECT _seq, any_value(traffic) AS traffic, max(worth) FILTER (in_time) AS best, count(worth) AS rewarded,
-               count(worth) FILTER (NOT in_time) AS late, min(came) FILTER (in_time) AS first,
+               count(worth) FILTER (NOT in_time) AS late, count(worth) FILTER (is_early) AS early,
+               min(came) FILTER (in_time) AS first,
                max(came) FILTER (in_time) AS last, max(came) AS reach
         FROM (
             SELECT r._seq, {ROUTING_DEFAULTS["traffic"]} AS traffic, worth, epoch_us(coalesce(o.time, r.time)) AS came,
-                   coalesce(came <= epoch_us(r.time) + {window}, true) AS in_time
+                   coalesce(came <= epoch_us(r.time) + {window}, true) AS in_time,
+                   o.time < r.time - INTERVAL 10 MINUTE AS is_early
             FROM (
                 SELECT routing_id, time, CASE lower({event}) {cases} END AS worth FROM {OUTCOME} WHERE {event} <> ''
             ) o LEFT JOIN {requests} r ON routing_id = r.id
@@ -101,9 +105,10 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
     """)
     # A suite has no users. In a file that is read with no store, though, any log with a prompt_id passes for one.
     has_users = "traffic <> 'suite'" if records.commit is not None else "true"
-    ((traffic, unmatched, late, first, last, reach),) = records.rows(f"""
+    ((traffic, unmatched, late, early, first, last, reach),) = records.rows(f"""
         SELECT list(DISTINCT traffic) FILTER (best IS NOT NULL AND _seq IS NOT NULL AND {has_users}),
-               max(rewarded) FILTER (_seq IS NULL), sum(late), min(first), max(last), max(reach) FROM {table}
+               max(rewarded) FILTER (_seq IS NULL), sum(late), sum(early),
+               min(first), max(last), max(reach) FROM {table}
     """)
     begins = open_from = earliest = None
     if traffic and first is not None:
@@ -125,6 +130,7 @@ def read_events(records: "Records", settings: EventSettings) -> EventRewards | N
         names,
         unmatched or 0,
         late,
+        early,
         table,
         sorted(traffic or ()),
         from_micros(begins) if begins else None,

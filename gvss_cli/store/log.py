@@ -56,7 +56,7 @@ def listed_commits(store: Location, since: int = 0) -> tuple[int, set[int]]:
     if not names and not exists(store):
         raise InputError(
             "no_store",
-            f"There is no store at {store}. 'gvss ingest FILE' creates one, and --store names another.",
+            f"There is no store at {store}. 'gvss run' or 'gvss ingest FILE' creates one, and --store names another.",
         )
     present = {int(name[:8]) for name in names if name[8:] == ".json"}
     return max([since, *present, *(int(name[:8]) for name in names if name[8:] == ".head")]), present

@@ -124,6 +124,15 @@ def test_a_fault_of_the_account_or_the_service_stops_the_run_and_loses_nothing(
     assert gvss.json(*command)["run"]["generated"] == 3
 
 
+def test_a_renamed_model_keeps_its_pictures_and_a_new_version_does_not(gvss, vendors, monkeypatch):
+    monkeypatch.setenv("FAL_AI_API_BASE", vendors.url)
+    made = [
+        gvss.json(*line(["plain"], f"{name}={CALLS['pro']}"))["run"]["generated"]
+        for name in ("proposed@1", "proposed@2", "current")
+    ]
+    assert made == [1, 1, 0] and len(vendors.requests) == 2
+
+
 def test_a_judge_that_takes_no_pictures_stops_the_run(gvss, vendors):
     command = line([f"thing {n}" for n in range(5)], "pro")
     gvss(*command, code=0)

@@ -1,5 +1,6 @@
 """Applies the chosen evaluator, and the rule for unknown rewards, to the selected records."""
 
+from gvss_cli.core.errors import NoEvidenceError
 from gvss_cli.core.event_settings import EVENTS, EXAMPLE
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Missing, Traffic
@@ -53,8 +54,11 @@ def warn_of_events(survey: Survey, strata: list[Stratum], notes: Notes) -> None:
     if not events or (events.traffic and not is_used):
         return
     if unknown := _unknown_names(events):
+        worth, otherwise = events.settings.worth, events.settings.otherwise
+        if is_used and all(worth.get(name, otherwise) == otherwise for name in events.names):
+            raise NoEvidenceError("unknown_events", f"{unknown} So every request would score {otherwise:g}.")
         notes.warn("unknown_events", unknown)
-    if 2 * (events.unmatched + events.late) > sum(
+    if 2 * (events.unmatched + events.late + events.early) > sum(
         events.names.get(name, 0) for name in events.settings.worth
     ):
         notes.warn("events_not_counted", _uncounted(events))
@@ -77,9 +81,10 @@ def _unknown_names(events: EventRewards) -> str:
 
 
 def _uncounted(events: EventRewards) -> str:
+    early = f" {events.early:,} are dated before their request." if events.early else ""
     return (
         f"Of the events with a reward, {events.unmatched:,} match no request's id, and {events.late:,} came more "
-        f"than {events.settings.within} after their request. Check the ids, the time zones and `within`."
+        f"than {events.settings.within} after their request.{early} Check the ids, the time zones and `within`."
     )
 
 

@@ -43,6 +43,9 @@ def inject_page(found: Injected, asked: Json) -> Page:
         answer = (
             f"The judge is not proven blind to any fault, nor proven to catch most of {listed(open_ones)}."
         )
+        steps = (
+            steps if found.out_of_budget else ["Break more pictures: run more prompts, or raise --prompts."]
+        )
         return Page(answer, Tone.UNSURE, blocks, steps, found.faults)
     return Page(
         "The judge is proven to catch more than half of each fault.", Tone.GOOD, blocks, steps, found.faults

@@ -44,7 +44,11 @@ def savings_page(
     ]
     if destinations:
         examples = [
-            [one.model, " ".join(one.words), figures.shortened(example, _LONGEST_EXAMPLE)]
+            [
+                one.model,
+                ", ".join(word for word in one.words if word.isalnum()),
+                figures.shortened(example, _LONGEST_EXAMPLE),
+            ]
             if not place
             else ["", "", figures.shortened(example, _LONGEST_EXAMPLE)]
             for one in sorted(destinations, key=lambda one: -shares[one.model])
@@ -134,7 +138,7 @@ def _advice(shares: Mapping[str, float], against: str, floor: float) -> str:
 def _method(proof: SavedSavings, has_words: bool) -> str:
     mix = proof["plain_mix_saving"]
     plain = (
-        f"A plain mix would save {figures.percent(mix)}."
+        f"A plain mix would save {figures.percent(mix)}, by drawing a model at random for each request."
         if mix
         else "No plain mix is proven to save anything."
     )
