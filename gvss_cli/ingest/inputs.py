@@ -112,7 +112,9 @@ def _logs_among(folder: Location, inside: list[Path], notes: Notes) -> list[Path
     logs = [file for file in files if any(suffix in file.name.lower() for suffix in _LOG_SUFFIXES)]
     if not logs:
         raise InputError(
-            "no_such_file", f"{folder} holds no logs ({', '.join(_LOG_SUFFIXES)}). Name the files instead."
+            "no_such_file",
+            f"{folder} holds no logs ({', '.join(_LOG_SUFFIXES)}). Name the files instead. To compare folders of "
+            "pictures, use 'gvss review' or 'gvss run'.",
         )
     if others := [folder / str(file) for file in sorted(set(files) - set(logs))]:
         notes.warn(
