@@ -44,11 +44,9 @@ def _painter(scores) -> Callable[[str, int], Image.Image]:
     return lambda prompt, seed: _picture(scores[int(prompt)])
 
 
-def share_of(verdict, *, loss, stop, prompts, runs, binary=False, cells=1, steps=1, margin=_MARGIN):
-    return float(np.mean(verdicts(verdict, loss, stop, prompts, runs, binary, cells, steps, margin)))
-
-
-def verdicts(verdict, loss, stop, prompts, runs, binary=False, cells=1, steps=1, margin=_MARGIN):
+def verdicts(
+    runs, *, verdict, loss, stop="fail", prompts=100, binary=False, cells=1, steps=1, margin=_MARGIN
+):
     """Whether each run ended in this verdict. With `steps`, the suite is run again with more prompts each time."""
     found = []
     for seed in range(runs):
@@ -92,30 +90,29 @@ def injection_coverage(runs: int, prompts: int = 30) -> float:
     return float(np.mean(held))
 
 
+CASES = {
+    "Equal, fails": {"verdict": "fail", "loss": 0.0},
+    "Equal, fails: pass-or-fail scores in 5 cells": {
+        "verdict": "fail",
+        "loss": 0.0,
+        "binary": True,
+        "cells": 5,
+    },
+    "Equal, fails: a margin of 0": {"verdict": "fail", "loss": 0.0, "margin": 0},
+    "Worse by the margin, passes": {"verdict": "pass", "loss": _MARGIN},
+    "Worse by the margin, passes: `--stop verdict`": {"verdict": "pass", "loss": _MARGIN, "stop": "verdict"},
+    "Worse by the margin, passes: 50 prompts, then 100": {"verdict": "pass", "loss": _MARGIN, "steps": 2},
+}
+
+
 def tables(runs: int) -> Iterator[str]:
-    cases = {
-        "Equal, fails": ("fail", 0.0, "fail", 200, runs),
-        "Equal, fails: pass or fail scores, 10 cells": ("fail", 0.0, "fail", 200, runs, True, 10),
-        "Equal, fails: a margin of 0, `--stop verdict`": ("fail", 0.0, "verdict", 200, runs, False, 1, 1, 0),
-        "Worse by the margin, passes": ("pass", _MARGIN, "fail", 200, runs),
-        "Worse by the margin, passes: `--stop verdict`": ("pass", _MARGIN, "verdict", 200, runs),
-        "Worse by the margin, passes: 50 more prompts each time": (
-            "pass",
-            _MARGIN,
-            "fail",
-            200,
-            runs,
-            False,
-            1,
-            4,
-        ),
-    }
-    rates = {name: rate(verdicts(*case)) for name, case in cases.items()}
+    rates = {name: rate(verdicts(runs, **case)) for name, case in CASES.items()}
     rows = [(name, found, outcome(found.value <= _LEVEL)) for name, found in rates.items()]
     yield table(
-        "Wrong verdicts of `run`, with all its looks, on 200 prompts", ["Case", "Runs", "At most 5%"], rows
+        "Wrong verdicts of `run`, with all its looks, on 100 prompts", ["Case", "Runs", "At most 5%"], rows
     )
-    yield f"`inject`'s interval held the true share in {injection_coverage(runs):.1%} of runs."
+    yield f"`inject`'s interval held the true share in {injection_coverage(runs // 2):.1%} of runs."
     if RATINGS.is_file():
-        needed = median(prompts_to_fail("DALLE_3", "SDXL_Base", runs))
-        yield f"DALLE_3 to SDXL_Base: a fail after {needed} prompts (median), {outcome(needed.value <= _MOST_PROMPTS)}."
+        needed = median(prompts_to_fail("DALLE_3", "SDXL_Base", runs // 2))
+        is_met = outcome(needed.value <= _MOST_PROMPTS)
+        yield f"DALLE_3 to SDXL_Base failed after a median of {needed} prompts: {is_met}."

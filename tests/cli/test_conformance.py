@@ -63,7 +63,7 @@ def test_no_command_is_left_out():
 
 
 @pytest.mark.slow
-def test_the_demo_conforms(gvss):
+def test_the_demo_conforms(gvss, kept_results):
     validate(gvss.json("demo"))
     assert "gvss drift-test brush" in gvss("demo", "--format", "markdown", code=0).out.replace("\\", "")
     assert len(list(csv.DictReader(io.StringIO(gvss("demo", "--format", "csv", code=0).out)))) == 10

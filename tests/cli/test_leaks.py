@@ -166,9 +166,9 @@ def test_an_image_s_reference(address, reference):
 def test_embedded_images_neither_swell_the_result_nor_exhaust_the_memory(gvss):
     noise, rows = np.random.default_rng(0), []
     for record in suite("1", [1] * 100) + suite("2", [0] * 100):
-        Image.fromarray(noise.integers(256, size=(600, 600, 3), dtype="u1")).save(
-            png := io.BytesIO(), "png", compress_level=0
-        )
+        Image.fromarray(noise.integers(256, size=(300, 300, 3), dtype="u1")).save(png := io.BytesIO(), "png")
+        # Bytes after its end make it as large as 600 pixels square, and far quicker to put on a page.
+        png.write(noise.bytes(3 * (600**2 - 300**2)))
         image = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
         rows.append(record | {"prompt": f"a cat {record['prompt_id']}", "image": image})
     files = gvss.write(rows[:100]), gvss.write(rows[100:])

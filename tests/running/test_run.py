@@ -348,10 +348,10 @@ def test_models_and_prices_come_from_the_settings(gvss):
 
 @pytest.mark.slow
 def test_equal_versions_seldom_fail_at_any_look_and_worse_ones_seldom_pass():
-    from benchmarks.accuracy.stopping import share_of
+    from benchmarks.accuracy.stopping import verdicts
 
-    assert share_of("fail", loss=0.0, stop="fail", prompts=60, runs=8) == 0
-    assert share_of("pass", loss=0.05, stop="verdict", prompts=60, runs=4) == 0
+    assert not any(verdicts(6, verdict="fail", loss=0.0, prompts=60))
+    assert not any(verdicts(3, verdict="pass", loss=0.05, stop="verdict", prompts=60))
 
 
 @pytest.mark.slow

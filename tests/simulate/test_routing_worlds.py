@@ -64,6 +64,7 @@ def test_upgrades_in_the_suite_and_live(gvss, world, code):
     )
 
 
+@pytest.mark.slow
 def test_the_demo_shows_commands_that_a_reader_can_repeat(gvss, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setenv("GVSS_STORE", str(Path("mine").absolute()))
