@@ -95,7 +95,7 @@ class AuditedLog:
             values, mixes = self.values(days), task_mixes(counts, _ALPHA)
             board = leaderboard(_SELECTION, counts, values, "wrong propensities" if mismatches else None)
             findings += [
-                *reversal_findings(board, values, mixes, 1.0),
+                *reversal_findings(board, values, mixes, _SELECTION.reward),
                 *bias_findings(mixes, board, obstacles),
             ]
         return [finding for finding in findings if finding.severity is not Severity.INFO]

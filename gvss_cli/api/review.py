@@ -102,7 +102,7 @@ def review(
     ] = "review.html",
     **options: Unpack[ReviewOptions],
 ) -> ReviewResult:
-    """Write a page on which people vote, blind, between models' pictures, or say what is wrong with each."""
+    """Write a page on which people vote on pictures, or label them."""
     files = [source for source in (baseline, candidate) if source is not None]
     if len(files) == 1 or (files and (names or file is not None)):
         raise UsageError(

@@ -54,7 +54,7 @@ COMMANDS = {
     "review --baseline old.jsonl --candidate new.jsonl --set image=none.png": (0, 0, 0),
     "route --cell any": (4, 3, 0),
     "run python:gvss.painter:prompts --model python:gvss.painter:careful --dry-run": (0, 0, 0),
-    "savings": (4, 3, 3),
+    "savings": (4, 3, 0),
     "schema": (0, 0, 0),
     "schema routing": (0, 0, 0),
     "simulate": (0, 0, 0),

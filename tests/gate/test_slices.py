@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import gvss as api
+from gvss_cli.core.results import plain as as_json
 from gvss_cli.evidence.gate import table
 from tests.logs import by, dated, holds, live
 
@@ -69,7 +70,9 @@ def test_what_came_of_a_request_never_defines_a_slice(gvss):
 def test_what_one_file_says_of_a_prompt_holds_for_both(gvss):
     old, new = runs()
     bare = [{key: row[key] for key in ("prompt_id", "reward")} for row in new]
-    assert slices(api.compare(old, bare, explore=True)) == slices(api.compare(old, new, explore=True))
+    # As in the JSON, since threads sum floats in varying order.
+    partly, fully = (as_json(slices(api.compare(old, own, explore=True))) for own in (bare, new))
+    assert partly == fully
 
 
 def test_text_that_serves_as_the_id_is_explored(gvss):

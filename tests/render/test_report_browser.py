@@ -20,6 +20,8 @@ FLAGS = [
     "--headless",
     "--disable-gpu",
     "--disable-quic",
+    # Or a key's scrolling could still be under way when a test goes on.
+    "--disable-smooth-scrolling",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from gvss import Router
 from tests.router.providers import CELLS, PROMPTS, Providers
-from tests.router.worlds import EXAMPLES, refit, stored
+from tests.router.worlds import EXAMPLES, refit, repeatable_ids, stored
 
 LIKED = {("atlas", "other"): 0.9, ("atlas", "text"): 0.2, ("brush", "other"): 0.3, ("brush", "text"): 0.9}
 
@@ -48,6 +49,20 @@ def service(gvss):
 
 
 @pytest.mark.slow
+def test_the_first_few_requests_prove_only_a_short_step(gvss, monkeypatch):
+    """The router is seeded here, since among so few requests the step is partly luck."""
+    gvss.configure(CELLS)
+    repeatable_ids(monkeypatch)
+    rng = random.Random(0)
+    with Router("logs", providers=["atlas@1", "brush@2"], config="gvss.toml", seed=0) as router:
+        for cell in rng.choices(list(PROMPTS), k=20):
+            router.record(choice := router.choose(prompt=PROMPTS[cell]))
+            if rng.random() < 0.8:
+                router.feedback(choice.id, accepted=rng.random() < LIKED[choice.provider, cell])
+    assert refit().returncode == 0 and json.loads(Path("policy.json").read_text())["parameters"]["step"] < 0.5
+
+
+@pytest.mark.slow
 def test_the_service_learns_overnight_and_survives_an_outage(service):
     (client, providers), rng = service, random.Random(0)
 
@@ -61,12 +76,8 @@ def test_the_service_learns_overnight_and_survives_an_outage(service):
                 client.post(f"/images/{reply['id']}/rating", json=rating).raise_for_status()
         return sum(count * LIKED[pair] for pair, count in served.items()) / n
 
-    serve(20)
-    early = refit()
-    # So few requests prove only a short step.
-    assert early.returncode == 0 and json.loads(Path("policy.json").read_text())["parameters"]["step"] < 0.5
     assert client.post("/images/null/rating", json={"liked": True}).status_code == 404
-    before, night = serve(900), refit()
+    before, night = serve(920), refit()
     assert (night.returncode, night.stdout, night.stderr) == (0, "", "")
     time.sleep(1.1)
     assert serve(100) > 0.75 > 0.65 > before

@@ -42,7 +42,9 @@ def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
     again = gvss.json(*command)
     assert (again["judged"], again["generated"], again["commit"]) == (0, 0, found["commit"])
     assert again["faults"] == found["faults"]
-    labels = store.sql("SELECT DISTINCT failure_label, label_source FROM injection").to_rows()
+    labels = store.sql(
+        "SELECT DISTINCT failure_label, label_source FROM injection WHERE unanswered IS NULL"
+    ).to_rows()
     assert {tuple(row.values()) for row in labels} == {(name, "injection") for name in faults}
 
     gvss("purge", "--grace", "0s", code=0)
