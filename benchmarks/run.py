@@ -66,9 +66,14 @@ def share_of_ideal_rate(prompts: int = 200) -> float:
     with TemporaryDirectory() as folder, chdir(folder), Vendors() as server:
         server.delay = 1
         Path("prompts.txt").write_text("\n".join(studio.prompts(prompts)))
-        names = ["--model", "old=openai/a", "--model", "new=openai/b", "--judge", "openai/gpt-4o"]
+        calls = {"old": "openai/a", "new": "openai/b", "eyes": "openai/gpt-4o"}
+        tables = (
+            f'[models.{name}]\ncall = "{call}"\napi_base = "{server.url}"\n' for name, call in calls.items()
+        )
+        Path("gvss.toml").write_text("".join(tables))
+        names = ["--model", "old", "--model", "new", "--judge", "eyes"]
         options = ["--price", "old=0.001", "--price", "new=0.001", "--concurrency", str(_AT_ONCE)]
-        environment = os.environ | KEYS | {"OPENAI_API_BASE": server.url, "PYTHONPATH": str(ROOT)}
+        environment = os.environ | KEYS | {"PYTHONPATH": str(ROOT)}
         command = [LITELLM_PYTHON, "-m", "gvss_cli", "run", "prompts.txt", *names, *options]
         subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
         times = [time for *_, time in server.requests]

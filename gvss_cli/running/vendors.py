@@ -51,10 +51,13 @@ class Vendor:
             )
         self._litellm, self._name, self._call, self._price = _litellm(), name, call, price
         self._vendor, _, self._model = call.partition("/")
+        # LiteLLM reads OPENAI_API_BASE for a judge but not for an image, which would then go to OpenAI itself.
+        variables = ("OPENAI_BASE_URL", "OPENAI_API_BASE") if self._vendor == "openai" else ()
+        api_base = model.api_base or next(filter(None, map(os.environ.get, variables)), None)
         self._parameters, self._seen = dict(model.parameters), local()
         self._shared = {
             "model": call,
-            "api_base": model.api_base,
+            "api_base": api_base,
             "timeout": _TIMEOUT_SECONDS,
             "max_retries": 0,
         }
@@ -65,7 +68,7 @@ class Vendor:
                 "bad_config", f"{name} is to make one image for each call. For more, use --repeats."
             )
         self.takes_seed = self._vendor in _TAKE_SEEDS or "seed" in self._parameters
-        self.settings = digest(call, model.api_base, public(model.parameters))
+        self.settings = digest(call, api_base, public(model.parameters))
         self._asks_for_probabilities, self._has_given_probabilities = True, False
 
     def image_price(self) -> Price:

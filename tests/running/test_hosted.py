@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import gvss as api
+from gvss_cli.core.settings import ModelSettings
+from gvss_cli.running.vendors import Vendor
 from tests.router.test_litellm import OFFLINE
 from tests.running.vendors import KEY, KEYS, Vendors
 
@@ -124,12 +126,19 @@ def test_a_fault_of_the_account_or_the_service_stops_the_run_and_loses_nothing(
     assert gvss.json(*command)["run"]["generated"] == 3
 
 
-def test_a_renamed_model_keeps_its_pictures_and_a_new_version_does_not(gvss, vendors, monkeypatch):
-    monkeypatch.setenv("FAL_AI_API_BASE", vendors.url)
-    made = [
-        gvss.json(*line(["plain"], f"{name}={CALLS['pro']}"))["run"]["generated"]
-        for name in ("proposed@1", "proposed@2", "current")
-    ]
+def test_the_usual_variable_names_the_server_for_images_too(vendors, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_BASE", vendors.url)
+    by_variable, by_table = (
+        Vendor("m", "openai/m", ModelSettings(api_base=base), None) for base in (None, vendors.url)
+    )
+    assert by_variable.settings == by_table.settings
+
+
+def test_a_renamed_model_keeps_its_pictures_and_a_new_version_does_not(gvss, vendors):
+    names = ("proposed@1", "proposed@2", "current")
+    table = f'call = "{CALLS["pro"]}"\napi_base = "{vendors.url}"\n'
+    gvss.configure("".join(f'[models."{name}"]\n{table}' for name in names))
+    made = [gvss.json(*line(["plain"], name))["run"]["generated"] for name in names]
     assert made == [1, 1, 0] and len(vendors.requests) == 2
 
 
