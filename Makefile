@@ -9,7 +9,7 @@ SAMPLES := easy-hard typography-regression safe-upgrade evaluator-change
 # Many tests start the command afresh, and would compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all test-litellm test-litellm-oldest test-litellm-newest test-local-judge lint install-check bench samples docs
+.PHONY: demo test test-slow test-ci test-rates test-litellm test-litellm-oldest test-litellm-newest test-local-judge lint install-check bench samples docs
 
 demo: $(READY)
 	@$(BIN)/gvss demo
@@ -20,8 +20,11 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
-test-all: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal
+test-ci: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not rates"
+
+test-rates: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m rates
 
 # Both ends of the extra's range. LiteLLM needs older releases of other packages, so each has its own environment.
 test-litellm: test-litellm-oldest test-litellm-newest

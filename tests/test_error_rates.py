@@ -64,6 +64,7 @@ def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
 
 
 @pytest.mark.parametrize("case", false_passes.CASES)
+@pytest.mark.rates
 def test_a_version_worse_by_the_margin_seldom_passes(case):
     assert false_passes.simulate(case, 6).value <= ALPHA
 
@@ -76,6 +77,7 @@ def test_diagnostic_rows_and_certificates_hold():
     assert min(figure.value for figure in diagnostic.simulate(30, 20)) >= 1 - ALPHA
 
 
+@pytest.mark.rates
 def test_the_gate_is_decisive():
     for case, (_, least) in list(decisiveness.EQUALS.items())[:5]:
         assert decisiveness.pass_rate(case, 10).value >= least
@@ -83,6 +85,7 @@ def test_the_gate_is_decisive():
     assert 2 * np.median(ours) < np.median(theirs)
 
 
+@pytest.mark.rates
 def test_forecasts_are_near_what_is_needed():
     forecast, needed = forecasts.simulate("100 graded live records, equal", 30)
     assert forecasts.is_close(np.median(forecast), np.median(needed))
@@ -92,6 +95,7 @@ def test_forecasts_are_near_what_is_needed():
 
 
 @pytest.mark.parametrize("case", unsteady_logs.CASES)
+@pytest.mark.rates
 def test_the_gate_on_logs_with_clocks_users_and_raters(case):
     """Three runs cannot show a rate, but one wrong run in three would be far outside any target."""
     for target, figure in unsteady_logs.simulate(case, 3):
@@ -102,6 +106,7 @@ def test_the_gate_on_logs_with_clocks_users_and_raters(case):
 @pytest.mark.parametrize(
     "case", [case for case in doubts.CASES if not case.startswith((*LIVE_FAULTS, *SUITE_FAULTS, "2,000"))]
 )
+@pytest.mark.rates
 def test_the_verdict_on_logs_with_a_reason_for_doubt(case):
     runs = 1 if case in overlooked.FAULTS | overlooked.HEALTHY else 3
     assert doubts.CASES[case][1].is_met(doubts.simulate(case, runs))

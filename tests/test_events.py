@@ -50,6 +50,7 @@ def value_of(gvss, provider, *options):
     return gvss.json("ope", "--policy", f"always:{provider}", *options)
 
 
+@pytest.mark.slow
 def test_each_request_gets_its_best_event_in_time_or_otherwise(gvss):
     gvss.configure(TABLE)
     gvss.ingest(
@@ -102,6 +103,7 @@ def test_without_times_an_event_counts_and_silence_stays_unknown(gvss):
     assert shown(gvss) == {"a": 0.8, "b": None}
 
 
+@pytest.mark.slow
 def test_rewards_match_a_plain_loop_whatever_the_order_of_ingest(gvss):
     requests, events = traffic(400)
     events += [event(f"r{index}", "share", 2 * index + index % 90) for index in range(0, 350, 3)]
@@ -141,6 +143,7 @@ def test_requests_that_the_export_misses_are_left_out(gvss, first, last, stray, 
     assert answer["policies"][0]["estimate"] == pytest.approx(RATES["B"], abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_late_export_is_no_collapse_and_a_real_one_is(gvss):
     requests, events = traffic(4000, {"A": 0.5})
     for index, record in enumerate(requests):
@@ -153,6 +156,7 @@ def test_a_late_export_is_no_collapse_and_a_real_one_is(gvss):
     gvss("drift-test", "A@1", "A@2", code=1)
 
 
+@pytest.mark.slow
 def test_three_commands_turn_a_table_of_downloads_into_a_policy(gvss):
     requests, events = traffic()
     downloads = [f"{one['routing_id']},{one['time']}" for one in events if one["event"] == "download"]
@@ -178,6 +182,7 @@ def test_three_commands_turn_a_table_of_downloads_into_a_policy(gvss):
     gvss("stale", "policy.json", code=1)
 
 
+@pytest.mark.slow
 def test_files_give_the_answer_of_the_store(gvss):
     requests, events = traffic()
     gvss.configure(DOWNLOADS)
@@ -195,6 +200,7 @@ def test_rank_takes_the_events_from_a_file_of_their_own(gvss):
     assert {model["name"]: model["estimate"] for model in ranking} == pytest.approx(RATES, abs=0.04)
 
 
+@pytest.mark.slow
 def test_events_never_mix_with_a_judges_scores(gvss):
     requests, events = traffic()
     scores = {"reward": 0.9, "quality_metrics": {"clip": 0.8}, "evaluator": "judge"}

@@ -44,6 +44,7 @@ def lay_out_repository(proposed):
 
 
 @pytest.mark.parametrize(("proposed", "code"), PROPOSALS)
+@pytest.mark.slow
 def test_github_actions(gvss, proposed, code):
     lay_out_repository(proposed)
     steps = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
@@ -56,6 +57,7 @@ def test_github_actions(gvss, proposed, code):
 
 
 @pytest.mark.parametrize(("proposed", "code"), PROPOSALS)
+@pytest.mark.slow
 def test_gitlab(gvss, proposed, code):
     lay_out_repository(proposed)
     job = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["upgrade-gate"]

@@ -153,6 +153,7 @@ def test_a_query_keeps_its_columns_and_times_in_arrow():
     assert store.sql("SELECT reward FROM routing WHERE false").to_arrow().column_names == ["reward"]
 
 
+@pytest.mark.slow
 def test_threads_may_each_use_a_store():
     shared = library.open("shared")
 
@@ -181,6 +182,7 @@ def test_importing_loads_nothing_heavy():
 
 
 @pytest.mark.parametrize("frames", ["pandas", "polars"])
+@pytest.mark.slow
 def test_the_manuals_examples_run(frames):
     shutil.copytree(ROOT / "sample_logs", "sample_logs")
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S))

@@ -53,6 +53,7 @@ def test_a_quiet_run_still_names_it_and_a_repeatable_option_is_not_named(gvss):
     assert (result.code, result.out, result.err.count("warning")) == (0, "", 1) and "--alpha" in result.err
 
 
+@pytest.mark.slow
 def test_as_of_covers_models(gvss):
     gvss.ingest(easy_hard(400, 0.5))
     (first,) = gvss.json("fit", "policy", "--holdout", "0.5")["models"]
@@ -77,6 +78,7 @@ def test_the_file_sets_method_missing_and_settle_and_a_flag_beats_it(gvss):
         assert f"'{wrong.split()[0]}'" in gvss("ope", code=2).err
 
 
+@pytest.mark.slow
 def test_stale_takes_missing_as_its_siblings_do(gvss):
     gvss.ingest(dated(live("1", {"all": (1, 0.8)}, 3000), 0, 10))
     gvss("fit", code=0)

@@ -83,6 +83,7 @@ def test_t4_t7_the_regret_bound_and_separation_are_rarely_wrong():
     assert wrong <= 15 and separated > 0
 
 
+@pytest.mark.slow
 def test_propensities_that_vary_within_a_cell_are_weighted_for(gvss):
     gvss.ingest(one_cell(2000, {"A": 0.9, "B": 0.1}, {"A": 0.1, "B": 0.9}, listed=True))
     for options in ([], ["--where", "provider=A"]):
@@ -165,6 +166,7 @@ def test_unknown_rewards_and_failures(gvss):
     assert (down["estimate"], down["failure_rate"]) == (0, 1)
 
 
+@pytest.mark.slow
 def test_the_utility_is_the_same_in_capability_ope_the_gate_and_fit(gvss):
     gvss.ingest(dated(routed(2400, THIRDS, ["easy"], listed=True)))
     gvss.configure(UTILITY)
@@ -181,6 +183,7 @@ def test_the_utility_is_the_same_in_capability_ope_the_gate_and_fit(gvss):
     assert artifact["probabilities"] == {"easy": {"C": 1}} and artifact["utility"]["version"] == "q4"
 
 
+@pytest.mark.slow
 def test_the_cost_cap_and_the_latency_constraint_rule_providers_out(gvss):
     gvss.ingest(
         record | {"latency": 30 if record["provider"] == "C" and index % 5 == 0 else 2}

@@ -61,6 +61,7 @@ def test_valid_while_later_records_agree(gvss, model):
     assert status(gvss, 0) == "valid"
 
 
+@pytest.mark.slow
 def test_invalidated_without_a_new_version_and_then_refitted_on_the_later_records(gvss, model):
     gvss.ingest(live("1", WORSE, 1000, 1))
     assert status(gvss, 1) == "invalidated"
@@ -91,6 +92,7 @@ def test_after_a_new_version(gvss, model, cells, n, code, expected):
     assert status(gvss, code) == expected
 
 
+@pytest.mark.slow
 def test_a_new_evaluator_is_a_new_version(gvss, model):
     gvss.ingest(dated(live("1", WORSE, 3000, 1, evaluator_version="v2"), 1))
     (judged,) = gvss.json("stale", code=1)["models"]
@@ -99,6 +101,7 @@ def test_a_new_evaluator_is_a_new_version(gvss, model):
     assert status(gvss, 0) == "valid"
 
 
+@pytest.mark.slow
 def test_a_canary_does_not_make_the_model_stale(gvss, model):
     gvss.ingest(dated(live("2", WORSE, 200), 1))
     assert status(gvss, 0) == "valid"
@@ -106,6 +109,7 @@ def test_a_canary_does_not_make_the_model_stale(gvss, model):
     assert status(gvss, 0) == "valid"
 
 
+@pytest.mark.slow
 def test_asking_about_a_version_with_no_records_and_about_age(gvss, model):
     assert status(gvss, 1, "--current", "provider_version=2") == "stale"
     assert status(gvss, 1, "--current", "flux=2") == "stale"
@@ -145,6 +149,7 @@ def test_a_suite_model_is_compared_by_prompt(gvss):
     assert status(gvss, 0) == "transferred_with_bound"
 
 
+@pytest.mark.slow
 def test_a_model_from_another_store(gvss, model):
     gvss.ingest(dated(live("1", CELLS, 2000, 1), 5), "--store", "same")
     gvss.ingest(dated(live("1", WORSE, 2000, 1), 5), "--store", "worse")
@@ -185,6 +190,7 @@ def test_a_filter_on_a_version_does_not_hide_the_next_one(gvss, kind):
 
 
 @pytest.mark.parametrize("kind", ["capability", "policy"])
+@pytest.mark.slow
 def test_late_outcomes_can_prove_a_model_wrong(gvss, kind):
     gvss.ingest([record | {"id": str(i)} for i, record in enumerate(live("1", CELLS, 1000))])
     gvss("fit", kind, code=0)

@@ -39,6 +39,7 @@ def counts(gvss, *options):
     return {cell["task_cell"]: cell["n"] for cell in gvss.json("cells", *options)["cells"]}
 
 
+@pytest.mark.slow
 def test_every_command_takes_the_rules_with_no_new_ingest(gvss):
     records = routed(1200)
     gvss.ingest(records)
@@ -112,6 +113,7 @@ def test_a_record_with_no_prompt_keeps_its_logged_cell(gvss):
     assert found["excluded"] == {"other_encoder": 1}
 
 
+@pytest.mark.slow
 def test_models_go_stale_when_the_rules_change_and_not_when_their_layout_does(gvss):
     def statuses(code):
         return {model["status"] for model in gvss.json("stale", code=code)["models"]}

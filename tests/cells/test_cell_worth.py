@@ -44,6 +44,7 @@ def answers(folder, kind, lead, runs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["steady", "daily cycle", "heavy users"])
+@pytest.mark.rates
 def test_cells_that_do_not_matter_get_no_credit(tmp_path, kind):
     compared = [found for found in answers(tmp_path, kind, 0, 20) if found.interval]
     # In the other runs no provider leads anywhere, and nothing is compared.

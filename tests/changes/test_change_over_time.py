@@ -41,6 +41,7 @@ def test_a_drop_is_found_within_days():
     assert all(trials(monitors.late_drop, "late drop", 3))
 
 
+@pytest.mark.slow
 def test_a_steady_year_with_a_shift_in_traffic_raises_no_alarm():
     assert not np.any(trials(monitors.steady_year, "steady year", 1))
 
@@ -105,6 +106,7 @@ def test_the_margin_follows_a_low_mean(store):
 
 
 @pytest.mark.parametrize("kind", ["capability", "policy"])
+@pytest.mark.slow
 def test_a_fit_during_an_outage_is_mended_by_the_next(store, kind):
     def fitted():
         return store.run("fit", kind)["models"][0]["records"]
@@ -131,6 +133,7 @@ def injections(caught, first=0):
     }
 
 
+@pytest.mark.slow
 def test_a_diagnostic_fit_during_an_outage_is_mended_by_the_next(store):
     store.ingest(injections([0.8] * 20 + [0.1] * 2))
     assert store.run("fit")["models"][0]["records"] == 400
@@ -139,6 +142,7 @@ def test_a_diagnostic_fit_during_an_outage_is_mended_by_the_next(store):
     assert refit["models"][0]["records"] == 25 * 200 and "passing_change" in codes(refit)
 
 
+@pytest.mark.slow
 def test_a_bad_day_like_those_before_it_leaves_a_diagnostic_model_valid(store):
     store.ingest(injections([0.75, 0.85, 0.65, 0.9, 0.6] * 4))
     store.run("fit")
@@ -209,6 +213,7 @@ def priced(seed, days, changed_days, before, after, column="cost"):
 
 
 @pytest.mark.parametrize(("days", "changed_days"), [(40, 8), (40, 1), (6, 1)])
+@pytest.mark.slow
 def test_old_prices_do_not_hide_a_rise_above_the_cap(store, days, changed_days):
     store.ingest(priced(0, days, changed_days, 0.04, 0.12))
     result = store.run(*GATE, "--max-cost", 0.08)
@@ -227,6 +232,7 @@ def test_a_price_cut_is_named_with_the_option_that_judges_it_alone(store):
 
 
 @pytest.mark.parametrize("scope", [{"traffic": "suite"}, {"user_id": np.arange(12_000) % 900}])
+@pytest.mark.slow
 def test_a_rise_is_found_in_a_suite_and_among_users_and_keeps_a_version_out_of_a_policy(store, scope):
     records = priced(0, 40, 4, 0.04, 0.12) | scope | {"prompt_id": np.arange(12_000) % 300}
     # A has no cost to test.
@@ -238,6 +244,7 @@ def test_a_rise_is_found_in_a_suite_and_among_users_and_keeps_a_version_out_of_a
     assert store.api.route(cell="easy").probabilities["A"] == 1
 
 
+@pytest.mark.slow
 def test_a_version_that_became_slow_breaks_the_latency_limit(store):
     store.ingest(priced(0, 40, 2, 5.0, 16.0, "latency"))
     store.configure(
@@ -249,6 +256,7 @@ def test_a_version_that_became_slow_breaks_the_latency_limit(store):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_unsteady", [False, True])
+@pytest.mark.rates
 def test_prices_that_stay_under_the_cap_are_judged_on_the_whole_log(is_unsteady):
     def is_whole(store, rng):
         records = priced(rng.integers(2**32), 40, 0, 0.077, 0.077)

@@ -116,6 +116,7 @@ def test_an_average_over_a_collapse_approves_no_router(gvss):
     gvss(*gated, "--until", "2026-03-16", code=0)
 
 
+@pytest.mark.slow
 def test_a_provider_that_left_is_named(gvss):
     def served(provider, propensity, n, *days):
         return dated(live("1", STEADY, n, provider=provider, propensity=propensity), *days)

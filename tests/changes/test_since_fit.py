@@ -30,6 +30,7 @@ def test_an_alarm_repeats_until_a_refit_and_a_new_change_alarms_again(gvss, kind
     assert change["change_time"][:10] == "2026-04-15"
 
 
+@pytest.mark.slow
 def test_a_change_that_the_fit_could_not_see_still_alarms(gvss):
     late = [row | {"id": f"r{index}"} for index, row in enumerate(days(0.4, 25, 6))]
     gvss.ingest(days(0.85, 0, 25) + [row | {"reward": None} for row in late])

@@ -72,6 +72,7 @@ def test_an_unidentified_value_is_no_gauge(gvss):
     assert len(gauges("policy_value_low")) == 2 and cases()["always:A"].is_skipped
 
 
+@pytest.mark.slow
 def test_on_inconclusive_changes_only_the_exit_code(gvss):
     gvss.ingest(suite("1", [1] * 10) + suite("2", [1] * 10) + suite("3", [1] * 2) + suite("4", [None] * 10))
     for choice, code in (("pass", 0), ("fail", 1)):
@@ -186,6 +187,7 @@ def test_reading_commands_write_nothing_to_the_store(gvss):
     assert state() == before
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly(gvss, tmp_path):
     gvss.ingest(easy_hard(20, 0))
     Path("scratch").mkdir()

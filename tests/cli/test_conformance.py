@@ -80,6 +80,7 @@ def test_artifacts_match_their_schemas(stores):
             validate(artifact | {"records": "many"})
 
 
+@pytest.mark.slow
 def test_artifacts_with_every_optional_part_match_their_schemas(gvss, stores):
     shutil.copytree(stores["full"][0] / ".gvss", ".gvss")
     gvss.configure(

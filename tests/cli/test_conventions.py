@@ -103,6 +103,7 @@ def test_a_slip_gets_a_guess(gvss, arguments, guess):
     assert f"Did you mean '{guess}'?" in gvss(*arguments).err
 
 
+@pytest.mark.slow
 def test_every_help_ends_with_an_example(gvss):
     for name in (command.name for command in build_app().registered_commands):
         assert "Example: gvss" in "".join(gvss(name, "--help", code=0).out.strip().splitlines()[-2:])

@@ -38,6 +38,7 @@ def test_details_has_the_methods(gvss, models):
     assert "SNIPS" in printed and "anytime" in printed and "Eff. n" in printed
 
 
+@pytest.mark.slow
 def test_a_model_that_no_record_has_tested_is_not_called_good(gvss, models):
     assert "Of 6 models, 6 are untested." in gvss("stale", code=0).out
     (section,) = [part for part in gvss.json("report")["sections"] if part["name"] == "models"]
@@ -54,6 +55,7 @@ def test_the_audit_of_many_providers_is_cut(gvss):
     assert len(gvss("audit").out.splitlines()) < 90 < 200 < len(gvss("audit", "--details").out.splitlines())
 
 
+@pytest.mark.slow
 def test_the_report_names_no_leader_from_before_its_own_alarm(gvss):
     def days(provider, mean, first, count):
         seed = np.random.SeedSequence([first, ord(provider)]).generate_state(1)[0]

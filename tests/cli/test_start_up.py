@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_gate_on_two_files_loads_no_package_that_it_does_not_use(tmp_path):
     (file := tmp_path / "run.csv").write_text(
         "prompt_id,reward\n" + "".join(f"p{n},0.5\n" for n in range(400))

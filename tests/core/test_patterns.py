@@ -92,6 +92,7 @@ for piece in ("a", "cat ", "«", " ‘", " ", "\ud83d"):
     subprocess.run([sys.executable, "-c", script], check=True, timeout=600)
 
 
+@pytest.mark.slow
 def test_the_largest_pattern_is_one_that_duckdb_takes():
     assert in_sql(database_of(["a"]), found_sql(Pattern("[^é]{1000}" * 24), "text")) == [False]
     with pytest.raises(PatternError, match="too large"):

@@ -19,6 +19,7 @@ def compared(gvss, old, new, *options, code):
     return comparison | {"rows": {found["state"]: found for found in comparison["rows"]}}
 
 
+@pytest.mark.slow
 def test_the_two_tifa_evaluators_have_their_published_counts_and_differ(gvss, real):
     for name in ("vilt", "mplug"):
         gvss("ingest", real / f"tifa-evaluator-{name}.csv", code=0)
@@ -36,6 +37,7 @@ def test_the_two_tifa_evaluators_have_their_published_counts_and_differ(gvss, re
     assert not alone.json["comparisons"][0]["paired"] and "not_paired" in alone.warnings
 
 
+@pytest.mark.slow
 def test_pairing_passes_an_equal_version_that_unpaired_samples_cannot(gvss):
     records = evaluations(100, ok=0.5, bad=0.5)
     assert compared(gvss, with_fixtures(records), with_fixtures(records), code=0)["paired"]

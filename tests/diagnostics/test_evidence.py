@@ -104,6 +104,7 @@ def test_adjudication_settles_a_dispute_and_other_disputes_are_left_out(gvss):
     assert model["excluded"] == {"disputed_label": 2, "not_independent": 1}
 
 
+@pytest.mark.slow
 def test_t7_the_pooled_law_appears_only_on_request(gvss):
     gvss.ingest(evaluations(300, ok=0.9, evaluator_version="1.1"))
     gvss.ingest(evaluations(100, ok=0.5, evaluator_version="1.10"))

@@ -7,6 +7,7 @@ import pytest
 from tests.diagnostics.logs import PROBE, daily, evaluations, fit, judged, model_of, reports, row
 
 
+@pytest.mark.slow
 def test_a_prior_moves_the_posterior_mean_and_nothing_else(gvss):
     parent = model_of(gvss, evaluations(1000, evaluator_version="1"))
     plain = model_of(gvss, reports("ok", 5, 5, evaluator_version="2"))
@@ -104,6 +105,7 @@ def test_t5_the_gap_bounds_the_change_in_any_loss(gvss):
     assert bad["loss_bound"] == pytest.approx(10 * bad["gap_bound"])
 
 
+@pytest.mark.slow
 def test_a_real_model_borrows_only_the_rows_it_lacks_widened_by_the_gap(gvss):
     gvss.ingest(evaluations(500) + reports("ok", 45, 5, label_source="human"))
     assert row(fit(gvss, "--evidence", "real")[0], "bad")["identification"] == "unidentified"

@@ -58,6 +58,7 @@ def test_every_reader_of_the_artifact_goes_by_try(gvss):
     assert twice["belief"]["bad"] == pytest.approx(0.4) and 0.25 < low < 0.4 < high
 
 
+@pytest.mark.slow
 def test_steady_retries_keep_the_certificate_though_two_people_labelled_each_step(gvss):
     records = loops([0.5, 0.5, 0.5])
     model = model_of(gvss, records + [record | {"label_source": "benchmark"} for record in records[:-200]])
@@ -71,6 +72,7 @@ def test_a_certificate_over_retries_that_were_never_seen_says_so(gvss):
     assert "retries_untested" not in codes(gvss.json("control", path, *BROKEN, "--horizon", 1))
 
 
+@pytest.mark.slow
 def test_an_evaluator_that_repeats_itself_refutes_only_a_policy_that_heeds_a_later_report(gvss):
     gvss.configure(PROBE + "[control]\naction_costs = { evaluate = 0.01, resample = 5 }")
     looks = [r | {"episode_id": n, "step": step} for n, r in enumerate(evaluations()) for step in (0, 1)]

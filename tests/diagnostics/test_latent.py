@@ -149,6 +149,7 @@ def test_a_few_anchors_let_unlabelled_episodes_identify_the_rows(gvss):
     assert "not_converged" in hurried["warnings"] and "latent_inferred" not in statuses(hurried)
 
 
+@pytest.mark.slow
 def test_n1_states_with_the_same_reports_are_not_inferred(gvss):
     gvss.configure(PROBE)
     model = model_of(gvss, loop_records(2500, labelled=6, passes=(0.6, 0.6)), "--latent", "--restarts", 3)
@@ -197,6 +198,7 @@ def test_an_evaluator_that_repeats_itself_is_not_inferred_to_be_perfect(gvss):
     assert "latent_contradicted" in model["warnings"] and "latent_inferred" not in statuses(model)
 
 
+@pytest.mark.slow
 def test_a_right_model_is_rarely_thought_to_misfit():
     rng, search = np.random.default_rng(0), LatentSearch(restarts=1)
     loop = Loop(np.array([np.eye(2), [[0.9, 0.1], [0.5, 0.5]]]), np.array([[[0.9, 0.1], [0.2, 0.8]]] * 2))

@@ -23,6 +23,7 @@ def covers(model, truth):
     )
 
 
+@pytest.mark.slow
 def test_the_known_loop_is_recovered_and_controlled(gvss):
     truth = simulated(gvss, "injections", "injections")
     (model,) = fit(gvss)

@@ -51,6 +51,7 @@ def test_a_try_that_nobody_labelled_borrows_an_estimate_and_no_interval(gvss):
     assert twice["worst_case_cost"] > once["worst_case_cost"]
 
 
+@pytest.mark.slow
 def test_diagnose_and_control_can_begin_after_some_tries(gvss):
     path = model_of(gvss, loops([0.5, 0.2, 0.2]))["path"]
     later = gvss.json("diagnose", path, *BROKEN, "resample", "--situation", "tries=1")

@@ -25,6 +25,7 @@ def test_later_records_that_agree_keep_a_model_valid_and_join_its_child(gvss):
     assert (child["parent_model_id"], row(child, "ok")["n"]) == (parent["id"], 300)
 
 
+@pytest.mark.slow
 def test_n5_old_records_do_not_outvote_a_proven_change(gvss):
     model_of(gvss, evaluations(3000))
     gvss.ingest(evaluations(200, ok=0.5))
@@ -35,6 +36,7 @@ def test_n5_old_records_do_not_outvote_a_proven_change(gvss):
     assert judged(gvss, code=0)["status"] == "valid"
 
 
+@pytest.mark.slow
 def test_retracting_the_change_brings_the_old_records_back(gvss):
     first = model_of(gvss, evaluations(300))
     commit = gvss.ingest(evaluations(200, ok=0.3))["commit"]
@@ -117,6 +119,7 @@ def test_a_steady_log_raises_no_alarm(gvss):
     assert not gvss.json("drift-test", "flux", "--scan", code=0)["alarm"]
 
 
+@pytest.mark.slow
 def test_a_few_fixtures_rerun_daily_are_still_a_few(gvss):
     def suite(days, prefix, **rates):
         return [

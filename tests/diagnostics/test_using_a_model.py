@@ -104,6 +104,7 @@ def test_mistakes_are_refused_with_what_would_work(gvss):
     gvss("control", "edited.json", code=4)
 
 
+@pytest.mark.slow
 def test_an_independent_reader_parses_the_exported_pomdp(gvss):
     parsers = pytest.importorskip("pomdp_toolkit.parsers")
     gvss.configure(PROBE)

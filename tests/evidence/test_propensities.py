@@ -87,6 +87,7 @@ def test_cells_that_prove_no_shortfall_alone_prove_it_together(gvss):
     )
 
 
+@pytest.mark.slow
 def test_a_short_outage_is_named_and_the_gate_follows_the_bounds(gvss):
     records = with_outage(20)
     gvss.ingest(records)
@@ -125,6 +126,7 @@ def test_ope_says_what_a_floor_would_do_and_is_right(gvss):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", routers.WORLDS)
+@pytest.mark.rates
 def test_a_few_runs_of_each_simulated_router(name):
     for (event, happened), (_, most) in zip(
         routers.simulate(name, 2).items(), routers.WORLDS[name].targets, strict=True
@@ -132,6 +134,7 @@ def test_a_few_runs_of_each_simulated_router(name):
         assert all(happened) if most == 1 else not any(happened), event
 
 
+@pytest.mark.slow
 def test_every_commands_sums_give_the_same_refutation(gvss):
     """On propensities that vary, with failures that lost theirs."""
     chances = np.random.default_rng(0).uniform(0.2, 0.6, 500).tolist()

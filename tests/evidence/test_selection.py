@@ -123,6 +123,7 @@ def test_evaluators_that_split_the_traffic(gvss):
     assert logged(gvss, "--evaluator", "strict")["estimate"] == pytest.approx(0.4, abs=0.015)
 
 
+@pytest.mark.slow
 def test_a_later_review_of_chosen_requests_does_not_stand_for_the_rest(gvss):
     gvss.ingest(
         {"id": str(i), "provider": "A", "reward": float(i % 10 > 0), "evaluator": "auto"} for i in range(1000)
@@ -155,6 +156,7 @@ def test_later_attempts_and_stages_are_left_out(gvss):
     )
 
 
+@pytest.mark.slow
 def test_the_current_version_is_not_the_canary_and_follows_a_rollback(gvss):
     def current(*options):
         found = gvss("ope", "--policy", "always:flux", "--format", "json", *options).json

@@ -23,6 +23,7 @@ def by_pair(result, key="pairs"):
     return {(pair["primary"], pair["fallback"]): pair for pair in result[key]}
 
 
+@pytest.mark.slow
 def test_t5_a_fallback_pays_by_its_conditional_rate_and_not_its_marginal(gvss):
     records = jobs("a", 600, ("A", 1)) + jobs("b", 900, ("B", 1)) + jobs("c", 100, ("B", 0))
     records += jobs("d", 80, ("A", 0), ("B", 1)) + jobs("e", 320, ("A", 0), ("B", 0))
@@ -76,6 +77,7 @@ def test_a_log_with_no_scores_counts_the_calls_that_worked(gvss):
     assert gvss.json("fallback")["pairs"][0]["conditional"] == 0.75
 
 
+@pytest.mark.slow
 def test_scores_that_come_later_are_those_of_the_chosen_evaluator(gvss):
     gvss.ingest(r | {"id": str(index)} for index, r in enumerate(jobs("a", 10, ("A", None), ("B", None))))
     for evaluator, retry in (("strict", 0), ("kind", 1)):

@@ -98,6 +98,7 @@ def test_a_healthy_log_passes_with_the_same_numbers_however_it_came(gvss, log, u
         assert numbers(result) == [pytest.approx(row) for row in numbers(results["store"])]
 
 
+@pytest.mark.slow
 def test_a_healthy_suite_passes_with_the_same_numbers_however_it_came(gvss):
     results = ways_in(gvss, faults.as_table(faults.suite(generator("healthy", 0), cells=4)), {})
     assert passes(results) == list(results)
@@ -147,6 +148,7 @@ def test_only_healthy_votes_pass_whatever_stands_beside_them(gvss, case, proxy):
 
 
 @pytest.mark.parametrize("picked", [-1, 1])
+@pytest.mark.slow
 def test_ratings_of_hand_picked_prompts_give_no_verdict(gvss, picked):
     log = faults.suite(generator("picked", 0), 400, spread=0.2)
     old, new = log["reward"].reshape(2, -1)

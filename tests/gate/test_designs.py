@@ -62,6 +62,7 @@ def test_failures_with_no_time_still_count(gvss):
 
 
 @pytest.mark.parametrize("critical", [False, True])
+@pytest.mark.slow
 def test_a_late_drop_is_dated_and_never_waved_through(gvss, critical):
     cells = {"easy": (0.8, 0.8), "text": (0.2, 0.7)}
     late = cells | {"text": (0.2, 0.5)} if critical else {"easy": (0.8, 0.6), "text": (0.2, 0.5)}
@@ -159,6 +160,7 @@ def test_the_default_margin_shrinks_in_a_cell_with_a_low_mean_and_a_wide_one_is_
     assert found["verdict"] == "pass" and "wide_margin" in found["warnings"]
 
 
+@pytest.mark.slow
 def test_the_normal_method_is_labelled_and_refused_on_few_prompts(gvss):
     scores = np.random.default_rng(0).normal(0.7, 0.05, (2, 50)).tolist()
     gvss.ingest(suite("1", scores[0]) + suite("2", scores[1]))

@@ -58,6 +58,7 @@ def test_a_canary_that_saw_only_large_cells_passes_only_if_the_rest_is_within_th
     gate(gvss, verdict, *PAIR, "--method", method)
 
 
+@pytest.mark.slow
 def test_a_drop_in_one_cell_fails_and_a_critical_cell_must_pass_by_itself(gvss):
     cells = {"portrait": (0.895, 0.8), "typography": (0.1, 0.6), "logo": (0.005, 0.6)}
     upgrade(gvss, cells, cells)
@@ -72,6 +73,7 @@ def test_a_drop_in_one_cell_fails_and_a_critical_cell_must_pass_by_itself(gvss):
     assert found["overall"]["status"] == "no_worse"
 
 
+@pytest.mark.slow
 def test_the_margin_decides_what_matters_and_a_flag_beats_the_file(gvss):
     upgrade(gvss, {"all": (1, 0.8)}, {"all": (1, 0.77)})
     gate(gvss, "pass", *PAIR)
@@ -127,6 +129,7 @@ def test_the_forecast_is_for_the_version_with_fewer_records(gvss):
     assert "records of flux@1, for" in found["next_step"] and 20 < found["records_needed"] < 1000
 
 
+@pytest.mark.slow
 def test_a_paired_suite_matches_the_check_value(gvss):
     old, new = [1] * 30 + [0] * 25 + [1] * 245, [0] * 30 + [1] * 25 + [1] * 245
     gvss.ingest(suite("1", old) + suite("2", new))
@@ -166,6 +169,7 @@ def test_a_failing_suite_lists_the_prompts_that_lost_most(gvss):
     assert lost[1]["prompt_id"] == "all-99" and len(lost) == 10
 
 
+@pytest.mark.slow
 def test_suite_and_live_traffic_are_both_shown(gvss):
     upgrade(gvss, MOSTLY_EASY, MOSTLY_EASY)
     gvss.ingest(suite("1", [1] * 5) + suite("2", [1] * 5))
@@ -196,6 +200,7 @@ def test_two_providers_are_compared_free_of_the_routers_choices(gvss):
     assert gate(gvss, "pass", "A", "B")["overall"]["estimate"] == pytest.approx(0, abs=0.02)
 
 
+@pytest.mark.slow
 def test_metrics(gvss):
     def run(version, latency, sharpness):
         return suite(version, [1] * 400, latency=latency, quality_metrics={"sharpness": sharpness})
@@ -351,6 +356,7 @@ def test_a_thin_baseline_beside_the_canary_is_not_made_up_from_its_past(gvss):
     assert "more records of flux@1" in found["next_step"] and holds(found["overall"]["interval"], 0)
 
 
+@pytest.mark.slow
 def test_the_advice_on_unknown_rewards_fits_the_log(gvss):
     gvss.ingest(suite("1", [None] * 20, Stars="4") + suite("2", [None] * 20, Stars="4"))
     assert "--map reward=COLUMN: Stars" in gate(gvss, "inconclusive", *PAIR)["next_step"]

@@ -37,6 +37,7 @@ def test_a_gain_on_one_metric_does_not_hide_a_loss_on_another(gvss, unsafe, orde
     assert by("metric", result.json["comparisons"])["safety"]["overall"]["estimate"] == pytest.approx(-0.1)
 
 
+@pytest.mark.slow
 def test_every_output_names_the_metric(gvss, unsafe):
     shown = gvss("drift-test", *FILES, *BOTH, "--junit", "a.xml", "--prometheus", "a.prom", code=1)
     assert "FAIL: new.csv is worse than old.csv on safety" in shown.out
@@ -148,6 +149,7 @@ def test_a_scan_says_that_it_checks_no_floor(gvss):
     assert "not_judged" in gvss("drift-test", "--scan", "--format", "json").warnings
 
 
+@pytest.mark.slow
 def test_a_shared_range_does_not_clip_away_a_loss_on_a_metric_of_another_scale(gvss):
     write("old.csv", stars=[4] * 300, clip=[90] * 300)
     write("new.csv", stars=[4] * 300, clip=[30] * 300)

@@ -70,6 +70,7 @@ def test_a_run_against_itself_gives_no_verdict(gvss):
     assert api.compare(rows, [rows[0] | {"reward": 1}, *rows[1:]]).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_merged_rows_are_reported_with_the_column_that_tells_them_apart(gvss):
     def run(score, **varying):
         ((name, values),) = varying.items()
@@ -185,6 +186,7 @@ def test_failures_that_are_left_out_for_a_blank_field_still_stop_a_pass(gvss, se
     ) in reason
 
 
+@pytest.mark.slow
 def test_failures_that_both_versions_log_with_no_encoder_count_only_for_the_limit(gvss):
     records = list(calls("12", ["encoder_version"]))
     assert api.open().drift_test(*PAIR, file=records).verdict == "pass"
@@ -193,6 +195,7 @@ def test_failures_that_both_versions_log_with_no_encoder_count_only_for_the_limi
     assert (found.verdict, found.limits[0].estimate) == ("fail", pytest.approx(0.2))
 
 
+@pytest.mark.slow
 def test_beside_a_proxy_a_blank_cost_is_still_unknown(gvss):
     old = [{"prompt_id": n, "judge": 0.7, "human": 0.7 if n % 2 else None} for n in range(600)]
     new = [record | {"cost": 0.01 if record["human"] else None} for record in old]
@@ -213,6 +216,7 @@ def test_one_heavy_user_withholds_a_pass_and_proves_no_loss(gvss, logged):
     assert (found.verdict, found.finding.cause) == ("inconclusive", "average_request")
 
 
+@pytest.mark.slow
 def test_advice_fits_the_files():
     old, new = ([{"prompt": f"a cat, {n}", "a": n % k / 4, "b": 0.5} for n in range(30)] for k in (4, 5))
     assert "--map prompt_id=prompt" in messages(api.compare(old, new, metric="a"))["no_prompt_ids"]

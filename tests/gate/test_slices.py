@@ -33,6 +33,7 @@ def slices(result):
     return {part.name: part for part in result.reward_comparisons[0].slices}
 
 
+@pytest.mark.slow
 def test_a_loss_that_the_average_hides_is_found_from_the_text(gvss):
     old, new = runs()
     plain, explored = api.compare(old, new), api.compare(old, new, explore=True)
@@ -46,6 +47,7 @@ def test_a_loss_that_the_average_hides_is_found_from_the_text(gvss):
     assert {part["name"] for part in rest} == {"size=square", "size=wide", "size=tall"}
 
 
+@pytest.mark.slow
 def test_a_slice_is_bounded_as_its_prompts_alone_would_be_at_its_share_of_the_error_level(gvss):
     old, new = runs(loss=0)
     wide = slices(api.compare(old, new, by="size"))["size=wide"]
@@ -67,6 +69,7 @@ def test_what_came_of_a_request_never_defines_a_slice(gvss):
             api.compare(old, new, by=field)
 
 
+@pytest.mark.slow
 def test_what_one_file_says_of_a_prompt_holds_for_both(gvss):
     old, new = runs()
     bare = [{key: row[key] for key in ("prompt_id", "reward")} for row in new]
@@ -101,6 +104,7 @@ def test_a_unit_counts_once_in_a_slice(gvss):
     assert {part.n for part in slices(api.compare(old, new, by="size", unit="template")).values()} == {7}
 
 
+@pytest.mark.slow
 def test_nothing_to_cut_by_is_said_and_never_suggested(gvss):
     old, new = ([{"prompt_id": row["prompt_id"], "reward": 1} for row in run] for run in runs())
     new[0]["reward"] = 0.9
@@ -111,6 +115,7 @@ def test_nothing_to_cut_by_is_said_and_never_suggested(gvss):
 
 
 @pytest.mark.slow
+@pytest.mark.rates
 def test_equal_versions_seldom_fail_however_many_slices_there_are(gvss):
     rng, failed = np.random.default_rng(0), 0
     for seed in range(20):
@@ -161,6 +166,7 @@ def test_a_shift_in_the_cells_of_a_slice_is_no_loss(gvss):
     assert [part.estimate for part in slices(found).values()] == pytest.approx([0] * 3, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_large_slice_is_thinned_and_a_small_one_is_not(gvss, monkeypatch):
     old, new = runs(4000, noise=0.02)
     whole = slices(api.compare(old, new, explore=True))

@@ -110,6 +110,7 @@ def test_a_log_that_begins_as_another_was_torn_leaves_it_alone(gvss):
     assert (column("cost"), len(set_aside())) == ([0, 1, 2], 1)
 
 
+@pytest.mark.slow
 def test_an_unclosed_quote_holds_no_more_than_the_limit_in_memory(gvss, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 2 << 20)
     monkeypatch.setattr(stream, "BLOCK_BYTES", 1 << 20)
@@ -141,6 +142,7 @@ def test_a_stray_carriage_return_is_part_of_its_cell(gvss):
 
 
 @pytest.mark.parametrize(("mark", "newline"), [(",", "\n"), (";", "\r\n"), ("\t", "\n"), ("|", "\r")])
+@pytest.mark.slow
 def test_rows_lines_and_cells_are_those_that_pythons_csv_finds(mark, newline):
     rng, dialect = random.Random(0), delimited.Dialect(mark, newline[-1])
     parts, compared = (

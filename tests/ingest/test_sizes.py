@@ -87,6 +87,7 @@ def test_a_small_file_that_stands_for_gigabytes_is_refused_by_name(gvss, name):
     assert error["code"] == "limit_exceeded" and cause in error["message"]
 
 
+@pytest.mark.slow
 def test_a_stray_cell_within_the_limits_costs_only_its_row(gvss):
     command = [sys.executable, "-c", CAPPED, "ingest", stray("BXX3000"), "--quarantine"]
     assert subprocess.run(command, capture_output=True).returncode == 0

@@ -73,6 +73,7 @@ def test_each_bad_row_is_quarantined_with_its_line_field_fix_and_text(gvss):
         assert fix in row[4], text
 
 
+@pytest.mark.slow
 def test_bad_rows_add_nothing_and_the_first_are_listed_with_the_total(gvss):
     gvss.ingest([{"provider": "flux"}])
     before = file_bytes()
@@ -96,6 +97,7 @@ def test_numbers_are_read_from_text(gvss):
     assert set(column("cost")) == {1234.5}
 
 
+@pytest.mark.slow
 def test_every_spelling_of_a_time_is_the_same_instant_in_any_time_zone(gvss, monkeypatch):
     unix = 1772366400
     times = [unix, unix * 1000, unix * 10**6, unix * 10**9, str(unix), float(unix), "2026-03-01T12:00:00Z"]

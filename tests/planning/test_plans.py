@@ -83,6 +83,7 @@ def test_an_equal_version_passes_the_planned_suite_as_often_as_promised(gvss):
     assert (low > -0.05).mean() == pytest.approx(0.8, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_pilot_gives_the_spread_and_even_identical_scores_need_prompts(gvss):
     gvss.ingest(suite("1", [1, 0] * 50))
     alone = gvss.json("plan", "suite")

@@ -31,6 +31,7 @@ def gain(gvss, shares, code, required=0):
     return gvss.json("ope", "--policy", "new.json", "--require-gain", required, code=code)["policies"][0]
 
 
+@pytest.mark.slow
 def test_the_gain_is_over_the_live_policy_on_all_of_the_log(gvss):
     gvss.ingest(served(EVEN, "old", 0, 8000) + served(LIVE, "live", 1, 200))
     worse = gain(gvss, {"a": 0.7, "b": 0.3}, code=1)
@@ -86,6 +87,7 @@ def test_the_interval_holds_the_true_gain():
     assert sum(misses) <= 1 and max(widths) < 0.5
 
 
+@pytest.mark.slow
 def test_an_unproven_change_is_published_in_part(gvss):
     gvss.ingest(served({"a": 0.05, "b": 0.95}, "live", 0, 400))
     found = gvss.json("fit", "policy", "--publish", "policy.json", "--require-gain", -0.05)
@@ -100,6 +102,7 @@ def test_an_unproven_change_is_published_in_part(gvss):
     assert [model["id"] for model in gvss("stale", "--format", "json").json["models"]] == [published["id"]]
 
 
+@pytest.mark.slow
 def test_no_retry_goes_to_a_provider_that_a_limit_rules_out(gvss):
     gvss.ingest(
         [record | {"cost": 1 + (record["provider"] == "a")} for record in served(EVEN, "live", 0, 200)]
@@ -151,5 +154,6 @@ def test_a_new_cell_expects_each_version_s_usual_lead():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trial", nightly.EVENTS.values())
+@pytest.mark.rates
 def test_the_nightly_loop_mends_itself(trial):
     assert trial(0)

@@ -24,6 +24,7 @@ def true_value(policy, quality=QUALITY):
     return sum(p * quality[name][cell] for cell in table for name, p in table[cell].items()) / len(table)
 
 
+@pytest.mark.slow
 def test_the_policy_is_a_table_with_a_floor_and_a_default(gvss):
     gvss.ingest(routed(600))
     policy = fit(gvss, "--floor", 0.02)
@@ -57,6 +58,7 @@ def test_a_policy_needs_scores(gvss):
     gvss("stale", code=0)
 
 
+@pytest.mark.slow
 def test_ope_judges_a_policy_only_on_records_that_it_has_not_seen(gvss):
     gvss.ingest(routed(1000))
     policy = fit(gvss)
@@ -84,6 +86,7 @@ def test_a_policy_fitted_to_noise_does_not_look_good_on_its_holdout(gvss):
     assert holds(value["interval"], 0.5) and value["estimate"] < 0.56 < flattered
 
 
+@pytest.mark.slow
 def test_route_prints_a_record_whose_propensity_is_exact(gvss):
     gvss.ingest(routed(30, {"A@1.10": 0.5, "B": 0.5}, encoder_version="e1"))
     policy = fit(gvss, "--name", "first")
@@ -148,6 +151,7 @@ def test_stale_does_not_ignore_a_version_that_names_no_provider(gvss):
     )
 
 
+@pytest.mark.slow
 def test_stale_names_the_cells_their_traffic_and_the_regret_and_a_refit_explores_there(gvss):
     gvss.ingest(routed(800))
     policy = fit(gvss)
@@ -199,6 +203,7 @@ def test_another_stores_policy_is_tested_against_undated_records(gvss):
     assert gvss.json("stale", path, "--store", "fallen", code=1)["models"][0]["status"] == "invalidated"
 
 
+@pytest.mark.slow
 def test_the_report_takes_a_fitted_policy_by_name(gvss):
     gvss.ingest(routed(800))
     policy = fit(gvss, "--name", "router", "--holdout", "0.5")

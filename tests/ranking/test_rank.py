@@ -36,6 +36,7 @@ def write_csv(name, rows):
     return name
 
 
+@pytest.mark.slow
 def test_it_names_the_best_and_the_cheapest_that_is_as_good(gvss):
     gvss.ingest(scores())
     result = gvss.json("rank", *PRICES)
@@ -69,6 +70,7 @@ def test_the_margin_is_proven_just_where_the_gate_passes(gvss, options):
         assert near["within_margin"] == (step > 0)
 
 
+@pytest.mark.slow
 def test_long_wide_and_one_file_a_model_give_one_ranking(gvss):
     records = scores(prompts=60)
     rows = [[f"text {n}", n, *(r["reward"] for r in records[3 * n : 3 * n + 3])] for n in range(60)]
@@ -186,6 +188,7 @@ def test_a_metric_is_shown_in_its_own_units(gvss):
     assert [entry["corrected"] for entry in gvss.json("audit", *asked)["leaderboard"]] == [3, 6, 9]
 
 
+@pytest.mark.slow
 def test_capability_and_policies_pair_a_suite(gvss):
     records = scores({"a": 0.04, "b": 0})
     for store, own in (("paired", records), ("unpaired", [r | {"prompt_id": None} for r in records])):
@@ -197,6 +200,7 @@ def test_capability_and_policies_pair_a_suite(gvss):
         assert (chance > 0.999) == (store == "paired")
 
 
+@pytest.mark.slow
 def test_the_plot_marks_the_frontier_and_keeps_names_as_text(gvss):
     names = dict(zip(HOSTILE, [(0.1, 0.04), (0, 0.02), (0.05, 0.001)], strict=False))
     records = scores({name: lead for name, (lead, _) in names.items()}, 40)

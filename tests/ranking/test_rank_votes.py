@@ -55,6 +55,7 @@ def test_a_clean_sweep_is_proven_once_it_is_long_enough(gvss, wins, ranks):
     assert rank(gvss, votes("x1", "y1", wins, 0))["x1"]["ranks"] == ranks
 
 
+@pytest.mark.slow
 def test_many_votes_on_a_few_prompts_or_by_one_voter_count_as_few(gvss):
     def on_prompts(key):
         return [v for n in range(5) for v in votes("x1", "y1", *(90, 10)[:: 1 if n < 4 else -1], **{key: n})]

@@ -84,6 +84,7 @@ def test_a_suites_best_model_is_no_finding_about_routing(gvss):
     assert report(gvss)[1]["policies"]["status"] == "information"
 
 
+@pytest.mark.slow
 def test_the_first_screen_names_the_audits_finding_and_leaves_out_what_has_no_answer(gvss):
     gvss("ingest", Path(__file__).parents[2] / "sample_logs/easy-hard/routing.jsonl", code=0)
     page, sections = report(gvss)
@@ -102,6 +103,7 @@ def test_one_model_is_not_called_best(gvss):
     assert sections["policies"]["status"] == "no_answer" and "★" not in text(page.find("body"))
 
 
+@pytest.mark.slow
 def test_an_interval_is_drawn_where_its_axis_says(gvss):
     gvss.ingest(dated(live("1", {"a": (1, 0.7)}, 300), 0) + dated(live("2", {"a": (1, 0.5)}, 300), 1))
     overall = gvss.json("drift-test", code=1)["comparisons"][0]["overall"]
@@ -143,6 +145,7 @@ def test_a_reversed_ranking_is_drawn_crossed(gvss):
     ]
 
 
+@pytest.mark.slow
 def test_the_timeline_shows_a_change_of_quality_and_not_of_mix(gvss):
     def day(number, easy, version="1", loss=0.0):
         served = [("easy", 0.9)] * easy + [("hard", 0.3)] * (100 - easy)
@@ -164,6 +167,7 @@ def test_the_timeline_shows_a_change_of_quality_and_not_of_mix(gvss):
     assert (text(mark), mark[0].get("x1")) == ("2", "60.0%")
 
 
+@pytest.mark.slow
 def test_t_and_q_show_their_values_and_holes_and_the_lineage_its_parents(gvss):
     def steps(count, before, after):
         labels = {"failure_label": before, "next_label": after, "label_source": "human"}

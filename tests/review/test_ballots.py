@@ -27,6 +27,7 @@ def next_command(result):
     return shlex.split(result.page.next_steps[0].partition("run: gvss ")[2])
 
 
+@pytest.mark.slow
 def test_two_people_vote_on_two_folders_and_the_printed_command_gives_the_verdict(gvss):
     folder_of("v1/out", RED, 21), folder_of("v2/out", BLUE, 20, "jpg")
     Path("v1/out/cat 3.txt").write_text("three cats", encoding="utf-16")
@@ -53,6 +54,7 @@ def test_two_people_vote_on_two_folders_and_the_printed_command_gives_the_verdic
     )
 
 
+@pytest.mark.slow
 def test_votes_on_pictures_that_were_replaced_are_refused_until_they_are_cast_again(gvss):
     folder_of("old", RED, 12), folder_of("new", BLUE, 12)
     folders = "--baseline", "old", "--candidate", "new"
@@ -87,6 +89,7 @@ def test_a_broken_file_in_a_folder_is_a_picture_that_the_model_failed_to_make(gv
     assert "not a folder of pictures" in gvss("review", "--baseline", "old", "--candidate", "nwe", code=4).err
 
 
+@pytest.mark.slow
 def test_a_longer_review_begins_with_the_shorter_and_comes_in_parts_whose_votes_add_up(gvss, monkeypatch):
     folder_of("old", RED, 16), folder_of("new", BLUE, 16)
     short = library.open().review("old", "new", prompts=5)
@@ -109,6 +112,7 @@ def test_a_longer_review_begins_with_the_shorter_and_comes_in_parts_whose_votes_
     assert [row["model_a"] for row in ballot_in()[1]] != [row["model_a"] for row in rows]
 
 
+@pytest.mark.slow
 def test_votes_on_three_folders_give_their_ranking(gvss):
     for name, shade in (("dim", 60), ("bright", 220), ("fair", 140)):
         folder_of(name, (shade, 0, 0), 40)
@@ -125,6 +129,7 @@ def brighter(left, right):
     return decoded(left).getpixel((0, 0)) > decoded(right).getpixel((0, 0))
 
 
+@pytest.mark.slow
 def test_pictures_that_the_store_keeps_are_shown_and_checked(gvss):
     old, new = both_runs(12)
     gvss.ingest([{"provider": "another", "reward": 1}])
@@ -175,6 +180,7 @@ def test_agreement_is_krippendorffs_alpha(gvss):
     assert {own.voter: own.win_rate for own in found.by_voter} == pytest.approx(rates)
 
 
+@pytest.mark.slow
 def test_agreement_with_nothing_to_go_by_and_a_voter_who_is_an_address(gvss):
     alike = gate(votes_of([[1, 1], [1, 1]])).comparisons[0].votes.agreement
     assert (alike.prompts, alike.share, alike.alpha) == (2, 1, None)
@@ -194,6 +200,7 @@ def test_a_voter_s_later_vote_counts_whichever_file_is_read_first(gvss):
     assert gate([saved(later, "votes (1).csv"), saved(earlier)]).comparisons[0].win_rate == 1
 
 
+@pytest.mark.slow
 def test_a_ranking_refuses_votes_on_pictures_that_were_replaced(gvss):
     for name in "xyz":
         folder_of(name, RED, 3)

@@ -25,6 +25,7 @@ def test_every_prompt_is_listed_with_its_text_its_scores_and_both_images(gvss, h
     assert list(map(version_shown, sources(view["prompts"][0]))) == [OLD, NEW]
 
 
+@pytest.mark.slow
 def test_a_failed_cell_s_pictures_are_embedded_first_and_the_rest_are_links(gvss, monkeypatch):
     """The cell `odd` loses less on each prompt than a few prompts of the other do."""
     old, new = (
@@ -56,6 +57,7 @@ def test_of_several_images_it_shows_the_baselines_best_and_the_candidates_worst(
     assert (first["baseline_image"], first["candidate_image"]) == ("img-7.1/0.png", "img-7.2/0.png")
 
 
+@pytest.mark.slow
 def test_a_pass_has_a_page_too_and_a_file_that_is_no_image_stays_out_of_it(gvss):
     old, new = scored_runs(40)
     Path(new[0]["image"]).write_text("private notes")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from tests.review.suites import BLUE, NEW, RED, answered, ballot_in, both_runs, decoded
@@ -37,6 +38,7 @@ def fitted(gvss):
     }
 
 
+@pytest.mark.slow
 def test_a_loop_s_pictures_are_labelled_blind_and_disputes_are_settled(gvss):
     gvss.ingest(loop_log(12))
     assert gvss.json("review", "--label")["prompts"] == 24
@@ -82,6 +84,7 @@ def test_whole_episodes_are_drawn_whatever_their_reports(gvss):
     assert drawn([record | {"report": "fail"} for record in log[::-1]], "two") == steps
 
 
+@pytest.mark.slow
 def test_a_run_s_pictures_are_labelled_beside_what_its_judge_said(gvss):
     old, new = both_runs(10)
     judged = [record | {"reward": n / 10, "evaluator": "eye"} for n, record in enumerate(new)]

@@ -39,6 +39,7 @@ def changes(old, new, name):
     )
 
 
+@pytest.mark.slow
 def test_the_verdict_is_that_of_peoples_sample_and_the_judges_stands_beside_it(gvss):
     old, new = suite(8, loss=0.15, cells=40)
     result = gate(old, new)
@@ -74,6 +75,7 @@ def test_under_the_normal_method_the_judge_narrows_the_interval_about_a_regressi
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("margin", "loss"), [(0.05, 0.05), ("10%", 0.06)])
+@pytest.mark.rates
 def test_a_loss_of_the_margin_seldom_passes_however_the_judge_narrows(gvss, margin, loss):
     runs = [suite(seed, loss=loss, prompts=300, rated=40, cells=3, noise=0.1) for seed in range(40)]
     found = [gate(*run, method="normal", margin=margin).comparisons[0] for run in runs]
@@ -99,6 +101,7 @@ def test_a_sample_that_was_picked_gives_no_verdict(gvss, oddity):
 
 
 @pytest.mark.parametrize("baseline_is_rated", [True, False])
+@pytest.mark.slow
 def test_failed_calls_count_by_their_share_of_the_suite_whether_or_not_people_saw_them(
     gvss, baseline_is_rated
 ):
@@ -111,6 +114,7 @@ def test_failed_calls_count_by_their_share_of_the_suite_whether_or_not_people_sa
     assert low < -0.25 * 0.6 < high and found.verdict == ("fail" if baseline_is_rated else "inconclusive")
 
 
+@pytest.mark.slow
 def test_ratings_that_come_later_from_another_evaluator_and_on_another_scale(gvss):
     old, new = suite(4, loss=0.15)
     ratings = []
@@ -131,6 +135,7 @@ def test_ratings_that_come_later_from_another_evaluator_and_on_another_scale(gvs
     assert (proxy["verdict"], proxy["n_rated"], proxy["n_judged"]) == ("pass", 80, 400)
 
 
+@pytest.mark.slow
 def test_ratings_of_one_version_alone_decide_nothing(gvss):
     old, new = suite(5)
     result = gate(old, [record | {"human": None} for record in new], method="normal")
@@ -139,6 +144,7 @@ def test_ratings_of_one_version_alone_decide_nothing(gvss):
     assert found.finding.cause == "unknown_scores" and "rate both versions" in found.next_step
 
 
+@pytest.mark.slow
 def test_slices_are_of_the_rated_prompts(gvss):
     old, new = (
         [record | {"style": f"s{min(n // 20, 10)}"} for n, record in enumerate(run)]
@@ -156,6 +162,7 @@ def test_slices_are_of_the_rated_prompts(gvss):
     )
 
 
+@pytest.mark.slow
 def test_the_judge_works_beside_votes_too(gvss):
     old, new = suite(7, prompts=1500)
     moved = changes(old, new, "judge")

@@ -56,6 +56,7 @@ def test_without_ties_the_interval_is_clopper_and_pearsons(gvss, wins, code):
     assert not Path(".gvss").exists()
 
 
+@pytest.mark.slow
 def test_the_margin_is_on_the_win_rate(gvss):
     votes = votes_for([1] * 200 + [0] * 200)
     # A pass needs a bound on one side only, which is 0.4578.
@@ -104,6 +105,7 @@ def test_a_vote_that_is_not_clear_is_named(gvss, change, code, message):
     assert message in " ".join(gvss("drift-test", OLD, NEW, "--votes", saved(votes), code=code).err.split())
 
 
+@pytest.mark.slow
 def test_mistaken_names_and_columns_get_their_fix(gvss):
     votes = [
         {"choice" if key == "winner" else key: value for key, value in vote.items()}
@@ -130,6 +132,7 @@ def test_several_files_a_frame_and_a_filter(gvss):
     assert (result.verdict, result.comparisons[0].votes.wins, result.excluded) == ("fail", 0, {"where": 20})
 
 
+@pytest.mark.slow
 def test_a_side_that_wins_too_often_is_told_from_a_version_that_does(gvss):
     def doubts(votes):
         return " ".join(allowance.reason for allowance in gate(votes).comparisons[0].allowances)
@@ -141,6 +144,7 @@ def test_a_side_that_wins_too_often_is_told_from_a_version_that_does(gvss):
 
 
 @pytest.mark.parametrize("has_store", [True, False])
+@pytest.mark.slow
 def test_votes_get_their_prompts_cells_fields_and_images_from_the_runs(gvss, has_store):
     old, new = (
         [
@@ -170,6 +174,7 @@ def test_votes_get_their_prompts_cells_fields_and_images_from_the_runs(gvss, has
     assert result.warnings == ["unknown_prompts"]
 
 
+@pytest.mark.slow
 def test_the_planned_number_of_votes_passes_an_equal_version_as_often_as_promised(gvss):
     plan = gvss.json("plan", "suite", "--votes", "--margin", 0.1)
     count = plan["votes"]
@@ -213,6 +218,7 @@ def test_names_that_differ_only_in_case_each_win_their_own_votes(gvss):
         ({"cost": 1}, 400, "pass"),
     ],
 )
+@pytest.mark.slow
 def test_votes_do_not_pass_a_run_that_died_halfway(gvss, others, voted, verdict):
     old, new = both_runs(800)
     gvss.ingest(old + new[:400] + [record | others for record in new[400:] if others])
@@ -227,6 +233,7 @@ def test_exploring_names_the_columns_of_the_votes_that_it_leaves_out(gvss):
 
 
 @pytest.mark.parametrize("names", [(OLD, NEW), ("7.1", "7.2")])
+@pytest.mark.slow
 def test_one_file_of_both_versions_gives_the_review_its_images_and_the_votes_their_cells(gvss, names):
     old, new = both_runs(60)
     file = gvss.write([record | {"task_cell": "cats"} for record in old + new], "both.jsonl")
@@ -247,6 +254,7 @@ def battles(shares, **more):
     return [vote | {"prompt_id": None} | more for vote in votes_for(shares)]
 
 
+@pytest.mark.slow
 def test_votes_with_no_prompts_each_stand_alone(gvss):
     shares = [1] * 10 + [0] * 30 + [0.5] * 10
     result = gate(battles(shares, voter="ann"))
@@ -268,6 +276,7 @@ def test_votes_that_share_a_question_do_not_stand_alone(gvss):
     gvss(*line, "--map", "prompt_id=question_id", code=3)
 
 
+@pytest.mark.slow
 def test_votes_with_no_prompts_do_not_pass_a_run_that_died_halfway(gvss):
     old, new = both_runs(800)
     gvss.ingest(old + new[:400])
@@ -317,6 +326,7 @@ def test_a_name_with_a_stray_mark_is_the_same_model(gvss):
 
 
 @pytest.mark.parametrize("has_runs", [False, True])
+@pytest.mark.slow
 def test_votes_on_a_name_that_nearly_matches_are_named(gvss, has_runs):
     votes = votes_for([1] * 10 + [0] * 30)
     votes[10]["model_a"], votes[12]["model_a"] = f"{OLD}+", "other"

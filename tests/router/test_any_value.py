@@ -116,6 +116,7 @@ def call_at_random(router, rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_random_calls_are_refused_or_ingested(seed):
     rng = random.Random(seed)
     router = make(log_prompts=True, sticky=True, encoder_version=rng.choice(TEXTS))
@@ -156,6 +157,7 @@ def test_a_row_past_the_longest_line_is_refused():
     assert not logged()
 
 
+@pytest.mark.slow
 def test_routers_that_come_and_go_stay_within_a_stores_cells():
     publish()
     for start in range(0, limits.CELLS + 1000, 500):
@@ -169,6 +171,7 @@ def test_routers_that_come_and_go_stay_within_a_stores_cells():
 
 
 @pytest.mark.parametrize("place", ["fields", "task_context", "quality_metrics"])
+@pytest.mark.slow
 def test_keys_past_a_stores_limit_are_kept_as_values(place, caplog):
     routers, given = [make() for _ in range(12)], Counter()
     for number in range(limits.COLUMNS + 100):

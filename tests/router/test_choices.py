@@ -141,6 +141,7 @@ def test_a_user_stays_through_restarts_canaries_and_other_providers_outages(poli
 
 
 @pytest.mark.parametrize("sticky", [False, True])
+@pytest.mark.slow
 def test_the_user_is_the_unit_just_when_the_router_is_sticky(policy, gvss, sticky):
     """Cells with different favourites make a sticky user switch often, so the choices alone do not show it."""
     router, rng = make(sticky=sticky), random.Random(0)

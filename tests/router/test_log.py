@@ -131,6 +131,7 @@ def test_any_text_stays_text():
     assert {(row["provider"], row["provider_version"]) for row in rows} == {('a@"b', "1.10")}
 
 
+@pytest.mark.slow
 def test_ingests_during_the_writing_take_each_row_once():
     router, store, ids = make(), api.open(".gvss"), []
 
@@ -284,6 +285,7 @@ def test_rows_that_cannot_be_saved_are_counted():
     assert router.status().rows_lost == 2 and router.status().log_error
 
 
+@pytest.mark.slow
 def test_the_nightly_job_removes_old_files_under_traffic_and_loses_nothing():
     idle, busy, stop = make(), make(), threading.Event()
     ids = [idle.choose().id]

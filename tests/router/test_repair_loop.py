@@ -155,6 +155,7 @@ os.kill(os.getpid(), signal.SIGKILL)
     assert [file.read_bytes() for file in Path("logs/.pictures").iterdir()] == [b"same"]
 
 
+@pytest.mark.slow
 def test_the_benchmarks_true_cost_is_what_the_loop_spends():
     world, rng = World(errs=0.05), random.Random(0)
     with empty_store() as store:

@@ -55,6 +55,7 @@ def test_it_finds_the_fault_that_the_judge_cannot_see(gvss, store):
     )
 
 
+@pytest.mark.slow
 def test_two_judges_can_be_fitted_and_compared_with_no_glue(gvss, store):
     store.inject(judge=JUDGE)
     found = store.inject(judge=lenient)
@@ -65,12 +66,14 @@ def test_two_judges_can_be_fitted_and_compared_with_no_glue(gvss, store):
     assert store.sql("SELECT DISTINCT evaluator FROM routing").to_rows() == [{"evaluator": "judge"}]
 
 
+@pytest.mark.slow
 def test_a_judge_that_passes_nothing_is_useless(store):
     found = store.inject(judge=lambda image_bytes, prompt: 0.1)
     assert found.useless and found.exit_code == 3 and not found.blind and "useless" in repr(found)
     assert store.inject(judge=lambda image_bytes, prompt: 0.1, threshold=0.05).blind == BUILT_IN
 
 
+@pytest.mark.slow
 def test_no_score_is_neither_a_catch_nor_a_miss(store):
     def silent_on_blanks(image_bytes, prompt):
         return 1.0 if np.asarray(Image.open(io.BytesIO(image_bytes))).std(axis=(0, 1)).any() else None
@@ -79,6 +82,7 @@ def test_no_score_is_neither_a_catch_nor_a_miss(store):
     assert blank.interval == (0, 1) and not blank.blind
 
 
+@pytest.mark.slow
 def test_a_judges_errors_prove_no_blindness_and_lose_no_paid_picture(store, monkeypatch):
     monkeypatch.setattr("gvss_cli.running.budget._FIRST_WAIT", 0)
     whole = {row["image"] for row in store.sql("SELECT image FROM routing").to_rows()}
@@ -96,6 +100,7 @@ def test_a_judges_errors_prove_no_blindness_and_lose_no_paid_picture(store, monk
     assert (second.faults[0].n, second.generated, second.blind) == (30, 0, ["dropped_words"])
 
 
+@pytest.mark.slow
 def test_the_users_own_fault_is_added(store):
     def inverted(image_bytes, prompt):
         return (
@@ -109,6 +114,7 @@ def test_the_users_own_fault_is_added(store):
     assert found.faults[-1].caught == 1 and found.faults[-1].n < found.faults[0].n <= 20
 
 
+@pytest.mark.slow
 def test_a_plan_spends_the_budget_as_plan_diagnostic_advises(gvss, store):
     store.inject(judge=JUDGE, fault="blur", prompts=8)
     gvss.configure(f"[diagnostic]\nstates = {BUILT_IN}\n")

@@ -44,11 +44,13 @@ def test_a_fail_ends_the_run_and_the_gate_says_so_later(gvss):
     assert gvss.json("drift-test", "p@1", "p@2", code=1)["comparisons"] == first["comparisons"]
 
 
+@pytest.mark.slow
 def test_a_broken_limit_ends_the_run_too(gvss):
     gvss.configure("[gate]\nmax_failure_rate = 0.01\nmargin = 0.5")
     assert gvss.json(*line("good", "prudish", count=200), code=1)["run"]["prompts"] < 100
 
 
+@pytest.mark.slow
 def test_a_finished_suite_gives_what_its_files_give(gvss):
     found = gvss.json(*line("good", "twin", count=150), "--stop", "never")["comparisons"][0]
     gvss("sql", "SELECT provider, prompt_id, reward FROM routing", "--out", "scores.csv", code=0)
@@ -71,6 +73,7 @@ def test_stopping_on_a_pass_and_adding_prompts_both_need_the_bound_for_every_loo
     assert gvss.json("drift-test", code=3)["comparisons"] == more["comparisons"]
 
 
+@pytest.mark.slow
 def test_a_run_that_the_budget_cut_short_never_passes_and_goes_on(gvss):
     prices = ("--price", "good=0.04", "--price", "twin=0.04", "--price", "judge=0.01", "--margin", 0.4)
     command = [*line("good", "twin", count=50), *prices]
@@ -85,6 +88,7 @@ def test_a_run_that_the_budget_cut_short_never_passes_and_goes_on(gvss):
     assert "budget ran out after 0" in gvss(*command, "--fresh", "--budget", 0, code=3).out
 
 
+@pytest.mark.slow
 def test_records_have_the_rows_columns_and_each_model_gets_the_same_seeds(gvss):
     Path("table.csv").write_text(
         'ID,Prompt,Task cell,topic,reward\n7,"a cat, asleep",pets,cats,1\n8,a dog,pets,dogs,1\n'
@@ -122,6 +126,7 @@ def test_a_changed_file_is_neither_reused_nor_pooled(gvss):
         assert ranked["new"]["estimate"] == pytest.approx(level, abs=0.01)
 
 
+@pytest.mark.slow
 def test_functions_from_python_are_told_apart_by_what_they_were_made_with(gvss):
     def painter(level):
         calls = 0
@@ -166,6 +171,7 @@ def test_a_new_judge_costs_only_its_own_calls_and_each_score_must_pass(gvss):
     assert (third.verdict, third.run.judged, store.drift_test(margin=0.3).verdict) == ("pass", 0, "pass")
 
 
+@pytest.mark.slow
 def test_refusals_count_against_the_model_and_a_judges_errors_against_no_one(gvss, monkeypatch):
     monkeypatch.setattr("gvss_cli.running.budget._FIRST_WAIT", 0)
     monkeypatch.setenv("VENDOR_API_KEY", "very-secret-key")
@@ -186,6 +192,7 @@ def test_refusals_count_against_the_model_and_a_judges_errors_against_no_one(gvs
     assert run().run.judged == 1 and rows("SELECT count(reward) AS n FROM routing") == [{"n": 7}]
 
 
+@pytest.mark.slow
 def test_an_error_in_a_function_stops_the_run_and_loses_nothing(gvss):
     calls, is_broken = [], [True]
 
@@ -205,6 +212,7 @@ def test_an_error_in_a_function_stops_the_run_and_loses_nothing(gvss):
     assert run().run.generated == 7 and sorted(calls) == sorted(prompts(12))
 
 
+@pytest.mark.slow
 def test_fresh_runs_add_up_to_a_history_and_a_cut_one_goes_on(gvss):
     command = [*line("good", count=10), "--price", "good=1"]
     gvss(*command, code=0)
@@ -214,6 +222,7 @@ def test_fresh_runs_add_up_to_a_history_and_a_cut_one_goes_on(gvss):
     assert rows("SELECT count(reward) AS n FROM routing") == [{"n": 20}]
 
 
+@pytest.mark.slow
 def test_a_ranking_and_a_resumed_run_use_no_older_pictures(gvss):
     store, level = api.open(), [0.9]
     models = {"a": good, "b": lambda prompt, seed: shaded(level[0], seed), "c": twin}
@@ -227,6 +236,7 @@ def test_a_ranking_and_a_resumed_run_use_no_older_pictures(gvss):
     assert ranked.ranking[-1].n == 2
 
 
+@pytest.mark.slow
 def test_a_plan_outlasts_other_runs_and_a_new_price_counts(gvss):
     command = [*line("good", "twin", count=30), "--margin", 0.4, "--price", "twin=0.1"]
     gvss(*command, "--budget", 2.5, code=3)
@@ -237,6 +247,7 @@ def test_a_plan_outlasts_other_runs_and_a_new_price_counts(gvss):
     assert found["comparisons"][0]["side_effects"]["cost"]["candidate"] == pytest.approx(0.2)
 
 
+@pytest.mark.slow
 def test_folders_are_read_by_prompt_id(gvss):
     Path("table.csv").write_text("prompt_id,prompt\n" + "".join(f"{n},thing {n}\n" for n in range(30)))
     for folder, level in (("old", 0.9), ("new", 0.2)):
@@ -262,6 +273,7 @@ def test_folders_are_read_by_prompt_id(gvss):
     assert "new has no picture for 1 prompt: 7" in gvss(*command, code=4).err
 
 
+@pytest.mark.slow
 def test_three_models_end_in_a_ranking_and_only_one_that_costs_more_is_dropped(gvss):
     prices = [word for price in ("good=0.02", "dear=0.03", "cheap=0.01") for word in ("--price", price)]
     command = [*line("good", "dear=poor", "cheap=poor", count=100), *prices]
@@ -272,6 +284,7 @@ def test_three_models_end_in_a_ranking_and_only_one_that_costs_more_is_dropped(g
     assert gvss.json(*command, "--stop", "never")["run"]["generated"] == 300 - found["run"]["generated"]
 
 
+@pytest.mark.slow
 def test_verify_retract_purge_and_repair_cover_pictures(gvss):
     first = gvss.json(*line("good", count=5))["run"]["commits"]
     gvss(*line("twin", count=5), code=0)

@@ -125,6 +125,7 @@ def test_prices_must_be_known(gvss):
     assert found["saving"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_critical_cell_that_is_not_proven_stays_with_the_reference(gvss):
     records = suite(
         600, lambda i: 0.78 if i % 20 else 0, lambda i: {"task_cell": "art" if i % 20 else "text"}
@@ -155,6 +156,7 @@ def test_cells_stand_in_for_words_and_limits_hold(gvss):
     )
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_no_private_word(gvss):
     def request(i):
         text = f"a {'sign' if i % 2 else 'pear'} number{i}" + " zelda" * (i < 40) + " shared" * (40 <= i < 45)
@@ -212,6 +214,7 @@ def test_a_router_that_knows_more_than_its_log_stays_the_reference(gvss):
     assert again["shares"]["cheap"] <= found["shares"]["cheap"] + 0.01
 
 
+@pytest.mark.slow
 def test_a_log_that_cannot_be_reweighted_proves_nothing(gvss):
     sure = log(3000, lambda i: i % 2, lambda i, name: 0.8)
     assert "did not log random choices" in gvss("savings", "--file", gvss.write(sure), code=3).err
@@ -293,6 +296,7 @@ def test_published_policies_keep_their_promise():
     assert saving.mean() == pytest.approx(promised.mean(), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_real_data(gvss, real):
     prices = "DALLE_3=0.04 Midjourney_6=0.03 DeepFloyd_I_XL_v1=0.012 SDXL_Base=0.004 SDXL_2_1=0.002 SDXL_Turbo=0.001"
     options = [f"--price={price}" for price in prices.split()]

@@ -67,6 +67,7 @@ def test_route_and_the_router_agree(gvss, promised):
         assert choice.cell == "logos" and choice.probabilities["atlas"] < 0.1
 
 
+@pytest.mark.slow
 def test_ope_routes_another_routers_prompts_as_the_router_would(gvss, promised):
     traffic(gvss, 3000, policy=None, log_prompts=True)
     (judged,) = gvss.json("ope", "--policy", "policy.json")["policies"]
@@ -84,11 +85,13 @@ def test_ope_routes_another_routers_prompts_as_the_router_would(gvss, promised):
     assert judged["estimate"] == pytest.approx(0.8 + change, abs=0.015)
 
 
+@pytest.mark.slow
 def test_ope_cannot_judge_it_without_prompts(gvss, promised):
     traffic(gvss, 300, policy=None)
     assert gvss.json("ope", "--policy", "policy.json", code=3)["policies"][0]["estimate"] is None
 
 
+@pytest.mark.slow
 def test_a_new_price_makes_it_stale(gvss, promised, monkeypatch):
     gvss("stale", code=0)
     gvss.configure("[models.canvas]\nprice = 0.03\n")

@@ -6,6 +6,7 @@ import pytest
 from tests.logs import by, holds
 
 
+@pytest.mark.slow
 def test_the_blend_passes_and_the_traits_show_the_loss(gvss):
     gvss("simulate", "image-upgrade", "--out", "run", code=0)
     truth = json.loads(Path("run/truth.json").read_text())["upgrade"]

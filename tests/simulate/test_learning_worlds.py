@@ -69,6 +69,7 @@ def test_102_a_newcomer_is_found_where_it_is_best(gvss):
     assert regret(LESSONS["cold-start"].after, fit(gvss)) < 0.015 < truth["oracle_regret"]
 
 
+@pytest.mark.slow
 def test_103_a_change_in_one_cell_is_found_with_its_true_regret(gvss):
     simulated(gvss, "cell-drift", ingested=1)
     old, market = fit(gvss), LESSONS["cell-drift"].after
@@ -132,6 +133,7 @@ def closed_loop(gvss, strategy, rounds, requests=300):
     return policy, values
 
 
+@pytest.mark.slow
 def test_n5_in_a_closed_loop_greedy_stays_locked(gvss):
     policy, _ = closed_loop(gvss, "greedy", rounds=4)
     assert all(chances == {"atlas": 1} for chances in policy["probabilities"].values())

@@ -28,6 +28,7 @@ def test_the_sample_logs_are_what_simulate_writes(gvss, world):
     assert truth(world)["simulated"]
 
 
+@pytest.mark.slow
 def test_the_seed_matters_and_the_file_type_does_not(gvss):
     values = []
     for index, options in enumerate(

@@ -91,6 +91,7 @@ def test_averaging_identical_variants_changes_nothing():
     assert averaged_lower([(sample, 0.0)] * 3, 0.025) == pytest.approx(0.77264, abs=6e-6)
 
 
+@pytest.mark.slow
 def test_anytime_covers_over_a_hundred_looks():
     successes = np.random.default_rng(3).binomial(30, 0.9, (400, 100)).cumsum(axis=1)
     low, high = mean_interval(Histogram.binary(successes, 30 * np.arange(1, 101)), 0.05, Method.ANYTIME)

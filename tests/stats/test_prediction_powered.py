@@ -39,6 +39,7 @@ def test_the_interval_is_that_of_a_regression_at_the_populations_mean():
 @pytest.mark.slow
 @pytest.mark.parametrize("votes", [False, True])
 @pytest.mark.parametrize(("agreement", "rated", "width"), [(0, 30, 1.0), (0.5, 60, 0.93), (0.9, 60, 0.68)])
+@pytest.mark.rates
 def test_it_covers_the_truth_however_biased_the_judge_is(agreement, rated, width, votes):
     rng = np.random.default_rng(5)
     worlds = [world(rng, agreement, rated, votes=votes) for _ in range(1000)]

@@ -32,6 +32,7 @@ def test_the_exact_test_agrees_with_the_two_sample_interval():
     assert (proven == (low > 0))[clear].all() and 10 < proven.sum() < 140
 
 
+@pytest.mark.slow
 def test_a_healthy_year_rarely_raises_an_alarm():
     rng = np.random.default_rng(1)
     rates = np.tile([0.02, 0.2, 0.5, 0.9], (365, 1))

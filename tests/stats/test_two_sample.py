@@ -58,6 +58,7 @@ def test_an_empty_side_leaves_its_mean_free(method):
     assert (low, high) == pytest.approx((-0.8, 0.2), abs=0.003)
 
 
+@pytest.mark.slow
 def test_anytime_covers_over_many_looks_with_unequal_sizes():
     rng = np.random.default_rng(5)
     looks = np.arange(1, 21)

@@ -283,6 +283,7 @@ def test_a_service_that_never_answers_is_given_up(gvss, no_settings, monkeypatch
         assert "timed out" in gvss("status", "--store", "s3://logs/store", code=4).err
 
 
+@pytest.mark.slow
 def test_a_fork_of_a_process_that_used_a_bucket_is_refused_and_does_not_hang(gvss, bucket):
     gvss.ingest(requests([0]))
     script = "import os, signal, gvss; ask = gvss.open().status; ask()\n"

@@ -39,6 +39,7 @@ def traces(*folders):
     return found
 
 
+@pytest.mark.slow
 def test_the_requests_and_their_outcomes_go_from_every_file(gvss):
     first = gvss.write(log(range(30)))
     for bad in ({"user_id": ADA}, {"routing_id": "request-0"}, {"user_id": "bob"}):
@@ -85,6 +86,7 @@ def test_ingesting_them_again_brings_none_back(gvss, way, with_ids):
     assert traces(STORE) == [] and set(column("_extra['n']")) == {str(n) for n in range(30) if n % 3}
 
 
+@pytest.mark.slow
 def test_older_records_and_later_outcomes_stay_out_but_a_user_may_return(gvss):
     gvss.ingest(log(range(3)))
     gvss(*ERASE, code=0)

@@ -93,6 +93,7 @@ def read(name):
 
 
 @both_formats
+@pytest.mark.slow
 def test_filters_order_names_and_empty_results(name):
     assert export("SELECT id FROM routing;", name, (("note", "排版"),)) == Exported(["id"], 1)
     assert read(name) == [["id"], ["r5"]]
@@ -150,6 +151,7 @@ def test_wrong_places_are_refused():
 
 
 @both_formats
+@pytest.mark.slow
 def test_a_write_that_fails_midway_names_the_file_and_leaves_nothing(name):
     script = f"""
 import resource

@@ -165,6 +165,7 @@ def test_sql_shows_extra_fields_as_columns_and_gives_strict_json(gvss):
     assert "The first 200 rows" in gvss("sql", "FROM range(100000)", code=0).out
 
 
+@pytest.mark.slow
 def test_sql_only_reads_the_tables(gvss):
     gvss.ingest(requests([0]))
     before, stored = file_bytes(), next(STORE.glob("data/*")).absolute()
