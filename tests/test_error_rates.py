@@ -58,6 +58,7 @@ def test_a_known_largest_weight_narrows_ope():
     assert np.median(methods[ope.GVSS].widths) < 0.55 and np.median(methods[ope.KNOWN].widths) < 0.3
 
 
+@pytest.mark.rates
 def test_an_equal_version_seldom_fails_under_a_shift_that_fools_a_z_test():
     *gate, z_test = false_fails.simulate(BINARY, True, 8)
     assert max(figure.value for figure in gate) <= ALPHA and z_test.value > 0.9

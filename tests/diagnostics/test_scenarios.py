@@ -53,6 +53,7 @@ def test_the_synthetic_gap_is_found_in_its_row(gvss):
 
 
 @pytest.mark.slow
+@pytest.mark.rates
 def test_hidden_states_are_learnt_better_than_their_few_labels_allow(gvss):
     truth = simulated(gvss, "hidden-states", "episodes")
     (model,) = fit(gvss, "--latent", "--restarts", 2)

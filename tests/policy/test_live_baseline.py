@@ -82,6 +82,7 @@ def missed(store, rng):
 
 
 @pytest.mark.slow
+@pytest.mark.rates
 def test_the_interval_holds_the_true_gain():
     misses, widths = zip(*trials(missed, "live baseline", 20), strict=True)
     assert sum(misses) <= 1 and max(widths) < 0.5

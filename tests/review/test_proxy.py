@@ -179,6 +179,7 @@ def test_the_judge_works_beside_votes_too(gvss):
 
 
 @pytest.mark.slow
+@pytest.mark.rates
 def test_on_real_ratings_a_sample_stops_what_the_evaluators_let_through(gvss, real):
     found = list(bad_upgrades(real, seeds=range(1)))
     assert (len(found), sum(one.proxy.verdict == "pass" for one in found)) == (30, 12)

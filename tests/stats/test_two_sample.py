@@ -28,6 +28,7 @@ def test_paired_check_value():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.rates
 def test_anytime_agrees_with_direct_minimisation(baseline, candidate):
     low, high = Unpaired(binary(*baseline), binary(*candidate)).interval(0.05, Method.ANYTIME)
     old, new = (np.arange(trials) < successes for successes, trials in (baseline, candidate))
