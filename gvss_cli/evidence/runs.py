@@ -11,7 +11,7 @@ from gvss_cli.evidence.conditions import Condition, of_version
 from gvss_cli.store.fields import keys_of, known_field_sql
 from gvss_cli.store.records import Records
 from gvss_cli.store.runs import CALL_SQL, ROW_SQL, RUN_FIELD, RUN_SQL, SETTINGS_SQL, Plan, latest_plan
-from gvss_cli.store.schema import EXTRA, OUTCOME, ROUTING
+from gvss_cli.store.schema import EXTRA, INJECTION, OUTCOME, ROUTING
 from gvss_cli.store.sql_text import any_of, literal, one_of
 from gvss_cli.store.views import stored_view
 
@@ -114,7 +114,7 @@ def answered_before(records: Records, ids: Collection[str], judge: str) -> dict[
 
 def stored_ids(records: Records, ids: Collection[str]) -> set[str]:
     """Those that some record or outcome has."""
-    kinds = [kind for kind in (ROUTING, OUTCOME, "injection") if records.has(kind, "id")]
+    kinds = [kind for kind in (ROUTING, OUTCOME, INJECTION) if records.has(kind, "id")]
     queries = (f"SELECT id FROM {stored_view(kind)} WHERE id IN {ids_sql(ids)}" for kind in kinds)
     return {found for query in queries for (found,) in records.rows(query)}
 

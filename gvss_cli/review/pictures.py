@@ -24,7 +24,7 @@ from gvss_cli.core.privacy import image_reference
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted
 from gvss_cli.evidence.outputs import Output
-from gvss_cli.store.pictures import is_stored_picture, picture_path, read_picture
+from gvss_cli.store.pictures import FORMATS, is_stored_picture, picture_path, read_picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -36,8 +36,6 @@ Made = TypeVar("Made")
 PAGE_BYTES = 20_000_000
 # A picture is shown at its full size up to this side, and as far as a few of it fit in a page.
 _FULL_SIDE, _PICTURE_BYTES = 4096, 4_000_000
-# Pillow knows many more, and hands some of them to other programs.
-_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")
 _QUALITY = 88
 # A page enlarges an image as small as this, and would enlarge the marks of compression with it.
 _SMALL = 256
@@ -186,14 +184,14 @@ def _digest(file: Path | io.BytesIO) -> str:
 def _require_image(file: Path | io.BytesIO) -> dict[str, str]:
     from PIL import Image
 
-    with Image.open(file, formats=_FORMATS):
+    with Image.open(file, formats=FORMATS):
         return {}
 
 
 def _redrawn(file: Path | io.BytesIO) -> str:
     from PIL import Image, ImageOps
 
-    with Image.open(file, formats=_FORMATS) as opened:
+    with Image.open(file, formats=FORMATS) as opened:
         opened.draft(None, (_FULL_SIDE, _FULL_SIDE))
         pixels = opened.width * opened.height
         if pixels > _LARGEST_SIDE**2:

@@ -69,13 +69,11 @@ class Looks:
 
     def _weigh(self, old: Painter, new: Painter) -> None:
         may_fail, may_pass, cells = False, self._stop == "verdict", len(self._cells)
+        share = 1.0 if self._stop == "verdict" else EARLY_SHARE
+        error = share * self._alpha / 2 / len(self._metrics)
         for metric in self._metrics:
             (old_worst, old_best), (new_worst, new_best) = self._ends(old, metric), self._ends(new, metric)
-            margin, error = (
-                self._margin.at(float(old_worst.mean())),
-                EARLY_SHARE * self._alpha / 2 / len(self._metrics),
-            )
-            error /= EARLY_SHARE if self._stop == "verdict" else 1
+            margin = self._margin.at(float(old_worst.mean()))
             losses, gains = old_worst - new_best, new_worst - old_best
             for part, parts in {cells: np.array(self._cell), 1: np.zeros(self.prompts, int)}.items():
                 is_large = ratio(np.bincount(parts, losses), np.bincount(parts)) > margin
