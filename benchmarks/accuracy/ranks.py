@@ -15,6 +15,7 @@ NAMES = np.array([f"m{number}" for number in range(6)])
 # The first is the dearest, so that any other may be named as the cheapest that is as good.
 PRICES = {name: 0.06 - 0.01 * number for number, name in enumerate(NAMES)}
 EQUAL, STEPS, JUST_AHEAD = np.zeros(6), -0.04 * np.arange(6), np.array([0, *[-0.0501] * 5])
+CLEAR = np.array([0, -0.21])
 _MOST_WRONG = 0.05
 
 
@@ -59,14 +60,15 @@ def log(rng, leads, n=6000, *, sticky=False):
 
 def votes(rng, leads, n=1500, *, prompts=0, voters=0, heavy=0.0, taste=0.5):
     """Each prompt and each voter may favour some models. One voter may cast the share `heavy` of the votes."""
-    left = rng.integers(0, 6, n)
-    right = (left + rng.integers(1, 6, n)) % 6
+    models = len(leads)
+    left = rng.integers(0, models, n)
+    right = (left + rng.integers(1, models, n)) % models
     # A lead of 0.05 is then a win rate of 0.55, which is the margin.
     gap, columns = 4.02 * (leads[left] - leads[right]), {"model_a": NAMES[left], "model_b": NAMES[right]}
     for name, count in (("prompt_id", prompts), ("voter", voters)):
         if count:
             unit = columns[name] = rng.integers(0, count, n) * (name != "voter" or rng.random(n) >= heavy)
-            liking = rng.normal(0, taste, (count, 6))
+            liking = rng.normal(0, taste, (count, models))
             gap = gap + liking[unit, left] - liking[unit, right]
     wins = rng.random(n) < 1 / (1 + np.exp(-gap))
     return {"votes": pa.table(columns | {"winner": np.where(wins, "model_a", "model_b")})}
@@ -95,6 +97,14 @@ WORLDS = {
     "Votes, equal, 40 voters with tastes, one with 60%": World(partial(votes, voters=40, heavy=0.6)),
     "Votes, equal, 10 voters with tastes": World(partial(votes, voters=10)),
     "Votes, equal, 3 voters with tastes": World(partial(votes, voters=3)),
+    "Votes, two equal models, 2 voters with tastes": World(partial(votes, voters=2, taste=0.2), EQUAL[:2]),
+    "Votes, two equal models, 3 voters with tastes": World(partial(votes, voters=3), EQUAL[:2]),
+    "Votes, one of two wins 70% of 300, 2 voters alike": World(
+        partial(votes, n=300, voters=2, taste=0), CLEAR
+    ),
+    "Votes, one of two wins 70% of 300, 3 voters alike": World(
+        partial(votes, n=300, voters=3, taste=0), CLEAR
+    ),
     "Votes, steps of 28 points, 3 voters alike": World(partial(votes, n=6000, voters=3, taste=0), STEPS),
     "Votes, one ahead by just over the margin": World(votes, JUST_AHEAD),
 }
@@ -102,10 +112,11 @@ WORLDS = {
 
 def simulate(world: World, runs: int) -> np.ndarray:
     """For each run: whether a rank was wrong, whether the cheapest was, and the share of pairs that were ordered."""
-    found, lead = [], dict(zip(NAMES, world.leads, strict=True))
+    found, lead = [], dict(zip(NAMES, world.leads, strict=False))
+    prices, pairs = {name: PRICES[name] for name in lead}, len(lead) * (len(lead) - 1) / 2
     for seed in range(runs):
         result = gvss.open("unused").rank(
-            **world.make(np.random.default_rng(seed), world.leads), price=PRICES
+            **world.make(np.random.default_rng(seed), world.leads), price=prices
         )
         # Equal models may stand in any order, so a range must cover all of their places.
         is_wrong = any(
@@ -114,7 +125,7 @@ def simulate(world: World, runs: int) -> np.ndarray:
             for model in result.ranking
         )
         too_cheap = any(p.cheapest and lead[p.best] - lead[p.cheapest] > 0.05 for p in result.picks)
-        found.append((is_wrong, too_cheap, np.mean([model.ranks[0] - 1 for model in result.ranking]) / 2.5))
+        found.append((is_wrong, too_cheap, sum(model.ranks[0] - 1 for model in result.ranking) / pairs))
     return np.transpose(found)
 
 
@@ -138,7 +149,7 @@ def false_leaders(runs: int) -> list[bool]:
 
 def tables(runs: int) -> Iterator[str]:
     header = [
-        "Six models",
+        "World",
         "A rank outside its range",
         "Cheapest beyond the margin",
         "Pairs ordered",

@@ -81,16 +81,17 @@ class Strengths:
         of_voters, voters = variance_by(*self._voters)
         of_prompts = np.maximum(of_prompts, alone)
 
-        def radius(with_tastes: Floats, taste_degrees: Floats) -> Floats:
-            """With Satterthwaite's degrees of freedom, few voters cost little unless they are seen to disagree."""
-            of_tastes = np.maximum(with_tastes - alone, 0)
-            variance = of_prompts + of_tastes
-            doubt = ratio(of_prompts**2, prompts) + ratio(of_tastes * with_tastes, taste_degrees)
-            return t_quantile(error, np.maximum(ratio(variance**2, doubt), 1)) * np.sqrt(variance)
+        def squared_reach(variance: Floats, degrees: Floats) -> Floats:
+            return np.asarray(t_quantile(error, np.maximum(degrees, 1)) ** 2 * variance)
 
-        # A few voters may agree on one pair by chance, so tastes count for at least as much as on the average pair.
-        usual = alone * ratio(of_voters.sum(), alone.sum())
-        reach = np.maximum(radius(of_voters, voters), radius(usual, voters * (len(self.estimate) - 1)))
+        # With Satterthwaite's degrees of freedom, a pair's own tastes cost little unless its voters disagree.
+        of_tastes = np.maximum(of_voters - alone, 0)
+        variance = of_prompts + of_tastes
+        doubt = ratio(of_prompts**2, prompts) + ratio(of_tastes * of_voters, voters)
+        own = squared_reach(variance, ratio(variance**2, doubt))
+        # A few voters may agree by chance, so the bound is at least Student's on the voters of the average pair.
+        usual = squared_reach(alone * ratio(of_voters.sum(), alone.sum()), voters * (len(self.estimate) - 1))
+        reach = np.sqrt(np.maximum(own, usual + squared_reach(of_prompts - alone, prompts)))
         return np.where(
             prompts > 0, contrasts @ self._centre - reach - abs(contrasts @ self._side_bias), -np.inf
         )

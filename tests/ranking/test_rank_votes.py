@@ -3,8 +3,9 @@ from math import log
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
+from benchmarks.accuracy import ranks
 from gvss_cli.stats.bradley_terry import Battles, Strengths
 from tests.logs import by
 
@@ -76,6 +77,18 @@ def test_a_few_voters_who_disagree_speak_only_for_themselves(gvss):
     assert rank(gvss, panel)["x1"]["ranks"] == [1, 2]
     assert rank(gvss, panel, options=["--drop", "voter"])["x1"]["ranks"] == [1, 1]
     assert "x1 is proven best for this voter" in gvss("rank", "--votes", gvss.write(panel[:200])).out
+
+
+@pytest.mark.parametrize("wins", [(120, 130), (120, 124, 140), (128, 130, 134), (150, 153)])
+def test_a_few_voters_prove_what_students_test_on_their_rates_does(gvss, wins):
+    panel = [vote for won in wins for vote in votes("x1", "y1", won, 200 - won, voter=f"v{won}")]
+    assert (rank(gvss, panel)["x1"]["ranks"] == [1, 1]) == (ttest_1samp(wins, 100).pvalue < 0.05)
+
+
+@pytest.mark.slow
+def test_two_voters_seldom_order_equal_models():
+    world = ranks.WORLDS["Votes, two equal models, 2 voters with tastes"]
+    assert ranks.simulate(world, 60)[0].mean() <= 0.05
 
 
 def test_a_model_that_is_always_on_the_left_must_win_by_more(gvss):
