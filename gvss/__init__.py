@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from gvss_cli.router.choice import Choice
     from gvss_cli.router.offers import NoProviderError
     from gvss_cli.router.repair_loop import Episode, RepairLoop
-    from gvss_cli.router.router import Router, RouterStatus
+    from gvss_cli.router.router import Router
+    from gvss_cli.router.service import RouterStatus
 
 __all__ = [
     "Choice",
@@ -52,7 +53,7 @@ if not TYPE_CHECKING:
         "Episode": "router.repair_loop",
         "RepairLoop": "router.repair_loop",
         "Router": "router.router",
-        "RouterStatus": "router.router",
+        "RouterStatus": "router.service",
     }
 
     def __getattr__(name: str) -> object:

@@ -8,20 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from gvss_cli.core.errors import InputError, UsageError
-from gvss_cli.core.locations import is_url
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.core.text import listed
 from gvss_cli.router import rows
-from gvss_cli.router.known_names import MOST_KEYS, KnownNames
-from gvss_cli.router.log_folder import LogFolder
 from gvss_cli.router.policy_source import Published
-from gvss_cli.router.reports import Reports
-from gvss_cli.router.router import Place, RouterStatus
 from gvss_cli.router.rows import number, quoted, text
+from gvss_cli.router.service import Place, Service
 from gvss_cli.store.schema import INJECTION, field_named, loose
 
 FIRST_LOOK, PASS, FAIL, NO_SCORE = "evaluate", "pass", "fail", "no_score"
@@ -83,7 +79,7 @@ class _Source(Published[_Policy]):
         return nodes[0]
 
 
-class RepairLoop:
+class RepairLoop(Service[_Policy]):
     """One for the whole service: threads, tasks and forked workers may share it.
 
     `log` is a folder for `gvss ingest`, and `policy` is where `gvss control --publish` writes. With no policy,
@@ -107,10 +103,6 @@ class RepairLoop:
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        if is_url(log):
-            raise UsageError(
-                "bad_option", "log must be a local folder. 'gvss ingest' can take it to a store in a bucket."
-            )
         self._actions = list(dict.fromkeys([actions] if isinstance(actions, str) else actions))
         if not self._actions or not all(map(_is_action, self._actions)):
             raise UsageError(
@@ -127,12 +119,10 @@ class RepairLoop:
         )
         self._tries = int(number("tries", tries))
         every = None if reload_every is None else number("reload_every", reload_every)
-        self._source = _Source(policy, self._actions, versions, every)
+        super().__init__(log, _Source(policy, self._actions, versions, every), clock)
         # The system's randomness has no state for a fork or a restored snapshot to repeat.
         self._random = random.SystemRandom() if seed is None else random.Random(seed)
-        self._clock, self._reports, self._pictures = clock, Reports(), Path(log).absolute() / PICTURES
-        self._log, self._keys = LogFolder(Path(log)), KnownNames(Path(log), "keys", MOST_KEYS)
-        self._log.writer.prepare(rows.timestamp(clock())[:10])
+        self._pictures = Path(log).absolute() / PICTURES
 
     def start(
         self,
@@ -168,26 +158,6 @@ class RepairLoop:
         episode = Episode(self, node, members)
         episode.record(report, image=image, cost=cost)
         return episode
-
-    def reload(self) -> None:
-        """Look for a new policy now."""
-        self._source.reload()
-
-    def status(self) -> RouterStatus:
-        """For a health check."""
-        version, writer = self._source.current().version, self._log.writer
-        writer.check()
-        return RouterStatus(version, self._source.error, writer.written, writer.lost, writer.error)
-
-    def close(self) -> None:
-        """Put the log on disk. A step that ends later is still logged."""
-        self._log.writer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _named(self, report: Report) -> str:
         if report is None:

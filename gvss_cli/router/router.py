@@ -1,20 +1,17 @@
 """Choose a provider, and log the choice so that gvss can learn from it."""
 
 import math
-import os
 import random
 import time
 from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from os import urandom
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import TypedDict, Unpack
 from unicodedata import normalize
 
 from gvss_cli.core.cell_rules import OTHER, CellRules
 from gvss_cli.core.errors import GvssError, UsageError
-from gvss_cli.core.locations import is_url
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.settings import load_settings
 from gvss_cli.core.word_rule import POLICY_CELL
@@ -23,19 +20,16 @@ from gvss_cli.router.choice import Choice, Job
 from gvss_cli.router.known_names import (
     LONGEST,
     MOST_CELLS,
-    MOST_KEYS,
     KnownNames,
     field_members,
     metric_members,
 )
-from gvss_cli.router.log_folder import LogFolder
 from gvss_cli.router.offers import Lineup
 from gvss_cli.router.policy import NO_POLICY, Policy, no_providers
 from gvss_cli.router.policy_source import PolicySource
-from gvss_cli.router.reports import Reports
 from gvss_cli.router.rows import number, quoted, text
+from gvss_cli.router.service import Place, Service
 
-Place = str | os.PathLike[str]
 _ONE_CELL = "all"
 
 
@@ -49,18 +43,7 @@ class Request(TypedDict, total=False):
     fields: Mapping[str, object] | None
 
 
-@dataclass(frozen=True)
-class RouterStatus:
-    """The counts are this process's. An error is None again once its cause is gone."""
-
-    policy_version: str
-    policy_error: str | None
-    rows_written: int
-    rows_lost: int
-    log_error: str | None
-
-
-class Router:
+class Router(Service[Policy]):
     """One for the whole service: threads, tasks and forked workers may share it.
 
     `log` is a folder for `gvss ingest`, and `policy` is the file that `--publish` writes.
@@ -83,24 +66,17 @@ class Router:
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        if is_url(log):
-            raise UsageError(
-                "bad_option", "log must be a local folder. 'gvss ingest' can take it to a store in a bucket."
-            )
         self._lineup = lineup = Lineup.of(providers or (), canary or {})
         self._rules = load_settings(Path(config)).cells if config else CellRules()
         every = None if reload_every is None else number("reload_every", reload_every)
-        self._source = PolicySource(policy, lineup, every)
+        source = PolicySource(policy, lineup, every)
         # With neither, it can still log feedback.
-        if policy and not lineup.providers and self._source.current().version == NO_POLICY:
-            raise no_providers(self._source.error)
+        if policy and not lineup.providers and source.current().version == NO_POLICY:
+            raise no_providers(source.error)
         self._sticky, self._log_prompts, self._encoder_version = sticky, log_prompts, text(encoder_version)
         self._seeded = None if seed is None else random.Random(seed)
-        self._clock, self._reports = clock, Reports()
-        self._log = LogFolder(Path(log))
+        super().__init__(log, source, clock)
         self._cells = KnownNames(Path(log), "cells", MOST_CELLS)
-        self._keys = KnownNames(Path(log), "keys", MOST_KEYS)
-        self._log.writer.prepare(rows.timestamp(clock())[:10])
 
     def choose(
         self,
@@ -172,26 +148,6 @@ class Router:
             raise UsageError("bad_value", "Feedback needs a reward, accepted, quality_metrics or an event.")
         members = self._scores(reward, accepted, quality_metrics, evaluator, evaluator_version)
         self._write_outcome(id, members + rows.members(rater=text(rater) or None, event=text(event) or None))
-
-    def reload(self) -> None:
-        """Look for a new policy now."""
-        self._source.reload()
-
-    def status(self) -> RouterStatus:
-        """For a health check."""
-        version, writer = self._source.current().version, self._log.writer
-        writer.check()
-        return RouterStatus(version, self._source.error, writer.written, writer.lost, writer.error)
-
-    def close(self) -> None:
-        """Put the log on disk. A request that ends later is still logged."""
-        self._log.writer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _drawn(self, policy: Policy, job: Job, retry_of: Choice | None) -> Choice:
         failed = retry_of._tried if retry_of else _NOBODY

@@ -10,14 +10,14 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
-from gvss_cli import __version__
 from gvss_cli.core.results import Json, Notice
-from gvss_cli.core.text import FORMULA_STARTS, counted
+from gvss_cli.core.text import FORMULA_STARTS
 from gvss_cli.gate.drift_test import Drift
 from gvss_cli.gate.results import CellStatus
-from gvss_cli.render.page import Details, Page, Table, printable, toned
+from gvss_cli.render.html import html_templates
+from gvss_cli.render.page import Details, Page, Table, printable
 from gvss_cli.render.pages.gate import LOST_PROMPTS, status_of
 from gvss_cli.review.gallery import Gallery, View
 from gvss_cli.review.pictures import PAGE_BYTES, Absence
@@ -190,15 +190,6 @@ def _html(name: str, data: Json, **values: object) -> str:
 @cache
 def _templates() -> Environment:
     """These pages share the report's colours, badges and tables."""
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("gvss_cli.render.report")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters |= {"toned": toned, "counted": counted, "printable": printable}
-    templates.tests["table"] = lambda block: isinstance(block, Table)
-    templates.globals["version"] = __version__
+    templates = html_templates("render.images", "render.report")
+    templates.filters["printable"] = printable
     return templates

@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gvss_cli import __version__
 from gvss_cli.core.results import Notes
 from gvss_cli.core.text import counted, listed
 from gvss_cli.core.times import from_micros, iso, now
 from gvss_cli.ranking.ranks import Ranking
 from gvss_cli.render import figures
+from gvss_cli.render.html import html_templates
 from gvss_cli.render.left_out import left_out_sentence
-from gvss_cli.render.page import Block, Details, Page, Table, Tone, Toned, printable, toned
+from gvss_cli.render.page import Block, Details, Page, Table, Tone, Toned, printable
 from gvss_cli.render.report.frontier import rank_charts
 from gvss_cli.render.report.heat_maps import SHADES
 from gvss_cli.render.report.sections import AUDIT, Overview, Section, Standing
@@ -99,25 +98,15 @@ def verdict_page(sections: Sequence[Section], written: str | None) -> Page:
 
 def html_of(template: str, **values: object) -> str:
     """Fills a template that extends frame.html, escaping all text."""
-    environment = Environment(
-        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("gvss_cli.render")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_shown,
-    )
+    environment = html_templates("render.report", "render", finalize=_shown)
     environment.filters |= {
         "name": lambda text: _cut(text, _LONGEST_NAME),
         "number": figures.number,
         "interval": figures.interval,
-        "counted": counted,
-        "toned": toned,
         "split_at_fields": _QUOTED_FIELD.split,
     }
-    environment.tests["table"] = lambda block: isinstance(block, Table)
     made = f"{now():%Y-%m-%d %H:%M} UTC"
-    return environment.get_template(template).render(shades=SHADES, version=__version__, made=made, **values)
+    return environment.get_template(template).render(shades=SHADES, made=made, **values)
 
 
 def report_html(overview: Overview, sections: Sequence[Section], title: str) -> str:
