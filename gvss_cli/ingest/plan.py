@@ -14,8 +14,6 @@ from gvss_cli.store.sql_text import any_of, json_pointer, literal, one_of
 _NOT_AN_OBJECT = '{} is not an object. Write it like {"name": 0.5}'
 # Most records lack these, and a placeholder must not become a state.
 _LABEL_FIELDS = ("failure_label", "next_label", "label_source")
-# These mean no value in a version or an id. A cell or an action may really have such a name.
-_NO_KEY = ("None", "null", "NA", "N/A", "n/a", "-")
 # Longer text is no name by which to group, and is slow to compose.
 _LONGEST_NAME = 200
 _STEP_NAME = re.compile(r"v\d+_")
@@ -214,7 +212,7 @@ def _name(plan: Plan, name: str, column: Column) -> str:
     text = plan.let(f"nfc_normalize(nullif(nullif({text}, 'NaN'), 'nan'))")
     if is_version or name.endswith("_id") or name == "id":
         text = plan.let(
-            f"CASE WHEN NOT {any_of(f'{text} = {literal(word)}' for word in _NO_KEY)} THEN {text} END"
+            f"CASE WHEN NOT {any_of(f'{text} = {literal(word)}' for word in values.NO_KEY)} THEN {text} END"
         )
     if name in _LABEL_FIELDS:
         return plan.let(f"CASE WHEN NOT {one_of(f'lower({text})', NO_VALUE)} THEN {text} END")

@@ -23,6 +23,8 @@ _PART = rf"(\d+(?:\.\d+)?) ?({'|'.join(sorted(_UNITS, key=len, reverse=True))})"
 _CLOCK = r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
 # What databases, data frames and spreadsheets write for no value, and nobody would choose as a name.
 NULL_MARKERS = ("\\N", "\\\\N", "NULL", "<NA>", "NaT", "#N/A", "[NULL]", "(null)", "<null>")
+# These mean no value in a version or an id. A cell or an action may really have such a name.
+NO_KEY = ("None", "null", "NA", "N/A", "n/a", "-")
 _ABSENT = (*NO_VALUE, *map(str.lower, NULL_MARKERS), "none", "nan", "0000-00-00", "0000-00-00 00:00:00")
 # MySQL writes a BIT column as a byte, or escaped.
 _BITS = {"true": ("\x01", "0x01", "b'1'"), "false": ("\x00", "\\0", "0x00", "b'0'")}

@@ -10,6 +10,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Json
 from gvss_cli.evidence.outputs import Output
 from gvss_cli.ingest.frames import Source
+from gvss_cli.ingest.values import NO_KEY, NULL_MARKERS
 from gvss_cli.review.pictures import Pictures, in_threads
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff")
@@ -66,6 +67,8 @@ def _record(model: str, folder: Path, file: Path) -> Json:
     name, text = file.relative_to(folder).with_suffix("").as_posix(), file.with_suffix(".txt")
     if (readable := str(file).encode(errors="replace").decode()) != str(file):
         raise InputError("cannot_read", f"The name of {readable} is not UTF-8 text. Rename the file.")
+    # A name that would be read as no id, such as NA, is written as a file's.
+    name += ".*" if name.strip() in (*NO_KEY, *NULL_MARKERS, "NaN", "nan") else ""
     provider, version = Versioned.parse(model)
     record = {"provider": provider, "provider_version": version, "traffic": "suite", "prompt_id": name}
     if text.is_file():

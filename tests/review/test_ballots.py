@@ -78,6 +78,14 @@ def test_votes_on_pictures_that_were_replaced_are_refused_until_they_are_cast_ag
     assert (votes["ties"], votes["losses"], result["excluded"]) == (10, 2, {"other_pictures": 2})
 
 
+def test_a_picture_may_be_named_as_a_blank_is(gvss):
+    for folder, colour in (("old", RED), ("new", BLUE)):
+        folder_of(folder, colour, 4)
+        for number, name in enumerate(["NA", "NULL", "nan"]):
+            Path(folder, f"cat {number}.png").rename(Path(folder, f"{name}.png"))
+    assert "the 4 prompts" in gvss("review", "old", "new").out
+
+
 def test_a_broken_file_in_a_folder_is_a_picture_that_the_model_failed_to_make(gvss):
     folder_of("old", RED, 2), folder_of("new", BLUE, 2)
     Path("new/cat 0.png").write_text("rate limit exceeded")
