@@ -34,7 +34,7 @@ def capability(
 ) -> CapabilityResult:
     """Who is best where?"""
     gaps, scoring = dict(values.amounts(assume_gap, "--assume-gap")), store.scoring(options)
-    inquiry = store.inquiry(options, may_approximate=True)
+    inquiry = store.inquiry({**options, "newest_pictures": True}, may_approximate=True)
     settings, notes = inquiry.settings, inquiry.notes
     if by:
         selection = select(survey_by(inquiry.records, settings, inquiry.filters, scoring, by, notes), notes)

@@ -121,7 +121,9 @@ def drift_test(
         raise UsageError("bad_option", "--file goes with two names alone: drift-test OLD NEW --file FILE.")
     if since_fit and not scan:
         raise UsageError("bad_option", "--since-fit belongs to a scan. Add --scan.")
-    settings, notes, filters = store.settings_with(options), store.new_notes(), store.filters(options)
+    settings, notes = store.settings_with(options), store.new_notes()
+    # A run that asks has named its own pictures, and a test over time needs the history.
+    filters = replace(store.filters(options), newest_pictures=not (plan or scan or split_at))
     confidence, registry = store.confidence(options, may_approximate=True), store.registry(options)
     parameters = filters.parameters() | vars(confidence) | {"on_inconclusive": options.get("on_inconclusive")}
     parameters |= settings.gate.margin.parameters() | {"tv_margin": settings.gate.tv_margin}

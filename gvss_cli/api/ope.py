@@ -49,7 +49,8 @@ def ope(
     """What would another routing policy earn?"""
     if require_gain is not None and not policy:
         raise UsageError("bad_option", "--require-gain judges a router. Name it with --policy.")
-    scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
+    scoring = store.scoring(options)
+    inquiry = store.inquiry({**options, "newest_pictures": True}, may_approximate=True)
     selection = inquiry.select(scoring, by_cell=False)
     limits = inquiry.settings.routing_limits(options.get("max_cost"))
     names = list(dict.fromkeys(values.names(policy) or default_policies(selection.actions)))

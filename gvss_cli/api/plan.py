@@ -233,7 +233,8 @@ def plan_suite(store: Workspace, **options: Unpack[SuitePlanOptions]) -> SuitePl
         pilot = declared_pilot(spread)
         ignore(notes, options, *_READING, when="with --spread, which reads no records")
     else:
-        scoring, inquiry = store.scoring(options), store.inquiry(options, may_approximate=True)
+        scoring = store.scoring(options)
+        inquiry = store.inquiry({**options, "newest_pictures": True}, may_approximate=True)
         selection, commit, notes = _suite(inquiry, scoring), inquiry.commit, inquiry.notes
         pilot, scale = _pilot(inquiry, selection, options.get("pilot")), selection.reward.scale
         if options.get("traffic") != "suite":

@@ -66,14 +66,14 @@ def superseded_sql(records: Records, filters: Filters | None = None) -> str | No
         return None
     if filters and filters.of_run:
         return f"traffic = 'suite' AND NOT coalesce(id IN {ids_sql(filters.of_run)}, false)"
-    # With --until, the last picture may be one that is not asked about.
-    is_newest_only = filters and filters.newest_pictures and not filters.until
+    # Copies of a picture share its time. A picture from after --until does not supersede one from before.
+    same = f"time < {literal(filters.until)}" if filters and filters.newest_pictures else "time"
     superseded = records.table(f"""
         SELECT _seq AS _superseded FROM {_STORED} WHERE {RUN_SQL} IS NOT NULL
         QUALIFY {SETTINGS_SQL} <> arg_max({SETTINGS_SQL}, _seq) OVER (PARTITION BY provider, provider_version)
             OR {ROW_SQL} <> arg_max({ROW_SQL}, _seq)
                 OVER (PARTITION BY provider, provider_version, task_cell, prompt_id)
-            OR _seq < max(_seq) OVER (PARTITION BY {MODELS_CALL} {"" if is_newest_only else ", time"})
+            OR _seq < max(_seq) OVER (PARTITION BY {MODELS_CALL}, {same})
     """)
     has_any = records.rows_once(f"FROM {superseded} LIMIT 1")
     return f"_seq IN (FROM {superseded})" if has_any else None
@@ -126,7 +126,7 @@ def plan_of(records: Records, pair: Pair, until: datetime | None) -> Plan | None
     commit, began, plan = found
     own = f"id IN {ids_sql(plan.records[str(pair[1])])}"
     newer = f"""
-        FROM {_STORED} WHERE {own} AND {superseded_sql(records, Filters(newest_pictures=not until)) or "false"}
+        FROM {_STORED} WHERE {own} AND {superseded_sql(records, Filters(until=until, newest_pictures=True)) or "false"}
         OR _commit > {commit} AND traffic = 'suite' AND {RUN_SQL} IS NULL
             AND {of_version(pair[0]) | of_version(pair[1])} LIMIT 1
     """

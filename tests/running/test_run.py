@@ -1,6 +1,7 @@
 """`gvss run` on users' own functions and folders."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -234,6 +235,24 @@ def test_a_ranking_and_a_resumed_run_use_no_older_pictures(gvss):
     for ranked in (run(prompts(6)), store.rank(), run(["one", "two"])):
         assert (ranked.ranking[-1].name, ranked.ranking[-1].estimate) == ("b", pytest.approx(0.2))
     assert ranked.ranking[-1].n == 2
+
+
+@pytest.mark.slow
+def test_every_comparison_of_nightly_runs_is_of_the_newest_pictures():
+    store, level = api.open(), [0.9]
+    run = partial(store.run, prompts(30), judge=judge, fresh=True)
+    run(model={"old": good})
+    for level[0] in (0.9, 0.9, 0.2):
+        before = datetime.now(UTC)
+        run(model={"new": lambda prompt, seed: shaded(level[0], seed)})
+    for until, expected in ((None, 0.2), (before, 0.9), ("2099-01-01", 0.2)):
+        means = [
+            store.drift_test("old", "new", until=until).comparisons[0].overall.candidate_mean,
+            next(cell.estimate for cell in store.capability(until=until).cells if cell.provider == "new"),
+            store.ope(policy="always:new", until=until).policies[0].estimate,
+            next(model.estimate for model in store.rank(until=until).ranking if model.name == "new"),
+        ]
+        assert means == pytest.approx([expected] * 4, abs=0.02)
 
 
 @pytest.mark.slow
