@@ -14,8 +14,9 @@ from gvss_cli.core.errors import Exit, InputError, UsageError
 from gvss_cli.core.files import write_atomically
 from gvss_cli.core.results import Notes
 from gvss_cli.core.runs import RunSummary
+from gvss_cli.evidence.prices import Prices
 from gvss_cli.ingest.frames import Source
-from gvss_cli.ranking.ranks import Prices, Ranking
+from gvss_cli.ranking.ranks import Ranking
 from gvss_cli.ranking.scores import rank_scores
 from gvss_cli.render.pages.rank import rank_page, rank_signals
 
@@ -54,7 +55,7 @@ def rank(
     """Which model is best, and which is the cheapest that is as good? Exits 3 if none can be compared."""
     for name in (name for name in names if Path(name).suffix[1:].isalpha() and Path(name).is_file()):
         raise UsageError("bad_option", f"{name} is a file. Put --file or --votes before each one.")
-    prices = Prices(dict(values.amounts(options.get("price"), "--price")), store.prices({}))
+    prices = Prices(dict(values.amounts(options.get("price"), "--price")), store.settings.prices)
     if votes is None:
         inquiry = inquiry_into_models(store, file, {**options, "by": by, "of_run": of_run}, names)
         found = rank_scores(inquiry, store.scoring(options), names, by, prices)

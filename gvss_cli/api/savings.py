@@ -18,6 +18,7 @@ from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Filters, Scoring
 from gvss_cli.core.results import Interval, Json, Notes, plain
 from gvss_cli.core.sealing import artifact_text
+from gvss_cli.evidence.prices import Prices
 from gvss_cli.models.artifact import Draft, model_artifact
 from gvss_cli.models.contract import Check, Inquiry, Status
 from gvss_cli.models.staleness import judge_model
@@ -27,7 +28,7 @@ from gvss_cli.render.pages.savings import savings_html, savings_page, unproven_p
 from gvss_cli.savings import staleness
 from gvss_cli.savings.artifact import draft_of, proof_of, terms_of
 from gvss_cli.savings.search import Destination, candidates, cheapest, what_is_missing
-from gvss_cli.savings.setting import SavingsRequest, Setting, listed_prices, setting_of
+from gvss_cli.savings.setting import SavingsRequest, Setting, setting_of
 from gvss_cli.store.models import register_publication
 from gvss_cli.store.storage import publish_text
 
@@ -106,15 +107,14 @@ def savings(
         against=Versioned.parse(against) if against else None,
         recorded_reference=recorded and recorded["reference"],
         recorded_prices=recorded["prices"] if recorded else {},
-        given_prices=dict(values.amounts(options.get("price"), "--price")),
-        listed_prices=listed_prices(inquiry.settings),
+        prices=Prices(dict(values.amounts(options.get("price"), "--price")), inquiry.settings.prices),
         floor=floor,
         max_cost=max_cost,
     )
     setting = setting_of(inquiry, scoring, request)
     found = list(candidates(setting, inquiry.confidence.alpha))
     chosen, mix, last = cheapest(found), found[0], found[-1]
-    proof = proof_of(chosen, mix, request.listed_prices) if chosen else None
+    proof = proof_of(chosen, mix, request.prices.listed) if chosen else None
     parameters = inquiry.parameters(setting.selection) | terms_of(inquiry, setting, max_cost)
     parameters |= setting.terms.margin.parameters() | {"volume": volume, "publish": target}
     own: Json = {"against": setting.reference["name"], "prices": setting.prices, "area": last.area}

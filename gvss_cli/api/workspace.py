@@ -122,10 +122,7 @@ class Workspace:
 
     def prices(self, options: Given) -> dict[str, float]:
         """Dollars for one image, by the model's name: --price, else `[models]`."""
-        prices = {
-            name: model.price for name, model in self.settings.models.items() if model.price is not None
-        }
-        return prices | dict(values.amounts(options.get("price"), "--price"))
+        return self.settings.prices | dict(values.amounts(options.get("price"), "--price"))
 
     def filters(self, options: Given) -> Filters:
         return Filters(

@@ -132,6 +132,10 @@ class Settings:
         except UsageError as error:
             raise TableError(error.message) from None
 
+    @property
+    def prices(self) -> dict[str, float]:
+        return {name: model.price for name, model in self.models.items() if model.price is not None}
+
     def routing_limits(self, max_cost: float | None = None) -> Limits:
         """The flag, else the constraints of `[utility]`."""
         utility = self.utility or Utility()

@@ -1,13 +1,13 @@
 """From bounds on each pair of models to the ranks that they allow, and to the model to use."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.results import Interval, Json
+from gvss_cli.evidence.prices import Prices
 from gvss_cli.stats.histogram import Floats
 from gvss_cli.stats.matched_sets import Flags
 
@@ -64,24 +64,6 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Prices:
-    """--price overrules a logged cost, which overrules the price in gvss.toml."""
-
-    given: Mapping[str, float]
-    configured: Mapping[str, float]
-
-    def check(self, known: Collection[str]) -> None:
-        names = {*known, *(Versioned.parse(name).name for name in known)}
-        for name in sorted(self.given.keys() - names):
-            raise UsageError("unknown_provider", f"--price: no record has '{name}'. {suggest(name, names)}")
-
-    def of(self, model: RankedModel) -> float | None:
-        names = model.name, Versioned.parse(model.name).name
-        costs = *map(self.given.get, names), model.cost, *map(self.configured.get, names)
-        return next((cost for cost in costs if cost is not None), None)
-
-
-@dataclass(frozen=True)
 class Contest:
     """One group's models, and what is proven of them. Each matrix has a row and a column for each model."""
 
@@ -115,7 +97,7 @@ class Contest:
             replace(
                 self.models[index],
                 ranks=(1 + int(beats[:, index].sum()), len(order) - int(beats[index].sum())),
-                cost=prices.of(self.models[index]),
+                cost=prices.of(Versioned.parse(self.models[index].name), self.models[index].cost),
                 connected=1 + numbers.index(sets[index]),
                 within_margin=has_leader and (bool(near[index]) or index == order[0]),
             )

@@ -20,6 +20,7 @@ from gvss_cli.core.text import listed
 from gvss_cli.evidence.contents import cells_of
 from gvss_cli.evidence.coverage import Support
 from gvss_cli.evidence.periods import Span, live_span, shared_span
+from gvss_cli.evidence.prices import Prices
 from gvss_cli.evidence.prompt_table import PromptTable, as_one_cell, prompt_table
 from gvss_cli.evidence.selection.by_field import survey_by
 from gvss_cli.evidence.selection.candidates import current_versions, versions_in_use
@@ -29,7 +30,7 @@ from gvss_cli.evidence.selection.versions import Versions
 from gvss_cli.models.contract import Inquiry
 from gvss_cli.ope.evaluate import evaluate
 from gvss_cli.ope.policies import Policy
-from gvss_cli.ranking.ranks import Contest, Prices, RankedModel, Ranking
+from gvss_cli.ranking.ranks import Contest, RankedModel, Ranking
 from gvss_cli.stats.matched_sets import Flags
 
 # By cell, its models in one order for all cells.
@@ -44,8 +45,9 @@ def rank_scores(
         survey = survey_by(inquiry.records, settings, inquiry.filters, scoring, by, notes)
     else:
         survey = inquiry.survey(scoring)
-    prices.check({str(stratum.action) for stratum in survey.strata})
+    prices.check(stratum.action for stratum in survey.strata)
     selection, models = _selected(inquiry, survey, names)
+    prices = prices.with_costs_of(selection)
     if selection.is_suite and not by:
         selection = as_one_cell(selection)
     # Over several cells, neither the cells' own intervals nor `ope`'s is always narrower, so they share alpha.

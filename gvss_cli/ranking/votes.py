@@ -7,8 +7,10 @@ import numpy as np
 
 from gvss_cli.core.errors import UsageError
 from gvss_cli.core.margin import Margin
+from gvss_cli.core.names import Versioned
 from gvss_cli.core.votes import EVEN, VOTES
-from gvss_cli.ranking.ranks import Contest, Pick, Prices, RankedModel, Ranking, first_connected
+from gvss_cli.evidence.prices import Prices
+from gvss_cli.ranking.ranks import Contest, Pick, RankedModel, Ranking, first_connected
 from gvss_cli.stats.bradley_terry import Battles, Strengths
 
 # The average model has 1,000 points, and a lead of 400 wins ten votes for each that it loses.
@@ -23,7 +25,7 @@ def rank_votes(
         raise UsageError(
             "bad_option", "With --votes the margin is on a win rate of one half, so keep it below 0.5."
         )
-    prices.check(names)
+    prices.check(map(Versioned.parse, names))
     allowed = log((EVEN + loss) / (EVEN - loss))
     found = [
         _ranked(names, group, votes, alpha / len(groups), allowed, prices)

@@ -8,7 +8,7 @@ import numpy as np
 from gvss_cli.capability.limits import eligibility
 from gvss_cli.changes.present import lasting_changes
 from gvss_cli.core.artifacts import SavedReference
-from gvss_cli.core.errors import NoEvidenceError, UsageError, suggest
+from gvss_cli.core.errors import NoEvidenceError, UsageError
 from gvss_cli.core.gate_settings import Limits
 from gvss_cli.core.names import Versioned
 from gvss_cli.core.question import Scoring, Traffic
@@ -21,8 +21,8 @@ from gvss_cli.evidence.confounding import BEFORE_CHANGE
 from gvss_cli.evidence.live_router import chosen_by, live_versions, retired_providers
 from gvss_cli.evidence.ope.weighted_groups import lost_failures, usable_records
 from gvss_cli.evidence.periods import Span, live_span, shared_span
+from gvss_cli.evidence.prices import Prices, price_of
 from gvss_cli.evidence.propensities.draws import refutation
-from gvss_cli.evidence.savings.prices import logged_prices
 from gvss_cli.evidence.savings.trials import Trials, trials_of
 from gvss_cli.evidence.selection.candidates import current_versions, versions_in_use
 from gvss_cli.evidence.selection.select import Selection, select
@@ -50,9 +50,7 @@ class SavingsRequest:
     # Those of the policy that is being served, if it came from `gvss savings`.
     recorded_reference: SavedReference | None = None
     recorded_prices: Mapping[str, float] = field(default_factory=dict)
-    # From --price, and from gvss.toml.
-    given_prices: Mapping[str, float] = field(default_factory=dict)
-    listed_prices: Mapping[str, float] = field(default_factory=dict)
+    prices: Prices = field(default_factory=Prices)
     floor: float | None = None
     max_cost: float | None = None
 
@@ -77,10 +75,6 @@ class Setting:
         return dict(zip(map(str, self.contrast.trials.models), self.terms.prices.tolist(), strict=True))
 
 
-def listed_prices(settings: Settings) -> dict[str, float]:
-    return {name: model.price for name, model in settings.models.items() if model.price is not None}
-
-
 def limits_of(settings: Settings, max_cost: float | None) -> list[Limits]:
     """Those of `[utility]` and of `[gate]` both hold."""
     return list(dict.fromkeys([settings.routing_limits(max_cost), settings.gate_limits(max_cost)]))
@@ -88,10 +82,6 @@ def limits_of(settings: Settings, max_cost: float | None) -> list[Limits]:
 
 def critical_among(cells: Sequence[str], critical: Sequence[str]) -> list[str]:
     return [cell for cell in cells if {cell, EVERY_CELL} & set(critical)]
-
-
-def price_of(model: Versioned, prices: Mapping[str, float]) -> float | None:
-    return prices.get(str(model), prices.get(model.name))
 
 
 def setting_of(inquiry: Inquiry, scoring: Scoring, request: SavingsRequest) -> Setting:
@@ -211,25 +201,18 @@ def _models(
 def _prices(
     selection: Selection, models: Sequence[Versioned], request: SavingsRequest, notes: Notes
 ) -> tuple[Floats, Flags]:
-    """Each model's price, and whether the logged costs are at that price.
-
-    A router's log says what a call costs today. A suite's costs are from when it ran, so gvss.toml comes before them.
-    """
-    known = {name for action in selection.actions for name in (action.name, str(action))}
-    for name in sorted(request.given_prices.keys() - known):
-        raise UsageError("unknown_provider", f"--price: no record is of '{name}'. {suggest(name, known)}")
-    logged = logged_prices(selection)
-    now = {str(model): price.now for model, price in logged.items()}
-    ranked = (request.listed_prices, now) if selection.is_suite else (now, request.listed_prices)
-    sources = (request.given_prices, *ranked, request.recorded_prices)
-    found = {m: [p for source in sources if (p := price_of(m, source)) is not None] for m in models}
-    if lacking := [model for model in models if not found[model]]:
+    """Each model's price, and whether the logged costs are at that price."""
+    request.prices.check(selection.actions)
+    known = request.prices.with_costs_of(selection)
+    logged, recorded = known.logged, request.recorded_prices
+    found = {m: price_of(m, recorded) if (price := known.of(m)) is None else price for m in models}
+    if lacking := [model for model in models if found[model] is None]:
         raise NoEvidenceError(
             "no_prices",
             f"No cost is known for {listed(lacking)}. Give what one image costs, as in --price {lacking[0]}=0.04, "
             "or set `price` under [models] in gvss.toml.",
         )
-    prices = np.array([found[model][0] for model in models])
+    prices = np.array([found[model] for model in models])
     is_logged = np.isclose(prices, [logged[m].mean if m in logged else np.nan for m in models], atol=0)
     for model, price, is_same in zip(models, prices, is_logged, strict=True):
         if model in logged and not is_same:

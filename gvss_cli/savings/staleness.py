@@ -20,7 +20,7 @@ from gvss_cli.core.word_rule import own_cell
 from gvss_cli.evidence.conditions import passing
 from gvss_cli.evidence.model_records import Fit
 from gvss_cli.evidence.ope.weighted_groups import usable_records
-from gvss_cli.evidence.savings.prices import logged_prices
+from gvss_cli.evidence.prices import logged_prices, price_of
 from gvss_cli.evidence.savings.trials import trials_of
 from gvss_cli.evidence.savings.words import cut_by_words
 from gvss_cli.evidence.selection.reward import reward_for
@@ -33,7 +33,7 @@ from gvss_cli.policy import staleness as fitted
 from gvss_cli.policy.records import after_policy
 from gvss_cli.savings.contrast import Contrast
 from gvss_cli.savings.reference import as_table
-from gvss_cli.savings.setting import critical_among, limits_of, listed_prices, price_of
+from gvss_cli.savings.setting import critical_among, limits_of
 from gvss_cli.store.schema import ROUTING, UNKNOWN_PROVIDER
 
 _REFIT = "Run 'gvss savings --publish FILE' again."
@@ -108,7 +108,7 @@ def _changed_settings(
 ) -> Iterator[str]:
     proof, names = artifact["savings"], {model.name for model in models}
     declared = check.settings.current | {name: check.current[name] for name in check.current.keys() & names}
-    versions, prices = Versions(survey, declared), listed_prices(check.settings)
+    versions, prices = Versions(survey, declared), check.settings.prices
     for model in models:
         now = versions.resolve(Versioned(model.name))
         if now not in models and now.version and model.version:

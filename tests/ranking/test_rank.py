@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import ranks
-from gvss_cli.ranking.ranks import Contest, Prices, RankedModel
+from gvss_cli.evidence.prices import Prices
+from gvss_cli.ranking.ranks import Contest, RankedModel
 from tests.logs import by, dated, easy_hard, holds
 from tests.render.report_pages import HOSTILE, having, read_page, text
 
@@ -133,7 +134,7 @@ def test_a_newcomer_is_compared_on_its_own_period(gvss):
     assert {(model["estimate"], *model["ranks"]) for model in result["ranking"]} == {(0.8, 1, 3)}
 
 
-def test_costs_come_from_the_option_then_the_log_then_the_settings(gvss):
+def test_a_suites_prices_come_from_the_option_then_the_settings_then_the_log(gvss):
     records = [
         r | {"latency": 2, "cost": None if r["provider"] == "poor" else 0.5} for r in scores(prompts=10)
     ]
@@ -141,9 +142,28 @@ def test_costs_come_from_the_option_then_the_log_then_the_settings(gvss):
     gvss.ingest(records)
     gvss.configure("[models.near]\nprice = 0.3\n[models.poor]\nprice = 0.2\n")
     models = by("name", gvss.json("rank", "--price", "dear=0.1")["ranking"])
-    assert {name: model["cost"] for name, model in models.items()} == {"dear": 0.1, "near": 0.5, "poor": 0.2}
+    assert {name: model["cost"] for name, model in models.items()} == {"dear": 0.1, "near": 0.3, "poor": 0.2}
+    assert gvss.json("savings", "--price", "dear=0.1", code=3)["prices"] == {
+        "dear": 0.1,
+        "near": 0.3,
+        "poor": 0.2,
+    }
     assert (models["dear"]["latency"], models["dear"]["failure_rate"]) == (2, 0.1)
     assert "Did you mean 'dear'" in gvss("rank", "--price", "deer=1", code=2).err
+
+
+def test_a_routers_log_gives_the_cost_of_today(gvss):
+    gvss.ingest(
+        [
+            {"provider": name, "propensity": 0.5, "reward": 0.7, "cost": cost}
+            for n in range(1000)
+            for name, cost in (("dear", 0.03), ("risen", 0.01 if n < 800 else 0.05))
+        ]
+    )
+    gvss.configure("[models.risen]\nprice = 0.01\n")
+    found = gvss.json("rank")
+    assert (found["cheapest"], by("name", found["ranking"])["risen"]["cost"]) == ("dear", 0.05)
+    assert gvss.json("savings", code=None)["prices"] == {"dear": 0.03, "risen": 0.05}
 
 
 @pytest.mark.parametrize(
@@ -166,7 +186,7 @@ def test_wins_in_a_circle_prove_nothing_and_a_chain_of_wins_does():
         beats = np.zeros((3, 3), bool)
         beats[*np.transpose(wins)] = True
         contest = Contest([RankedModel(name, 0.5, (0, 1)) for name in "abc"], np.arange(3.0), beats, beats)
-        return {model.name: model.ranks for model in contest.ranked([False] * 3, 0, Prices({}, {}))[0]}
+        return {model.name: model.ranks for model in contest.ranked([False] * 3, 0, Prices())[0]}
 
     assert list(ranges((0, 1), (1, 2)).items()) == [("a", (1, 1)), ("b", (2, 2)), ("c", (3, 3))]
     assert set(ranges((0, 1), (1, 2), (2, 0)).values()) == {(1, 3)}

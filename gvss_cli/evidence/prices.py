@@ -1,8 +1,11 @@
-"""What a call to each model costs now, going by the log."""
+"""What a call to each model costs now."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
+from gvss_cli.core.errors import UsageError, suggest
 from gvss_cli.core.names import Versioned
 from gvss_cli.evidence.selection.select import Selection
 
@@ -24,6 +27,39 @@ class LoggedPrice(NamedTuple):
     @property
     def now(self) -> float:
         return self.recent if self.differs_from(self.mean) else self.mean
+
+
+@dataclass(frozen=True)
+class Prices:
+    """--price comes first. Then a router's log says what a call costs today.
+
+    A suite's costs are from when it ran, so there gvss.toml comes before them.
+    """
+
+    given: Mapping[str, float] = field(default_factory=dict)
+    listed: Mapping[str, float] = field(default_factory=dict)
+    logged: Mapping[Versioned, LoggedPrice] = field(default_factory=dict)
+    is_suite: bool = False
+
+    def check(self, models: Iterable[Versioned]) -> None:
+        known = {name for model in models for name in (model.name, str(model))}
+        for name in sorted(self.given.keys() - known):
+            raise UsageError("unknown_provider", f"--price: no record is of '{name}'. {suggest(name, known)}")
+
+    def with_costs_of(self, selection: Selection) -> "Prices":
+        return replace(self, logged=logged_prices(selection), is_suite=selection.is_suite)
+
+    def of(self, model: Versioned, mean_cost: float | None = None) -> float | None:
+        """`mean_cost` is that of a part of the records, such as one cell. It stands unless the price has changed."""
+        cost, listed = mean_cost, price_of(model, self.listed)
+        if (logged := self.logged.get(model)) and (cost is None or logged.now != logged.mean):
+            cost = logged.now
+        sources = price_of(model, self.given), *((listed, cost) if self.is_suite else (cost, listed))
+        return next((price for price in sources if price is not None), None)
+
+
+def price_of(model: Versioned, prices: Mapping[str, float]) -> float | None:
+    return prices.get(str(model), prices.get(model.name))
 
 
 def logged_prices(selection: Selection) -> dict[Versioned, LoggedPrice]:
