@@ -28,8 +28,9 @@ NAMES = (
     "savings",
     "stopping",
 )
-# Simulated logs for each figure. Three parts run many more gates, so they get fewer.
-RUNS = dict.fromkeys(NAMES, 200) | {"exploring": 100, "doubts": 100, "stopping": 100}
+# Simulated logs for each figure. The parts that run many more commands get fewer.
+_DEARER = ("unsteady_logs", "doubts", "monitors", "exploring", "ranks", "stopping")
+RUNS = dict.fromkeys(NAMES, 200) | dict.fromkeys(_DEARER, 100) | {"hidden_difficulty": 50}
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+_REQUIREMENTS = _HERE / "requirements.txt"
 _ENVIRONMENT = _HERE.parents[1] / ".venv-peers"
 _PYTHON = _ENVIRONMENT / "bin" / "python"
 # Written last, so it marks a finished environment; it also keeps that out of git.
@@ -13,11 +14,13 @@ _READY = _ENVIRONMENT / ".gitignore"
 
 
 def install() -> None:
-    """Create the environment. If that fails, say so and leave the benchmarks to run without it."""
+    """Create the environment, unless it is up to date. If that fails, say so: the benchmarks run without it."""
+    if _READY.exists() and _READY.stat().st_mtime > _REQUIREMENTS.stat().st_mtime:
+        return
     try:
         subprocess.run([sys.executable, "-m", "venv", _ENVIRONMENT], check=True)
         _READY.unlink(missing_ok=True)
-        requirements = ["--quiet", "--requirement", str(_HERE / "requirements.txt")]
+        requirements = ["--quiet", "--requirement", str(_REQUIREMENTS)]
         subprocess.run([_PYTHON, "-m", "pip", "install", *requirements], check=True, stdout=sys.stderr)
         _READY.write_text("*\n")
     except (OSError, subprocess.CalledProcessError) as error:
