@@ -55,9 +55,7 @@ from gvss_cli.gate.weighing import Estimates, weigh
 from gvss_cli.stats.bounds import FEWEST_UNITS
 from gvss_cli.stats.differences import Bounds
 
-_EXPLORE = (
-    "An average can hide a loss on one kind of request. To look for one, run drift-test with --explore."
-)
+_EXPLORE = "To look for a loss on one kind of request, run drift-test with --explore."
 _TOPICS = (
     "Traits show how a prompt asks, not what it is about. To test subjects such as vehicles, add --topics 16."
 )

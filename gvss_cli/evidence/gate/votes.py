@@ -493,7 +493,7 @@ def unvoted_prompts(runs: Runs, votes: Selection) -> Iterator[Doubt]:
 
 def run_filters(runs: Records, filters: Filters) -> Filters:
     """Those that the versions' own records can answer. Times are the votes' own."""
-    return Filters(where=_known(runs, filters), pool_versions=filters.pool_versions)
+    return Filters(where=_known(runs, filters), pool_versions=filters.pool_versions, newest_pictures=True)
 
 
 def vote_filters(votes: Records, filters: Filters, of_runs: Filters) -> Filters:
