@@ -29,8 +29,8 @@ NAMES = (
     "stopping",
 )
 # Simulated logs for each figure. The parts that run many more commands get fewer.
-_DEARER = ("unsteady_logs", "doubts", "monitors", "exploring", "ranks", "stopping")
-RUNS = dict.fromkeys(NAMES, 200) | dict.fromkeys(_DEARER, 100) | {"hidden_difficulty": 50}
+_DEARER = ("unsteady_logs", "doubts", "monitors", "hidden_difficulty", "exploring", "ranks", "stopping")
+RUNS = dict.fromkeys(NAMES, 200) | dict.fromkeys(_DEARER, 100)
 
 
 def main(arguments: list[str] | None = None) -> None:
